@@ -1,0 +1,45 @@
+package conformance
+
+import (
+	"context"
+	"testing"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// Harness tells the suite how to reach the driver under test.
+type Harness struct {
+	// NewStore returns a store for one rule, and removes it in tb.Cleanup.
+	// Rules run side by side, so it is called concurrently. Each rule names its
+	// queues and topics uniquely and assumes nothing of others, so if a store
+	// is costly to make and is Shared, every call may return the same one.
+	NewStore func(tb testing.TB) Store
+	// Stretch multiplies every delay and deadline, for a slow store. Zero means 1.
+	Stretch float64
+}
+
+// Store is one place that holds queues.
+type Store struct {
+	// Open returns a driver on the store. The suite closes it.
+	Open func(ctx context.Context) (driver.Driver, error)
+	// Reopens says that Open may be called again after Close, and then finds
+	// what was stored.
+	Reopens bool
+	// Shared says that several drivers may be open at once, as they would be in
+	// several processes.
+	Shared bool
+	// Begin starts a transaction of the kind that the driver takes. It is
+	// required if the driver declares Features.Tx.
+	Begin func(ctx context.Context) (Tx, error)
+	// SingleWriter says that an open transaction keeps every other writer
+	// waiting, as on SQLite.
+	SingleWriter bool
+}
+
+// Tx is an open transaction on a [Store].
+type Tx struct {
+	// Tx is what the suite passes to With.
+	Tx       driver.Tx
+	Commit   func(ctx context.Context) error
+	Rollback func(ctx context.Context) error
+}

@@ -1,0 +1,218 @@
+// Package driver defines what a storage backend implements to serve package
+// queue. Programs that only use queues never need it.
+//
+// A driver stores; the core does the rest. It validates input, groups
+// concurrent calls, waits, retries, matches selectors and runs consumers, so a
+// driver does none of that. docs/writing-a-driver.md is the guide, and package
+// conformance checks the result.
+//
+// # What a driver may assume
+//
+//   - Input is valid. Queue and topic names are 1 to 47 of a-z, 0-9 and _
+//     (but see [Features.ForeignNames]). Durations are whole milliseconds,
+//     from zero to ten years. A request holds 1 to 10,000 items and at most
+//     about 64 MiB.
+//   - No request names the same message ID twice.
+//   - A method or field that depends on a feature is used only if
+//     [Driver.Features] declares it.
+//   - Close is called once, after every other call has returned.
+//
+// # What a driver must keep
+//
+//   - Methods are safe for concurrent use, return once their context ends,
+//     and never wait for a message.
+//   - A change that a method reports is as durable as the store's own commit.
+//   - A request's slices and maps are the caller's: do not change them, or
+//     keep them past the call. A result's become the caller's, who may write
+//     or append to them.
+//   - Time is the store's clock, to the millisecond or finer. A deadline is
+//     rounded up, never down; a zero delay or visibility means now.
+//   - A call on a missing queue fails with [ErrNoQueue]. The store's own
+//     errors stay reachable by errors.As, and none shows a password.
+//   - A failure of the store fails that call only. The next one tries afresh.
+//
+// # Growth
+//
+// Later releases may add fields to any struct here, and methods to [Driver]
+// with a default in [Base]. Write structs with field names and embed Base, and
+// the driver keeps compiling and working.
+package driver
+
+import (
+	"context"
+	"errors"
+)
+
+// Driver is a store of queues. An implementation embeds [Base]. A wrapper
+// embeds the Driver that it wraps, and so hides none of its abilities.
+type Driver interface {
+	// Create makes a queue. If it exists, Create succeeds and leaves its
+	// messages and kind alone. Many processes may call it at once.
+	Create(context.Context, CreateRequest) (CreateResult, error)
+
+	// List returns every queue, in any order.
+	List(context.Context, ListRequest) (ListResult, error)
+
+	// Drop removes a queue with its messages, archive, total and subscription.
+	Drop(context.Context, DropRequest) (DropResult, error)
+
+	// Send stores all the messages or none. Their IDs are positive, rise in
+	// request order and above those of every Send that has returned, and are
+	// never used again in this queue, not after a crash either.
+	//
+	// An error that wraps ErrNotStored, ErrInvalid or ErrTooLarge promises that
+	// nothing was stored. The core retries after the first. After the other
+	// two it sends each caller's share of the request apart, so use them
+	// whenever one message may be the cause.
+	Send(context.Context, SendRequest) (SendResult, error)
+
+	// Read claims visible messages: in one atomic step it hides each for the
+	// visibility time and raises its read count. No other Read, in any
+	// process, gets it until then, and it then returns with no further write.
+	//
+	// Messages are taken and returned by priority, most urgent first, then by
+	// the time they became visible, then by ID. Read may pass over a message
+	// that another call has locked and, for up to a second, one whose commit
+	// was slow. Otherwise it returns fewer than Max only when no more are
+	// visible, or with More set.
+	Read(context.Context, ReadRequest) (ReadResult, error)
+
+	// Unread undoes a Read whose caller left. Each message gets back its
+	// former read count and is visible at once, no later in the order than it
+	// was. Its enqueue time is a good visibility time to give it.
+	Unread(context.Context, SettleRequest) (SettleResult, error)
+
+	// Delete removes the messages whose leases hold.
+	Delete(context.Context, SettleRequest) (SettleResult, error)
+
+	// Archive moves the messages whose leases hold to the queue's archive,
+	// with all their fields. Each is always in exactly one of the two.
+	Archive(context.Context, SettleRequest) (SettleResult, error)
+
+	// SetVisibility hides the messages whose leases hold until the given time
+	// from now. Their leases and read counts stay as they are.
+	SetVisibility(context.Context, SetVisibilityRequest) (SettleResult, error)
+
+	// Peek returns messages, hidden ones too, in ID order and changes nothing.
+	// It may return fewer than Max, but none only when none are left.
+	Peek(context.Context, PeekRequest) (PeekResult, error)
+
+	// Purge removes every message of a queue, hidden ones too. It leaves the
+	// archive, the total and the subscription, and IDs go on rising.
+	Purge(context.Context, PurgeRequest) (PurgeResult, error)
+
+	// PruneArchive removes the messages archived at least OlderThan ago.
+	PruneArchive(context.Context, PruneArchiveRequest) (PruneArchiveResult, error)
+
+	// Metrics measures a queue at one instant and blocks no sender or reader.
+	Metrics(context.Context, MetricsRequest) (MetricsResult, error)
+
+	// Close ends the driver's goroutines and closes what the driver opened,
+	// but not a pool or store that its caller supplied.
+	Close() error
+
+	// The methods below are optional: Base has a default for each.
+
+	// Features declares the optional abilities. The answer never changes.
+	Features() Features
+
+	// Flush makes every change that was reported before it durable. Only a
+	// driver that buffers writes needs it.
+	Flush(context.Context, FlushRequest) (FlushResult, error)
+
+	// Watch arranges for Wake to be called when a queue may have gained a
+	// message through another client. It returns at once; the context covers
+	// this call only. Wake-ups are hints that may be lost or spurious, since
+	// the core polls as well. It needs [Features.Watch].
+	Watch(context.Context, WatchRequest) (WatchResult, error)
+
+	// Move is a Delete and a Send in one atomic step: each message whose lease
+	// holds leaves Queue, and its replacement joins To. If either queue is
+	// missing, nothing changes. It needs [Features.Move].
+	Move(context.Context, MoveRequest) (SettleResult, error)
+
+	// Subscribe stores a subscription. Its queue exists, and has at most one.
+	// If it has one already, that one stays unless Replace is set; either way
+	// the queue's messages stay. It needs [Features.Topics], as do the next three.
+	Subscribe(context.Context, SubscribeRequest) (SubscribeResult, error)
+
+	// Unsubscribe removes the queue's subscription to the topic, if it has
+	// one, and leaves its messages.
+	Unsubscribe(context.Context, UnsubscribeRequest) (UnsubscribeResult, error)
+
+	// Subscriptions returns the stored subscriptions, in any order.
+	Subscriptions(context.Context, SubscriptionsRequest) (SubscriptionsResult, error)
+
+	// Publish sends to the queue of each of the topic's subscriptions the
+	// messages that it selects, to all of them or to none. It must see every
+	// Subscribe, Unsubscribe and Drop that returned before it began, in any
+	// process, also from a transaction whose snapshot is older. It never fails
+	// with ErrNoQueue. Its other errors mean what Send's do.
+	Publish(context.Context, PublishRequest) (PublishResult, error)
+
+	embedsBase()
+}
+
+// Features are a driver's optional abilities. The zero value declares none.
+type Features struct {
+	// Watch declares [Driver.Watch]. Without it the core only polls.
+	Watch bool
+	// Move declares [Driver.Move]. Without it the core sends, then deletes.
+	Move bool
+	// Topics declares Subscribe, Unsubscribe, Subscriptions and Publish.
+	Topics bool
+	// Tx declares that requests may carry a [Tx].
+	Tx bool
+	// ForeignNames declares that the store may hold queues that another
+	// program named. Any method but Create and Subscribe may then be given a
+	// queue name of up to 255 bytes of UTF-8 without NUL.
+	ForeignNames bool
+	// Ungrouped says that calls are too cheap to gain from being grouped, and
+	// never block for long. Each then reaches the driver on its caller's
+	// goroutine, and a Read that has claimed messages must return them even if
+	// its context has ended.
+	Ungrouped bool
+}
+
+// Base holds the defaults of [Driver]'s optional methods.
+type Base struct{}
+
+// Features declares no optional ability.
+func (Base) Features() Features { return Features{} }
+
+// Flush has nothing to write.
+func (Base) Flush(context.Context, FlushRequest) (FlushResult, error) {
+	return FlushResult{}, nil
+}
+
+// Watch returns [errors.ErrUnsupported].
+func (Base) Watch(context.Context, WatchRequest) (WatchResult, error) {
+	return WatchResult{}, errors.ErrUnsupported
+}
+
+// Move returns [errors.ErrUnsupported].
+func (Base) Move(context.Context, MoveRequest) (SettleResult, error) {
+	return SettleResult{}, errors.ErrUnsupported
+}
+
+// Subscribe returns [errors.ErrUnsupported].
+func (Base) Subscribe(context.Context, SubscribeRequest) (SubscribeResult, error) {
+	return SubscribeResult{}, errors.ErrUnsupported
+}
+
+// Unsubscribe returns [errors.ErrUnsupported].
+func (Base) Unsubscribe(context.Context, UnsubscribeRequest) (UnsubscribeResult, error) {
+	return UnsubscribeResult{}, errors.ErrUnsupported
+}
+
+// Subscriptions returns [errors.ErrUnsupported].
+func (Base) Subscriptions(context.Context, SubscriptionsRequest) (SubscriptionsResult, error) {
+	return SubscriptionsResult{}, errors.ErrUnsupported
+}
+
+// Publish returns [errors.ErrUnsupported].
+func (Base) Publish(context.Context, PublishRequest) (PublishResult, error) {
+	return PublishResult{}, errors.ErrUnsupported
+}
+
+func (Base) embedsBase() {}

@@ -1,0 +1,50 @@
+package driver
+
+import "time"
+
+// Outgoing is a message to store.
+type Outgoing struct {
+	// Body is any bytes, up to 8 MiB. It must come back exactly.
+	Body []byte
+	// Headers are UTF-8 without NUL, keys are not empty, and all must come back
+	// exactly. Users' keys and values take up to 64 KiB. The core may add
+	// 16 KiB under keys that start with "oneq-", such as a dead letter's
+	// failure record, which a driver stores like any other.
+	Headers map[string]string
+	// Delay is how long the message stays hidden after it is stored.
+	Delay time.Duration
+	// Priority is one of the five.
+	Priority Priority
+}
+
+// Message is a stored message.
+type Message struct {
+	// Lease holds the ID and the read count. After a Read, the count includes
+	// that Read.
+	Lease
+	EnqueuedAt time.Time
+	// VisibleAt is when the message became or becomes visible. After a Read it
+	// is the end of the lease.
+	VisibleAt time.Time
+	// ArchivedAt is zero for a message that is not in the archive.
+	ArchivedAt time.Time
+	Priority   Priority
+	Headers    map[string]string
+	Body       []byte
+}
+
+// Lease identifies a message as one Read left it. It holds, even past the
+// visibility time and across restarts, until the message is read again or is
+// gone. After that it never holds again, unless that Read is undone.
+//
+// Peek returns each queued message's current Lease, and Delete must accept it
+// even when ReadCount is zero: that is how a queue moves to another store.
+type Lease struct {
+	ID        int64
+	ReadCount int
+	// Token is whatever else keeps the three fields from matching another
+	// message, such as one with the same ID in a queue that was dropped and
+	// made again, or in another store. A random number drawn when the queue is
+	// created will do.
+	Token uint64
+}

@@ -1,0 +1,33 @@
+// Package limits holds the contract's limits, for the core, the drivers and
+// the command to share.
+package limits
+
+import "time"
+
+const (
+	// Body is the most bytes in a message's body.
+	Body = 8 << 20
+	// Headers is the most bytes in a message's header keys and values together.
+	Headers = 64 << 10
+	// BatchLen is the most messages or receipts in one call.
+	BatchLen = 10_000
+	// BatchBytes is the most bytes of bodies and headers in one call.
+	BatchBytes = 64 << 20
+	// Duration is the longest delay or visibility time: ten years, with as many
+	// leap days as they can hold.
+	Duration = (10*365 + 3) * 24 * time.Hour
+	// Name is the length of the longest portable name, which is pgmq's.
+	Name = 47
+	// ReservedPrefix starts the header keys that users cannot set.
+	ReservedPrefix = "oneq-"
+)
+
+// Portable reports whether every driver can create a queue of this name.
+func Portable(name string) bool {
+	for _, c := range []byte(name) {
+		if (c < 'a' || c > 'z') && (c < '0' || c > '9') && c != '_' {
+			return false
+		}
+	}
+	return len(name) >= 1 && len(name) <= Name
+}
