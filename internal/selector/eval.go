@@ -1,0 +1,145 @@
+package selector
+
+import (
+	"cmp"
+	"math"
+	"strings"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// evaluator computes an expression. The message goes by value, so that it
+// stays off the heap.
+type evaluator func(Message) value
+
+// jmsPriority spreads the five priorities over JMS's ten, whose default is 4.
+var jmsPriority = map[driver.Priority]int64{
+	driver.Lowest: 0, driver.Low: 2, driver.Normal: 4, driver.High: 7, driver.Critical: 9,
+}
+
+func constant(v value) evaluator {
+	return func(Message) value { return v }
+}
+
+func lookUp(name string) evaluator {
+	return func(m Message) value {
+		if text, ok := m.Headers[name]; ok {
+			return value{kind: kindHeader, text: text}
+		}
+		switch name {
+		case "JMSPriority":
+			return integer(jmsPriority[m.Priority])
+		case "JMSTimestamp":
+			return integer(m.Timestamp.UnixMilli())
+		}
+		return unknown
+	}
+}
+
+func not(x evaluator) evaluator {
+	return func(m Message) value {
+		v := x(m)
+		if v.kind == kindNull {
+			return unknown
+		}
+		return boolean(!v.truth)
+	}
+}
+
+func and(x, y evaluator) evaluator { return connect(false, x, y) }
+
+func or(x, y evaluator) evaluator { return connect(true, x, y) }
+
+// connect gives decisive if either side is, else UNKNOWN if either side is.
+func connect(decisive bool, x, y evaluator) evaluator {
+	return func(m Message) value {
+		a := x(m)
+		if a.is(decisive) {
+			return a
+		}
+		if b := y(m); b.kind == kindNull || b.truth == decisive {
+			return b
+		}
+		return a
+	}
+}
+
+func isNull(x evaluator) evaluator {
+	return func(m Message) value { return boolean(x(m).kind == kindNull) }
+}
+
+func testText(x evaluator, test func(string) bool) evaluator {
+	return func(m Message) value {
+		v := x(m)
+		if v.kind == kindNull {
+			return unknown
+		}
+		return boolean(v.isText() && test(v.text))
+	}
+}
+
+func compare(op string, x, y evaluator) evaluator {
+	less, equal, greater := strings.Contains(op, "<"), strings.Contains(op, "="), strings.Contains(op, ">")
+	return func(m Message) value {
+		a, b := x(m), y(m)
+		if a.kind == kindNull || b.kind == kindNull {
+			return unknown
+		}
+		sign, alike := order(a, b)
+		return boolean(alike && (sign < 0 && less || sign == 0 && equal || sign > 0 && greater))
+	}
+}
+
+// order compares two values, reading a header as the other one's type.
+func order(a, b value) (sign int, alike bool) {
+	switch {
+	case a.isText() && b.isText():
+		return strings.Compare(a.text, b.text), true
+	case a.kind == kindBoolean || b.kind == kindBoolean:
+		a, b = a.asBoolean(), b.asBoolean()
+		if a.truth != b.truth {
+			sign = 1
+		}
+		return sign, a.kind == b.kind
+	}
+	a, b = a.asNumber(), b.asNumber()
+	if a.kind == kindInteger && b.kind == kindInteger {
+		return cmp.Compare(a.whole, b.whole), true
+	}
+	return cmp.Compare(a.real, b.real), a.kind != kindUnlike && b.kind != kindUnlike
+}
+
+func calculate(op byte, x, y evaluator) evaluator {
+	return func(m Message) value {
+		a, b := x(m), y(m)
+		switch {
+		case a.kind == kindNull || b.kind == kindNull:
+			return unknown
+		case a.kind == kindUnlike || b.kind == kindUnlike:
+			return unlike
+		case op == '/' && b.real == 0:
+			return unknown
+		case a.kind == kindFloating || b.kind == kindFloating:
+			return floating(apply(op, a.real, b.real))
+		}
+		result := apply(op, a.whole, b.whole)
+		// An overflow wraps by at least 2^64, far more than floating point rounds by.
+		if math.Abs(float64(result)-apply(op, a.real, b.real)) > 1<<62 {
+			return unknown
+		}
+		return integer(result)
+	}
+}
+
+func apply[T int64 | float64](op byte, a, b T) T {
+	switch op {
+	case '+':
+		return a + b
+	case '-':
+		return a - b
+	case '*':
+		return a * b
+	default:
+		return a / b
+	}
+}
