@@ -1,0 +1,93 @@
+package mysqldb
+
+import (
+	"database/sql"
+	sqldriver "database/sql/driver"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/sqldb"
+)
+
+// The servers' error numbers.
+const (
+	errRecordChanged    = 1020
+	errDatabaseDenied   = 1044
+	errNull             = 1048
+	errNoColumn         = 1054
+	errDuplicate        = 1062
+	errSyntax           = 1064
+	errTableFull        = 1114
+	errTableDenied      = 1142
+	errNoTable          = 1146
+	errPacketTooLarge   = 1153
+	errUnknownVariable  = 1193
+	errLockWaitTimeout  = 1205
+	errDeadlock         = 1213
+	errGlobalVariable   = 1229
+	errVariableValue    = 1231
+	errVariableType     = 1232
+	errReadOnlyVariable = 1238
+	errReadOnlyServer   = 1290
+	errTableChanged     = 1412
+	errReadOnlyTx       = 1792
+	errReadOnlyMode     = 1836
+)
+
+// Runner returns a Runner whose transactions are READ COMMITTED, and so take no
+// gap locks. If the pool's sessions are known to be so already, readCommitted
+// saves a round trip in each.
+func Runner(db *sql.DB, readCommitted bool) sqldb.Runner {
+	begin := []string{"SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "START TRANSACTION"}
+	if readCommitted {
+		begin = begin[1:]
+	}
+	return sqldb.Runner{DB: db, Begin: begin, Conflict: Conflict, Refused: Refused}
+}
+
+func is(err error, numbers ...uint16) bool {
+	e, ok := errors.AsType[*mysql.MySQLError](err)
+	return ok && slices.Contains(numbers, e.Number)
+}
+
+// Conflict reports whether work lost to another transaction, and may be tried again.
+func Conflict(err error) bool {
+	return is(err, errDeadlock, errRecordChanged, errTableChanged)
+}
+
+// Refused reports whether a statement certainly took no effect. Not every
+// answer of the server says so: one that is killed, or shutting down, may
+// report an error after it has committed.
+func Refused(err error) bool {
+	return Conflict(err) || Denied(err) || errors.Is(err, sqldriver.ErrBadConn) || errors.Is(err, mysql.ErrPktTooLarge) ||
+		is(err, errLockWaitTimeout, errDuplicate, errNull, errTableFull, errNoTable, errPacketTooLarge,
+			errReadOnlyServer, errReadOnlyTx, errReadOnlyMode)
+}
+
+// Duplicate reports whether a unique key refused a row.
+func Duplicate(err error) bool { return is(err, errDuplicate) }
+
+// Null reports whether a NOT NULL column refused a row.
+func Null(err error) bool { return is(err, errNull) }
+
+// NoTable reports whether a table is missing.
+func NoTable(err error) bool { return is(err, errNoTable) }
+
+// NoColumn reports whether a column is missing.
+func NoColumn(err error) bool { return is(err, errNoColumn) }
+
+// Denied reports whether the user lacks a privilege.
+func Denied(err error) bool { return is(err, errDatabaseDenied, errTableDenied) }
+
+// TooLarge turns the refusal of a packet, by the server or by go-sql-driver,
+// into an ErrTooLarge. It returns any other error as it is.
+func TooLarge(err error) error {
+	if is(err, errPacketTooLarge) || errors.Is(err, mysql.ErrPktTooLarge) {
+		return fmt.Errorf("%w: over the server's max_allowed_packet or the DSN's maxAllowedPacket: %w", driver.ErrTooLarge, err)
+	}
+	return err
+}

@@ -1,0 +1,66 @@
+package sqldb
+
+import (
+	"strconv"
+	"strings"
+)
+
+// Limit bounds one statement.
+type Limit struct {
+	// Params is the most parameters, and Bytes the most bytes of data.
+	Params, Bytes int
+}
+
+// Split cuts items into runs, in order, that each fit one statement, given the
+// parameters and the bytes that an item takes. An item over the limit by
+// itself gets a run of its own.
+func Split[T any](items []T, limit Limit, params int, size func(T) int) [][]T {
+	var runs [][]T
+	start, bytes := 0, 0
+	for i, item := range items {
+		n := size(item)
+		if i > start && ((i-start+1)*params > limit.Params || bytes+n > limit.Bytes) {
+			runs = append(runs, items[start:i:i])
+			start, bytes = i, 0
+		}
+		bytes += n
+	}
+	if start < len(items) {
+		runs = append(runs, items[start:])
+	}
+	return runs
+}
+
+// Repeat returns n copies of item with commas between: Repeat("?", 3) is a
+// list of placeholders, and Repeat("(?,?)", 3) the rows of an INSERT.
+func Repeat(item string, n int) string {
+	return strings.TrimSuffix(strings.Repeat(item+",", n), ",")
+}
+
+// Numbered turns each ? of a query into $1, $2 and so on. The query must have
+// no other question mark.
+func Numbered(query string) string {
+	out := make([]byte, 0, 2*len(query))
+	for n := int64(1); ; n++ {
+		before, after, found := strings.Cut(query, "?")
+		out = append(out, before...)
+		if !found {
+			return string(out)
+		}
+		out = strconv.AppendInt(append(out, '$'), n, 10)
+		query = after
+	}
+}
+
+// IDList returns ids as the inside of an IN list. Integers are safe to write
+// into SQL, and there they count toward no limit on parameters.
+func IDList(ids []int64) string {
+	out := make([]byte, 0, 8*len(ids))
+	for i, id := range ids {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = strconv.AppendInt(out, id, 10)
+	}
+	return string(out)
+}

@@ -1,0 +1,212 @@
+// Package sqldb holds what the drivers over database/sql share: transactions,
+// batching, stored headers, leases and background sweeping. It knows no
+// dialect, and imports no SQL driver.
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	sqldriver "database/sql/driver"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// Querier runs statements. *sql.DB, *sql.Conn and *sql.Tx are Queriers.
+type Querier interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// Runner runs a driver's work in the caller's transaction or on its own pool.
+//
+// On the pool, work that loses a conflict runs again from the start, so it
+// must set its results afresh each time. In the caller's transaction it runs
+// once, and nothing is committed or rolled back.
+type Runner struct {
+	DB *sql.DB
+	// Begin holds the statements that open a transaction. They and the COMMIT
+	// are sent as plain statements, because sql.Tx.Commit takes no context and
+	// would outlast the caller's on a stalled server.
+	Begin []string
+	// Conflict reports whether an error is a deadlock or the like: the work
+	// left no trace once rolled back, and may succeed if tried again.
+	Conflict func(error) bool
+	// Refused reports whether an error proves that its statement, which may be
+	// a COMMIT, took no effect. A broken connection proves nothing.
+	Refused func(error) bool
+}
+
+// Tx runs work in the caller's transaction, or in a new one if tx is nil.
+func (r Runner) Tx(ctx context.Context, tx driver.Tx, work func(Querier) error) error {
+	_, err := r.run(ctx, tx, true, work)
+	return err
+}
+
+// Auto is Tx for work that needs no transaction of its own, and saves the round
+// trips of one: with a nil tx, each statement commits by itself.
+func (r Runner) Auto(ctx context.Context, tx driver.Tx, work func(Querier) error) error {
+	_, err := r.run(ctx, tx, false, work)
+	return err
+}
+
+// StoreTx is Tx for a Send or Publish. Its error wraps driver.ErrNotStored if
+// nothing can have been committed and another try might succeed.
+func (r Runner) StoreTx(ctx context.Context, tx driver.Tx, work func(Querier) error) error {
+	return markNotStored(r.run(ctx, tx, true, work))
+}
+
+// StoreAuto is to Auto what StoreTx is to Tx. Work writes with one statement only.
+func (r Runner) StoreAuto(ctx context.Context, tx driver.Tx, work func(Querier) error) error {
+	return markNotStored(r.run(ctx, tx, false, work))
+}
+
+// NotStored marks the error of a step that came before any write. It leaves
+// alone nil, and the errors that another try would only repeat.
+func NotStored(err error) error {
+	for _, final := range []error{nil, driver.ErrNoQueue, driver.ErrInvalid, driver.ErrTooLarge, driver.ErrNotStored} {
+		if errors.Is(err, final) {
+			return err
+		}
+	}
+	return fmt.Errorf("%w: %w", driver.ErrNotStored, err)
+}
+
+func markNotStored(undone bool, err error) error {
+	if undone {
+		return NotStored(err)
+	}
+	return err
+}
+
+// CallerTx returns the *sql.Tx in tx, or an ErrInvalid if it is of another kind.
+func CallerTx(tx driver.Tx) (*sql.Tx, error) {
+	t, ok := tx.(driver.SQLTx)
+	switch {
+	case !ok:
+		return nil, fmt.Errorf("%w: this driver takes a *sql.Tx, not a %s", driver.ErrInvalid, tx.Kind())
+	case t.Tx == nil:
+		return nil, fmt.Errorf("%w: the *sql.Tx is nil", driver.ErrInvalid)
+	}
+	return t.Tx, nil
+}
+
+// run reports, beside an error, whether the work is known to have left no trace.
+func (r Runner) run(ctx context.Context, tx driver.Tx, begin bool, work func(Querier) error) (undone bool, err error) {
+	if tx != nil {
+		t, err := CallerTx(tx)
+		if err != nil {
+			return true, err
+		}
+		return false, withCause(ctx, work(t))
+	}
+	const tries, longestPause = 50, 100 * time.Millisecond
+	pause := time.Millisecond
+	for try := 1; ; try++ {
+		undone, err = r.once(ctx, begin, work)
+		if err == nil || try == tries || !r.Conflict(err) {
+			return undone, withCause(ctx, err)
+		}
+		// The jitter keeps two rivals from meeting again.
+		select {
+		case <-ctx.Done():
+			return undone, withCause(ctx, err)
+		case <-time.After(rand.N(pause)):
+		}
+		pause = min(2*pause, longestPause)
+	}
+}
+
+func (r Runner) once(ctx context.Context, begin bool, work func(Querier) error) (undone bool, err error) {
+	conn, err := r.DB.Conn(ctx)
+	if err != nil {
+		return true, err
+	}
+	defer conn.Close()
+	if !begin {
+		err = work(conn)
+		return err != nil && r.Refused(err), err
+	}
+	committed := false
+	defer func() {
+		if !committed {
+			rollBack(ctx, conn)
+		}
+	}()
+	for _, statement := range r.Begin {
+		if _, err := conn.ExecContext(ctx, statement); err != nil {
+			return true, err
+		}
+	}
+	if err := work(conn); err != nil {
+		return true, err
+	}
+	if _, err := conn.ExecContext(ctx, "COMMIT"); err != nil {
+		return r.Refused(err), err
+	}
+	committed = true
+	return false, nil
+}
+
+// rollBack makes sure that no open transaction returns to the pool: if the
+// ROLLBACK fails, the connection is closed, which has the same effect.
+func rollBack(ctx context.Context, conn *sql.Conn) {
+	if _, err := conn.ExecContext(ctx, "ROLLBACK"); err != nil {
+		_ = conn.Raw(func(any) error { return sqldriver.ErrBadConn })
+	}
+}
+
+// withCause adds the context's error, which SQL drivers may report as a broken
+// connection or an interrupted statement.
+func withCause(ctx context.Context, err error) error {
+	if cause := ctx.Err(); err != nil && cause != nil && !errors.Is(err, cause) {
+		return fmt.Errorf("%w: %w", cause, err)
+	}
+	return err
+}
+
+// Savepoint undoes work if it fails. A write of several statements needs it to
+// be whole or absent in a transaction that its caller may still commit.
+func Savepoint(ctx context.Context, q Querier, work func() error) error {
+	if _, err := q.ExecContext(ctx, "SAVEPOINT oneq"); err != nil {
+		return err
+	}
+	if err := work(); err != nil {
+		// The context may have ended between two statements. If this fails too,
+		// the transaction is lost already.
+		undo, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		defer cancel()
+		_, _ = q.ExecContext(undo, "ROLLBACK TO SAVEPOINT oneq")
+		return err
+	}
+	_, err := q.ExecContext(ctx, "RELEASE SAVEPOINT oneq")
+	return err
+}
+
+// Each runs a query and calls scan for each row.
+func Each(ctx context.Context, q Querier, query string, args []any, scan func(*sql.Rows) error) error {
+	rows, err := q.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		if err := scan(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// Affected runs a statement and returns the number of rows that it affected.
+func Affected(ctx context.Context, q Querier, query string, args ...any) (int64, error) {
+	result, err := q.ExecContext(ctx, query, args...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}

@@ -1,0 +1,64 @@
+package sqldb
+
+import (
+	"context"
+	"time"
+)
+
+// Sweeper removes finished rows in the background. It runs only when kicked,
+// so an idle driver makes no queries.
+type Sweeper struct {
+	kicks  chan struct{}
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+// StartSweeper starts a goroutine that waits for a Kick, lets work gather for
+// the delay, and then calls sweep until it reports no more. After an error it
+// tries again with growing pauses: unswept rows cost space and nothing else.
+func StartSweeper(delay time.Duration, sweep func(context.Context) (more bool, err error)) *Sweeper {
+	ctx, cancel := context.WithCancel(context.Background())
+	s := &Sweeper{kicks: make(chan struct{}, 1), cancel: cancel, done: make(chan struct{})}
+	go s.run(ctx, delay, sweep)
+	return s
+}
+
+func (s *Sweeper) run(ctx context.Context, delay time.Duration, sweep func(context.Context) (bool, error)) {
+	defer close(s.done)
+	for pause := delay; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.kicks:
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		more, err := sweep(ctx)
+		for more && err == nil && ctx.Err() == nil {
+			more, err = sweep(ctx)
+		}
+		if err == nil {
+			pause = delay
+			continue
+		}
+		pause = min(2*pause, max(delay, time.Minute))
+		s.Kick()
+	}
+}
+
+// Kick says that there is something to sweep. It never blocks.
+func (s *Sweeper) Kick() {
+	select {
+	case s.kicks <- struct{}{}:
+	default:
+	}
+}
+
+// Stop cancels a sweep under way and waits for the goroutine to end.
+func (s *Sweeper) Stop() {
+	s.cancel()
+	<-s.done
+}
