@@ -1,0 +1,192 @@
+package testserver
+
+import (
+	"bytes"
+	"net"
+	"net/url"
+	"sync"
+	"testing"
+)
+
+// Proxy relays loopback connections to a server, and breaks them on request.
+// It is safe for concurrent use.
+type Proxy struct {
+	listener net.Listener
+	url      url.URL
+	running  sync.WaitGroup
+
+	mu       sync.Mutex
+	changed  sync.Cond
+	target   string
+	links    map[*link]struct{}
+	stalled  bool
+	refusing bool
+	trap     *trap
+}
+
+// A link is a client's connection and its twin to the server.
+type link struct {
+	client, server net.Conn
+	sprung         *trap // set once the next reply is to be lost
+}
+
+type trap struct {
+	marker []byte
+	lost   chan struct{}
+}
+
+// NewProxy is [StartProxy] for a test, which closes the proxy when it ends.
+func NewProxy(tb testing.TB, url string) *Proxy {
+	tb.Helper()
+	p, err := StartProxy(url)
+	closeLater(tb, p, err)
+	return p
+}
+
+// StartProxy starts a proxy to the host and port in url. The caller closes it.
+func StartProxy(url string) (*Proxy, error) {
+	u, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{listener: listener, url: *u, target: u.Host, links: map[*link]struct{}{}}
+	p.changed.L = &p.mu
+	p.url.Host = p.Addr()
+	p.running.Go(p.accept)
+	return p, nil
+}
+
+// URL is the URL that the proxy was given, with the proxy as its host.
+func (p *Proxy) URL() string { return p.url.String() }
+
+// Addr is the proxy's host and port.
+func (p *Proxy) Addr() string { return p.listener.Addr().String() }
+
+// Cut closes every open connection. New ones work.
+func (p *Proxy) Cut() { p.change(p.cutAll) }
+
+// Refuse closes every open connection, and each new one until Resume.
+func (p *Proxy) Refuse() {
+	p.change(func() {
+		p.refusing = true
+		p.cutAll()
+	})
+}
+
+// Stall holds back all data in both directions until Resume, and closes nothing.
+func (p *Proxy) Stall() { p.change(func() { p.stalled = true }) }
+
+// Resume ends Stall and Refuse.
+func (p *Proxy) Resume() { p.change(func() { p.stalled, p.refusing = false, false }) }
+
+// Retarget sends new connections to another host and port.
+func (p *Proxy) Retarget(addr string) { p.change(func() { p.target = addr }) }
+
+// LoseReply lets through the next request that contains marker, such as "COMMIT"
+// or a message's body, and cuts that connection in place of the server's answer:
+// the server has acted, and the client cannot know. An empty marker matches any
+// request. The channel is closed once the reply is lost. A later call replaces
+// a marker that has not matched yet.
+func (p *Proxy) LoseReply(marker string) <-chan struct{} {
+	t := &trap{marker: []byte(marker), lost: make(chan struct{})}
+	p.change(func() { p.trap = t })
+	return t.lost
+}
+
+// Close cuts every connection and stops the proxy.
+func (p *Proxy) Close() error {
+	err := p.listener.Close()
+	p.Refuse()
+	p.running.Wait()
+	return err
+}
+
+func (p *Proxy) change(f func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	f()
+	p.changed.Broadcast()
+}
+
+func (p *Proxy) cutAll() {
+	for l := range p.links {
+		p.cut(l)
+	}
+}
+
+func (p *Proxy) cut(l *link) {
+	delete(p.links, l)
+	_ = l.client.Close()
+	_ = l.server.Close()
+}
+
+func (p *Proxy) accept() {
+	for {
+		client, err := p.listener.Accept()
+		if err != nil {
+			return
+		}
+		p.running.Go(func() { p.serve(client) })
+	}
+}
+
+func (p *Proxy) serve(client net.Conn) {
+	p.mu.Lock()
+	target := p.target
+	p.mu.Unlock()
+	server, err := net.DialTimeout("tcp", target, patience)
+	if err != nil {
+		_ = client.Close()
+		return
+	}
+	l := &link{client: client, server: server}
+	p.change(func() {
+		p.links[l] = struct{}{}
+		if p.refusing {
+			p.cut(l)
+		}
+	})
+	p.running.Go(func() { p.relay(l, server, client) })
+	p.relay(l, client, server)
+}
+
+func (p *Proxy) relay(l *link, from, to net.Conn) {
+	defer p.change(func() { p.cut(l) })
+	buf := make([]byte, 64<<10)
+	for {
+		n, err := from.Read(buf)
+		if err != nil || !p.admit(l, buf[:n], from == l.client) {
+			return
+		}
+		if _, err := to.Write(buf[:n]); err != nil {
+			return
+		}
+	}
+}
+
+// admit waits out a stall, and reports whether data may pass.
+func (p *Proxy) admit(l *link, data []byte, isRequest bool) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for {
+		if _, open := p.links[l]; !open {
+			return false
+		}
+		if !p.stalled {
+			break
+		}
+		p.changed.Wait()
+	}
+	switch {
+	case isRequest && l.sprung == nil && p.trap != nil && bytes.Contains(data, p.trap.marker):
+		l.sprung, p.trap = p.trap, nil
+	case !isRequest && l.sprung != nil:
+		close(l.sprung.lost)
+		return false
+	}
+	return true
+}
