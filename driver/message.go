@@ -37,8 +37,9 @@ type Message struct {
 // visibility time and across restarts, until the message is read again or is
 // gone. After that it never holds again, unless that Read is undone.
 //
-// Peek returns each queued message's current Lease, and Delete must accept it
-// even when ReadCount is zero: that is how a queue moves to another store.
+// Peek returns each queued message's current Lease, and Delete and Move must
+// accept it even when ReadCount is zero: that is how messages are redriven, or
+// moved to another store. A stale lease may hold any values at all.
 type Lease struct {
 	ID        int64
 	ReadCount int

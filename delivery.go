@@ -1,0 +1,157 @@
+package queue
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime/debug"
+	"time"
+
+	"github.com/oneq-go/queue/internal/limits"
+)
+
+// settleTimeout bounds the tries to settle one message.
+const settleTimeout = 30 * time.Second
+
+// deliver takes one message through its handler to its fate.
+func (c *consumer) deliver(m Message) {
+	if c.MaxAttempts > 0 && m.ReadCount > c.MaxAttempts {
+		c.giveUp(m, m.ReadCount-1, "the last attempt never finished: its process died or its lease lapsed")
+		return
+	}
+	ctx, cancel := context.WithCancelCause(c.handling)
+	defer cancel(nil)
+	stopRenewing := c.keepLease(m, cancel)
+	// Deferred, because runtime.Goexit in a handler cannot be recovered from.
+	err := errors.New("the handler ended its goroutine")
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v", p)
+			c.Logger.ErrorContext(ctx, "handler panicked", "id", m.ID, "panic", p, "stack", string(debug.Stack()))
+		}
+		stopRenewing()
+		c.conclude(m, err)
+	}()
+	// The handler gets its own copy, so that a dead letter is what was sent.
+	own := m
+	own.Body, own.Headers = bytes.Clone(m.Body), maps.Clone(m.Headers)
+	err = c.handler(ctx, own)
+}
+
+// keepLease renews a lease each third of its length, and calls lost if it cannot.
+// Stopping waits for a renewal under way, which could else undo a retry's delay.
+func (c *consumer) keepLease(m Message, lost context.CancelCauseFunc) (stop func()) {
+	expires := time.Now().Add(c.Visibility)
+	stopped, done := make(chan struct{}), make(chan struct{})
+	timer := time.AfterFunc(c.Visibility/3, func() {
+		defer close(done)
+		if err := c.renew(m, expires, stopped); err != nil {
+			lost(err)
+			c.Logger.WarnContext(c.handling, "lease lost", "id", m.ID, "error", err)
+		}
+	})
+	return func() {
+		if !timer.Stop() {
+			close(stopped)
+			<-done
+		}
+	}
+}
+
+func (c *consumer) renew(m Message, expires time.Time, stopped <-chan struct{}) error {
+	for {
+		ctx, cancel := context.WithDeadline(c.settling, expires)
+		asked := time.Now()
+		err := c.queue.SetVisibility(ctx, c.Visibility, m.Receipt)
+		lapsed := ctx.Err() != nil
+		cancel()
+		pause := c.Visibility/3 - time.Since(asked)
+		switch {
+		case err == nil:
+			expires = time.Now().Add(c.Visibility)
+		case errors.Is(err, ErrStaleReceipt):
+			return err
+		case lapsed || lasting(err):
+			return fmt.Errorf("%w: the lease could not be renewed: %w", ErrStaleReceipt, err)
+		default:
+			pause = min(c.Visibility/10, maxOutagePause, time.Until(expires))
+		}
+		select {
+		case <-time.After(pause):
+		case <-stopped:
+			return nil
+		}
+	}
+}
+
+// conclude settles a message by what its handler returned.
+func (c *consumer) conclude(m Message, err error) {
+	if err == nil {
+		v := verbDelete
+		if c.Archive {
+			v = verbArchive
+		}
+		c.settle(m, v, 0)
+		return
+	}
+	v, ok := errors.AsType[*verdict](err)
+	if !ok {
+		v = &verdict{after: backoff(m.ReadCount, c.MinBackoff, c.MaxBackoff)}
+	}
+	// fmt survives an Error method that panics, as that of a nil pointer may.
+	reason := storable(fmt.Sprint(err))
+	switch {
+	case v.kind == halt:
+		c.halt(err)
+		c.release(m)
+	case v.kind != permanent && c.handling.Err() != nil:
+		c.release(m)
+	case v.kind == permanent || c.MaxAttempts > 0 && m.ReadCount >= c.MaxAttempts:
+		c.giveUp(m, m.ReadCount, reason)
+	default:
+		after := min(max(0, v.after), limits.Duration)
+		c.Logger.WarnContext(c.handling, "handler failed", "id", m.ID, "attempt", m.ReadCount, "error", reason, "retry_in", after)
+		c.settle(m, verbSetVisibility, after)
+	}
+}
+
+func (c *consumer) settle(m Message, v verb, visibility time.Duration) {
+	_ = c.persist(m, func(ctx context.Context) error { return c.queue.settle(ctx, v, visibility, []Receipt{m.Receipt}) })
+}
+
+// release undoes the read. It is tried once only: after a try that got through
+// unseen, the same receipt would belong to the message's next reader.
+func (c *consumer) release(m Message) {
+	ctx, cancel := context.WithTimeout(c.settling, settleTimeout)
+	defer cancel()
+	if err := c.queue.settle(ctx, verbUnread, 0, []Receipt{m.Receipt}); err != nil && !errors.Is(err, ErrStaleReceipt) {
+		c.Logger.WarnContext(ctx, "cannot release a message; it returns when its lease lapses", "id", m.ID, "error", err)
+	}
+}
+
+func (c *consumer) giveUp(m Message, attempts int, reason string) {
+	if c.persist(m, func(ctx context.Context) error { return c.queue.bury(ctx, c.dead, m, attempts, reason) }) == nil {
+		c.Logger.ErrorContext(c.handling, "message moved to dead letters", "id", m.ID, "attempts", attempts, "error", reason, "dead_letter", c.dead.name)
+	}
+}
+
+// persist repeats a settling call through a passing fault. It gives up in the
+// end, and the message then comes back by itself.
+func (c *consumer) persist(m Message, settle func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(c.settling, settleTimeout)
+	defer cancel()
+	for failures := 1; ; failures++ {
+		err := settle(ctx)
+		// A stale receipt needs no word: the handler settled the message itself, an
+		// earlier try got through, or the lease's keeper has reported its loss.
+		if err == nil || errors.Is(err, ErrStaleReceipt) {
+			return err
+		}
+		c.Logger.ErrorContext(ctx, "cannot settle a message", "id", m.ID, "error", err)
+		if lasting(err) || !sleep(ctx, backoff(failures, minOutagePause, maxOutagePause)) {
+			return err
+		}
+	}
+}

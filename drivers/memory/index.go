@@ -1,0 +1,102 @@
+package memory
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// index holds messages in ID order. A removed one leaves a gap until gaps are
+// the majority, so removal takes constant time on average. Neither end is a gap.
+type index struct {
+	slots []slot
+	live  int
+}
+
+type slot struct {
+	id int64
+	m  *message
+}
+
+func (x *index) add(m *message) {
+	x.slots = append(x.slots, slot{m.ID, m})
+	x.live++
+}
+
+func (x *index) find(id int64) (int, bool) {
+	// Until gaps are closed, a message lies as far from the first as its ID does.
+	if len(x.slots) > 0 && id >= x.slots[0].id {
+		if i := id - x.slots[0].id; i < int64(len(x.slots)) && x.slots[i].id == id {
+			return int(i), true
+		}
+	}
+	return slices.BinarySearchFunc(x.slots, id, func(s slot, id int64) int { return cmp.Compare(s.id, id) })
+}
+
+func (x *index) get(id int64) *message {
+	if i, ok := x.find(id); ok {
+		return x.slots[i].m
+	}
+	return nil
+}
+
+func (x *index) remove(id int64) {
+	i, _ := x.find(id)
+	x.slots[i].m = nil
+	x.live--
+	for len(x.slots) > 0 && x.first() == nil {
+		x.slots = x.slots[1:]
+	}
+	for len(x.slots) > 0 && x.last() == nil {
+		x.slots = x.slots[:len(x.slots)-1]
+	}
+	if len(x.slots) > 2*x.live {
+		x.slots = slices.DeleteFunc(x.slots, func(s slot) bool { return s.m == nil })
+	}
+}
+
+func (x *index) first() *message { return x.slots[0].m }
+func (x *index) last() *message  { return x.slots[len(x.slots)-1].m }
+
+func (x *index) page(after int64, most int) (page []driver.Message) {
+	i, found := x.find(after)
+	if found {
+		i++
+	}
+	for ; i < len(x.slots) && len(page) < most; i++ {
+		if m := x.slots[i].m; m != nil {
+			page = append(page, m.Message)
+		}
+	}
+	return page
+}
+
+// archive holds archived messages. They arrive in any order, and are sorted by
+// ID only when someone looks.
+type archive struct {
+	msgs     []driver.Message
+	unsorted bool
+}
+
+func (a *archive) add(m driver.Message) {
+	a.unsorted = a.unsorted || len(a.msgs) > 0 && m.ID < a.msgs[len(a.msgs)-1].ID
+	a.msgs = append(a.msgs, m)
+}
+
+func (a *archive) page(after int64, most int) []driver.Message {
+	if a.unsorted {
+		slices.SortFunc(a.msgs, func(x, y driver.Message) int { return cmp.Compare(x.ID, y.ID) })
+		a.unsorted = false
+	}
+	rest := a.msgs[sort.Search(len(a.msgs), func(i int) bool { return a.msgs[i].ID > after }):]
+	return slices.Clone(rest[:min(most, len(rest))])
+}
+
+func (a *archive) prune(cutoff time.Time) int64 {
+	had := len(a.msgs)
+	a.msgs = slices.DeleteFunc(a.msgs, func(m driver.Message) bool { return !m.ArchivedAt.After(cutoff) })
+	return int64(had - len(a.msgs))
+}

@@ -1,0 +1,71 @@
+package memory
+
+import (
+	"context"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (res driver.SubscribeResult, err error) {
+	sub := req.Subscription
+	err = s.with(ctx, sub.Queue, func(q *queue, _ time.Time) {
+		if req.Replace || q.subscription.Topic == "" {
+			s.unsubscribe(q)
+			if s.topics[sub.Topic] == nil {
+				s.topics[sub.Topic] = map[string]*queue{}
+			}
+			s.topics[sub.Topic][sub.Queue], q.subscription = q, sub
+		}
+		res.Subscription = q.subscription
+	})
+	return res, err
+}
+
+func (s *store) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) (driver.UnsubscribeResult, error) {
+	return driver.UnsubscribeResult{}, s.with(ctx, req.Queue, func(q *queue, _ time.Time) {
+		if q.subscription.Topic == req.Topic {
+			s.unsubscribe(q)
+		}
+	})
+}
+
+func (s *store) unsubscribe(q *queue) {
+	topic := q.subscription.Topic
+	if delete(s.topics[topic], q.subscription.Queue); len(s.topics[topic]) == 0 {
+		delete(s.topics, topic)
+	}
+	q.subscription = driver.Subscription{}
+}
+
+func (s *store) Subscriptions(ctx context.Context, req driver.SubscriptionsRequest) (res driver.SubscriptionsResult, err error) {
+	err = s.locked(ctx, func(time.Time) error {
+		for topic, queues := range s.topics {
+			if req.Topic == "" || req.Topic == topic {
+				for _, q := range queues {
+					res.Subscriptions = append(res.Subscriptions, q.subscription)
+				}
+			}
+		}
+		return nil
+	})
+	return res, err
+}
+
+func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (res driver.PublishResult, err error) {
+	msgs := adopt(req.Messages)
+	err = s.locked(ctx, func(now time.Time) error {
+		for name, q := range s.topics[req.Topic] {
+			chosen := req.Select(q.subscription.Selector)
+			q.reveal(now)
+			for _, i := range chosen {
+				q.add(msgs[i], now)
+			}
+			if len(chosen) > 0 {
+				res.Queues = append(res.Queues, name)
+			}
+		}
+		return nil
+	})
+	return res, err
+}

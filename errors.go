@@ -1,0 +1,66 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// The errors to test for with errors.Is. The store's own error stays reachable
+// by errors.As, and what a driver cannot do is [errors.ErrUnsupported].
+var (
+	// ErrNoQueue says that the queue does not exist.
+	ErrNoQueue = driver.ErrNoQueue
+	// ErrInvalid says that a name, URL, option, header or receipt was refused.
+	ErrInvalid = driver.ErrInvalid
+	// ErrTooLarge says that a body, its headers or a batch is over a limit.
+	ErrTooLarge = driver.ErrTooLarge
+	// ErrNotStored says that a send failed and certainly stored nothing, so it
+	// can be repeated with no risk of a duplicate.
+	ErrNotStored = driver.ErrNotStored
+	// ErrStaleReceipt says that a message was read again or is gone. The error
+	// is a [*StaleError].
+	ErrStaleReceipt = errors.New("stale receipt")
+	// ErrClosed says that the client is closed.
+	ErrClosed = errors.New("client is closed")
+)
+
+// StaleError names the receipts of a call that no longer held. The call's other
+// receipts took effect.
+type StaleError struct {
+	Receipts []Receipt
+}
+
+// Error names the first few receipts.
+func (e *StaleError) Error() string {
+	const shown = 10
+	var names []string
+	for _, r := range e.Receipts[:min(shown, len(e.Receipts))] {
+		names = append(names, fmt.Sprintf("%s (message %d)", r, r.id))
+	}
+	if more := len(e.Receipts) - shown; more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	return fmt.Sprintf("%v: read again or gone: %s", ErrStaleReceipt, strings.Join(names, ", "))
+}
+
+// Unwrap returns [ErrStaleReceipt].
+func (e *StaleError) Unwrap() error { return ErrStaleReceipt }
+
+// refused reports whether the store turned down what it was given.
+func refused(err error) bool {
+	return errors.Is(err, ErrInvalid) || errors.Is(err, ErrTooLarge)
+}
+
+// lasting reports whether trying the same call again is pointless.
+func lasting(err error) bool {
+	return refused(err) || errors.Is(err, ErrNoQueue) || errors.Is(err, ErrClosed) ||
+		errors.Is(err, ErrStaleReceipt) || errors.Is(err, errors.ErrUnsupported)
+}
+
+// miscount is the error for a driver that breaks its side of a batch.
+func miscount(got, want int) error {
+	return fmt.Errorf("the driver returned %d results for a request of %d", got, want)
+}

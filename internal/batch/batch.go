@@ -1,0 +1,308 @@
+// Package batch groups concurrent calls. The first call for a key runs at once,
+// and those that arrive while it runs go together as the next batch. No call
+// waits for company, so a lone caller pays nothing.
+package batch
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/oneq-go/queue/internal/limits"
+)
+
+const (
+	// A batch that keeps others waiting for stallAfter, on a row lock or a dead
+	// connection, stops holding its lane. At most maxStalled do so at once,
+	// which bounds memory and connections when the whole store stalls.
+	stallAfter = time.Second
+	maxStalled = 3
+	// Grace is how long work that must not be cut short outlives its callers.
+	Grace = 5 * time.Second
+	// maxYields bounds the turns that a batch gives to callers on their way in.
+	maxYields = 64
+)
+
+// Crew is what the groups of one client share.
+type Crew struct {
+	goroutines sync.WaitGroup
+	// waking counts the callers who have a result and have not yet run.
+	waking atomic.Int64
+}
+
+// Wait returns once no batch is running. No call may be under way.
+func (c *Crew) Wait() { c.goroutines.Wait() }
+
+// Yield lets the callers of a batch that just ended run first. They tend to call
+// again at once, and without this the batches alternate between one call and all
+// the others, which doubles the round trips.
+func (c *Crew) Yield() {
+	for i := 0; i < maxYields && c.waking.Load() > 0; i++ {
+		runtime.Gosched()
+	}
+}
+
+// Size is what a call adds to a batch, which stays within the contract's limits.
+type Size struct {
+	Len, Bytes int
+}
+
+// Call is one caller's part of a batch.
+type Call[In, Out any] struct {
+	In  In
+	Out Out
+	Err error
+
+	ctx  context.Context
+	size Size
+	done chan struct{}
+
+	// Guarded by Group.mu.
+	flight         *flight
+	left, finished bool
+}
+
+// Group batches the calls that have the same key.
+type Group[K comparable, In, Out any] struct {
+	Crew *Crew
+	// Run sets Out or Err in each call. Its context ends once every caller has left.
+	Run func(ctx context.Context, key K, calls []*Call[In, Out])
+	// Clone, if set, copies an input that its caller may change after leaving.
+	Clone func(In) In
+	// Undo, if set, gets the results of the callers who left. Run then has
+	// Grace to finish after the last one, so that its results are known.
+	Undo func(ctx context.Context, key K, outs []Out)
+
+	mu    sync.Mutex
+	lanes map[K]*lane[In, Out]
+}
+
+// lane is the state of one key. It exists only while it has work.
+type lane[In, Out any] struct {
+	queue []*Call[In, Out]
+	// lead is the flight that the queue waits for.
+	lead    *flight
+	stalled int
+}
+
+// flight is one run of a batch.
+type flight struct {
+	callers int
+	cancel  context.CancelFunc
+	stall   *time.Timer
+	grace   *time.Timer
+}
+
+// Do runs one call, alone or in a batch, and returns its own outcome.
+func (g *Group[K, In, Out]) Do(ctx context.Context, key K, in In, size Size) (Out, error) {
+	c := &Call[In, Out]{In: in, ctx: ctx, size: size}
+	mayLeave := ctx.Done() != nil
+	if (g.Undo == nil || !mayLeave) && g.Crew.waking.Load() == 0 && g.runAlone(key, c) {
+		return c.Out, c.Err
+	}
+	if mayLeave && g.Clone != nil {
+		c.In = g.Clone(in)
+	}
+	c.done = make(chan struct{})
+	g.mu.Lock()
+	l := g.lane(key)
+	l.queue = append(l.queue, c)
+	g.advance(key, l)
+	g.mu.Unlock()
+
+	select {
+	case <-c.done:
+	case <-ctx.Done():
+		if g.leave(l, c) {
+			var none Out
+			return none, ctx.Err()
+		}
+	}
+	g.Crew.waking.Add(-1)
+	return c.Out, c.Err
+}
+
+func (g *Group[K, In, Out]) lane(key K) *lane[In, Out] {
+	l := g.lanes[key]
+	if l == nil {
+		if g.lanes == nil {
+			g.lanes = map[K]*lane[In, Out]{}
+		}
+		l = &lane[In, Out]{}
+		g.lanes[key] = l
+	}
+	return l
+}
+
+// runAlone runs a call on its caller's goroutine if its lane is free.
+func (g *Group[K, In, Out]) runAlone(key K, c *Call[In, Out]) bool {
+	g.mu.Lock()
+	l := g.lane(key)
+	if l.lead != nil {
+		g.mu.Unlock()
+		return false
+	}
+	f := &flight{}
+	l.lead = f
+	g.mu.Unlock()
+	defer func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.land(key, l, f)
+	}()
+	g.Run(c.ctx, key, []*Call[In, Out]{c})
+	return true
+}
+
+// advance sees to it that queued calls will run, and forgets an idle lane.
+func (g *Group[K, In, Out]) advance(key K, l *lane[In, Out]) {
+	switch f := l.lead; {
+	case len(l.queue) == 0:
+		if f == nil && l.stalled == 0 {
+			delete(g.lanes, key)
+		}
+	case f == nil:
+		l.lead = &flight{}
+		g.Crew.goroutines.Add(1)
+		go g.drain(key, l, l.lead)
+	case f.stall == nil && l.stalled < maxStalled:
+		f.stall = time.AfterFunc(stallAfter, func() {
+			g.mu.Lock()
+			defer g.mu.Unlock()
+			if l.lead == f {
+				l.lead = nil
+				l.stalled++
+				g.advance(key, l)
+			}
+		})
+	}
+}
+
+// land ends a flight.
+func (g *Group[K, In, Out]) land(key K, l *lane[In, Out], f *flight) {
+	f.stopTimers()
+	if l.lead == f {
+		l.lead = nil
+	} else {
+		l.stalled--
+	}
+	g.advance(key, l)
+}
+
+func (f *flight) stopTimers() {
+	for _, t := range []*time.Timer{f.stall, f.grace} {
+		if t != nil {
+			t.Stop()
+		}
+	}
+}
+
+// drain runs batches for as long as it leads the lane and calls are queued.
+func (g *Group[K, In, Out]) drain(key K, l *lane[In, Out], f *flight) {
+	defer g.Crew.goroutines.Done()
+	for {
+		g.Crew.Yield()
+		g.fly(key, l, f)
+		g.mu.Lock()
+		if l.lead != f || len(l.queue) == 0 {
+			g.land(key, l, f)
+			g.mu.Unlock()
+			return
+		}
+		f.stopTimers()
+		f = &flight{}
+		l.lead = f
+		g.mu.Unlock()
+	}
+}
+
+// fly runs the calls at the head of the queue as one batch.
+func (g *Group[K, In, Out]) fly(key K, l *lane[In, Out], f *flight) {
+	g.mu.Lock()
+	calls := l.take(f)
+	if len(calls) == 0 {
+		g.mu.Unlock()
+		return
+	}
+	// The batch carries one caller's values, for tracing, and nobody's deadline.
+	detached := context.WithoutCancel(calls[0].ctx)
+	ctx, cancel := context.WithCancel(detached)
+	defer cancel()
+	f.callers, f.cancel = len(calls), cancel
+	g.advance(key, l)
+	g.mu.Unlock()
+
+	g.Run(ctx, key, calls)
+
+	if unclaimed := g.deliver(calls); len(unclaimed) > 0 {
+		ctx, cancel := context.WithTimeout(detached, Grace)
+		defer cancel()
+		g.Undo(ctx, key, unclaimed)
+	}
+}
+
+// take removes from the queue as many calls as fit in one batch.
+func (l *lane[In, Out]) take(f *flight) []*Call[In, Out] {
+	var sum Size
+	n := 0
+	for _, c := range l.queue {
+		sum.Len += c.size.Len
+		sum.Bytes += c.size.Bytes
+		if n > 0 && (sum.Len > limits.BatchLen || sum.Bytes > limits.BatchBytes) {
+			break
+		}
+		c.flight = f
+		n++
+	}
+	calls := slices.Clone(l.queue[:n])
+	l.queue = slices.Delete(l.queue, 0, n)
+	return calls
+}
+
+// deliver hands out the outcomes, and returns those that need undoing.
+func (g *Group[K, In, Out]) deliver(calls []*Call[In, Out]) (unclaimed []Out) {
+	stayed := calls[:0]
+	g.mu.Lock()
+	for _, c := range calls {
+		switch {
+		case !c.left:
+			c.finished = true
+			stayed = append(stayed, c)
+		case g.Undo != nil && c.Err == nil:
+			unclaimed = append(unclaimed, c.Out)
+		}
+	}
+	g.Crew.waking.Add(int64(len(stayed)))
+	g.mu.Unlock()
+	for _, c := range stayed {
+		close(c.done)
+	}
+	return unclaimed
+}
+
+// leave withdraws a call whose context ended, unless its outcome is there already.
+func (g *Group[K, In, Out]) leave(l *lane[In, Out], c *Call[In, Out]) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if c.finished {
+		return false
+	}
+	c.left = true
+	f := c.flight
+	if f == nil {
+		i := slices.Index(l.queue, c)
+		l.queue = slices.Delete(l.queue, i, i+1)
+		return true
+	}
+	if f.callers--; f.callers == 0 {
+		if g.Undo == nil {
+			f.cancel()
+		} else {
+			f.grace = time.AfterFunc(Grace, f.cancel)
+		}
+	}
+	return true
+}

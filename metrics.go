@@ -1,0 +1,54 @@
+package queue
+
+import (
+	"context"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// Metrics describe a queue, without its archive, at one instant.
+type Metrics struct {
+	// Length is Visible + Delayed + InFlight.
+	Length  int64
+	Visible int64
+	// Delayed counts the hidden messages that were never read.
+	Delayed int64
+	// InFlight counts the hidden messages that were: leased, or waiting for a retry.
+	InFlight int64
+	// Total counts the messages ever sent. It is never too low, and exact unless
+	// a send failed or was rolled back, or the store crashed.
+	Total int64
+	// NewestAge and OldestAge run from when messages were sent. They are nil if
+	// the queue is empty.
+	NewestAge *time.Duration
+	OldestAge *time.Duration
+	// OldestVisibleAge is the longest that a visible message has been ready, and
+	// zero if there is none. It is the one to alert on.
+	OldestVisibleAge time.Duration
+	// ScrapedAt is the store's clock.
+	ScrapedAt time.Time
+}
+
+func (q *Queue) measure(ctx context.Context) (Metrics, error) {
+	res, err := q.driver.Metrics(ctx, driver.MetricsRequest{Queue: q.name})
+	if err != nil {
+		return Metrics{}, err
+	}
+	m := Metrics{
+		Length:    res.Visible + res.Delayed + res.InFlight,
+		Visible:   res.Visible,
+		Delayed:   res.Delayed,
+		InFlight:  res.InFlight,
+		Total:     res.Total,
+		ScrapedAt: res.Now.UTC(),
+	}
+	age := func(t time.Time) time.Duration { return max(0, res.Now.Sub(t)) }
+	if m.Length > 0 {
+		m.NewestAge, m.OldestAge = new(age(res.Newest)), new(age(res.Oldest))
+	}
+	if m.Visible > 0 {
+		m.OldestVisibleAge = age(res.OldestVisible)
+	}
+	return m, nil
+}

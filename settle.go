@@ -1,0 +1,167 @@
+package queue
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/batch"
+)
+
+// verb is a way to settle a delivery.
+type verb string
+
+const (
+	verbDelete        verb = "delete"
+	verbArchive       verb = "archive"
+	verbSetVisibility verb = "set visibility"
+	verbUnread        verb = "release"
+)
+
+// settleKey holds what settling calls must agree on to share a batch.
+type settleKey struct {
+	queue      string
+	verb       verb
+	visibility time.Duration
+}
+
+func (q *Queue) settle(ctx context.Context, v verb, visibility time.Duration, receipts []Receipt) error {
+	_, err := call(ctx, q, string(v), func() ([]bool, error) {
+		visibility, err := checkDuration("visibility", visibility)
+		if err != nil {
+			return nil, err
+		}
+		leases, err := q.leasesOf(receipts)
+		if err != nil {
+			return nil, err
+		}
+		held, err := q.settleLeases(ctx, settleKey{q.name, v, visibility}, leases)
+		if err != nil {
+			return nil, err
+		}
+		return held, staleAmong(receipts, held)
+	})
+	return err
+}
+
+func (q *Queue) leasesOf(receipts []Receipt) ([]driver.Lease, error) {
+	if err := checkCount("the number of receipts", len(receipts)); err != nil {
+		return nil, err
+	}
+	leases := make([]driver.Lease, len(receipts))
+	for i, r := range receipts {
+		if r == (Receipt{}) {
+			return nil, fmt.Errorf("%w: the receipt at index %d is empty: only Read gives receipts", ErrInvalid, i)
+		}
+		leases[i] = q.leaseOf(r)
+	}
+	return leases, nil
+}
+
+func staleAmong(receipts []Receipt, held []bool) error {
+	var stale []Receipt
+	for i, ok := range held {
+		if !ok {
+			stale = append(stale, receipts[i])
+		}
+	}
+	if stale != nil {
+		return &StaleError{Receipts: stale}
+	}
+	return nil
+}
+
+// settleLeases reports for each lease whether it held.
+func (s session) settleLeases(ctx context.Context, key settleKey, leases []driver.Lease) ([]bool, error) {
+	if s.direct() || len(leases) == 0 {
+		return s.applyInRounds(ctx, key, leases, s.tx)
+	}
+	return s.settles.Do(ctx, key, leases, batch.Size{Len: len(leases)})
+}
+
+func (e *engine) runSettles(ctx context.Context, key settleKey, calls []*batch.Call[[]driver.Lease, []bool]) {
+	held, err := e.applyInRounds(ctx, key, joined(calls), nil)
+	shareOut(calls, held, err)
+}
+
+// applyInRounds gives the outcomes that the leases would have one after another.
+// A driver never sees an ID twice in a request, so repeats wait for a later round.
+func (e *engine) applyInRounds(ctx context.Context, key settleKey, leases []driver.Lease, tx Tx) ([]bool, error) {
+	if len(leases) == 0 {
+		return nil, nil
+	}
+	if !repeatsID(leases) {
+		return e.apply(ctx, key, leases, tx)
+	}
+	first := map[driver.Lease]int{}
+	depth := map[int64]int{}
+	var rounds [][]driver.Lease
+	for i, l := range leases {
+		if _, repeat := first[l]; repeat {
+			continue
+		}
+		first[l] = i
+		if depth[l.ID] == len(rounds) {
+			rounds = append(rounds, nil)
+		}
+		rounds[depth[l.ID]] = append(rounds[depth[l.ID]], l)
+		depth[l.ID]++
+	}
+	held := make([]bool, len(leases))
+	for _, round := range rounds {
+		outcomes, err := e.apply(ctx, key, round, tx)
+		if err != nil {
+			return nil, err
+		}
+		for i, l := range round {
+			held[first[l]] = outcomes[i]
+		}
+	}
+	// The same lease again is stale, unless its first use left it standing.
+	if key.verb == verbSetVisibility {
+		for i, l := range leases {
+			held[i] = held[first[l]]
+		}
+	}
+	return held, nil
+}
+
+func repeatsID(leases []driver.Lease) bool {
+	if len(leases) == 1 {
+		return false
+	}
+	seen := make(map[int64]struct{}, len(leases))
+	for _, l := range leases {
+		seen[l.ID] = struct{}{}
+	}
+	return len(seen) < len(leases)
+}
+
+func (e *engine) apply(ctx context.Context, key settleKey, leases []driver.Lease, tx Tx) ([]bool, error) {
+	var res driver.SettleResult
+	var err error
+	req := driver.SettleRequest{Queue: key.queue, Leases: leases, Tx: tx}
+	switch key.verb {
+	case verbDelete:
+		res, err = e.driver.Delete(ctx, req)
+	case verbArchive:
+		res, err = e.driver.Archive(ctx, req)
+	case verbUnread:
+		res, err = e.driver.Unread(ctx, req)
+	case verbSetVisibility:
+		res, err = e.driver.SetVisibility(ctx, driver.SetVisibilityRequest{
+			Queue: key.queue, Leases: leases, Visibility: key.visibility, Tx: tx,
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(res.Held) != len(leases) {
+		return nil, miscount(len(res.Held), len(leases))
+	}
+	if key.verb == verbUnread || key.verb == verbSetVisibility && key.visibility == 0 {
+		e.rooms.wake(key.queue, len(leases))
+	}
+	return res.Held, nil
+}
