@@ -1,0 +1,123 @@
+package pgdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// The SQLSTATE codes that drivers act on.
+const (
+	ReadOnly              = "25006"
+	UndefinedSchema       = "3F000"
+	SerializationFailure  = "40001"
+	Deadlock              = "40P01"
+	InsufficientPrivilege = "42501"
+	UndefinedColumn       = "42703"
+	UndefinedTable        = "42P01"
+	ProgramLimitExceeded  = "54000"
+	LockNotAvailable      = "55P03"
+)
+
+// Code returns the SQLSTATE of an error from the server, and otherwise "".
+func Code(err error) string {
+	// A caller's *sql.Tx may be lib/pq's, whose errors have this method too.
+	var coded interface{ SQLState() string }
+	if errors.As(err, &coded) {
+		return coded.SQLState()
+	}
+	return ""
+}
+
+// Missing reports whether a table or its schema does not exist.
+func Missing(err error) bool {
+	code := Code(err)
+	return code == UndefinedTable || code == UndefinedSchema
+}
+
+// Conflict reports whether the server rolled a transaction back in favour of
+// another, so that running it again is safe and likely to work.
+func Conflict(err error) bool {
+	code := Code(err)
+	return code == Deadlock || code == SerializationFailure
+}
+
+// NothingStored reports whether the statement or commit that failed with err
+// certainly had no effect: it never left, or the server refused it.
+func NothingStored(err error) bool {
+	if _, ok := errors.AsType[*pgconn.ConnectError](err); ok {
+		return true
+	}
+	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
+		// A FATAL can follow the commit. Class 08 is how a pooler reports that it
+		// lost the server, and 40003 says in so many words that nobody knows.
+		return pgErr.SeverityUnlocalized == "ERROR" && !strings.HasPrefix(pgErr.Code, "08") && pgErr.Code != "40003"
+	}
+	return pgconn.SafeToRetry(err) && !errors.Is(err, pgconn.ErrConnClosed)
+}
+
+// Disconnected reports whether an established connection broke, as all do when
+// the server restarts.
+func Disconnected(err error) bool {
+	if _, ok := errors.AsType[*pgconn.ConnectError](err); ok || ended(err) {
+		return false
+	}
+	_, network := errors.AsType[net.Error](err)
+	code := Code(err)
+	return network || strings.HasPrefix(code, "57P") || strings.HasPrefix(code, "08") ||
+		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, pgconn.ErrConnClosed)
+}
+
+func ended(err error) bool {
+	return errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+}
+
+// Explain puts the cause of err in front of it, in plain words, where it is one
+// that an operator can mend. Any other error, and nil, comes back as it is.
+func Explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if cause := cause(err); cause != "" {
+		return fmt.Errorf("%s: %w", cause, err)
+	}
+	return err
+}
+
+func cause(err error) string {
+	code := Code(err)
+	switch code {
+	case "28P01":
+		return "wrong PostgreSQL user or password"
+	case "28000":
+		return "PostgreSQL refused the login"
+	case "3D000":
+		return "no such PostgreSQL database"
+	case InsufficientPrivilege:
+		return "the PostgreSQL role lacks a privilege"
+	case ReadOnly:
+		return "the PostgreSQL server is read-only, as a standby is"
+	case "53100":
+		return "the PostgreSQL server's disk is full"
+	case "53300":
+		return "the PostgreSQL server has too many connections"
+	case "57P03":
+		return "the PostgreSQL server is starting or stopping"
+	}
+	if Disconnected(err) {
+		return "lost the connection to PostgreSQL"
+	}
+	if _, connecting := errors.AsType[*pgconn.ConnectError](err); !connecting || code != "" {
+		return ""
+	}
+	// pgx has no error value for a host that target_session_attrs turned down.
+	if strings.Contains(err.Error(), "read only connection") {
+		return "every PostgreSQL host that answers is read-only, as a standby is"
+	}
+	return "cannot reach the PostgreSQL server"
+}
