@@ -55,6 +55,11 @@ func (s *Server) Standby(ctx context.Context) (*Server, error) {
 	if err == nil {
 		err = s.await(ctx, "SELECT count(*) > 0 FROM pg_stat_replication WHERE sync_state = 'sync' AND state = 'streaming'")
 	}
+	if err == nil {
+		// Commits wait only once the checkpointer has seen the setting, and the
+		// first that waits brings all earlier ones with it.
+		err = Exec(ctx, s.URL(), "CHECKPOINT", "SELECT pg_logical_emit_message(true, 'oneq', '')")
+	}
 	if err != nil {
 		return nil, errors.Join(err, standby.Close())
 	}

@@ -47,7 +47,7 @@ var (
 	pgbouncer = program{
 		name: "pgbouncer", binary: "pgbouncer",
 		dirs: []string{"/usr/sbin"}, onPath: true,
-		apt: []string{"pgbouncer"}, conda: []string{"pgbouncer"}, brew: "pgbouncer",
+		apt: []string{"pgbouncer"}, brew: "pgbouncer",
 	}
 )
 

@@ -1,0 +1,172 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+// A promise is a sentence of the contract that the ledger can test.
+type promise string
+
+const (
+	noLoss      promise = "every acknowledged message is delivered until it is settled"
+	unchanged   promise = "a message comes back unchanged"
+	onlyItsOwn  promise = "a queue gets only what was sent to it or selected for it"
+	storedOnce  promise = "a message is stored once, under an ID of its own"
+	wholeBatch  promise = "a batch is stored whole or not at all"
+	notStored   promise = "ErrNotStored means that nothing was stored"
+	oneLease    promise = "no two leases of a message are live at once"
+	countRises  promise = "each delivery raises the read count"
+	staysGone   promise = "an acknowledged delete or archive is never undone"
+	trueArchive promise = "the archive holds what was archived, and nothing else"
+)
+
+// rounding is the slack for a store that keeps its times in milliseconds.
+const rounding = int64(time.Millisecond / time.Microsecond)
+
+// check returns the broken promises. Unless the run was complete, with the queues
+// drained and audited, a message that has not turned up proves nothing.
+func (l *ledger) check(complete bool) violations {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c := checker{ledger: l, complete: complete, unclaimed: maps.Clone(l.copies), owners: map[queueID]key{}}
+	for number := range l.batches {
+		c.checkBatch(number)
+	}
+	for at, h := range c.unclaimed {
+		c.broke(onlyItsOwn, at, "%+v", *h)
+	}
+	return c.violations
+}
+
+type checker struct {
+	*ledger
+	complete   bool
+	unclaimed  map[place]*history
+	owners     map[queueID]key
+	violations violations
+}
+
+type queueID struct {
+	queue string
+	id    int64
+}
+
+func (c *checker) broke(p promise, at place, format string, args ...any) {
+	c.violations = append(c.violations, violation{p, at, fmt.Sprintf(format, args...)})
+}
+
+func (c *checker) checkBatch(number int) {
+	sent, b := c.batches[number], c.workload.batch(number)
+	var seen, missing []place
+	for i, out := range b.messages {
+		for _, queue := range b.queues[i] {
+			at := place{queue, keyOf(number, i)}
+			h := c.copies[at]
+			if h == nil {
+				missing = append(missing, at)
+				continue
+			}
+			seen = append(seen, at)
+			delete(c.unclaimed, at)
+			var id int64
+			if i < len(sent.ids) {
+				id = sent.ids[i]
+			}
+			c.checkIdentity(at, h, id, digest(out.Body, out.Headers, out.Priority))
+			c.checkLeases(at, h.deliveries)
+			if c.complete {
+				c.checkEnd(at, h, sent.outcome == succeeded)
+			}
+		}
+	}
+	switch {
+	case sent.outcome == refused && len(seen) > 0:
+		c.broke(notStored, seen[0], "it turned up")
+	case !c.complete:
+	case sent.outcome == succeeded:
+		for _, at := range missing {
+			c.broke(noLoss, at, "it never turned up")
+		}
+	case len(seen) > 0 && len(missing) > 0:
+		c.broke(wholeBatch, missing[0], "it and %d more never turned up, but %d did", len(missing)-1, len(seen))
+	}
+}
+
+// checkIdentity takes zero for an ID that the sender was not told.
+func (c *checker) checkIdentity(at place, h *history, id int64, digest uint64) {
+	sightings := slices.Concat(h.queued, h.archived)
+	for _, d := range h.deliveries {
+		sightings = append(sightings, d.sighting)
+	}
+	for _, s := range sightings {
+		if s.Digest != digest {
+			c.broke(unchanged, at, "its body, headers or priority differ at read count %d", s.Count)
+		}
+		if id == 0 {
+			id = s.ID
+		}
+		if s.ID != id {
+			c.broke(storedOnce, at, "it has IDs %d and %d", id, s.ID)
+			return
+		}
+	}
+	if other, taken := c.owners[queueID{at.queue, id}]; taken {
+		c.broke(storedOnce, at, "message %v has ID %d too", other, id)
+	}
+	c.owners[queueID{at.queue, id}] = at.key
+}
+
+// checkLeases goes by both the store's clock and the workers', which are the
+// same machine's.
+func (c *checker) checkLeases(at place, deliveries []delivery) {
+	lease := c.visibility.Microseconds()
+	count := 0
+	for i, d := range deliveries {
+		if d.Count <= count {
+			c.broke(countRises, at, "%+v", deliveries)
+		}
+		count = d.Count
+		if d.VisibleAt < d.readStart+lease-rounding {
+			c.broke(oneLease, at, "a lease was shorter than asked: %+v", d)
+		}
+		if d.outcome == refused && d.settledAt < d.VisibleAt-rounding {
+			c.broke(oneLease, at, "a receipt was stale during its lease: %+v", d)
+		}
+		if i == 0 {
+			continue
+		}
+		before := deliveries[i-1]
+		if before.removed() {
+			c.broke(staysGone, at, "it was delivered again: %+v", deliveries)
+		}
+		released := before.fate == callRelease && before.outcome != refused
+		if began := min(d.VisibleAt-lease, d.readEnd); !released && began < before.VisibleAt-rounding {
+			c.broke(oneLease, at, "they overlap by %d µs: %+v", before.VisibleAt-began, deliveries)
+		}
+	}
+}
+
+// checkEnd compares where a message is with what its last reader was told.
+func (c *checker) checkEnd(at place, h *history, acknowledged bool) {
+	var last delivery
+	if n := len(h.deliveries); n > 0 {
+		last = h.deliveries[n-1]
+	}
+	queued, archived := len(h.queued) > 0, len(h.archived) > 0
+	switch {
+	case queued && last.removed():
+		c.broke(staysGone, at, "it is in the queue: %+v", *h)
+	case queued && acknowledged:
+		// A send whose worker died may commit at any time, but not this one.
+		c.broke(noLoss, at, "it is stuck in a queue that counts as empty: %+v", *h)
+	case archived && (queued || last.fate != callArchive || !last.mayBeRemoved() || len(h.archived) > 1):
+		c.broke(trueArchive, at, "it should not be there: %+v", *h)
+	case !archived && !queued && last.fate == callArchive && last.mayBeRemoved():
+		c.broke(trueArchive, at, "it is in neither the queue nor the archive: %+v", *h)
+	case !queued && !last.mayBeRemoved():
+		c.broke(noLoss, at, "it is gone, and nobody settled it: %+v", *h)
+	}
+}

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"slices"
+	"testing"
+	"time"
+)
+
+const second = int64(time.Second / time.Microsecond)
+
+// A script writes the ledger of one batch by hand. All but its first message
+// lead a blameless life.
+type script struct {
+	*ledger
+	messages []sighting
+}
+
+func newScript(sent outcome) script {
+	w := workload{}
+	for len(w.batch(0).messages) < 2 {
+		w.Seed++
+	}
+	s := script{ledger: newLedger(w, time.Second)}
+	var ids []int64
+	for i, out := range w.batch(s.nextBatch()).messages {
+		ids = append(ids, int64(i+1))
+		s.messages = append(s.messages, sighting{Key: keyOf(0, i), ID: ids[i], Digest: digest(out.Body, out.Headers, out.Priority)})
+	}
+	s.record(event{Call: callSend, Outcome: sent, IDs: ids})
+	for _, m := range s.messages[1:] {
+		s.settle(s.read(m, 1, 0), callDelete, succeeded)
+	}
+	return s
+}
+
+func (s script) read(m sighting, count int, at int64) sighting {
+	m.Count, m.VisibleAt = count, at+second
+	s.record(event{Call: callRead, Outcome: succeeded, Queue: directQueue, Start: at, End: at, Messages: []sighting{m}})
+	return m
+}
+
+func (s script) settle(m sighting, how call, o outcome) {
+	s.record(event{Call: how, Outcome: o, Queue: directQueue, End: m.VisibleAt - second/2, Messages: []sighting{m}})
+}
+
+func (s script) consume(m sighting, count int, at int64) {
+	s.settle(s.read(m, count, at), callDelete, succeeded)
+}
+
+func TestLedgerNamesEachBrokenPromise(t *testing.T) {
+	t.Parallel()
+	once := func(s script, m sighting) { s.consume(m, 1, 0) }
+	for _, c := range []struct {
+		name string
+		sent outcome
+		life func(script, sighting)
+		want promise
+	}{
+		{"delivered and deleted", succeeded, once, ""},
+		{"stored though the send failed", unknown, once, ""},
+		{"worker died while deleting", succeeded, func(s script, m sighting) { s.settle(s.read(m, 1, 0), callDelete, begun) }, ""},
+		{"lease lapsed", succeeded, func(s script, m sighting) { s.read(m, 1, 0); s.consume(m, 2, second) }, ""},
+		{"reports out of order", succeeded, func(s script, m sighting) { s.consume(m, 2, second); s.read(m, 1, 0) }, ""},
+		{"released", succeeded, func(s script, m sighting) {
+			s.settle(s.read(m, 1, 0), callRelease, unknown)
+			s.consume(m, 2, 1)
+		}, ""},
+		{"archived", succeeded, func(s script, m sighting) {
+			s.settle(s.read(m, 1, 0), callArchive, succeeded)
+			s.found(directQueue, m, true)
+		}, ""},
+
+		{"never delivered", succeeded, func(script, sighting) {}, noLoss},
+		{"gone while leased", succeeded, func(s script, m sighting) { s.read(m, 1, 0) }, noLoss},
+		{"stuck", succeeded, func(s script, m sighting) { s.found(directQueue, m, false) }, noLoss},
+		{"torn batch", unknown, func(script, sighting) {}, wholeBatch},
+		{"stored though refused", refused, once, notStored},
+		{"changed", succeeded, func(s script, m sighting) { m.Digest++; once(s, m) }, unchanged},
+		{"in another queue too", succeeded, func(s script, m sighting) { once(s, m); s.found("red", m, false) }, onlyItsOwn},
+		{"under another ID", succeeded, func(s script, m sighting) { m.ID = 1000; once(s, m) }, storedOnce},
+		{"ID used twice", unknown, func(s script, m sighting) { m.ID++; once(s, m) }, storedOnce},
+		{"leases overlap", succeeded, func(s script, m sighting) { s.read(m, 1, 0); s.consume(m, 2, second-2*rounding) }, oneLease},
+		{"stale during its lease", succeeded, func(s script, m sighting) {
+			first := s.read(m, 1, 0)
+			first.Stale = true
+			s.settle(first, callDelete, succeeded)
+			s.consume(m, 2, second)
+		}, oneLease},
+		{"read count forgotten", succeeded, func(s script, m sighting) { s.read(m, 1, 0); s.consume(m, 1, second) }, countRises},
+		{"delivered after its delete", succeeded, func(s script, m sighting) { once(s, m); s.consume(m, 2, second) }, staysGone},
+		{"queued after its delete", succeeded, func(s script, m sighting) { once(s, m); s.found(directQueue, m, false) }, staysGone},
+		{"deleted into the archive", succeeded, func(s script, m sighting) { once(s, m); s.found(directQueue, m, true) }, trueArchive},
+		{"half archived", succeeded, func(s script, m sighting) { s.settle(s.read(m, 1, 0), callArchive, begun) }, trueArchive},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			s := newScript(c.sent)
+			c.life(s, s.messages[0])
+			got := s.check(true)
+			other := slices.ContainsFunc(got, func(v violation) bool { return v.promise != c.want })
+			if other || (len(got) == 0) != (c.want == "") {
+				t.Errorf("got %q, want %q", got, c.want)
+			}
+		})
+	}
+}

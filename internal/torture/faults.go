@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/oneq-go/queue/internal/testserver"
+)
+
+type fault string
+
+const (
+	killWorker     fault = "kill-worker"
+	killServer     fault = "kill-server"
+	restartServer  fault = "restart-server"
+	promoteStandby fault = "promote-standby"
+	cutLinks       fault = "cut"
+	stallLinks     fault = "stall"
+	refuseLinks    fault = "outage"
+	loseReplies    fault = "lose-replies"
+	fillDisk       fault = "fill-disk"
+)
+
+func faultsOf(d driverSpec) []fault {
+	kinds := []fault{killWorker}
+	if d.server != "" {
+		kinds = append(kinds, killServer, restartServer, cutLinks, stallLinks, refuseLinks, loseReplies)
+	} else if canLimitFiles {
+		kinds = append(kinds, fillDisk)
+	}
+	if d.server == testserver.Postgres {
+		kinds = append(kinds, promoteStandby)
+	}
+	return kinds
+}
+
+// cause brings a fault about, and returns once it has passed.
+func (s *supervisor) cause(ctx context.Context, f fault) error {
+	server, proxy := s.store.server, s.store.proxy
+	switch f {
+	case killWorker:
+		return s.killWorker(ctx)
+	case killServer:
+		if err := server.Kill(); err != nil {
+			return err
+		}
+		return server.Start(ctx)
+	case restartServer:
+		return server.Restart(ctx)
+	case promoteStandby:
+		return s.promoteStandby(ctx)
+	case cutLinks:
+		proxy.Cut()
+		return nil
+	case stallLinks:
+		// Some stalls outlast a lease, and half end with the held data lost.
+		proxy.Stall()
+		defer proxy.Resume()
+		if s.dice.IntN(2) == 0 {
+			defer proxy.Cut()
+		}
+		return s.pause(ctx, s.visibility/4, s.visibility*3/2)
+	case refuseLinks:
+		proxy.Refuse()
+		defer proxy.Resume()
+		return s.pause(ctx, 100*time.Millisecond, time.Second)
+	case loseReplies:
+		return s.loseReplies(ctx)
+	case fillDisk:
+		return s.fillDisk(ctx)
+	}
+	return fmt.Errorf("unknown fault %q", f)
+}
+
+func (s *supervisor) killWorker(ctx context.Context) error {
+	// Workers take turns, so that the first kill is the first worker's.
+	slot := s.caused[killWorker] % len(s.workers)
+	if err := s.replace(slot); err != nil || !s.unruly || s.dice.IntN(3) > 0 {
+		return err
+	}
+	// Again, while the new one opens the store and repairs it.
+	if err := s.pause(ctx, 0, 200*time.Millisecond); err != nil {
+		return err
+	}
+	return s.replace(slot)
+}
+
+func (s *supervisor) replace(slot int) error {
+	if err := s.workers[slot].kill(); err != nil {
+		return err
+	}
+	return s.hire(slot)
+}
+
+// promoteStandby fails over under load. The proxy plays the address that follows
+// the primary, and clients meet the standby while it is still read-only.
+func (s *supervisor) promoteStandby(ctx context.Context) error {
+	old := s.store.server
+	standby, err := old.Standby(ctx)
+	if err != nil {
+		return err
+	}
+	s.store.server = standby
+	err = errors.Join(s.pause(ctx, 100*time.Millisecond, 400*time.Millisecond), old.Kill())
+	s.store.proxy.Retarget(standby.Addr())
+	return errors.Join(err, old.Close(), standby.Promote(ctx))
+}
+
+// loseReplies cuts connections between a request and its reply: that of a send,
+// of a commit in each client's spelling, and of whatever comes next.
+func (s *supervisor) loseReplies(ctx context.Context) error {
+	for _, request := range []string{marker, "COMMIT", "commit", "", "", ""} {
+		// Not every driver makes every one of these requests, but all make some.
+		wait := 300 * time.Millisecond
+		if request == "" {
+			wait = patience
+		}
+		select {
+		case <-s.store.proxy.LoseReply(request):
+		case <-time.After(wait):
+			if request == "" {
+				return errors.New("no worker talks to the server")
+			}
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+func (s *supervisor) fillDisk(ctx context.Context) error {
+	spare, alsoKill := s.dice.Uint64N(64<<10), s.dice.IntN(4) == 0
+	if err := s.setDiskFull(true, spare); err != nil {
+		return err
+	}
+	err := s.pause(ctx, 500*time.Millisecond, 1200*time.Millisecond)
+	if alsoKill {
+		err = errors.Join(err, s.workers[0].kill())
+	}
+	if err = errors.Join(err, s.setDiskFull(false, 0)); err != nil || !alsoKill {
+		return err
+	}
+	return s.hire(0)
+}
+
+func (s *supervisor) setDiskFull(full bool, spare uint64) error {
+	verb := allowWrites
+	switch {
+	case s.store.mounted && full:
+		return shrinkDisk(s.store.dir, spare)
+	case s.store.mounted:
+		return restoreDisk(s.store.dir)
+	case full:
+		verb = limitWrites
+	}
+	for _, h := range s.workers {
+		h.tell(order{Verb: verb})
+	}
+	return nil
+}

@@ -1,0 +1,177 @@
+package main
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+)
+
+// A ledger is the record, outside the store and the workers, of what the store
+// told them. It is safe for concurrent use.
+type ledger struct {
+	workload   workload
+	visibility time.Duration
+
+	mu      sync.Mutex
+	batches []sending
+	copies  map[place]*history
+	counts  tally
+}
+
+// A sending is the fate of a batch. Its outcome stays empty if the worker died.
+type sending struct {
+	outcome outcome
+	ids     []int64
+}
+
+// A place is a message in one queue. A published message has several.
+type place struct {
+	queue string
+	key   key
+}
+
+type history struct {
+	deliveries []delivery
+	// What the audit found.
+	queued, archived []sighting
+}
+
+// A delivery is a message as one Read returned it, and what was done with it.
+type delivery struct {
+	sighting
+	readStart, readEnd int64
+	// fate is empty if the worker left the message alone.
+	fate      call
+	outcome   outcome // refused stands for a stale receipt
+	settledAt int64
+}
+
+// removed reports whether the store said that it took the message off the queue.
+func (d delivery) removed() bool { return d.mayBeRemoved() && d.outcome == succeeded }
+
+func (d delivery) mayBeRemoved() bool {
+	return (d.fate == callDelete || d.fate == callArchive) && d.outcome != refused
+}
+
+// A tally counts what a run did.
+type tally struct {
+	acknowledged, deliveries, redeliveries, settled int
+	// backlog is roughly how many messages await their first delivery.
+	backlog   int
+	failed    int
+	lastError string
+}
+
+func newLedger(w workload, visibility time.Duration) *ledger {
+	return &ledger{workload: w, visibility: visibility, copies: map[place]*history{}}
+}
+
+// nextBatch enters a batch that is about to be sent.
+func (l *ledger) nextBatch() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.batches = append(l.batches, sending{})
+	return len(l.batches) - 1
+}
+
+func (l *ledger) answered(batch int) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return batch < len(l.batches) && l.batches[batch].outcome != ""
+}
+
+func (l *ledger) tally() tally {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.counts
+}
+
+func (l *ledger) record(e event) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if e.Error != "" {
+		l.counts.failed++
+		l.counts.lastError = string(e.Call) + ": " + e.Error
+	}
+	switch e.Call {
+	case callSend:
+		l.recordSend(e)
+	case callRead:
+		l.recordRead(e)
+	case callDelete, callArchive, callRelease:
+		l.recordSettle(e)
+	}
+}
+
+func (l *ledger) recordSend(e event) {
+	l.batches[e.Batch].outcome = e.Outcome
+	if e.Outcome != succeeded {
+		return
+	}
+	l.batches[e.Batch].ids = e.IDs
+	for _, queues := range l.workload.batch(e.Batch).queues {
+		l.counts.acknowledged++
+		l.counts.backlog += len(queues)
+	}
+}
+
+func (l *ledger) recordRead(e event) {
+	for _, m := range e.Messages {
+		h := l.history(e.Queue, m.Key)
+		l.counts.deliveries++
+		if len(h.deliveries) > 0 {
+			l.counts.redeliveries++
+		} else {
+			// Sends that were never acknowledged arrive too.
+			l.counts.backlog = max(0, l.counts.backlog-1)
+		}
+		h.deliveries = append(h.deliveries, delivery{sighting: m, readStart: e.Start, readEnd: e.End})
+		// Workers' reports arrive in any order. Every lease is equally long, so
+		// their ends are in the order of the Reads.
+		slices.SortStableFunc(h.deliveries, func(a, b delivery) int {
+			return cmp.Or(cmp.Compare(a.VisibleAt, b.VisibleAt), cmp.Compare(a.Count, b.Count))
+		})
+	}
+}
+
+func (l *ledger) recordSettle(e event) {
+	for _, m := range e.Messages {
+		h := l.history(e.Queue, m.Key)
+		for i := range h.deliveries {
+			d := &h.deliveries[i]
+			if d.ID != m.ID || d.Count != m.Count || d.VisibleAt != m.VisibleAt {
+				continue
+			}
+			d.fate, d.outcome, d.settledAt = e.Call, e.Outcome, e.End
+			if m.Stale {
+				d.outcome = refused
+			} else if e.Outcome == refused {
+				d.outcome = unknown // ErrNotStored promises nothing about these calls
+			}
+			if d.removed() {
+				l.counts.settled++
+			}
+		}
+	}
+}
+
+// found enters a message that is in the store at the end.
+func (l *ledger) found(queue string, m sighting, archived bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if h := l.history(queue, m.Key); archived {
+		h.archived = append(h.archived, m)
+	} else {
+		h.queued = append(h.queued, m)
+	}
+}
+
+func (l *ledger) history(queue string, k key) *history {
+	h := l.copies[place{queue, k}]
+	if h == nil {
+		h = &history{}
+		l.copies[place{queue, k}] = h
+	}
+	return h
+}

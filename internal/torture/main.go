@@ -1,0 +1,103 @@
+// Command torture checks that the durable drivers lose nothing under faults.
+//
+// Worker processes send, publish and consume, while a supervisor kills them,
+// kills the server, breaks the network and fills the disk. The workers report
+// each call through a pipe to the supervisor's ledger, which is checked against
+// the contract at the end. docs/reliability.md lists the promises.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	_ "github.com/oneq-go/queue/drivers/all"
+)
+
+func main() {
+	os.Exit(enter(command))
+}
+
+// enter is the start of every process, since workers are copies of this program.
+func enter(supervise func() int) int {
+	if spec := os.Getenv(workerEnv); spec != "" {
+		if err := work(spec); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			return 1
+		}
+		return 0
+	}
+	if code, ran := rerunWithPrivateMounts(); ran {
+		return code
+	}
+	return supervise()
+}
+
+func command() int {
+	var (
+		names    = flag.String("drivers", strings.Join(driverNames(), ","), "the drivers to torture")
+		only     = flag.String("only", "", "the kinds of fault to cause, separated by commas (default all that apply)")
+		seed     = flag.Uint64("seed", rand.Uint64N(1e9), "decides the messages and the faults")
+		faults   = flag.Int("faults", 100, "faults for each driver")
+		messages = flag.Int("messages", 100_000, "the least number of acknowledged messages for each driver")
+		limit    = flag.Duration("limit", 20*time.Minute, "the time after which a driver's run fails")
+		plant    = flag.Bool("plant", false, "make the driver lose one message, to see the run fail")
+	)
+	flag.Parse()
+	scenarios, err := choose(strings.Split(*names, ","), *only)
+	if err == nil && (flag.NArg() > 0 || *faults < 0 || *messages < 1 || *limit <= 0) {
+		err = errors.New("-messages and -limit must be positive, -faults must not be negative, and there are no arguments")
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "torture:", err)
+		return 2
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	code := 0
+	for _, s := range scenarios {
+		s.seed, s.faults, s.messages, s.limit, s.plant = *seed, *faults, *messages, *limit, *plant
+		result, err := s.run(ctx)
+		fmt.Println(result)
+		if err != nil {
+			fmt.Printf("FAIL %s: %v\n", s.driver.name, err)
+			code = 1
+		}
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	return code
+}
+
+// choose returns the full torture of each named driver, less its sizes.
+func choose(names []string, only string) ([]scenario, error) {
+	var scenarios []scenario
+	for _, name := range names {
+		i := slices.Index(driverNames(), name)
+		if i < 0 {
+			return nil, fmt.Errorf("unknown driver %q: choose from %s", name, strings.Join(driverNames(), ", "))
+		}
+		s := everything(drivers[i])
+		if only != "" {
+			all := s.kinds
+			s.kinds = nil
+			for kind := range strings.SplitSeq(only, ",") {
+				if !slices.Contains(all, fault(kind)) {
+					return nil, fmt.Errorf("%s has no fault %q: choose from %v", name, kind, all)
+				}
+				s.kinds = append(s.kinds, fault(kind))
+			}
+		}
+		scenarios = append(scenarios, s)
+	}
+	return scenarios, nil
+}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"time"
+
+	"github.com/oneq-go/queue"
+)
+
+// A worker gets its spec in this variable, then orders on its standard input,
+// and reports events on its standard output, all as JSON. It stops when its
+// input ends. An event that was written survives the worker's death.
+const workerEnv = "ONEQ_TORTURE_WORKER"
+
+type role string
+
+const (
+	sends     role = "sends"
+	reads     role = "reads"
+	doesBoth  role = "sends and reads"
+	holdsWork role = "holds work" // in Consume handlers that never finish
+	moves     role = "moves"
+)
+
+type spec struct {
+	Role       role
+	URL        string
+	Workload   workload
+	Visibility time.Duration
+	// Unruly workers give up on some calls, and release some messages.
+	Unruly bool
+	// Abandons makes the worker sit on some messages until their leases end.
+	Abandons bool
+	// Plant makes the driver lose plantedKey.
+	Plant bool
+	// Dice seeds the worker's own choices.
+	Dice uint64
+
+	// To is where a mover moves to. Once it has moved PauseAt messages, if that
+	// is not zero, it waits to be killed.
+	To      string
+	PauseAt int64
+}
+
+type verb string
+
+const (
+	sendBatch   verb = "send"
+	drainQueues verb = "drain"
+	limitWrites verb = "limit"
+	allowWrites verb = "allow"
+)
+
+type order struct {
+	Verb  verb
+	Batch int `json:",omitzero"`
+}
+
+type call string
+
+const (
+	callSend    call = "send"
+	callRead    call = "read"
+	callDelete  call = "delete"
+	callArchive call = "archive"
+	callRelease call = "release"
+	callDrain   call = "drain"
+	callMove    call = "move"
+)
+
+type outcome string
+
+const (
+	// begun comes before a call that settles messages, since the worker may not
+	// live to say how it ended.
+	begun     outcome = "begun"
+	succeeded outcome = "succeeded"
+	// refused means that the call certainly changed nothing.
+	refused outcome = "refused"
+	// unknown means that the call failed, and may have taken effect.
+	unknown outcome = "unknown"
+)
+
+// An event is one call on the store. Times are microseconds of the Unix epoch.
+type event struct {
+	Call       call
+	Outcome    outcome
+	Start, End int64
+	Error      string     `json:",omitzero"`
+	Batch      int        `json:",omitzero"`
+	IDs        []int64    `json:",omitzero"`
+	Queue      string     `json:",omitzero"`
+	Messages   []sighting `json:",omitzero"`
+	Moved      int64      `json:",omitzero"`
+}
+
+// A sighting is a message as a call saw it.
+type sighting struct {
+	Key       key
+	ID        int64
+	Count     int
+	VisibleAt int64
+	Digest    uint64 `json:",omitzero"`
+	Stale     bool   `json:",omitzero"`
+}
+
+func sight(m queue.Message) sighting {
+	return sighting{
+		Key: keyIn(m.Body), ID: m.ID, Count: m.ReadCount, VisibleAt: m.VisibleAt.UnixMicro(),
+		Digest: digest(m.Body, m.Headers, m.Priority),
+	}
+}
+
+func now() int64 { return time.Now().UnixMicro() }

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+type violation struct {
+	promise promise
+	at      place
+	detail  string
+}
+
+type violations []violation
+
+// Error gives the first few examples for each promise.
+func (all violations) Error() string {
+	const examples = 3
+	byPromise := map[promise]violations{}
+	for _, v := range all {
+		byPromise[v.promise] = append(byPromise[v.promise], v)
+	}
+	var lines []string
+	for _, p := range slices.Sorted(maps.Keys(byPromise)) {
+		broken := byPromise[p]
+		lines = append(lines, fmt.Sprintf("broken %d time(s): %s", len(broken), p))
+		for _, v := range broken[:min(examples, len(broken))] {
+			lines = append(lines, fmt.Sprintf("\tmessage %v in queue %s: %.1500s", v.at.key, v.at.queue, v.detail))
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// A result says how much a run did, whether or not it passed.
+type result struct {
+	scenario scenario
+	tally
+	caused    map[fault]int
+	smallDisk bool
+	took      time.Duration
+}
+
+func (r result) String() string {
+	total := 0
+	var kinds []string
+	for _, f := range slices.Sorted(maps.Keys(r.caused)) {
+		total += r.caused[f]
+		kind := fmt.Sprintf("%d %s", r.caused[f], f)
+		if f == fillDisk && !r.smallDisk {
+			kind += " by a limit on file size"
+		}
+		kinds = append(kinds, kind)
+	}
+	return fmt.Sprintf("%s, seed %d, %v: %d messages acknowledged, %d deliveries (%d repeats), %d failed calls, %d faults (%s)",
+		r.scenario.driver.name, r.scenario.seed, r.took.Round(time.Second),
+		r.acknowledged, r.deliveries, r.redeliveries, r.failed, total, strings.Join(kinds, ", "))
+}

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"hash/fnv"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"github.com/oneq-go/queue"
+)
+
+const (
+	directQueue = "direct"
+	topic       = "events"
+	// marker is in every message's headers, so the proxy can tell a send.
+	marker = "torture"
+)
+
+// Each selector has a twin in Go, so that shares are not worked out by the code
+// under test.
+var subscriptions = []struct {
+	queue, selector string
+	selects         func(color string, n int) bool
+}{
+	{"red", "color = 'red'", func(color string, _ int) bool { return color == "red" }},
+	{"high", "n >= 50 AND color <> 'blue'", func(color string, n int) bool { return n >= 50 && color != "blue" }},
+	{"blue_or_low", "color IN ('blue') OR n < 10", func(color string, n int) bool { return color == "blue" || n < 10 }},
+}
+
+// A key names a message: its batch and its place there. It is the start of the body.
+type key uint64
+
+const batchBits = 8
+
+func keyOf(batch, index int) key { return key(batch<<batchBits | index) }
+
+func (k key) batch() int { return int(k >> batchBits) }
+
+func (k key) String() string { return fmt.Sprintf("%d.%d", k.batch(), k&(1<<batchBits-1)) }
+
+// A workload decides every message from the seed, so any process can work out
+// what a batch held.
+type workload struct {
+	Seed uint64
+	// PublishPercent of the batches go to the topic, and the rest to directQueue.
+	PublishPercent int
+	// Delay is given to one message in twenty.
+	Delay time.Duration
+}
+
+type batch struct {
+	publish  bool
+	messages []queue.Outgoing
+	// queues lists, for each message, the queues that it must reach.
+	queues [][]string
+}
+
+func (w workload) batch(number int) batch {
+	var seed [32]byte
+	binary.BigEndian.PutUint64(seed[:], w.Seed)
+	binary.BigEndian.PutUint64(seed[8:], uint64(number))
+	source := rand.NewChaCha8(seed)
+	rng := rand.New(source)
+
+	// The first batch holds the message that a planted loss takes.
+	b := batch{publish: rng.IntN(100) < w.PublishPercent && (number > 0 || w.PublishPercent == 100)}
+	for i := range max(1, rng.IntN(60)-15) {
+		size := rng.IntN(200)
+		if rng.IntN(500) == 0 {
+			size = rng.IntN(40_000)
+		}
+		body := binary.BigEndian.AppendUint64(make([]byte, 0, 8+size), uint64(keyOf(number, i)))[:8+size]
+		_, _ = source.Read(body[8:]) // never fails
+		color, n := []string{"red", "green", "blue"}[rng.IntN(3)], rng.IntN(100)
+		out := queue.Outgoing{
+			Body:     body,
+			Headers:  map[string]string{"color": color, "n": strconv.Itoa(n), "from": marker + ` "é\`},
+			Priority: []queue.Priority{queue.Critical, queue.High, queue.Normal, queue.Normal, queue.Low, queue.Lowest}[rng.IntN(6)],
+		}
+		if rng.IntN(20) == 0 {
+			out.Delay = w.Delay
+		}
+		b.messages = append(b.messages, out)
+		b.queues = append(b.queues, route(b.publish, color, n))
+	}
+	return b
+}
+
+func route(publish bool, color string, n int) []string {
+	if !publish {
+		return []string{directQueue}
+	}
+	var queues []string
+	for _, s := range subscriptions {
+		if s.selects(color, n) {
+			queues = append(queues, s.queue)
+		}
+	}
+	return queues
+}
+
+func (w workload) queues() []string {
+	var names []string
+	if w.PublishPercent < 100 {
+		names = append(names, directQueue)
+	}
+	if w.PublishPercent > 0 {
+		for _, s := range subscriptions {
+			names = append(names, s.queue)
+		}
+	}
+	return names
+}
+
+func (w workload) createQueues(ctx context.Context, c *queue.Client) error {
+	if _, err := c.Create(ctx, directQueue); err != nil || w.PublishPercent == 0 {
+		return err
+	}
+	for _, s := range subscriptions {
+		if _, err := c.Subscribe(ctx, queue.Subscription{Topic: topic, Queue: s.queue, Selector: s.selector}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// digest covers all that must come back unchanged.
+func digest(body []byte, headers map[string]string, priority queue.Priority) uint64 {
+	h := fnv.New64a()
+	fmt.Fprintf(h, "%q %d %s", headers, priority, body) // fmt sorts a map's keys
+	return h.Sum64()
+}
+
+func keyIn(body []byte) key {
+	if len(body) < 8 {
+		return ^key(0)
+	}
+	return key(binary.BigEndian.Uint64(body))
+}
