@@ -34,6 +34,7 @@ const (
 	errReadOnlyVariable = 1238
 	errReadOnlyServer   = 1290
 	errTableChanged     = 1412
+	errOutOfRange       = 1690
 	errReadOnlyTx       = 1792
 	errReadOnlyMode     = 1836
 )
@@ -65,7 +66,7 @@ func Conflict(err error) bool {
 func Refused(err error) bool {
 	return Conflict(err) || Denied(err) || errors.Is(err, sqldriver.ErrBadConn) || errors.Is(err, mysql.ErrPktTooLarge) ||
 		is(err, errLockWaitTimeout, errDuplicate, errNull, errTableFull, errNoTable, errPacketTooLarge,
-			errReadOnlyServer, errReadOnlyTx, errReadOnlyMode)
+			errOutOfRange, errReadOnlyServer, errReadOnlyTx, errReadOnlyMode)
 }
 
 // Duplicate reports whether a unique key refused a row.
@@ -73,6 +74,9 @@ func Duplicate(err error) bool { return is(err, errDuplicate) }
 
 // Null reports whether a NOT NULL column refused a row.
 func Null(err error) bool { return is(err, errNull) }
+
+// OutOfRange reports whether arithmetic overflowed.
+func OutOfRange(err error) bool { return is(err, errOutOfRange) }
 
 // NoTable reports whether a table is missing.
 func NoTable(err error) bool { return is(err, errNoTable) }

@@ -33,6 +33,10 @@ type Runner struct {
 	// are sent as plain statements, because sql.Tx.Commit takes no context and
 	// would outlast the caller's on a stalled server.
 	Begin []string
+	// Pipelined says that the pool takes several statements in one round trip.
+	// Begin then travels with a transaction's first statement, and the COMMIT
+	// with one that is run through [Last]. Statements must have no parameters.
+	Pipelined bool
 	// Conflict reports whether an error is a deadlock or the like: the work
 	// left no trace once rolled back, and may succeed if tried again.
 	Conflict func(error) bool
@@ -131,25 +135,25 @@ func (r Runner) once(ctx context.Context, begin bool, work func(Querier) error) 
 		err = work(conn)
 		return err != nil && r.Refused(err), err
 	}
+	t := &ownTx{conn: conn, begin: r.Begin, pipelined: r.Pipelined}
 	committed := false
 	defer func() {
 		if !committed {
 			rollBack(ctx, conn)
 		}
 	}()
-	for _, statement := range r.Begin {
-		if _, err := conn.ExecContext(ctx, statement); err != nil {
+	if !r.Pipelined {
+		if err := t.start(ctx); err != nil {
 			return true, err
 		}
 	}
-	if err := work(conn); err != nil {
-		return true, err
+	err = work(t)
+	if err == nil && !t.committing {
+		t.committing = true
+		_, err = t.ExecContext(ctx, "COMMIT")
 	}
-	if _, err := conn.ExecContext(ctx, "COMMIT"); err != nil {
-		return r.Refused(err), err
-	}
-	committed = true
-	return false, nil
+	committed = err == nil
+	return err != nil && (!t.committing || r.Refused(err)), err
 }
 
 // rollBack makes sure that no open transaction returns to the pool: if the

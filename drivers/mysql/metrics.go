@@ -1,0 +1,48 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/sqldb"
+)
+
+// metrics is one statement, and so one snapshot, in which a row is either in
+// the table or counted as swept. It reads the index alone.
+func (*ownTable) metrics(queue string) string {
+	return fmt.Sprintf(`
+		SELECT m.visible, m.hidden, m.in_flight, m.present + IFNULL(s.swept, 0), m.oldest, m.newest, m.oldest_visible, %[3]s
+		FROM oneq_queues q
+		LEFT JOIN oneq_swept s ON s.command = q.name
+		CROSS JOIN (
+			SELECT COUNT(IF(done = 0 AND next_try <= %[2]s, 1, NULL)) AS visible,
+				COUNT(IF(done = 0 AND next_try > %[2]s, 1, NULL)) AS hidden,
+				COUNT(IF(done = 0 AND next_try > %[2]s AND pid <> 0, 1, NULL)) AS in_flight,
+				COUNT(*) AS present, %[4]s AS oldest, %[5]s AS newest, %[6]s AS oldest_visible
+			FROM oneq_workerqueue FORCE INDEX (due)
+			WHERE done IN (0, 1) AND command = %[1]s
+		) m
+		WHERE q.name = %[1]s`,
+		binary(queue), now, micros(now),
+		micros("MIN(IF(done = 0, created, NULL))"), micros("MAX(IF(done = 0, created, NULL))"),
+		micros("MIN(IF(done = 0 AND next_try <= "+now+", next_try, NULL))"))
+}
+
+func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.MetricsResult, error) {
+	t, err := s.table(req.Queue)
+	if err != nil {
+		return driver.MetricsResult{}, err
+	}
+	var (
+		m      driver.MetricsResult
+		hidden int64
+	)
+	// The transaction is there for its isolation level, whatever the session's.
+	err = s.run.Tx(ctx, nil, func(q sqldb.Querier) error {
+		return scanQueue(ctx, q, req.Queue, t.metrics(req.Queue), &m.Visible, &hidden, &m.InFlight, &m.Total,
+			instant{&m.Oldest}, instant{&m.Newest}, instant{&m.OldestVisible}, instant{&m.Now})
+	})
+	m.Delayed = hidden - m.InFlight
+	return m, err
+}

@@ -1,0 +1,144 @@
+// Package mysql keeps queues in MySQL or MariaDB, in a table laid out like
+// Friendica's workerqueue. It can also feed and drain the workerqueue of a live
+// Friendica. docs/mysql.md is the manual.
+//
+// Importing it registers the URL schemes mysql and mariadb:
+//
+//	mysql://user:password@host:3306/database?friendica=true
+//
+// The driver takes a *sql.Tx as the caller's transaction, through queue.SQLTx.
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/limits"
+	"github.com/oneq-go/queue/internal/mysqldb"
+	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/urlopt"
+)
+
+func init() {
+	driver.Register("mysql", Open)
+	driver.Register("mariadb", Open)
+}
+
+// Options configure the driver. The zero value is the default.
+type Options struct {
+	// Friendica makes each queue name that is not portable, such as Notifier, a
+	// command in Friendica's workerqueue table. Portable names stay in the
+	// driver's own table. Its URL option is friendica.
+	Friendica bool
+}
+
+// Open connects to the database that a URL or a go-sql-driver DSN names, and
+// makes the tables that are missing. Closing the driver closes its pool.
+func Open(ctx context.Context, url string) (driver.Driver, error) {
+	var opts Options
+	cfg, err := mysqldb.Parse(url, func(u *urlopt.URL) { u.Bool("friendica", &opts.Friendica) })
+	if err != nil {
+		return nil, err
+	}
+	cfg.MultiStatements = true
+	db, server, err := cfg.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s, err := newStore(ctx, db, server, opts)
+	if err != nil {
+		db.Close()
+		return nil, err
+	}
+	s.ownsDB = true
+	return s, nil
+}
+
+// New returns a driver on the caller's go-sql-driver/mysql pool, and makes the
+// tables that are missing. It changes no session setting, and never closes db.
+func New(ctx context.Context, db *sql.DB, opts Options) (driver.Driver, error) {
+	if db == nil {
+		return nil, fmt.Errorf("%w: the *sql.DB is nil", driver.ErrInvalid)
+	}
+	server, err := mysqldb.Check(ctx, db)
+	if err != nil {
+		return nil, err
+	}
+	s, err := newStore(ctx, db, server, opts)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+type store struct {
+	driver.Base
+	db     *sql.DB
+	ownsDB bool
+	server mysqldb.Server
+	// run's transactions are READ COMMITTED, which those that scan an index need
+	// so as to lock no gaps. byKey's save the round trip that asks for it.
+	run, byKey sqldb.Runner
+
+	own *ownTable
+	// friendica is nil without Options.Friendica.
+	friendica *friendicaTable
+
+	// step is auto_increment_increment as it was last seen.
+	step atomic.Int64
+	// known holds the names of queues that were seen to exist, and idle those
+	// whose last Read found nothing. Both only choose between correct ways.
+	known, idle sync.Map
+
+	sweeper *sqldb.Sweeper
+	// unswept says that this driver has finished messages since its last sweep.
+	unswept atomic.Bool
+}
+
+func newStore(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Options) (*store, error) {
+	if err := setUp(ctx, db, opts); err != nil {
+		return nil, err
+	}
+	token := rand.Uint64() >> 1
+	s := &store{
+		db: db, server: server, run: mysqldb.Runner(db, false), byKey: mysqldb.Runner(db, true),
+		own: &ownTable{token: token, pid: max(os.Getpid(), 1)},
+	}
+	if opts.Friendica {
+		s.friendica = &friendicaTable{token: token}
+	}
+	if _, err := db.ExecContext(ctx, "DO 1; DO 1"); err == nil {
+		s.run.Pipelined = true
+		s.byKey = s.run
+	}
+	s.step.Store(1)
+	s.sweeper = sqldb.StartSweeper(sweepDelay, s.sweep)
+	return s, nil
+}
+
+func (s *store) Features() driver.Features {
+	return driver.Features{Move: true, Topics: true, Tx: true, ForeignNames: s.friendica != nil}
+}
+
+// table returns the table that holds a queue.
+func (s *store) table(queue string) (table, error) {
+	if s.friendica == nil || limits.Portable(queue) {
+		return s.own, nil
+	}
+	return s.friendica, checkCommand(queue)
+}
+
+func (s *store) Close() error {
+	s.sweeper.Stop()
+	s.lastSweep()
+	if s.ownsDB {
+		return s.db.Close()
+	}
+	return nil
+}

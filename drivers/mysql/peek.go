@@ -1,0 +1,64 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/sqldb"
+)
+
+func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
+	t, err := s.table(req.Queue)
+	if err != nil {
+		return driver.PeekResult{}, err
+	}
+	v := t.view(req.Queue)
+	if req.Archived {
+		v = archiveView(req.Queue)
+	}
+	var rows []row
+	// The transaction is there for its isolation level, whatever the session's.
+	err = s.run.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
+		if rows, err = page(ctx, q, v, req); err != nil || len(rows) > 0 {
+			return err
+		}
+		return t.exists(ctx, q, req.Queue)
+	})
+	if err != nil {
+		return driver.PeekResult{}, err
+	}
+	var result driver.PeekResult
+	for i := range rows {
+		m, err := rows[i].message()
+		if err != nil {
+			return driver.PeekResult{}, err
+		}
+		result.Messages, result.Now = append(result.Messages, m), rows[i].now
+	}
+	return result, nil
+}
+
+// page selects IDs before rows. No index has a queue in ID order, so the server
+// either walks the primary key or sorts the queue, and must not sort bodies.
+func page(ctx context.Context, q sqldb.Querier, v view, req driver.PeekRequest) ([]row, error) {
+	for {
+		ids, err := selectIDs(ctx, q, fmt.Sprintf(`
+			SELECT w.id FROM %s WHERE %s AND w.id > %d ORDER BY w.id LIMIT %d`, v.table, v.where, req.After, req.Max))
+		if err != nil || len(ids) == 0 {
+			return nil, err
+		}
+		var rows []row
+		for _, clauses := range byIDs(`FROM `+v.byID+` WHERE `+v.where+` AND w.id IN`, ids) {
+			some, err := v.selectRows(ctx, q, resultBytes/len(ids), clauses+` ORDER BY w.id`)
+			if err != nil {
+				return nil, err
+			}
+			rows = append(rows, some...)
+		}
+		// If all of them have just been settled, there may still be others.
+		if rows, _, err = v.load(ctx, q, rows, ""); err != nil || len(rows) > 0 {
+			return rows, err
+		}
+	}
+}

@@ -1,0 +1,213 @@
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/sqldb"
+)
+
+// due selects a queue's visible messages in reading order. Listing the
+// priorities makes five ranges of the index, each of which ends where its
+// hidden messages begin. The index gives the order: a sort would lock every
+// candidate, and leave the next reader nothing.
+func due(queue string) string {
+	return `
+		FROM oneq_workerqueue w FORCE INDEX (due)
+		WHERE w.done = 0 AND w.command = ` + binary(queue) + `
+			AND w.priority IN (10, 20, 30, 40, 50) AND w.next_try <= ` + now + `
+		ORDER BY w.priority, w.next_try, w.id`
+}
+
+func (t *ownTable) probe(ctx context.Context, q sqldb.Querier, queue string) (found bool, err error) {
+	err = scanQueue(ctx, q, queue, `
+		SELECT (SELECT 1 `+due(queue)+` LIMIT 1) IS NOT NULL
+		FROM oneq_queues WHERE name = `+binary(queue), &found)
+	return found, err
+}
+
+func (*ownTable) candidates(ctx context.Context, q sqldb.Querier, queue string, n int) ([]int64, error) {
+	return selectIDs(ctx, q, fmt.Sprintf(`SELECT w.id %s LIMIT %d`, due(queue), n))
+}
+
+func (t *ownTable) claim(rows []row, at, until time.Time) []string {
+	for i := range rows {
+		rows[i].ReadCount++
+	}
+	// retrial comes first, so that it sees the former pid.
+	return byIDs(fmt.Sprintf(`
+		UPDATE oneq_workerqueue FORCE INDEX (PRIMARY)
+		SET retrial = retrial + (pid <> 0), pid = %d, executed = %s, next_try = %s
+		WHERE id IN`, t.pid, datetime(at), datetime(until)), rowIDs(rows))
+}
+
+func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
+	t, err := s.table(req.Queue)
+	if err != nil {
+		return driver.ReadResult{}, err
+	}
+	// A poll of an idle queue is one statement, not a transaction.
+	if _, idle := s.idle.Load(req.Queue); idle && req.Tx == nil {
+		if found, err := t.probe(ctx, s.db, req.Queue); err != nil || !found {
+			return driver.ReadResult{}, err
+		}
+		s.idle.Delete(req.Queue)
+	}
+	var (
+		rows []row
+		more bool
+	)
+	err = s.run.Tx(ctx, req.Tx, func(q sqldb.Querier) (err error) {
+		if rows, err = s.lockVisible(ctx, q, t, req); err != nil {
+			return err
+		}
+		if len(rows) == 0 {
+			return s.existsFor(ctx, q, t, req.Queue)
+		}
+		if rows, more, err = t.view(req.Queue).load(ctx, q, rows, forUpdate); err != nil {
+			return err
+		}
+		at := slices.MaxFunc(rows, func(a, b row) int { return a.now.Compare(b.now) }).now
+		for i := range rows {
+			rows[i].VisibleAt = at.Add(req.Visibility)
+		}
+		return sqldb.Last(ctx, q, t.claim(rows, at, at.Add(req.Visibility))...)
+	})
+	if err != nil {
+		return driver.ReadResult{}, err
+	}
+	if len(rows) == 0 {
+		s.idle.Store(req.Queue, true)
+	}
+	return deliver(rows, more)
+}
+
+// deliver leaves out a claimed message whose headers are damaged, so that it
+// holds up no other. It is reported when there is nothing else to return.
+func deliver(rows []row, more bool) (driver.ReadResult, error) {
+	var damage error
+	messages := make([]driver.Message, 0, len(rows))
+	for i := range rows {
+		if m, err := rows[i].message(); err != nil {
+			damage = err
+		} else {
+			messages = append(messages, m)
+		}
+	}
+	if len(messages) == 0 {
+		return driver.ReadResult{}, damage
+	}
+	return driver.ReadResult{Messages: messages, More: more || damage != nil}, nil
+}
+
+// lockVisible locks up to req.Max visible messages and returns them in reading order.
+func (s *store) lockVisible(ctx context.Context, q sqldb.Querier, t table, req driver.ReadRequest) ([]row, error) {
+	v, inline := t.view(req.Queue), resultBytes/req.Max
+	if t == s.own && !isCallers(q) {
+		return v.selectRows(ctx, q, inline, fmt.Sprintf(`%s LIMIT %d FOR UPDATE SKIP LOCKED`, due(req.Queue), req.Max))
+	}
+	// Friendica's indexes and the caller's transaction rule out a locking scan. So
+	// find candidates without locks, and look further while others hold them.
+	var rows []row
+	tried := map[int64]bool{}
+	for n := req.Max + 16; ; n *= 4 {
+		ids, exhausted, err := s.candidates(ctx, q, t, req.Queue, n)
+		if err != nil {
+			return nil, err
+		}
+		ids = slices.DeleteFunc(ids, func(id int64) bool { return tried[id] })
+		for len(ids) > 0 && len(rows) < req.Max {
+			want := req.Max - len(rows)
+			run := ids[:min(max(want, rising(ids)), len(ids), maxIDs)]
+			locked, err := lockRun(ctx, q, t, v, run, want, inline)
+			if err != nil {
+				return nil, err
+			}
+			for _, id := range run {
+				tried[id] = true
+			}
+			rows, ids = append(rows, locked...), ids[len(run):]
+		}
+		if len(rows) == req.Max || exhausted {
+			return rows, nil
+		}
+	}
+}
+
+// rising returns how many of the first ids rise. Among those, the order of the
+// primary key is the reading order, so a LIMIT takes the right ones.
+func rising(ids []int64) int {
+	n := 1
+	for n < len(ids) && ids[n] > ids[n-1] {
+		n++
+	}
+	return n
+}
+
+// lockRun locks up to want of the candidates that are still visible, in the order given.
+func lockRun(ctx context.Context, q sqldb.Querier, t table, v view, run []int64, want, inline int) ([]row, error) {
+	ids := run
+	if isCallers(q) {
+		var err error
+		if ids, err = t.lockable(ctx, q, run, skipLocked); err != nil || len(ids) == 0 {
+			return nil, err
+		}
+	}
+	rows, err := v.selectRows(ctx, q, inline, fmt.Sprintf(`
+		FROM %s
+		WHERE w.id IN (%s) AND %s AND %s <= %s
+		ORDER BY w.id LIMIT %d FOR UPDATE SKIP LOCKED`, v.byID, sqldb.IDList(ids), v.where, v.visible, now, want))
+	place := make(map[int64]int, len(run))
+	for i, id := range run {
+		place[id] = i
+	}
+	slices.SortFunc(rows, func(a, b row) int { return cmp.Compare(place[a.ID], place[b.ID]) })
+	return rows, err
+}
+
+// candidates returns some of the first n messages that work in q could read,
+// and whether there are no others.
+func (s *store) candidates(ctx context.Context, q sqldb.Querier, t table, queue string, n int) (ids []int64, exhausted bool, err error) {
+	if isCallers(q) {
+		if conn := s.spare(ctx); conn != nil {
+			defer conn.Close()
+			err := uncommitted(ctx, conn, func() (err error) {
+				ids, err = t.candidates(ctx, conn, queue, n)
+				return err
+			})
+			if err != nil {
+				return nil, false, err
+			}
+			exhausted = len(ids) < n
+			ids, err = withoutOthersSends(ctx, q, conn, t.view(queue), ids)
+			return ids, exhausted, err
+		}
+	}
+	ids, err = t.candidates(ctx, q, queue, n)
+	return ids, len(ids) < n, err
+}
+
+// withoutOthersSends keeps the rows that are committed or that tx inserted.
+// The others are locked and likely the last of the table, and in skipping a
+// locked row InnoDB locks the gap after it.
+func withoutOthersSends(ctx context.Context, tx, spare sqldb.Querier, v view, ids []int64) ([]int64, error) {
+	unseen := make(map[int64]bool, len(ids))
+	for _, id := range ids {
+		unseen[id] = true
+	}
+	for _, q := range []sqldb.Querier{spare, tx} {
+		rest := slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return !unseen[id] })
+		seen, err := selectIDs(ctx, q, byIDs(`SELECT w.id FROM `+v.byID+` WHERE w.id IN`, rest)...)
+		if err != nil {
+			return nil, err
+		}
+		for _, id := range seen {
+			delete(unseen, id)
+		}
+	}
+	return slices.DeleteFunc(ids, func(id int64) bool { return unseen[id] }), nil
+}

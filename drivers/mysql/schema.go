@@ -1,0 +1,142 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/sqldb"
+)
+
+// format is the comment of each of the driver's tables. A table and its comment
+// appear at one instant, so processes that set up side by side need no lock.
+const (
+	formatPrefix = "oneq format "
+	format       = formatPrefix + "1"
+	tableOptions = ` ENGINE = InnoDB ROW_FORMAT = DYNAMIC COMMENT = '` + format + `'`
+)
+
+type tableDef struct{ name, create string }
+
+// Names and bodies are binary, so no collation compares them and no character
+// set converts them.
+var ownSchema = []tableDef{
+	// A writer holds a shared lock on its queue's row, which keeps Drop out.
+	// Nothing ever updates the row.
+	{"oneq_queues", `(
+		name    VARBINARY(47) NOT NULL PRIMARY KEY,
+		created DATETIME(6) NOT NULL
+	)` + tableOptions},
+
+	// A message has been read retrial + (pid <> 0) times. Its token is drawn by
+	// the driver that sent it, and tells receipts of different databases apart.
+	//
+	// Every index that a claim changes slows it, so there is one. Reads walk it in
+	// order, the sweeper finds its rows at the end, and Metrics needs nothing else.
+	{"oneq_workerqueue", `(
+		id        BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY,
+		command   VARBINARY(47) NOT NULL,
+		parameter LONGBLOB NOT NULL,
+		priority  TINYINT UNSIGNED NOT NULL DEFAULT 30,
+		created   DATETIME(6) NOT NULL,
+		pid       INT UNSIGNED NOT NULL DEFAULT 0,
+		executed  DATETIME(6) NOT NULL DEFAULT ` + never + `,
+		next_try  DATETIME(6) NOT NULL,
+		retrial   BIGINT NOT NULL DEFAULT 0,
+		done      BOOLEAN NOT NULL DEFAULT 0,
+		headers   MEDIUMBLOB,
+		token     BIGINT NOT NULL DEFAULT 0,
+		KEY due (done, command, priority, next_try, id, pid, created)
+	)` + tableOptions},
+
+	// A queue's total is its rows in oneq_workerqueue plus those swept from it.
+	// So only the sweeper counts, and senders share no counter.
+	{"oneq_swept", `(
+		command VARBINARY(47) NOT NULL PRIMARY KEY,
+		swept   BIGINT NOT NULL
+	)` + tableOptions},
+
+	// The command may be one of Friendica's: 100 characters of UTF-8.
+	{"oneq_archive", `(
+		command    VARBINARY(400) NOT NULL,
+		id         BIGINT NOT NULL,
+		parameter  LONGBLOB NOT NULL,
+		headers    MEDIUMBLOB,
+		priority   TINYINT UNSIGNED NOT NULL,
+		created    DATETIME(6) NOT NULL,
+		next_try   DATETIME(6) NOT NULL,
+		read_count BIGINT NOT NULL,
+		archived   DATETIME(6) NOT NULL,
+		PRIMARY KEY (command, id)
+	)` + tableOptions},
+
+	{"oneq_subscriptions", `(
+		command   VARBINARY(47) NOT NULL PRIMARY KEY,
+		topic     VARBINARY(47) NOT NULL,
+		selector  VARBINARY(1020) NOT NULL,
+		client_id VARBINARY(1020) NOT NULL,
+		KEY topic (topic)
+	)` + tableOptions},
+}
+
+// setUp makes the tables that are missing, once it has found nothing wrong
+// with those that are there. If none is missing it runs no DDL.
+func setUp(ctx context.Context, db *sql.DB, opts Options) error {
+	schema := ownSchema
+	if opts.Friendica {
+		schema = slices.Concat(schema, friendicaSchema)
+	}
+	missing, err := inspect(ctx, db, schema)
+	if err != nil || len(missing) == 0 {
+		return err
+	}
+	for _, def := range missing {
+		if _, err := db.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+def.name+" "+def.create); err != nil {
+			return fmt.Errorf("create table %s: %w", def.name, err)
+		}
+	}
+	// Another release may have made some of them meanwhile.
+	_, err = inspect(ctx, db, schema)
+	return err
+}
+
+// inspect returns the tables that are missing, or refuses one that is there.
+func inspect(ctx context.Context, db *sql.DB, schema []tableDef) (missing []tableDef, err error) {
+	type found struct{ engine, comment string }
+	tables := map[string]found{}
+	err = sqldb.Each(ctx, db, `
+		SELECT table_name, engine, table_comment
+		FROM information_schema.tables
+		WHERE table_schema = DATABASE() AND (table_name LIKE 'oneq%' OR table_name = 'workerqueue')`, nil,
+		func(rows *sql.Rows) error {
+			var name, engine, comment sql.NullString
+			err := rows.Scan(&name, &engine, &comment)
+			tables[name.String] = found{engine.String, comment.String}
+			return err
+		})
+	if err != nil {
+		return nil, fmt.Errorf("look for oneq's tables: %w", err)
+	}
+	for _, def := range schema {
+		t, ok := tables[def.name]
+		switch {
+		case !ok:
+			missing = append(missing, def)
+		case t.engine != "InnoDB":
+			err = fmt.Errorf("%w: table %s has engine %q, and a queue needs InnoDB's transactions", driver.ErrInvalid, def.name, t.engine)
+		case def.name == "workerqueue":
+			err = inspectFriendica(ctx, db)
+		case !strings.HasPrefix(t.comment, formatPrefix):
+			err = fmt.Errorf("%w: table %s is not oneq's: its comment is %.60q, not %q", driver.ErrInvalid, def.name, t.comment, format)
+		case t.comment != format:
+			err = fmt.Errorf("%w: table %s has %.60q, and this release reads %q: upgrade oneq", driver.ErrInvalid, def.name, t.comment, format)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return missing, nil
+}

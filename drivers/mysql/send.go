@@ -1,0 +1,241 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/limits"
+	"github.com/oneq-go/queue/internal/mysqldb"
+	"github.com/oneq-go/queue/internal/sqldb"
+)
+
+// entry is a message that is ready to insert.
+type entry struct {
+	*driver.Outgoing
+	queue   string
+	headers []byte
+	// head is the part of the body that goes into the INSERT. It is all of it,
+	// unless its hexadecimal would not fit a packet.
+	head []byte
+}
+
+// rowText is ample for the text of a row beside its body and headers.
+const rowText = 768
+
+func (e entry) size() int { return 2*(len(e.head)+len(e.headers)) + rowText }
+
+// entries checks messages against the table and the server's packet size.
+func (s *store) entries(t table, queue string, messages []driver.Outgoing) ([]entry, error) {
+	entries := make([]entry, len(messages))
+	for i := range messages {
+		e := entry{Outgoing: &messages[i], queue: queue, headers: sqldb.EncodeHeaders(messages[i].Headers)}
+		// Only the body can go in parts, so the headers must fit as hexadecimal.
+		if err := s.server.Fits(len(e.Body) + 2*len(e.headers) + rowText); err != nil {
+			return nil, err
+		}
+		if t != s.own {
+			if err := checkParameter(e.Body); err != nil {
+				return nil, err
+			}
+		}
+		e.head = cut(e.Body, (s.server.Room()-e.size())/2)
+		entries[i] = e
+	}
+	return entries, nil
+}
+
+// cut returns up to n bytes of b. It splits no character, which Friendica's
+// text column would refuse.
+func cut(b []byte, n int) []byte {
+	if len(b) <= n {
+		return b
+	}
+	for back := 1; back < utf8.UTFMax && n > 0 && !utf8.RuneStart(b[n]); back++ {
+		n--
+	}
+	return b[:n]
+}
+
+// runs cuts entries into those of each INSERT.
+func (s *store) runs(entries []entry) [][]entry {
+	return sqldb.Split(entries, sqldb.Limit{Bytes: s.statementBytes()}, 0, entry.size)
+}
+
+func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
+	t, err := s.table(req.Queue)
+	if err != nil {
+		return driver.SendResult{}, err
+	}
+	entries, err := s.entries(t, req.Queue, req.Messages)
+	if err != nil {
+		return driver.SendResult{}, err
+	}
+	if req.Tx != nil {
+		if err := s.checkKnown(ctx, req.Tx, t, req.Queue); err != nil {
+			return driver.SendResult{}, err
+		}
+	}
+	ids, err := s.put(ctx, req.Tx, t, []string{req.Queue}, entries)
+	if errors.Is(err, driver.ErrNoQueue) {
+		s.known.Delete(req.Queue)
+	}
+	return driver.SendResult{IDs: ids}, err
+}
+
+// checkKnown finds a missing queue before the caller's transaction tries to
+// lock its row. That would lock the gap, and hold up the Create that follows.
+func (s *store) checkKnown(ctx context.Context, tx driver.Tx, t table, queue string) error {
+	if _, ok := s.known.Load(queue); ok {
+		return nil
+	}
+	return s.run.Auto(ctx, tx, func(q sqldb.Querier) error {
+		err := s.existsFor(ctx, q, t, queue)
+		if err == nil {
+			s.known.Store(queue, true)
+		}
+		return err
+	})
+}
+
+// put stores entries, which go to the given queues, in one statement if it can.
+func (s *store) put(ctx context.Context, tx driver.Tx, t table, queues []string, entries []entry) (ids []int64, err error) {
+	if t == s.own && s.fitsOne(queues, entries) {
+		err = s.run.StoreAuto(ctx, tx, func(q sqldb.Querier) (err error) {
+			step := s.step.Load()
+			ids, err = insertRun(ctx, q, s.own.insert(entries, guard(queues, step)), len(entries), step)
+			return err
+		})
+		if !mysqldb.OutOfRange(err) {
+			return ids, err
+		}
+	}
+	err = s.byKey.StoreTx(ctx, tx, func(q sqldb.Querier) error {
+		return whole(ctx, q, func() (err error) {
+			ids, err = s.insert(ctx, q, t, queues, entries)
+			return err
+		})
+	})
+	return ids, err
+}
+
+// fitsOne reports whether one INSERT has room for the entries and their guard.
+func (s *store) fitsOne(queues []string, entries []entry) bool {
+	size := 2 * (limits.Name + 2) * (len(queues) - 1)
+	for _, e := range entries {
+		if len(e.head) < len(e.Body) {
+			return false
+		}
+		size += e.size()
+	}
+	return size <= s.statementBytes()
+}
+
+// statementBytes bounds an INSERT of several rows. A longer one is no faster.
+func (s *store) statementBytes() int { return min(s.server.Room(), 4<<20) }
+
+// queueRows selects the rows of queues by key, and locks them against Drop.
+// Selecting a column outside the key keeps the server from scanning all of it.
+func queueRows(columns string, queues []string) string {
+	names := make([]string, len(queues))
+	for i, queue := range queues {
+		names[i] = binary(queue)
+	}
+	return `SELECT ` + columns + ` FROM oneq_queues FORCE INDEX (PRIMARY) WHERE name IN (` + strings.Join(names, ",") + `)` + forShare
+}
+
+// guard returns an expression for zero that locks the queues. If one is missing,
+// or IDs are no longer step apart, it overflows. That fails the statement under
+// every sql_mode, where a NULL would be turned into a default.
+func guard(queues []string, step int64) string {
+	wrong := fmt.Sprintf(`COUNT(created) <> %d OR @@auto_increment_increment <> %d`, len(queues), step)
+	return `(~0 + (` + queueRows(wrong, queues) + `)) & 0`
+}
+
+// insert stores entries in a transaction, with as many statements as they need.
+func (s *store) insert(ctx context.Context, q sqldb.Querier, t table, queues []string, entries []entry) ([]int64, error) {
+	if t != s.own {
+		return s.insertJobs(ctx, q, entries)
+	}
+	var found, step int64
+	if err := q.QueryRowContext(ctx, queueRows(`COUNT(created), @@auto_increment_increment`, queues)).Scan(&found, &step); err != nil {
+		return nil, err
+	}
+	if found != int64(len(queues)) {
+		return nil, noQueue(strings.Join(queues, " or "))
+	}
+	s.step.Store(step)
+	return s.insertRuns(ctx, q, "oneq_workerqueue", entries, step, func(run []entry) string { return s.own.insert(run, "0") })
+}
+
+// insertRuns runs the INSERT of each run of entries, and completes long bodies.
+func (s *store) insertRuns(ctx context.Context, q sqldb.Querier, into string, entries []entry, step int64, insert func([]entry) string) ([]int64, error) {
+	ids := make([]int64, 0, len(entries))
+	for _, run := range s.runs(entries) {
+		inserted, err := insertRun(ctx, q, insert(run), len(run), step)
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, inserted...)
+	}
+	for i, e := range entries {
+		for rest := e.Body[len(e.head):]; len(rest) > 0; {
+			part := cut(rest, s.server.Room()/2)
+			update := appendBinary([]byte("UPDATE "+into+" SET parameter = CONCAT(CONVERT(parameter USING binary), "), part)
+			rest = rest[len(part):]
+			// Past max_allowed_packet CONCAT gives NULL, which a lax sql_mode would store.
+			update = fmt.Appendf(update, ") WHERE id = %d AND @@max_allowed_packet >= %d", ids[i], len(e.Body))
+			n, err := execute(ctx, q, string(update))
+			if err != nil {
+				return nil, mysqldb.TooLarge(err)
+			}
+			if n == 0 {
+				return nil, fmt.Errorf("%w: a body of %d bytes is over this session's max_allowed_packet", driver.ErrTooLarge, len(e.Body))
+			}
+		}
+	}
+	return ids, nil
+}
+
+// insertRun runs an INSERT of n rows and returns their IDs. The server reports
+// only the first. The others follow it step apart in every
+// innodb_autoinc_lock_mode, because an INSERT ... VALUES knows its number of
+// rows and reserves their IDs in one piece. An INSERT ... SELECT would not.
+func insertRun(ctx context.Context, q sqldb.Querier, insert string, n int, step int64) ([]int64, error) {
+	result, err := q.ExecContext(ctx, insert)
+	if err != nil {
+		return nil, mysqldb.TooLarge(err)
+	}
+	first, err := result.LastInsertId()
+	ids := make([]int64, n)
+	for i := range ids {
+		ids[i] = first + int64(i)*step
+	}
+	return ids, err
+}
+
+// insert returns the INSERT of a run. zero is the first row's retrial.
+func (t *ownTable) insert(run []entry, zero string) string {
+	size := len(zero)
+	for _, e := range run {
+		size += e.size() - rowText/2
+	}
+	sql := append(make([]byte, 0, size), `
+		INSERT INTO oneq_workerqueue (retrial, command, parameter, headers, priority, token, created, next_try)
+		VALUES `...)
+	for _, e := range run {
+		sql = append(append(append(sql, '('), zero...), ',')
+		sql = append(appendBinary(sql, []byte(e.queue)), ',')
+		sql = append(appendBinary(sql, e.head), ',')
+		sql = append(appendHeaders(sql, e.headers), ',')
+		sql = append(strconv.AppendInt(sql, int64(priorityValue(e.Priority)), 10), ',')
+		sql = append(strconv.AppendUint(sql, t.token, 10), ","+now+","...)
+		sql = append(append(sql, fromNow(e.Delay)...), "),"...)
+		zero = "0"
+	}
+	return string(sql[:len(sql)-1])
+}

@@ -1,0 +1,95 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/oneq-go/queue/internal/sqldb"
+)
+
+const (
+	sweepDelay = time.Second
+	sweepBatch = 2000
+	// lastSweepTime bounds the sweep in Close.
+	lastSweepTime = time.Second
+)
+
+// insertFence comes before every DELETE from oneq_workerqueue, so that a row
+// stands above any that is gone. A REPEATABLE READ transaction that looks for a
+// missing ID locks the gap where it was, and without the fence that could be
+// the gap in which all senders insert. The next sweep removes it.
+const insertFence = `
+	INSERT INTO oneq_workerqueue (command, parameter, created, next_try, done)
+	VALUES (x'', x'', ` + now + `, ` + now + `, 1)`
+
+// finished notes that rows may have been marked done.
+func (s *store) finished() {
+	s.unswept.Store(true)
+	s.sweeper.Kick()
+}
+
+// lastSweep keeps short-lived processes from leaving all their rows behind.
+func (s *store) lastSweep() {
+	ctx, cancel := context.WithTimeout(context.Background(), lastSweepTime)
+	defer cancel()
+	for s.unswept.Load() {
+		if _, err := s.sweep(ctx); err != nil {
+			return
+		}
+	}
+}
+
+// sweep removes one batch of finished rows, whichever process finished them.
+func (s *store) sweep(ctx context.Context) (more bool, err error) {
+	s.unswept.Store(false)
+	err = s.run.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
+		more, err = sweepOwn(ctx, q)
+		return err
+	})
+	if err == nil && !more && s.friendica != nil {
+		err = s.run.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
+			more, err = sweepFriendica(ctx, q)
+			return err
+		})
+	}
+	if more || err != nil {
+		s.unswept.Store(true)
+	}
+	return more && err == nil, err
+}
+
+// sweepOwn counts the rows in the transaction that deletes them, so that no
+// snapshot sees a total change.
+func sweepOwn(ctx context.Context, q sqldb.Querier) (more bool, err error) {
+	var ids []int64
+	counts := map[string]int{}
+	err = sqldb.Each(ctx, q, fmt.Sprintf(`
+		SELECT id, command FROM oneq_workerqueue FORCE INDEX (due)
+		WHERE done = 1 LIMIT %d FOR UPDATE SKIP LOCKED`, sweepBatch), nil,
+		func(rows *sql.Rows) error {
+			var (
+				id    int64
+				queue string
+			)
+			err := rows.Scan(&id, &queue)
+			ids = append(ids, id)
+			counts[queue]++
+			return err
+		})
+	if fences := counts[""]; err != nil || (len(ids) == fences && fences <= 1) {
+		return false, err
+	}
+	delete(counts, "")
+	statements := append([]string{insertFence}, byIDs(`DELETE w FROM oneq_workerqueue w FORCE INDEX (PRIMARY) WHERE id IN`, ids)...)
+	// Sweepers that count in one order cannot deadlock.
+	for _, queue := range slices.Sorted(maps.Keys(counts)) {
+		statements = append(statements, fmt.Sprintf(`
+			INSERT INTO oneq_swept (command, swept) VALUES (%s, %d)
+			ON DUPLICATE KEY UPDATE swept = swept + %[2]d`, binary(queue), counts[queue]))
+	}
+	return len(ids) == sweepBatch, sqldb.Last(ctx, q, statements...)
+}

@@ -1,0 +1,83 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	sqldriver "database/sql/driver"
+	"time"
+
+	"github.com/oneq-go/queue/internal/sqldb"
+)
+
+// The caller's transaction is REPEATABLE READ unless the caller says otherwise.
+// There a plain SELECT sees an old snapshot, and a locking one keeps the gaps
+// that it scans locked, which stops every sender. So the driver looks for rows
+// from a second connection, and in the transaction only locks them by key.
+
+// spare returns a second connection, or nil if the pool has none to give: all
+// may be held by transactions that are waiting here.
+func (s *store) spare(ctx context.Context) *sql.Conn {
+	if stats := s.db.Stats(); stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	// The transaction itself will do when this fails.
+	conn, _ := s.db.Conn(ctx)
+	return conn
+}
+
+// committed runs a query that must see the latest commits. Without a spare
+// connection it runs in tx, with the lock that makes it see them there.
+func (s *store) committed(ctx context.Context, tx sqldb.Querier, query func(q sqldb.Querier, lock string) error) error {
+	conn := s.spare(ctx)
+	if conn == nil {
+		return query(tx, forShare)
+	}
+	defer conn.Close()
+	return query(conn, "")
+}
+
+// uncommitted runs queries on conn that see every write, and so those of the
+// caller's transaction too.
+func uncommitted(ctx context.Context, conn *sql.Conn, queries func() error) error {
+	_, err := execute(ctx, conn, "SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", "START TRANSACTION")
+	if err == nil {
+		err = queries()
+	}
+	if err == nil {
+		_, err = conn.ExecContext(ctx, "COMMIT")
+	}
+	if err != nil {
+		// The pool must not get the connection back in this state.
+		_ = conn.Raw(func(any) error { return sqldriver.ErrBadConn })
+	}
+	return err
+}
+
+// existsFor checks for a queue on behalf of work in q, which may be the caller's transaction.
+func (s *store) existsFor(ctx context.Context, q sqldb.Querier, t table, queue string) error {
+	if !isCallers(q) || t != s.own {
+		return t.exists(ctx, q, queue)
+	}
+	return s.committed(ctx, q, func(q sqldb.Querier, lock string) error { return findQueue(ctx, q, queue, lock) })
+}
+
+// isCallers reports whether q is the caller's transaction. The driver's own are never a *sql.Tx.
+func isCallers(q sqldb.Querier) bool {
+	_, ok := q.(*sql.Tx)
+	return ok
+}
+
+// whole runs work that writes more than once, and leaves no part of it in the
+// caller's transaction if it fails.
+func whole(ctx context.Context, q sqldb.Querier, work func() error) error {
+	if isCallers(q) {
+		return sqldb.Savepoint(ctx, q, work)
+	}
+	return work()
+}
+
+func (*ownTable) lockable(_ context.Context, _ sqldb.Querier, ids []int64, _ string) ([]int64, error) {
+	return ids, nil
+}
