@@ -16,6 +16,11 @@ type Harness struct {
 	NewStore func(tb testing.TB) Store
 	// Stretch multiplies every delay and deadline, for a slow store. Zero means 1.
 	Stretch float64
+	// NewerStore returns a store whose format is marked as that of a later
+	// release, which the driver must refuse. No other rule is given it, and its
+	// tb.Cleanup is the place to check that it was left untouched. It is nil if
+	// the driver keeps no format.
+	NewerStore func(tb testing.TB) Store
 }
 
 // Store is one place that holds queues.
@@ -34,6 +39,9 @@ type Store struct {
 	// SingleWriter says that an open transaction keeps every other writer
 	// waiting, as on SQLite.
 	SingleWriter bool
+	// NormalizesJSON says that the user chose to have JSON bodies come back
+	// with the same value in another spelling. Other bodies are still exact.
+	NormalizesJSON bool
 }
 
 // Tx is an open transaction on a [Store].

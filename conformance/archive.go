@@ -1,0 +1,151 @@
+package conformance
+
+import (
+	"slices"
+
+	"github.com/oneq-go/queue"
+)
+
+var archiveRules = []rule{{
+	name: "archive/keeps_every_field",
+	says: "Archive takes a message out of the queue and keeps it, with all its fields and the time of archiving.",
+	run: func(t *trial) {
+		q := t.queue()
+		q.put(rich("a"), ranked("stays", queue.Low))
+		q.release(q.takeOne())
+		m := q.takeOne()
+		t.pause()
+		before := q.now()
+		q.archive(m)
+		kept := q.archiveHolds(string(m.Body))[0]
+		t.sameContent("Peek of the archive", kept, rich("a"))
+		t.check(kept.ID == m.ID, "message %d has ID %d in the archive", m.ID, kept.ID)
+		t.readCount(kept, 2)
+		t.sameTime("EnqueuedAt in the archive", kept.EnqueuedAt, m.EnqueuedAt)
+		t.between("ArchivedAt", kept.ArchivedAt, before, q.now())
+		q.holds("stays")
+		q.counts(counts{Visible: 1, Total: 2})
+	},
+}, {
+	name: "archive/is_atomic",
+	says: "A message is in the queue or in the archive, never in both or in neither.",
+	run: func(t *trial) {
+		q := t.queue()
+		other := q.via(t.peer())
+		q.send(numbered("m", 15)...)
+		msgs := q.take(15)
+		t.passesAtomically(len(msgs), func(i int) { q.archive(msgs[i]) },
+			func() int { return len(other.queued()) }, func() int { return len(other.archived()) })
+	},
+}, {
+	name: "archive/peek_pages_by_id",
+	says: "Peek pages through the queue or the archive by ID, hidden messages included.",
+	run: func(t *trial) {
+		q := t.queue()
+		want := numbered("m", 12)
+		out := plain(want...)
+		for i := range out {
+			out[i].Priority = queue.Lowest + queue.Priority(i%5)
+		}
+		sent := q.put(append(out, delayed("delayed", forever))...)
+		msgs := q.take(5)
+		t.sameBodies("Peek, 5 at a time,", q.pages(queue.PeekOptions{Max: 5}), append(slices.Clone(want), "delayed"))
+		t.sameBodies("Peek after an ID", q.pages(queue.PeekOptions{After: sent[10], Max: 1}), []string{"m11", "delayed"})
+		q.archive(msgs...)
+		q.archive(q.take(7)...)
+		t.sameBodies("Peek of the archive, 5 at a time,", q.pages(queue.PeekOptions{Archived: true, Max: 5}), want)
+		t.sameBodies("Peek after an ID that has left", q.pages(queue.PeekOptions{After: sent[3], Max: 1}), []string{"delayed"})
+		t.sameBodies("Peek after the greatest ID", q.page(queue.PeekOptions{After: 1<<63 - 1}), nil)
+	},
+}, {
+	name: "archive/peek_changes_nothing",
+	says: "Peek hides nothing, raises no read count and spoils no receipt.",
+	run: func(t *trial) {
+		q := t.queue()
+		m := q.held("a")
+		q.send("b")
+		q.unchangedBy("Peek", func() { q.holds("a", "b") })
+		t.readCount(q.yields("b")[0], 1)
+		q.remove(m)
+	},
+}, {
+	name: "archive/purge_spares_archive_and_total",
+	says: "Purge removes and counts every message, hidden ones too, and leaves the archive and the total alone.",
+	run: func(t *trial) {
+		q := t.stocked()
+		n := q.purge()
+		t.check(n == 3, "Purge counted %d messages, want 3", n)
+		q.holds()
+		q.archiveHolds("archived")
+		q.counts(counts{Total: 4})
+		n = q.purge()
+		t.check(n == 0, "Purge of an empty queue counted %d messages", n)
+		q.send("new")
+		q.yields("new")
+	},
+}, {
+	name: "archive/prune_goes_by_time_of_archiving",
+	says: "PruneArchive removes and counts what was archived at least that long ago, and nothing else.",
+	run: func(t *trial) {
+		q, gap := t.queue(), t.stretch(2*moment)
+		q.send("recent", "old", "queued")
+		msgs := q.take(2)
+		q.archive(msgs[1])
+		q.waitUntil(q.now().Add(gap))
+		t.check(q.prune(forever) == 0, "PruneArchive removed a message that was too recent")
+		before := q.now()
+		q.archive(msgs[0])
+		n := q.prune(gap)
+		// On a slow machine the recent message may have grown old as well.
+		if q.now().Sub(before) < gap-tick {
+			t.check(n == 1, "PruneArchive counted %d messages, want the one that was old", n)
+			q.archiveHolds("recent")
+		}
+		t.check(n >= 1, "PruneArchive left a message that was old enough")
+		n += q.prune(0)
+		t.check(n == 2, "PruneArchive counted %d messages in all, want 2", n)
+		q.archiveHolds()
+		q.counts(counts{Visible: 1, Total: 3})
+	},
+}, {
+	name: "archive/drop_removes_everything",
+	says: "Drop removes a queue with its messages, archive and total.",
+	run: func(t *trial) {
+		q := t.stocked()
+		q.drop()
+		if t.store.Reopens {
+			t.restart(q)
+		}
+		_, listed := t.listed(q.Name())
+		t.check(!listed, "List still has a queue that was dropped")
+		t.create(q.Name())
+		q.holds()
+		q.archiveHolds()
+		q.counts(counts{})
+	},
+}}
+
+// stocked returns a queue with one message in each state.
+func (t *trial) stocked() *fixture {
+	q := t.queue()
+	q.put(append(plain("archived", "in flight", "visible"), delayed("delayed", forever))...)
+	q.archive(q.take(2)[0])
+	return q
+}
+
+// passesAtomically moves n messages from one place to another and counts both
+// meanwhile. What has arrived must have left by the time of the next look, and
+// what has left must have arrived.
+func (t *trial) passesAtomically(n int, pass func(i int), source, target func() int) {
+	t.observe(func() {
+		for i := range n {
+			pass(i)
+		}
+	}, func() {
+		arrived, left, arrivedLater := target(), n-source(), target()
+		t.check(arrived <= left, "a message was in both places: %d had arrived, and later only %d had left", arrived, left)
+		t.check(left <= arrivedLater, "a message was in neither place: %d had left, and later only %d had arrived", left, arrivedLater)
+	})
+	got := target()
+	t.check(got == n, "%d of %d messages arrived", got, n)
+}

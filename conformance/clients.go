@@ -1,0 +1,172 @@
+package conformance
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/driver"
+)
+
+// uniqueName returns a portable name that nothing else in the store has.
+func uniqueName() string { return "c" + strings.ToLower(rand.Text()[:12]) }
+
+// own has the named queue dropped when the trial ends.
+func (t *trial) own(name string) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.names = append(t.names, name)
+	return name
+}
+
+// name returns the name of a queue that does not exist yet.
+func (t *trial) name() string { return t.own(uniqueName()) }
+
+// atEnd has fn called when the trial ends, while its clients are still open.
+func (t *trial) atEnd(fn func(context.Context)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.cleanups = append(t.cleanups, fn)
+}
+
+func (t *trial) open(ctx context.Context, s Store) (*guard, error) {
+	g := &guard{t: t}
+	var err error
+	g.Driver, err = guarded(t, "Open", func() (driver.Driver, error) { return s.Open(ctx) })
+	if err == nil && g.Driver == nil {
+		err = t.nonsense("Open returned neither a driver nor an error")
+	}
+	return g, err
+}
+
+// connect opens a driver, with a context that ends as soon as it is open.
+func (t *trial) connect(s Store) (*queue.Client, *guard) {
+	ctx, cancel := context.WithCancel(t.ctx)
+	defer cancel()
+	g, err := t.open(ctx, s)
+	t.ok(err, "Open")
+	return t.client(g), g
+}
+
+// client returns a client that the trial closes.
+func (t *trial) client(d driver.Driver) *queue.Client {
+	c := queue.New(d)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.clients = append(t.clients, c)
+	return c
+}
+
+// borrowed is a driver that someone else closes.
+type borrowed struct{ driver.Driver }
+
+func (borrowed) Close() error { return nil }
+
+// peerDriver returns the nearest thing to another process that the store
+// allows: a driver of its own, or else the rule's driver again.
+func (t *trial) peerDriver() driver.Driver {
+	if !t.store.Shared {
+		return borrowed{t.d}
+	}
+	_, g := t.connect(t.store)
+	return borrowed{g}
+}
+
+// peer returns a client whose calls are never grouped with the rule's own.
+func (t *trial) peer() *queue.Client { return t.client(t.peerDriver()) }
+
+// closeClients closes the latest first, as it may borrow an earlier one's driver.
+func (t *trial) closeClients() {
+	t.mu.Lock()
+	clients := t.clients
+	t.clients = nil
+	t.mu.Unlock()
+	for _, c := range slices.Backward(clients) {
+		if err := c.Close(); err != nil && !errors.Is(err, queue.ErrClosed) {
+			t.errorf("Close failed: %v", err)
+		}
+	}
+}
+
+// restart closes every client and opens the store again. The given fixtures
+// pass to the new client.
+func (t *trial) restart(keep ...*fixture) {
+	t.closeClients()
+	t.c, t.d = t.connect(t.store)
+	for _, q := range keep {
+		q.Queue = t.c.Queue(q.Name())
+	}
+}
+
+// tidy leaves the store as the trial found it, since other rules may share it.
+func (t *trial) tidy() {
+	defer t.closeClients()
+	ctx, cancel := context.WithTimeout(context.Background(), patiencesPerRule*t.patience())
+	defer cancel()
+	for _, fn := range slices.Backward(t.cleanups) {
+		fn(ctx)
+	}
+	if len(t.names) == 0 {
+		return
+	}
+	d := t.d
+	if d == nil || d.closed.Load() {
+		if !t.store.Shared {
+			return
+		}
+		var err error
+		d, err = t.open(ctx, t.store)
+		t.ok(err, "Open, to tidy up,")
+		t.client(d)
+	}
+	for _, name := range t.names {
+		if _, err := d.Drop(ctx, driver.DropRequest{Queue: name}); !errors.Is(err, driver.ErrNoQueue) {
+			t.ok(err, "Drop, to tidy up,")
+		}
+	}
+}
+
+// tap is a driver with some calls intercepted, to stage a fault or a stall in
+// front of the real store. Its calls are always grouped.
+type tap struct {
+	driver.Driver
+	send func(context.Context, driver.SendRequest) (driver.SendResult, error)
+	read func(context.Context, driver.ReadRequest) (driver.ReadResult, error)
+	hide func(context.Context, driver.SetVisibilityRequest) (driver.SettleResult, error)
+}
+
+// tapped returns a client on the rule's driver, by way of p.
+func (t *trial) tapped(p tap) *queue.Client {
+	p.Driver = borrowed{t.d}
+	if p.send == nil {
+		p.send = t.d.Send
+	}
+	if p.read == nil {
+		p.read = t.d.Read
+	}
+	if p.hide == nil {
+		p.hide = t.d.SetVisibility
+	}
+	return t.client(p)
+}
+
+func (p tap) Features() driver.Features {
+	f := p.Driver.Features()
+	f.Ungrouped = false
+	return f
+}
+
+func (p tap) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
+	return p.send(ctx, req)
+}
+
+func (p tap) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
+	return p.read(ctx, req)
+}
+
+func (p tap) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
+	return p.hide(ctx, req)
+}

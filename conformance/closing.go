@@ -1,0 +1,129 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"runtime/pprof"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/oneq-go/queue"
+)
+
+var closeRules = []rule{{
+	name: "closing/ends_waiting_reads",
+	says: "Close ends waiting Reads, and they and every later call give ErrClosed.",
+	run: func(t *trial) {
+		q := t.queue()
+		m := q.held("m")
+		waiting := t.spawn(func() {
+			_, err := q.Read(t.ctx, queue.ReadOptions{Wait: forever})
+			t.is(err, queue.ErrClosed, "a Read that was waiting at Close")
+		})
+		t.sleep(pollGap)
+		t.ok(t.c.Close(), "Close")
+		t.await("a waiting Read to end after Close", waiting)
+		for _, c := range []call{
+			called("Send")(q.Send(t.ctx, queue.Outgoing{})),
+			called("Read")(q.Read(t.ctx, queue.ReadOptions{})),
+			called("Metrics")(q.Metrics(t.ctx)),
+			called("List")(t.c.List(t.ctx)),
+			{"Delete", q.Delete(t.ctx, m.Receipt)},
+		} {
+			t.is(c.err, queue.ErrClosed, c.method+" after Close")
+		}
+	},
+}, {
+	name:  "closing/finishes_accepted_work",
+	says:  "A Send that races Close either succeeds and is stored, or gives ErrClosed and is not.",
+	needs: canReopen,
+	run: func(t *trial) {
+		const senders = 8
+		q := t.queue()
+		var mu sync.Mutex
+		var accepted []string
+		var underWay sync.WaitGroup
+		underWay.Add(senders)
+		t.together(senders+1, func(i int) {
+			if i == senders {
+				underWay.Wait()
+				t.ok(t.c.Close(), "Close")
+				return
+			}
+			begun := sync.OnceFunc(underWay.Done)
+			defer begun()
+			for range 50 {
+				body := uniqueName()
+				_, err := q.SendBatch(t.ctx, plain(body))
+				if errors.Is(err, queue.ErrClosed) {
+					return
+				}
+				t.ok(err, "a Send that raced Close")
+				mu.Lock()
+				accepted = append(accepted, body)
+				mu.Unlock()
+				begun()
+			}
+		})
+		t.restart(q)
+		q.holdsInAnyOrder(accepted...)
+	},
+}, {
+	name:  "closing/spares_other_clients",
+	says:  "Close closes only what its driver opened: the store's other clients go on working.",
+	needs: canShare,
+	run: func(t *trial) {
+		q := t.queue()
+		other, _ := t.connect(t.store)
+		m := q.via(other).held("m")
+		t.ok(other.Close(), "Close")
+		q.remove(m)
+		q.held("after")
+	},
+}, {
+	name:  "closing/leaves_no_goroutine",
+	says:  "Close leaves no goroutine of the driver's or the core's behind.",
+	setup: unopenedStore,
+	run: func(t *trial) {
+		// Goroutines inherit their starter's profiler labels, which tells this
+		// rule's from those of the rules that run beside it.
+		label := uniqueName()
+		<-t.spawn(func() {
+			pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels("conformance", label)))
+			t.c, t.d = t.connect(t.store)
+			q := t.queue()
+			q.remove(q.wakesFor("m", func() { q.send("m") }))
+			t.closeClients()
+		})
+		t.stopIfFailed()
+		// Others' goroutines, such as those of the harness's pool, may live on.
+		own := []string{packageOf(reflect.TypeOf(t.d.Driver)), packageOf(reflect.TypeFor[queue.Client]())}
+		var left string
+		t.eventuallyOr(func() bool {
+			left = t.goroutineIn(own, label)
+			return left == ""
+		}, func() string { return "this goroutine to end after Close:\n" + left })
+	},
+}}
+
+func packageOf(typ reflect.Type) string {
+	if typ.Kind() == reflect.Pointer {
+		typ = typ.Elem()
+	}
+	return typ.PkgPath()
+}
+
+// goroutineIn returns the stack of a goroutine that has the label and runs code
+// of one of the packages, or nothing.
+func (t *trial) goroutineIn(packages []string, label string) string {
+	var profile strings.Builder
+	t.ok(pprof.Lookup("goroutine").WriteTo(&profile, 1), "listing goroutines")
+	for stack := range strings.SplitSeq(profile.String(), "\n\n") {
+		if strings.Contains(stack, label) && slices.ContainsFunc(packages, func(p string) bool { return strings.Contains(stack, "\t"+p+".") }) {
+			return stack
+		}
+	}
+	return ""
+}

@@ -1,0 +1,150 @@
+// Package conformance is the contract of package queue in executable form. A
+// driver's own test runs it, whether the driver is built in or not:
+//
+//	func TestConformance(t *testing.T) {
+//		conformance.Run(t, conformance.Harness{NewStore: newStore})
+//	}
+//
+// Each rule is a subtest, named section/rule, which prints its sentence when it
+// fails. No option turns a rule off: one is left out only when it concerns an
+// optional ability that the driver or its store lacks, and the report at the
+// end, shown by go test -v, names each of those.
+//
+// docs/contract.md maps the contract to the rules, and docs/writing-a-driver.md
+// is the guide to passing them.
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+const (
+	// sideBySide bounds the rules that run at once. They mostly wait, so go
+	// test's -parallel, which counts cores, would be too few.
+	sideBySide = 6
+	// fullPatience is how long a call, or something that must happen in the
+	// end, may take. It is sized for a machine that is badly overloaded.
+	fullPatience = time.Minute
+	// A driver that has used up that patience wornAfter times has failed anyway.
+	// Later rules wait a small share of it, so that the suite ends soon.
+	wornAfter = 3
+	wornShare = 20
+)
+
+// Run checks the driver against every rule of the contract. A driver that
+// hangs, panics in a call or returns nonsense fails the rule at hand, and the
+// other rules still run.
+func Run(t *testing.T, h Harness) {
+	t.Helper()
+	s, err := newSuite(h)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var rep report
+	sweep(allRules(), func(r rule) {
+		t.Run(r.name, func(t *testing.T) {
+			// This stands if NewStore ends the subtest.
+			out := outcome{failure: "the harness gave no store"}
+			defer func() { rep.add(r, out, t.Failed()) }()
+			out = s.try(t, r)
+			switch {
+			case out.failure != "":
+				t.Errorf("\nrule:  %s\nfound: %s", r.says, out.failure)
+			case out.absent != "":
+				t.Skipf("does not apply without %s", out.absent)
+			}
+		})
+	})
+	t.Log(rep.String())
+}
+
+// sweep calls visit for each rule, several at a time.
+func sweep(rules []rule, visit func(rule)) {
+	var wg sync.WaitGroup
+	slots := make(chan struct{}, sideBySide)
+	for _, r := range rules {
+		slots <- struct{}{}
+		wg.Go(func() {
+			defer func() { <-slots }()
+			visit(r)
+		})
+	}
+	wg.Wait()
+}
+
+// suite is what the rules of one run share.
+type suite struct {
+	Harness
+	wait     time.Duration
+	timeouts atomic.Int32
+}
+
+func newSuite(h Harness) (*suite, error) {
+	if h.NewStore == nil {
+		return nil, errors.New("conformance: Harness.NewStore is nil")
+	}
+	if h.Stretch == 0 {
+		h.Stretch = 1
+	}
+	if !(h.Stretch >= 1 && h.Stretch <= 1000) {
+		return nil, fmt.Errorf("conformance: Harness.Stretch is %v, not from 1 to 1000", h.Stretch)
+	}
+	return &suite{Harness: h, wait: fullPatience}, nil
+}
+
+// stretch scales a time for a slow store, in the contract's whole milliseconds.
+func (s *suite) stretch(d time.Duration) time.Duration {
+	return time.Duration(float64(d) * s.Stretch).Round(time.Millisecond)
+}
+
+func (s *suite) patience() time.Duration {
+	if s.timeouts.Load() >= wornAfter {
+		return s.stretch(s.wait / wornShare)
+	}
+	return s.stretch(s.wait)
+}
+
+// report gathers the outcomes of a run.
+type report struct {
+	mu     sync.Mutex
+	passed int
+	failed []string
+	absent map[string][]string
+}
+
+func (p *report) add(r rule, out outcome, harnessFailed bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case out.failure != "" || harnessFailed:
+		p.failed = append(p.failed, r.name)
+	case out.absent != "":
+		if p.absent == nil {
+			p.absent = map[string][]string{}
+		}
+		p.absent[out.absent] = append(p.absent[out.absent], r.name)
+	default:
+		p.passed++
+	}
+}
+
+func (p *report) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "conformance: %d rules passed, %d failed", p.passed, len(p.failed))
+	for _, name := range slices.Sorted(slices.Values(p.failed)) {
+		fmt.Fprintf(&b, "\nfailed: %s", name)
+	}
+	for _, lack := range slices.Sorted(maps.Keys(p.absent)) {
+		names := slices.Sorted(slices.Values(p.absent[lack]))
+		fmt.Fprintf(&b, "\nabsent: %s, so not run: %s", lack, strings.Join(names, ", "))
+	}
+	return b.String()
+}

@@ -1,0 +1,70 @@
+package conformance
+
+import (
+	"context"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/memory"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// lasting returns a store that, unlike a plain memory driver, can be opened
+// many times. Each driver on it goes through wrap.
+func lasting(tb testing.TB, wrap func(driver.Driver) driver.Driver) Store {
+	d := memory.New()
+	tb.Cleanup(func() {
+		if err := d.Close(); err != nil {
+			tb.Error(err)
+		}
+	})
+	return Store{
+		Open:    func(context.Context) (driver.Driver, error) { return wrap(borrowed{d}), nil },
+		Reopens: true,
+		Shared:  true,
+	}
+}
+
+func unwrapped(d driver.Driver) driver.Driver { return d }
+
+func TestMemoryPasses(t *testing.T) {
+	Run(t, Harness{NewStore: func(tb testing.TB) Store { return lasting(tb, unwrapped) }})
+}
+
+// minimal has no optional ability, and returns as little at a time as it may.
+type minimal struct{ driver.Driver }
+
+func (minimal) Features() driver.Features { return driver.Features{} }
+
+func (m minimal) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
+	asked := req.Max
+	req.Max = min(asked, 1+asked/2)
+	res, err := m.Driver.Read(ctx, req)
+	res.More = res.More || len(res.Messages) == req.Max && req.Max < asked
+	return res, err
+}
+
+func (m minimal) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
+	req.Max = min(req.Max, 1+req.Max/2)
+	return m.Driver.Peek(ctx, req)
+}
+
+func TestMinimalDriverPassesOnOneStoreAndLeavesItEmpty(t *testing.T) {
+	store := lasting(t, func(d driver.Driver) driver.Driver { return minimal{d} })
+	Run(t, Harness{NewStore: func(testing.TB) Store { return store }})
+
+	d, err := store.Open(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if left, err := d.List(t.Context(), driver.ListRequest{}); err != nil || len(left.Queues) > 0 {
+		t.Errorf("the suite left %v in the store (error %v)", left.Queues, err)
+	}
+}
+
+func BenchmarkMemory(b *testing.B) {
+	Benchmark(b, Harness{NewStore: func(tb testing.TB) Store { return lasting(tb, unwrapped) }})
+}

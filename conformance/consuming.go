@@ -1,0 +1,195 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/driver"
+)
+
+var consumeRules = []rule{{
+	name: "consuming/long_handler_runs_once",
+	says: "Consume renews the lease, so a 5 s handler under a 1 s lease runs once and nobody else gets its message.",
+	run: func(t *trial) {
+		// No renewal outruns a machine or store that stands still for most of a
+		// lease. A run in which one did proves nothing, and is made again slower.
+		for lease := t.stretch(time.Second); ; lease *= 2 {
+			lost, stall := t.handleSlowly(lease)
+			if !lost {
+				return
+			}
+			t.check(stall > lease/4, "a lease of %v was lost while its handler ran", lease)
+		}
+	},
+}, {
+	name: "consuming/killed_consumer_loses_nothing",
+	says: "When a consumer's renewals stop, its message returns within the lease, and its handler is cancelled once it learns so.",
+	run: func(t *trial) {
+		q, lease := t.queue(), t.stretch(2*moment)
+		q.send("m")
+		var cutOff atomic.Bool
+		cutOff.Store(true)
+		running, cancelled := make(chan struct{}), make(chan struct{})
+		var started atomic.Bool
+		victim := q.via(t.tapped(tap{
+			read: func(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
+				if started.Load() {
+					return driver.ReadResult{}, nil
+				}
+				return t.d.Read(ctx, req)
+			},
+			hide: func(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
+				if cutOff.Load() {
+					return driver.SettleResult{}, storeFault{}
+				}
+				return t.d.SetVisibility(ctx, req)
+			},
+		}))
+		stop := victim.consume(queue.ConsumeOptions{Concurrency: 1, Visibility: lease}, func(ctx context.Context, _ queue.Message) error {
+			if !started.Swap(true) {
+				close(running)
+				defer close(cancelled)
+			}
+			<-ctx.Done()
+			return ctx.Err()
+		})
+		t.await("the handler to start", running)
+		held := q.holds("m")[0]
+		t.between("VisibleAt less the lease", held.VisibleAt.Add(-lease), held.EnqueuedAt, q.now())
+		again := q.next()
+		t.readCount(again, held.ReadCount+1)
+		cutOff.Store(false)
+		t.await("the handler's context to end", cancelled)
+		stop()
+		q.isDry()
+		q.remove(again)
+	},
+}, {
+	name: "consuming/success_settles",
+	says: "Consume hands each message to one handler, then deletes it, or archives it if asked.",
+	run: func(t *trial) {
+		for _, archive := range []bool{false, true} {
+			q, want := t.queue(), numbered("m", 40)
+			q.send(want...)
+			var got tally
+			q.drain(queue.ConsumeOptions{Concurrency: 8, Archive: archive}, func(_ context.Context, m queue.Message) error {
+				got.once(t, m.Body, m.ReadCount)
+				return nil
+			})
+			t.check(got.len() == len(want), "%d of %d messages were handled", got.len(), len(want))
+			if !archive {
+				want = nil
+			}
+			q.archiveHolds(want...)
+		}
+	},
+}, {
+	name: "consuming/failure_backs_off",
+	says: "A failed message is tried again later, not at once, and no sooner than its handler asked.",
+	run: func(t *trial) {
+		q, d := t.queue(), t.stretch(moment)
+		q.send("m")
+		var starts [3]time.Time
+		q.drain(queue.ConsumeOptions{MaxAttempts: 3, MinBackoff: d, MaxBackoff: 2 * d}, func(_ context.Context, m queue.Message) error {
+			starts[min(max(m.ReadCount, 1), 3)-1] = time.Now()
+			switch m.ReadCount {
+			case 1:
+				return storeFault{}
+			case 2:
+				return queue.RetryAfter(3*d, storeFault{})
+			}
+			return nil
+		})
+		// Jitter may take up to half of a backoff.
+		t.check(starts[1].Sub(starts[0]) >= d/2-tick, "a failed message came again after %v, with MinBackoff %v", starts[1].Sub(starts[0]), d)
+		t.check(starts[2].Sub(starts[1]) >= 3*d-tick, "a message came again after %v, though its handler asked for %v", starts[2].Sub(starts[1]), 3*d)
+	},
+}, {
+	name: "consuming/halt_costs_no_attempt",
+	says: "A handler that halts the consumer leaves its message visible, with the read count that it had.",
+	run: func(t *trial) {
+		q := t.queue()
+		q.send("m")
+		t.await("Consume to halt", t.spawn(func() {
+			err := q.Consume(t.ctx, func(context.Context, queue.Message) error { return queue.Halt(storeFault{}) }, quietly(queue.ConsumeOptions{}))
+			t.is(err, storeFault{}, "Consume")
+		}))
+		t.readCount(q.next(), 1)
+	},
+}}
+
+// quietly fills in the options that keep a rule quick, silent and unhurried.
+func quietly(opts queue.ConsumeOptions) queue.ConsumeOptions {
+	opts.Logger = slog.New(slog.DiscardHandler)
+	if opts.Visibility == 0 {
+		opts.Visibility = forever
+	}
+	if opts.MinBackoff == 0 {
+		opts.MinBackoff, opts.MaxBackoff = tick, 2*tick
+	}
+	return opts
+}
+
+// consume starts a consumer, which runs until stop is called.
+func (q *fixture) consume(opts queue.ConsumeOptions, h queue.Handler) (stop func()) {
+	t := q.t
+	t.own(queue.DeadLetterName(q.Name()))
+	ctx, cancel := context.WithCancel(t.ctx)
+	opts.Abort = t.ctx.Done()
+	done := t.spawn(func() {
+		if err := q.Consume(ctx, h, quietly(opts)); !errors.Is(err, context.Canceled) {
+			t.ok(err, "Consume")
+		}
+	})
+	return func() {
+		cancel()
+		t.await("Consume to stop", done)
+	}
+}
+
+// drain consumes until the queue has no message left.
+func (q *fixture) drain(opts queue.ConsumeOptions, h queue.Handler) {
+	stop := q.consume(opts, h)
+	q.t.eventually("the consumer to empty the queue", func() bool { return q.metrics().Length == 0 })
+	stop()
+}
+
+// handleSlowly runs a handler for five leases while a rival reads. It reports
+// whether the lease was lost, and the longest stall that it saw.
+func (t *trial) handleSlowly(lease time.Duration) (lost bool, stall time.Duration) {
+	q := t.queue()
+	rival := q.via(t.peer())
+	q.send("m")
+	var runs atomic.Int32
+	var lapsed atomic.Bool
+	handled := make(chan struct{})
+	stop := q.consume(queue.ConsumeOptions{Concurrency: 2, Visibility: lease}, func(ctx context.Context, _ queue.Message) error {
+		if runs.Add(1) == 1 {
+			defer close(handled)
+			select {
+			case <-time.After(5 * lease):
+			case <-ctx.Done():
+				lapsed.Store(true)
+			}
+		}
+		return nil
+	})
+	for last := time.Now(); !lost; last = time.Now() {
+		t.sleep(2 * pollGap)
+		if runs.Load() > 0 {
+			lost = len(rival.read(1, forever)) > 0 || runs.Load() > 1
+		}
+		over := closed(handled) && q.metrics().Length == 0
+		_, pending := t.calls.oldest()
+		stall = max(stall, pending, time.Since(last))
+		if over {
+			break
+		}
+	}
+	stop()
+	return lost || lapsed.Load() || runs.Load() > 1, stall
+}

@@ -1,0 +1,166 @@
+package conformance
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/driver"
+)
+
+var groupingRules = []rule{{
+	name: "grouping/unread_restores_the_message",
+	says: "Unread gives a message back its read count, and makes it visible at once and no later in the order than it was.",
+	run: func(t *trial) {
+		q := t.queue()
+		q.send("a", "b", "c")
+		t.pause()
+		q.send("d")
+		msgs := q.claim(3)
+		t.pause()
+		t.expectHeld("Unread", true, true)(t.d.Unread(t.ctx, q.settling(msgs[0], msgs[1])))
+		q.counts(counts{Visible: 3, InFlight: 1, Total: 4})
+		t.expectHeld("a second Unread", false)(t.d.Unread(t.ctx, q.settling(msgs[0])))
+		if t.store.Reopens {
+			t.restart(q)
+		}
+		got := q.take(3)
+		t.sameBodies("Read after Unread", got[2:], []string{"d"})
+		for _, m := range got {
+			t.readCount(m, 1)
+		}
+		q.release(got[0])
+		t.expectHeld("Unread of a second delivery", true)(t.d.Unread(t.ctx, q.settling(q.claim(1)...)))
+		t.readCount(q.takeOne(), 2)
+	},
+}, {
+	name: "grouping/unread_goes_back_to_the_front",
+	says: "A message that is unread is the next one read, however far reading has moved on.",
+	run: func(t *trial) {
+		q := t.queue()
+		q.send("a")
+		first := q.claim(1)
+		// Long enough for a driver that remembers where it read to move past it.
+		for _, body := range numbered("m", 3) {
+			t.sleep(t.stretch(2 * moment))
+			q.held(body)
+		}
+		q.send("b")
+		t.expectHeld("Unread", true)(t.d.Unread(t.ctx, q.settling(first...)))
+		q.yields("a", "b")
+	},
+}, {
+	name: "grouping/unread_needs_the_lease",
+	says: "Unread with a stale lease changes nothing.",
+	run: func(t *trial) {
+		q := t.queue()
+		q.send("read again", "deleted")
+		msgs := q.claim(2)
+		t.expectHeld("SetVisibility", true)(t.d.SetVisibility(t.ctx, driver.SetVisibilityRequest{Queue: q.Name(), Leases: leases(msgs[0])}))
+		t.expectHeld("Delete", true)(t.d.Delete(t.ctx, q.settling(msgs[1])))
+		q.takeOne()
+		q.unchangedBy("Unread with stale leases", func() {
+			t.expectHeld("Unread", false, false)(t.d.Unread(t.ctx, q.settling(msgs...)))
+		})
+	},
+}, {
+	name: "grouping/abandoned_read_costs_nothing",
+	says: "A Read whose caller left strands no message and costs it no read count.",
+	run: func(t *trial) {
+		q := t.queue()
+		q.send("m")
+		ctx, leave := context.WithCancel(t.ctx)
+		defer leave()
+		left := make(chan struct{})
+		slow := q.via(t.tapped(tap{read: func(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
+			res, err := t.d.Read(ctx, req)
+			leave()
+			// The core may hold the caller until this call is over.
+			select {
+			case <-left:
+			case <-time.After(t.stretch(moment)):
+			}
+			return res, err
+		}}))
+		msgs, err := slow.Read(ctx, queue.ReadOptions{Visibility: forever})
+		close(left)
+		if err == nil {
+			t.sameBodies("a Read that succeeded as its context ended", msgs, []string{"m"})
+			return
+		}
+		t.is(err, context.Canceled, "a Read whose caller left")
+		t.readCount(q.next(), 1)
+	},
+}, {
+	name: "grouping/callers_get_their_own_results",
+	says: "Each of many concurrent callers gets its own IDs, its own lease time and the outcome of its own receipts.",
+	run: func(t *trial) {
+		const callers, rounds = 16, 4
+		q := t.queue().via(t.tapped(tap{}))
+		var sent [callers][]int64
+		t.together(callers, func(i int) {
+			for _, body := range numbered(fmt.Sprint(i, "-"), rounds) {
+				sent[i] = append(sent[i], q.send(body)...)
+			}
+		})
+		q.gaveEachItsIDs(sent[:])
+		before := q.now()
+		t.together(callers, func(i int) {
+			lease := forever * time.Duration(1+i%3)
+			var msgs []queue.Message
+			t.eventually("a reader to get its share", func() bool {
+				msgs = append(msgs, q.read(rounds-len(msgs), lease)...)
+				return len(msgs) == rounds
+			})
+			after := q.now()
+			for _, m := range msgs {
+				t.between("VisibleAt less the caller's visibility time", m.VisibleAt.Add(-lease), before, after)
+				q.remove(m)
+				t.is(q.Delete(t.ctx, m.Receipt), queue.ErrStaleReceipt, "a second Delete")
+			}
+		})
+		q.holds()
+	},
+}, {
+	name: "grouping/one_caller_fails_no_other",
+	says: "One caller's refused message or ended context fails nobody who was grouped with it.",
+	run: func(t *trial) {
+		entered, gate := make(chan struct{}), make(chan struct{})
+		enter := sync.OnceFunc(func() { close(entered) })
+		q := t.queue().via(t.tapped(tap{send: func(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
+			enter()
+			select {
+			case <-gate:
+			case <-t.ctx.Done():
+			}
+			for _, m := range req.Messages {
+				if string(m.Body) == "refused" {
+					return driver.SendResult{}, driver.ErrTooLarge
+				}
+			}
+			return t.d.Send(ctx, req)
+		}}))
+		first := t.spawn(func() { q.send("first") })
+		t.await("the first Send to reach the driver", entered)
+		want := numbered("m", 6)
+		t.together(len(want)+2, func(i int) {
+			switch i - len(want) {
+			case 0:
+				_, err := q.SendBatch(t.ctx, plain("beside refused", "refused"))
+				t.is(err, queue.ErrTooLarge, "Send of a message that the store refuses")
+			case 1:
+				defer close(gate)
+				ctx, cancel := context.WithTimeout(t.ctx, t.stretch(moment/4))
+				defer cancel()
+				_, err := q.SendBatch(ctx, plain("refused"))
+				t.is(err, context.DeadlineExceeded, "a Send whose context ended while it waited")
+			default:
+				q.send(want[i])
+			}
+		})
+		t.await("the first Send to return", first)
+		q.holdsInAnyOrder(append(want, "first")...)
+	},
+}}

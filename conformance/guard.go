@@ -1,0 +1,238 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// errMisbehaved is what the core is told in place of a panic or of nonsense.
+var errMisbehaved = errors.New("conformance: the driver misbehaved")
+
+// guard stands between the suite and the driver. The core calls a driver on
+// goroutines of its own, where a panic or a result of the wrong shape would end
+// the whole test binary. The guard turns each into a failure of one rule.
+type guard struct {
+	driver.Driver
+	t      *trial
+	closed atomic.Bool
+}
+
+// callLog knows which calls are under way, so that a hang can be named.
+type callLog struct {
+	mu      sync.Mutex
+	running map[*loggedCall]struct{}
+}
+
+type loggedCall struct {
+	method string
+	start  time.Time
+}
+
+func (l *callLog) enter(method string) (leave func()) {
+	c := &loggedCall{method, time.Now()}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.running == nil {
+		l.running = map[*loggedCall]struct{}{}
+	}
+	l.running[c] = struct{}{}
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.running, c)
+	}
+}
+
+func (l *callLog) oldest() (method string, age time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for c := range l.running {
+		if since := time.Since(c.start); since > age {
+			method, age = c.method, since
+		}
+	}
+	return method, age
+}
+
+func guarded[Result any](t *trial, method string, fn func() (Result, error)) (res Result, err error) {
+	defer t.calls.enter(method)()
+	defer func() {
+		if p := recover(); p != nil {
+			t.errorf("the driver panicked in %s: %v\n%s", method, p, debug.Stack())
+			err = errMisbehaved
+		}
+	}()
+	return fn()
+}
+
+func forward[Request, Result any](ctx context.Context, g *guard, method string,
+	fn func(context.Context, Request) (Result, error), req Request,
+) (Result, error) {
+	return guarded(g.t, method, func() (Result, error) { return fn(ctx, req) })
+}
+
+func (t *trial) nonsense(format string, args ...any) error {
+	t.errorf("the driver returned nonsense: %s", fmt.Sprintf(format, args...))
+	return errMisbehaved
+}
+
+func (g *guard) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
+	res, err := forward(ctx, g, "Send", g.Driver.Send, req)
+	if err == nil && len(res.IDs) != len(req.Messages) {
+		err = g.t.nonsense("Send gave %d IDs for %d messages", len(res.IDs), len(req.Messages))
+	}
+	return res, err
+}
+
+func (g *guard) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
+	res, err := forward(ctx, g, "Read", g.Driver.Read, req)
+	switch {
+	case err != nil:
+	case res.More && len(res.Messages) == 0:
+		err = g.t.nonsense("Read set More and gave no message")
+	default:
+		err = g.checkMessages("Read", res.Messages, req.Max)
+	}
+	return res, err
+}
+
+func (g *guard) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
+	res, err := forward(ctx, g, "Peek", g.Driver.Peek, req)
+	if err != nil {
+		return res, err
+	}
+	last := req.After
+	for _, m := range res.Messages {
+		if m.ID <= last {
+			return res, g.t.nonsense("Peek gave ID %d after ID %d", m.ID, last)
+		}
+		last = m.ID
+	}
+	return res, g.checkMessages("Peek", res.Messages, req.Max)
+}
+
+func (g *guard) checkMessages(method string, msgs []driver.Message, limit int) error {
+	if len(msgs) > limit {
+		return g.t.nonsense("%s gave %d messages when Max was %d", method, len(msgs), limit)
+	}
+	for _, m := range msgs {
+		if m.ID <= 0 || m.ReadCount < 0 || m.Priority < driver.Lowest || m.Priority > driver.Critical {
+			return g.t.nonsense("%s gave a message with ID %d, read count %d and priority %v", method, m.ID, m.ReadCount, m.Priority)
+		}
+	}
+	return nil
+}
+
+func settle[Request any](ctx context.Context, g *guard, method string,
+	fn func(context.Context, Request) (driver.SettleResult, error), req Request, leases []driver.Lease,
+) (driver.SettleResult, error) {
+	res, err := forward(ctx, g, method, fn, req)
+	if err == nil && len(res.Held) != len(leases) {
+		err = g.t.nonsense("%s gave %d outcomes for %d leases", method, len(res.Held), len(leases))
+	}
+	return res, err
+}
+
+func (g *guard) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+	return settle(ctx, g, "Unread", g.Driver.Unread, req, req.Leases)
+}
+
+func (g *guard) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+	return settle(ctx, g, "Delete", g.Driver.Delete, req, req.Leases)
+}
+
+func (g *guard) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+	return settle(ctx, g, "Archive", g.Driver.Archive, req, req.Leases)
+}
+
+func (g *guard) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
+	return settle(ctx, g, "SetVisibility", g.Driver.SetVisibility, req, req.Leases)
+}
+
+func (g *guard) Move(ctx context.Context, req driver.MoveRequest) (driver.SettleResult, error) {
+	return settle(ctx, g, "Move", g.Driver.Move, req, req.Leases)
+}
+
+func (g *guard) Watch(ctx context.Context, req driver.WatchRequest) (driver.WatchResult, error) {
+	res, err := forward(ctx, g, "Watch", g.Driver.Watch, req)
+	if err != nil {
+		return res, err
+	}
+	stop := res.Stop
+	if stop == nil {
+		return res, g.t.nonsense("Watch gave no Stop function")
+	}
+	res.Stop = func() { g.plain("the Stop of a Watch", stop) }
+	return res, nil
+}
+
+// plain guards a call that cannot fail. A panic in it has failed the rule.
+func (g *guard) plain(method string, fn func()) {
+	_, _ = guarded(g.t, method, func() (struct{}, error) {
+		fn()
+		return struct{}{}, nil
+	})
+}
+
+func (g *guard) Features() (f driver.Features) {
+	g.plain("Features", func() { f = g.Driver.Features() })
+	return f
+}
+
+func (g *guard) Close() (err error) {
+	if !g.closed.Swap(true) {
+		g.plain("Close", func() { err = g.Driver.Close() })
+	}
+	return err
+}
+
+func (g *guard) Create(ctx context.Context, req driver.CreateRequest) (driver.CreateResult, error) {
+	return forward(ctx, g, "Create", g.Driver.Create, req)
+}
+
+func (g *guard) List(ctx context.Context, req driver.ListRequest) (driver.ListResult, error) {
+	return forward(ctx, g, "List", g.Driver.List, req)
+}
+
+func (g *guard) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
+	return forward(ctx, g, "Drop", g.Driver.Drop, req)
+}
+
+func (g *guard) Purge(ctx context.Context, req driver.PurgeRequest) (driver.PurgeResult, error) {
+	return forward(ctx, g, "Purge", g.Driver.Purge, req)
+}
+
+func (g *guard) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest) (driver.PruneArchiveResult, error) {
+	return forward(ctx, g, "PruneArchive", g.Driver.PruneArchive, req)
+}
+
+func (g *guard) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.MetricsResult, error) {
+	return forward(ctx, g, "Metrics", g.Driver.Metrics, req)
+}
+
+func (g *guard) Flush(ctx context.Context, req driver.FlushRequest) (driver.FlushResult, error) {
+	return forward(ctx, g, "Flush", g.Driver.Flush, req)
+}
+
+func (g *guard) Subscribe(ctx context.Context, req driver.SubscribeRequest) (driver.SubscribeResult, error) {
+	return forward(ctx, g, "Subscribe", g.Driver.Subscribe, req)
+}
+
+func (g *guard) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) (driver.UnsubscribeResult, error) {
+	return forward(ctx, g, "Unsubscribe", g.Driver.Unsubscribe, req)
+}
+
+func (g *guard) Subscriptions(ctx context.Context, req driver.SubscriptionsRequest) (driver.SubscriptionsResult, error) {
+	return forward(ctx, g, "Subscriptions", g.Driver.Subscriptions, req)
+}
+
+func (g *guard) Publish(ctx context.Context, req driver.PublishRequest) (driver.PublishResult, error) {
+	return forward(ctx, g, "Publish", g.Driver.Publish, req)
+}

@@ -1,0 +1,139 @@
+package conformance
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/driver"
+)
+
+// The limits are stated here afresh, so that a slip in the core's cannot hide.
+const (
+	maxName       = 47
+	maxBody       = 8 << 20
+	maxHeaders    = 64 << 10
+	maxCoreHeader = 16 << 10
+	maxBatchLen   = 10_000
+	maxBatchBytes = 64 << 20
+	tenYears      = 3652 * 24 * time.Hour
+)
+
+var limitRules = []rule{{
+	name: "limits/largest_batch_fits",
+	says: "A batch of 64 MiB is stored and comes back exactly.",
+	run: func(t *trial) {
+		const n = maxBatchBytes / maxBody
+		q, data := t.queue(), noise(maxBody+n)
+		out := make([]queue.Outgoing, n)
+		for i := range out {
+			out[i].Body = data[i : i+maxBody]
+		}
+		q.put(out...)
+		t.sameContents("Read", q.take(n), out)
+	},
+}, {
+	name: "limits/longest_batch_fits",
+	says: "10,000 messages can be sent, read, hidden, archived or deleted in one call.",
+	run: func(t *trial) {
+		q, want := t.queue(), numbered("m", maxBatchLen)
+		t.rising("Send", q.send(want...)...)
+		msgs := q.take(maxBatchLen)
+		t.sameBodies("Read", msgs, want)
+		q.release(msgs...)
+		q.counts(counts{Visible: maxBatchLen, Total: maxBatchLen})
+		q.archive(msgs[1:]...)
+		t.is(q.Delete(t.ctx, receipts(msgs)...), queue.ErrStaleReceipt, "Delete of one queued and many archived messages")
+		q.holds()
+		n := q.prune(0)
+		t.check(n == maxBatchLen-1, "the archive had %d messages, want %d", n, maxBatchLen-1)
+	},
+}, {
+	name: "limits/largest_message_fits",
+	says: "A body of 8 MiB with 64 KiB of headers is stored, read and archived exactly.",
+	run: func(t *trial) {
+		q := t.queue()
+		out := []queue.Outgoing{{Body: noise(maxBody), Headers: fullHeaders()}}
+		q.put(out...)
+		msgs := q.take(1)
+		t.sameContents("Read", msgs, out)
+		q.archive(msgs...)
+		t.sameContents("Peek of the archive", q.archived(), out)
+	},
+}, {
+	name: "limits/headers_fit_in_any_shape",
+	says: "64 KiB of headers fit as one long key, one long value or thousands of pairs, with 16 KiB of the core's on top.",
+	run: func(t *trial) {
+		many := map[string]string{}
+		for i := range maxHeaders / 16 {
+			many[fmt.Sprintf("%08d", i)] = "\x01\"\\é<>&"
+		}
+		const coreKey = "oneq-conformance"
+		topped := fullHeaders()
+		topped[coreKey] = strings.Repeat("\x02", maxCoreHeader-len(coreKey))
+		q := t.queue()
+		for _, h := range []map[string]string{{strings.Repeat("k", maxHeaders): ""}, many, topped} {
+			_, err := t.d.Send(t.ctx, driver.SendRequest{Queue: q.Name(), Messages: []driver.Outgoing{{Headers: h}}})
+			t.ok(err, "the driver's Send")
+			t.sameContent("Read", queue.Message{Headers: q.claim(1)[0].Headers}, queue.Outgoing{Headers: h})
+		}
+	},
+}, {
+	name: "limits/ten_years_fit",
+	says: "A delay or visibility time of ten years is kept to the millisecond.",
+	run: func(t *trial) {
+		q := t.queue()
+		before := q.now()
+		q.put(append(plain("leased", "extended"), delayed("delayed", tenYears))...)
+		q.lease(1, tenYears)
+		q.hide(tenYears, q.takeOne())
+		if t.store.Reopens {
+			t.restart(q)
+		}
+		q.isDry()
+		after := q.now()
+		for _, m := range q.holds("leased", "extended", "delayed") {
+			t.between("VisibleAt of "+string(m.Body)+", less ten years,", m.VisibleAt.Add(-tenYears), before, after)
+		}
+	},
+}, {
+	name: "limits/excess_is_refused_whole",
+	says: "Input over a limit gives ErrTooLarge, and bad input ErrInvalid, and nothing of its batch is stored.",
+	run: func(t *trial) {
+		q, big := t.queue(), make([]byte, maxBody+1)
+		refused := func(what string, want error, out ...queue.Outgoing) {
+			_, err := q.SendBatch(t.ctx, append(plain("good"), out...))
+			t.is(err, want, "Send of "+what)
+		}
+		refused("a body over 8 MiB", queue.ErrTooLarge, queue.Outgoing{Body: big})
+		refused("headers over 64 KiB", queue.ErrTooLarge, queue.Outgoing{Headers: map[string]string{"k": strings.Repeat("v", maxHeaders)}})
+		refused("10,001 messages", queue.ErrTooLarge, make([]queue.Outgoing, maxBatchLen)...)
+		refused("a batch over 64 MiB", queue.ErrTooLarge, slices.Repeat([]queue.Outgoing{{Body: big[:maxBody]}}, maxBatchBytes/maxBody)...)
+		for _, h := range []map[string]string{{"": "v"}, {"k\x00": "v"}, {"k": "\x00"}, {"\xff": "v"}, {"k": "\xed\xa0\x80"}, {"oneq-k": "v"}} {
+			refused(fmt.Sprintf("the headers %q", h), queue.ErrInvalid, queue.Outgoing{Headers: h})
+		}
+		refused("a negative delay", queue.ErrInvalid, delayed("m", -time.Second))
+		refused("a sixth priority", queue.ErrInvalid, ranked("m", queue.Critical+1))
+		const tooLong = tenYears + 7*24*time.Hour
+		_, sendErr := q.Send(t.ctx, delayed("m", tooLong))
+		_, readErr := q.Read(t.ctx, queue.ReadOptions{Visibility: tooLong})
+		t.check(isRefusal(sendErr) && isRefusal(readErr), "a delay and a visibility time over ten years gave the errors %v and %v", sendErr, readErr)
+		q.counts(counts{})
+	},
+}}
+
+// fullHeaders are at the limit, in characters that grow when they are escaped.
+func fullHeaders() map[string]string {
+	return map[string]string{"k": strings.Repeat("\x01", maxHeaders-1)}
+}
+
+// noise returns bytes that no store can compress.
+func noise(n int) []byte {
+	data := make([]byte, n)
+	// ChaCha8's Read never fails.
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	return data
+}

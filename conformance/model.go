@@ -1,0 +1,3 @@
+package conformance
+
+var modelRules, historyRules []rule

@@ -1,0 +1,87 @@
+package conformance
+
+import (
+	"slices"
+
+	"github.com/oneq-go/queue"
+)
+
+var orderRules = []rule{{
+	name: "order/is_that_of_sending",
+	says: "Messages of one priority that were never delayed or read come in the order of sending.",
+	run: func(t *trial) {
+		q := t.queue()
+		views := []*fixture{q, q.via(t.peer())}
+		// Enough that IDs compared as text, or in one byte, would fall out of order.
+		want := numbered("m", 300)
+		for i, batch := range [][]string{want[:1], want[1:2], want[2:150], want[150:151], want[151:]} {
+			views[i%2].send(batch...)
+		}
+		got := slices.Concat(q.take(1), q.take(11), views[1].take(100), q.take(188))
+		t.sameBodies("Read", got, want)
+	},
+}, {
+	name: "order/urgent_comes_first",
+	says: "Of the five priorities the more urgent is read first, within one Read and from one to the next.",
+	run: func(t *trial) {
+		q := t.queue()
+		want := []string{"critical1", "critical2", "high1", "high2", "normal1", "normal2", "low1", "low2", "lowest1", "lowest2"}
+		for _, size := range []int{1, 3, 10} {
+			for _, round := range []string{"1", "2"} {
+				q.put(each([]queue.Priority{queue.Low, queue.Critical, queue.Lowest, queue.Normal, queue.High},
+					func(p queue.Priority) queue.Outgoing { return ranked(p.String()+round, p) })...)
+			}
+			for part := range slices.Chunk(want, size) {
+				t.sameBodies("Read", q.take(len(part)), part)
+			}
+		}
+	},
+}, {
+	name: "order/urgent_overtakes_a_backlog",
+	says: "An urgent message is the next one read, even if it arrives or returns when reading is under way.",
+	run: func(t *trial) {
+		q := t.queue()
+		other := q.via(t.peer())
+		q.send(numbered("m", 20)...)
+		q.take(2)
+		other.put(ranked("urgent", queue.High))
+		got := q.take(2)
+		t.sameBodies("Read", got, []string{"urgent", "m2"})
+		other.release(got[0])
+		t.sameBodies("Read after a release", q.take(2), []string{"urgent", "m3"})
+	},
+}, {
+	name: "order/hidden_holds_up_nothing",
+	says: "A hidden message, however urgent, neither comes early nor holds up the others.",
+	run: func(t *trial) {
+		q := t.queue()
+		q.put(queue.Outgoing{Body: []byte("later"), Priority: queue.Critical, Delay: forever}, ranked("a", queue.Lowest), delayed("later too", forever), ranked("b", queue.Normal))
+		q.yields("b", "a")
+	},
+}, {
+	name: "order/delayed_takes_its_turn",
+	says: "A delayed message takes its turn by the time at which it became visible.",
+	run: func(t *trial) {
+		q, d := t.queue(), t.stretch(moment)
+		q.put(delayed("long", d), delayed("short", d/2), delayed("none", 0))
+		q.waitUntil(q.now().Add(d))
+		q.send("after")
+		q.yields("none", "short", "long", "after")
+	},
+}, {
+	name: "order/returned_takes_its_turn",
+	says: "A released or expired message takes its turn by the time at which it became visible again.",
+	run: func(t *trial) {
+		q := t.queue()
+		q.send("expired", "released", "waiting")
+		msgs := q.take(2)
+		t.pause()
+		q.release(msgs[1])
+		t.pause()
+		q.send("between")
+		q.hide(t.stretch(moment/4), msgs[0])
+		q.waitUntil(q.now().Add(t.stretch(moment / 4)))
+		q.send("after")
+		q.yields("waiting", "released", "between", "expired", "after")
+	},
+}}

@@ -1,0 +1,290 @@
+package conformance
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/driver"
+)
+
+var readRules = []rule{{
+	name: "read/lease_is_never_cut_short",
+	says: "A message stays hidden for its whole visibility time, to the millisecond, and then comes back by itself.",
+	run: func(t *trial) {
+		t.neverEarly(2, func(q *fixture, d time.Duration) {
+			q.send("m")
+			q.lease(1, d)
+		})
+	},
+}, {
+	name: "read/delay_is_never_cut_short",
+	says: "A delayed message stays hidden for its whole delay, to the millisecond, and then appears by itself.",
+	run: func(t *trial) {
+		t.neverEarly(1, func(q *fixture, d time.Duration) { q.put(delayed("m", d)) })
+	},
+}, {
+	name: "read/retry_delay_is_never_cut_short",
+	says: "SetVisibility hides a message for the whole time, counted from now, and it then comes back by itself.",
+	run: func(t *trial) {
+		t.neverEarly(2, func(q *fixture, d time.Duration) { q.hide(d, q.held("m")) })
+	},
+}, {
+	name: "read/hides_what_it_returns",
+	says: "No other Read, in any process, gets a message that is in flight.",
+	run: func(t *trial) {
+		q := t.queue()
+		q.send("a", "b")
+		t.sameBodies("Read", q.take(1), []string{"a"})
+		q.via(t.peer()).yields("b")
+		q.isDry()
+		q.holds("a", "b")
+	},
+}, {
+	name: "read/counts_deliveries",
+	says: "Each Read raises the read count by one, and nothing else does.",
+	run: func(t *trial) {
+		q := t.queue()
+		q.send("m")
+		t.readCount(q.holds("m")[0], 0)
+		for n := 1; n <= 3; n++ {
+			m := q.takeOne()
+			t.readCount(m, n)
+			q.hide(forever, m)
+			q.release(m)
+			t.readCount(q.holds("m")[0], n)
+		}
+	},
+}, {
+	name: "read/reports_the_end_of_the_lease",
+	says: "VisibleAt is the store's time plus the delay or visibility time, which is 30 s by default.",
+	run: func(t *trial) {
+		const odd = forever + 567*tick
+		q := t.queue()
+		before := q.now()
+		q.put(ranked("a", queue.Normal), ranked("b", queue.Normal), delayed("c", odd))
+		a := q.lease(1, odd)[0]
+		rest, err := q.Read(t.ctx, queue.ReadOptions{})
+		t.ok(err, "Read")
+		t.sameBodies("Read with no options", rest, []string{"b"})
+		stored, after := q.holds("a", "b", "c"), q.now()
+		t.between("VisibleAt less the visibility time", a.VisibleAt.Add(-odd), before, after)
+		t.between("VisibleAt less the default 30 s", rest[0].VisibleAt.Add(-30*time.Second), before, after)
+		t.between("VisibleAt less the delay", stored[2].VisibleAt.Add(-odd), before, after)
+		t.sameTime("VisibleAt in Peek", stored[0].VisibleAt, a.VisibleAt)
+	},
+}, {
+	name:  "read/returns_after_restart",
+	says:  "A message whose reader is gone comes back with its read count, with no janitor.",
+	needs: canReopen,
+	run: func(t *trial) {
+		q := t.queue()
+		q.send("m")
+		first := q.lease(1, t.stretch(moment))[0]
+		t.restart(q)
+		again := q.next()
+		t.readCount(again, 2)
+		t.notReadBefore(again, first.VisibleAt)
+	},
+}, {
+	name: "read/max_is_a_ceiling",
+	says: "A Read claims as many visible messages as Max allows, and touches no others.",
+	run: func(t *trial) {
+		q := t.queue()
+		q.send(numbered("m", 40)...)
+		var claimed int64
+		for _, n := range []int{1, 7, 2, 25} {
+			q.claim(n)
+			claimed += int64(n)
+			q.counts(counts{Visible: 40 - claimed, InFlight: claimed, Total: 40})
+		}
+		q.yields("m35", "m36", "m37", "m38", "m39")
+	},
+}, {
+	name: "read/nothing_is_no_error",
+	says: "With nothing to read, Read gives an empty result and no error, after waiting as long as it was asked to.",
+	run: func(t *trial) {
+		q := t.queue()
+		q.isDry()
+		q.put(delayed("later", forever))
+		q.isDry()
+		start, wait := time.Now(), t.stretch(moment)
+		msgs, err := q.Read(t.ctx, queue.ReadOptions{Wait: wait})
+		t.ok(err, "a waiting Read")
+		t.sameBodies("a waiting Read", msgs, nil)
+		t.check(time.Since(start) >= wait, "Read gave up after %v of its %v", time.Since(start), wait)
+	},
+}, {
+	name: "read/finds_what_is_visible",
+	says: "With no other reader, a Read is never empty while a message is visible, whatever lies before it.",
+	run: func(t *trial) {
+		q := t.queue()
+		other := q.via(t.peer())
+		first := q.held("first")
+		q.put(each(numbered("d", 300), func(b string) queue.Outgoing { return delayed(b, forever) })...)
+		q.send(numbered("f", 300)...)
+		q.take(300)
+		q.isDry()
+		other.put(ranked("lowest", queue.Lowest))
+		q.yields("lowest")
+		other.release(first)
+		q.yields("first")
+		other.put(delayed("due", t.stretch(moment/4)))
+		q.waitUntil(q.now().Add(t.stretch(moment / 4)))
+		q.yields("due")
+	},
+}, {
+	name: "read/wait_ends_with_one_message",
+	says: "A waiting Read returns as soon as it has one message, whichever client sent, released or delayed it.",
+	run: func(t *trial) {
+		q := t.queue()
+		other := q.via(t.peer())
+		q.wakesFor("local", func() { q.send("local") })
+		m := q.wakesFor("remote", func() { other.send("remote") })
+		q.wakesFor("remote", func() { other.release(m) })
+		q.wakesFor("delayed", func() { other.put(delayed("delayed", t.stretch(moment))) })
+	},
+}, {
+	name:  "read/watch_wakes",
+	says:  "A driver that declares Watch wakes each watcher of a queue that keeps gaining messages, until its watch is stopped.",
+	needs: canWatch,
+	run: func(t *trial) {
+		q := t.queue()
+		other := q.via(t.peer())
+		var wakes [2]atomic.Int64
+		var stops [2]func()
+		for i := range wakes {
+			ctx, cancel := context.WithCancel(t.ctx)
+			res, err := t.d.Watch(ctx, driver.WatchRequest{Queue: q.Name(), Wake: func() { wakes[i].Add(1) }})
+			cancel()
+			t.ok(err, "Watch")
+			stops[i] = sync.OnceFunc(res.Stop)
+			t.atEnd(func(context.Context) { stops[i]() })
+		}
+		for i := range wakes {
+			seen := wakes[i].Load()
+			t.eventually("a wake-up", func() bool {
+				other.send(uniqueName())
+				return wakes[i].Load() > seen
+			})
+			stops[i]()
+		}
+	},
+}, {
+	name: "read/one_owner_at_a_time",
+	says: "Of many concurrent readers exactly one gets each message, and none gets an error.",
+	run: func(t *trial) {
+		const messages = 120
+		q := t.queue()
+		q.send(numbered("m", messages)...)
+		drivers := []driver.Driver{t.d, t.peerDriver()}
+		var got tally
+		t.together(6, func(i int) {
+			t.eventually("every message to be read", func() bool {
+				for {
+					res, err := drivers[i%2].Read(t.ctx, driver.ReadRequest{Queue: q.Name(), Max: 1 + i, Visibility: forever})
+					t.ok(err, "the driver's Read")
+					if len(res.Messages) == 0 {
+						return got.len() >= messages
+					}
+					for _, m := range res.Messages {
+						got.once(t, m.Body, m.ReadCount)
+					}
+				}
+			})
+		})
+		q.counts(counts{InFlight: messages, Total: messages})
+	},
+}, {
+	name: "read/traffic_loses_nothing",
+	says: "With senders and readers at work on a nearly empty queue, no call fails and each message is delivered once.",
+	run: func(t *trial) {
+		const pairs, perSender = 8, 12
+		q := t.queue()
+		views := []*fixture{q, q.via(t.peer()), q.via(t.peer())}
+		var got tally
+		t.together(2*pairs, func(i int) {
+			q := views[i%len(views)]
+			if i < pairs {
+				for _, body := range numbered(fmt.Sprint(i, "-"), perSender) {
+					q.send(body)
+				}
+				return
+			}
+			t.eventually("every message to be read", func() bool {
+				for msgs := q.read(3, forever); len(msgs) > 0; msgs = q.read(3, forever) {
+					for _, m := range msgs {
+						got.once(t, m.Body, m.ReadCount)
+					}
+					q.remove(msgs...)
+				}
+				return got.len() >= pairs*perSender
+			})
+		})
+		q.counts(counts{Total: pairs * perSender})
+	},
+}}
+
+// neverEarly hides a message in each of several queues, for times that end at
+// different fractions of a second, and watches for its return. Both the store's
+// clock and this process's must agree that the time was served.
+func (t *trial) neverEarly(readCount int, hide func(*fixture, time.Duration)) {
+	times := []time.Duration{333 * tick, 950 * tick, 1500 * tick}
+	t.together(len(times), func(i int) {
+		q, d := t.queue(), t.stretch(times[i])
+		before, start := q.now(), time.Now()
+		hide(q, d)
+		due := q.holds("m")[0].VisibleAt
+		t.between(fmt.Sprintf("VisibleAt less %v", d), due.Add(-d), before, q.now())
+		m := q.next()
+		elapsed := time.Since(start)
+		t.check(elapsed >= d-tick, "a message hidden for %v was read after %v", d, elapsed)
+		t.notReadBefore(m, due)
+		t.readCount(m, readCount)
+	})
+}
+
+// notReadBefore checks when, by the store's clock, m was given its long lease.
+func (t *trial) notReadBefore(m queue.Message, due time.Time) {
+	early := due.Sub(m.VisibleAt.Add(-forever))
+	t.check(early <= tick, "a message was read %v before its VisibleAt, by the store's clock", early)
+}
+
+// wakesFor checks that a Read which is waiting gets the message that cause brings.
+func (q *fixture) wakesFor(body string, cause func()) queue.Message {
+	var msgs []queue.Message
+	done := q.t.spawn(func() {
+		var err error
+		msgs, err = q.Read(q.t.ctx, queue.ReadOptions{Max: 10, Visibility: forever, Wait: forever})
+		q.t.ok(err, "a waiting Read")
+	})
+	q.t.sleep(pollGap)
+	cause()
+	q.t.await("a waiting Read to return "+body, done)
+	q.t.sameBodies("a waiting Read", msgs, []string{body})
+	return msgs[0]
+}
+
+// tally is the set of bodies that concurrent readers have got.
+type tally struct {
+	mu   sync.Mutex
+	seen []string
+}
+
+func (y *tally) once(t *trial, body []byte, readCount int) {
+	y.mu.Lock()
+	defer y.mu.Unlock()
+	t.check(!slices.Contains(y.seen, string(body)), "message %q was delivered twice within one lease", body)
+	t.check(readCount == 1, "message %q has the read count %d on its first delivery", body, readCount)
+	y.seen = append(y.seen, string(body))
+}
+
+func (y *tally) len() int {
+	y.mu.Lock()
+	defer y.mu.Unlock()
+	return len(y.seen)
+}

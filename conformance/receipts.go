@@ -1,0 +1,269 @@
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/driver"
+)
+
+var receiptRules = []rule{{
+	name: "receipts/delete_removes",
+	says: "Delete removes the messages that it names for good, and no others.",
+	run: func(t *trial) {
+		q := t.queue()
+		q.send("a", "b", "c", "d")
+		msgs := q.take(3)
+		q.release(msgs[0])
+		q.remove(msgs[2], msgs[0])
+		q.holds("b", "d")
+		q.archiveHolds()
+		q.yields("d")
+	},
+}, {
+	name: "receipts/survive_set_visibility",
+	says: "SetVisibility extends, shortens or ends a lease from now, and the receipt still holds.",
+	run: func(t *trial) {
+		q := t.queue()
+		m := q.held("m")
+		for _, d := range []time.Duration{3 * forever, 3 * forever, 2 * forever, 0, 0, forever} {
+			before := q.now()
+			q.hide(d, m)
+			t.between("VisibleAt less the new visibility time", q.holds("m")[0].VisibleAt.Add(-d), before, q.now())
+		}
+		q.isDry()
+		q.remove(m)
+		q.holds()
+	},
+}, {
+	name: "receipts/hold_past_the_lease",
+	says: "A receipt holds after the visibility time is over, as long as nobody has read the message again.",
+	run: func(t *trial) {
+		q := t.queue()
+		q.send("deleted", "archived", "extended")
+		msgs := q.take(3)
+		q.hide(tick, msgs...)
+		q.waitUntil(q.now().Add(tick))
+		q.remove(msgs[0])
+		q.archive(msgs[1])
+		q.hide(forever, msgs[2])
+		q.isDry()
+		q.holds("extended")
+		q.archiveHolds("archived")
+	},
+}, {
+	name: "receipts/stale_after_another_read",
+	says: "Once a message is read again, the earlier receipt changes nothing and gives ErrStaleReceipt.",
+	run: func(t *trial) {
+		q := t.queue()
+		other := q.via(t.peer())
+		q.send("m")
+		first := q.lease(1, tick)[0]
+		second := other.next()
+		q.refuses(first.Receipt, "from before another Read")
+		other.release(second)
+		q.refuses(first.Receipt, "from before another Read, since released,")
+		other.remove(second)
+	},
+}, {
+	name: "receipts/stale_once_gone",
+	says: "The receipt of a message that was deleted, archived or purged is stale.",
+	run: func(t *trial) {
+		q := t.queue()
+		q.send("deleted", "archived", "purged")
+		msgs := q.take(3)
+		q.remove(msgs[0])
+		q.refuses(msgs[0].Receipt, "of a deleted message")
+		q.archive(msgs[1])
+		q.refuses(msgs[1].Receipt, "of an archived message")
+		q.purge()
+		q.send("x", "y", "z")
+		q.take(3)
+		q.refuses(msgs[2].Receipt, "of a purged message")
+	},
+}, {
+	name: "receipts/stale_after_recreation",
+	says: "A receipt does not match a message of a queue that was dropped and made again.",
+	run: func(t *trial) {
+		q := t.queue()
+		other := q.via(t.peer())
+		q.send("m")
+		old := other.takeOne()
+		q.drop()
+		t.create(q.Name())
+		fresh := q.held("m")
+		q.refuses(old.Receipt, "from before a Drop")
+		other.refuses(old.Receipt, "from before another client's Drop")
+		other.remove(fresh)
+	},
+}, {
+	name: "receipts/stale_on_another_queue",
+	says: "A receipt matches no message of another queue.",
+	run: func(t *trial) {
+		a, b := t.queue(), t.queue()
+		ma, mb := a.held("m"), b.held("m")
+		a.unchangedBy("a call on another queue", func() { b.refuses(ma.Receipt, "of another queue") })
+		a.release(ma)
+		b.release(mb)
+		la := a.claim(1)
+		b.claim(1)
+		t.expectHeld("Delete with a lease of another queue", false)(t.d.Delete(t.ctx, b.settling(la...)))
+		a.holds("m")
+		b.holds("m")
+	},
+}, {
+	name: "receipts/any_lease_may_be_stale",
+	says: "A lease that differs from the right one in any field, by any value, is stale and no error.",
+	run: func(t *trial) {
+		q := t.queue()
+		q.send("m")
+		good := q.claim(1)[0].Lease
+		wrong := slices.Repeat([]driver.Lease{good}, 7)
+		wrong[0].ID, wrong[1].ID, wrong[2].ID = math.MinInt64, math.MaxInt64, good.ID+1<<32
+		wrong[3].ReadCount, wrong[4].ReadCount = 0, math.MaxInt32
+		wrong[5].Token, wrong[6].Token = good.Token^1<<63, ^good.Token
+		q.unchangedBy("a wrong lease", func() {
+			for _, l := range wrong {
+				req := driver.SettleRequest{Queue: q.Name(), Leases: []driver.Lease{l}}
+				with := fmt.Sprintf(" with %+v in place of %+v", l, good)
+				t.expectHeld("SetVisibility"+with, false)(t.d.SetVisibility(t.ctx, driver.SetVisibilityRequest{Queue: req.Queue, Leases: req.Leases}))
+				t.expectHeld("Unread"+with, false)(t.d.Unread(t.ctx, req))
+				t.expectHeld("Archive"+with, false)(t.d.Archive(t.ctx, req))
+				t.expectHeld("Delete"+with, false)(t.d.Delete(t.ctx, req))
+			}
+		})
+	},
+}, {
+	name:  "receipts/survive_restart",
+	says:  "After a restart a good receipt is still good, and a stale one still stale.",
+	needs: canReopen,
+	run: func(t *trial) {
+		q := t.queue()
+		stale := q.held("m")
+		q.release(stale)
+		good := q.takeOne()
+		t.restart(q)
+		q.refuses(stale.Receipt, "that was stale before a restart")
+		q.release(good)
+		t.restart(q)
+		last := q.takeOne()
+		q.refuses(stale.Receipt, "that was stale before a restart")
+		q.refuses(good.Receipt, "from before a restart and another Read")
+		q.remove(last)
+	},
+}, {
+	name: "receipts/travel_as_text",
+	says: "A receipt's text form works in another process.",
+	run: func(t *trial) {
+		q := t.queue()
+		m := q.held("m")
+		parsed, err := queue.ParseReceipt(m.Receipt.String())
+		t.ok(err, "ParseReceipt")
+		t.check(parsed == m.Receipt, "the receipt %v was parsed as %v", m.Receipt, parsed)
+		t.ok(q.via(t.peer()).Delete(t.ctx, parsed), "Delete in another client")
+		q.holds()
+	},
+}, {
+	name: "receipts/batch_names_the_stale",
+	says: "In a batch the good receipts take effect, and the error names exactly the others.",
+	run: func(t *trial) {
+		for _, s := range settlers {
+			q := t.queue()
+			q.send("a", "b", "c", "d", "e")
+			msgs := q.take(5)
+			q.remove(msgs[0])
+			q.release(msgs[3])
+			q.takeOne()
+			r := receipts(msgs)
+			err := s.call(q, r[4], r[0], r[3], r[1], r[2])
+			var stale *queue.StaleError
+			t.check(errors.As(err, &stale), "%s with two stale receipts gave the error %v, want a *StaleError", s.name, err)
+			t.check(len(stale.Receipts) == 2 && slices.Contains(stale.Receipts, r[0]) && slices.Contains(stale.Receipts, r[3]),
+				"%s called %v stale, want %v and %v", s.name, stale.Receipts, r[0], r[3])
+			m := q.metrics()
+			t.check(m.InFlight == 1, "%d messages are in flight after %s, want only the one that was read again", m.InFlight, s.name)
+		}
+	},
+}, {
+	name: "receipts/delete_or_read_wins",
+	says: "When a late Delete races a new Read, exactly one of them gets the message.",
+	run: func(t *trial) {
+		const rounds, perRound = 20, 50
+		q := t.queue()
+		other := t.peerDriver()
+		for round := range rounds {
+			// Every other round races for one message, which is the tightest race.
+			n := 1 + round%2*(2*perRound-2)
+			q.send(numbered(uniqueName(), n)...)
+			msgs := q.claim(n)
+			_, err := t.d.SetVisibility(t.ctx, driver.SetVisibilityRequest{Queue: q.Name(), Leases: leases(msgs...)})
+			t.ok(err, "SetVisibility")
+			var deleted driver.SettleResult
+			var read driver.ReadResult
+			var errs [2]error
+			t.together(2, func(i int) {
+				if i == 0 {
+					deleted, errs[i] = t.d.Delete(t.ctx, q.settling(msgs...))
+				} else {
+					read, errs[i] = other.Read(t.ctx, driver.ReadRequest{Queue: q.Name(), Max: n, Visibility: forever})
+				}
+			})
+			t.ok(errors.Join(errs[:]...), "a racing Delete or Read")
+			for i, m := range msgs {
+				reread := slices.ContainsFunc(read.Messages, func(r driver.Message) bool { return r.ID == m.ID })
+				t.check(reread != deleted.Held[i], "for message %d, Delete won: %v, and Read won: %v", m.ID, deleted.Held[i], reread)
+			}
+			left := q.purge()
+			t.check(left == int64(len(read.Messages)), "Read won %d messages, but %d were left", len(read.Messages), left)
+		}
+	},
+}, {
+	name: "receipts/settle_once",
+	says: "When overlapping batches settle the same leases at once, all return and each lease holds for just one.",
+	run: func(t *trial) {
+		const n = 30
+		q := t.queue()
+		other := t.peerDriver()
+		var archived int
+		for range 4 {
+			q.send(numbered(uniqueName(), n)...)
+			forward := q.settling(q.claim(n)...)
+			backward := driver.SettleRequest{Queue: q.Name(), Leases: slices.Clone(forward.Leases)}
+			slices.Reverse(backward.Leases)
+			var res [3]driver.SettleResult
+			var errs [3]error
+			t.together(3, func(i int) {
+				switch i {
+				case 0:
+					res[i], errs[i] = t.d.Delete(t.ctx, forward)
+				case 1:
+					res[i], errs[i] = other.Delete(t.ctx, backward)
+				default:
+					res[i], errs[i] = other.Archive(t.ctx, forward)
+				}
+			})
+			t.ok(errors.Join(errs[:]...), "an overlapping Delete or Archive")
+			for i := range n {
+				held := []bool{res[0].Held[i], res[1].Held[n-1-i], res[2].Held[i]}
+				t.check(trues(held) == 1, "one lease held as %v for two Deletes and an Archive", held)
+			}
+			archived += trues(res[2].Held)
+		}
+		q.holds()
+		got := len(q.archived())
+		t.check(got == archived, "Archive won %d messages, and the archive has %d", archived, got)
+	},
+}}
+
+func trues(list []bool) (n int) {
+	for _, b := range list {
+		if b {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,77 @@
+package conformance
+
+import (
+	"slices"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// rule is one checkable sentence of the contract.
+type rule struct {
+	name  string
+	says  string
+	needs ability
+	setup setup
+	run   func(*trial)
+}
+
+// allRules starts with the sections that wait longest and ends with the one
+// that loads the store most, which keeps the two apart and the run short.
+func allRules() []rule {
+	return slices.Concat(
+		consumeRules, readRules, orderRules, receiptRules, contentRules, sendRules,
+		archiveRules, metricsRules, nameRules, txRules, topicRules, deadLetterRules,
+		moveRules, errorRules, closeRules, formatRules, groupingRules, modelRules,
+		historyRules, limitRules,
+	)
+}
+
+// setup says what a rule is given to start with.
+type setup int
+
+const (
+	// openStore is a store with a client on it.
+	openStore setup = iota
+	// twoStores adds a second store, which the harness may make the same one.
+	twoStores
+	// unopenedStore leaves the opening to the rule.
+	unopenedStore
+	// newerStore is Harness.NewerStore, unopened.
+	newerStore
+)
+
+// ability is a set of the optional things that a rule depends on.
+type ability int
+
+const (
+	canWatch ability = 1 << iota
+	canMove
+	canTopics
+	canTx
+	canReopen
+	canShare
+	manyWriters
+)
+
+// lacking names one of the abilities that the store or its driver lacks, or is
+// empty if they have them all.
+func (a ability) lacking(s Store, f driver.Features) string {
+	for _, c := range []struct {
+		ability ability
+		has     bool
+		name    string
+	}{
+		{canWatch, f.Watch, "Features.Watch"},
+		{canMove, f.Move, "Features.Move"},
+		{canTx, f.Tx, "Features.Tx"},
+		{canTopics, f.Topics, "Features.Topics"},
+		{canReopen, s.Reopens, "Store.Reopens"},
+		{canShare, s.Shared, "Store.Shared"},
+		{manyWriters, !s.SingleWriter, "a second writer (Store.SingleWriter)"},
+	} {
+		if a&c.ability != 0 && !c.has {
+			return c.name
+		}
+	}
+	return ""
+}

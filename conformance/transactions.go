@@ -1,0 +1,263 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/driver"
+)
+
+// Rules without manyWriters write nothing outside a transaction while it is
+// open, and keep it open briefly, as it holds up every rule on the same store.
+var txRules = []rule{{
+	name:  "transactions/send_follows_the_outcome",
+	says:  "A message sent in a transaction is unseen until the commit, and gone after a rollback.",
+	needs: canTx,
+	run: func(t *trial) {
+		q, tx := t.queue(), t.begin()
+		tx.on(q).send("rolled back")
+		q.holds()
+		tx.rollback()
+		q.holds()
+
+		tx = t.begin()
+		out := []queue.Outgoing{rich("a"), rich("b"), rich("c")}
+		sent := append(tx.on(q).put(out[0]), tx.on(q).put(out[1:]...)...)
+		q.holds()
+		tx.commit()
+		msgs := q.take(3)
+		t.sameContents("Read after a commit", msgs, out)
+		t.check(msgs[0].ID == sent[0] && msgs[2].ID == sent[2], "Send gave the IDs %v, and Read %v", sent, ids(msgs))
+		total := q.metrics().Total
+		t.check(total >= 3, "Total is %d after 3 messages were committed", total)
+	},
+}, {
+	name:  "transactions/settling_follows_the_outcome",
+	says:  "Read, Delete, Archive and SetVisibility in a transaction take effect with its commit, and not at all after a rollback.",
+	needs: canTx,
+	run: func(t *trial) {
+		q := t.queue()
+		q.send("deleted", "archived", "released", "read and deleted", "read")
+		msgs := q.take(3)
+		work := func() *txn {
+			tx := t.begin()
+			in := tx.on(q)
+			read := in.take(2)
+			t.sameBodies("Read in a transaction", read, []string{"read and deleted", "read"})
+			in.remove(msgs[0], read[0])
+			in.archive(msgs[1])
+			in.release(msgs[2])
+			return tx
+		}
+		q.unchangedBy("a transaction that was rolled back", func() { work().rollback() })
+		work().commit()
+		t.readCount(q.holds("released", "read")[1], 1)
+		q.archiveHolds("archived")
+		q.yields("released")
+	},
+}, {
+	name:  "transactions/see_their_own_work",
+	says:  "A transaction sees its own sends and reads, and goes on after an empty Read, a stale receipt or refused input.",
+	needs: canTx,
+	run: func(t *trial) {
+		q, tx := t.queue(), t.begin()
+		in := tx.on(q)
+		in.isDry()
+		in.send("a")
+		m := in.yields("a")[0]
+		in.remove(m)
+		t.is(in.Delete(t.ctx, m.Receipt), queue.ErrStaleReceipt, "a second Delete in a transaction")
+		_, err := in.Send(t.ctx, queue.Outgoing{Delay: -tick})
+		t.is(err, queue.ErrInvalid, "Send of a negative delay in a transaction")
+		in.send("b")
+		tx.commit()
+		q.yields("b")
+	},
+}, {
+	name:  "transactions/use_the_present_time",
+	says:  "A delay or lease in a transaction runs from the call, not from the start of the transaction.",
+	needs: canTx,
+	run: func(t *trial) {
+		q, tx := t.queue(), t.begin()
+		in := tx.on(q)
+		in.send("leased", "extended")
+		extended := in.take(2)
+		in.release(extended[0])
+		t.sleep(20 * tick)
+		before := q.now()
+		in.take(1)
+		in.hide(forever, extended[1])
+		in.put(delayed("delayed", forever))
+		tx.commit()
+		after := q.now()
+		for _, m := range q.holds("leased", "extended", "delayed") {
+			t.between("VisibleAt of "+string(m.Body)+", less its time,", m.VisibleAt.Add(-forever), before, after)
+		}
+	},
+}, {
+	name:  "transactions/misuse_is_refused",
+	says:  "A transaction of an unknown kind, one that has ended, or a call that cannot join one gives an error and changes nothing.",
+	needs: canTx,
+	run: func(t *trial) {
+		q, missing := t.stocked(), t.name()
+		q.unchangedBy("a misused transaction", func() {
+			_, err := q.With(strangeTx{}).SendBatch(t.ctx, plain("strange"))
+			t.is(err, queue.ErrInvalid, "Send in a transaction of an unknown kind")
+			tx := t.begin()
+			_, err = tx.on(q).Purge(t.ctx)
+			t.is(err, errors.ErrUnsupported, "Purge in a transaction")
+			_, err = t.c.Queue(missing).With(tx.Tx.Tx).SendBatch(t.ctx, plain("lost"))
+			t.is(err, queue.ErrNoQueue, "Send to a missing queue in a transaction")
+			tx.rollback()
+			_, err = tx.on(q).SendBatch(t.ctx, plain("late"))
+			t.check(err != nil, "Send succeeded in a transaction that had ended")
+		})
+	},
+}, {
+	name:  "transactions/block_nobody",
+	says:  "An open transaction that has sent, read and deleted blocks no other sender or reader, nor Metrics or Create.",
+	needs: canTx | manyWriters,
+	run: func(t *trial) {
+		q := t.queue()
+		other := q.via(t.peer())
+		q.send("deleted", "read", "free")
+		m := q.takeOne()
+		tx := t.begin()
+		in := tx.on(q)
+		in.send("sent")
+		in.remove(m)
+		t.sameBodies("Read in a transaction", in.take(1), []string{"read"})
+
+		other.send("outside")
+		msgs := other.yields("free", "outside")
+		other.release(msgs[0])
+		other.archive(msgs[1])
+		other.remove(other.takeOne())
+		other.metrics()
+		t.create(q.Name())
+		second := t.begin()
+		second.on(q).send("second")
+		second.commit()
+		tx.commit()
+		q.holds("read", "sent", "second")
+	},
+}, {
+	name:  "transactions/late_commit_is_delivered",
+	says:  "A message whose transaction commits after later ones were read is delivered all the same.",
+	needs: canTx | manyWriters,
+	run: func(t *trial) {
+		q, tx := t.queue(), t.begin()
+		tx.on(q).send("late")
+		// Longer than the second for which a slow commit may be passed over.
+		for _, body := range numbered("m", 3) {
+			t.sleep(t.stretch(2 * moment))
+			q.remove(q.held(body))
+		}
+		tx.commit()
+		q.yields("late")
+	},
+}, {
+	name:  "transactions/blocked_call_ends_with_its_context",
+	says:  "A call that waits for a transaction's lock returns when its context ends, and the next call works.",
+	needs: canTx,
+	run: func(t *trial) {
+		q := t.queue()
+		q.send("m")
+		claimed := q.claim(1)
+		tx := t.begin()
+		req := driver.SetVisibilityRequest{Queue: q.Name(), Leases: leases(claimed...), Visibility: 2 * forever, Tx: tx.Tx.Tx}
+		t.expectHeld("SetVisibility in a transaction", true)(t.d.SetVisibility(t.ctx, req))
+		ctx, cancel := context.WithTimeout(t.ctx, t.stretch(moment/4))
+		defer cancel()
+		req.Tx = nil
+		_, err := t.d.SetVisibility(ctx, req)
+		tx.rollback()
+		if err != nil {
+			t.is(err, context.DeadlineExceeded, "SetVisibility behind a transaction's lock")
+		}
+		t.expectHeld("Delete", true)(t.d.Delete(t.ctx, q.settling(claimed...)))
+	},
+}, {
+	name:  "transactions/publish_follows_the_outcome",
+	says:  "A Publish in a transaction reaches every subscription with the commit, and none after a rollback.",
+	needs: canTx | canTopics,
+	run: func(t *trial) {
+		topic, subs := t.topic("", "")
+		tx := t.begin()
+		tx.publish(topic, "rolled back")
+		tx.rollback()
+		tx = t.begin()
+		tx.publish(topic, "committed")
+		subs[0].holds()
+		tx.commit()
+		for _, q := range subs {
+			q.yields("committed")
+		}
+	},
+}, {
+	name:  "transactions/publish_sees_the_present",
+	says:  "A Publish in a transaction sees subscriptions made after that began, blocks no other publisher, and is delivered however late it commits.",
+	needs: canTx | canTopics | manyWriters,
+	run: func(t *trial) {
+		topic, subs := t.topic("", "")
+		stays, leaves, joins, unrelated := subs[0], subs[1], t.queue(), t.queue()
+		tx := t.begin()
+		// These fix the transaction's snapshot, where it has one.
+		tx.on(unrelated).send("m")
+		tx.publish(uniqueName(), "m")
+		t.subscribe(queue.Subscription{Topic: topic, Queue: joins.Name()})
+		t.ok(t.c.Unsubscribe(t.ctx, topic, leaves.Name()), "Unsubscribe")
+		tx.publish(topic, "late")
+		t.publish(topic, plain("early")...)
+		stays.yields("early")
+		joins.yields("early")
+		tx.commit()
+		stays.yields("late")
+		joins.yields("late")
+		leaves.holds()
+	},
+}}
+
+// strangeTx is a kind of transaction that no driver knows.
+type strangeTx struct{}
+
+func (strangeTx) Kind() string { return "conformance.strangeTx" }
+
+// txn is a transaction that is rolled back if the rule leaves it open.
+type txn struct {
+	Tx
+	t     *trial
+	ended atomic.Bool
+}
+
+func (t *trial) begin() *txn {
+	t.check(t.store.Begin != nil, "the driver declares Features.Tx, but Store.Begin is nil")
+	open, err := guarded(t, "Begin", func() (Tx, error) { return t.store.Begin(t.ctx) })
+	t.ok(err, "Begin")
+	tx := &txn{Tx: open, t: t}
+	t.atEnd(func(ctx context.Context) {
+		if !tx.ended.Load() {
+			// The rule has failed, and its context may have ended the transaction.
+			_ = tx.Rollback(ctx)
+		}
+	})
+	return tx
+}
+
+func (tx *txn) on(q *fixture) *fixture { return &fixture{q.With(tx.Tx.Tx), q.t} }
+
+func (tx *txn) publish(topic, body string) {
+	tx.t.ok(tx.t.c.With(tx.Tx.Tx).Publish(tx.t.ctx, topic, plain(body)...), "Publish in a transaction")
+}
+
+func (tx *txn) commit() {
+	tx.ended.Store(true)
+	tx.t.ok(tx.Commit(tx.t.ctx), "Commit")
+}
+
+func (tx *txn) rollback() {
+	tx.ended.Store(true)
+	tx.t.ok(tx.Rollback(tx.t.ctx), "Rollback")
+}

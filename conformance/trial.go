@@ -1,0 +1,307 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/driver"
+)
+
+const (
+	// tick is the contract's unit of time, and so the error of any one reading.
+	tick = time.Millisecond
+	// forever is a delay or lease that no run of the suite outlasts.
+	forever = 24 * time.Hour
+	// moment is a delay or lease that a rule waits out. No rule assumes that
+	// any call returns within it.
+	moment = 200 * time.Millisecond
+	// pollGap is the pause between two looks for something that is due.
+	pollGap = 20 * time.Millisecond
+	// patiencesPerRule bounds a rule whose every call returns.
+	patiencesPerRule = 5
+)
+
+// outcome is how a rule ended. The zero value is a pass.
+type outcome struct {
+	failure  string
+	timedOut bool
+	absent   string
+}
+
+// trial is one run of one rule. It keeps the outcome itself, where a test would
+// use testing.T, because a hung driver's goroutines outlive their subtest.
+type trial struct {
+	*suite
+	ctx    context.Context
+	cancel context.CancelFunc
+	store  Store
+	second Store
+	// c is the rule's client, and d the guarded driver beneath it.
+	c *queue.Client
+	d *guard
+
+	calls   callLog
+	workers sync.WaitGroup
+	failed  chan struct{}
+
+	mu       sync.Mutex
+	out      outcome
+	names    []string
+	clients  []*queue.Client
+	cleanups []func(context.Context)
+}
+
+// try runs a rule to its end, or until the driver is found to hang.
+func (s *suite) try(tb testing.TB, r rule) outcome {
+	t := &trial{suite: s, failed: make(chan struct{})}
+	switch {
+	case r.setup != newerStore:
+		t.store = s.NewStore(tb)
+	case s.NewerStore == nil:
+		return outcome{absent: "Harness.NewerStore"}
+	default:
+		t.store = s.NewerStore(tb)
+	}
+	if r.setup == twoStores {
+		t.second = s.NewStore(tb)
+	}
+	t.ctx, t.cancel = context.WithCancel(context.Background())
+	defer t.cancel()
+
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		<-t.spawn(func() { t.play(r) })
+		t.cancel()
+		t.workers.Wait()
+		<-t.spawn(t.tidy)
+	}()
+	t.supervise(done)
+	return t.outcome()
+}
+
+func (t *trial) play(r rule) {
+	var features driver.Features
+	if r.setup == openStore || r.setup == twoStores {
+		t.c, t.d = t.connect(t.store)
+		features = t.d.Features()
+	}
+	if lack := r.needs.lacking(t.store, features); lack != "" {
+		t.lacks(lack)
+	}
+	r.run(t)
+}
+
+// lacks ends a rule that does not apply without something optional.
+func (t *trial) lacks(what string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.out.absent = what
+	runtime.Goexit()
+}
+
+// supervise returns when the trial is done, or has failed and will not end.
+func (t *trial) supervise(done <-chan struct{}) {
+	start := time.Now()
+	ticker := time.NewTicker(100 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-done:
+			return
+		case <-t.failed:
+			select {
+			case <-done:
+			case <-time.After(t.patience() / 4):
+			}
+			return
+		case <-ticker.C:
+		}
+		if method, age := t.calls.oldest(); age > t.patience() {
+			t.timeout("the driver hangs: %s has not returned after %v", method, age.Round(tick))
+		} else if age := time.Since(start); age > patiencesPerRule*t.patience() {
+			t.timeout("the rule has not ended after %v", age.Round(tick))
+		}
+	}
+}
+
+func (t *trial) outcome() outcome {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.out
+}
+
+// record keeps the first failure, as the later ones tend to follow from it, and
+// ends the trial's context.
+func (t *trial) record(out outcome) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.out.failure != "" {
+		return
+	}
+	if out.timedOut && t.timeouts.Add(1) > wornAfter {
+		out.failure += " (the wait was cut short, as earlier rules had timed out)"
+	}
+	t.out = out
+	t.cancel()
+	close(t.failed)
+}
+
+// errorf fails the rule and returns, so it is safe on the core's goroutines.
+func (t *trial) errorf(format string, args ...any) {
+	t.record(outcome{failure: fmt.Sprintf(format, args...) + ruleLine()})
+}
+
+func (t *trial) timeout(format string, args ...any) {
+	t.record(outcome{failure: fmt.Sprintf(format, args...) + ruleLine(), timedOut: true})
+}
+
+// fatalf fails the rule and ends the goroutine, which must be the rule's own.
+func (t *trial) fatalf(format string, args ...any) {
+	t.errorf(format, args...)
+	runtime.Goexit()
+}
+
+// ruleLine finds the caller that stands in a table of rules.
+func ruleLine() string {
+	var pcs [32]uintptr
+	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
+	for more := true; more; {
+		var f runtime.Frame
+		if f, more = frames.Next(); strings.Contains(f.Function, "/conformance.init.") {
+			return fmt.Sprintf(" (%s:%d)", path.Base(f.File), f.Line)
+		}
+	}
+	return ""
+}
+
+func (t *trial) check(ok bool, format string, args ...any) {
+	if !ok {
+		t.fatalf(format, args...)
+	}
+}
+
+func (t *trial) ok(err error, what string) {
+	t.check(err == nil, "%s failed: %v", what, err)
+}
+
+func (t *trial) is(err, want error, what string) {
+	t.check(errors.Is(err, want), "%s gave the error %v, want one that wraps %q", what, err, want)
+}
+
+// spawn runs fn on a goroutine that may call fatalf, and that the trial waits
+// for before it tidies up. The channel is closed when fn has ended.
+func (t *trial) spawn(fn func()) <-chan struct{} {
+	done := make(chan struct{})
+	t.workers.Go(func() {
+		defer close(done)
+		defer func() {
+			if p := recover(); p != nil {
+				t.errorf("the driver's answers led to a panic: %v\n%s", p, debug.Stack())
+			}
+		}()
+		fn()
+	})
+	return done
+}
+
+// together runs fn(0) to fn(n-1) at once, and returns when all have.
+func (t *trial) together(n int, fn func(i int)) {
+	start := make(chan struct{})
+	ends := make([]<-chan struct{}, n)
+	for i := range ends {
+		ends[i] = t.spawn(func() {
+			<-start
+			fn(i)
+		})
+	}
+	close(start)
+	for _, end := range ends {
+		<-end
+	}
+	t.stopIfFailed()
+}
+
+// observe calls look again and again while work runs, and once after it.
+func (t *trial) observe(work, look func()) {
+	done := t.spawn(work)
+	for !closed(done) {
+		look()
+		t.sleep(tick)
+	}
+	t.stopIfFailed()
+	look()
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+func (t *trial) stopIfFailed() {
+	if t.ctx.Err() != nil {
+		runtime.Goexit()
+	}
+}
+
+func (t *trial) sleep(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-t.ctx.Done():
+		runtime.Goexit()
+	}
+}
+
+// pause lets the store's clock advance, so that what comes next is later.
+func (t *trial) pause() { t.sleep(3 * tick) }
+
+// eventually waits for something that must happen, but need not happen soon.
+func (t *trial) eventually(what string, happened func() bool) {
+	t.eventuallyOr(happened, func() string { return what })
+}
+
+// eventuallyOr is eventually with a message that depends on the last look.
+func (t *trial) eventuallyOr(happened func() bool, what func() string) {
+	start := time.Now()
+	for !happened() {
+		if waited := time.Since(start); waited > t.patience() {
+			t.timeout("waited %v in vain for %s", waited.Round(tick), what())
+		}
+		t.sleep(pollGap)
+	}
+}
+
+// await is eventually for a channel.
+func (t *trial) await(what string, c <-chan struct{}) {
+	patience := t.patience()
+	select {
+	case <-c:
+	case <-t.ctx.Done():
+	case <-time.After(patience):
+		t.timeout("waited %v in vain for %s", patience, what)
+	}
+	t.stopIfFailed()
+}
+
+// interrupt calls fn with deadlines that range from too short to begin to long
+// enough to finish, so that some end while the store is at work.
+func (t *trial) interrupt(fn func(context.Context)) {
+	for d := 50 * time.Microsecond; d < 50*time.Millisecond; d *= 2 {
+		ctx, cancel := context.WithTimeout(t.ctx, time.Duration(float64(d)*t.Stretch))
+		fn(ctx)
+		cancel()
+	}
+}
