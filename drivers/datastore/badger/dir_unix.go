@@ -1,0 +1,45 @@
+//go:build linux || darwin
+
+package badger
+
+import (
+	"errors"
+	"math"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// lockDir takes the lock that Badger itself takes.
+func lockDir(path string) (unlock func(), err error) {
+	dir, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		dir.Close()
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			return nil, errInUse
+		}
+		return nil, err
+	}
+	return func() {
+		// Closing is not enough while a child that is being started shares the descriptor.
+		_ = unix.Flock(int(dir.Fd()), unix.LOCK_UN)
+		dir.Close()
+	}, nil
+}
+
+// writable holds even the superuser to a mode that lets nobody write.
+func writable(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode()&0o222 != 0 && unix.Access(path, unix.W_OK) == nil
+}
+
+func freeSpace(path string) int64 {
+	var fs unix.Statfs_t
+	if unix.Statfs(path, &fs) != nil || fs.Blocks == 0 {
+		return math.MaxInt64
+	}
+	return int64(min(float64(fs.Bavail)*float64(fs.Bsize), 1<<62))
+}

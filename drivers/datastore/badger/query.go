@@ -1,0 +1,102 @@
+package badger
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	badgerdb "github.com/dgraph-io/badger/v4"
+	ds "github.com/ipfs/go-datastore"
+	"github.com/ipfs/go-datastore/query"
+)
+
+// Query streams a snapshot in key order. Filters and other orders are left to
+// go-datastore, which sorts in memory.
+func (s *store) Query(ctx context.Context, q query.Query) (query.Results, error) {
+	c := &cursor{store: s, query: q}
+	err := s.use(ctx, func() error {
+		prefix := strings.TrimSuffix(ds.NewKey(q.Prefix).String(), "/") + "/"
+		c.txn = s.db.NewTransaction(false)
+		c.iter = c.txn.NewIterator(badgerdb.IteratorOptions{Prefix: []byte(prefix)})
+		s.queries.Store(c, nil)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	rest := q
+	rest.Prefix = ""
+	if len(q.Orders) > 0 {
+		switch q.Orders[0].(type) {
+		case query.OrderByKey, *query.OrderByKey:
+			rest.Orders = nil
+		}
+	}
+	return query.NaiveQueryApply(rest, query.ResultsFromIterator(q, query.Iterator{
+		Next:  func() (query.Result, bool) { return c.next(ctx) },
+		Close: c.close,
+	})), nil
+}
+
+// cursor is an open query. Closing the store releases it.
+type cursor struct {
+	store *store
+	query query.Query
+
+	mu              sync.Mutex
+	txn             *badgerdb.Txn
+	iter            *badgerdb.Iterator
+	started, failed bool
+}
+
+func (c *cursor) next(ctx context.Context) (res query.Result, ok bool) {
+	if c.failed {
+		return res, false
+	}
+	res.Error = c.store.use(ctx, func() (err error) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		switch {
+		case c.iter == nil:
+			return nil
+		case c.started:
+			c.iter.Next()
+		default:
+			c.started = true
+			c.iter.Rewind()
+		}
+		if ok = c.iter.Valid(); !ok {
+			return nil
+		}
+		item := c.iter.Item()
+		res.Key, res.Size = string(item.Key()), -1
+		switch {
+		case !c.query.KeysOnly:
+			res.Value, err = item.ValueCopy(nil)
+			res.Size = len(res.Value)
+		case c.query.ReturnsSizes:
+			res.Size, err = valueSize(item)
+		}
+		return err
+	})
+	c.failed = res.Error != nil
+	return res, ok || c.failed
+}
+
+func (c *cursor) close() error {
+	c.store.mu.RLock()
+	defer c.store.mu.RUnlock()
+	c.release()
+	return nil
+}
+
+func (c *cursor) release() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.iter != nil {
+		c.iter.Close()
+		c.txn.Discard()
+		c.iter = nil
+		c.store.queries.Delete(c)
+	}
+}

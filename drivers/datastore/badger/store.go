@@ -1,0 +1,224 @@
+package badger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	badgerdb "github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+	ds "github.com/ipfs/go-datastore"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+const (
+	// Values of this size go to the value log: full segments do, and most of
+	// the driver's log records do not, so that they dirty one file and not two.
+	valueThreshold = 32 << 10
+	valueLogBytes  = 32 << 20
+	memTableBytes  = 8 << 20
+
+	// spareBytes of the disk are left for Badger's own rewriting. It writes
+	// through memory maps, where a full disk is a fatal signal and not an error.
+	spareBytes = 4 * memTableBytes
+)
+
+var errClosed = errors.New("the Badger store is closed")
+
+// store adapts Badger to go-datastore.
+type store struct {
+	db   *badgerdb.DB
+	path string
+	log  *syncWatcher
+	free func(path string) int64
+
+	// mu is shared by all uses of db, and held alone by what Badger allows no
+	// writes beside: closing, and flushing the memtable.
+	mu      sync.RWMutex
+	closed  bool
+	queries sync.Map
+
+	// dead counts the value log's bytes deleted since the last collection.
+	dead      atomic.Int64
+	collectMu sync.Mutex
+	wake      chan struct{}
+	stop      context.CancelFunc
+	collector sync.WaitGroup
+}
+
+// NewStore opens the Badger database in a directory, or makes one, as a
+// go-datastore store for [datastore.New] or any other user. Every write is
+// durable when it returns, values are up to 32 MiB, and the space of deleted
+// values is reclaimed in the background. The store is also a
+// [ds.GCDatastore] and a [ds.PersistentDatastore].
+func NewStore(path string) (ds.Batching, error) {
+	s, err := openStore(path, true)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func openStore(path string, share bool) (*store, error) {
+	if path == "" {
+		return nil, fmt.Errorf("%w: Badger needs a directory, as in badger:data", driver.ErrInvalid)
+	}
+	s := &store{path: path, log: &syncWatcher{}, free: freeSpace, wake: make(chan struct{}, 1)}
+	err := prepareDir(path, share)
+	if err == nil {
+		err = s.checkSpace(0, memTableBytes)
+	}
+	if err == nil {
+		s.db, err = badgerdb.Open(badgerOptions(path).WithLogger(s.log))
+	}
+	if err != nil {
+		// Badger gives this cause as text only.
+		if strings.Contains(err.Error(), "Another process is using this Badger database") {
+			err = errInUse
+		}
+		return nil, fmt.Errorf("cannot use the directory %q: %w", path, err)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	s.collector.Go(func() { s.runCollector(ctx) })
+	return s, nil
+}
+
+func badgerOptions(path string) badgerdb.Options {
+	return badgerdb.DefaultOptions(path).
+		// DB.Sync covers the current log files only, and so misses a write that
+		// came just before they were switched.
+		WithSyncWrites(true).
+		WithValueThreshold(valueThreshold).
+		WithValueLogFileSize(valueLogBytes).
+		// A small memtable and no block cache make opening quick. The system's
+		// page cache serves, since tables are not compressed.
+		WithMemTableSize(memTableBytes).
+		WithCompression(options.None).
+		WithBlockCacheSize(0).
+		WithNumCompactors(2).
+		WithDetectConflicts(false).
+		WithMetricsEnabled(false)
+}
+
+// syncWatcher is Badger's logger. It prints nothing, but catches a failed sync
+// of the value log, which Badger reports in no other way.
+type syncWatcher struct{ failure atomic.Pointer[error] }
+
+func (w *syncWatcher) Errorf(format string, args ...any) {
+	if strings.HasPrefix(format, "Error while curlf sync") {
+		w.failure.Store(new(fmt.Errorf("sync the value log: %s", fmt.Sprint(args...))))
+	}
+}
+func (*syncWatcher) Warningf(string, ...any) {}
+func (*syncWatcher) Infof(string, ...any)    {}
+func (*syncWatcher) Debugf(string, ...any)   {}
+
+func (s *store) checkSpace(size, spare int64) error {
+	if free := s.free(s.path); free < size+spare {
+		return fmt.Errorf("%w: %d MiB are free, and Badger needs %d", syscall.ENOSPC, free>>20, (size+spare)>>20+1)
+	}
+	return nil
+}
+
+// use runs f unless the store is closed.
+func (s *store) use(ctx context.Context, f func() error) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.closed {
+		return errClosed
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return f()
+}
+
+func (s *store) view(ctx context.Context, key ds.Key, f func(*badgerdb.Item) error) error {
+	return s.use(ctx, func() error {
+		return s.db.View(func(txn *badgerdb.Txn) error {
+			item, err := txn.Get(key.Bytes())
+			if errors.Is(err, badgerdb.ErrKeyNotFound) {
+				return ds.ErrNotFound
+			} else if err != nil {
+				return err
+			}
+			return f(item)
+		})
+	})
+}
+
+func (s *store) Get(ctx context.Context, key ds.Key) (value []byte, err error) {
+	err = s.view(ctx, key, func(item *badgerdb.Item) error {
+		value, err = item.ValueCopy(nil)
+		return err
+	})
+	return value, err
+}
+
+func (s *store) Has(ctx context.Context, key ds.Key) (bool, error) {
+	err := s.view(ctx, key, func(*badgerdb.Item) error { return nil })
+	if errors.Is(err, ds.ErrNotFound) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (s *store) GetSize(ctx context.Context, key ds.Key) (size int, err error) {
+	size = -1
+	err = s.view(ctx, key, func(item *badgerdb.Item) error {
+		size, err = valueSize(item)
+		return err
+	})
+	return size, err
+}
+
+// valueSize is exact, as Item.ValueSize is not for the value log.
+func valueSize(item *badgerdb.Item) (size int, err error) {
+	err = item.Value(func(value []byte) error {
+		size = len(value)
+		return nil
+	})
+	return size, err
+}
+
+func (s *store) Put(ctx context.Context, key ds.Key, value []byte) error {
+	return s.write(ctx, []write{{key: key, value: value}})
+}
+
+func (s *store) Delete(ctx context.Context, key ds.Key) error {
+	return s.write(ctx, []write{{key: key, delete: true}})
+}
+
+// Sync has nothing left to do.
+func (s *store) Sync(ctx context.Context, _ ds.Key) error {
+	return s.use(ctx, func() error { return nil })
+}
+
+func (s *store) DiskUsage(ctx context.Context) (uint64, error) {
+	return uint64(dirSize(s.path)), ctx.Err()
+}
+
+func (s *store) Close() error {
+	s.stop()
+	s.collector.Wait()
+	s.collectBeforeClose()
+
+	s.collectMu.Lock()
+	defer s.collectMu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil
+	}
+	s.closed = true
+	for c := range s.queries.Range {
+		c.(*cursor).release()
+	}
+	return s.db.Close()
+}

@@ -1,0 +1,221 @@
+package datastore
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// The steps of a log record. Each but the first concerns the queue last named.
+const (
+	stepQueue = iota + 1
+	stepAppend
+	stepState
+	stepRemove
+	stepArchive
+	stepImported
+)
+
+// An operation is the part of a call that runs under the engine's lock. It
+// does no I/O. If it fails, its changes are rolled back, and it may be run again.
+type operation func(*change) error
+
+// errNoRoom asks for a checkpoint, or more IDs, before an operation runs again.
+var errNoRoom = errors.New("the write buffer is full")
+
+// change applies operations to the index, and keeps what it takes to log them
+// and to roll them back.
+type change struct {
+	e   *engine
+	now int64
+	log []byte
+	// named is the queue that the log last named.
+	named *queue
+	undo  []undo
+
+	// loaded are the segments that the running operation's caller fetched for
+	// it, and missing those that it turned out to need as well.
+	loaded  map[uint64][]byte
+	missing []segmentRef
+	// places is scratch space for Read.
+	places []int
+}
+
+type undo struct {
+	step uint8
+	q    *queue
+	p    *page
+	i    int
+	old  entry
+	// imported is the former value, for stepImported.
+	imported uint64
+}
+
+// apply runs one operation whole or not at all.
+func (c *change) apply(op operation, loaded map[uint64][]byte) error {
+	c.now, c.loaded, c.missing = c.e.now(), loaded, nil
+	logLen, undoLen := len(c.log), len(c.undo)
+	err := op(c)
+	if err == nil && c.missing != nil {
+		err = &missingError{segments: c.missing}
+	}
+	if err != nil {
+		c.rollBack(undoLen)
+		c.log, c.named = c.log[:logLen], nil
+	}
+	c.loaded = nil
+	return err
+}
+
+func (c *change) rollBack(keep int) {
+	archived := map[*queue]int{}
+	for _, u := range slices.Backward(c.undo[keep:]) {
+		switch u.step {
+		case stepAppend:
+			u.q.pop()
+		case stepState, stepRemove:
+			u.q.set(u.p, u.i, u.old)
+		case stepArchive:
+			archived[u.q] = u.i
+		case stepImported:
+			u.q.imported = u.imported
+		}
+	}
+	for q, from := range archived {
+		q.dropArchived(from, len(q.archived))
+	}
+	c.undo = slices.Delete(c.undo, keep, len(c.undo))
+}
+
+// finish makes the operations so far final.
+func (c *change) finish() {
+	for i := range c.undo {
+		u := &c.undo[i]
+		u.q.active = c.now
+		// A page that empties before it is written never is.
+		if u.step == stepRemove && u.p.live == 0 && u.p.segment == 0 && u.p.dirty && !u.p.writing {
+			u.q.replace(u.q.pageOf(u.p.first), 1, nil)
+		}
+	}
+	clear(c.undo)
+	c.undo = c.undo[:0]
+	if c.e.checkpointDue() {
+		signal(c.e.wakeCheck)
+	}
+}
+
+// step notes how to undo a step, and starts its entry in the log if there is one.
+func (c *change) step(u undo) (logged bool) {
+	c.undo = append(c.undo, u)
+	if c.e.buffered {
+		return false
+	}
+	if c.named != u.q {
+		c.log, c.named = appendUints(c.log, stepQueue, u.q.token), u.q
+	}
+	c.log = append(c.log, u.step)
+	return true
+}
+
+// admit must precede n calls of add.
+func (c *change) admit(q *queue, n int) error {
+	if c.e.full() || c.e.buffered && q.lastID+int64(n) > q.reserved {
+		return errNoRoom
+	}
+	return nil
+}
+
+func (c *change) add(q *queue, m *driver.Outgoing) int64 {
+	id := q.lastID + 1
+	p := q.tail(id, frameBound(m))
+	start := len(p.data)
+	p.data = appendFrame(p.data, id, c.now, m)
+	q.push(p, entry{id: id, enqueued: c.now, visible: c.now + int64(m.Delay), lane: uint8(driver.Critical - m.Priority)})
+	if c.step(undo{step: stepAppend, q: q}) {
+		c.log = appendBytes(c.log, p.data[start:])
+	}
+	return id
+}
+
+func (c *change) set(q *queue, p *page, i int, en entry) {
+	if c.step(undo{step: stepState, q: q, p: p, i: i, old: p.entries[i]}) {
+		c.log = appendState(appendUints(c.log, uint64(en.id)), &en)
+	}
+	q.set(p, i, en)
+}
+
+func (c *change) remove(q *queue, p *page, i int) {
+	en := p.entries[i]
+	if c.step(undo{step: stepRemove, q: q, p: p, i: i, old: en}) {
+		c.log = appendUints(c.log, uint64(en.id))
+	}
+	en.gone = true
+	q.set(p, i, en)
+}
+
+func (c *change) archive(q *queue, s stored) {
+	if c.step(undo{step: stepArchive, q: q, i: len(q.archived)}) {
+		c.log = appendArchived(c.log, &s)
+	}
+	q.addArchived(s)
+}
+
+func (c *change) markImported(q *queue, mark uint64) {
+	if c.step(undo{step: stepImported, q: q, imported: q.imported}) {
+		c.log = appendUints(c.log, mark)
+	}
+	q.imported = mark
+}
+
+// replay applies the steps of the log record with this number. Steps carry
+// whole states, so those after a lost record still make sense.
+func replay(d decoder, number uint64, queues map[uint64]*queue) (ok bool) {
+	var q *queue
+	for len(d.rest) > 0 {
+		// A queue that was dropped or purged since has no use for its messages.
+		wanted := q != nil && number >= q.purgedBefore
+		switch step := d.uint(); step {
+		case stepQueue:
+			q = queues[d.uint()]
+		case stepAppend:
+			frame := d.bytes()
+			en, intact := checkFrame(frame)
+			if d.require(intact); intact && wanted {
+				p := q.tail(en.id, len(frame))
+				p.data = append(p.data, frame...)
+				q.push(p, en)
+			}
+		case stepState, stepRemove:
+			id := int64(d.uint())
+			var state entry
+			if step == stepState {
+				d.state(&state)
+			}
+			if wanted && !d.failed {
+				q.replayState(id, state, step == stepRemove)
+			}
+		case stepArchive:
+			if s := d.archived(); q != nil && !d.failed {
+				s.frame = slices.Clone(s.frame)
+				q.addArchived(s)
+			}
+		case stepImported:
+			if mark := d.uint(); q != nil && !d.failed {
+				q.imported = mark
+			}
+		default:
+			d.require(false)
+		}
+	}
+	return !d.failed
+}
+
+// replayState takes a state whose visibility time counts from the enqueue time.
+func (q *queue) replayState(id int64, state entry, gone bool) {
+	if p, i := q.find(id); p != nil {
+		en := p.entries[i]
+		en.visible, en.reads, en.epoch, en.gone = en.enqueued+state.visible, state.reads, state.epoch, gone
+		q.set(p, i, en)
+	}
+}

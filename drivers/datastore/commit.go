@@ -1,0 +1,222 @@
+package datastore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+)
+
+// partBytes bounds a log record, since stores bound their values. The excess
+// goes before it, in parts.
+const partBytes = 4 << 20
+
+// call is an operation on its way through the committer.
+type call struct {
+	op     operation
+	loaded map[uint64][]byte
+	// abandon, if set, is run when op took effect after its caller had left.
+	abandon operation
+
+	// done is closed under the engine's lock, once err is set.
+	done chan struct{}
+	err  error
+	left bool
+}
+
+// do runs an operation, doing for it between tries whatever needs the store.
+// The operation never runs after do has returned.
+func (e *engine) do(ctx context.Context, op, abandon operation) error {
+	var loaded map[uint64][]byte
+	for {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		err := e.try(ctx, op, abandon, loaded)
+		if err == nil {
+			return nil
+		}
+		if missing, ok := errors.AsType[*missingError](err); ok {
+			if loaded, err = e.load(ctx, missing.segments, loaded); err != nil {
+				return err
+			}
+			continue
+		}
+		if damage, ok := errors.AsType[*damageError](err); ok {
+			return e.setAside(ctx, damage)
+		}
+		if !errors.Is(err, errNoRoom) {
+			return err
+		}
+		if err := e.maintain(ctx, e.makeRoom); err != nil {
+			return fmt.Errorf("%w: %w", errNoRoom, err)
+		}
+	}
+}
+
+func (e *engine) try(ctx context.Context, op, abandon operation, loaded map[uint64][]byte) error {
+	e.mu.Lock()
+	if e.buffered {
+		defer e.mu.Unlock()
+		err := e.change.apply(op, loaded)
+		e.change.finish()
+		return err
+	}
+	c := &call{op: op, abandon: abandon, loaded: loaded, done: make(chan struct{})}
+	e.enqueue(c)
+	e.mu.Unlock()
+
+	select {
+	case <-c.done:
+		return c.err
+	case <-ctx.Done():
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	select {
+	case <-c.done:
+		return c.err
+	default:
+		c.left = true
+		e.waiting = slices.DeleteFunc(e.waiting, func(w *call) bool { return w == c })
+		return ctx.Err()
+	}
+}
+
+func (e *engine) enqueue(c *call) {
+	e.waiting = append(e.waiting, c)
+	signal(e.wakeCommit)
+}
+
+func (e *engine) runCommitter() {
+	for {
+		select {
+		case <-e.wakeCommit:
+			e.gather()
+			e.commit()
+		case <-e.closing:
+			// What is left undoes the Reads of callers who have gone.
+			e.commit()
+			return
+		}
+	}
+}
+
+// gather yields for as long as that brings more calls. Callers that the last
+// commit released are about to call again, and would otherwise just miss this one.
+func (e *engine) gather() {
+	const rounds = 8
+	seen := 0
+	for range rounds {
+		runtime.Gosched()
+		e.mu.Lock()
+		n := len(e.waiting)
+		e.mu.Unlock()
+		if n == seen {
+			return
+		}
+		seen = n
+	}
+}
+
+// commit applies the waiting calls, of every kind and queue, and makes them
+// durable with one log record, or rolls them all back.
+func (e *engine) commit() {
+	e.commitMu.Lock()
+	defer e.commitMu.Unlock()
+	var err error
+	if e.head.stale {
+		err = e.writeHead(e.life, headEdit{})
+	}
+
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	group := e.applyWaiting()
+	log := e.change.log
+	if len(log) == 0 {
+		err = nil
+	} else if err == nil {
+		err = e.writeLog(log)
+	}
+	if err != nil {
+		e.change.rollBack(0)
+	}
+	e.change.finish()
+	e.change.log, e.change.named = log[:0], nil
+	if cap(log) > pageBytes {
+		e.change.log = nil
+	}
+	for _, c := range group {
+		c.err = err
+		close(c.done)
+		if c.left && err == nil && c.abandon != nil {
+			e.enqueue(&call{op: c.abandon, done: make(chan struct{})})
+		}
+	}
+}
+
+// applyWaiting answers the calls that fail, and returns the others.
+func (e *engine) applyWaiting() []*call {
+	group := e.waiting[:0]
+	for _, c := range e.waiting {
+		if c.err = e.change.apply(c.op, c.loaded); c.err != nil {
+			close(c.done)
+		} else {
+			group = append(group, c)
+		}
+	}
+	e.waiting = nil
+	return group
+}
+
+// writeLog is called with mu held, and releases it while it writes.
+func (e *engine) writeLog(steps []byte) error {
+	parts := (len(steps) - 1) / partBytes
+	records := make([]record, parts+1)
+	for i := range parts {
+		records[i] = e.newRecord(kindPart)
+	}
+	records[parts] = e.newRecord(kindLog)
+
+	e.mu.Unlock()
+	err := e.putLog(records, steps)
+	e.mu.Lock()
+
+	if err != nil {
+		// The record may be there all the same. Nothing may be logged after it
+		// until a head disowns it.
+		e.garbage = append(e.garbage, records...)
+		e.head.stale = true
+		return fmt.Errorf("write the log: %w", err)
+	}
+	e.logs = append(e.logs, records...)
+	e.logBytes += len(steps)
+	return nil
+}
+
+func (e *engine) putLog(records []record, steps []byte) error {
+	parts := len(records) - 1
+	w := e.writer(e.life)
+	for _, part := range records[:parts] {
+		w.put(part.key, encodeLog(0, steps[:partBytes]))
+		steps = steps[partBytes:]
+	}
+	if err := w.sync(); err != nil {
+		return err
+	}
+	w.put(records[parts].key, encodeLog(parts, steps))
+	return w.sync()
+}
+
+// encodeLog makes a record whose steps go on from those of the parts with the
+// numbers just before its own.
+func encodeLog(parts int, steps []byte) []byte {
+	b := appendUints(beginChunk(make([]byte, 0, len(steps)+2*chunkOverhead)), uint64(parts))
+	return endChunk(append(b, steps...), 0)
+}
+
+func (e *engine) newRecord(of kind, fields ...uint64) record {
+	e.nextRecord++
+	return e.keys.record(of, e.nextRecord-1, fields...)
+}

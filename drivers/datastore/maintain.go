@@ -1,0 +1,127 @@
+package datastore
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	// A checkpoint starts when any of these is reached. The log's limits bound
+	// the work of opening after a crash.
+	dueLogBytes    = 8 << 20
+	dueLogRecords  = 4096
+	duePages       = 256
+	dueBufferBytes = 32 << 20
+
+	// retryAfter spaces out the background's tries at a store that is failing.
+	retryAfter = time.Second
+)
+
+// job is work for the maintainer, which does one thing at a time.
+type job struct {
+	run  func() error
+	done chan error
+}
+
+// maintain has the maintainer run a function, which goes on if ctx ends first.
+func (e *engine) maintain(ctx context.Context, run func() error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	j := job{run: run, done: make(chan error, 1)}
+	select {
+	case e.jobs <- j:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case err := <-j.done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (e *engine) runMaintainer() {
+	var idle, retry <-chan time.Time
+	if e.buffered && e.idleWriteTime > 0 {
+		idle = time.After(e.idleWriteTime)
+	}
+	wake := e.wakeCheck
+	for {
+		select {
+		case <-e.closing:
+			return
+		case j := <-e.jobs:
+			j.done <- j.run()
+			continue
+		case <-wake:
+		case <-retry:
+			wake = e.wakeCheck
+		case <-idle:
+		}
+		e.mu.Lock()
+		due := e.checkpointDue() || idle != nil && e.untilIdle() <= 0
+		e.mu.Unlock()
+		if due {
+			if err := e.checkpoint(checkpointGoal{}); err != nil {
+				e.warn("oneq: a checkpoint failed; trying again", err)
+				wake, retry = nil, time.After(retryAfter)
+			}
+		}
+		if idle != nil {
+			e.mu.Lock()
+			wait := e.untilIdle()
+			e.mu.Unlock()
+			if wake == nil {
+				wait = max(wait, retryAfter)
+			}
+			idle = time.After(wait)
+		}
+	}
+}
+
+// untilIdle returns how soon a queue with unwritten changes may count as idle.
+func (e *engine) untilIdle() time.Duration {
+	now := e.now()
+	oldest := now
+	for _, q := range e.queues {
+		if q.changed() {
+			oldest = min(oldest, q.active)
+		}
+	}
+	return e.idleWriteTime - time.Duration(now-oldest)
+}
+
+func (e *engine) checkpointDue() bool {
+	return e.fills(1) || e.backlog.pages >= duePages || e.logBytes >= dueLogBytes || len(e.logs) >= dueLogRecords
+}
+
+// full says that senders must wait: one bufferful is being written, and
+// another has gathered behind it.
+func (e *engine) full() bool { return e.fills(2) }
+
+func (e *engine) fills(buffers int) bool {
+	return e.backlog.bytes/buffers >= dueBufferBytes ||
+		e.buffered && e.bufferSize > 0 && e.backlog.messages/buffers >= e.bufferSize
+}
+
+// makeRoom answers errNoRoom. The checkpoint that the caller waited behind has
+// often done so already.
+func (e *engine) makeRoom() error {
+	e.mu.Lock()
+	full, short := e.full(), false
+	for _, q := range e.queues {
+		short = short || e.buffered && q.reserved-q.lastID < reservedIDs/2
+	}
+	e.mu.Unlock()
+	switch {
+	case full:
+		return e.checkpoint(checkpointGoal{})
+	case short:
+		e.commitMu.Lock()
+		return e.writeHeadAndSweep(headEdit{})
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,74 @@
+package datastore
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// metricsPages is how many pages Metrics scans before it lets others have the lock.
+const metricsPages = 32
+
+// Metrics adds nothing up: the queue keeps the sums of its pages' summaries.
+// Only a page in which a message has come due since must be scanned again.
+func (e *engine) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.MetricsResult, error) {
+	for ctx.Err() == nil {
+		if res, done, err := e.tryMetrics(req.Queue); done || err != nil {
+			return res, err
+		}
+		runtime.Gosched()
+	}
+	return driver.MetricsResult{}, ctx.Err()
+}
+
+func (e *engine) tryMetrics(name string) (res driver.MetricsResult, done bool, err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	q, err := e.queue(name)
+	if err != nil {
+		return res, false, err
+	}
+	now := e.now()
+	q.refresh(now)
+	for n, wake := 0, &q.heaps[byWake]; wake.turn(0).visible <= now; n++ {
+		if n == metricsPages {
+			return res, false, nil
+		}
+		q.summarize(wake.pages[0], now)
+	}
+
+	res = driver.MetricsResult{
+		Visible: q.length - q.delayed - q.inFlight, Delayed: q.delayed, InFlight: q.inFlight,
+		Total: q.lastID, Now: time.Unix(0, now),
+	}
+	next := int64(never)
+	for lane := range lanes {
+		next = min(next, q.heaps[lane].turn(0).visible)
+	}
+	if next <= now {
+		res.OldestVisible = time.Unix(0, next)
+	}
+	if q.length > 0 {
+		oldest, newest := q.ends()
+		res.Oldest, res.Newest = time.Unix(0, min(oldest, newest)), time.Unix(0, max(oldest, newest))
+	}
+	return res, true, nil
+}
+
+// ends returns the enqueue times of the first and last message of a queue
+// that is not empty. Checkpoints bound the empty pages that it passes.
+func (q *queue) ends() (first, last int64) {
+	entries := q.pages[slices.IndexFunc(q.pages, func(p *page) bool { return p.live > 0 })].entries
+	first = entries[slices.IndexFunc(entries, func(en entry) bool { return !en.gone })].enqueued
+	for _, p := range slices.Backward(q.pages) {
+		for i := len(p.entries) - 1; p.live > 0; i-- {
+			if !p.entries[i].gone {
+				return first, p.entries[i].enqueued
+			}
+		}
+	}
+	return first, first
+}

@@ -1,0 +1,57 @@
+package datastore
+
+import (
+	"context"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// Peek is an operation, though it changes nothing, so that it shows nothing
+// that is not yet committed.
+func (e *engine) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
+	if req.Archived {
+		return e.peekArchive(ctx, req)
+	}
+	var (
+		q     *queue
+		found []stored
+		now   int64
+	)
+	err := e.do(ctx, func(c *change) (err error) {
+		if q, err = e.queue(req.Queue); err == nil {
+			found, err = c.peek(q, req.After, req.Max)
+		}
+		now = c.now
+		return err
+	}, nil)
+	if err != nil {
+		return driver.PeekResult{}, err
+	}
+	return driver.PeekResult{Messages: messages(found, q.token), Now: time.Unix(0, now)}, nil
+}
+
+func (c *change) peek(q *queue, after int64, limit int) ([]stored, error) {
+	var found []stored
+	bytes := 0
+	for _, p := range q.pages[max(q.pageOf(after), 0):] {
+		if len(found) == limit || len(found) > 0 && bytes+p.size > callBytes {
+			break
+		}
+		if p.live == 0 {
+			continue
+		}
+		bytes += p.size
+		for i, _ := p.seek(after); i < len(p.entries) && len(found) < limit; i++ {
+			if en := &p.entries[i]; en.gone || en.id == after {
+				continue
+			}
+			s, err := c.fetch(q, p, i)
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, s)
+		}
+	}
+	return found, nil
+}

@@ -1,0 +1,251 @@
+package datastore
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"slices"
+	"sort"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// unwritten measures what the next checkpoint has to write, for all queues.
+type unwritten struct {
+	// messages and bytes are those held in memory, queued or archived.
+	messages, bytes int
+	// pages counts the written pages that have changed since.
+	pages int
+}
+
+// queue is the index of one queue.
+type queue struct {
+	queueHead
+	backlog *unwritten
+
+	pages []*page
+	heaps [lanes + 1]pageHeap
+	stale []*page
+	dirty map[*page]struct{}
+	// delayed and inFlight are the sums of the pages' summaries.
+	length, delayed, inFlight int64
+
+	// archived are the messages that no run holds yet. runs is replaced, never
+	// changed, so a reader may keep it without the lock.
+	archived []stored
+	runs     []run
+
+	// reserved is the last ID that the head allows in buffered mode.
+	reserved int64
+	// imported is queueHead's checkpointed field of that name, brought up to date.
+	imported uint64
+	// active is the time of the last change.
+	active int64
+	dedup  *simplelru.LRU[[sha256.Size]byte, int64]
+}
+
+func (e *engine) newQueue(h queueHead) *queue {
+	q := &queue{queueHead: h, backlog: &e.backlog, dirty: map[*page]struct{}{}, imported: h.importedAtCheckpoint, reserved: h.lastID}
+	for i := range q.heaps {
+		q.heaps[i].by = i
+	}
+	if e.dedupCacheSize > 0 {
+		q.dedup, _ = simplelru.NewLRU[[sha256.Size]byte, int64](e.dedupCacheSize, nil) // Fails only if the size is not positive.
+	}
+	return q
+}
+
+func (q *queue) changed() bool {
+	return len(q.dirty) > 0 || len(q.archived) > 0 || q.imported != q.importedAtCheckpoint
+}
+
+// pageOf returns the place of the page where id belongs, or -1 before the first.
+func (q *queue) pageOf(id int64) int {
+	return sort.Search(len(q.pages), func(i int) bool { return q.pages[i].first > id }) - 1
+}
+
+// find returns a message's page and place, or a nil page.
+func (q *queue) find(id int64) (*page, int) {
+	at := q.pageOf(id)
+	if at < 0 {
+		return nil, 0
+	}
+	p := q.pages[at]
+	i, found := p.seek(id)
+	if !found || p.entries[i].gone {
+		return nil, 0
+	}
+	return p, i
+}
+
+// held is find, for a lease that holds.
+func (q *queue) held(l driver.Lease) (*page, int) {
+	p, i := q.find(l.ID)
+	if p == nil || p.entries[i].lease(q.token) != l {
+		return nil, 0
+	}
+	return p, i
+}
+
+// tail returns the page that takes the next message, with room for its frame.
+func (q *queue) tail(id int64, size int) *page {
+	p := (*page)(nil)
+	if len(q.pages) > 0 {
+		p = q.pages[len(q.pages)-1]
+	}
+	open := p != nil && p.segment == 0 && !p.writing
+	if open && len(p.entries) < pageMessages && len(p.data)+size <= pageBytes {
+		return p
+	}
+	next := &page{first: id}
+	if open && size < pageBytes {
+		// A queue that filled one page will likely fill another.
+		next.entries = make([]entry, 0, len(p.entries))
+		next.data = make([]byte, 0, min(len(p.data)+size, pageBytes))
+	}
+	q.pages = append(q.pages, next)
+	return next
+}
+
+// push enters the frame that was just appended to the tail's data.
+func (q *queue) push(p *page, en entry) {
+	en.offset, en.size = uint32(p.size), uint32(len(p.data)-p.size)
+	p.entries = append(p.entries, en)
+	p.size = len(p.data)
+	q.backlog.bytes += int(en.size)
+	q.lastID = max(q.lastID, en.id)
+	q.count(p, &en, 1)
+	q.touch(p)
+}
+
+// pop undoes push.
+func (q *queue) pop() {
+	p := q.pages[len(q.pages)-1]
+	en := p.entries[len(p.entries)-1]
+	p.entries, p.data, p.size = p.entries[:len(p.entries)-1], p.data[:en.offset], int(en.offset)
+	q.backlog.bytes -= int(en.size)
+	q.lastID = en.id - 1
+	q.count(p, &en, -1)
+	q.touch(p)
+	if len(p.entries) == 0 {
+		q.replace(len(q.pages)-1, 1, nil)
+	}
+}
+
+func (q *queue) set(p *page, i int, en entry) {
+	q.count(p, &p.entries[i], -1)
+	p.entries[i] = en
+	q.count(p, &en, 1)
+	q.touch(p)
+}
+
+func (q *queue) count(p *page, en *entry, sign int) {
+	if en.gone {
+		return
+	}
+	p.live += sign
+	p.liveBytes += sign * int(en.size)
+	q.length += int64(sign)
+	if p.segment == 0 {
+		q.backlog.messages += sign
+	}
+}
+
+func (q *queue) touch(p *page) {
+	q.setDirty(p, true)
+	if !p.stale {
+		p.stale = true
+		q.stale = append(q.stale, p)
+	}
+}
+
+func (q *queue) setDirty(p *page, dirty bool) {
+	if p.dirty == dirty {
+		return
+	}
+	p.dirty = dirty
+	sign := 1
+	if dirty {
+		q.dirty[p] = struct{}{}
+	} else {
+		delete(q.dirty, p)
+		sign = -1
+	}
+	if p.segment != 0 {
+		q.backlog.pages += sign
+	}
+}
+
+// replace puts a written page, or none, in the place of n pages.
+func (q *queue) replace(at, n int, with *page) {
+	for _, p := range q.pages[at : at+n] {
+		q.setDirty(p, false)
+		if p.stale {
+			q.stale = slices.DeleteFunc(q.stale, func(s *page) bool { return s == p })
+		}
+		for i := range q.heaps {
+			q.heaps[i].update(p, never)
+		}
+		q.length -= int64(p.live)
+		q.delayed -= int64(p.delayed)
+		q.inFlight -= int64(p.inFlight)
+		if p.segment == 0 {
+			q.backlog.messages -= p.live
+			q.backlog.bytes -= p.size
+		}
+	}
+	switch {
+	case with != nil:
+		for i := range with.entries {
+			q.count(with, &with.entries[i], 1)
+		}
+		with.stale = true
+		q.stale = append(q.stale, with)
+		q.pages = slices.Replace(q.pages, at, at+n, with)
+	case at == 0:
+		// The usual case, which must not move the whole backlog.
+		clear(q.pages[:n])
+		q.pages = q.pages[n:]
+	default:
+		q.pages = slices.Delete(q.pages, at, at+n)
+	}
+}
+
+// addArchived and dropArchived keep the backlog in step with q.archived.
+func (q *queue) addArchived(s stored) {
+	q.archived = append(q.archived, s)
+	q.backlog.messages++
+	q.backlog.bytes += len(s.frame)
+}
+
+func (q *queue) dropArchived(from, to int) {
+	for _, s := range q.archived[from:to] {
+		q.backlog.messages--
+		q.backlog.bytes -= len(s.frame)
+	}
+	// A copy, since a checkpoint may be reading the old list.
+	q.archived = slices.Concat(q.archived[:from], q.archived[to:])
+}
+
+// refresh brings the heaps up to date with the pages that have changed.
+func (q *queue) refresh(now int64) {
+	for _, p := range q.stale {
+		p.stale = false
+		q.summarize(p, now)
+	}
+	clear(q.stale)
+	q.stale = q.stale[:0]
+}
+
+func (q *queue) summarize(p *page, now int64) {
+	q.delayed -= int64(p.delayed)
+	q.inFlight -= int64(p.inFlight)
+	for i, least := range p.summarize(now) {
+		q.heaps[i].update(p, least)
+	}
+	q.delayed += int64(p.delayed)
+	q.inFlight += int64(p.inFlight)
+}
+
+func byFirstID(a, b *page) int { return cmp.Compare(a.first, b.first) }

@@ -1,0 +1,133 @@
+package datastore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	ds "github.com/ipfs/go-datastore"
+)
+
+const (
+	cacheBytes    = 4 << 20
+	cacheSegments = 256
+)
+
+// segmentCache holds the segments last loaded. The engine's lock guards it.
+type segmentCache struct {
+	data  map[uint64][]byte
+	order []uint64
+	bytes int
+}
+
+func (c *segmentCache) add(number uint64, data []byte) {
+	if _, ok := c.data[number]; ok || len(data) > cacheBytes {
+		return
+	}
+	if c.data == nil {
+		c.data = map[uint64][]byte{}
+	}
+	c.data[number], c.order, c.bytes = data, append(c.order, number), c.bytes+len(data)
+	for c.bytes > cacheBytes || len(c.order) > cacheSegments {
+		c.bytes -= len(c.data[c.order[0]])
+		delete(c.data, c.order[0])
+		c.order = c.order[1:]
+	}
+}
+
+// segmentRef names a written segment, and an ID in its page.
+type segmentRef struct {
+	q      *queue
+	number uint64
+	id     int64
+}
+
+// current reports whether the queue still uses the segment.
+func (r segmentRef) current() bool {
+	at := r.q.pageOf(r.id)
+	return at >= 0 && r.q.pages[at].segment == r.number
+}
+
+// missingError asks for segments to be loaded before an operation runs again.
+type missingError struct{ segments []segmentRef }
+
+func (*missingError) Error() string { return "segments are not loaded" }
+
+// fetch returns a message with its frame. If that is not in memory it notes
+// the segment and returns no frame: the operation goes on, to find what else
+// it needs, and is then rolled back.
+func (c *change) fetch(q *queue, p *page, i int) (stored, error) {
+	s := stored{entry: p.entries[i]}
+	if p.segment == 0 {
+		s.frame = frameAt(p.data, &s.entry)
+		return s, nil
+	}
+	ref := segmentRef{q: q, number: p.segment, id: s.id}
+	data, ok := c.loaded[p.segment]
+	if !ok {
+		data, ok = c.e.cache.data[p.segment]
+	}
+	if !ok {
+		if n := len(c.missing); n == 0 || c.missing[n-1].number != ref.number {
+			c.missing = append(c.missing, ref)
+		}
+		return s, nil
+	}
+	if !intact(data, &s.entry) {
+		return s, &damageError{segment: ref, data: data}
+	}
+	s.frame = frameAt(data, &s.entry)
+	return s, nil
+}
+
+// frameAt returns nil if the segment is cut short.
+func frameAt(data []byte, en *entry) []byte {
+	if end := int64(en.offset) + int64(en.size); end <= int64(len(data)) {
+		return slices.Clip(data[en.offset:end])
+	}
+	return nil
+}
+
+func intact(data []byte, en *entry) bool {
+	sent, ok := checkFrame(frameAt(data, en))
+	return ok && sent.id == en.id
+}
+
+// load adds segments to those that a call holds. The call holds them itself
+// since they may not all fit in the cache.
+func (e *engine) load(ctx context.Context, refs []segmentRef, loaded map[uint64][]byte) (map[uint64][]byte, error) {
+	if loaded == nil {
+		loaded = map[uint64][]byte{}
+	}
+	for _, ref := range refs {
+		if _, ok := loaded[ref.number]; ok {
+			continue
+		}
+		data, err := e.get(ctx, e.keys.record(kindSegment, ref.number, ref.q.token).key)
+		if err != nil {
+			return nil, err
+		}
+		e.mu.Lock()
+		// A segment that a checkpoint has just deleted is no longer asked for.
+		// One that is lost counts as empty, and so as damaged.
+		if ref.current() {
+			loaded[ref.number] = data
+			e.cache.add(ref.number, data)
+		}
+		e.mu.Unlock()
+	}
+	return loaded, nil
+}
+
+// get returns nil for a missing record.
+func (e *engine) get(ctx context.Context, key ds.Key) ([]byte, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	value, err := e.store.Get(ctx, key)
+	if err != nil && !errors.Is(err, ds.ErrNotFound) {
+		return nil, fmt.Errorf("read %s: %w", key, err)
+	}
+	return value, nil
+}

@@ -1,0 +1,62 @@
+package datastore
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+func (e *engine) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
+	name, msgs := req.Queue, req.Messages
+	var sums [][sha256.Size]byte
+	if e.dedupCacheSize > 0 {
+		sums = make([][sha256.Size]byte, len(msgs))
+		for i := range msgs {
+			sums[i] = sha256.Sum256(msgs[i].Body)
+		}
+	}
+	ids := make([]int64, len(msgs))
+	err := e.do(ctx, func(c *change) error {
+		q, err := c.receiver(name, len(msgs))
+		if err != nil {
+			return err
+		}
+		for i := range msgs {
+			if sums == nil {
+				ids[i] = c.add(q, &msgs[i])
+				continue
+			}
+			// The cache needs no undoing: in buffered mode nothing fails from here on.
+			var seen bool
+			if ids[i], seen = q.dedup.Get(sums[i]); !seen {
+				ids[i] = c.add(q, &msgs[i])
+				q.dedup.Add(sums[i], ids[i])
+			}
+		}
+		return nil
+	}, nil)
+	if err != nil {
+		return driver.SendResult{}, sendError(err)
+	}
+	return driver.SendResult{IDs: ids}, nil
+}
+
+// receiver returns the named queue, if it can take n more messages.
+func (c *change) receiver(name string, n int) (*queue, error) {
+	q, err := c.e.queue(name)
+	if err != nil {
+		return nil, err
+	}
+	return q, c.admit(q, n)
+}
+
+// sendError marks the one failure that comes before any write of the messages.
+func sendError(err error) error {
+	if errors.Is(err, errNoRoom) {
+		return fmt.Errorf("%w: %w", driver.ErrNotStored, err)
+	}
+	return err
+}

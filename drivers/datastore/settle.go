@@ -1,0 +1,95 @@
+package datastore
+
+import (
+	"context"
+	"slices"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// settler changes the message that the nth lease of a request holds.
+type settler func(c *change, q *queue, p *page, i, nth int) error
+
+// settle runs prepare, if there is one, then each for every lease that holds.
+func (e *engine) settle(ctx context.Context, name string, leases []driver.Lease, prepare operation, each settler) (driver.SettleResult, error) {
+	held := make([]bool, len(leases))
+	err := e.do(ctx, func(c *change) error {
+		q, err := e.queue(name)
+		if err == nil && prepare != nil {
+			err = prepare(c)
+		}
+		for nth := 0; err == nil && nth < len(leases); nth++ {
+			p, i := q.held(leases[nth])
+			if held[nth] = p != nil; held[nth] {
+				err = each(c, q, p, i, nth)
+			}
+		}
+		return err
+	}, nil)
+	if err != nil {
+		return driver.SettleResult{}, err
+	}
+	return driver.SettleResult{Held: held}, nil
+}
+
+func (e *engine) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+	return e.settle(ctx, req.Queue, req.Leases, nil, func(c *change, q *queue, p *page, i, _ int) error {
+		c.remove(q, p, i)
+		return nil
+	})
+}
+
+func (e *engine) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
+	return e.settle(ctx, req.Queue, req.Leases, nil, func(c *change, q *queue, p *page, i, _ int) error {
+		en := p.entries[i]
+		en.visible = c.now + int64(req.Visibility)
+		c.set(q, p, i, en)
+		return nil
+	})
+}
+
+func (e *engine) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+	return e.settle(ctx, req.Queue, req.Leases, nil, func(c *change, q *queue, p *page, i, _ int) error {
+		c.unread(q, p, i)
+		return nil
+	})
+}
+
+func (c *change) unread(q *queue, p *page, i int) {
+	en := p.entries[i]
+	en.visible, en.reads = en.enqueued, max(en.reads, 1)-1
+	c.set(q, p, i, en)
+}
+
+func (e *engine) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+	room := func(*change) error {
+		if e.full() {
+			return errNoRoom
+		}
+		return nil
+	}
+	return e.settle(ctx, req.Queue, req.Leases, room, func(c *change, q *queue, p *page, i, _ int) error {
+		s, err := c.fetch(q, p, i)
+		if err != nil {
+			return err
+		}
+		// A copy, or one message would keep its whole segment in memory.
+		s.frame, s.archived = slices.Clone(s.frame), c.now
+		c.archive(q, s)
+		c.remove(q, p, i)
+		return nil
+	})
+}
+
+func (e *engine) Move(ctx context.Context, req driver.MoveRequest) (driver.SettleResult, error) {
+	var to *queue
+	find := func(c *change) (err error) {
+		to, err = c.receiver(req.To, len(req.Messages))
+		return err
+	}
+	return e.settle(ctx, req.Queue, req.Leases, find, func(c *change, q *queue, p *page, i, nth int) error {
+		c.add(to, &req.Messages[nth])
+		c.remove(q, p, i)
+		return nil
+	})
+}
