@@ -33,6 +33,7 @@ type link struct {
 type trap struct {
 	marker []byte
 	lost   chan struct{}
+	taken  bool // by a link that awaits its reply
 }
 
 // NewProxy is [StartProxy] for a test, which closes the proxy when it ends.
@@ -119,6 +120,10 @@ func (p *Proxy) cutAll() {
 }
 
 func (p *Proxy) cut(l *link) {
+	if l.sprung != nil {
+		// The request had no reply, as a client's goodbye has none, so another must do.
+		l.sprung.taken, l.sprung = false, nil
+	}
 	delete(p.links, l)
 	_ = l.client.Close()
 	_ = l.server.Close()
@@ -182,10 +187,11 @@ func (p *Proxy) admit(l *link, data []byte, isRequest bool) bool {
 		p.changed.Wait()
 	}
 	switch {
-	case isRequest && l.sprung == nil && p.trap != nil && bytes.Contains(data, p.trap.marker):
-		l.sprung, p.trap = p.trap, nil
+	case isRequest && l.sprung == nil && p.trap != nil && !p.trap.taken && bytes.Contains(data, p.trap.marker):
+		l.sprung, p.trap.taken = p.trap, true
 	case !isRequest && l.sprung != nil:
 		close(l.sprung.lost)
+		l.sprung = nil
 		return false
 	}
 	return true

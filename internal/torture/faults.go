@@ -111,18 +111,17 @@ func (s *supervisor) promoteStandby(ctx context.Context) error {
 // loseReplies cuts connections between a request and its reply: that of a send,
 // of a commit in each client's spelling, and of whatever comes next.
 func (s *supervisor) loseReplies(ctx context.Context) error {
-	for _, request := range []string{marker, "COMMIT", "commit", "", "", ""} {
-		// Not every driver makes every one of these requests, but all make some.
-		wait := 300 * time.Millisecond
-		if request == "" {
-			wait = patience
+	// Not every driver makes each of these requests, so none is awaited for long.
+	requests := []string{marker, "COMMIT", "commit", "", "", ""}
+	for lost := 0; len(requests) > 0 || lost == 0; {
+		request := ""
+		if len(requests) > 0 {
+			request, requests = requests[0], requests[1:]
 		}
 		select {
 		case <-s.store.proxy.LoseReply(request):
-		case <-time.After(wait):
-			if request == "" {
-				return errors.New("no worker talks to the server")
-			}
+			lost++
+		case <-time.After(300 * time.Millisecond):
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
