@@ -1,0 +1,175 @@
+package jeus
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/limits"
+	"github.com/oneq-go/queue/internal/sqldb"
+)
+
+// The values of dm_status. Below the first of these, a message is queued, and
+// its status is its place among the priorities: 0 for Critical to 4 for Lowest.
+// That lets one index give the order of reading, and find the rows to sweep.
+const (
+	// A caller's transaction must not touch the queue's count or a shared body.
+	// It leaves one of these two, and a sweep does the rest.
+	deletedInTx  = 5
+	archivedInTx = 6
+	archived     = 7
+)
+
+var statusWords = []string{
+	"{queued}", "(0, 1, 2, 3, 4)",
+	"{deleted in tx}", fmt.Sprint(deletedInTx), "{archived in tx}", fmt.Sprint(archivedInTx), "{archived}", fmt.Sprint(archived),
+}
+
+// bytesMessage is the one value of mg_type: a body of any bytes.
+const bytesMessage = 1
+
+// delivery is a subscriber-message row: one message's place in one queue. All
+// that a lease changes is here, apart from the body.
+type delivery struct {
+	id, status, readCount     int64
+	body, subscriber, version int64
+	priority, size            int64
+	enqueuedAt, visibleAt     int64
+	archivedAt                int64
+}
+
+const selectDeliveries = `
+	SELECT dm_id, dm_status, dm_lvid, mg_id, ds_id, dt_lvid, dm_priority, dm_size, dm_enqueued_at, dm_visible_at, dm_archived_at
+	FROM {dmsg} `
+
+// deliveries runs queries that start with selectDeliveries.
+func (s *session) deliveries(ctx context.Context, queries ...statement) ([]delivery, error) {
+	var (
+		found []delivery
+		d     delivery
+	)
+	fields := []any{&d.id, &d.status, &d.readCount, &d.body, &d.subscriber, &d.version, &d.priority, &d.size, &d.enqueuedAt, &d.visibleAt, &d.archivedAt}
+	for _, query := range queries {
+		err := s.each(ctx, query, func(rows *sql.Rows) error {
+			err := rows.Scan(fields...)
+			found = append(found, d)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// deliveriesByID fetches rows by key alone, with a locking clause that may be
+// empty. A further condition could lead the planner to scan an index.
+func (s *session) deliveriesByID(ctx context.Context, ids []int64, lock string) ([]delivery, error) {
+	return s.deliveries(ctx, s.forIDs(ids, selectDeliveries+`{by key} WHERE dm_id IN ? `+lock)...)
+}
+
+func (d delivery) queuedIn(q destination) bool {
+	return d.version == q.version && d.status < deletedInTx
+}
+
+func (d delivery) lease(q destination) driver.Lease {
+	return driver.Lease{ID: d.id, ReadCount: int(d.readCount), Token: uint64(q.id)}
+}
+
+// idsOf returns the rows' IDs rising, the order in which every call locks them.
+func idsOf(rows []delivery) []int64 {
+	ids := make([]int64, len(rows))
+	for i, d := range rows {
+		ids[i] = d.id
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+func keep(rows []delivery, wanted func(delivery) bool) []delivery {
+	return slices.DeleteFunc(rows, func(d delivery) bool { return !wanted(d) })
+}
+
+// withinBatch returns the first rows whose messages fit in one result.
+func withinBatch(rows []delivery) []delivery {
+	var size int64
+	for i, d := range rows {
+		if size += d.size; i > 0 && size > limits.BatchBytes {
+			return rows[:i]
+		}
+	}
+	return rows
+}
+
+var errDamaged = errors.New("its stored row is damaged")
+
+type content struct {
+	headers map[string]string
+	body    []byte
+	err     error
+}
+
+// contents fetches the rows' bodies by mg_id, after some writes.
+func (s *session) contents(ctx context.Context, rows []delivery, writes ...statement) (map[int64]content, error) {
+	ids := make([]int64, len(rows))
+	for i, d := range rows {
+		ids[i] = d.body
+	}
+	found := make(map[int64]content, len(rows))
+	scan := func(rows *sql.Rows) error {
+		var (
+			id, kind, headerLength, length int64
+			headers                        sql.RawBytes
+			c                              content
+		)
+		if err := rows.Scan(&id, &kind, &headerLength, &headers, &length, &c.body); err != nil {
+			return err
+		}
+		if c.headers, c.err = sqldb.DecodeHeaders(headers); c.err != nil {
+			c.err = fmt.Errorf("%w: %w", errDamaged, c.err)
+		} else if kind != bytesMessage || headerLength != int64(len(headers)) || length != int64(len(c.body)) {
+			c.err = fmt.Errorf("%w: the type or a length is wrong", errDamaged)
+		}
+		found[id] = c
+		return nil
+	}
+	for _, query := range s.forIDs(ids, `
+		SELECT mg_id, mg_type, mg_header_length, mg_header_object, mg_length, mg_object
+		FROM {mesge} {by key} WHERE mg_id IN ?`) {
+		query, err := s.ahead(ctx, append(writes, query)...)
+		if err == nil {
+			err = s.each(ctx, query, scan)
+		}
+		if err != nil {
+			return nil, err
+		}
+		writes = nil
+	}
+	return found, nil
+}
+
+// messages joins rows to their contents. It leaves out a row whose content is
+// missing or damaged, so that one blocks no other, and names the first damaged
+// one if that leaves nothing.
+func messages(q destination, rows []delivery, contents map[int64]content) ([]driver.Message, error) {
+	var damage error
+	whole := make([]driver.Message, 0, len(rows))
+	for _, d := range rows {
+		switch c, ok := contents[d.body]; {
+		case ok && c.err == nil:
+			whole = append(whole, driver.Message{
+				Lease: d.lease(q), Priority: driver.Priority(d.priority), Headers: c.headers, Body: c.body,
+				EnqueuedAt: timeOf(d.enqueuedAt), VisibleAt: timeOf(d.visibleAt), ArchivedAt: timeOf(d.archivedAt),
+			})
+		case ok && damage == nil:
+			damage = fmt.Errorf("message %d (mg_id %d): %w", d.id, d.body, c.err)
+		}
+	}
+	if len(whole) == 0 {
+		return nil, damage
+	}
+	return whole, nil
+}

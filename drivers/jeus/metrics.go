@@ -1,0 +1,50 @@
+package jeus
+
+import (
+	"context"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// Metrics takes its figures in one statement, and so from one snapshot.
+//
+// Total is the count of departed messages, plus the rows that it does not hold
+// yet: those of the current version, and those archived in a caller's
+// transaction. Whatever takes a row out of that set adds it to the count in the
+// same commit, so Total is exact without a counter for senders to share.
+func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (result driver.MetricsResult, err error) {
+	for current := false; !current && err == nil; {
+		err = s.lookAtQueue(ctx, req.Queue, func(s *session, q destination) error {
+			var version, departed, archivedInTx, rows, queued, oldest, newest, oldestVisible int64
+			// A row that was never hidden is visible even if it is newer than q.now.
+			_, err := s.one(ctx, stmt(`
+				SELECT COALESCE((SELECT dt_lvid FROM {dest} WHERE dt_id = ?), 0),
+				       COALESCE((SELECT ds_total FROM {dsub} WHERE ds_id = ?), 0),
+				       (SELECT COUNT(*) FROM {dmsg} {by readiness} WHERE dm_status = {archived in tx} AND dt_lvid = ?),
+				       COUNT(*),
+				       COUNT(CASE WHEN queued THEN 1 END),
+				       COUNT(CASE WHEN queued AND hidden AND dm_lvid = 0 THEN 1 END),
+				       COUNT(CASE WHEN queued AND hidden AND dm_lvid > 0 THEN 1 END),
+				       COALESCE(MIN(CASE WHEN queued THEN dm_enqueued_at END), 0),
+				       COALESCE(MAX(CASE WHEN queued THEN dm_enqueued_at END), 0),
+				       COALESCE(MIN(CASE WHEN queued AND NOT hidden THEN dm_visible_at END), 0)
+				FROM (SELECT dm_lvid, dm_enqueued_at, dm_visible_at,
+				             dm_status < {deleted in tx} AS queued,
+				             dm_visible_at > ? AND dm_visible_at > dm_enqueued_at AS hidden
+				      FROM {dmsg} {by queue} WHERE dt_id = ? AND dt_lvid = ?) m`,
+				q.id, q.receiver(), q.archive(), q.now, q.id, q.version),
+				&version, &departed, &archivedInTx, &rows, &queued, &result.Delayed, &result.InFlight, &oldest, &newest, &oldestVisible)
+			// After a Purge or a Drop, these were the rows of an ended version.
+			current = version == q.version
+			result.Visible = queued - result.Delayed - result.InFlight
+			result.Total = departed + archivedInTx + rows
+			result.Oldest, result.Newest, result.OldestVisible = timeOf(oldest), timeOf(newest), timeOf(oldestVisible)
+			result.Now = timeOf(max(q.now, newest))
+			return err
+		})
+	}
+	if err != nil {
+		return driver.MetricsResult{}, err
+	}
+	return result, nil
+}

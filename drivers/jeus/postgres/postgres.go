@@ -1,0 +1,48 @@
+// Package postgres opens the JEUS driver on PostgreSQL. Importing it registers
+// the URL schemes jeus+postgres and jeus+postgresql. It links
+// github.com/jackc/pgx.
+package postgres
+
+import (
+	"context"
+	"strings"
+
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/jeus"
+	"github.com/oneq-go/queue/drivers/jeus/internal/owned"
+	"github.com/oneq-go/queue/internal/pgdb"
+	"github.com/oneq-go/queue/internal/urlopt"
+)
+
+func init() {
+	driver.Register("jeus+postgres", Open)
+	driver.Register("jeus+postgresql", Open)
+}
+
+// Open opens jeus+postgres://USER:PASSWORD@HOST:PORT/DATABASE. The options are
+// prefix, and those of pgx, such as sslmode, search_path and pool_max_conns.
+func Open(ctx context.Context, url string) (driver.Driver, error) {
+	options := jeus.Options{Dialect: jeus.Postgres}
+	u := urlopt.Parse(strings.TrimPrefix(url, "jeus+"))
+	u.Text("prefix", &options.Prefix)
+	rest, err := u.Rest()
+	if err != nil {
+		return nil, err
+	}
+	if err := options.Validate(); err != nil {
+		return nil, err
+	}
+	config, err := pgdb.ParseURL(rest)
+	if err != nil {
+		return nil, err
+	}
+	db := stdlib.OpenDB(*config.ConnConfig)
+	db.SetMaxOpenConns(int(config.MaxConns))
+	db.SetMaxIdleConns(int(config.MaxConns))
+	db.SetConnMaxIdleTime(config.MaxConnIdleTime)
+	db.SetConnMaxLifetime(config.MaxConnLifetime)
+	d, err := owned.New(ctx, db, options)
+	return d, pgdb.Explain(err)
+}

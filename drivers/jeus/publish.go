@@ -1,0 +1,130 @@
+package jeus
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/sqldb"
+)
+
+// topic is a topic's subscriptions at one version. It is never changed.
+type topic struct {
+	destination
+	subscribers []subscriber
+}
+
+type subscriber struct {
+	id              int64
+	queue, selector string
+}
+
+// share is what one subscriber gets of a request: indexes into its messages.
+type share struct {
+	subscriber
+	messages []int
+}
+
+// Publish stores each body once, and a row for each subscription that selects it.
+func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.PublishResult, error) {
+	bodies, err := s.encode(req.Messages)
+	if err != nil {
+		return driver.PublishResult{}, err
+	}
+	var t *topic
+	err = s.look(ctx, req.Tx, func(s *session) error {
+		return s.latest(ctx, func(s *session) (err error) {
+			t, err = s.currentTopic(ctx, req.Topic)
+			return err
+		})
+	})
+	if err != nil {
+		return driver.PublishResult{}, sqldb.NotStored(err)
+	}
+	var (
+		shares []share
+		names  []string
+	)
+	for _, sub := range t.subscribers {
+		if selected := req.Select(sub.selector); len(selected) > 0 {
+			shares, names = append(shares, share{sub, selected}), append(names, sub.queue)
+		}
+	}
+	switch {
+	case len(shares) == 0:
+		return driver.PublishResult{}, nil
+	case len(shares) > math.MaxInt16:
+		return driver.PublishResult{}, fmt.Errorf("%w: a Publish reaches at most %d subscriptions", driver.ErrTooLarge, math.MaxInt16)
+	}
+	var reached []string
+	err = s.write(ctx, call{tx: req.Tx, queues: names, stores: true}, func(s *session, queues destinations) error {
+		return s.whole(ctx, func() (err error) {
+			reached, err = s.publish(ctx, t.destination, bodies, shares, queues)
+			return err
+		})
+	})
+	if err != nil {
+		return driver.PublishResult{}, err
+	}
+	return driver.PublishResult{Queues: reached}, nil
+}
+
+// publish returns the queues that it reached.
+func (s *session) publish(ctx context.Context, t destination, bodies []*body, shares []share, queues destinations) (reached []string, err error) {
+	for _, b := range bodies {
+		b.holders = 0
+	}
+	var placements []placement
+	for _, share := range shares {
+		// The queue may have been dropped since, or dropped and made again.
+		q, ok := queues[share.queue]
+		if !ok || q.subscriber() != share.id {
+			continue
+		}
+		reached, t.idStep = append(reached, share.queue), q.idStep
+		for _, i := range share.messages {
+			bodies[i].holders++
+			placements = append(placements, placement{body: bodies[i], queue: &q, subscriber: share.id})
+		}
+	}
+	if err := s.insertBodies(ctx, t, slices.DeleteFunc(slices.Clone(bodies), func(b *body) bool { return b.holders == 0 })); err != nil {
+		return nil, err
+	}
+	_, err = s.insertDeliveries(ctx, placements)
+	return reached, err
+}
+
+// currentTopic reads a topic's subscriptions only if its version has changed
+// since they were last read.
+func (s *session) currentTopic(ctx context.Context, name string) (*topic, error) {
+	row, found, err := s.findTopic(ctx, name)
+	if err != nil || !found {
+		s.topics.Delete(name)
+		return &topic{}, err
+	}
+	if known, ok := s.topics.Load(name); ok && known.(*topic).version == row.version {
+		return known.(*topic), nil
+	}
+	t := &topic{destination: row}
+	err = s.each(ctx, stmt(`SELECT ds_id, ds_name, ds_selector FROM {dsub} WHERE dt_id = ? AND ds_valid`, row.id), func(rows *sql.Rows) error {
+		var sub subscriber
+		err := rows.Scan(&sub.id, &sub.queue, &sub.selector)
+		t.subscribers = append(t.subscribers, sub)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	// A change between the two queries could have emptied a topic that was then
+	// made again, with the subscription that was being replaced.
+	if again, _, err := s.findTopic(ctx, name); err != nil {
+		return nil, err
+	} else if again.version != row.version {
+		return s.currentTopic(ctx, name)
+	}
+	s.topics.Store(name, t)
+	return t, nil
+}

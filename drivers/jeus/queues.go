@@ -1,0 +1,215 @@
+package jeus
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// destination is a queue as a transaction found it.
+//
+// Its ID is random, and so serves as the token of its leases. Its versions count
+// up from the ID, so that a version by itself tells whose it is.
+type destination struct {
+	id, version int64
+	// valid is false once it is dropped.
+	valid bool
+	// now is the store's clock, and idStep the distance between new IDs.
+	now, idStep int64
+}
+
+// archive is the version of the queue's archived rows, which no Purge ends.
+func (d destination) archive() int64 { return d.id }
+
+// receiver is the ID of the subscriber row that takes what is sent straight to
+// the queue. That row also holds what changes too often for the destination's:
+// the count of departed messages, and the oldest version not yet swept.
+func (d destination) receiver() int64 { return d.id }
+
+// subscriber is the ID of the subscriber row that ties the queue to a topic.
+func (d destination) subscriber() int64 { return d.id + 1 }
+
+type destinations map[string]destination
+
+func (d destinations) get(name string) (destination, error) {
+	q, ok := d[name]
+	if !ok {
+		return q, fmt.Errorf("%w: %q", driver.ErrNoQueue, name)
+	}
+	return q, nil
+}
+
+// attributes is the content of dt_object.
+type attributes struct {
+	CreatedAt int64 `json:"created_at"`
+}
+
+// findQueues returns those of the queues that exist. Head, unless it is empty,
+// takes the place of the word SELECT.
+func (s *session) findQueues(ctx context.Context, head string, names []string) (destinations, error) {
+	query := cmp.Or(head, "SELECT") + ` dt_name, dt_id, dt_lvid, dt_valid, {now}, {id step}
+		FROM {dest} {by key} WHERE dt_queue = TRUE AND dt_name `
+	st := stmt(query+`IN ?`, names)
+	if len(names) == 1 {
+		st = stmt(query+`= ?`, names[0])
+	}
+	queues := make(destinations, len(names))
+	err := s.each(ctx, st, func(rows *sql.Rows) error {
+		var (
+			name string
+			q    destination
+		)
+		err := rows.Scan(&name, &q.id, &q.version, &q.valid, &q.now, &q.idStep)
+		queues[name] = q
+		return err
+	})
+	return queues, err
+}
+
+// lookAtQueue runs work that only reads a queue. It passes no gate, so the
+// version that work is given may end meanwhile.
+func (s *store) lookAtQueue(ctx context.Context, name string, work func(*session, destination) error) error {
+	return s.look(ctx, nil, func(s *session) error {
+		queues, err := s.findQueues(ctx, "", []string{name})
+		if err != nil {
+			return err
+		}
+		q, err := queues.get(name)
+		if err != nil {
+			return err
+		}
+		return work(s, q)
+	})
+}
+
+// addDestination makes a queue's or a topic's row, unless the name is taken.
+func (s *session) addDestination(ctx context.Context, name string, queue bool) (d destination, added bool, err error) {
+	d.id = 1 + rand.Int64N(1<<62)
+	d.version = d.id + 1
+	if _, err := s.one(ctx, stmt(`SELECT {now}`), &d.now); err != nil {
+		return d, false, err
+	}
+	object, err := json.Marshal(attributes{CreatedAt: d.now})
+	if err != nil {
+		return d, false, err
+	}
+	n, err := s.exec(ctx, stmt(`
+		INSERT {ignore} INTO {dest} (dt_id, dt_name, dt_queue, dt_valid, dt_lvid, dt_dynamic, dt_object)
+		VALUES (?, ?, ?, TRUE, ?, TRUE, ?) {unless taken}`, d.id, name, queue, d.version, object))
+	return d, n > 0, err
+}
+
+func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.CreateResult, error) {
+	// A queue that exists costs no lock.
+	var queues destinations
+	err := s.look(ctx, nil, func(s *session) (err error) {
+		queues, err = s.findQueues(ctx, "", []string{req.Queue})
+		return err
+	})
+	if err != nil || len(queues) > 0 {
+		return driver.CreateResult{}, err
+	}
+	return driver.CreateResult{}, s.write(ctx, call{}, func(s *session, _ destinations) error {
+		q, added, err := s.addDestination(ctx, req.Queue, true)
+		if err != nil || !added {
+			return err
+		}
+		_, err = s.exec(ctx, stmt(`
+			INSERT INTO {dsub} (ds_id, ds_client_id, ds_name, ds_selector, ds_valid, ds_lvid, dt_id, dt_lvid, ds_total)
+			VALUES (?, '', ?, '', TRUE, 1, ?, ?, 0), (?, '', ?, '', FALSE, 0, 0, 0, 0)`,
+			q.receiver(), req.Queue, q.id, q.version, q.subscriber(), req.Queue))
+		return err
+	})
+}
+
+func (s *store) List(ctx context.Context, _ driver.ListRequest) (result driver.ListResult, err error) {
+	err = s.look(ctx, nil, func(s *session) error {
+		result.Queues = nil
+		return s.each(ctx, stmt(`SELECT dt_name, dt_object FROM {dest} WHERE dt_queue AND dt_valid`), func(rows *sql.Rows) error {
+			var (
+				name   string
+				object []byte
+				a      attributes
+			)
+			if err := rows.Scan(&name, &object); err != nil {
+				return err
+			}
+			if err := json.Unmarshal(object, &a); err != nil {
+				return fmt.Errorf("the destination row of queue %q is damaged: %w", name, err)
+			}
+			result.Queues = append(result.Queues, driver.QueueInfo{Name: name, CreatedAt: timeOf(a.CreatedAt)})
+			return nil
+		})
+	})
+	return result, err
+}
+
+// Purge ends the queue's version, which hides all its rows at once.
+func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (result driver.PurgeResult, err error) {
+	err = s.shutQueue(ctx, req.Queue, func(s *session, q destination) error {
+		var rows, deleted int64
+		_, err := s.one(ctx, stmt(`
+			SELECT (SELECT COUNT(*) FROM {dmsg} {by queue} WHERE dt_id = ? AND dt_lvid = ?),
+			       (SELECT COUNT(*) FROM {dmsg} {by readiness} WHERE dm_status = {deleted in tx} AND dt_lvid = ?)`,
+			q.id, q.version, q.version), &rows, &deleted)
+		if err != nil {
+			return err
+		}
+		result.Removed = rows - deleted
+		return s.execAll(ctx, append(countDeparted(q, rows),
+			stmt(`UPDATE {dest} SET dt_lvid = dt_lvid + 1 WHERE dt_name = ? AND dt_queue = TRUE`, req.Queue))...)
+	})
+	if err != nil {
+		return driver.PurgeResult{}, err
+	}
+	s.sweepNow(ctx, req.Queue)
+	return result, nil
+}
+
+// Drop frees the queue's name at once. Its row stays, under a name that no
+// caller can give, until the last of its messages is swept.
+func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
+	var dropped string
+	err := s.shutQueue(ctx, req.Queue, func(s *session, q destination) error {
+		old, err := s.lockSubscription(ctx, q)
+		if err == nil && old.Topic != "" {
+			err = s.unsubscribe(ctx, q, old.Topic)
+		}
+		if err != nil {
+			return err
+		}
+		dropped = "#" + strconv.FormatInt(q.id, 10)
+		_, err = s.exec(ctx, stmt(`
+			UPDATE {dest} SET dt_valid = FALSE, dt_lvid = dt_lvid + 1, dt_name = ?
+			WHERE dt_name = ? AND dt_queue = TRUE`, dropped, req.Queue))
+		return err
+	})
+	if err == nil {
+		s.busy.Delete(req.Queue)
+		s.sweepNow(ctx, dropped)
+	}
+	return driver.DropResult{}, err
+}
+
+// timeOf turns a stored time into a Time, and zero into the zero Time.
+func timeOf(micros int64) time.Time {
+	if micros == 0 {
+		return time.Time{}
+	}
+	return time.UnixMicro(micros).UTC()
+}
+
+// after returns a stored time that is not less than d from now.
+func (s *store) after(now int64, d time.Duration) int64 {
+	if d == 0 {
+		return now
+	}
+	return now + d.Microseconds() + s.tick
+}

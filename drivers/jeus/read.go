@@ -1,0 +1,180 @@
+package jeus
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// visible selects a queue's first visible rows. It walks one range of the index
+// for each priority and sorts nothing, so its cost does not grow with the rows
+// that it leaves, and it locks only those that it returns.
+func visible(q destination, limit int, lock string) statement {
+	return stmt(selectDeliveries+`{by readiness}
+		WHERE dm_status IN {queued} AND dt_lvid = ? AND dm_visible_at <= ?
+		ORDER BY dm_status, dm_visible_at, dm_id LIMIT ? `+lock, q.version, q.now, limit)
+}
+
+func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
+	if idle, err := s.idle(ctx, req); idle || err != nil {
+		return driver.ReadResult{}, err
+	}
+	var (
+		result driver.ReadResult
+		damage error
+	)
+	err := s.writeQueue(ctx, call{tx: req.Tx}, req.Queue, func(s *session, q destination) error {
+		result, damage = driver.ReadResult{}, nil
+		locked, err := s.lockVisible(ctx, q, req.Max)
+		if err != nil || len(locked) == 0 {
+			return err
+		}
+		rows, until := withinBatch(locked), s.after(q.now, req.Visibility)
+		contents, err := s.contents(ctx, rows,
+			s.forIDs(idsOf(rows), `UPDATE {dmsg} {by key} SET dm_lvid = dm_lvid + 1, dm_visible_at = ? WHERE dm_id IN ?`, until)...)
+		if err != nil {
+			return err
+		}
+		for i := range rows {
+			rows[i].readCount++
+			rows[i].visibleAt = until
+			if _, ok := contents[rows[i].body]; !ok {
+				contents[rows[i].body] = content{err: errDamaged}
+			}
+		}
+		// A damaged message keeps its lease, which lets the next Read pass it.
+		result.Messages, damage = messages(q, rows, contents)
+		result.More = len(result.Messages) < len(locked)
+		return nil
+	})
+	if err = cmp.Or(err, damage); err != nil {
+		return driver.ReadResult{}, err
+	}
+	if len(result.Messages) == 0 {
+		s.busy.Delete(req.Queue)
+	} else {
+		s.busy.Store(req.Queue, true)
+	}
+	return result, nil
+}
+
+// idle reports that a queue has nothing to read, without a transaction or a
+// lock. On a server, where it would add round trips to each Read of a busy
+// queue, it asks only if the last Read was empty.
+func (s *store) idle(ctx context.Context, req driver.ReadRequest) (idle bool, err error) {
+	if _, busy := s.busy.Load(req.Queue); req.Tx != nil || busy && s.gate != writeLock {
+		return false, nil
+	}
+	err = s.lookAtQueue(ctx, req.Queue, func(s *session, q destination) error {
+		rows, err := s.deliveries(ctx, visible(q, 1, ""))
+		idle = len(rows) == 0
+		return err
+	})
+	return idle, err
+}
+
+// lockVisible locks up to limit rows that no one else has locked, in reading order.
+func (s *session) lockVisible(ctx context.Context, q destination, limit int) ([]delivery, error) {
+	if !s.callers || !s.gapLocks {
+		return s.deliveries(ctx, visible(q, limit, "{skip locked}"))
+	}
+	// To lock a range would keep senders out of it until the caller commits. So
+	// rows are found without a lock, and then locked by key.
+	var locked []delivery
+	tried := map[int64]bool{}
+	for reach, more := limit, true; more && len(locked) < limit; reach *= 4 {
+		fresh, full, err := s.candidates(ctx, q, reach)
+		if err != nil {
+			return nil, err
+		}
+		fresh, more = keep(fresh, func(d delivery) bool { return !tried[d.id] }), full
+		for len(fresh) > 0 && len(locked) < limit {
+			n := min(len(fresh), limit-len(locked))
+			rows, err := s.deliveriesByID(ctx, idsOf(fresh[:n]), "{skip locked}")
+			if err != nil {
+				return nil, err
+			}
+			for _, d := range fresh[:n] {
+				tried[d.id] = true
+			}
+			fresh = fresh[n:]
+			locked = append(locked, keep(rows, func(d delivery) bool { return d.queuedIn(q) && d.visibleAt <= q.now })...)
+		}
+	}
+	slices.SortFunc(locked, readingOrder)
+	return locked, nil
+}
+
+// candidates returns rows that seem visible to the caller's transaction, in
+// reading order, and whether there may be more. Only its own snapshot has what
+// it has written, and only another connection has what others did since.
+func (s *session) candidates(ctx context.Context, q destination, limit int) (rows []delivery, more bool, err error) {
+	if rows, err = s.deliveries(ctx, visible(q, limit, "")); err != nil {
+		return nil, false, err
+	}
+	more = len(rows) == limit
+	_, err = s.outside(ctx, func(s *session) error {
+		current, err := s.deliveriesByID(ctx, idsOf(rows), "")
+		if err != nil {
+			return err
+		}
+		newer, err := s.deliveries(ctx, visible(q, limit, ""))
+		// To lock a row that another reader now holds would keep its Delete waiting.
+		readCounts := make(map[int64]int64, len(current))
+		for _, d := range current {
+			readCounts[d.id] = d.readCount
+		}
+		rows = append(keep(rows, func(d delivery) bool { return readCounts[d.id] <= d.readCount }), newer...)
+		more = more || len(newer) == limit
+		return err
+	})
+	slices.SortFunc(rows, readingOrder)
+	seen := make(map[int64]bool, len(rows))
+	return keep(rows, func(d delivery) bool {
+		first := !seen[d.id]
+		seen[d.id] = true
+		return first
+	}), more, err
+}
+
+func readingOrder(a, b delivery) int {
+	return cmp.Or(cmp.Compare(a.status, b.status), cmp.Compare(a.visibleAt, b.visibleAt), cmp.Compare(a.id, b.id))
+}
+
+func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (result driver.PeekResult, err error) {
+	err = s.lookAtQueue(ctx, req.Queue, func(s *session, q destination) error {
+		version := q.version
+		if req.Archived {
+			version = q.archive()
+		}
+		result = driver.PeekResult{Now: timeOf(q.now)}
+		// A whole page may be deleted between the two queries.
+		for after := req.After; len(result.Messages) == 0; {
+			rows, err := s.deliveries(ctx, stmt(selectDeliveries+`{by queue}
+				WHERE dt_id = ? AND dt_lvid = ? AND dm_id > ? AND dm_status <> {deleted in tx}
+				ORDER BY dm_id LIMIT ?`, q.id, version, after, req.Max))
+			if err != nil || len(rows) == 0 {
+				return err
+			}
+			rows = withinBatch(rows)
+			contents, err := s.contents(ctx, rows)
+			if err != nil {
+				return err
+			}
+			if result.Messages, err = messages(q, rows, contents); err != nil {
+				return err
+			}
+			after = rows[len(rows)-1].id
+		}
+		// A message sent since the clock was read must not seem delayed.
+		for _, m := range result.Messages {
+			if m.EnqueuedAt.After(result.Now) {
+				result.Now = m.EnqueuedAt
+			}
+		}
+		return nil
+	})
+	return result, err
+}

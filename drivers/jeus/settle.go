@@ -1,0 +1,217 @@
+package jeus
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/sqldb"
+)
+
+func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+	return s.settle(ctx, req, func(s *session, q destination, rows []delivery) error {
+		if !s.callers {
+			return s.remove(ctx, q, rows)
+		}
+		s.sweepAfterTx()
+		return s.execAll(ctx, s.forIDs(idsOf(rows), `UPDATE {dmsg} {by key} SET dm_status = {deleted in tx} WHERE dm_id IN ?`)...)
+	})
+}
+
+// Archive moves the rows to a version of their own. The bodies stay where they are.
+func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+	return s.settle(ctx, req, func(s *session, q destination, rows []delivery) error {
+		status, count := archived, countDeparted(q, int64(len(rows)))
+		if s.callers {
+			s.sweepAfterTx()
+			status, count = archivedInTx, nil
+		}
+		return s.execAll(ctx, append(s.forIDs(idsOf(rows),
+			`UPDATE {dmsg} {by key} SET dm_status = ?, dt_lvid = ?, dm_archived_at = ? WHERE dm_id IN ?`,
+			status, q.archive(), q.now), count...)...)
+	})
+}
+
+func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
+	leases := driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx}
+	return s.settle(ctx, leases, func(s *session, q destination, rows []delivery) error {
+		return s.execAll(ctx, s.forIDs(idsOf(rows),
+			`UPDATE {dmsg} {by key} SET dm_visible_at = ? WHERE dm_id IN ?`, s.after(q.now, req.Visibility))...)
+	})
+}
+
+func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+	return s.settle(ctx, req, func(s *session, _ destination, rows []delivery) error {
+		read := keep(rows, func(d delivery) bool { return d.readCount > 0 })
+		return s.execAll(ctx, s.forIDs(idsOf(read),
+			`UPDATE {dmsg} {by key} SET dm_lvid = dm_lvid - 1, dm_visible_at = dm_enqueued_at WHERE dm_id IN ?`)...)
+	})
+}
+
+func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.SettleResult, error) {
+	bodies, err := s.encode(req.Messages)
+	if err != nil {
+		return driver.SettleResult{}, err
+	}
+	var held []bool
+	err = s.write(ctx, call{queues: []string{req.Queue, req.To}}, func(s *session, queues destinations) error {
+		from, err := queues.get(req.Queue)
+		if err != nil {
+			return err
+		}
+		to, err := queues.get(req.To)
+		if err != nil {
+			return err
+		}
+		var rows []delivery
+		if rows, held, err = s.lockLeases(ctx, from, req.Leases); err != nil {
+			return err
+		}
+		if _, err := s.send(ctx, to, sqldb.Kept(bodies, held)); err != nil {
+			return err
+		}
+		return s.remove(ctx, from, rows)
+	})
+	if err != nil {
+		return driver.SettleResult{}, err
+	}
+	return driver.SettleResult{Held: held}, nil
+}
+
+// settle locks the rows whose leases hold, and has change change them.
+func (s *store) settle(ctx context.Context, req driver.SettleRequest, change func(*session, destination, []delivery) error) (driver.SettleResult, error) {
+	var held []bool
+	err := s.writeQueue(ctx, call{tx: req.Tx}, req.Queue, func(s *session, q destination) (err error) {
+		var rows []delivery
+		if rows, held, err = s.lockLeases(ctx, q, req.Leases); err != nil || len(rows) == 0 {
+			return err
+		}
+		return change(s, q, rows)
+	})
+	if err != nil {
+		return driver.SettleResult{}, err
+	}
+	return driver.SettleResult{Held: held}, nil
+}
+
+// lockLeases returns the rows whose leases hold, locked, and each lease's outcome.
+func (s *session) lockLeases(ctx context.Context, q destination, leases []driver.Lease) ([]delivery, []bool, error) {
+	// Another queue's rows are not ours to lock.
+	ids := sqldb.LeaseIDs(slices.DeleteFunc(slices.Clone(leases), func(l driver.Lease) bool { return l.Token != uint64(q.id) }))
+	if s.callers && s.gate != writeLock {
+		var err error
+		if ids, err = s.likelyHeld(ctx, q, leases, ids); err != nil {
+			return nil, nil, err
+		}
+	}
+	outcomes := sqldb.NewOutcomes(leases)
+	rows, err := s.matching(ctx, q, outcomes, ids, "{for update}")
+	return rows, outcomes.Held, err
+}
+
+func (s *session) matching(ctx context.Context, q destination, outcomes *sqldb.Outcomes, ids []int64, lock string) ([]delivery, error) {
+	rows, err := s.deliveriesByID(ctx, ids, lock)
+	return keep(rows, func(d delivery) bool { return d.queuedIn(q) && outcomes.Match(d.lease(q)) }), err
+}
+
+// likelyHeld leaves out the IDs of leases that are surely stale. The caller's
+// transaction would keep its lock on such a row, which is another reader's now,
+// or on the gap where it was.
+func (s *session) likelyHeld(ctx context.Context, q destination, leases []driver.Lease, ids []int64) ([]int64, error) {
+	outcomes := sqldb.NewOutcomes(leases)
+	rows, err := s.matching(ctx, q, outcomes, ids, "")
+	if err != nil || len(rows) == len(ids) || !s.gapLocks {
+		return idsOf(rows), err
+	}
+	// The Read may be newer than the transaction's snapshot.
+	ran, err := s.outside(ctx, func(s *session) error {
+		_, err := s.matching(ctx, q, outcomes, ids, "")
+		return err
+	})
+	if !ran {
+		return ids, err
+	}
+	return outcomes.HeldIDs(), err
+}
+
+// remove deletes locked rows, and each body with the last row that holds it.
+func (s *session) remove(ctx context.Context, q destination, rows []delivery) error {
+	var (
+		own, shared []int64
+		uncounted   int64
+	)
+	for _, d := range rows {
+		if d.subscriber == q.receiver() {
+			own = append(own, d.body)
+		} else {
+			shared = append(shared, d.body)
+		}
+		if d.version == q.version || d.status == archivedInTx {
+			uncounted++
+		}
+	}
+	// Queues that let go of a body at the same time take turns at its count, so
+	// exactly one of them sees it reach zero.
+	slices.Sort(shared)
+	for _, release := range s.forIDs(shared, `UPDATE {mesge} {by key} SET mg_status = mg_status - 1 WHERE mg_id IN ?`) {
+		if _, err := s.exec(ctx, release); err != nil {
+			return err
+		}
+	}
+	return s.execAll(ctx, slices.Concat(
+		s.forIDs(idsOf(rows), `DELETE FROM {dmsg} {by key} WHERE dm_id IN ?`),
+		s.forIDs(own, `DELETE FROM {mesge} {by key} WHERE mg_id IN ?`),
+		s.forIDs(shared, `DELETE FROM {mesge} {by key} WHERE mg_status = 0 AND mg_id IN ?`),
+		countDeparted(q, uncounted))...)
+}
+
+// countDeparted adds to the queue's count of the messages that have left it.
+// Other calls wait for that row until the commit, so this comes last.
+func countDeparted(q destination, n int64) []statement {
+	if n == 0 {
+		return nil
+	}
+	return []statement{stmt(`UPDATE {dsub} SET ds_total = ds_total + ? WHERE ds_id = ?`, n, q.receiver())}
+}
+
+// PruneArchive works in batches, so that it keeps no lock for long.
+func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest) (driver.PruneArchiveResult, error) {
+	var (
+		result        driver.PruneArchiveResult
+		cutoff, after int64
+	)
+	for {
+		var ids []int64
+		// The search may pass over many younger rows, so it holds no lock.
+		err := s.lookAtQueue(ctx, req.Queue, func(s *session, q destination) (err error) {
+			if cutoff == 0 {
+				cutoff = s.before(q.now, req.OlderThan)
+			}
+			ids, err = column[int64](ctx, s, stmt(`
+				SELECT dm_id FROM {dmsg} {by queue} WHERE dt_id = ? AND dt_lvid = ? AND dm_id > ? AND dm_archived_at <= ?
+				ORDER BY dm_id LIMIT ?`, q.id, q.archive(), after, cutoff, sweepBatch))
+			return err
+		})
+		if err != nil || len(ids) == 0 {
+			return result, err
+		}
+		var rows []delivery
+		err = s.writeQueue(ctx, call{}, req.Queue, func(s *session, q destination) (err error) {
+			if rows, err = s.deliveriesByID(ctx, ids, "{for update}"); err != nil {
+				return err
+			}
+			rows = keep(rows, func(d delivery) bool { return d.version == q.archive() })
+			return s.remove(ctx, q, rows)
+		})
+		if err != nil {
+			return result, err
+		}
+		result.Removed, after = result.Removed+int64(len(rows)), ids[len(ids)-1]
+	}
+}
+
+// before returns a stored time that is not less than d ago.
+func (s *store) before(now int64, d time.Duration) int64 {
+	return now - s.after(0, d)
+}

@@ -1,0 +1,103 @@
+// Package sqlite opens the JEUS driver on a SQLite file, which any number of
+// processes on one machine may share. Importing it registers the URL schemes
+// sqlite and jeus+sqlite. It links modernc.org/sqlite, which needs no cgo.
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/jeus"
+	"github.com/oneq-go/queue/drivers/jeus/internal/owned"
+	"github.com/oneq-go/queue/internal/urlopt"
+)
+
+func init() {
+	driver.Register("sqlite", Open)
+	driver.Register("jeus+sqlite", Open)
+}
+
+// settings are those of each connection. In WAL mode only FULL syncs each
+// commit, and on macOS only fullfsync makes a sync reach the disk. There is no
+// busy_timeout, because the driver waits for locks itself.
+const settings = "_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=journal_size_limit(67108864)&_pragma=cache_size(-16384)"
+
+// Open opens sqlite:PATH or jeus+sqlite:PATH, and creates the file if it is
+// missing. The options are prefix and pool_size.
+func Open(ctx context.Context, rawURL string) (driver.Driver, error) {
+	options, poolSize := jeus.Options{Dialect: jeus.SQLite}, 8
+	u := urlopt.Parse(rawURL)
+	u.Text("prefix", &options.Prefix)
+	u.Int("pool_size", &poolSize)
+	path := u.Path()
+	if err := errors.Join(u.Done(), options.Validate()); err != nil {
+		return nil, err
+	}
+	if poolSize < 1 {
+		return nil, fmt.Errorf("%w: URL option pool_size must be at least 1", driver.ErrInvalid)
+	}
+	path, err := checkPath(path)
+	if err != nil {
+		return nil, err
+	}
+	// A Windows path needs a slash before its drive.
+	file := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: settings}
+	connector, err := sqlite.NewConnector(file.String())
+	if err != nil {
+		return nil, err
+	}
+	db := sql.OpenDB(connector)
+	db.SetMaxOpenConns(poolSize)
+	db.SetMaxIdleConns(poolSize)
+	db.SetConnMaxIdleTime(5 * time.Minute)
+	d, err := owned.New(ctx, db, options)
+	if e, ok := errors.AsType[*sqlite.Error](err); ok && e.Code() == sqlite3.SQLITE_NOTADB {
+		return nil, fmt.Errorf("%w: %q is not a SQLite database: %w", driver.ErrInvalid, path, e)
+	} else if err != nil {
+		return nil, fmt.Errorf("open %q: %w", path, err)
+	}
+	return d, nil
+}
+
+// checkPath refuses what SQLite would report vaguely or not at all. It returns
+// an absolute path, since connections open long after, from wherever the process
+// then is. It must not open the file: closing it would drop the process's locks.
+func checkPath(path string) (string, error) {
+	switch path {
+	case "":
+		return "", fmt.Errorf("%w: the URL names no file, as in sqlite:queues.db", driver.ErrInvalid)
+	case ":memory:":
+		return "", fmt.Errorf("%w: the URL must name a file: for queues in memory, use memory:", driver.ErrInvalid)
+	}
+	// The path of sqlite:///C:/queues.db.
+	if filepath.VolumeName(path[1:]) != "" && path[0] == '/' {
+		path = path[1:]
+	}
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, os.ErrNotExist):
+		if _, err := os.Stat(filepath.Dir(path)); err != nil {
+			return "", fmt.Errorf("cannot create %q: %w", path, err)
+		}
+	case err != nil:
+		return "", err
+	case !info.Mode().IsRegular() || info.Size() == 1:
+		// SQLite takes a file of one byte for an empty one, and overwrites it.
+		return "", fmt.Errorf("%w: %q is not a SQLite database", driver.ErrInvalid, path)
+	}
+	return path, nil
+}

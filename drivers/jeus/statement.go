@@ -1,0 +1,167 @@
+package jeus
+
+import (
+	"context"
+	"database/sql"
+	"encoding/hex"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/oneq-go/queue/internal/sqldb"
+)
+
+// statement is SQL in no dialect. It has markers in braces, which the dialect
+// fills in, and a ? for each argument. A []int64 or []string follows "IN ".
+type statement struct {
+	text string
+	args []any
+}
+
+func stmt(text string, args ...any) statement { return statement{text: text, args: args} }
+
+// inlineBlob is the longest blob that is written into a statement.
+const inlineBlob = 4 << 10
+
+// render returns a statement in the store's dialect, and its parameters.
+func (s *store) render(st statement) (string, []any) {
+	rest := s.markers.Replace(st.text)
+	text, params := make([]byte, 0, 2*len(rest)), make([]any, 0, len(st.args))
+	for _, arg := range st.args {
+		var before string
+		before, rest, _ = strings.Cut(rest, "?")
+		if s.inline {
+			var done bool
+			if text, done = appendLiteral(append(text, before...), arg); !done {
+				text, params = append(text, '?'), append(params, arg)
+			}
+			continue
+		}
+		place := "?"
+		switch list := arg.(type) {
+		case []int64:
+			before, place, arg = strings.TrimSuffix(before, "IN "), s.idList, s.brackets[:1]+sqldb.IDList(list)+s.brackets[1:]
+		case []string:
+			// No name in the store has a character that needs escaping.
+			before, place, arg = strings.TrimSuffix(before, "IN "), s.nameList, s.brackets[:1]+`"`+strings.Join(list, `","`)+`"`+s.brackets[1:]
+		}
+		text, params = append(append(text, before...), place...), append(params, arg)
+	}
+	query := string(append(text, rest...))
+	if s.numbered {
+		query = sqldb.Numbered(query)
+	}
+	return query, params
+}
+
+// appendLiteral writes text in hexadecimal, so that no sql_mode or character
+// set can make it anything but a value. It declines a long blob.
+func appendLiteral(text []byte, arg any) (_ []byte, done bool) {
+	switch v := arg.(type) {
+	case int64:
+		return strconv.AppendInt(text, v, 10), true
+	case int:
+		return strconv.AppendInt(text, int64(v), 10), true
+	case bool:
+		return strconv.AppendBool(text, v), true
+	case string:
+		return appendHex(text, []byte(v)), true
+	case []byte:
+		if len(v) <= inlineBlob {
+			return appendHex(text, v), true
+		}
+	case []int64:
+		return fmt.Appendf(text, "(%s)", sqldb.IDList(v)), true
+	case []string:
+		separator := byte('(')
+		for _, name := range v {
+			text, separator = appendHex(append(text, separator), []byte(name)), ','
+		}
+		return append(text, ')'), true
+	}
+	return text, false
+}
+
+func appendHex(text, value []byte) []byte {
+	return append(hex.AppendEncode(append(text, "x'"...), value), '\'')
+}
+
+// exec runs a statement and returns the number of rows that it affected.
+func (s *session) exec(ctx context.Context, st statement) (int64, error) {
+	query, params := s.render(st)
+	return sqldb.Affected(ctx, s.conn, query, params...)
+}
+
+// each runs a query and calls scan for each row.
+func (s *session) each(ctx context.Context, st statement, scan func(*sql.Rows) error) error {
+	st.text += s.querySuffix
+	query, params := s.render(st)
+	return sqldb.Each(ctx, s.conn, query, params, scan)
+}
+
+// one scans the row of a query that has at most one.
+func (s *session) one(ctx context.Context, st statement, dest ...any) (found bool, err error) {
+	err = s.each(ctx, st, func(rows *sql.Rows) error {
+		found = true
+		return rows.Scan(dest...)
+	})
+	return found, err
+}
+
+// column returns the values of a query of one column.
+func column[T int64 | string](ctx context.Context, s *session, st statement) ([]T, error) {
+	var values []T
+	err := s.each(ctx, st, func(rows *sql.Rows) error {
+		var v T
+		err := rows.Scan(&v)
+		values = append(values, v)
+		return err
+	})
+	return values, err
+}
+
+// ahead runs all but the last of some statements, and returns the last to be
+// run. Where the dialect chains statements it saves their round trips, and
+// returns them all as one, so none may depend on another's effect.
+func (s *session) ahead(ctx context.Context, statements ...statement) (statement, error) {
+	writes, last := statements[:len(statements)-1], statements[len(statements)-1]
+	if !s.chains || len(writes) == 0 {
+		for _, write := range writes {
+			if _, err := s.exec(ctx, write); err != nil {
+				return last, err
+			}
+		}
+		return last, nil
+	}
+	var (
+		steps []string
+		args  []any
+	)
+	for i, write := range writes {
+		steps, args = append(steps, "w"+strconv.Itoa(i)+" AS ("+write.text+")"), append(args, write.args...)
+	}
+	return stmt("WITH "+strings.Join(steps, ", ")+" "+last.text, append(args, last.args...)...), nil
+}
+
+// execAll runs statements that do not depend on each other.
+func (s *session) execAll(ctx context.Context, statements ...statement) error {
+	if len(statements) == 0 {
+		return nil
+	}
+	last, err := s.ahead(ctx, statements...)
+	if err == nil {
+		_, err = s.exec(ctx, last)
+	}
+	return err
+}
+
+// forIDs returns a statement, whose last argument is a list of IDs, as many
+// times as the list needs: not at all if it is empty.
+func (s *store) forIDs(ids []int64, text string, args ...any) []statement {
+	var statements []statement
+	for len(ids) > 0 {
+		n := min(len(ids), s.longestList)
+		statements, ids = append(statements, stmt(text, append(args[:len(args):len(args)], ids[:n])...)), ids[n:]
+	}
+	return statements
+}

@@ -1,0 +1,135 @@
+package jeus
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// A topic has a destination row for as long as it has a subscription. Each
+// change to its subscriptions raises its version in the same commit.
+
+func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (result driver.SubscribeResult, err error) {
+	want := req.Subscription
+	err = s.writeQueue(ctx, call{}, want.Queue, func(s *session, q destination) error {
+		old, err := s.lockSubscription(ctx, q)
+		if err != nil || old == want || old.Topic != "" && !req.Replace {
+			result.Subscription = old
+			return err
+		}
+		if old.Topic != "" {
+			if err := s.unsubscribe(ctx, q, old.Topic); err != nil {
+				return err
+			}
+		}
+		t, err := s.changeTopic(ctx, want.Topic)
+		if err != nil {
+			return err
+		}
+		result.Subscription = want
+		_, err = s.exec(ctx, stmt(`
+			UPDATE {dsub} SET ds_valid = TRUE, ds_lvid = ds_lvid + 1, ds_client_id = ?, ds_selector = ?, dt_id = ?, dt_lvid = ?
+			WHERE ds_id = ?`, want.ClientID, want.Selector, t.id, t.version, q.subscriber()))
+		return err
+	})
+	return result, err
+}
+
+func (s *store) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) (driver.UnsubscribeResult, error) {
+	return driver.UnsubscribeResult{}, s.writeQueue(ctx, call{}, req.Queue, func(s *session, q destination) error {
+		old, err := s.lockSubscription(ctx, q)
+		if err != nil || old.Topic != req.Topic {
+			return err
+		}
+		return s.unsubscribe(ctx, q, old.Topic)
+	})
+}
+
+func (s *store) Subscriptions(ctx context.Context, req driver.SubscriptionsRequest) (result driver.SubscriptionsResult, err error) {
+	query := stmt(selectSubscriptions)
+	if req.Topic != "" {
+		query = stmt(selectSubscriptions+` AND t.dt_name = ?`, req.Topic)
+	}
+	err = s.look(ctx, nil, func(s *session) (err error) {
+		result.Subscriptions, err = s.subscriptions(ctx, query)
+		return err
+	})
+	return result, err
+}
+
+const selectSubscriptions = `
+	SELECT t.dt_name, s.ds_name, s.ds_selector, s.ds_client_id
+	FROM {dsub} s JOIN {dest} t ON t.dt_id = s.dt_id
+	WHERE s.ds_valid AND t.dt_queue = FALSE`
+
+func (s *session) subscriptions(ctx context.Context, query statement) (found []driver.Subscription, err error) {
+	err = s.each(ctx, query, func(rows *sql.Rows) error {
+		var sub driver.Subscription
+		err := rows.Scan(&sub.Topic, &sub.Queue, &sub.Selector, &sub.ClientID)
+		found = append(found, sub)
+		return err
+	})
+	return found, err
+}
+
+// lockSubscription returns the queue's subscription, which is zero if it has
+// none, and keeps others from changing it.
+func (s *session) lockSubscription(ctx context.Context, q destination) (driver.Subscription, error) {
+	var valid bool
+	found, err := s.one(ctx, stmt(`SELECT ds_valid FROM {dsub} WHERE ds_id = ? {for update}`, q.subscriber()), &valid)
+	if err == nil && !found {
+		err = errors.New("the queue's subscriber row is missing")
+	}
+	if err != nil || !valid {
+		return driver.Subscription{}, err
+	}
+	subs, err := s.subscriptions(ctx, stmt(selectSubscriptions+` AND s.ds_id = ?`, q.subscriber()))
+	if err != nil || len(subs) == 0 {
+		return driver.Subscription{}, err
+	}
+	return subs[0], nil
+}
+
+// unsubscribe ends a locked subscription, and its topic if it was the last.
+func (s *session) unsubscribe(ctx context.Context, q destination, topic string) error {
+	t, err := s.changeTopic(ctx, topic)
+	if err != nil {
+		return err
+	}
+	_, err = s.exec(ctx, stmt(`
+		UPDATE {dsub} SET ds_valid = FALSE, ds_lvid = ds_lvid + 1, dt_id = 0, dt_lvid = 0 WHERE ds_id = ?`, q.subscriber()))
+	if err != nil {
+		return err
+	}
+	others, err := column[int64](ctx, s, stmt(`SELECT ds_id FROM {dsub} WHERE dt_id = ? LIMIT 1`, t.id))
+	if err != nil || len(others) > 0 {
+		return err
+	}
+	s.topics.Delete(topic)
+	return s.execAll(ctx, stmt(`DELETE FROM {dest} WHERE dt_name = ? AND dt_queue = FALSE`, topic))
+}
+
+// changeTopic raises a topic's version, or makes the topic. Either way it locks
+// the row, so that changes to one topic take turns.
+func (s *session) changeTopic(ctx context.Context, name string) (destination, error) {
+	for {
+		n, err := s.exec(ctx, stmt(`UPDATE {dest} SET dt_lvid = dt_lvid + 1 WHERE dt_name = ? AND dt_queue = FALSE`, name))
+		if err != nil {
+			return destination{}, err
+		}
+		if n > 0 {
+			t, _, err := s.findTopic(ctx, name)
+			return t, err
+		}
+		if t, added, err := s.addDestination(ctx, name, false); added || err != nil {
+			return t, err
+		}
+	}
+}
+
+func (s *session) findTopic(ctx context.Context, name string) (t destination, found bool, err error) {
+	found, err = s.one(ctx, stmt(`SELECT dt_id, dt_lvid FROM {dest} WHERE dt_name = ? AND dt_queue = FALSE`, name), &t.id, &t.version)
+	return t, found, err
+}
