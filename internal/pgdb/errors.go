@@ -47,6 +47,13 @@ func Conflict(err error) bool {
 	return code == Deadlock || code == SerializationFailure
 }
 
+// RefusedData reports whether the server objected to the values in a statement:
+// a data exception, a constraint, or an exception that a trigger raised.
+func RefusedData(err error) bool {
+	code := Code(err)
+	return strings.HasPrefix(code, "22") || strings.HasPrefix(code, "23") || code == "P0001"
+}
+
 // NothingStored reports whether the statement or commit that failed with err
 // certainly had no effect: it never left, or the server refused it.
 func NothingStored(err error) bool {

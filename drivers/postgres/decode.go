@@ -1,0 +1,116 @@
+package postgres
+
+import (
+	"bytes"
+	"encoding/base64"
+	"math"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// decoder scans rows that start with msg_id, read_ct, enqueued_at, vt, message
+// and headers. It accepts whatever another program can have put in them: a row
+// that failed here would fail every read that it is part of.
+type decoder struct {
+	*codec
+	salt uint64
+	dest []any
+
+	id, readCount    int64
+	enqueuedAt, vt   pgtype.Timestamptz
+	message, headers []byte
+}
+
+// newDecoder takes the destinations of any further columns.
+func (t *table) newDecoder(more ...any) *decoder {
+	d := &decoder{codec: codecs.Get().(*codec), salt: t.salt}
+	d.dest = append([]any{&d.id, &d.readCount, &d.enqueuedAt, &d.vt, &d.message, &d.headers}, more...)
+	return d
+}
+
+func (d *decoder) scan(r row) (driver.Message, error) {
+	if err := r.Scan(d.dest...); err != nil {
+		return driver.Message{}, err
+	}
+	m := d.decode(d.message, d.headers)
+	// The enqueue time tells this row from one that had its ID before a Drop.
+	m.Lease = driver.Lease{ID: d.id, ReadCount: int(d.readCount), Token: uint64(rawTime(d.enqueuedAt)) ^ d.salt}
+	m.EnqueuedAt, m.VisibleAt = timeOf(d.enqueuedAt), timeOf(d.vt)
+	return m, nil
+}
+
+// rawTime returns the number that the server stores for a time.
+func rawTime(t pgtype.Timestamptz) int64 {
+	const epoch = 946_684_800_000_000 // The year 2000, in Unix microseconds.
+	switch t.InfinityModifier {
+	case pgtype.Infinity:
+		return math.MaxInt64
+	case pgtype.NegativeInfinity:
+		return math.MinInt64
+	}
+	return t.Time.UnixMicro() - epoch
+}
+
+// timeOf turns NULL into the zero time, and the infinities into far-off days
+// that JSON can still express.
+func timeOf(t pgtype.Timestamptz) time.Time {
+	switch t.InfinityModifier {
+	case pgtype.Infinity:
+		return time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
+	case pgtype.NegativeInfinity:
+		return time.Date(1, 1, 2, 0, 0, 0, 0, time.UTC)
+	}
+	return t.Time
+}
+
+// decode takes the two columns as the server spells them, and may keep them.
+func (c *codec) decode(message, headers []byte) driver.Message {
+	m := driver.Message{Body: message}
+	for key, value := range members(headers) {
+		switch string(key) {
+		case "":
+			// No sender could pass an empty key on.
+		case bodyHeader:
+			if body, ok := c.restore(message, value); ok {
+				m.Body = body
+			}
+		case priorityHeader:
+			// The names are those of rankSQL, and as exact.
+			for p := driver.Lowest; p <= driver.Critical; p++ {
+				if string(value) == p.String() {
+					m.Priority = p
+				}
+			}
+		default:
+			if m.Headers == nil {
+				m.Headers = map[string]string{}
+			}
+			m.Headers[string(key)] = string(value)
+		}
+	}
+	return m
+}
+
+// restore returns the body that a bodyHeader stands for, unless it is of an
+// unknown form or was written for another message.
+func (c *codec) restore(message, header []byte) (body []byte, ok bool) {
+	if exact, found := bytes.CutPrefix(header, []byte(jsonForm)); found {
+		spelt, isJSON := c.speller.spell(exact)
+		return exact, isJSON && bytes.Equal(spelt, message)
+	}
+	if len(message) == 0 || message[0] != '"' {
+		return nil, false
+	}
+	body, _, ok = unquote(message)
+	form := textForm
+	if ok && bytes.HasPrefix(header, []byte(base64Form)) {
+		var err error
+		body, err = base64.StdEncoding.AppendDecode(nil, body)
+		form, ok = base64Form, err == nil
+	}
+	c.buf = appendMark(c.buf[:0], form, body)
+	return body, ok && bytes.Equal(c.buf, header)
+}

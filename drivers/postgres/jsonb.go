@@ -1,0 +1,262 @@
+package postgres
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+)
+
+const (
+	// maxDepth is nesting that the server can parse with the smallest stack that
+	// it can be given.
+	maxDepth = 256
+	// The limits of the server's numeric type, before and after the point.
+	maxWholeDigits, maxScale = 131072, 16383
+	// jsonb writes exponents out in full. They may add this many bytes to a
+	// body, and this many more for each byte that it has.
+	baseGrowth, growthPerByte = 4096, 8
+)
+
+// speller predicts the text that the server returns for a jsonb value. That
+// answers three questions with no work for the server: whether jsonb can hold a
+// body, whether it needs an exact copy, and whether a copy still matches.
+type speller struct {
+	src []byte
+	pos int
+	out []byte
+	// growth is how many more bytes exponents may add.
+	growth int
+	// open holds the members of the objects that are being read, outermost first.
+	open    []member
+	scratch []byte
+}
+
+// member is a key, and the part of out that spells it with its value.
+type member struct {
+	key        []byte
+	start, end int
+}
+
+// compareKeys is jsonb's order: shorter keys first.
+func compareKeys(a, b member) int {
+	if len(a.key) != len(b.key) {
+		return cmp.Compare(len(a.key), len(b.key))
+	}
+	return bytes.Compare(a.key, b.key)
+}
+
+// spell returns src as jsonb spells it, valid until the next call. It is not ok
+// if src is not JSON, or not safe to store as jsonb.
+func (s *speller) spell(src []byte) (text []byte, ok bool) {
+	s.src, s.pos, s.out, s.open = src, 0, s.out[:0], s.open[:0]
+	s.growth = baseGrowth + growthPerByte*len(src)
+	ok = s.value(0) && s.peek() == 0 && s.pos == len(src) && utf8.Valid(src)
+	s.src = nil
+	return s.out, ok
+}
+
+// peek skips white space and returns the next byte, or zero at the end.
+func (s *speller) peek() byte {
+	for ; s.pos < len(s.src); s.pos++ {
+		if c := s.src[s.pos]; c > ' ' || c != ' ' && c != '\n' && c != '\t' && c != '\r' {
+			return c
+		}
+	}
+	return 0
+}
+
+// take skips white space, and then c if it is next.
+func (s *speller) take(c byte) bool {
+	if s.peek() != c {
+		return false
+	}
+	s.pos++
+	return true
+}
+
+func (s *speller) value(depth int) bool {
+	switch s.peek() {
+	case '"':
+		_, ok := s.text()
+		return ok
+	case '{':
+		return depth < maxDepth && s.object(depth+1)
+	case '[':
+		return depth < maxDepth && s.array(depth+1)
+	case 't':
+		return s.word("true")
+	case 'f':
+		return s.word("false")
+	case 'n':
+		return s.word("null")
+	}
+	return s.number()
+}
+
+func (s *speller) word(word string) bool {
+	if !bytes.HasPrefix(s.src[s.pos:], []byte(word)) {
+		return false
+	}
+	s.pos += len(word)
+	s.out = append(s.out, word...)
+	return true
+}
+
+func (s *speller) text() (value []byte, ok bool) {
+	value, n, ok := unquote(s.src[s.pos:])
+	if !ok {
+		return nil, false
+	}
+	if n == len(value)+2 {
+		s.out = append(s.out, s.src[s.pos:s.pos+n]...)
+	} else {
+		s.out = appendQuoted(s.out, value)
+	}
+	s.pos += n
+	return value, true
+}
+
+func (s *speller) array(depth int) bool {
+	s.pos++
+	s.out = append(s.out, '[')
+	for first := true; !s.take(']'); first = false {
+		if !first && !s.comma() || !s.value(depth) {
+			return false
+		}
+	}
+	s.out = append(s.out, ']')
+	return true
+}
+
+func (s *speller) comma() bool {
+	s.out = append(s.out, ", "...)
+	return s.take(',')
+}
+
+func (s *speller) object(depth int) bool {
+	s.pos++
+	s.out = append(s.out, '{')
+	base, inOrder := len(s.open), true
+	for first := true; !s.take('}'); first = false {
+		if !first && !s.comma() || s.peek() != '"' {
+			return false
+		}
+		start := len(s.out)
+		key, ok := s.text()
+		s.out = append(s.out, ": "...)
+		if !ok || !s.take(':') || !s.value(depth) {
+			return false
+		}
+		m := member{key: key, start: start, end: len(s.out)}
+		inOrder = inOrder && (first || compareKeys(s.open[len(s.open)-1], m) < 0)
+		s.open = append(s.open, m)
+	}
+	if !inOrder {
+		s.reorder(s.open[base:])
+	}
+	clear(s.open[base:])
+	s.open = s.open[:base]
+	s.out = append(s.out, '}')
+	return true
+}
+
+// reorder sorts the members that out ends with, and keeps the last of equal keys.
+func (s *speller) reorder(members []member) {
+	start := members[0].start
+	s.scratch = append(s.scratch[:0], s.out[start:]...)
+	s.out = s.out[:start]
+	slices.SortFunc(members, func(a, b member) int {
+		if order := compareKeys(a, b); order != 0 {
+			return order
+		}
+		return cmp.Compare(a.start, b.start)
+	})
+	for i, m := range members {
+		if i+1 < len(members) && bytes.Equal(m.key, members[i+1].key) {
+			continue
+		}
+		if len(s.out) > start {
+			s.out = append(s.out, ", "...)
+		}
+		s.out = append(s.out, s.scratch[m.start-start:m.end-start]...)
+	}
+}
+
+// next takes c if it comes at once, with no white space before it.
+func (s *speller) next(c byte) bool {
+	if s.pos == len(s.src) || s.src[s.pos] != c {
+		return false
+	}
+	s.pos++
+	return true
+}
+
+func (s *speller) digits() []byte {
+	start := s.pos
+	for s.pos < len(s.src) && s.src[s.pos]-'0' <= 9 {
+		s.pos++
+	}
+	return s.src[start:s.pos]
+}
+
+func (s *speller) number() bool {
+	negative := s.next('-')
+	whole := s.digits()
+	if len(whole) == 0 || len(whole) > 1 && whole[0] == '0' {
+		return false
+	}
+	var fraction []byte
+	if s.next('.') {
+		if fraction = s.digits(); len(fraction) == 0 {
+			return false
+		}
+	}
+	exponent, ok := s.exponent()
+	if !ok || len(whole)+exponent > maxWholeDigits || len(fraction)-exponent > maxScale {
+		return false
+	}
+	if exponent != 0 {
+		whole, fraction = shift(whole, fraction, exponent)
+	}
+	// There is no negative zero.
+	if negative && (whole[0] != '0' || len(bytes.TrimLeft(fraction, "0")) > 0) {
+		s.out = append(s.out, '-')
+	}
+	s.out = append(s.out, whole...)
+	if len(fraction) > 0 {
+		s.out = append(append(s.out, '.'), fraction...)
+	}
+	return true
+}
+
+func (s *speller) exponent() (exponent int, ok bool) {
+	if !s.next('e') && !s.next('E') {
+		return 0, true
+	}
+	negative := !s.next('+') && s.next('-')
+	size, err := strconv.Atoi(string(s.digits()))
+	if err != nil || size > s.growth {
+		return 0, false
+	}
+	s.growth -= size
+	if negative {
+		return -size, true
+	}
+	return size, true
+}
+
+// shift moves the point of a number to the right. Trailing zeros stay, as they
+// do in the server's numeric type.
+func shift(whole, fraction []byte, by int) (newWhole, newFraction []byte) {
+	zeros := func(n int) []byte { return bytes.Repeat([]byte{'0'}, max(n, 0)) }
+	lead := zeros(1 - len(whole) - by)
+	digits := slices.Concat(lead, whole, fraction, zeros(by-len(fraction)))
+	point := len(lead) + len(whole) + by
+	newWhole = digits[:point]
+	for len(newWhole) > 1 && newWhole[0] == '0' {
+		newWhole = newWhole[1:]
+	}
+	return newWhole, digits[point:]
+}

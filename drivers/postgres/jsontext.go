@@ -1,0 +1,162 @@
+package postgres
+
+import (
+	"bytes"
+	"iter"
+	"strconv"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// This file stands in for encoding/json, which escapes other characters than
+// jsonb does, and mends the strings that jsonb refuses instead of saying so.
+
+// escapes holds what follows the backslash for each byte that jsonb escapes.
+var escapes = func() (table [256]byte) {
+	for c := range 0x20 {
+		table[c] = 'u'
+	}
+	for i, c := range []byte(escaped) {
+		table[c] = escapeLetters[i]
+	}
+	return table
+}()
+
+const (
+	escaped       = "\"\\\b\f\n\r\t"
+	escapeLetters = `"\bfnrt`
+)
+
+func appendQuoted[T string | []byte](dst []byte, text T) []byte {
+	return append(appendEscaped(append(dst, '"'), text), '"')
+}
+
+// appendEscaped spells the inside of a string as jsonb does.
+func appendEscaped[T string | []byte](dst []byte, text T) []byte {
+	const hex = "0123456789abcdef"
+	start := 0
+	for i := range len(text) {
+		c := text[i]
+		letter := escapes[c]
+		if letter == 0 {
+			continue
+		}
+		dst = append(append(dst, text[start:i]...), '\\', letter)
+		if letter == 'u' {
+			dst = append(dst, '0', '0', hex[c>>4], hex[c&15])
+		}
+		start = i + 1
+	}
+	return append(dst, text[start:]...)
+}
+
+// plainRun returns the index of the first byte from i on that needs an escape.
+func plainRun(src []byte, i int) int {
+	for i < len(src) && escapes[src[i]] == 0 {
+		i++
+	}
+	return i
+}
+
+// unquote reads the string that src starts with, and returns its value and the
+// length of its spelling. The value is part of src if it has no escape. It is
+// not ok if the string is malformed or holds what jsonb cannot.
+func unquote(src []byte) (value []byte, n int, ok bool) {
+	i := plainRun(src, 1)
+	if i < len(src) && src[i] == '"' {
+		return src[1:i:i], i + 1, true
+	}
+	// Sizing the value by the rest of src would make many short strings quadratic.
+	value = append(make([]byte, 0, i+min(len(src)-i, 512)), src[1:i]...)
+	for i+1 < len(src) && src[i] == '\\' {
+		r, size := unescape(src[i:])
+		if r == 0 {
+			return nil, 0, false
+		}
+		start := i + size
+		i = plainRun(src, start)
+		value = append(utf8.AppendRune(value, r), src[start:i]...)
+	}
+	return value, i + 1, i < len(src) && src[i] == '"'
+}
+
+// unescape reads one escape, or a surrogate pair. The rune is zero for a
+// malformed one, for NUL and for half a pair.
+func unescape(src []byte) (r rune, size int) {
+	switch letter := src[1]; letter {
+	case '"', '\\', '/':
+		return rune(letter), 2
+	case 'u':
+	default:
+		if i := bytes.IndexByte([]byte(escapeLetters), letter); i >= 0 {
+			return rune(escaped[i]), 2
+		}
+		return 0, 0
+	}
+	if r = codeUnit(src); !utf16.IsSurrogate(r) {
+		return r, 6
+	}
+	if r = utf16.DecodeRune(r, codeUnit(src[6:])); r == utf8.RuneError {
+		return 0, 0
+	}
+	return r, 12
+}
+
+// codeUnit returns the value of the \uXXXX that src starts with, or else zero.
+func codeUnit(src []byte) rune {
+	if len(src) < 6 || src[0] != '\\' || src[1] != 'u' {
+		return 0
+	}
+	unit, err := strconv.ParseUint(string(src[2:6]), 16, 16)
+	if err != nil {
+		return 0
+	}
+	return rune(unit)
+}
+
+// members yields the keys and values of an object as jsonb spells it, and
+// nothing for any other value. A string is unquoted, and the rest stay JSON.
+func members(object []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		rest, more := bytes.CutPrefix(object, []byte("{"))
+		for more && bytes.HasPrefix(rest, []byte(`"`)) {
+			key, n, ok := unquote(rest)
+			if !ok {
+				return
+			}
+			rest = bytes.TrimPrefix(rest[n:], []byte(": "))
+			var value []byte
+			if bytes.HasPrefix(rest, []byte(`"`)) {
+				value, n, ok = unquote(rest)
+			} else {
+				n = valueLen(rest)
+				value = rest[:n:n]
+			}
+			if !ok || !yield(key, value) {
+				return
+			}
+			rest, more = bytes.CutPrefix(rest[n:], []byte(", "))
+		}
+	}
+}
+
+// valueLen returns the length of the member's value that valid JSON starts with.
+func valueLen(src []byte) int {
+	depth, quoted := 0, false
+	for i := 0; i < len(src); i++ {
+		switch c := src[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case depth == 0 && (c == ',' || c == '}'):
+			return i
+		case c == '{' || c == '[':
+			depth++
+		case c == '}' || c == ']':
+			depth--
+		}
+	}
+	return len(src)
+}

@@ -1,0 +1,169 @@
+package postgres
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+const (
+	// listenCheck is how often a silent connection has to prove that it is alive,
+	// and how long it has to do so.
+	listenCheck  = 30 * time.Second
+	minReconnect = 100 * time.Millisecond
+	maxReconnect = 5 * time.Second
+)
+
+// listener holds the watches, which share one connection.
+type listener struct {
+	mu      sync.Mutex
+	watches map[string]map[*driver.WatchRequest]struct{}
+	// interrupt ends the wait for a notification when a channel is wanted.
+	interrupt context.CancelFunc
+}
+
+func (s *store) Watch(_ context.Context, req driver.WatchRequest) (driver.WatchResult, error) {
+	l := &s.listener
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.watches == nil {
+		l.watches = map[string]map[*driver.WatchRequest]struct{}{}
+		s.background.Go(s.keepListening)
+	}
+	for _, channel := range channels(req.Queue) {
+		if l.watches[channel] == nil {
+			l.watches[channel] = map[*driver.WatchRequest]struct{}{}
+			if l.interrupt != nil {
+				l.interrupt()
+			}
+		}
+		l.watches[channel][&req] = struct{}{}
+	}
+	// The channel stays until the next check, as a reader usually waits again soon.
+	return driver.WatchResult{Stop: func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		for _, channel := range channels(req.Queue) {
+			delete(l.watches[channel], &req)
+		}
+	}}, nil
+}
+
+func (l *listener) wake(channel string) {
+	l.mu.Lock()
+	var wakes []func()
+	for watch := range l.watches[channel] {
+		wakes = append(wakes, watch.Wake)
+	}
+	l.mu.Unlock()
+	for _, wake := range wakes {
+		wake()
+	}
+}
+
+// wanted returns the channels that are watched, and has the next new one call interrupt.
+func (l *listener) wanted(interrupt context.CancelFunc) map[string]bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.interrupt = interrupt
+	wanted := map[string]bool{}
+	for channel, watches := range l.watches {
+		if len(watches) == 0 {
+			delete(l.watches, channel)
+		} else {
+			wanted[channel] = true
+		}
+	}
+	return wanted
+}
+
+// keepListening reports no failure, because readers poll as well.
+func (s *store) keepListening() {
+	backoff := minReconnect
+	for s.life.Err() == nil {
+		began := time.Now()
+		if pooled, err := s.side.Acquire(s.life); err == nil {
+			s.listen(pooled.Hijack())
+		}
+		if time.Since(began) > maxReconnect {
+			backoff = minReconnect
+		}
+		s.pause(backoff)
+		backoff = min(2*backoff, maxReconnect)
+	}
+}
+
+// listen returns when the connection fails or the driver closes.
+func (s *store) listen(conn *pgx.Conn) {
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.Background(), notifyTimeout)
+		defer cancel()
+		_ = conn.Close(ctx)
+		select {
+		case <-conn.PgConn().CleanupDone():
+		case <-ctx.Done():
+		}
+	}()
+	var listening map[string]bool
+	for s.life.Err() == nil {
+		turn, cancel := context.WithTimeout(s.life, listenCheck)
+		wanted := s.listener.wanted(cancel)
+		err := s.tune(conn, listening, wanted)
+		if err == nil {
+			err = s.listener.relay(turn, conn)
+		}
+		cancel()
+		if err != nil {
+			return
+		}
+		listening = wanted
+	}
+}
+
+// tune changes the channels that conn listens to. With nothing to change, the
+// empty statement still tests the connection.
+func (s *store) tune(conn *pgx.Conn, listening, wanted map[string]bool) error {
+	sql := ";"
+	for channel := range listening {
+		if !wanted[channel] {
+			sql += "UNLISTEN " + pgx.Identifier{channel}.Sanitize() + ";"
+		}
+	}
+	var added []string
+	for channel := range wanted {
+		if !listening[channel] {
+			sql += "LISTEN " + pgx.Identifier{channel}.Sanitize() + ";"
+			added = append(added, channel)
+		}
+	}
+	ctx, cancel := context.WithTimeout(s.life, listenCheck)
+	defer cancel()
+	if _, err := conn.Exec(ctx, sql); err != nil {
+		return err
+	}
+	// Whatever was sent before now went unheard.
+	for _, channel := range added {
+		s.listener.wake(channel)
+	}
+	return nil
+}
+
+// relay passes notifications on until the turn ends or the connection fails.
+func (l *listener) relay(turn context.Context, conn *pgx.Conn) error {
+	for {
+		notification, err := conn.WaitForNotification(turn)
+		if notification != nil {
+			l.wake(notification.Channel)
+		}
+		if err != nil {
+			if turn.Err() != nil && !conn.IsClosed() {
+				err = nil
+			}
+			return err
+		}
+	}
+}

@@ -1,0 +1,42 @@
+package postgres
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// metricsSQL reads the clock after its snapshot is taken, so that a message
+// sent a moment ago never counts as delayed. The total is the last ID, as it is
+// for pgmq: a sequence counts without making senders wait for each other.
+const metricsSQL = `
+	WITH clock AS MATERIALIZED (SELECT clock_timestamp() AS now)
+	SELECT count(*) FILTER (WHERE vt <= (SELECT now FROM clock)),
+	       count(*) FILTER (WHERE vt > (SELECT now FROM clock) AND read_ct = 0),
+	       count(*) FILTER (WHERE vt > (SELECT now FROM clock) AND read_ct <> 0),
+	       (SELECT CASE WHEN is_called THEN last_value ELSE 0 END FROM {sequence}),
+	       min(enqueued_at), max(enqueued_at), min(vt), (SELECT now FROM clock)
+	FROM {queue}`
+
+func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.MetricsResult, error) {
+	var (
+		m                    driver.MetricsResult
+		oldest, newest, next pgtype.Timestamptz
+	)
+	err := s.onTable(ctx, nil, req.Queue, func(t *table) error {
+		return s.run(ctx, nil, statement{
+			sql:  t.sql(metricsSQL),
+			scan: into(&m.Visible, &m.Delayed, &m.InFlight, &m.Total, &oldest, &newest, &next, &m.Now),
+		})
+	})
+	if err != nil {
+		return driver.MetricsResult{}, err
+	}
+	m.Oldest, m.Newest = timeOf(oldest), timeOf(newest)
+	if m.Visible > 0 {
+		m.OldestVisible = timeOf(next)
+	}
+	return m, nil
+}

@@ -1,0 +1,94 @@
+package postgres
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// notifyGap is the least time between one client's notifications. A commit
+	// that notifies takes a lock that the whole server shares, which is why no
+	// sender's commit does.
+	notifyGap = 20 * time.Millisecond
+	// notifyTimeout also bounds how long the last notification can hold up Close.
+	notifyTimeout = time.Second
+	// maxChannel is the most bytes that the server takes in a channel's name.
+	maxChannel = 63
+)
+
+// channels returns the channels on which pgmq announces a queue's inserts. Some
+// of its versions keep the case of the name, and the others do not.
+func channels(queue string) []string {
+	names := slices.Compact([]string{"pgmq.q_" + strings.ToLower(queue) + ".INSERT", "pgmq.q_" + queue + ".INSERT"})
+	return slices.DeleteFunc(names, func(name string) bool { return len(name) > maxChannel })
+}
+
+// notifier holds the queues that have news to announce.
+type notifier struct {
+	mu      sync.Mutex
+	pending map[string]struct{}
+	running bool
+}
+
+// notify announces committed messages: at once after a quiet spell, and
+// otherwise when the gap ends, so the last of a burst is never left out.
+func (s *store) notify(queues ...string) {
+	if s.options.PollOnly {
+		return
+	}
+	n := &s.notifier
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.pending == nil {
+		n.pending = map[string]struct{}{}
+	}
+	for _, queue := range queues {
+		n.pending[queue] = struct{}{}
+	}
+	if !n.running {
+		n.running = true
+		s.background.Go(s.announce)
+	}
+}
+
+// take returns the pending queues. With none, the goroutine that asked must end.
+func (n *notifier) take() []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	queues := slices.Collect(maps.Keys(n.pending))
+	clear(n.pending)
+	n.running = len(queues) > 0
+	return queues
+}
+
+// announce outlasts the driver's life until nothing is pending, so that a
+// program that sends and exits still wakes its readers.
+func (s *store) announce() {
+	for queues := s.notifier.take(); len(queues) > 0; queues = s.notifier.take() {
+		var names []string
+		for _, queue := range queues {
+			names = append(names, channels(queue)...)
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), notifyTimeout)
+		// A lost notification costs a reader one polling interval.
+		_ = s.run(ctx, nil, statement{
+			sql:  "SELECT count(pg_notify(channel, '')) FROM unnest($1::text[]) channel",
+			args: []any{names},
+			scan: into(new(int64)),
+		})
+		cancel()
+		s.pause(notifyGap)
+	}
+}
+
+// pause sleeps, but not past Close.
+func (s *store) pause(d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-s.life.Done():
+	}
+}

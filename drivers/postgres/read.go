@@ -1,0 +1,141 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// rankSQL and tieSQL are the first and last columns of the read index. Adding
+// zero keeps the planner from taking that index for one on msg_id.
+const (
+	rankSQL = `CASE headers ->> '` + priorityHeader + `'
+		WHEN 'critical' THEN 1 WHEN 'high' THEN 2 WHEN 'low' THEN 4 WHEN 'lowest' THEN 5 ELSE 3 END`
+	tieSQL = `msg_id + 0`
+)
+
+// rank is rankSQL, counted from zero.
+func rank(p driver.Priority) int { return int(driver.Critical - p) }
+
+// claimSQL follows a relation of ranges of the read index, and takes rows from
+// each in turn until it has enough. So it passes no delayed or leased row, and
+// locks none that it does not take.
+//
+// The comparison is with statement_timestamp because an index cannot be
+// searched by a volatile function. MATERIALIZED keeps the planner from running
+// the limited scan more than once. A ctid saves a lookup by key, but is unique
+// only within a partition.
+const claimSQL = `,
+	claimed AS MATERIALIZED (
+		SELECT c.* FROM ranges r, LATERAL (
+			SELECT tableoid AS part, ctid AS tid, vt
+			FROM {queue}
+			WHERE ` + rankSQL + ` = r.rank
+			  AND (vt, ` + tieSQL + `) > (r.after_vt, r.after_id)
+			  AND (vt, ` + tieSQL + `) <= (r.last_vt, r.last_id)
+			  AND vt <= statement_timestamp()
+			ORDER BY vt, ` + tieSQL + `
+			LIMIT $1::int8
+			FOR UPDATE SKIP LOCKED
+		) c
+		LIMIT $1::int8
+	)
+	UPDATE {queue} q
+	SET vt = clock_timestamp() + $2::int8 * interval '1 millisecond', read_ct = read_ct + 1 {set_last_read_at}
+	FROM claimed c
+	WHERE q.ctid = c.tid AND q.tableoid = c.part
+	RETURNING q.msg_id, q.read_ct, q.enqueued_at, q.vt, q.message, q.headers, c.vt`
+
+const (
+	firstSQL = `'-infinity'::timestamptz, '-9223372036854775808'::int8`
+	lastSQL  = `'infinity'::timestamptz, '9223372036854775807'::int8`
+)
+
+// readAllSQL searches each priority from its start.
+const readAllSQL = `
+	WITH ranges (rank, after_vt, after_id, last_vt, last_id) AS MATERIALIZED (
+		SELECT generate_series(1, 5), ` + firstSQL + `, ` + lastSQL + `
+	)` + claimSQL
+
+// readOnSQL searches each priority from its mark, and what lies before the
+// marks only if that does not yield enough.
+const readOnSQL = `
+	WITH marks AS MATERIALIZED (
+		SELECT * FROM unnest($3::timestamptz[], $4::int8[]) WITH ORDINALITY m (vt, id, rank)
+	),
+	ranges (rank, after_vt, after_id, last_vt, last_id) AS MATERIALIZED (
+		SELECT rank::int, vt, id, ` + lastSQL + ` FROM marks
+		UNION ALL
+		SELECT rank::int, ` + firstSQL + `, vt, id FROM marks
+	)` + claimSQL
+
+// claim is a message with the place that it had in its priority.
+type claim struct {
+	driver.Message
+	place place
+}
+
+func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
+	var claims []claim
+	err := s.onTable(ctx, req.Tx, req.Queue, func(t *table) (err error) {
+		claims, err = s.claim(ctx, t, req)
+		return err
+	})
+	if err != nil || len(claims) == 0 {
+		return driver.ReadResult{}, err
+	}
+	messages := make([]driver.Message, len(claims))
+	for i := range claims {
+		messages[i] = claims[i].Message
+	}
+	return driver.ReadResult{Messages: messages}, nil
+}
+
+func (s *store) claim(ctx context.Context, t *table, req driver.ReadRequest) ([]claim, error) {
+	var (
+		claims []claim
+		was    pgtype.Timestamptz
+	)
+	decoder := t.newDecoder(&was)
+	defer decoder.release()
+	st := statement{
+		planner: byIndexSQL,
+		sql:     t.sql(readAllSQL),
+		args:    []any{int64(req.Max), req.Visibility.Milliseconds()},
+		scan: func(r row) error {
+			if claims == nil {
+				claims = make([]claim, 0, min(req.Max, 128))
+			}
+			m, err := decoder.scan(r)
+			claims = append(claims, claim{Message: m, place: place{vt: timeOf(was), id: m.ID}})
+			return err
+		},
+	}
+	if t.indexed {
+		st.planner = inOrderSQL
+	}
+	// The caller's transaction has a view of its own, and may yet roll back.
+	var from scan
+	if req.Tx == nil {
+		from = t.marks.begin()
+	}
+	if from.resumed {
+		times, ids := from.columns()
+		st.sql, st.args = t.sql(readOnSQL), append(st.args, times, ids)
+	}
+	if err := s.run(ctx, req.Tx, st); err != nil {
+		return nil, err
+	}
+	// RETURNING promises no order.
+	slices.SortFunc(claims, func(a, b claim) int {
+		return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.place.compare(b.place))
+	})
+	if req.Tx == nil && len(claims) > 0 {
+		t.marks.advance(from, claims, claims[0].VisibleAt.Add(-req.Visibility))
+	}
+	return claims, nil
+}

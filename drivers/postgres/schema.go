@@ -1,0 +1,134 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// format is the version of what this driver adds to pgmq's layout. It stands in
+// the comment of oneq.subscriptions, which needs no privilege to read.
+const (
+	format        = 1
+	formatComment = "oneq format %d"
+)
+
+const metaSQL = `
+	CREATE TABLE pgmq.meta (
+		queue_name     varchar UNIQUE NOT NULL,
+		is_partitioned boolean NOT NULL,
+		is_unlogged    boolean NOT NULL,
+		created_at     timestamptz DEFAULT now() NOT NULL
+	)`
+
+// subscriptionsSQL has no foreign key, which would stand in the way of dropping
+// or restoring pgmq. A row counts only while queue_created_at matches pgmq.meta,
+// so it also ends when another program drops the queue.
+const subscriptionsSQL = `
+	CREATE TABLE oneq.subscriptions (
+		queue_name       text PRIMARY KEY,
+		queue_created_at timestamptz NOT NULL,
+		topic            text NOT NULL,
+		selector         text NOT NULL,
+		client_id        text NOT NULL
+	);
+	CREATE INDEX ON oneq.subscriptions (topic)`
+
+// schemaSQL reads the catalog's tables. The functions that look names up answer
+// from a cache, which can miss what was made while this client waited for a lock.
+const schemaSQL = `
+	WITH relation AS (
+		SELECT c.oid, n.nspname,
+		       ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0) AS columns
+		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+		WHERE c.relname IN ('meta', 'subscriptions')
+		  AND (n.nspname, c.relname) IN (('pgmq', 'meta'), ('oneq', 'subscriptions'))
+	)
+	SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'pgmq'),
+	       EXISTS (SELECT FROM pg_namespace WHERE nspname = 'oneq'),
+	       (SELECT columns FROM relation WHERE nspname = 'pgmq'),
+	       (SELECT columns FROM relation WHERE nspname = 'oneq'),
+	       coalesce((SELECT obj_description(oid, 'pg_class') FROM relation WHERE nspname = 'oneq'), ''),
+	       coalesce((SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = 'oneq'),
+	                has_database_privilege(current_database(), 'CREATE'))`
+
+// schema says which of the shared objects exist.
+type schema struct {
+	pgmq, oneq, meta, subscriptions bool
+	mayAddSubscriptions             bool
+}
+
+// readSchema fails if the objects are another program's or a newer version's.
+func readSchema(ctx context.Context, conn *pgx.Conn) (schema, error) {
+	var (
+		s                   schema
+		meta, subscriptions []string
+		comment             string
+		version             int
+	)
+	err := conn.QueryRow(ctx, schemaSQL, pgx.QueryExecModeExec).
+		Scan(&s.pgmq, &s.oneq, &meta, &subscriptions, &comment, &s.mayAddSubscriptions)
+	if err != nil {
+		return s, err
+	}
+	s.meta, s.subscriptions = meta != nil, subscriptions != nil
+	if _, err := fmt.Sscanf(comment, formatComment, &version); err == nil && version > format {
+		return s, fmt.Errorf("the database has oneq's format %d, newer than format %d of this program: upgrade it", version, format)
+	}
+	if s.meta && !containsAll(meta, "queue_name", "is_partitioned", "is_unlogged", "created_at") {
+		return s, errors.New("table pgmq.meta is not pgmq's: use another database")
+	}
+	if s.subscriptions && !containsAll(subscriptions, "queue_name", "queue_created_at", "topic", "selector", "client_id") {
+		return s, errors.New("table oneq.subscriptions is another program's: use another database")
+	}
+	return s, nil
+}
+
+func containsAll(have []string, want ...string) bool {
+	return !slices.ContainsFunc(want, func(column string) bool { return !slices.Contains(have, column) })
+}
+
+// missing returns the statements that make what is not there. A role that may
+// only add queues to an installed pgmq goes without the table for topics.
+func (s schema) missing(needTopics bool) []string {
+	var ddl []string
+	if !s.pgmq {
+		ddl = append(ddl, "CREATE SCHEMA pgmq")
+	}
+	if !s.meta {
+		ddl = append(ddl, metaSQL)
+	}
+	if s.subscriptions || !needTopics && !s.mayAddSubscriptions {
+		return ddl
+	}
+	if !s.oneq {
+		ddl = append(ddl, "CREATE SCHEMA oneq")
+	}
+	return append(ddl, subscriptionsSQL, fmt.Sprintf("COMMENT ON TABLE oneq.subscriptions IS '"+formatComment+"'", format))
+}
+
+// setUp makes the shared objects, safely beside others that do the same.
+func (s *store) setUp(ctx context.Context, needTopics bool) error {
+	return s.transact(ctx, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock(hashtext('oneq.schema'))"); err != nil {
+			return err
+		}
+		found, err := readSchema(ctx, tx.Conn())
+		if err != nil {
+			return err
+		}
+		return execAll(ctx, tx, found.missing(needTopics)...)
+	})
+}
+
+func execAll(ctx context.Context, tx pgx.Tx, statements ...string) error {
+	for _, sql := range statements {
+		if _, err := tx.Exec(ctx, sql); err != nil {
+			return err
+		}
+	}
+	return nil
+}

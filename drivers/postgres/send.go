@@ -1,0 +1,46 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// insertSQL stores the rows of a relation m, in its order. It sets enqueued_at
+// because the column's default is the start of the transaction, which may be
+// the caller's and long past.
+const insertSQL = `
+	(enqueued_at, vt, message, headers)
+	SELECT statement_timestamp(), statement_timestamp() + m.delay * interval '1 millisecond',
+	       m.message, nullif(m.headers, 'null')`
+
+// sendSQL takes arrays, so that one prepared statement serves every batch size.
+const sendSQL = `
+	INSERT INTO {queue}` + insertSQL + `
+	FROM unnest($1::jsonb[], $2::jsonb[], $3::int8[]) m (message, headers, delay)
+	RETURNING msg_id`
+
+func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
+	c, err := encodeAll(req.Messages, s.options.NormalizeJSON)
+	if err != nil {
+		return driver.SendResult{}, err
+	}
+	var ids []int64
+	err = s.onTable(ctx, req.Tx, req.Queue, func(t *table) error {
+		ids = make([]int64, 0, len(req.Messages))
+		return s.run(ctx, req.Tx, statement{sql: t.sql(sendSQL), args: []any{c.messages, c.headers, c.delays}, scan: intoIDs(&ids)})
+	})
+	if err != nil {
+		return driver.SendResult{}, storeError(err)
+	}
+	if len(ids) != len(req.Messages) {
+		return driver.SendResult{}, fmt.Errorf("a trigger or rule on the queue's table let %d of %d messages in", len(ids), len(req.Messages))
+	}
+	slices.Sort(ids)
+	if req.Tx == nil && c.anyVisible() {
+		s.notify(req.Queue)
+	}
+	return driver.SendResult{IDs: ids}, nil
+}

@@ -1,0 +1,170 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/pgdb"
+)
+
+// layoutLife is how long a change that breaks no statement can go unnoticed,
+// such as the column that an upgrade of pgmq adds.
+const layoutLife = time.Minute
+
+// layout is what the catalog says of a queue's tables.
+type layout struct {
+	// queue and archive are bare names. sequence is qualified and quoted.
+	queue, archive, sequence string
+	// The column last_read_at came with pgmq 1.10, not always to both tables.
+	queueLastRead, archiveLastRead bool
+	hasHeaders                     bool
+	indexed                        bool
+	unlogged, sequenceUnlogged     bool
+	// tended says that the partitions are this driver's and not pg_partman's.
+	tended bool
+	owned  bool
+}
+
+// layoutSQL goes by pgmq.meta, so that a queue answers to one spelling of its
+// name. It locks neither table.
+const layoutSQL = `
+	SELECT q.relname::text, a.relname::text, coalesce(s.name, ''),
+	       EXISTS (SELECT FROM pg_attribute WHERE attrelid = q.oid AND attname = 'last_read_at'),
+	       EXISTS (SELECT FROM pg_attribute WHERE attrelid = a.oid AND attname = 'last_read_at'),
+	       EXISTS (SELECT FROM pg_attribute WHERE attrelid = q.oid AND attname = 'headers'),
+	       EXISTS (SELECT FROM pg_index
+	               WHERE indexrelid IN (to_regclass(format('pgmq.%I', q.relname || '_vt_idx')),
+	                                    to_regclass(format('pgmq.%I', q.relname || '$read_idx')))
+	                 AND indrelid = q.oid AND indisvalid AND indexprs IS NOT NULL),
+	       m.is_unlogged,
+	       EXISTS (SELECT FROM pg_class WHERE oid = to_regclass(s.name) AND relpersistence = 'u'),
+	       to_regclass(format('pgmq.%I', q.relname || '$default')) IS NOT NULL,
+	       pg_has_role(q.relowner, 'USAGE')
+	FROM pgmq.meta m
+	JOIN pg_class q ON q.oid = to_regclass(format('pgmq.%I', lower('q_' || $1::text)))
+	JOIN pg_class a ON a.oid = to_regclass(format('pgmq.%I', lower('a_' || $1::text))),
+	LATERAL pg_get_serial_sequence(format('pgmq.%I', q.relname), 'msg_id') s (name)
+	WHERE m.queue_name = $1::text`
+
+// readLayout returns ErrNoQueue if the queue does not exist.
+func readLayout(name string, run func(statement) error) (layout, error) {
+	var l layout
+	err := run(statement{sql: layoutSQL, args: []any{name}, scan: into(
+		&l.queue, &l.archive, &l.sequence, &l.queueLastRead, &l.archiveLastRead, &l.hasHeaders,
+		&l.indexed, &l.unlogged, &l.sequenceUnlogged, &l.tended, &l.owned)})
+	switch {
+	case pgdb.Missing(err), err == nil && l.queue == "":
+		return l, driver.ErrNoQueue
+	case err != nil:
+		return l, unsent{err}
+	}
+	return l, nil
+}
+
+// table is a queue as this driver knows it.
+type table struct {
+	layout
+	// salt sets apart the leases of queues that one statement published to.
+	salt     uint64
+	loadedAt time.Time
+	names    *strings.Replacer
+	expanded sync.Map
+	marks    marks
+	// tendAfter is when to look at the partitions next, counted from loadedAt.
+	tendAfter atomic.Int64
+}
+
+func newTable(l layout) *table {
+	hash := fnv.New64a()
+	hash.Write([]byte(l.queue))
+	var setLastRead, lastRead string
+	if l.queueLastRead {
+		setLastRead = ", last_read_at = statement_timestamp()"
+		if l.archiveLastRead {
+			lastRead = ", last_read_at"
+		}
+	}
+	return &table{layout: l, salt: hash.Sum64(), loadedAt: time.Now(), names: strings.NewReplacer(
+		"{queue}", inPgmq(l.queue),
+		"{archive}", inPgmq(l.archive),
+		"{sequence}", l.sequence,
+		"{set_last_read_at}", setLastRead,
+		"{last_read_at}", lastRead,
+	)}
+}
+
+// inPgmq quotes the name of a relation in pgmq's schema.
+func inPgmq(name string) string { return pgx.Identifier{"pgmq", name}.Sanitize() }
+
+// sql fills in the names in a constant statement.
+func (t *table) sql(template string) string {
+	sql, ok := t.expanded.Load(template)
+	if !ok {
+		sql = t.names.Replace(template)
+		t.expanded.Store(template, sql)
+	}
+	return sql.(string)
+}
+
+// table finds a queue, as a rule with no round trip. It never asks through the
+// caller's transaction, whose snapshot may be older than the queue.
+func (s *store) table(ctx context.Context, tx driver.Tx, name string) (*table, error) {
+	t := s.queues.get(name)
+	if t == nil || time.Since(t.loadedAt) > layoutLife {
+		l, err := readLayout(name, func(st statement) error { return s.runOutside(ctx, tx, st) })
+		if err != nil {
+			s.queues.forget(name)
+			return nil, err
+		}
+		if !l.hasHeaders || l.sequence == "" {
+			return nil, fmt.Errorf("table %s does not have the layout of pgmq 1.5 or later", inPgmq(l.queue))
+		}
+		t = newTable(l)
+		s.queues.put(name, t)
+	}
+	s.tendIfDue(t)
+	return t, nil
+}
+
+// runOutside runs a statement that must not be part of tx, which may be nil.
+func (s *store) runOutside(ctx context.Context, tx driver.Tx, st statement) error {
+	if tx != nil {
+		return s.runOn(ctx, s.side, st)
+	}
+	return s.runOn(ctx, s.pool, st)
+}
+
+// onTable calls do with a queue's table, and again if the server refused its
+// statement because of a deadlock or because the table had been replaced.
+func (s *store) onTable(ctx context.Context, tx driver.Tx, name string, do func(*table) error) error {
+	for try := 1; ; try++ {
+		t, err := s.table(ctx, tx, name)
+		if err != nil {
+			return err
+		}
+		err = do(t)
+		if err == nil || errors.Is(err, driver.ErrNoQueue) {
+			return err
+		}
+		outdated := pgdb.Missing(err) || pgdb.Code(err) == pgdb.UndefinedColumn
+		if outdated {
+			s.queues.forget(name)
+		}
+		if tx == nil && try < maxTries && (outdated || pgdb.Conflict(err)) {
+			continue
+		}
+		if pgdb.Missing(err) {
+			return fmt.Errorf("%w: %w", driver.ErrNoQueue, err)
+		}
+		return err
+	}
+}

@@ -1,0 +1,233 @@
+package postgres
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/pgdb"
+)
+
+// liveSQL is the subscriptions whose queues still exist.
+const liveSQL = `
+	oneq.subscriptions s JOIN pgmq.meta m
+	ON m.queue_name = s.queue_name AND m.created_at = s.queue_created_at
+	AND to_regclass(format('pgmq.%I', 'q_' || s.queue_name)) IS NOT NULL`
+
+// subscribeSQL locks the row even when it leaves it, so the row that is read
+// next is the outcome of this call.
+const subscribeSQL = `
+	INSERT INTO oneq.subscriptions AS s (queue_name, queue_created_at, topic, selector, client_id)
+	SELECT queue_name, created_at, $2::text, $3::text, $4::text FROM pgmq.meta WHERE queue_name = $1::text
+	ON CONFLICT (queue_name) DO UPDATE
+	SET queue_created_at = excluded.queue_created_at, topic = excluded.topic,
+	    selector = excluded.selector, client_id = excluded.client_id
+	WHERE $5::bool OR s.queue_created_at <> excluded.queue_created_at`
+
+func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (driver.SubscribeResult, error) {
+	want := req.Subscription
+	got := driver.Subscription{Queue: want.Queue}
+	subscribe := func(tx pgx.Tx) error {
+		if _, err := lockQueue(ctx, tx, want.Queue); err != nil {
+			return err
+		}
+		if _, err := tx.Exec(ctx, subscribeSQL, want.Queue, want.Topic, want.Selector, want.ClientID, req.Replace); err != nil {
+			return err
+		}
+		return tx.QueryRow(ctx, "SELECT topic, selector, client_id FROM oneq.subscriptions WHERE queue_name = $1", want.Queue).
+			Scan(&got.Topic, &got.Selector, &got.ClientID)
+	}
+	err := s.transact(ctx, subscribe)
+	if pgdb.Missing(err) {
+		if err = s.setUp(ctx, true); err == nil {
+			err = s.transact(ctx, subscribe)
+		}
+	}
+	if err != nil {
+		return driver.SubscribeResult{}, err
+	}
+	return driver.SubscribeResult{Subscription: got}, nil
+}
+
+func (s *store) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) (driver.UnsubscribeResult, error) {
+	s.queues.forget(req.Queue)
+	if _, err := s.table(ctx, nil, req.Queue); err != nil {
+		return driver.UnsubscribeResult{}, err
+	}
+	err := s.run(ctx, nil, statement{
+		sql:  "DELETE FROM oneq.subscriptions WHERE queue_name = $1 AND topic = $2",
+		args: []any{req.Queue, req.Topic},
+	})
+	if pgdb.Missing(err) {
+		err = nil
+	}
+	return driver.UnsubscribeResult{}, err
+}
+
+func (s *store) Subscriptions(ctx context.Context, req driver.SubscriptionsRequest) (driver.SubscriptionsResult, error) {
+	var result driver.SubscriptionsResult
+	err := s.run(ctx, nil, statement{
+		sql:  "SELECT s.topic, s.queue_name, s.selector, s.client_id FROM " + liveSQL + " WHERE $1::text IN ('', s.topic)",
+		args: []any{req.Topic},
+		scan: func(r row) error {
+			var sub driver.Subscription
+			err := r.Scan(&sub.Topic, &sub.Queue, &sub.Selector, &sub.ClientID)
+			result.Subscriptions = append(result.Subscriptions, sub)
+			return err
+		},
+	})
+	if err != nil && !pgdb.Missing(err) {
+		return driver.SubscriptionsResult{}, err
+	}
+	return result, nil
+}
+
+// digestSQL sums up the subscriptions of topic $1.
+const digestSQL = `(
+	SELECT encode(sha256(textsend(string_agg((s.queue_name, s.selector)::text, ',' ORDER BY s.queue_name))), 'hex')
+	FROM ` + liveSQL + ` WHERE s.topic = $1::text)`
+
+const routeSQL = `
+	SELECT s.queue_name, s.selector, m.is_partitioned, ` + digestSQL + `
+	FROM ` + liveSQL + ` WHERE s.topic = $1::text ORDER BY s.queue_name`
+
+// publishSQL stores nothing unless the subscriptions still have digest $2, so a
+// publisher can go by those it saw last and needs one round trip. The messages
+// travel once, and one copySQL for each subscription follows.
+const publishSQL = `
+	WITH route AS MATERIALIZED (SELECT ($2::text = '' OR $2::text = ` + digestSQL + `) IS TRUE AS current),
+	m AS MATERIALIZED (
+		SELECT * FROM unnest($3::jsonb[], $4::jsonb[], $5::int8[]) WITH ORDINALITY m (message, headers, delay, n)
+		WHERE (SELECT current FROM route)
+	)`
+
+// copySQL takes the subscription's number and its table. $6 has a row of bits
+// for each subscription, in which each message that it selects is set.
+const copySQL = `,
+	copy%[1]d AS (
+		INSERT INTO %[2]s` + insertSQL + `
+		FROM m WHERE get_bit($6::varbit, %[1]d * cardinality($5::int8[]) + m.n::int - 1) = 1
+	)`
+
+// route is a topic's subscriptions at one time.
+type route struct {
+	targets []target
+	digest  string
+	// tables lists the targets' tables, and sql publishes to them.
+	tables, sql string
+}
+
+type target struct {
+	queue, selector string
+	partitioned     bool
+}
+
+// readRoute returns nil for a topic that has no subscription.
+func (s *store) readRoute(ctx context.Context, req driver.PublishRequest) (*route, error) {
+	var rt route
+	err := s.runOutside(ctx, req.Tx, statement{sql: routeSQL, args: []any{req.Topic}, scan: func(r row) error {
+		var t target
+		err := r.Scan(&t.queue, &t.selector, &t.partitioned, &rt.digest)
+		rt.targets = append(rt.targets, t)
+		return err
+	}})
+	if err != nil && !pgdb.Missing(err) {
+		return nil, unsent{err}
+	}
+	if len(rt.targets) == 0 {
+		return nil, nil
+	}
+	var sql strings.Builder
+	sql.WriteString(publishSQL)
+	tables := make([]string, len(rt.targets))
+	for i, t := range rt.targets {
+		tables[i] = inPgmq("q_" + t.queue)
+		fmt.Fprintf(&sql, copySQL, i, tables[i])
+	}
+	sql.WriteString("\n\tSELECT current FROM route")
+	rt.tables, rt.sql = strings.Join(tables, ", "), sql.String()
+	s.routes.put(req.Topic, &rt)
+	return &rt, nil
+}
+
+func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.PublishResult, error) {
+	c, err := encodeAll(req.Messages, s.options.NormalizeJSON)
+	if err != nil {
+		return driver.PublishResult{}, err
+	}
+	// The caller's snapshot may be too old to check a digest against.
+	if rt := s.routes.get(req.Topic); rt != nil && req.Tx == nil {
+		if result, done, err := s.publish(ctx, req, c, rt, rt.digest); done {
+			return result, err
+		}
+		s.routes.forget(req.Topic)
+	}
+	// Each further turn follows a Drop that another client completed.
+	for range maxTries * maxTries {
+		rt, err := s.readRoute(ctx, req)
+		if err != nil {
+			return driver.PublishResult{}, storeError(err)
+		}
+		if rt == nil {
+			return driver.PublishResult{}, nil
+		}
+		if result, done, err := s.publish(ctx, req, c, rt, ""); done {
+			return result, err
+		}
+	}
+	return driver.PublishResult{}, fmt.Errorf("%w: the topic's queues keep being dropped", driver.ErrNotStored)
+}
+
+// publish is not done if the route was out of date, and has then stored nothing.
+// An empty digest says that the route was read during this call.
+func (s *store) publish(ctx context.Context, req driver.PublishRequest, c columns, rt *route, digest string) (result driver.PublishResult, done bool, err error) {
+	n := len(req.Messages)
+	bits := bytes.Repeat([]byte{'0'}, n*len(rt.targets))
+	for i, t := range rt.targets {
+		selected := req.Select(t.selector)
+		for _, j := range selected {
+			bits[i*n+j] = '1'
+		}
+		if len(selected) > 0 {
+			result.Queues = append(result.Queues, t.queue)
+		}
+		if t.partitioned {
+			// Looking a queue up keeps its partitions tended.
+			_, _ = s.table(ctx, req.Tx, t.queue)
+		}
+	}
+	if req.Tx != nil {
+		if held, err := holdTables(ctx, req.Tx, rt.tables); !held {
+			return driver.PublishResult{}, err != nil, err
+		}
+	}
+	err = s.run(ctx, req.Tx, statement{
+		sql:  rt.sql,
+		args: []any{req.Topic, digest, c.messages, c.headers, c.delays, string(bits)},
+		scan: into(&done),
+	})
+	switch {
+	case req.Tx == nil && (pgdb.Missing(err) || pgdb.Conflict(err)):
+		return driver.PublishResult{}, false, nil
+	case err != nil:
+		return driver.PublishResult{}, true, storeError(err)
+	case done && req.Tx == nil && c.anyVisible():
+		s.notify(result.Queues...)
+	}
+	return result, done, nil
+}
+
+// holdTables keeps tables from being dropped, with the lock that an insert takes
+// anyway. If one is gone already, the savepoint keeps the caller's transaction
+// alive. Nothing is written under it, so it uses up no transaction ID.
+func holdTables(ctx context.Context, tx driver.Tx, tables string) (held bool, err error) {
+	err = runInTx(ctx, tx, statement{sql: "SAVEPOINT oneq; LOCK TABLE " + tables + " IN ROW EXCLUSIVE MODE; RELEASE oneq"})
+	if pgdb.Missing(err) {
+		return false, runInTx(ctx, tx, statement{sql: "ROLLBACK TO oneq; RELEASE oneq"})
+	}
+	return err == nil, err
+}
