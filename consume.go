@@ -181,15 +181,12 @@ func (c *consumer) awaitSecondStage(fetching context.Context) {
 
 // fetch starts a handler for each message until the context ends.
 func (c *consumer) fetch(ctx context.Context) error {
-	for failures := 0; ; {
-		free := c.takeSlots(ctx)
-		if free == 0 {
-			return nil
-		}
+	failures := 0
+	for free := c.takeSlots(ctx); free > 0; free = c.takeSlots(ctx) {
 		empty, err := c.fill(ctx, free)
 		switch {
 		case empty || ctx.Err() != nil:
-			return nil
+			return nil //nolint:nilerr // The error is the stop that the caller asked for.
 		case lasting(err):
 			return err
 		case err != nil:
@@ -202,6 +199,7 @@ func (c *consumer) fetch(ctx context.Context) error {
 			c.Logger.InfoContext(ctx, "reading from the store again")
 		}
 	}
+	return nil
 }
 
 // takeSlots waits for a free slot, and takes every other that is free.

@@ -215,4 +215,4 @@ func (Base) Publish(context.Context, PublishRequest) (PublishResult, error) {
 	return PublishResult{}, errors.ErrUnsupported
 }
 
-func (Base) embedsBase() {}
+func (Base) embedsBase() {} //nolint:unused // It makes embedding Base the only way to implement Driver.

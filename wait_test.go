@@ -1,0 +1,102 @@
+package queue_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/driver"
+)
+
+// sendElsewhere stores a message as another process would, unseen by the client.
+func sendElsewhere(t *testing.T, s *spy, n int) {
+	t.Helper()
+	_, err := s.Driver.Send(t.Context(), driver.SendRequest{Queue: "jobs", Messages: make([]driver.Outgoing, n)})
+	ok(t, err)
+}
+
+func servedAfter(t *testing.T, since time.Time, results ...func() ([]queue.Message, error)) time.Duration {
+	t.Helper()
+	for _, result := range results {
+		msgs, err := result()
+		ok(t, err)
+		equal(t, "messages", len(msgs), 1)
+	}
+	return time.Since(since)
+}
+
+func TestWaitingReadsShareOnePoller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSpy()
+		_, q := open(t, s)
+		var results []func() ([]queue.Message, error)
+		for range 50 {
+			results = append(results, readLater(t.Context(), q, queue.ReadOptions{Wait: time.Hour}))
+		}
+		before := len(s.seen("Read"))
+		time.Sleep(10*time.Second + 50*time.Millisecond)
+		equal(t, "polls in ten seconds", len(s.seen("Read"))-before, 40)
+		sendElsewhere(t, s, 50)
+		equal(t, "time until all are served", servedAfter(t, time.Now(), results...), 200*time.Millisecond)
+	})
+}
+
+func TestPollingGoesOnWhenThePollerLeaves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSpy()
+		_, q := open(t, s)
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		readLater(ctx, q, queue.ReadOptions{Wait: time.Hour})
+		second := readLater(t.Context(), q, queue.ReadOptions{Wait: time.Hour})
+		sendElsewhere(t, s, 1)
+		equal(t, "wait", servedAfter(t, time.Now(), second), 250*time.Millisecond)
+	})
+}
+
+func TestALocalSendWakesAWaitingReadAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, q := open(t, newSpy())
+		result := readLater(t.Context(), q, queue.ReadOptions{Max: 10, Wait: time.Hour})
+		start := time.Now()
+		send(t, q, "a")
+		equal(t, "wait", servedAfter(t, start, result), 0)
+	})
+}
+
+func TestAShortWaitLooksOnceMoreAtItsEnd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSpy()
+		_, q := open(t, s)
+		result := readLater(t.Context(), q, queue.ReadOptions{Wait: 100 * time.Millisecond})
+		sendElsewhere(t, s, 1)
+		equal(t, "wait", servedAfter(t, time.Now(), result), 100*time.Millisecond)
+	})
+}
+
+func TestAWatchWakesReadsAndEndsWhenUnusedOrClosed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSpy()
+		s.features.Watch = true
+		c, q := open(t, s)
+		wakeOne := func() {
+			result := readLater(t.Context(), q, queue.ReadOptions{Wait: time.Hour})
+			sendElsewhere(t, s, 1)
+			start := time.Now()
+			s.wakes[len(s.wakes)-1]()
+			equal(t, "wait", servedAfter(t, start, result), 0)
+			_, err := q.Purge(t.Context())
+			ok(t, err)
+		}
+		wakeOne()
+		wakeOne()
+		equal(t, "watches begun and stopped", s.watches(), [2]int{1, 0})
+		time.Sleep(2 * time.Minute)
+		equal(t, "after a pause", s.watches(), [2]int{1, 1})
+		wakeOne()
+		ok(t, c.Close())
+		equal(t, "after Close", s.watches(), [2]int{2, 2})
+	})
+}
