@@ -3,5 +3,11 @@
 package all
 
 import (
-	_ "github.com/oneq-go/queue/drivers/memory" // memory:
+	_ "github.com/oneq-go/queue/drivers/datastore/badger" // badger:
+	_ "github.com/oneq-go/queue/drivers/jeus/mysql"       // jeus+mysql://
+	_ "github.com/oneq-go/queue/drivers/jeus/postgres"    // jeus+postgres://
+	_ "github.com/oneq-go/queue/drivers/jeus/sqlite"      // sqlite:
+	_ "github.com/oneq-go/queue/drivers/memory"           // memory:
+	_ "github.com/oneq-go/queue/drivers/mysql"            // mysql://
+	_ "github.com/oneq-go/queue/drivers/postgres"         // postgres://
 )
