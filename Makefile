@@ -1,0 +1,41 @@
+LINT_VERSION := v2.15.0
+LINT := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
+# Benchmark peers and the third-party example stay out of users' dependency graphs.
+MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod examples/*/go.mod))
+GOTEST := go test -race -shuffle=on -timeout 20m
+SQL_PACKAGES := ./drivers/postgres/... ./drivers/mysql/... ./drivers/jeus/...
+
+# each runs a command in every module.
+each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
+
+.PHONY: help build servers test test-all lint torture bench
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Compile everything, and the command as bin/oneq
+	$(call each,go build ./...)
+	go build -o bin/oneq ./cmd/oneq
+
+servers: ## Install the database servers that the tests start, if they are missing
+	go run ./internal/testserver/install
+
+test: servers ## Run every test, on real servers and with the race detector
+	$(call each,$(GOTEST) ./...)
+
+test-all: test ## Also run the SQL drivers on PostgreSQL 18 and MySQL 8.4
+	go run ./internal/testserver/install -all
+	ONEQ_TEST_POSTGRES_VERSION=18 ONEQ_TEST_MYSQL_VERSION=8.4 $(GOTEST) -count=1 $(SQL_PACKAGES)
+
+lint: $(LINT) ## Run golangci-lint on all code, tests too
+	$(call each,$(LINT) run ./...)
+
+torture: servers ## Kill, cut and starve every durable driver, and check that nothing is lost
+	go run ./internal/torture $(ARGS)
+
+bench: servers ## Measure oneq beside each store's own best queue
+	cd bench && go run . $(ARGS)
+
+$(LINT):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv bin/golangci-lint $@
