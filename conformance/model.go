@@ -1,3 +1,186 @@
 package conformance
 
-var modelRules, historyRules []rule
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+const (
+	seedVariable = "ONEQ_CONFORMANCE_SEED"
+	modelSteps   = 150
+)
+
+var modelRules = []rule{{
+	name: "model/random_calls_follow_the_contract",
+	says: "Any sequence of calls gives the results that a plain model of the contract gives.",
+	run: func(t *trial) {
+		for _, seed := range t.seeds(3) {
+			steps := t.randomSteps(seed)
+			if _, err := t.replay(steps); err != nil {
+				steps, err = t.shrink(steps, err)
+				t.fatalf("with %s=%d, shortened to %d steps:\n\t%s\n%v", seedVariable, seed, len(steps),
+					strings.Join(each(steps, step.String), "\n\t"), err)
+			}
+		}
+	},
+}}
+
+// seeds are fixed, so that a run can be repeated, unless the environment names one.
+func (t *trial) seeds(n int) []uint64 {
+	if text := os.Getenv(seedVariable); text != "" {
+		seed, err := strconv.ParseUint(text, 10, 64)
+		t.ok(err, "reading "+seedVariable)
+		return []uint64{seed}
+	}
+	seeds := make([]uint64, n)
+	for i := range seeds {
+		seeds[i] = uint64(i + 1)
+	}
+	return seeds
+}
+
+// action is a kind of step, with how often it is drawn.
+type action struct {
+	name   string
+	weight int
+	needs  ability
+	takes  operand
+	do     func(*world, step) error
+}
+
+type operand int
+
+const (
+	takesNothing operand = iota
+	takesMessages
+	takesMax
+	takesLeases
+)
+
+var actions = []action{
+	{"Send", 16, 0, takesMessages, (*world).send},
+	{"Publish", 4, canTopics, takesMessages, (*world).publish},
+	{"Read", 22, 0, takesMax, (*world).read},
+	{"Delete", 6, 0, takesLeases, (*world).remove},
+	{"Archive", 6, 0, takesLeases, (*world).archive},
+	{"Release", 12, 0, takesLeases, (*world).release},
+	{"Extend", 4, 0, takesLeases, (*world).extend},
+	{"Unread", 4, 0, takesLeases, (*world).unread},
+	{"Move", 4, canMove, takesLeases, (*world).move},
+	{"Subscribe", 3, canTopics, takesNothing, (*world).subscribe},
+	{"Unsubscribe", 1, canTopics, takesNothing, (*world).unsubscribe},
+	{"Purge", 1, 0, takesNothing, (*world).purge},
+	{"PruneArchive", 1, 0, takesNothing, (*world).prune},
+	{"Create", 1, 0, takesNothing, (*world).create},
+	{"Drop and Create", 1, 0, takesNothing, (*world).recreate},
+	{"Reopen", 1, canReopen, takesNothing, (*world).reopen},
+	{"Peek and Metrics", 6, 0, takesNothing, (*world).inspect},
+}
+
+// step is one call. It makes sense after any other steps, so that a sequence
+// can be shortened by leaving some out.
+type step struct {
+	*action
+	queue    int
+	messages []driver.Outgoing
+	max      int
+	// picks count back from the latest lease that a Read gave.
+	picks []int
+}
+
+func (s step) String() string {
+	text := fmt.Sprintf("queue %d: %s", s.queue, s.name)
+	switch s.takes {
+	case takesMessages:
+		for _, m := range s.messages {
+			text += fmt.Sprintf(" {%q, %v, delay %v}", m.Body, m.Priority, m.Delay)
+		}
+	case takesMax:
+		text += fmt.Sprint(" at most ", s.max)
+	case takesLeases:
+		text += fmt.Sprint(" with the leases ", s.picks, " back from the latest")
+	}
+	return text
+}
+
+func (t *trial) randomSteps(seed uint64) []step {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	var urn []*action
+	for i, a := range actions {
+		if a.needs.lacking(t.store, t.d.Features()) == "" {
+			urn = append(urn, slices.Repeat([]*action{&actions[i]}, a.weight)...)
+		}
+	}
+	steps := make([]step, modelSteps)
+	for i := range steps {
+		// Most steps go to one queue, so that they build on each other.
+		s := step{action: urn[rng.IntN(len(urn))], queue: rng.IntN(4) / 3, max: 1 + rng.IntN(4)}
+		for j := range 1 + rng.IntN(4) {
+			s.messages = append(s.messages, randomMessage(rng, fmt.Sprint(i, ".", j)))
+			s.picks = append(s.picks, rng.IntN(1+rng.IntN(12)))
+		}
+		steps[i] = s
+	}
+	return steps
+}
+
+func randomMessage(rng *rand.Rand, label string) driver.Outgoing {
+	m := driver.Outgoing{Body: []byte([]string{"m" + label, `["` + label + `"]`, "\xff" + label}[rng.IntN(3)])}
+	if rng.IntN(2) == 0 {
+		m.Priority = driver.Lowest + driver.Priority(rng.IntN(5))
+	}
+	if rng.IntN(3) == 0 {
+		m.Headers = map[string]string{"label": label}
+	}
+	if rng.IntN(8) == 0 {
+		m.Delay = forever
+	}
+	return m
+}
+
+// replay runs the steps on new queues, and returns those that it got to.
+func (t *trial) replay(steps []step) ([]step, error) {
+	w := &world{t: t, topic: uniqueName()}
+	for i := range w.queues {
+		w.queues[i] = &modelQueue{name: t.queue().Name()}
+	}
+	for i, s := range steps {
+		if err := s.do(w, s); err != nil {
+			t.stopIfFailed()
+			return steps[:i+1], fmt.Errorf("in the last step: %w", err)
+		}
+	}
+	for i := range w.queues {
+		if err := w.inspect(step{queue: i}); err != nil {
+			t.stopIfFailed()
+			return steps, fmt.Errorf("in queue %d afterwards: %w", i, err)
+		}
+	}
+	return steps, nil
+}
+
+// shrink leaves out ever smaller runs of steps for as long as the rest still
+// fail, or until it has taken long enough.
+func (t *trial) shrink(steps []step, cause error) ([]step, error) {
+	deadline := time.Now().Add(t.patience() / 2)
+	for size := len(steps) / 2; size > 0; {
+		before := len(steps)
+		for at := 0; at < len(steps) && time.Now().Before(deadline); at += size {
+			if fewer, err := t.replay(slices.Concat(steps[:at], steps[min(at+size, len(steps)):])); err != nil {
+				steps, cause = fewer, err
+				at -= size
+			}
+		}
+		if size > 1 || len(steps) == before {
+			size /= 2
+		}
+	}
+	return steps, cause
+}

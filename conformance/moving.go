@@ -24,6 +24,19 @@ var moveRules = []rule{{
 		q.isDry()
 	},
 }, {
+	name:  "moving/move_takes_peeks_lease",
+	says:  "The driver's Move accepts the lease that Peek gives, even for a message that was never read.",
+	needs: canMove,
+	run: func(t *trial) {
+		from, to := t.queue(), t.queue()
+		from.put(delayed("a", 0), delayed("b", forever))
+		for _, m := range from.inspect() {
+			t.moveOne(t.d, from, to, m)
+		}
+		from.holds()
+		to.yields("a", "b")
+	},
+}, {
 	name: "moving/peek_gives_the_time",
 	says: "Peek gives the store's clock, from which a remaining delay can be worked out.",
 	run: func(t *trial) {
