@@ -15,6 +15,11 @@ import (
 // session's character sets. Values are written as numbers and as hexadecimal,
 // which mean the same under every character set and sql_mode, and which no
 // user's text can break out of.
+//
+// A statement that locks rows forces its index, and also names a column outside
+// it, if need be in a condition that is always true. Where the index has every
+// column, the server may scan all of it in spite of FORCE INDEX, and lock or wait
+// for rows of other queues.
 
 const (
 	// now is the start of the statement, in any time zone.

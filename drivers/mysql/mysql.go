@@ -85,6 +85,10 @@ type store struct {
 	// run's transactions are READ COMMITTED, which those that scan an index need
 	// so as to lock no gaps. byKey's save the round trip that asks for it.
 	run, byKey sqldb.Runner
+	// reading's are READ UNCOMMITTED. They lock as run's do, and check each row
+	// once it is locked. Their search for candidates passes over the claims that
+	// others have yet to commit, and has no old versions of rows to rebuild.
+	reading sqldb.Runner
 
 	own *ownTable
 	// friendica is nil without Options.Friendica.
@@ -117,6 +121,8 @@ func newStore(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Optio
 		s.run.Pipelined = true
 		s.byKey = s.run
 	}
+	s.reading = s.run
+	s.reading.Begin = beginUncommitted
 	s.step.Store(1)
 	s.sweeper = sqldb.StartSweeper(sweepDelay, s.sweep)
 	return s, nil

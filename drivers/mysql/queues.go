@@ -94,7 +94,7 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 		}
 		// Whoever adds to the first two holds a row's lock, so they come after the rows.
 		return sqldb.Last(ctx, q,
-			`DELETE w FROM oneq_archive w FORCE INDEX (PRIMARY) WHERE command = `+name,
+			`DELETE w FROM oneq_archive w FORCE INDEX (PRIMARY) WHERE read_count >= 0 AND command = `+name,
 			`DELETE FROM oneq_swept WHERE command = `+name,
 			`DELETE FROM oneq_subscriptions WHERE command = `+name)
 	})
@@ -105,12 +105,13 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 // locks no row of the next queue.
 func dropRows(ctx context.Context, q sqldb.Querier, name string) error {
 	const rows = ` FROM oneq_workerqueue w FORCE INDEX (due) WHERE command = `
+	remove := `DELETE w` + rows + name + ` AND retrial >= 0 AND done = `
 	for {
 		left, err := selectIDs(ctx, q, `SELECT id`+rows+name+` AND done IN (0, 1) LIMIT 1`)
 		if err != nil || len(left) == 0 {
 			return err
 		}
-		if _, err := execute(ctx, q, insertFence, `DELETE w`+rows+name+` AND done = 0`, `DELETE w`+rows+name+` AND done = 1`); err != nil {
+		if _, err := execute(ctx, q, insertFence, remove+`0`, remove+`1`); err != nil {
 			return err
 		}
 	}

@@ -13,8 +13,7 @@ import (
 
 // due selects a queue's visible messages in reading order. Listing the
 // priorities makes five ranges of the index, each of which ends where its
-// hidden messages begin. The index gives the order: a sort would lock every
-// candidate, and leave the next reader nothing.
+// hidden messages begin. The index gives the order, so nothing is sorted.
 func due(queue string) string {
 	return `
 		FROM oneq_workerqueue w FORCE INDEX (due)
@@ -61,7 +60,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 		rows []row
 		more bool
 	)
-	err = s.run.Tx(ctx, req.Tx, func(q sqldb.Querier) (err error) {
+	err = s.reading.Tx(ctx, req.Tx, func(q sqldb.Querier) (err error) {
 		if rows, err = s.lockVisible(ctx, q, t, req); err != nil {
 			return err
 		}
@@ -104,16 +103,41 @@ func deliver(rows []row, more bool) (driver.ReadResult, error) {
 	return driver.ReadResult{Messages: messages, More: more || damage != nil}, nil
 }
 
-// lockVisible locks up to req.Max visible messages and returns them in reading order.
+// lockFirst does in one statement what lockVisible does in several, but looks
+// at the first req.Max candidates only. FOR UPDATE does not reach into the
+// derived table.
+func lockFirst(ctx context.Context, q sqldb.Querier, v view, req driver.ReadRequest, inline int) ([]row, error) {
+	rows, err := v.selectRows(ctx, q, inline, fmt.Sprintf(`
+		FROM (SELECT w.id %s LIMIT %d) candidates
+		STRAIGHT_JOIN %s ON w.id = candidates.id
+		WHERE w.done = 0 AND w.next_try <= %s
+		FOR UPDATE SKIP LOCKED`, due(req.Queue), req.Max, v.byID, now))
+	slices.SortFunc(rows, inReadingOrder)
+	return rows, err
+}
+
+func inReadingOrder(a, b row) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.VisibleAt.Compare(b.VisibleAt), cmp.Compare(a.ID, b.ID))
+}
+
+// lockVisible locks up to req.Max visible messages and returns them in reading
+// order. It finds candidates without locks, locks them by key, and looks further
+// while others hold them. A scan that locked as it went would also lock the
+// entry after each range, and so hide the first message of the next queue.
 func (s *store) lockVisible(ctx context.Context, q sqldb.Querier, t table, req driver.ReadRequest) ([]row, error) {
 	v, inline := t.view(req.Queue), resultBytes/req.Max
-	if t == s.own && !isCallers(q) {
-		return v.selectRows(ctx, q, inline, fmt.Sprintf(`%s LIMIT %d FOR UPDATE SKIP LOCKED`, due(req.Queue), req.Max))
-	}
-	// Friendica's indexes and the caller's transaction rule out a locking scan. So
-	// find candidates without locks, and look further while others hold them.
 	var rows []row
 	tried := map[int64]bool{}
+	if t == s.own && !isCallers(q) {
+		var err error
+		if rows, err = lockFirst(ctx, q, v, req, inline); err != nil || len(rows) == req.Max {
+			return rows, err
+		}
+		for _, r := range rows {
+			tried[r.ID] = true
+		}
+		defer func() { slices.SortFunc(rows, inReadingOrder) }()
+	}
 	for n := req.Max + 16; ; n *= 4 {
 		ids, exhausted, err := s.candidates(ctx, q, t, req.Queue, n)
 		if err != nil {

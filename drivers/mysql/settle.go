@@ -14,8 +14,6 @@ import (
 	"github.com/oneq-go/queue/internal/sqldb"
 )
 
-// Every statement here goes by the primary key, and says so. On a small table
-// the server would rather scan, and wait for rows that others have locked.
 const updateOwn = `UPDATE oneq_workerqueue w FORCE INDEX (PRIMARY) SET `
 
 func (*ownTable) finish(ids []int64) []string {

@@ -68,8 +68,10 @@ func sweepOwn(ctx context.Context, q sqldb.Querier) (more bool, err error) {
 	var ids []int64
 	counts := map[string]int{}
 	err = sqldb.Each(ctx, q, fmt.Sprintf(`
-		SELECT id, command FROM oneq_workerqueue FORCE INDEX (due)
-		WHERE done = 1 LIMIT %d FOR UPDATE SKIP LOCKED`, sweepBatch), nil,
+		SELECT w.id, w.command
+		FROM (SELECT id FROM oneq_workerqueue FORCE INDEX (due) WHERE done = 1 LIMIT %d) finished
+		STRAIGHT_JOIN oneq_workerqueue w FORCE INDEX (PRIMARY) ON w.id = finished.id
+		FOR UPDATE SKIP LOCKED`, sweepBatch), nil,
 		func(rows *sql.Rows) error {
 			var (
 				id    int64
@@ -84,7 +86,8 @@ func sweepOwn(ctx context.Context, q sqldb.Querier) (more bool, err error) {
 		return false, err
 	}
 	delete(counts, "")
-	statements := append([]string{insertFence}, byIDs(`DELETE w FROM oneq_workerqueue w FORCE INDEX (PRIMARY) WHERE id IN`, ids)...)
+	statements := append([]string{insertFence},
+		byIDs(`DELETE w FROM oneq_workerqueue w FORCE INDEX (PRIMARY) WHERE done = 1 AND id IN`, ids)...)
 	// Sweepers that count in one order cannot deadlock.
 	for _, queue := range slices.Sorted(maps.Keys(counts)) {
 		statements = append(statements, fmt.Sprintf(`

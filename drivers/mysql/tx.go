@@ -38,10 +38,12 @@ func (s *store) committed(ctx context.Context, tx sqldb.Querier, query func(q sq
 	return query(conn, "")
 }
 
+var beginUncommitted = []string{"SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", "START TRANSACTION"}
+
 // uncommitted runs queries on conn that see every write, and so those of the
 // caller's transaction too.
 func uncommitted(ctx context.Context, conn *sql.Conn, queries func() error) error {
-	_, err := execute(ctx, conn, "SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", "START TRANSACTION")
+	_, err := execute(ctx, conn, beginUncommitted...)
 	if err == nil {
 		err = queries()
 	}
