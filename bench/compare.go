@@ -1,0 +1,193 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/oneq-go/queue/bench/internal/contender"
+	"github.com/oneq-go/queue/bench/internal/report"
+	"github.com/oneq-go/queue/bench/internal/workload"
+)
+
+const (
+	bodySize = 256
+	// runBytes bounds the messages of one run, which the stores in memory would
+	// otherwise count in gigabytes.
+	runBytes = 128 << 20
+)
+
+// comparison runs one workload on several contenders in turn.
+type comparison struct {
+	work   workload.Workload
+	body   workload.Body
+	ratios []ratio
+	// least is the fewest messages in a run, and the size of the first try.
+	least int
+	// prepare, if set, builds a contender's backlog. Its queue then serves every
+	// run, where otherwise each run has a new store.
+	prepare func(ctx context.Context, name string, s *workload.Session) error
+	// noCeiling is for a row that the bare store's write rate says nothing about.
+	noCeiling bool
+}
+
+type ratio struct {
+	subject, peer contender.Contender
+	target        float64
+	latency       bool
+}
+
+func versus(subject, peer contender.Contender, target float64) ratio {
+	return ratio{subject: subject, peer: peer, target: target}
+}
+
+func (c comparison) row(store contender.Store, name, title string) row {
+	c.body.Size = cmp.Or(c.body.Size, bodySize)
+	return row{name, title, store, func(ctx context.Context, r *runner, result *report.Row) (err error) {
+		sides := c.sides(ctx, result)
+		if len(sides) == 0 {
+			return nil
+		}
+		if result.Sides, err = r.alternate(ctx, c, sides, r.runs); err == nil && !c.noCeiling {
+			result.Ceiling, err = r.ceiling(ctx, store)
+		}
+		return err
+	}}
+}
+
+// sides returns the contenders of the ratios that can be measured here, and
+// records those ratios and the reasons for the rest.
+func (c comparison) sides(ctx context.Context, result *report.Row) (sides []*side) {
+	for _, ratio := range c.ratios {
+		if needs := ratio.peer.Needs; needs != nil {
+			if err := needs(ctx); err != nil {
+				result.LeftOut = append(result.LeftOut, fmt.Sprintf("%s / %s, as %v", ratio.subject.Name, ratio.peer.Name, err))
+				continue
+			}
+		}
+		result.Ratios = append(result.Ratios, report.Ratio{
+			Subject: ratio.subject.Name, Peer: ratio.peer.Name, Target: ratio.target, Latency: ratio.latency,
+		})
+		for _, who := range []contender.Contender{ratio.subject, ratio.peer} {
+			if !slices.ContainsFunc(sides, func(s *side) bool { return s.Name == who.Name }) {
+				sides = append(sides, &side{Contender: who})
+			}
+		}
+	}
+	return sides
+}
+
+// side is a contender in the course of a row.
+type side struct {
+	contender.Contender
+	session *workload.Session
+	// messages is the size of its next run.
+	messages int
+	runs     []report.Run
+}
+
+// alternate runs each side once a round, and reverses their order between
+// rounds, so that none always inherits another's dirty pages.
+func (r *runner) alternate(ctx context.Context, c comparison, sides []*side, rounds int) (results []report.Side, err error) {
+	defer func() {
+		for _, s := range sides {
+			if err == nil && s.session != nil {
+				err = s.session.Audit(ctx)
+			}
+			err = errors.Join(err, s.close())
+		}
+	}()
+	order := slices.Clone(sides)
+	for round := range rounds {
+		for _, s := range order {
+			for len(s.runs) == round {
+				if err := r.try(ctx, c, s); err != nil {
+					return nil, fmt.Errorf("%s: %w", s.Name, err)
+				}
+			}
+		}
+		slices.Reverse(order)
+	}
+	for _, s := range sides {
+		results = append(results, report.Side{Name: s.Name, Runs: s.runs})
+	}
+	return results, nil
+}
+
+// try runs a side once, and sizes its next run from the rate. The first try,
+// and one that turns out far too short, serve only for that.
+func (r *runner) try(ctx context.Context, c comparison, s *side) error {
+	if s.session == nil {
+		if err := r.open(ctx, c, s); err != nil {
+			return err
+		}
+	}
+	first, n := s.messages == 0, max(s.messages, c.least)
+	sample, err := c.work(ctx, s.session, n)
+	if err != nil {
+		return err
+	}
+	// A standing backlog is audited once, at the end of the row.
+	if c.prepare == nil || s.session.Outstanding() == 0 {
+		if err := s.session.Audit(ctx); err != nil {
+			return err
+		}
+	}
+	s.messages = max(c.least, min(int(sample.Rate()*r.runTime.Seconds()), runBytes/c.body.Size))
+	if sample.Elapsed >= r.runTime/2 || !first && s.messages <= n {
+		s.runs = append(s.runs, summarize(sample))
+	}
+	if c.prepare == nil {
+		return s.close()
+	}
+	return nil
+}
+
+func (r *runner) open(ctx context.Context, c comparison, s *side) (err error) {
+	if s.session, err = workload.Open(ctx, s.Open, c.body); err != nil {
+		return err
+	}
+	if s.Ours {
+		s.session.Profile = r.profile
+	}
+	if c.prepare != nil {
+		return c.prepare(ctx, s.Name, s.session)
+	}
+	return nil
+}
+
+func (s *side) close() error {
+	if s.session == nil {
+		return nil
+	}
+	defer func() { s.session = nil }()
+	return s.session.Close()
+}
+
+func summarize(sample workload.Sample) report.Run {
+	slices.Sort(sample.Latencies)
+	return report.Run{
+		Messages:    sample.Messages,
+		Rate:        sample.Rate(),
+		P50:         report.Percentile(sample.Latencies, 50).Seconds(),
+		P99:         report.Percentile(sample.Latencies, 99).Seconds(),
+		Allocations: float64(sample.Allocations) / float64(sample.Messages),
+	}
+}
+
+// ceiling measures batched writes to the bare store, once for all its rows.
+func (r *runner) ceiling(ctx context.Context, store contender.Store) (*report.Side, error) {
+	bare := store.Ceiling()
+	if r.ceilings[bare.Name] == nil {
+		c := sending(batches)
+		c.body.Size = bodySize
+		sides, err := r.alternate(ctx, c, []*side{{Contender: bare}}, min(r.runs, 3))
+		if err != nil {
+			return nil, err
+		}
+		r.ceilings[bare.Name] = &sides[0]
+	}
+	return r.ceilings[bare.Name], nil
+}

@@ -1,0 +1,132 @@
+package contender
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ipfs/go-datastore"
+	"github.com/ipfs/go-datastore/query"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/oneq-go/queue/bench/internal/workload"
+	"github.com/oneq-go/queue/drivers/datastore/badger"
+)
+
+// Ceiling is the bare store: it keeps the same bytes as durably, with no queue around them.
+func (s Store) Ceiling() Contender {
+	switch {
+	case s.server == postgresServer:
+		return Contender{Name: "COPY", Open: openCopy}
+	case s.server == mysqlServer:
+		return insertCeiling("MySQL INSERT", scratchMySQL, "id BIGINT AUTO_INCREMENT PRIMARY KEY, body LONGBLOB")
+	case s.Name == SQLite.Name:
+		return insertCeiling("SQLite INSERT", scratchSQLite, "body BLOB")
+	case s.Name == Badger.Name:
+		return Contender{Name: "synced Put", Open: openBareBadger}
+	}
+	return Contender{Name: "append", Open: func(context.Context, *workload.Cleanup) (workload.Queue, error) { return &bareMemory{}, nil }}
+}
+
+type barePostgres struct {
+	table
+	pool *pgxpool.Pool
+}
+
+func openCopy(ctx context.Context, cleanup *workload.Cleanup) (workload.Queue, error) {
+	url, err := Postgres.scratch(ctx, cleanup)
+	if err != nil {
+		return nil, err
+	}
+	pool, err := postgresDB{url: url}.pool(ctx, cleanup)
+	if err != nil {
+		return nil, err
+	}
+	_, err = pool.Exec(ctx, "CREATE TABLE bare (body bytea)")
+	return barePostgres{postgresTable(pool, "SELECT body FROM bare", cleanup), pool}, err
+}
+
+func (p barePostgres) Send(ctx context.Context, bodies [][]byte) error {
+	rows := pgx.CopyFromSlice(len(bodies), func(i int) ([]any, error) { return []any{bodies[i]}, nil })
+	_, err := p.pool.CopyFrom(ctx, pgx.Identifier{"bare"}, []string{"body"}, rows)
+	return err
+}
+
+type bareSQL struct{ table }
+
+func insertCeiling(name string, scratch func(context.Context, *workload.Cleanup) (*sql.DB, error), columns string) Contender {
+	return Contender{Name: name, Open: func(ctx context.Context, cleanup *workload.Cleanup) (workload.Queue, error) {
+		db, err := scratch(ctx, cleanup)
+		if err != nil {
+			return nil, err
+		}
+		_, err = db.ExecContext(ctx, "CREATE TABLE bare ("+columns+")")
+		return bareSQL{table{db, "SELECT body FROM bare"}}, err
+	}}
+}
+
+func (b bareSQL) Send(ctx context.Context, bodies [][]byte) error {
+	return b.insert(ctx, "INSERT INTO bare (body) VALUES ", "(?)", bodies)
+}
+
+// bareBadger writes each call's bodies under one key, which is Badger at its fastest.
+type bareBadger struct {
+	store      datastore.Batching
+	keys, size atomic.Int64
+}
+
+func openBareBadger(ctx context.Context, cleanup *workload.Cleanup) (workload.Queue, error) {
+	dir, err := Badger.scratch(ctx, cleanup)
+	if err != nil {
+		return nil, err
+	}
+	store, err := badger.NewStore(dir)
+	if err != nil {
+		return nil, err
+	}
+	cleanup.Add(store.Close)
+	return &bareBadger{store: store}, nil
+}
+
+func (b *bareBadger) Send(ctx context.Context, bodies [][]byte) error {
+	b.size.Store(int64(len(bodies[0])))
+	key := datastore.RawKey(fmt.Sprintf("/%016x", b.keys.Add(1)))
+	return b.store.Put(ctx, key, slices.Concat(bodies...)) // the adapter syncs each write
+}
+
+func (b *bareBadger) List(ctx context.Context, got func([]byte)) error {
+	for entry, err := range datastore.QueryIter(ctx, b.store, query.Query{}) {
+		if err != nil {
+			return err
+		}
+		for body := range slices.Chunk(entry.Value, int(b.size.Load())) {
+			got(body)
+		}
+	}
+	return nil
+}
+
+type bareMemory struct {
+	mu     sync.Mutex
+	bodies [][]byte
+}
+
+func (m *bareMemory) Send(_ context.Context, bodies [][]byte) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, body := range bodies {
+		m.bodies = append(m.bodies, slices.Clone(body))
+	}
+	return nil
+}
+
+func (m *bareMemory) List(_ context.Context, got func([]byte)) error {
+	for _, body := range m.bodies {
+		got(body)
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package contender
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+
+	"github.com/oneq-go/queue/bench/internal/workload"
+	"github.com/oneq-go/queue/internal/testserver"
+)
+
+const friendicaCommand = "Notifier"
+
+// workerQueue has the columns and indexes of Friendica's table.
+const workerQueue = `
+	CREATE TABLE workerqueue (
+		id        INT UNSIGNED NOT NULL AUTO_INCREMENT PRIMARY KEY,
+		command   VARCHAR(100),
+		parameter MEDIUMTEXT,
+		priority  TINYINT UNSIGNED NOT NULL DEFAULT 0,
+		created   DATETIME NOT NULL DEFAULT '0001-01-01 00:00:00',
+		pid       INT UNSIGNED NOT NULL DEFAULT 0,
+		executed  DATETIME NOT NULL DEFAULT '0001-01-01 00:00:00',
+		next_try  DATETIME NOT NULL DEFAULT '0001-01-01 00:00:00',
+		retrial   TINYINT NOT NULL DEFAULT 0,
+		done      BOOLEAN NOT NULL DEFAULT 0,
+		KEY command (command),
+		KEY done_command_parameter (done, command, parameter(64)),
+		KEY done_executed (done, executed),
+		KEY done_priority_retrial_created (done, priority, retrial, created),
+		KEY done_priority_next_try (done, priority, next_try),
+		KEY done_pid_next_try (done, pid, next_try),
+		KEY done_pid_retrial (done, pid, retrial),
+		KEY done_pid_priority_created (done, pid, priority, created)
+	) COLLATE utf8mb4_general_ci`
+
+func createWorkerQueue(ctx context.Context, url string) error {
+	return testserver.Exec(ctx, url, workerQueue)
+}
+
+// OneqOnFriendica is oneq on Friendica's table, in place of its own.
+var OneqOnFriendica = Oneq{Store: MySQL, Option: "friendica=true", friendica: true}.As("oneq, Friendica's table")
+
+// SkipLocked is the loop that a careful programmer would write for Friendica's table.
+var SkipLocked = Contender{Name: "SKIP LOCKED", Open: func(ctx context.Context, cleanup *workload.Cleanup) (workload.Queue, error) {
+	db, err := scratchMySQL(ctx, cleanup)
+	if err != nil {
+		return nil, err
+	}
+	_, err = db.ExecContext(ctx, workerQueue)
+	return skipLocked{table{db, "SELECT parameter FROM workerqueue"}}, err
+}}
+
+type skipLocked struct{ table }
+
+func (q skipLocked) Send(ctx context.Context, bodies [][]byte) error {
+	return q.insert(ctx, "INSERT INTO workerqueue (command, parameter, priority, created) VALUES ",
+		"('"+friendicaCommand+"', ?, 30, UTC_TIMESTAMP())", bodies)
+}
+
+// Take takes one message, whatever the limit.
+func (q skipLocked) Take(ctx context.Context, _ int, got func([]byte)) (int, error) {
+	// The index gives the order, since a sort would lock every candidate, and
+	// READ COMMITTED takes no gap locks.
+	const next = `
+		SELECT id, parameter FROM workerqueue FORCE INDEX (done_pid_priority_created)
+		WHERE done = 0 AND pid = 0 AND command = ? AND next_try < UTC_TIMESTAMP()
+		ORDER BY priority, created
+		LIMIT 1 FOR UPDATE SKIP LOCKED`
+	var id int64
+	var body []byte
+	err := inTx(ctx, q.db, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, func(tx *sql.Tx) error {
+		if err := tx.QueryRowContext(ctx, next, friendicaCommand).Scan(&id, &body); err != nil {
+			return err
+		}
+		_, err := tx.ExecContext(ctx, "UPDATE workerqueue SET pid = 1, executed = UTC_TIMESTAMP() WHERE id = ?", id)
+		return err
+	})
+	if errors.Is(err, sql.ErrNoRows) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	got(body)
+	_, err = q.db.ExecContext(ctx, "DELETE FROM workerqueue WHERE id = ?", id)
+	return 1, err
+}

@@ -1,0 +1,91 @@
+// Package workload drives any queue in the same way, times it, and checks that
+// every message arrived.
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Queue is a contender's scratch queue. The interfaces below it are the further
+// abilities that some workloads need. All are safe for concurrent use.
+type Queue interface {
+	// Send stores the bodies in one call. It may keep them, but not the outer slice.
+	Send(ctx context.Context, bodies [][]byte) error
+}
+
+// Taker reads and deletes.
+type Taker interface {
+	// Take removes up to limit messages, shows each to got, and counts them.
+	Take(ctx context.Context, limit int, got func(body []byte)) (int, error)
+}
+
+// Consumer runs handlers.
+type Consumer interface {
+	// Consume calls got for each message until ctx ends, and returns nil once
+	// all that got saw are acknowledged.
+	Consume(ctx context.Context, workers int, got func(body []byte)) error
+}
+
+// Lister shows what is stored, faster than taking it would.
+type Lister interface {
+	List(ctx context.Context, got func(body []byte)) error
+}
+
+// Delayer stores messages that stay hidden for the rest of the run.
+type Delayer interface {
+	SendDelayed(ctx context.Context, bodies [][]byte) error
+}
+
+// Analyzer updates the planner's statistics, as a server that had held the
+// backlog for a minute would have.
+type Analyzer interface {
+	Analyze(ctx context.Context) error
+}
+
+// Pinner holds a snapshot open until the cleanup, so that dead rows stay.
+type Pinner interface {
+	Pin(ctx context.Context, cleanup *Cleanup) error
+}
+
+// Reopener closes an embedded store and opens it again.
+type Reopener interface {
+	Shut() error
+	Reopen(ctx context.Context) error
+}
+
+// Sharer can be consumed by another process.
+type Sharer interface {
+	// Address is what that process needs to find the queue.
+	Address() string
+}
+
+// As returns one of a queue's abilities.
+func As[T any](q Queue) (T, error) {
+	ability, ok := q.(T)
+	if !ok {
+		return ability, fmt.Errorf("%T is no %T: %w", q, &ability, errors.ErrUnsupported)
+	}
+	return ability, nil
+}
+
+// Opener makes an empty queue, and adds to cleanup whatever removes it.
+type Opener func(ctx context.Context, cleanup *Cleanup) (Queue, error)
+
+// Cleanup is a stack of things to undo.
+type Cleanup []func() error
+
+// Add pushes undo.
+func (c *Cleanup) Add(undo func() error) { *c = append(*c, undo) }
+
+// Close undoes everything, the latest first.
+func (c *Cleanup) Close() error {
+	var errs []error
+	for _, undo := range slices.Backward(*c) {
+		errs = append(errs, undo())
+	}
+	*c = nil
+	return errors.Join(errs...)
+}

@@ -1,0 +1,104 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+// Workload times the passage of n messages. The caller audits the session afterwards.
+type Workload func(ctx context.Context, s *Session, n int) (Sample, error)
+
+// warmUp is enough messages to open every connection and prepare its statements.
+func (shape Shape) warmUp(n int) int { return max(2*shape.Callers*shape.Batch, n/20) }
+
+// Send times sending.
+func (shape Shape) Send(ctx context.Context, s *Session, n int) (Sample, error) {
+	if _, err := s.send(ctx, shape, shape.warmUp(n)); err != nil {
+		return Sample{}, err
+	}
+	return s.measure(n, func() ([]time.Duration, error) { return s.send(ctx, shape, n) })
+}
+
+// SendAndClose times sending and then closing the store, which is when a
+// buffered queue has written everything.
+func (shape Shape) SendAndClose(ctx context.Context, s *Session, n int) (Sample, error) {
+	store, err := As[Reopener](s.Queue)
+	if err != nil {
+		return Sample{}, err
+	}
+	sample, err := s.measure(n, func() ([]time.Duration, error) {
+		latencies, err := s.send(ctx, shape, n)
+		return latencies, errors.Join(err, store.Shut())
+	})
+	if err != nil {
+		return Sample{}, err
+	}
+	return sample, store.Reopen(ctx)
+}
+
+// Take times reading and deleting.
+func (shape Shape) Take(ctx context.Context, s *Session, n int) (Sample, error) {
+	if err := s.Load(ctx, shape.warmUp(n)+n); err != nil {
+		return Sample{}, err
+	}
+	if _, err := s.take(ctx, shape, shape.warmUp(n)); err != nil {
+		return Sample{}, err
+	}
+	return s.measure(n, func() ([]time.Duration, error) { return s.take(ctx, shape, n) })
+}
+
+// ReopenAndTake times opening a store that holds a backlog, and draining it.
+func (shape Shape) ReopenAndTake(ctx context.Context, s *Session, n int) (Sample, error) {
+	store, err := As[Reopener](s.Queue)
+	if err != nil {
+		return Sample{}, err
+	}
+	if err := errors.Join(s.Load(ctx, n), store.Shut()); err != nil {
+		return Sample{}, err
+	}
+	return s.measure(n, func() ([]time.Duration, error) {
+		if err := store.Reopen(ctx); err != nil {
+			return nil, err
+		}
+		return s.take(ctx, shape, n)
+	})
+}
+
+// Consume times a consumer whose handler does nothing, from its first message
+// until it has stopped with the last one acknowledged.
+func (shape Shape) Consume(ctx context.Context, s *Session, n int) (Sample, error) {
+	if err := s.Load(ctx, n); err != nil {
+		return Sample{}, err
+	}
+	var startUp time.Duration
+	sample, err := s.measure(n, func() ([]time.Duration, error) {
+		start := time.Now()
+		first := sync.OnceFunc(func() { startUp = time.Since(start) })
+		return nil, s.consume(ctx, shape.Callers, func() bool {
+			first()
+			return s.Outstanding() == 0
+		})
+	})
+	sample.Elapsed -= startUp
+	return sample, err
+}
+
+// consume runs a consumer until done, which is asked after each message, says so.
+func (s *Session) consume(ctx context.Context, workers int, done func() bool) error {
+	consumer, err := As[Consumer](s.Queue)
+	if err != nil {
+		return err
+	}
+	watched, unwatch := s.watch(ctx)
+	defer unwatch()
+	running, stop := context.WithCancel(watched)
+	defer stop()
+	err = consumer.Consume(running, workers, func(body []byte) {
+		if s.Arrive(body); done() {
+			stop()
+		}
+	})
+	return errors.Join(err, context.Cause(watched))
+}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/oneq-go/queue/bench/internal/contender"
+	"github.com/oneq-go/queue/bench/internal/report"
+	"github.com/oneq-go/queue/bench/internal/workload"
+)
+
+var durableStores = []contender.Store{
+	contender.Postgres, contender.MySQL, contender.SQLite, contender.JEUSPostgres, contender.JEUSMySQL, contender.Badger,
+}
+
+const (
+	// steadyPeriods makes each a minute long at the default duration.
+	steadyPeriods = 10
+	// flat is how much a peak may grow from the first half of a run to the second.
+	flat = 1.25
+)
+
+func steadyRows() (rows []row) {
+	for _, store := range durableStores {
+		rows = append(rows, soloRow(contender.Oneq{Store: store}, "steady/"+store.Name, "64 senders and 64 workers together", steady))
+	}
+	return rows
+}
+
+// solo is a measurement of oneq alone, with the session's queue as its own type.
+type solo struct {
+	*runner
+	*workload.Session
+	oneq   *contender.OneqQueue
+	result *report.Row
+}
+
+func soloRow(oneq contender.Oneq, name, title string, measure func(context.Context, solo) error) row {
+	return row{name, title, oneq.Store, func(ctx context.Context, r *runner, result *report.Row) error {
+		s, err := workload.Open(ctx, oneq.As("oneq").Open, workload.Body{Size: bodySize})
+		if err != nil {
+			return err
+		}
+		s.Profile = r.profile
+		q, err := workload.As[*contender.OneqQueue](s.Queue)
+		if err == nil {
+			err = measure(ctx, solo{r, s, q, result})
+		}
+		if err == nil {
+			err = s.Audit(ctx)
+		}
+		return errors.Join(err, s.Close())
+	}}
+}
+
+func steady(ctx context.Context, s solo) error {
+	var heaps, disks []int64
+	start := time.Now()
+	err := crowd.Steady(ctx, s.Session, steadyPeriods, s.duration/steadyPeriods, func(rate float64) error {
+		heap := liveHeap()
+		disk, err := s.oneq.DiskUse(ctx)
+		heaps, disks = append(heaps, heap), append(disks, disk)
+		s.result.Periods = append(s.result.Periods, report.Period{Seconds: time.Since(start).Seconds(), Rate: rate, Heap: heap, Disk: disk})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	periods := s.result.Periods
+	if periods[0].Rate == 0 {
+		return errors.New("nothing arrived in the first period: raise -duration")
+	}
+	s.result.Figures = []report.Figure{
+		{Name: "rate, last period / first", Value: periods[steadyPeriods-1].Rate / periods[0].Rate, AtLeast: 0.9},
+		levelling("heap", heaps),
+		levelling("disk", disks),
+	}
+	return nil
+}
+
+// levelling compares peaks, since vacuum and compaction make a sawtooth of a level use.
+func levelling(what string, sizes []int64) report.Figure {
+	half := len(sizes) / 2
+	growth := float64(slices.Max(sizes[half:])) / float64(max(1, slices.Max(sizes[:half])))
+	return report.Figure{Name: "peak " + what + ", second half / first", Value: growth, AtMost: flat}
+}
+
+func liveHeap() int64 {
+	// The second collection frees what the first one left in pools.
+	runtime.GC()
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
