@@ -74,29 +74,56 @@ func lockQueue(ctx context.Context, tx pgx.Tx, name string) (layout, error) {
 	return readLayout(name, func(st statement) error { return runInPgxTx(ctx, tx, st) })
 }
 
-// surveySQL finds a relation that has a name the new queue needs, and what of
-// pgmq is installed. Its versions each fail on the other's columns, so a table
-// made by hand follows the type that the installed functions return.
+// surveySQL finds what of pgmq is installed. Its versions each fail on the other's
+// columns, so a table made by hand follows the type that the functions return.
 const surveySQL = `
-	SELECT coalesce((SELECT min(relname::text) FROM pg_class
-	                 WHERE relname = ANY ($1::text[]::name[]) AND relnamespace = 'pgmq'::regnamespace), ''),
-	       to_regprocedure('pgmq.create(text)') IS NOT NULL,
+	SELECT to_regprocedure('pgmq.create(text)') IS NOT NULL,
 	       to_regclass('pgmq.message_record') IS NULL OR EXISTS (
 	           SELECT FROM pg_attribute WHERE attrelid = to_regclass('pgmq.message_record') AND attname = 'last_read_at')`
 
+// namesakesSQL finds the relations that have certain names. For an index it
+// also gives another name that it could have.
+const namesakesSQL = `
+	SELECT c.relname::text,
+	       CASE WHEN i.indexprs IS NOT NULL AND c.relname = t.relname || '_vt_idx' THEN t.relname || '$read_idx'
+	            WHEN i.indexrelid IS NOT NULL THEN c.relname || '$' ELSE '' END
+	FROM pg_class c LEFT JOIN pg_index i ON i.indexrelid = c.oid LEFT JOIN pg_class t ON t.oid = i.indrelid
+	WHERE c.relname = ANY ($1::text[]::name[]) AND c.relnamespace = 'pgmq'::regnamespace`
+
+// clearNames makes room for a queue's relations, and returns the name for its
+// read index. Tables, indexes and sequences share one namespace, so the table
+// of queue x_pkey competes with the primary key of queue x. An index can give
+// way. A table or a sequence cannot, because pgmq finds those by name.
+func clearNames(ctx context.Context, tx pgx.Tx, name string) (index string, err error) {
+	index = "q_" + name + "_vt_idx"
+	rows, _ := tx.Query(ctx, namesakesSQL, []string{"q_" + name, "a_" + name, "q_" + name + "_msg_id_seq", index})
+	namesakes, err := pgx.CollectRows(rows, pgx.RowToStructByPos[struct{ Name, Alternative string }])
+	if err != nil {
+		return "", err
+	}
+	var renames []string
+	for _, n := range namesakes {
+		switch {
+		case n.Name == index:
+			index = "q_" + name + "$read_idx"
+		case n.Alternative != "":
+			renames = append(renames, "ALTER INDEX "+inPgmq(n.Name)+" RENAME TO "+pgx.Identifier{n.Alternative}.Sanitize())
+		default:
+			return "", fmt.Errorf("%w: the name %s is taken, perhaps by a queue whose name differs only in case or by _msg_id_seq",
+				driver.ErrInvalid, inPgmq(n.Name))
+		}
+	}
+	return index, execAll(ctx, tx, renames...)
+}
+
 func createQueue(ctx context.Context, tx pgx.Tx, req driver.CreateRequest) error {
-	var (
-		queue               = "q_" + req.Queue
-		index, sequence     = queue + "_vt_idx", queue + "_msg_id_seq"
-		taken               string
-		installed, lastRead bool
-	)
-	err := tx.QueryRow(ctx, surveySQL, []string{queue, "a_" + req.Queue, index, sequence}).Scan(&taken, &installed, &lastRead)
+	index, err := clearNames(ctx, tx, req.Queue)
 	if err != nil {
 		return err
 	}
-	if taken != "" {
-		return fmt.Errorf("%w: the name %s is taken, perhaps by a queue whose name differs only in case", driver.ErrInvalid, inPgmq(taken))
+	var installed, lastRead bool
+	if err := tx.QueryRow(ctx, surveySQL).Scan(&installed, &lastRead); err != nil {
+		return err
 	}
 	switch {
 	case !installed || req.Partitioned:
@@ -111,9 +138,10 @@ func createQueue(ctx context.Context, tx pgx.Tx, req driver.CreateRequest) error
 	}
 	// The read index takes the place of pgmq's on vt, which pgmq's own reads
 	// cannot use and each send and read would have to update.
+	queue := "q_" + req.Queue
 	ddl := []string{"DROP INDEX IF EXISTS " + inPgmq(index), readIndexSQL(index, queue)}
 	if req.Unlogged {
-		ddl = append(ddl, logSequenceSQL(inPgmq(sequence)))
+		ddl = append(ddl, logSequenceSQL(inPgmq(queue+"_msg_id_seq")))
 	}
 	return execAll(ctx, tx, ddl...)
 }
