@@ -56,9 +56,9 @@ type dialect struct {
 	begin string
 	// gate says how calls on a queue keep Purge and Drop out.
 	gate gateKind
-	// gapLocks says that in a caller's transaction a locking read also locks
-	// the gaps beside the rows, where others want to insert.
-	gapLocks bool
+	// looseLocks says that a locking read takes more than the rows that it finds:
+	// the row after a range, and in a caller's transaction the gaps between rows.
+	looseLocks bool
 	// conflicts are the codes of deadlocks and the like, and gateTimeouts those
 	// of a wait for the gate that ran out.
 	conflicts, gateTimeouts []string
@@ -118,9 +118,10 @@ var dialects = map[Dialect]*dialect{
 			"{now}", "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))", "{id step}", "@@auto_increment_increment",
 			"{for update}", "FOR UPDATE", "{skip locked}", "FOR UPDATE SKIP LOCKED",
 			// A scan would wait for every locked row. Only the form of DELETE that
-			// names its table twice takes an index hint.
-			"DELETE FROM {dmsg} {by key}", "DELETE {dmsg} FROM {dmsg} FORCE INDEX (PRIMARY)",
-			"DELETE FROM {mesge} {by key}", "DELETE {mesge} FROM {mesge} FORCE INDEX (PRIMARY)",
+			// names its table twice takes an index hint, and MariaDB heeds it only if
+			// the condition needs more than the key.
+			"DELETE FROM {dmsg} {by key} WHERE", "DELETE {dmsg} FROM {dmsg} FORCE INDEX (PRIMARY) WHERE dm_size >= 0 AND",
+			"DELETE FROM {mesge} {by key} WHERE", "DELETE {mesge} FROM {mesge} FORCE INDEX (PRIMARY) WHERE mg_length >= 0 AND",
 			"{by key}", "FORCE INDEX (PRIMARY)", "{by readiness}", "FORCE INDEX ({dmsg}_ready)", "{by queue}", "FORCE INDEX ({dmsg}_queue)",
 			"{ignore}", "IGNORE",
 		},
@@ -133,7 +134,7 @@ var dialects = map[Dialect]*dialect{
 		newIDs:      firstID,
 		begin:       "START TRANSACTION",
 		gate:        rowLock,
-		gapLocks:    true,
+		looseLocks:  true,
 		conflicts:   []string{"1020", "1213", "1412"}, gateTimeouts: []string{"1205", "1969", "3024"},
 	},
 }

@@ -3,18 +3,22 @@ package jeus
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/oneq-go/queue/driver"
 )
 
-// visible selects a queue's first visible rows. It walks one range of the index
-// for each priority and sorts nothing, so its cost does not grow with the rows
-// that it leaves, and it locks only those that it returns.
+// whereVisible selects a queue's first visible rows. It walks one range of the
+// index for each priority and sorts nothing, so its cost does not grow with the
+// rows that it leaves.
+const whereVisible = `{by readiness}
+	WHERE dm_status IN {queued} AND dt_lvid = ? AND dm_visible_at <= ?
+	ORDER BY dm_status, dm_visible_at, dm_id LIMIT ? `
+
 func visible(q destination, limit int, lock string) statement {
-	return stmt(selectDeliveries+`{by readiness}
-		WHERE dm_status IN {queued} AND dt_lvid = ? AND dm_visible_at <= ?
-		ORDER BY dm_status, dm_visible_at, dm_id LIMIT ? `+lock, q.version, q.now, limit)
+	return stmt(selectDeliveries+whereVisible+lock, q.version, q.now, limit)
 }
 
 func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
@@ -32,17 +36,13 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 			return err
 		}
 		rows, until := withinBatch(locked), s.after(q.now, req.Visibility)
-		contents, err := s.contents(ctx, rows,
-			s.forIDs(idsOf(rows), `UPDATE {dmsg} {by key} SET dm_lvid = dm_lvid + 1, dm_visible_at = ? WHERE dm_id IN ?`, until)...)
+		contents, err := s.lease(ctx, rows, until)
 		if err != nil {
 			return err
 		}
 		for i := range rows {
 			rows[i].readCount++
 			rows[i].visibleAt = until
-			if _, ok := contents[rows[i].body]; !ok {
-				contents[rows[i].body] = content{err: errDamaged}
-			}
 		}
 		// A damaged message keeps its lease, which lets the next Read pass it.
 		result.Messages, damage = messages(q, rows, contents)
@@ -58,6 +58,28 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 		s.busy.Store(req.Queue, true)
 	}
 	return result, nil
+}
+
+// lease hides locked rows until a time, and returns the content of each.
+func (s *session) lease(ctx context.Context, rows []delivery, until int64) (map[int64]content, error) {
+	contents, err := s.contents(ctx, rows,
+		s.forIDs(idsOf(rows), `UPDATE {dmsg} {by key} SET dm_lvid = dm_lvid + 1, dm_visible_at = ? WHERE dm_id IN ?`, until)...)
+	if err != nil || len(contents) == len(rows) {
+		return contents, err
+	}
+	// MySQL locks rows that are newer than the caller's snapshot.
+	unseen := keep(slices.Clone(rows), func(d delivery) bool {
+		_, seen := contents[d.body]
+		return !seen
+	})
+	for _, d := range unseen {
+		contents[d.body] = content{err: fmt.Errorf("%w: the body is missing", errDamaged)}
+	}
+	return contents, s.latest(ctx, func(s *session) error {
+		newer, err := s.contents(ctx, unseen)
+		maps.Copy(contents, newer)
+		return err
+	})
 }
 
 // idle reports that a queue has nothing to read, without a transaction or a
@@ -77,11 +99,12 @@ func (s *store) idle(ctx context.Context, req driver.ReadRequest) (idle bool, er
 
 // lockVisible locks up to limit rows that no one else has locked, in reading order.
 func (s *session) lockVisible(ctx context.Context, q destination, limit int) ([]delivery, error) {
-	if !s.callers || !s.gapLocks {
+	if !s.looseLocks {
 		return s.deliveries(ctx, visible(q, limit, "{skip locked}"))
 	}
-	// To lock a range would keep senders out of it until the caller commits. So
-	// rows are found without a lock, and then locked by key.
+	// To lock a range would hide the next queue's first row from its reader, and
+	// keep senders waiting for a caller's commit. So rows are found without a
+	// lock, and then locked by key.
 	var locked []delivery
 	tried := map[int64]bool{}
 	for reach, more := limit, true; more && len(locked) < limit; reach *= 4 {
@@ -107,10 +130,19 @@ func (s *session) lockVisible(ctx context.Context, q destination, limit int) ([]
 	return locked, nil
 }
 
-// candidates returns rows that seem visible to the caller's transaction, in
-// reading order, and whether there may be more. Only its own snapshot has what
-// it has written, and only another connection has what others did since.
+// candidates returns rows that seem visible, in reading order, and whether there
+// may be more. Only their IDs can be relied on.
 func (s *session) candidates(ctx context.Context, q destination, limit int) (rows []delivery, more bool, err error) {
+	if !s.callers {
+		// The index alone answers this.
+		ids, err := column[int64](ctx, s, stmt(`SELECT dm_id FROM {dmsg} `+whereVisible, q.version, q.now, limit))
+		for _, id := range ids {
+			rows = append(rows, delivery{id: id})
+		}
+		return rows, len(ids) == limit, err
+	}
+	// Only the caller's snapshot has what its transaction has written, and only
+	// another connection has what others did since.
 	if rows, err = s.deliveries(ctx, visible(q, limit, "")); err != nil {
 		return nil, false, err
 	}

@@ -121,7 +121,7 @@ func (s *session) matching(ctx context.Context, q destination, outcomes *sqldb.O
 func (s *session) likelyHeld(ctx context.Context, q destination, leases []driver.Lease, ids []int64) ([]int64, error) {
 	outcomes := sqldb.NewOutcomes(leases)
 	rows, err := s.matching(ctx, q, outcomes, ids, "")
-	if err != nil || len(rows) == len(ids) || !s.gapLocks {
+	if err != nil || len(rows) == len(ids) || !s.looseLocks {
 		return idsOf(rows), err
 	}
 	// The Read may be newer than the transaction's snapshot.

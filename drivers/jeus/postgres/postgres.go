@@ -7,6 +7,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/oneq-go/queue/driver"
@@ -38,6 +39,11 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !u.Has("default_query_exec_mode") {
+		if err := suitPooler(ctx, config.ConnConfig); err != nil {
+			return nil, pgdb.Explain(err)
+		}
+	}
 	db := stdlib.OpenDB(*config.ConnConfig)
 	db.SetMaxOpenConns(int(config.MaxConns))
 	db.SetMaxIdleConns(int(config.MaxConns))
@@ -45,4 +51,23 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	db.SetConnMaxLifetime(config.MaxConnLifetime)
 	d, err := owned.New(ctx, db, options)
 	return d, pgdb.Explain(err)
+}
+
+// suitPooler turns off prepared statements if the URL leads to a pooler, which
+// may run each transaction on another connection. A pooler gives itself away by
+// making up the process ID that it greets a client with.
+func suitPooler(ctx context.Context, config *pgx.ConnConfig) error {
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	var pid uint32
+	if err := conn.QueryRow(ctx, `SELECT pg_backend_pid()`, pgx.QueryExecModeExec).Scan(&pid); err != nil {
+		return err
+	}
+	if pid != conn.PgConn().PID() {
+		config.DefaultQueryExecMode = pgx.QueryExecModeExec
+	}
+	return nil
 }

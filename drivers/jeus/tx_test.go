@@ -1,0 +1,136 @@
+package jeus_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/jeus"
+)
+
+func TestPurgeAndDropWaitForAnOpenSendAndStopNoOneElse(t *testing.T) {
+	onEach(t, servers, func(t *testing.T, d database) {
+		c := d.open(t, "q")
+		tx := d.begin(t, sql.LevelDefault)
+		c.in(tx).send("q", 1)
+
+		brief, cancel := context.WithTimeout(c.ctx, 300*time.Millisecond)
+		defer cancel()
+		if _, err := c.Drop(brief, driver.DropRequest{Queue: "q"}); !errors.Is(err, context.DeadlineExceeded) {
+			t.Fatalf("Drop = %v, want it to wait for the transaction", err)
+		}
+		var (
+			purge  errgroup.Group
+			purged driver.PurgeResult
+		)
+		purge.Go(func() (err error) {
+			purged, err = c.Purge(c.ctx, driver.PurgeRequest{Queue: "q"})
+			return err
+		})
+		for range 5 {
+			time.Sleep(50 * time.Millisecond)
+			c.send("q", 1)
+			c.settle(c.Delete, "q", c.read("q", 1))
+		}
+		check(t, tx.Tx.Commit())
+		check(t, purge.Wait())
+		if purged.Removed != 1 {
+			t.Errorf("Purge removed %d, want the transaction's message", purged.Removed)
+		}
+	})
+}
+
+// snapshot returns a transaction that sees nothing committed after the call.
+func (d database) snapshot(t *testing.T) driver.SQLTx {
+	tx := d.begin(t, sql.LevelRepeatableRead)
+	check(t, tx.Tx.QueryRowContext(t.Context(), `SELECT COUNT(*) FROM oneq_dest`).Scan(new(int)))
+	return tx
+}
+
+func TestOldSnapshotStoresIntoTheQueuesAsTheyAreNow(t *testing.T) {
+	onEach(t, servers, func(t *testing.T, d database) {
+		c := d.open(t, "purged", "remade")
+		c.subscribe("news", "leaves")
+		tx := d.snapshot(t)
+		must(c.Purge(c.ctx, driver.PurgeRequest{Queue: "purged"}))(t)
+		must(c.Drop(c.ctx, driver.DropRequest{Queue: "remade"}))(t)
+		must(c.Unsubscribe(c.ctx, driver.UnsubscribeRequest{Topic: "news", Queue: "leaves"}))(t)
+		c.subscribe("news", "purged", "remade", "new")
+
+		c.in(tx).publish("news", 1)
+		for _, name := range []string{"purged", "remade", "new"} {
+			c.in(tx).send(name, 1)
+		}
+		c.subscribe("news", "late")
+		check(t, tx.Tx.Commit())
+		for name, want := range map[string]int{"purged": 2, "remade": 2, "new": 2, "leaves": 0, "late": 0} {
+			if got := len(c.read(name, 10)); got != want {
+				t.Errorf("%s has %d messages, want %d", name, got, want)
+			}
+		}
+	})
+}
+
+func TestTransactionWorksOnAPoolOfOneConnection(t *testing.T) {
+	onEach(t, dialects, func(t *testing.T, d database) {
+		d.db.SetMaxOpenConns(1)
+		c := newClient(t, must(jeus.New(t.Context(), d.db, jeus.Options{Dialect: d.dialect}))(t))
+		c.subscribe("news", "q")
+		tx := d.begin(t, sql.LevelDefault)
+		c.in(tx).publish("news", 2)
+		c.in(tx).send("q", 1)
+		c.in(tx).settle(c.Delete, "q", c.in(tx).read("q", 1))
+		check(t, tx.Tx.Commit())
+		if m := c.metrics("q"); m.Visible != 2 || m.Total != 3 {
+			t.Errorf("metrics = %+v, want 2 visible of 3", m)
+		}
+	})
+}
+
+func TestOpenTransactionLocksOnlyItsOwnMessages(t *testing.T) {
+	onEach(t, servers, func(t *testing.T, d database) {
+		c := d.open(t)
+		c.subscribe("news", "q", "other")
+		c.publish("news", 20)
+		gone := c.read("q", 1)
+		c.settle(c.Delete, "q", gone)
+		gone = append(gone, driver.Lease{ID: 1 << 40, ReadCount: 1, Token: gone[0].Token})
+
+		tx := d.begin(t, sql.LevelDefault)
+		c.in(tx).settle(c.Delete, "q", c.in(tx).read("q", 2))
+		must(c.Delete(c.ctx, driver.SettleRequest{Queue: "q", Leases: gone, Tx: tx}))(t)
+		if _, err := c.Send(c.ctx, driver.SendRequest{Queue: "soon", Messages: outgoing(1), Tx: tx}); !errors.Is(err, driver.ErrNoQueue) {
+			t.Fatalf("Send to a missing queue = %v", err)
+		}
+		c.in(tx).publish("news", 1)
+
+		c.subscribe("news", "soon")
+		c.publish("news", 1)
+		c.settle(c.Delete, "other", c.read("other", 100))
+		rest := c.read("q", 100)
+		if len(rest) != 18 {
+			t.Errorf("another reader got %d messages, want 18", len(rest))
+		}
+		c.settle(c.Delete, "q", rest)
+	})
+}
+
+func TestMySQLTransactionReadsAndSettlesPastItsSnapshot(t *testing.T) {
+	onEach(t, []jeus.Dialect{jeus.MySQL}, func(t *testing.T, d database) {
+		c := d.open(t, "q")
+		c.send("q", 5)
+		tx := d.snapshot(t)
+		others := c.read("q", 5)
+		c.send("q", 2)
+		c.in(tx).settle(c.Delete, "q", c.read("q", 1))
+		if got := c.in(tx).read("q", 2); len(got) != 1 || got[0].ID != 7 {
+			t.Errorf("the transaction read %v, want message 7 alone", got)
+		}
+		c.settle(c.Delete, "q", others)
+	})
+}
