@@ -1,0 +1,24 @@
+// Command oneq sends, reads, measures and moves messages on any of oneq's
+// stores. Run "oneq help" for its commands; docs/cli.md is the manual.
+package main
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+
+	_ "github.com/oneq-go/queue/drivers/all"
+	"github.com/oneq-go/queue/internal/cli"
+)
+
+func main() {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	os.Exit(cli.Run(cli.Process{
+		Args:    os.Args[1:],
+		Stdin:   os.Stdin,
+		Stdout:  os.Stdout,
+		Stderr:  os.Stderr,
+		Signals: signals,
+	}))
+}

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/internal/limits"
+)
+
+const inputHelp = `With no BODY, all of standard input is one message, byte for byte. With --lines,
+each line of it that is not blank is one; the input may have a byte order mark or
+CRLF endings, or be UTF-16. If that stops part way, the error says at which line
+and how many messages went before it.`
+
+// composer holds the flags that send and publish share.
+type composer struct {
+	lines    bool
+	delay    time.Duration
+	headers  []string
+	priority string
+}
+
+func newComposer(cmd *cobra.Command) *composer {
+	c := &composer{}
+	flags := cmd.Flags()
+	flags.BoolVar(&c.lines, "lines", false, "make a message of each line of standard input")
+	flags.DurationVar(&c.delay, "delay", 0, "keep the message hidden for this long, as in 30s or 2h")
+	flags.StringArrayVarP(&c.headers, "header", "H", nil, "add a header as `KEY=VALUE`; may be repeated")
+	flags.StringVar(&c.priority, "priority", "normal", "critical, high, normal, low or lowest")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("priority",
+		cobra.FixedCompletions([]string{"critical", "high", "normal", "low", "lowest"}, cobra.ShellCompDirectiveNoFileComp)))
+	return c
+}
+
+// compose returns the message that the flags and body describe. With --lines it
+// has no body. It runs before the store is opened, so that a slow pipe does not
+// hold a Badger directory that the pipe's other end may need.
+func (a *app) compose(c *composer, body []string) (queue.Outgoing, error) {
+	out := queue.Outgoing{Delay: c.delay, Headers: map[string]string{}}
+	if err := out.Priority.UnmarshalText([]byte(c.priority)); err != nil {
+		return out, err
+	}
+	if c.delay < 0 {
+		return out, usagef("--delay must not be negative")
+	}
+	for _, header := range c.headers {
+		key, value, found := strings.Cut(header, "=")
+		if !found {
+			return out, usagef("--header takes KEY=VALUE, and one has no =")
+		}
+		if _, repeated := out.Headers[key]; repeated {
+			return out, usagef("header %q is given twice", key)
+		}
+		out.Headers[key] = value
+	}
+	if isMemory(a.storeURL()) {
+		a.stderr.notef("a memory: store keeps nothing once this command ends")
+	}
+	if len(body) == 0 && isTerminal(a.stdin) {
+		a.stderr.notef("reading standard input; an end of file (Ctrl-D, or Ctrl-Z on Windows) finishes it")
+	}
+	var err error
+	switch {
+	case c.lines && len(body) > 0:
+		err = usagef("--lines reads standard input, so it takes no BODY; for a file, write < FILE")
+	case len(body) > 0:
+		out.Body = []byte(body[0])
+	case !c.lines:
+		out.Body, err = interruptible(a.stopping, a.readBody)
+	}
+	return out, err
+}
+
+func (a *app) readBody() ([]byte, error) {
+	body, err := io.ReadAll(io.LimitReader(a.stdin, limits.Body+1))
+	if err != nil {
+		return nil, fmt.Errorf("reading standard input: %w", err)
+	}
+	if len(body) > limits.Body {
+		return nil, fmt.Errorf("%w: standard input is over the limit of %d MiB for a body; --lines makes a message of each line", queue.ErrTooLarge, limits.Body>>20)
+	}
+	return body, nil
+}

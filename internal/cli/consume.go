@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oneq-go/queue"
+)
+
+func (a *app) consumeCommand() *cobra.Command {
+	var options queue.ConsumeOptions
+	cmd := &cobra.Command{
+		Use:   "consume QUEUE -- PROGRAM [ARG...]",
+		Short: "Run a program for each message",
+		Long: `Run a program for each message, directly and never through a shell. The body is its
+standard input. Its environment has ONEQ_QUEUE, ONEQ_ID, ONEQ_READ_COUNT, ONEQ_PRIORITY,
+ONEQ_HEADER_NAME for each header, and ONEQ_HEADERS, which is all of them as JSON.
+
+Exit status 0 deletes the message. Any other brings it back later, and after the last
+attempt moves it to the dead-letter queue. It stays hidden while the program runs.
+
+Ctrl-C lets the running programs finish. A second one kills them and releases their messages.`,
+		Example: `  oneq consume files --until-empty -- sha256sum
+  oneq consume emails --concurrency 8 --max-attempts 3 -- ./send-mail --verbose`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.ArgsLenAtDash() != 1 || len(args) < 2 {
+				return usagef("write the queue, then --, then the program: oneq %s", cmd.Use)
+			}
+			return nil
+		},
+		RunE: func(_ *cobra.Command, args []string) error {
+			err := cmp.Or(positive("concurrency", options.Concurrency), positive("max-attempts", options.MaxAttempts),
+				positive("visibility", options.Visibility), positive("min-backoff", options.MinBackoff))
+			if err != nil {
+				return err
+			}
+			p, err := a.newProgram(args[0], args[1:])
+			if err != nil {
+				return err
+			}
+			return a.consume(args[0], p, options)
+		},
+	}
+	flags := cmd.Flags()
+	flags.IntVar(&options.Concurrency, "concurrency", 1, "how many programs run at once")
+	flags.IntVar(&options.MaxAttempts, "max-attempts", 5, "how many times a message is tried")
+	flags.DurationVar(&options.Visibility, "visibility", 30*time.Second, "how soon a message comes back if this command is killed")
+	flags.DurationVar(&options.MinBackoff, "min-backoff", time.Second, "about how long the first retry waits; later ones wait longer")
+	flags.BoolVar(&options.UntilEmpty, "until-empty", false, "stop once the queue is empty")
+	flags.BoolVar(&options.Archive, "archive", false, "archive a message that succeeded, in place of deleting it")
+	flags.StringVar(&options.DeadLetter, "dead-letter", "", "the dead-letter `QUEUE` (default QUEUE_dead)")
+	return cmd
+}
+
+func (a *app) consume(name string, p *program, options queue.ConsumeOptions) error {
+	options.Abort = a.aborted.Done()
+	options.Logger = a.logger()
+	var succeeded, failed atomic.Int64
+	err := a.withStore(func(c *queue.Client) error {
+		q := c.Queue(name)
+		var bar *progress
+		// A bar would be torn by programs that write to the same terminal.
+		if options.UntilEmpty && !isTerminal(a.stdout) {
+			bar = a.queueProgress(c, "consuming", name)
+		}
+		defer bar.end()
+		defer a.announceStop("stopping once the running programs finish; press Ctrl-C again to kill them")()
+		return q.Consume(a.stopping, func(ctx context.Context, m queue.Message) error {
+			err := p.run(ctx, m)
+			if err == nil {
+				bar.set(succeeded.Add(1))
+			} else {
+				failed.Add(1)
+			}
+			return err
+		}, options)
+	})
+	if a.aborted.Err() != nil {
+		return errors.Join(errInterrupted, err)
+	} else if err != nil {
+		return err
+	}
+	// Standard output is the programs', so the summary is a note even as JSON.
+	if a.json {
+		return writeJSON(a.stderr, struct {
+			Queue     string `json:"queue_name"`
+			Succeeded int64  `json:"succeeded"`
+			Failed    int64  `json:"failed_attempts"`
+		}{name, succeeded.Load(), failed.Load()})
+	}
+	a.stderr.notef("handled %s, with %s", count(succeeded.Load(), "message"), count(failed.Load(), "failed attempt"))
+	return nil
+}
+
+// announceStop prints a note at the first signal, until its result is called.
+func (a *app) announceStop(note string) (cancel func()) {
+	printed := make(chan struct{})
+	stop := context.AfterFunc(a.stopping, func() {
+		defer close(printed)
+		a.stderr.notef("%s", note)
+	})
+	return func() {
+		if !stop() {
+			<-printed
+		}
+	}
+}

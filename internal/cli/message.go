@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/oneq-go/queue"
+)
+
+// cellWidth is how much of a body, of the headers or of an error a table shows.
+// --json has the rest.
+const cellWidth = 120
+
+type messageRecord struct {
+	ID         int64             `json:"id"`
+	Receipt    string            `json:"receipt,omitempty"`
+	ReadCount  int               `json:"read_count"`
+	EnqueuedAt time.Time         `json:"enqueued_at"`
+	VisibleAt  time.Time         `json:"visible_at"`
+	ArchivedAt time.Time         `json:"archived_at,omitzero"`
+	Priority   queue.Priority    `json:"priority"`
+	Headers    map[string]string `json:"headers"`
+	Failure    *failureRecord    `json:"failure,omitempty"`
+	Body       *string           `json:"body,omitempty"`
+	BodyBase64 []byte            `json:"body_base64,omitempty"`
+}
+
+type failureRecord struct {
+	Queue    string    `json:"queue_name"`
+	ID       int64     `json:"id"`
+	Attempts int       `json:"attempts"`
+	Error    string    `json:"error"`
+	FailedAt time.Time `json:"failed_at"`
+}
+
+func newMessageRecord(m queue.Message) messageRecord {
+	r := messageRecord{
+		ID:         m.ID,
+		ReadCount:  m.ReadCount,
+		EnqueuedAt: m.EnqueuedAt.UTC(),
+		VisibleAt:  m.VisibleAt.UTC(),
+		ArchivedAt: m.ArchivedAt.UTC(),
+		Priority:   m.Priority,
+		Headers:    m.Headers,
+	}
+	if m.Receipt != (queue.Receipt{}) {
+		r.Receipt = m.Receipt.String()
+	}
+	if r.Headers == nil {
+		r.Headers = map[string]string{}
+	}
+	if f := m.Failure; f != nil {
+		r.Failure = &failureRecord{Queue: f.Queue, ID: f.ID, Attempts: f.Attempts, Error: f.Error, FailedAt: f.FailedAt.UTC()}
+	}
+	if utf8.Valid(m.Body) {
+		r.Body = new(string(m.Body))
+	} else {
+		r.BodyBase64 = m.Body
+	}
+	return r
+}
+
+// messageColumn is a column that is shown if any message has a cell for it.
+type messageColumn struct {
+	heading string
+	cell    func(queue.Message) string
+}
+
+var messageColumns = []messageColumn{
+	{">ID", func(m queue.Message) string { return strconv.FormatInt(m.ID, 10) }},
+	{"RECEIPT", func(m queue.Message) string {
+		if m.Receipt == (queue.Receipt{}) {
+			return ""
+		}
+		return m.Receipt.String()
+	}},
+	{">READS", func(m queue.Message) string { return strconv.Itoa(m.ReadCount) }},
+	{"PRIORITY", func(m queue.Message) string { return m.Priority.String() }},
+	{"VISIBLE AT", func(m queue.Message) string {
+		if m.Receipt != (queue.Receipt{}) || !m.ArchivedAt.IsZero() {
+			return ""
+		}
+		return clock(m.VisibleAt)
+	}},
+	{"ARCHIVED AT", func(m queue.Message) string {
+		if m.ArchivedAt.IsZero() {
+			return ""
+		}
+		return clock(m.ArchivedAt)
+	}},
+	{"HEADERS", func(m queue.Message) string {
+		var pairs []string
+		for _, key := range slices.Sorted(maps.Keys(m.Headers)) {
+			pairs = append(pairs, key+"="+m.Headers[key])
+		}
+		return clip(strings.Join(pairs, " "), cellWidth)
+	}},
+	{"FAILURE", func(m queue.Message) string {
+		if m.Failure == nil {
+			return ""
+		}
+		return clip(m.Failure.Error, cellWidth)
+	}},
+	{"BODY", func(m queue.Message) string {
+		// The first cut bounds the work; a character has at most four bytes.
+		head := string(m.Body[:min(len(m.Body), 8*cellWidth)])
+		if short := clip(head, cellWidth); short != string(m.Body) {
+			return short + " (" + count(int64(len(m.Body)), "byte") + ")"
+		}
+		return head
+	}},
+}
+
+// row is a record that only people see.
+type row []string
+
+func (r row) cells() []string { return r }
+
+func (a *app) printMessages(messages []queue.Message) error {
+	if a.json {
+		records := make([]messageRecord, len(messages))
+		for i, m := range messages {
+			records[i] = newMessageRecord(m)
+		}
+		return printJSONLines(a.stdout, records)
+	}
+	var columns layout
+	rows := make([]row, len(messages))
+	for _, column := range messageColumns {
+		if slices.ContainsFunc(messages, func(m queue.Message) bool { return column.cell(m) != "" }) {
+			columns = append(columns, column.heading)
+			for i, m := range messages {
+				rows[i] = append(rows[i], column.cell(m))
+			}
+		}
+	}
+	return printRecords(a, columns, rows)
+}

@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/oneq-go/queue"
+)
+
+// metricsRecord has pgmq's names for what pgmq measures too.
+type metricsRecord struct {
+	Queue            string    `json:"queue_name"`
+	Length           int64     `json:"queue_length"`
+	Visible          int64     `json:"queue_visible_length"`
+	Delayed          int64     `json:"delayed"`
+	InFlight         int64     `json:"in_flight"`
+	Total            int64     `json:"total_messages"`
+	NewestAge        *seconds  `json:"newest_msg_age_sec"`
+	OldestAge        *seconds  `json:"oldest_msg_age_sec"`
+	OldestVisibleAge seconds   `json:"oldest_visible_age_sec"`
+	ScrapedAt        time.Time `json:"scrape_time"`
+}
+
+// seconds is an age, to the millisecond.
+type seconds float64
+
+func toSeconds(d *time.Duration) *seconds {
+	if d == nil {
+		return nil
+	}
+	return new(seconds(d.Milliseconds()) / 1000)
+}
+
+func (s *seconds) String() string {
+	if s == nil {
+		return "-"
+	}
+	return brief(time.Duration(*s * seconds(time.Second)))
+}
+
+var metricsLayout = layout{"QUEUE", ">LENGTH", ">VISIBLE", ">DELAYED", ">IN FLIGHT", ">TOTAL", ">OLDEST", ">WAITING"}
+
+func (r metricsRecord) cells() []string {
+	return []string{
+		r.Queue, humanize.Comma(r.Length), humanize.Comma(r.Visible), humanize.Comma(r.Delayed), humanize.Comma(r.InFlight),
+		humanize.Comma(r.Total), r.OldestAge.String(), r.OldestVisibleAge.String(),
+	}
+}
+
+func (a *app) metricsCommand() *cobra.Command {
+	var watch bool
+	var interval time.Duration
+	var listen string
+	cmd := &cobra.Command{
+		Use:   "metrics [QUEUE]",
+		Short: "Measure one queue, or all of them",
+		Long: `Measure one queue, or all of them. LENGTH is VISIBLE + DELAYED + IN FLIGHT, and TOTAL
+counts every message ever sent. WAITING is how long the next message has been ready
+to read: the one to alert on.`,
+		Example: `  oneq metrics emails --json
+  oneq metrics --watch
+  oneq metrics --listen localhost:9464`,
+		Args: arity(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := positive("interval", interval); err != nil {
+				return err
+			}
+			if cmd.Flags().Changed("listen") {
+				return a.serveMetrics(listen, args)
+			}
+			return a.withStore(func(c *queue.Client) error {
+				if watch {
+					return a.watch(c, args, interval)
+				}
+				records, err := measure(a.stopping, c, args)
+				if err != nil {
+					return err
+				}
+				return printList(a, metricsLayout, records, "there are no queues")
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&watch, "watch", false, "keep measuring, with rates and a sparkline of the length")
+	cmd.Flags().DurationVar(&interval, "interval", time.Second, "the time between the measurements of --watch")
+	cmd.Flags().StringVar(&listen, "listen", "", "serve Prometheus metrics at http://`ADDR`/metrics")
+	cmd.MarkFlagsMutuallyExclusive("watch", "listen")
+	return cmd
+}
+
+// measure measures the named queues, or all if none is named.
+func measure(ctx context.Context, c *queue.Client, named []string) ([]metricsRecord, error) {
+	names, err := queueNames(ctx, c, named)
+	if err != nil {
+		return nil, err
+	}
+	var records []metricsRecord
+	for _, name := range names {
+		m, err := c.Queue(name).Metrics(ctx)
+		if errors.Is(err, queue.ErrNoQueue) && len(named) == 0 {
+			continue // It was dropped since the listing.
+		} else if err != nil {
+			return nil, err
+		}
+		records = append(records, metricsRecord{
+			Queue:            name,
+			Length:           m.Length,
+			Visible:          m.Visible,
+			Delayed:          m.Delayed,
+			InFlight:         m.InFlight,
+			Total:            m.Total,
+			NewestAge:        toSeconds(m.NewestAge),
+			OldestAge:        toSeconds(m.OldestAge),
+			OldestVisibleAge: *toSeconds(&m.OldestVisibleAge),
+			ScrapedAt:        m.ScrapedAt.UTC(),
+		})
+	}
+	return records, nil
+}

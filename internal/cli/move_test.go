@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+func TestMoveSaysWhatItMovedAndWhatItLeft(t *testing.T) {
+	from, to := newStore(t), newStore(t)
+	from.run("subscribe", "t", "q")
+	from.fill("q", "held", "b", "c")
+	from.fill("other", "x")
+	from.receipts("q", 1)
+	from.run("move", "--to", to.url, "q", "--json").
+		prints(`{"queue_name":"q","moved":2,"left_in_flight":1,"subscribed":true}`).
+		notes("IDs, read counts and the archive do not carry over", "left 1 message in flight")
+	from.wantBodies("q", "held")
+	to.wantBodies("q", "b", "c")
+	from.run("move", "--to", to.url).prints(
+		"QUEUE  MOVED  LEFT IN FLIGHT  SUBSCRIPTION",
+		"other      1               0  -",
+		"q          0               1  copied")
+	to.wantBodies("other", "x")
+}
+
+func TestAMoveThatFailsSaysHowFarItGot(t *testing.T) {
+	from, to := newStore(t), newStore(t)
+	from.fill("a", "1")
+	from.fill("b", "2")
+	from.start("move", "--to", "test:missing").exits(exitFailed).prints().notes("the destination: ")
+	failOn(to, func(r driver.SendRequest) error {
+		if r.Queue == "b" {
+			return errors.New("disk full")
+		}
+		return nil
+	})
+	got := from.start("move", "--to", to.url, "--json").exits(exitFailed).notes("disk full", "not complete").objects(2)
+	if got[0]["moved"] != 1.0 || got[1]["moved"] != 0.0 {
+		t.Errorf("got %v", got)
+	}
+	from.wantBodies("b", "2")
+}

@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/oneq-go/queue"
+)
+
+// peekPage is how many messages peek holds at a time.
+const peekPage = 1000
+
+func (a *app) peekCommand() *cobra.Command {
+	var options queue.PeekOptions
+	cmd := &cobra.Command{
+		Use:   "peek QUEUE",
+		Short: "Show messages, hidden ones too, and change nothing",
+		Example: `  oneq peek emails
+  oneq peek emails --archived --after 500 --max 100000 --json`,
+		Args: arity(1, 1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			if err := positive("max", options.Max); err != nil {
+				return err
+			}
+			return a.withStore(func(c *queue.Client) error { return a.peek(c.Queue(args[0]), options) })
+		},
+	}
+	cmd.Flags().BoolVar(&options.Archived, "archived", false, "show the archive in place of the queue")
+	cmd.Flags().Int64Var(&options.After, "after", 0, "start after this message `ID`")
+	cmd.Flags().IntVar(&options.Max, "max", 20, "the most messages to show")
+	return cmd
+}
+
+func (a *app) peek(q *queue.Queue, options queue.PeekOptions) error {
+	for wanted, shown := options.Max, 0; ; {
+		// Once all are shown, one more tells whether the listing is complete.
+		options.Max = min(max(wanted-shown, 1), peekPage)
+		page, err := q.Peek(a.stopping, options)
+		switch {
+		case err != nil:
+			return err
+		case len(page) == 0:
+			if shown == 0 && !a.json {
+				a.stderr.notef("there are no messages to show")
+			}
+			return nil
+		case shown == wanted:
+			if !a.json {
+				a.stderr.notef("there are more: add --after %d", options.After)
+			}
+			return nil
+		}
+		if err := a.printMessages(page); err != nil {
+			return err
+		}
+		shown += len(page)
+		options.After = page[len(page)-1].ID
+	}
+}

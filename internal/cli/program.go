@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/oneq-go/queue"
+)
+
+const (
+	headerPrefix = "ONEQ_HEADER_"
+	// stderrTail is how much of a failed program's standard error its failure record keeps.
+	stderrTail = 1 << 10
+	// pipeGrace is how long a program's own children may keep its pipes open after it.
+	pipeGrace = 2 * time.Second
+)
+
+// program is what consume runs for each message.
+type program struct {
+	args           []string
+	env            []string
+	stdout, stderr io.Writer
+}
+
+// newProgram finds the program before any message is read.
+func (a *app) newProgram(queueName string, args []string) (*program, error) {
+	if _, err := exec.LookPath(args[0]); err != nil {
+		return nil, fmt.Errorf("cannot start the program: %w", err)
+	}
+	// Under another consume, its message's headers must not pass for this one's.
+	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, headerPrefix) })
+	p := &program{args: args, env: append(env, "ONEQ_QUEUE="+queueName), stdout: a.stdout, stderr: a.stderr}
+	if _, inherited := a.stdout.(*os.File); !inherited {
+		p.stdout = &lockedWriter{w: a.stdout}
+	}
+	return p, nil
+}
+
+func (p *program) run(ctx context.Context, m queue.Message) error {
+	var last tail
+	cmd := exec.CommandContext(ctx, p.args[0], p.args[1:]...)
+	cmd.Env = slices.Concat(p.env, messageEnv(m))
+	cmd.Stdin = bytes.NewReader(m.Body)
+	cmd.Stdout = p.stdout
+	cmd.Stderr = io.MultiWriter(&last, p.stderr)
+	cmd.WaitDelay = pipeGrace
+	isolate(cmd)
+
+	switch err := cmd.Start(); {
+	case err == nil:
+	case ctx.Err() != nil:
+		return err
+	case errors.Is(err, syscall.E2BIG):
+		// This message is at fault, and must not stop every consumer that meets it.
+		return queue.Permanent(fmt.Errorf("the headers do not fit in the program's environment: %w", err))
+	default:
+		return queue.Halt(fmt.Errorf("cannot start the program: %w", err))
+	}
+	err := cmd.Wait()
+	if cmd.ProcessState != nil && cmd.ProcessState.Success() {
+		return nil
+	}
+	if text := bytes.TrimSpace(last); len(text) > 0 {
+		return fmt.Errorf("%w: %s", err, text)
+	}
+	return err
+}
+
+func messageEnv(m queue.Message) []string {
+	var headers strings.Builder
+	// A map of strings always encodes.
+	_ = writeJSON(&headers, newMessageRecord(queue.Message{Headers: m.Headers}).Headers)
+	env := []string{
+		"ONEQ_ID=" + strconv.FormatInt(m.ID, 10),
+		"ONEQ_READ_COUNT=" + strconv.Itoa(m.ReadCount),
+		"ONEQ_PRIORITY=" + m.Priority.String(),
+		"ONEQ_HEADERS=" + strings.TrimSpace(headers.String()),
+	}
+	// Sorting settles which of two keys with one variable wins: the last.
+	for _, key := range slices.Sorted(maps.Keys(m.Headers)) {
+		env = append(env, headerPrefix+variableName(key)+"="+m.Headers[key])
+	}
+	return env
+}
+
+// variableName spells a header's key so that a shell can name it.
+func variableName(key string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r >= 'a' && r <= 'z':
+			return r - 'a' + 'A'
+		case r >= 'A' && r <= 'Z', r >= '0' && r <= '9':
+			return r
+		}
+		return '_'
+	}, key)
+}
+
+// tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	*t = append(*t, p[max(len(p)-stderrTail, 0):]...)
+	*t = (*t)[max(len(*t)-stderrTail, 0):]
+	return len(p), nil
+}
+
+type lockedWriter struct {
+	mu sync.Mutex
+	w  io.Writer
+}
+
+func (l *lockedWriter) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.w.Write(p)
+}

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/oneq-go/queue"
+)
+
+var (
+	messagesDesc = prometheus.NewDesc("oneq_queue_messages",
+		"Messages in the queue, by state: visible, delayed or in_flight.", []string{"queue", "state"}, nil)
+	sentDesc = prometheus.NewDesc("oneq_queue_sent_messages_total",
+		"Messages ever sent, published or moved to the queue.", []string{"queue"}, nil)
+	oldestVisibleDesc = prometheus.NewDesc("oneq_queue_oldest_visible_age_seconds",
+		"How long the next message has been ready to read; zero if none is.", []string{"queue"}, nil)
+	oldestDesc = prometheus.NewDesc("oneq_queue_oldest_age_seconds",
+		"Time since the oldest message was sent; absent if the queue is empty.", []string{"queue"}, nil)
+	newestDesc = prometheus.NewDesc("oneq_queue_newest_age_seconds",
+		"Time since the newest message was sent; absent if the queue is empty.", []string{"queue"}, nil)
+)
+
+// snapshot is the prometheus.Collector of one scrape.
+type snapshot []metricsRecord
+
+func (s snapshot) Describe(descs chan<- *prometheus.Desc) {
+	prometheus.DescribeByCollect(s, descs)
+}
+
+func (s snapshot) Collect(metrics chan<- prometheus.Metric) {
+	add := func(desc *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) {
+		metric, err := prometheus.NewConstMetric(desc, kind, value, labels...)
+		if err != nil {
+			metric = prometheus.NewInvalidMetric(desc, err)
+		}
+		metrics <- metric
+	}
+	for _, r := range s {
+		add(messagesDesc, prometheus.GaugeValue, float64(r.Visible), r.Queue, "visible")
+		add(messagesDesc, prometheus.GaugeValue, float64(r.Delayed), r.Queue, "delayed")
+		add(messagesDesc, prometheus.GaugeValue, float64(r.InFlight), r.Queue, "in_flight")
+		add(sentDesc, prometheus.CounterValue, float64(r.Total), r.Queue)
+		add(oldestVisibleDesc, prometheus.GaugeValue, float64(r.OldestVisibleAge), r.Queue)
+		if r.OldestAge != nil && r.NewestAge != nil {
+			add(oldestDesc, prometheus.GaugeValue, float64(*r.OldestAge), r.Queue)
+			add(newestDesc, prometheus.GaugeValue, float64(*r.NewestAge), r.Queue)
+		}
+	}
+}
+
+// scrape measures for each request, under that request's context, so that a
+// scraper that gave up leaves no query running.
+func (a *app) scrape(c *queue.Client, named []string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		registry := prometheus.NewRegistry()
+		records, err := measure(r.Context(), c, named)
+		if err == nil {
+			err = registry.Register(snapshot(records))
+		}
+		if err != nil {
+			// The cause names hosts and users, which a scraper need not learn.
+			a.stderr.report(err)
+			http.Error(w, "the store could not be measured; oneq's standard error says why", http.StatusServiceUnavailable)
+			return
+		}
+		promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	}
+}
+
+func (a *app) serveMetrics(address string, named []string) error {
+	_, port, _ := net.SplitHostPort(address)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return usagef("--listen takes HOST:PORT, as in localhost:9464, or :PORT for every interface")
+	}
+	return a.withStore(func(c *queue.Client) error {
+		if _, err := measure(a.stopping, c, named); err != nil {
+			return err
+		}
+		listener, err := net.Listen("tcp", address)
+		if err != nil {
+			return err
+		}
+		mux := http.NewServeMux()
+		mux.Handle("GET /metrics", a.scrape(c, named))
+		mux.Handle("GET /{$}", http.RedirectHandler("/metrics", http.StatusFound))
+		server := &http.Server{
+			Handler:           mux,
+			ReadHeaderTimeout: 10 * time.Second,
+			BaseContext:       func(net.Listener) context.Context { return a.aborted },
+		}
+		a.stderr.notef("serving http://%s/metrics", listener.Addr())
+		failed := make(chan error, 1)
+		go func() { failed <- server.Serve(listener) }()
+		select {
+		case err := <-failed:
+			return err
+		case <-a.stopping.Done():
+			return server.Shutdown(a.aborted)
+		}
+	})
+}

@@ -1,0 +1,177 @@
+package cli
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oneq-go/queue"
+)
+
+type queueRecord struct {
+	Name        string    `json:"queue_name"`
+	CreatedAt   time.Time `json:"created_at,omitzero"`
+	Unlogged    bool      `json:"is_unlogged"`
+	Partitioned bool      `json:"is_partitioned"`
+}
+
+func (r queueRecord) cells() []string {
+	var created string
+	if !r.CreatedAt.IsZero() {
+		created = clock(r.CreatedAt)
+	}
+	var kind []string
+	if r.Unlogged {
+		kind = append(kind, "unlogged")
+	}
+	if r.Partitioned {
+		kind = append(kind, "partitioned")
+	}
+	return []string{r.Name, orDash(created), orDash(strings.Join(kind, ", "))}
+}
+
+type queueResult struct {
+	Queue string `json:"queue_name"`
+}
+
+func (a *app) createCommand() *cobra.Command {
+	var unlogged, partitioned bool
+	cmd := &cobra.Command{
+		Use:   "create QUEUE",
+		Short: "Create a queue, unless it exists",
+		Long:  "Create a queue, unless it exists. A name is 1 to 47 of a-z, 0-9 and _.",
+		Example: `  oneq create emails
+  oneq --url postgres://localhost/app create scratch --unlogged`,
+		Args:              arity(1, 1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(_ *cobra.Command, args []string) error {
+			var options []queue.CreateOption
+			if unlogged {
+				options = append(options, queue.Unlogged())
+			}
+			if partitioned {
+				options = append(options, queue.Partitioned())
+			}
+			err := a.withStore(func(c *queue.Client) error {
+				_, err := c.Create(a.aborted, args[0], options...)
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			return a.printResult(queueResult{Queue: args[0]}, "queue %s is ready", args[0])
+		},
+	}
+	cmd.Flags().BoolVar(&unlogged, "unlogged", false, "on PostgreSQL, skip the write-ahead log: faster, but a server crash empties the queue")
+	cmd.Flags().BoolVar(&partitioned, "partitioned", false, "on PostgreSQL, use a partitioned table")
+	return cmd
+}
+
+func (a *app) listCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "list",
+		Short:             "List the queues",
+		Example:           "  oneq list --json",
+		Args:              arity(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(*cobra.Command, []string) error {
+			return a.withStore(func(c *queue.Client) error {
+				infos, err := c.List(a.stopping)
+				if err != nil {
+					return err
+				}
+				records := make([]queueRecord, len(infos))
+				for i, q := range infos {
+					records[i] = queueRecord{Name: q.Name, CreatedAt: q.CreatedAt.UTC(), Unlogged: q.Unlogged, Partitioned: q.Partitioned}
+				}
+				return printList(a, layout{"QUEUE", "CREATED", "KIND"}, records, "there are no queues")
+			})
+		},
+	}
+}
+
+func (a *app) dropCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "drop QUEUE",
+		Short:   "Remove a queue with its messages, archive and subscription",
+		Example: "  oneq drop emails --yes",
+	}
+	return a.destructive(cmd, "Drop queue %s with its archive and %s?",
+		func(c *queue.Client, name string) (func() error, error) {
+			report := func() error { return a.printResult(queueResult{Queue: name}, "dropped queue %s", name) }
+			return report, c.Drop(a.aborted, name)
+		})
+}
+
+func (a *app) purgeCommand() *cobra.Command {
+	type result struct {
+		Queue  string `json:"queue_name"`
+		Purged int64  `json:"purged"`
+	}
+	cmd := &cobra.Command{
+		Use:     "purge QUEUE",
+		Short:   "Remove every message of a queue, but not its archive",
+		Example: "  oneq purge emails --yes",
+	}
+	return a.destructive(cmd, "Purge queue %s of %s?",
+		func(c *queue.Client, name string) (func() error, error) {
+			n, err := c.Queue(name).Purge(a.aborted)
+			return func() error {
+				return a.printResult(result{Queue: name, Purged: n}, "purged %s from %s", count(n, "message"), name)
+			}, err
+		})
+}
+
+// destructive completes a command that asks before it changes one queue. The
+// question takes the queue's name and its length.
+func (a *app) destructive(cmd *cobra.Command, question string, change func(c *queue.Client, name string) (report func() error, err error)) *cobra.Command {
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
+	cmd.Args = arity(1, 1)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		// A script's input is data for something else, not an answer.
+		if !*yes && !isTerminal(a.stdin) {
+			return usagef("%s asks first, and standard input is not a terminal: add --yes", cmd.Name())
+		}
+		var report func() error
+		err := a.withStore(func(c *queue.Client) (err error) {
+			if !*yes {
+				if err := a.confirm(c.Queue(args[0]), question); err != nil {
+					return err
+				}
+			}
+			report, err = change(c, args[0])
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		return report()
+	}
+	return cmd
+}
+
+func (a *app) confirm(q *queue.Queue, question string) error {
+	m, err := q.Metrics(a.stopping)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(a.stderr, question+" [y/N] ", escape(q.Name()), count(m.Length, "message"))
+	answer, err := interruptible(a.stopping, func() ([]byte, error) {
+		return bufio.NewReader(a.stdin).ReadSlice('\n')
+	})
+	if err != nil {
+		fmt.Fprintln(a.stderr)
+		if !errors.Is(err, io.EOF) {
+			return err
+		}
+	}
+	if word := strings.ToLower(strings.TrimSpace(string(answer))); word != "y" && word != "yes" {
+		return errors.New("nothing was changed")
+	}
+	return nil
+}

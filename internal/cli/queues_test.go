@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/driver"
+)
+
+func TestQueuesAreCreatedListedPurgedAndDropped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStore(t)
+		s.run("list").prints().notes("there are no queues")
+		s.run("create", "jobs").prints("queue jobs is ready")
+		s.fill("jobs", "a", "b")
+		s.run("create", "jobs", "--json").prints(`{"queue_name":"jobs"}`)
+		s.run("list", "--json").prints(`{"queue_name":"jobs","created_at":"2000-01-01T00:00:00Z","is_unlogged":false,"is_partitioned":false}`)
+		s.run("list").prints("QUEUE  CREATED              KIND", "jobs   "+localTime(0)+"  -")
+		s.run("purge", "jobs", "--yes").prints("purged 2 messages from jobs")
+		s.fill("jobs", "c")
+		s.run("purge", "jobs", "-y", "--json").prints(`{"queue_name":"jobs","purged":1}`)
+		s.wantBodies("jobs")
+		s.run("drop", "jobs", "--yes", "--json").prints(`{"queue_name":"jobs"}`)
+		s.run("list", "--json").prints()
+	})
+}
+
+func TestCreatePassesItsHints(t *testing.T) {
+	s := newStore(t)
+	var got driver.CreateRequest
+	failOn(s, func(r driver.CreateRequest) error {
+		got = r
+		return nil
+	})
+	for flag, want := range map[string]driver.CreateRequest{"--unlogged": {Queue: "q", Unlogged: true}, "--partitioned": {Queue: "q", Partitioned: true}} {
+		if s.run("create", "q", flag); got != want {
+			t.Errorf("%s asked for %+v", flag, got)
+		}
+	}
+}
+
+func TestOnlyYesConfirms(t *testing.T) {
+	s := newStore(t)
+	s.fill("q", "a", "b")
+	c := queue.New(s)
+	defer c.Close()
+	for answer, confirms := range map[string]bool{"y\n": true, " YES\r\n": true, "\n": false, "": false, "yesterday\n": false, "n\n": false} {
+		var asked strings.Builder
+		a := &app{stdin: strings.NewReader(answer), stderr: &console{w: &asked}, stopping: t.Context()}
+		if err := a.confirm(c.Queue("q"), "Purge %s of %s?"); (err == nil) != confirms || !strings.HasPrefix(asked.String(), "Purge q of 2 messages? [y/N] ") {
+			t.Errorf("%q to %q: %v", answer, &asked, err)
+		}
+	}
+}

@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/oneq-go/queue"
+)
+
+func (a *app) sendCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "send QUEUE [BODY]",
+		Short: "Send a message, or one for each line of standard input",
+		Long:  "Send a message. A queue that does not exist is created.\n\n" + inputHelp,
+		Example: `  oneq send emails '{"to": "ada@example.com"}' --priority high --header kind=welcome
+  oneq send photos < photo.jpg
+  oneq send urls --lines < urls.txt`,
+		Args: arity(1, 2),
+	}
+	flags := newComposer(cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		out, err := a.compose(flags, args[1:])
+		switch {
+		case err != nil:
+			return err
+		case flags.lines:
+			return a.sendLines(args[0], out)
+		}
+		return a.sendOne(args[0], out)
+	}
+	return cmd
+}
+
+func (a *app) sendOne(name string, out queue.Outgoing) error {
+	type result struct {
+		Queue string `json:"queue_name"`
+		ID    int64  `json:"id"`
+	}
+	var ids []int64
+	err := a.withStore(func(c *queue.Client) (err error) {
+		ids, err = a.sendOrCreate(c, name, []queue.Outgoing{out})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return a.printResult(result{Queue: name, ID: ids[0]}, "sent message %d to %s", ids[0], name)
+}
+
+func (a *app) sendLines(name string, template queue.Outgoing) error {
+	result := struct {
+		Queue      string `json:"queue_name"`
+		Sent       int64  `json:"sent"`
+		Duplicates int64  `json:"duplicates,omitempty"`
+	}{Queue: name}
+	var lastID, duplicates int64
+	err := a.withStore(func(c *queue.Client) (err error) {
+		// An empty batch has the name checked before any input is waited for.
+		if _, err := c.Queue(name).SendBatch(a.stopping, nil); errors.Is(err, queue.ErrInvalid) {
+			return err
+		}
+		result.Sent, err = a.streamLines(c, template, func(batch []queue.Outgoing) (stored int, err error) {
+			ids, err := a.sendOrCreate(c, name, batch)
+			for _, id := range ids {
+				// IDs rise, except that a dedup cache answers a repeat with its first ID.
+				if id > lastID {
+					lastID = id
+					stored++
+				} else {
+					duplicates++
+				}
+			}
+			return stored, err
+		})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if result.Duplicates = duplicates; duplicates > 0 {
+		a.stderr.notef("the store's dedup cache left out %s", count(duplicates, "repeated line"))
+	}
+	return a.printResult(result, "sent %s to %s", count(result.Sent, "message"), name)
+}
+
+// sendOrCreate tries the send first: that needs no privilege to create, and
+// works on a queue whose name Create would refuse.
+func (a *app) sendOrCreate(c *queue.Client, name string, batch []queue.Outgoing) ([]int64, error) {
+	ids, err := c.Queue(name).SendBatch(a.aborted, batch)
+	if !errors.Is(err, queue.ErrNoQueue) || errors.Is(err, queue.ErrInvalid) {
+		return ids, err
+	}
+	q, err := c.Create(a.aborted, name)
+	if err != nil {
+		return nil, err
+	}
+	a.stderr.notef("created queue %s", name)
+	return q.SendBatch(a.aborted, batch)
+}

@@ -1,0 +1,145 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+
+	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/internal/limits"
+	"github.com/oneq-go/queue/internal/lines"
+)
+
+// batchBytes ends a batch of lines. It is enough to spread a commit's cost, and
+// little enough to keep memory flat.
+const batchBytes = 1 << 20
+
+// lineError says how far --lines got, so that the user can go on from there.
+type lineError struct {
+	line, sent int64
+	// unsure is the last of the lines, from line on, whose fate is unknown, or zero.
+	unsure int64
+	cause  error
+}
+
+func (e *lineError) Error() string {
+	rest := ", and nothing from it on"
+	if e.unsure > 0 {
+		rest = fmt.Sprintf("; lines %d to %d may or may not have been stored, and none after them was", e.line, e.unsure)
+	}
+	return fmt.Sprintf("line %d: %v\nsent %s before that line%s", e.line, e.cause, count(e.sent, "message"), rest)
+}
+
+// Unwrap hides the cause once something was sent: the exit status for wrong usage
+// promises that nothing changed.
+func (e *lineError) Unwrap() error {
+	if e.sent > 0 {
+		return nil
+	}
+	return e.cause
+}
+
+// stream sends the lines of standard input.
+type stream struct {
+	app      *app
+	client   *queue.Client
+	template queue.Outgoing
+	send     func([]queue.Outgoing) (stored int, err error)
+	sent     int64
+}
+
+// streamLines calls send with each batch of lines, as copies of template, and
+// returns how many messages were stored.
+func (a *app) streamLines(c *queue.Client, template queue.Outgoing, send func([]queue.Outgoing) (stored int, err error)) (int64, error) {
+	input := &countingReader{r: a.stdin}
+	batcher := lines.NewBatcher(a.stopping, lines.NewReader(input, limits.Body), limits.BatchLen, batchBytes)
+	defer batcher.Close()
+	var bar *progress
+	size := fileSize(a.stdin)
+	if size > 0 {
+		bar = a.stderr.progress("sending", "", size)
+	} else if !isTerminal(a.stdin) {
+		bar = a.stderr.progress("sending", "lines", 0)
+	}
+	defer bar.end()
+
+	s := &stream{app: a, client: c, template: template, send: send}
+	for {
+		batch, failed, err := batcher.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return s.sent, nil
+		case errors.Is(err, lines.ErrTooLong):
+			return s.sent, s.failure(failed, fmt.Errorf("%w: the line is over the limit of %d MiB for a body", queue.ErrTooLarge, limits.Body>>20))
+		case err != nil:
+			return s.sent, s.failure(failed, err)
+		}
+		if err := s.store(batch); err != nil {
+			return s.sent, err
+		}
+		if size > 0 {
+			bar.set(input.n.Load())
+		} else {
+			bar.set(s.sent)
+		}
+	}
+}
+
+func (s *stream) store(batch []lines.Line) error {
+	messages := make([]queue.Outgoing, len(batch))
+	for i, line := range batch {
+		messages[i] = s.template
+		messages[i].Body = line.Text
+	}
+	stored, err := s.send(messages)
+	refused := errors.Is(err, queue.ErrInvalid) || errors.Is(err, queue.ErrTooLarge)
+	if refused && len(batch) > 1 {
+		// Halving finds the line to blame, or a batch small enough for the store.
+		half := len(batch) / 2
+		if err := s.store(batch[:half]); err != nil {
+			return err
+		}
+		return s.store(batch[half:])
+	}
+	if refused || errors.Is(err, queue.ErrNotStored) || errors.Is(err, queue.ErrNoQueue) {
+		return s.failure(batch[0].Number, err)
+	}
+	if err == nil {
+		// On a buffered store, a batch counts only once it is written.
+		err = s.client.Flush(s.app.aborted)
+	}
+	if err != nil {
+		failure := s.failure(batch[0].Number, err)
+		failure.unsure = batch[len(batch)-1].Number
+		return failure
+	}
+	s.sent += int64(stored)
+	return nil
+}
+
+func (s *stream) failure(line int64, cause error) *lineError {
+	return &lineError{line: line, sent: s.sent, cause: s.app.explain(cause)}
+}
+
+// fileSize returns the size of an input that is a regular file, and else zero.
+func fileSize(input io.Reader) int64 {
+	if file, ok := input.(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			return info.Size()
+		}
+	}
+	return 0
+}
+
+type countingReader struct {
+	r io.Reader
+	n atomic.Int64
+}
+
+func (c *countingReader) Read(p []byte) (int, error) {
+	n, err := c.r.Read(p)
+	c.n.Add(int64(n))
+	return n, err
+}

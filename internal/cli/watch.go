@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/term"
+
+	"github.com/oneq-go/queue"
+)
+
+const (
+	sparklineLength = 20
+
+	enterFullScreen = "\x1b[?1049h\x1b[?25l"
+	leaveFullScreen = "\x1b[?25h\x1b[?1049l"
+	cursorHome      = "\x1b[H"
+	clearLine       = "\x1b[K"
+	clearBelow      = "\x1b[J"
+)
+
+// watchRecord is a measurement with what the ones before it add.
+type watchRecord struct {
+	metricsRecord
+	// The rates are nil until there are two measurements.
+	In      *float64 `json:"in_per_sec"`
+	Out     *float64 `json:"out_per_sec"`
+	lengths []int64
+}
+
+var watchLayout = layout{"QUEUE", ">VISIBLE", ">DELAYED", ">IN FLIGHT", ">WAITING", ">IN/S", ">OUT/S", "LENGTH"}
+
+func (r watchRecord) cells() []string {
+	return []string{
+		r.Queue, humanize.Comma(r.Visible), humanize.Comma(r.Delayed), humanize.Comma(r.InFlight),
+		r.OldestVisibleAge.String(), formatRate(r.In), formatRate(r.Out), sparkline(r.lengths),
+	}
+}
+
+func formatRate(rate *float64) string {
+	switch {
+	case rate == nil:
+		return "-"
+	case *rate > 0 && *rate < 10:
+		return fmt.Sprintf("%.1f", *rate)
+	}
+	return humanize.Comma(int64(math.Round(*rate)))
+}
+
+// sparkline scales from zero, so that a steady backlog looks steady, and keeps
+// its lowest mark for an empty queue.
+func sparkline(values []int64) string {
+	marks := []rune("▁▂▃▄▅▆▇█")
+	top := max(slices.Max(values), 1)
+	line := make([]rune, len(values))
+	for i, v := range values {
+		line[i] = marks[(v*int64(len(marks)-1)+top-1)/top]
+	}
+	return string(line)
+}
+
+// follow joins new measurements to the ones before.
+func follow(before []watchRecord, now []metricsRecord) []watchRecord {
+	byName := make(map[string]watchRecord, len(before))
+	for _, r := range before {
+		byName[r.Queue] = r
+	}
+	records := make([]watchRecord, len(now))
+	for i, m := range now {
+		old, known := byName[m.Queue]
+		r := watchRecord{metricsRecord: m, lengths: append(old.lengths[max(len(old.lengths)-sparklineLength+1, 0):], m.Length)}
+		// A total that fell belongs to a queue that was dropped and made again.
+		if elapsed := m.ScrapedAt.Sub(old.ScrapedAt).Seconds(); known && elapsed > 0 && m.Total >= old.Total {
+			arrived := m.Total - old.Total
+			r.In = new(float64(arrived) / elapsed)
+			r.Out = new(float64(max(arrived-(m.Length-old.Length), 0)) / elapsed)
+		}
+		records[i] = r
+	}
+	return records
+}
+
+// watch measures until the first signal. Only a first measurement that fails
+// ends it: an outage is what someone may be watching for.
+func (a *app) watch(c *queue.Client, named []string, interval time.Duration) error {
+	measured, err := measure(a.stopping, c, named)
+	if err != nil {
+		return err
+	}
+	show := a.printFrame
+	if fd, ok := terminal(a.stdout); ok && !a.json {
+		fmt.Fprint(a.stdout, enterFullScreen)
+		defer fmt.Fprint(a.stdout, leaveFullScreen)
+		show = func(records []watchRecord, failure error) error { return a.drawFrame(fd, interval, records, failure) }
+	}
+	var records []watchRecord
+	for a.stopping.Err() == nil {
+		if err == nil {
+			records = follow(records, measured)
+		}
+		if err := show(records, err); err != nil {
+			return err
+		}
+		if sleep(a.stopping, interval) {
+			measured, err = measure(a.stopping, c, named)
+		}
+	}
+	return nil
+}
+
+func (a *app) printFrame(records []watchRecord, failure error) error {
+	if failure != nil {
+		a.stderr.report(failure)
+		return nil
+	}
+	return printRecords(a, watchLayout, records)
+}
+
+func (a *app) drawFrame(fd int, interval time.Duration, records []watchRecord, failure error) error {
+	status := fmt.Sprintf("%s  every %v  Ctrl-C quits", clock(time.Now()), interval)
+	if failure != nil {
+		status = "not up to date: " + escape(a.stderr.secrets.hide(failure.Error()))
+	}
+	lines := append([]string{status, ""}, renderTable(watchLayout, records)...)
+	width, height, err := term.GetSize(fd)
+	if err != nil || width < 2 || height < 4 {
+		width, height = 80, 24
+	}
+	if len(lines) > height {
+		lines = append(lines[:height-1], fmt.Sprintf("and %s", count(int64(len(lines)-height+1), "more queue")))
+	}
+	for i, line := range lines {
+		// A line that reached the last column would lose it to clearLine.
+		lines[i] = clip(line, width-1) + clearLine
+	}
+	_, err = io.WriteString(a.stdout, cursorHome+strings.Join(lines, "\n")+clearBelow)
+	return err
+}
