@@ -1,0 +1,80 @@
+package queueotel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+
+	"github.com/oneq-go/queue"
+)
+
+const stateKey = attribute.Key("oneq.message.state")
+
+type gauges struct {
+	client *queue.Client
+	names  []string
+
+	messages                    metric.Int64ObservableGauge
+	total                       metric.Int64ObservableCounter
+	oldestAge, oldestVisibleAge metric.Float64ObservableGauge
+}
+
+// Observe reports the [queue.Metrics] of the named queues, or of every queue
+// that the store has at the time, whenever metrics are collected. They describe
+// the store, so one process is enough. Unregister the result before closing c.
+func (t *Telemetry) Observe(c *queue.Client, queueNames ...string) (metric.Registration, error) {
+	g := &gauges{client: c, names: slices.Clone(queueNames)}
+	var errs [4]error
+	g.messages, errs[0] = t.meter.Int64ObservableGauge("oneq.queue.messages", metric.WithUnit("{message}"),
+		metric.WithDescription("Messages in the queue, by state: visible, delayed or in_flight."))
+	g.total, errs[1] = t.meter.Int64ObservableCounter("oneq.queue.sent_messages", metric.WithUnit("{message}"),
+		metric.WithDescription("Messages ever sent, published or moved to the queue, by any process."))
+	g.oldestAge, errs[2] = t.meter.Float64ObservableGauge("oneq.queue.oldest_age", metric.WithUnit("s"),
+		metric.WithDescription("Time since the oldest message was sent; absent if the queue is empty."))
+	g.oldestVisibleAge, errs[3] = t.meter.Float64ObservableGauge("oneq.queue.oldest_visible_age", metric.WithUnit("s"),
+		metric.WithDescription("How long the next message has been ready to read; zero if none is."))
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, fmt.Errorf("queueotel: %w", err)
+	}
+	return t.meter.RegisterCallback(g.collect, g.messages, g.total, g.oldestAge, g.oldestVisibleAge)
+}
+
+func (g *gauges) collect(ctx context.Context, o metric.Observer) error {
+	names := g.names
+	if len(names) == 0 {
+		infos, err := g.client.List(ctx)
+		if err != nil {
+			return fmt.Errorf("queueotel: %w", err)
+		}
+		for _, info := range infos {
+			names = append(names, info.Name)
+		}
+	}
+	var errs []error
+	for _, name := range names {
+		m, err := g.client.Queue(name).Metrics(ctx)
+		if err == nil {
+			g.observe(o, name, m)
+		} else if !errors.Is(err, queue.ErrNoQueue) {
+			errs = append(errs, fmt.Errorf("queueotel: %w", err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (g *gauges) observe(o metric.Observer, name string, m queue.Metrics) {
+	of := metric.WithAttributes(system, semconv.MessagingDestinationName(name))
+	o.ObserveInt64(g.messages, m.Visible, of, metric.WithAttributes(stateKey.String("visible")))
+	o.ObserveInt64(g.messages, m.Delayed, of, metric.WithAttributes(stateKey.String("delayed")))
+	o.ObserveInt64(g.messages, m.InFlight, of, metric.WithAttributes(stateKey.String("in_flight")))
+	o.ObserveInt64(g.total, m.Total, of)
+	o.ObserveFloat64(g.oldestVisibleAge, m.OldestVisibleAge.Seconds(), of)
+	if m.OldestAge != nil {
+		o.ObserveFloat64(g.oldestAge, m.OldestAge.Seconds(), of)
+	}
+}

@@ -1,0 +1,126 @@
+package queueotel
+
+import (
+	"context"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/oneq-go/queue"
+)
+
+// Queue is a [queue.Queue] whose calls are traced and counted. Each method does
+// what the one of that name does there.
+type Queue struct {
+	t *Telemetry
+	q *queue.Queue
+}
+
+var _ queue.Interface = (*Queue)(nil)
+
+// Queue wraps q. It is cheap, so a handle from [queue.Queue.With] can be wrapped
+// for each transaction.
+func (t *Telemetry) Queue(q *queue.Queue) *Queue {
+	return &Queue{t: t, q: q}
+}
+
+// Send sends a message with the trace in its headers. The caller's map is not changed.
+func (q *Queue) Send(ctx context.Context, m queue.Outgoing) (id int64, err error) {
+	err = q.t.produce(ctx, "send", q.q.Name(), []queue.Outgoing{m}, func(ctx context.Context, traced []queue.Outgoing) error {
+		if id, err = q.q.Send(ctx, traced[0]); err == nil {
+			trace.SpanFromContext(ctx).SetAttributes(messageID(id))
+		}
+		return err
+	})
+	return id, err
+}
+
+// SendBatch sends messages under one span, whose trace each of them carries.
+func (q *Queue) SendBatch(ctx context.Context, messages []queue.Outgoing) (ids []int64, err error) {
+	err = q.t.produce(ctx, "send", q.q.Name(), messages, func(ctx context.Context, traced []queue.Outgoing) error {
+		trace.SpanFromContext(ctx).SetAttributes(semconv.MessagingBatchMessageCount(len(traced)))
+		ids, err = q.q.SendBatch(ctx, traced)
+		return err
+	})
+	return ids, err
+}
+
+// Publish is [queue.Client.Publish] under one span, whose trace each message
+// carries to every subscriber.
+func (t *Telemetry) Publish(ctx context.Context, c *queue.Client, topic string, messages ...queue.Outgoing) error {
+	return t.produce(ctx, "publish", topic, messages, func(ctx context.Context, traced []queue.Outgoing) error {
+		trace.SpanFromContext(ctx).SetAttributes(batchSize(len(traced))...)
+		return c.Publish(ctx, topic, traced...)
+	})
+}
+
+func (t *Telemetry) produce(ctx context.Context, name, destination string, messages []queue.Outgoing, send func(context.Context, []queue.Outgoing) error) error {
+	o := operation{name: name, class: semconv.MessagingOperationTypeSend, kind: trace.SpanKindProducer, destination: destination, duration: t.operationDuration}
+	ctx = t.begin(ctx, &o)
+	err := send(ctx, t.inject(ctx, messages))
+	t.sent.Add(ctx, int64(len(messages)), o.end(ctx, err))
+	return err
+}
+
+// Read reads under a span that links to the span that sent each message.
+func (q *Queue) Read(ctx context.Context, options queue.ReadOptions) ([]queue.Message, error) {
+	o := q.client("read", semconv.MessagingOperationTypeReceive)
+	ctx = q.t.begin(ctx, &o)
+	messages, err := q.q.Read(ctx, options)
+	if o.span.IsRecording() {
+		o.span.SetAttributes(semconv.MessagingBatchMessageCount(len(messages)))
+		for _, m := range messages {
+			if origin := q.t.origin(m); origin.IsValid() {
+				o.span.AddLink(trace.Link{SpanContext: origin, Attributes: []attribute.KeyValue{messageID(m.ID)}})
+			}
+		}
+	}
+	if attributes := o.end(ctx, err); len(messages) > 0 {
+		q.t.consumed.Add(ctx, int64(len(messages)), attributes)
+	}
+	return messages, err
+}
+
+// Delete deletes under a span.
+func (q *Queue) Delete(ctx context.Context, receipts ...queue.Receipt) error {
+	return q.settle(ctx, "delete", receipts, q.q.Delete)
+}
+
+// Archive archives under a span.
+func (q *Queue) Archive(ctx context.Context, receipts ...queue.Receipt) error {
+	return q.settle(ctx, "archive", receipts, q.q.Archive)
+}
+
+// SetVisibility hides or releases messages under a span.
+func (q *Queue) SetVisibility(ctx context.Context, d time.Duration, receipts ...queue.Receipt) error {
+	return q.settle(ctx, "set_visibility", receipts, func(ctx context.Context, receipts ...queue.Receipt) error {
+		return q.q.SetVisibility(ctx, d, receipts...)
+	})
+}
+
+// Metrics is no messaging operation, so it makes no span.
+func (q *Queue) Metrics(ctx context.Context) (queue.Metrics, error) {
+	return q.q.Metrics(ctx)
+}
+
+func (q *Queue) settle(ctx context.Context, name string, receipts []queue.Receipt, call func(context.Context, ...queue.Receipt) error) error {
+	o := q.client(name, semconv.MessagingOperationTypeSettle)
+	ctx = q.t.begin(ctx, &o, trace.WithAttributes(batchSize(len(receipts))...))
+	err := call(ctx, receipts...)
+	o.end(ctx, err)
+	return err
+}
+
+func (q *Queue) client(name string, class attribute.KeyValue) operation {
+	return operation{name: name, class: class, kind: trace.SpanKindClient, destination: q.q.Name(), duration: q.t.operationDuration}
+}
+
+// batchSize is empty for one message, as the conventions ask of a call that takes one or many.
+func batchSize(n int) []attribute.KeyValue {
+	if n == 1 {
+		return nil
+	}
+	return []attribute.KeyValue{semconv.MessagingBatchMessageCount(n)}
+}
