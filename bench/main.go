@@ -196,7 +196,7 @@ func (r *runner) runRow(ctx context.Context, row row) (report.Row, error) {
 	setting := fmt.Sprintf("%s, %s/%s, %d CPUs, %s", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), server)
 	result.Setting = strings.TrimSuffix(setting, ", ")
 	if len(result.Sides) > 0 {
-		result.Setting += fmt.Sprintf("; %d runs of about %v", r.runs, r.runTime)
+		result.Setting += fmt.Sprintf("; -runs %d -time %v", r.runs, r.runTime)
 	}
 	return result, nil
 }

@@ -65,7 +65,7 @@ func postgresRows(scaled func(float64) int) []row {
 	behindDelayed.prepare = func(ctx context.Context, _ string, s *workload.Session) error { return addDelayed(ctx, s, delayed) }
 	pastDead := taking(tens, versus(oneq, pgmq, 30))
 	pastDead.prepare = func(ctx context.Context, _ string, s *workload.Session) error { return addDead(ctx, s, dead) }
-	wake := comparison{work: workload.Wake, least: 50, noCeiling: true, ratios: []ratio{{subject: oneq, peer: prompt, target: 1, latency: true}}}
+	wake := comparison{work: workload.Wake, least: 100, noCeiling: true, ratios: []ratio{{subject: oneq, peer: prompt, target: 1, latency: true}}}
 
 	return append([]row{
 		sending(crowd, versus(oneq, pgmq, 6), versus(oneq, inserting, 12)).in(store, "send", singleSends),

@@ -49,12 +49,17 @@ func openWatermill(ctx context.Context, cleanup *workload.Cleanup) (workload.Que
 		return nil, err
 	}
 	cleanup.Add(subscriber.Close)
+	if err := subscriber.SubscribeInitialize(queueName); err != nil {
+		return nil, err
+	}
+	// MySQL refuses interpolated bytes for a JSON column, and interpolating saves watermill a round trip.
+	_, err = db.ExecContext(ctx, "ALTER TABLE "+schema.MessagesTable(queueName)+" MODIFY metadata BLOB")
 	return &watermillQueue{
 		// The lock waits for the subscriber's last commit.
 		table:     table{db, "SELECT payload FROM " + schema.MessagesTable(queueName) + " LOCK IN SHARE MODE"},
 		publisher: publisher,
 		subscribe: sync.OnceValues(func() (<-chan *message.Message, error) { return subscriber.Subscribe(ctx, queueName) }),
-	}, subscriber.SubscribeInitialize(queueName)
+	}, err
 }
 
 func (q *watermillQueue) Send(ctx context.Context, bodies [][]byte) error {

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -18,7 +19,7 @@ func (r Results) Markdown() string {
 	sides := table{{"Row", "Contender", "Messages/s", "p50", "p99", "Allocations", "Ceiling", "Share of it"}}
 	figures := table{{"Row", "Measure", "Value", "Bound", "Met"}}
 	periods := table{{"Row", "Until", "Messages/s", "Heap", "Disk"}}
-	var notes, settings []string
+	var failures, settings []string
 	for _, row := range r.Rows {
 		for _, ratio := range row.Ratios {
 			ratios = append(ratios, ratioCells(row, ratio))
@@ -34,17 +35,28 @@ func (r Results) Markdown() string {
 				row.Name, duration(p.Seconds), number(p.Rate), humanize.IBytes(uint64(p.Heap)), humanize.IBytes(uint64(p.Disk)),
 			})
 		}
-		for _, reason := range row.LeftOut {
-			notes = append(notes, fmt.Sprintf("- Left out of %s: %s\n", row.Name, oneLine(reason)))
-		}
 		if row.Failure != "" {
-			notes = append(notes, fmt.Sprintf("- FAILED: %s: %s\n", row.Name, oneLine(row.Failure)))
+			failures = append(failures, fmt.Sprintf("- FAILED: %s: %s\n", row.Name, oneLine(row.Failure)))
 		}
 		if line := "- " + row.Setting + "\n"; row.Setting != "" && !slices.Contains(settings, line) {
 			settings = append(settings, line)
 		}
 	}
-	return ratios.String() + sides.String() + figures.String() + periods.String() + strings.Join(append(settings, notes...), "")
+	return ratios.String() + sides.String() + figures.String() + periods.String() + strings.Join(slices.Concat(settings, r.leftOut(), failures), "")
+}
+
+// leftOut gives each reason once, with the rows that it affects.
+func (r Results) leftOut() (notes []string) {
+	rows := map[string][]string{}
+	for _, row := range r.Rows {
+		for _, reason := range row.LeftOut {
+			rows[reason] = append(rows[reason], row.Name)
+		}
+	}
+	for _, reason := range slices.Sorted(maps.Keys(rows)) {
+		notes = append(notes, fmt.Sprintf("- Left out of %s: %s\n", strings.Join(rows[reason], ", "), oneLine(reason)))
+	}
+	return notes
 }
 
 func ratioCells(row Row, ratio Ratio) []string {
