@@ -48,10 +48,11 @@ type dialect struct {
 	idList, nameList, brackets string
 	// longestList is the most IDs that are still looked up one by one.
 	longestList int
-	// chains says that one statement can hold several writes, in a WITH.
+	// chains says that one statement can hold several writes, in a WITH, and
+	// take their rows from arrays.
 	chains bool
-	// newIDs says how an INSERT reports the IDs that it drew.
-	newIDs idReport
+	// reportsLastID says that LastInsertId is the last ID drawn, not the first.
+	reportsLastID bool
 
 	begin string
 	// gate says how calls on a queue keep Purge and Drop out.
@@ -64,14 +65,6 @@ type dialect struct {
 	conflicts, gateTimeouts []string
 }
 
-type idReport int
-
-const (
-	everyID idReport = iota // by RETURNING
-	firstID                 // by LastInsertId; the others follow at even steps
-	lastID                  // by LastInsertId; the others come just before
-)
-
 var dialects = map[Dialect]*dialect{
 	SQLite: {
 		words: []string{
@@ -83,10 +76,10 @@ var dialects = map[Dialect]*dialect{
 		tables: `SELECT name FROM sqlite_schema WHERE type IN ('table', 'view')`,
 		tick:   1000,
 		idList: "IN (SELECT value FROM json_each(?))", nameList: "IN (SELECT value FROM json_each(?))", brackets: "[]",
-		longestList: math.MaxInt,
-		newIDs:      lastID,
-		begin:       "BEGIN",
-		gate:        writeLock,
+		longestList:   math.MaxInt,
+		reportsLastID: true,
+		begin:         "BEGIN",
+		gate:          writeLock,
 	},
 	Postgres: {
 		words: []string{
@@ -97,10 +90,9 @@ var dialects = map[Dialect]*dialect{
 		},
 		tables:   `SELECT relname FROM pg_catalog.pg_class WHERE relkind IN ('r', 'p', 'v') AND pg_catalog.pg_table_is_visible(oid)`,
 		numbered: true,
-		idList:   "= ANY (?::text::bigint[])", nameList: "= ANY (?::text::text[])", brackets: "{}",
+		idList:   "= ANY (?::bigint[])", nameList: "= ANY (?::text[])", brackets: "{}",
 		longestList: math.MaxInt,
 		chains:      true,
-		newIDs:      everyID,
 		// A queue's statistics are always out of date, and a plan that was made for
 		// an empty table would scan a full one. These settings last for the
 		// transaction, and leave the planner only the index that was meant.
@@ -131,7 +123,6 @@ var dialects = map[Dialect]*dialect{
 		inline:         true,
 		// MariaDB turns a list of 1,000 into a join.
 		longestList: 999,
-		newIDs:      firstID,
 		begin:       "START TRANSACTION",
 		gate:        rowLock,
 		looseLocks:  true,

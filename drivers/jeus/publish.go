@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/sqldb"
@@ -61,40 +60,22 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 	}
 	var reached []string
 	err = s.write(ctx, call{tx: req.Tx, queues: names, stores: true}, func(s *session, queues destinations) error {
-		return s.whole(ctx, func() (err error) {
-			reached, err = s.publish(ctx, t.destination, bodies, shares, queues)
-			return err
-		})
+		var targets []target
+		reached = nil
+		for _, share := range shares {
+			// The queue may have been dropped since, or dropped and made again.
+			if q, ok := queues[share.queue]; ok && q.subscriber() == share.id {
+				reached = append(reached, share.queue)
+				targets = append(targets, target{queue: q, subscriber: share.id, bodies: share.messages})
+			}
+		}
+		_, err := s.insert(ctx, t.destination, bodies, targets)
+		return err
 	})
 	if err != nil {
 		return driver.PublishResult{}, err
 	}
 	return driver.PublishResult{Queues: reached}, nil
-}
-
-// publish returns the queues that it reached.
-func (s *session) publish(ctx context.Context, t destination, bodies []*body, shares []share, queues destinations) (reached []string, err error) {
-	for _, b := range bodies {
-		b.holders = 0
-	}
-	var placements []placement
-	for _, share := range shares {
-		// The queue may have been dropped since, or dropped and made again.
-		q, ok := queues[share.queue]
-		if !ok || q.subscriber() != share.id {
-			continue
-		}
-		reached, t.idStep = append(reached, share.queue), q.idStep
-		for _, i := range share.messages {
-			bodies[i].holders++
-			placements = append(placements, placement{body: bodies[i], queue: &q, subscriber: share.id})
-		}
-	}
-	if err := s.insertBodies(ctx, t, slices.DeleteFunc(slices.Clone(bodies), func(b *body) bool { return b.holders == 0 })); err != nil {
-		return nil, err
-	}
-	_, err = s.insertDeliveries(ctx, placements)
-	return reached, err
 }
 
 // currentTopic reads a topic's subscriptions only if its version has changed

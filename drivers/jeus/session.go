@@ -17,6 +17,8 @@ type session struct {
 	callers bool
 	// querySuffix ends each query.
 	querySuffix string
+	// neverWaits says that the session holds SQLite's write lock.
+	neverWaits bool
 }
 
 // look runs work that only reads, in the caller's transaction or in none.
@@ -88,15 +90,6 @@ func (s *store) writeQueue(ctx context.Context, c call, name string, work func(*
 func (s *store) runner(begin []string) sqldb.Runner {
 	conflict := func(err error) bool { return hasCode(err, s.conflicts...) }
 	return sqldb.Runner{DB: s.db, Begin: begin, Conflict: conflict, Refused: conflict}
-}
-
-// whole keeps work of several statements from being left half done in a
-// transaction that its caller may still commit.
-func (s *session) whole(ctx context.Context, work func() error) error {
-	if !s.callers {
-		return work()
-	}
-	return sqldb.Savepoint(ctx, s.conn, work)
 }
 
 // outside runs work on another connection, which sees what was committed after

@@ -86,17 +86,26 @@ func appendHex(text, value []byte) []byte {
 	return append(hex.AppendEncode(append(text, "x'"...), value), '\'')
 }
 
+// during returns the context for one statement. To watch one costs a goroutine,
+// which is more than a statement that never waits is worth.
+func (s *session) during(ctx context.Context) context.Context {
+	if s.neverWaits && ctx.Err() == nil {
+		return context.WithoutCancel(ctx)
+	}
+	return ctx
+}
+
 // exec runs a statement and returns the number of rows that it affected.
 func (s *session) exec(ctx context.Context, st statement) (int64, error) {
 	query, params := s.render(st)
-	return sqldb.Affected(ctx, s.conn, query, params...)
+	return sqldb.Affected(s.during(ctx), s.conn, query, params...)
 }
 
 // each runs a query and calls scan for each row.
 func (s *session) each(ctx context.Context, st statement, scan func(*sql.Rows) error) error {
 	st.text += s.querySuffix
 	query, params := s.render(st)
-	return sqldb.Each(ctx, s.conn, query, params, scan)
+	return sqldb.Each(s.during(ctx), s.conn, query, params, scan)
 }
 
 // one scans the row of a query that has at most one.

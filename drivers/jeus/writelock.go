@@ -59,6 +59,7 @@ func (s *session) takeWriteLock(ctx context.Context) error {
 	if waited && !s.callers {
 		s.writers.turnBegan = time.Now()
 	}
+	s.neverWaits = err == nil
 	return err
 }
 

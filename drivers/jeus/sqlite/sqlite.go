@@ -31,7 +31,7 @@ func init() {
 // settings are those of each connection. In WAL mode only FULL syncs each
 // commit, and on macOS only fullfsync makes a sync reach the disk. There is no
 // busy_timeout, because the driver waits for locks itself.
-const settings = "_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=journal_size_limit(67108864)&_pragma=cache_size(-16384)"
+const settings = "_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=journal_size_limit(67108864)&_pragma=cache_size(-16384)&_pragma=temp_store(MEMORY)"
 
 // Open opens sqlite:PATH or jeus+sqlite:PATH, and creates the file if it is
 // missing. The options are prefix and pool_size.
@@ -57,7 +57,7 @@ func Open(ctx context.Context, rawURL string) (driver.Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := sql.OpenDB(connector)
+	db := sql.OpenDB(cachingConnector{connector})
 	db.SetMaxOpenConns(poolSize)
 	db.SetMaxIdleConns(poolSize)
 	db.SetConnMaxIdleTime(5 * time.Minute)

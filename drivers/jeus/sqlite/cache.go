@@ -1,0 +1,93 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql/driver"
+	"fmt"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+// cachedStatements is more than the driver has.
+const cachedStatements = 96
+
+// cachingConnector makes connections that keep their statements prepared.
+// Parsing one costs SQLite more than running it, and database/sql has no way to
+// use a prepared statement on a *sql.Conn that it was not prepared on.
+type cachingConnector struct{ driver.Connector }
+
+// fullConn is what database/sql uses of a connection, apart from queries.
+type fullConn interface {
+	driver.Conn
+	driver.ConnPrepareContext
+	driver.SessionResetter
+	driver.Validator
+}
+
+type fullStmt interface {
+	driver.Stmt
+	driver.StmtExecContext
+	driver.StmtQueryContext
+}
+
+// cachingConn serves the JEUS driver alone, which closes the rows of each query
+// before it starts another.
+type cachingConn struct {
+	fullConn
+	statements *simplelru.LRU[string, fullStmt]
+}
+
+func (c cachingConnector) Connect(ctx context.Context) (driver.Conn, error) {
+	statements, err := simplelru.NewLRU(cachedStatements, func(_ string, s fullStmt) { s.Close() })
+	if err != nil {
+		return nil, err
+	}
+	conn, err := c.Connector.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	full, ok := conn.(fullConn)
+	if !ok {
+		conn.Close()
+		return nil, fmt.Errorf("a %T takes no context", conn)
+	}
+	return &cachingConn{fullConn: full, statements: statements}, nil
+}
+
+func (c *cachingConn) prepared(ctx context.Context, query string) (fullStmt, error) {
+	if s, ok := c.statements.Get(query); ok {
+		return s, nil
+	}
+	s, err := c.PrepareContext(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	full, ok := s.(fullStmt)
+	if !ok {
+		s.Close()
+		return nil, fmt.Errorf("a %T takes no context", s)
+	}
+	c.statements.Add(query, full)
+	return full, nil
+}
+
+func (c *cachingConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+	s, err := c.prepared(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	return s.ExecContext(ctx, args)
+}
+
+func (c *cachingConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
+	s, err := c.prepared(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	return s.QueryContext(ctx, args)
+}
+
+func (c *cachingConn) Close() error {
+	c.statements.Purge()
+	return c.fullConn.Close()
+}
