@@ -33,11 +33,7 @@ func (e *engine) List(ctx context.Context, _ driver.ListRequest) (driver.ListRes
 }
 
 func (e *engine) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
-	return driver.DropResult{}, e.amend(ctx, func() (*headEdit, error) {
-		q, err := e.queue(req.Queue)
-		if err != nil {
-			return nil, err
-		}
+	return driver.DropResult{}, e.discard(ctx, req.Queue, func(q *queue) *headEdit {
 		garbage := e.pageRecords(q)
 		for _, r := range q.runs {
 			garbage = append(garbage, e.runRecord(q, r))
@@ -54,17 +50,13 @@ func (e *engine) Drop(ctx context.Context, req driver.DropRequest) (driver.DropR
 				delete(e.queues, q.name)
 				e.indexTopics()
 			},
-		}, nil
+		}
 	})
 }
 
 func (e *engine) Purge(ctx context.Context, req driver.PurgeRequest) (driver.PurgeResult, error) {
 	var removed int64
-	err := e.amend(ctx, func() (*headEdit, error) {
-		q, err := e.queue(req.Queue)
-		if err != nil {
-			return nil, err
-		}
+	err := e.discard(ctx, req.Queue, func(q *queue) *headEdit {
 		before := e.nextRecord
 		return &headEdit{
 			garbage: e.pageRecords(q),
@@ -73,12 +65,33 @@ func (e *engine) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Pur
 				removed, q.purgedBefore = q.length, before
 				q.clear()
 			},
-		}, nil
+		}
 	})
 	if err != nil {
 		return driver.PurgeResult{}, err
 	}
 	return driver.PurgeResult{Removed: removed}, nil
+}
+
+// discard amends the head to do away with a queue's messages. In buffered mode
+// their records may be the only written copy of some that have since been
+// archived or moved, so those are written first.
+func (e *engine) discard(ctx context.Context, name string, plan func(*queue) *headEdit) error {
+	e.mu.Lock()
+	flush := e.queues[name] != nil && e.queues[name].passedOn
+	e.mu.Unlock()
+	if flush {
+		if _, err := e.Flush(ctx, driver.FlushRequest{}); err != nil {
+			return err
+		}
+	}
+	return e.amend(ctx, func() (*headEdit, error) {
+		q, err := e.queue(name)
+		if err != nil {
+			return nil, err
+		}
+		return plan(q), nil
+	})
 }
 
 func (q *queue) clear() {

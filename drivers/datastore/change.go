@@ -181,7 +181,7 @@ func replay(d decoder, number uint64, queues map[uint64]*queue) (ok bool) {
 		case stepAppend:
 			frame := d.bytes()
 			en, intact := checkFrame(frame)
-			if d.require(intact); intact && wanted {
+			if d.require(intact && (!wanted || en.id > q.lastEntry())); !d.failed && wanted {
 				p := q.tail(en.id, len(frame))
 				p.data = append(p.data, frame...)
 				q.push(p, en)
@@ -218,4 +218,13 @@ func (q *queue) replayState(id int64, state entry, gone bool) {
 		en.visible, en.reads, en.epoch, en.gone = en.enqueued+state.visible, state.reads, state.epoch, gone
 		q.set(p, i, en)
 	}
+}
+
+// lastEntry returns the greatest ID in the pages, or zero.
+func (q *queue) lastEntry() int64 {
+	if len(q.pages) == 0 {
+		return 0
+	}
+	entries := q.pages[len(q.pages)-1].entries
+	return entries[len(entries)-1].id
 }

@@ -12,6 +12,9 @@ import (
 // goes before it, in parts.
 const partBytes = 4 << 20
 
+// keptLogBytes is the largest log buffer that serves the next commit too.
+const keptLogBytes = 1 << 20
+
 // call is an operation on its way through the committer.
 type call struct {
 	op     operation
@@ -144,7 +147,7 @@ func (e *engine) commit() {
 	}
 	e.change.finish()
 	e.change.log, e.change.named = log[:0], nil
-	if cap(log) > pageBytes {
+	if cap(log) > keptLogBytes {
 		e.change.log = nil
 	}
 	for _, c := range group {

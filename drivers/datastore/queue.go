@@ -40,6 +40,8 @@ type queue struct {
 	reserved int64
 	// imported is queueHead's checkpointed field of that name, brought up to date.
 	imported uint64
+	// passedOn says that a message was archived or moved since the store was opened.
+	passedOn bool
 	// active is the time of the last change.
 	active int64
 	dedup  *simplelru.LRU[[sha256.Size]byte, int64]
@@ -90,7 +92,7 @@ func (q *queue) held(l driver.Lease) (*page, int) {
 
 // tail returns the page that takes the next message, with room for its frame.
 func (q *queue) tail(id int64, size int) *page {
-	p := (*page)(nil)
+	var p *page
 	if len(q.pages) > 0 {
 		p = q.pages[len(q.pages)-1]
 	}

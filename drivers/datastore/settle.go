@@ -76,6 +76,7 @@ func (e *engine) Archive(ctx context.Context, req driver.SettleRequest) (driver.
 		// A copy, or one message would keep its whole segment in memory.
 		s.frame, s.archived = slices.Clone(s.frame), c.now
 		c.archive(q, s)
+		q.passedOn = true
 		c.remove(q, p, i)
 		return nil
 	})
@@ -89,6 +90,7 @@ func (e *engine) Move(ctx context.Context, req driver.MoveRequest) (driver.Settl
 	}
 	return e.settle(ctx, req.Queue, req.Leases, find, func(c *change, q *queue, p *page, i, nth int) error {
 		c.add(to, &req.Messages[nth])
+		q.passedOn = true
 		c.remove(q, p, i)
 		return nil
 	})

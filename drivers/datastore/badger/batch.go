@@ -9,8 +9,12 @@ import (
 	ds "github.com/ipfs/go-datastore"
 )
 
-// maxKey is Badger's limit. Its own errors for long keys and values print them.
-const maxKey = 65000
+const (
+	// maxKey is Badger's limit. Its own errors for long keys and values print them.
+	maxKey = 65000
+	// entryOverhead is about what Badger adds to an entry in its log.
+	entryOverhead = 40
+)
 
 type write struct {
 	key    ds.Key
@@ -88,6 +92,7 @@ func (s *store) commit(writes []write) (n int, err error) {
 	txn := s.db.NewTransaction(true)
 	defer txn.Discard()
 	var dead int64
+	logged := entryOverhead
 	for ; n < len(writes); n++ {
 		w := writes[n]
 		key := w.key.Bytes()
@@ -106,7 +111,12 @@ func (s *store) commit(writes []write) (n int, err error) {
 		} else if err != nil {
 			return 0, err
 		}
+		logged += entryOverhead + len(key)
+		if len(w.value) < valueThreshold {
+			logged += len(w.value)
+		}
 	}
+	s.wal.prime(s.path, logged)
 	if err := txn.Commit(); err != nil {
 		return 0, err
 	}

@@ -36,6 +36,7 @@ type store struct {
 	path string
 	log  *syncWatcher
 	free func(path string) int64
+	wal  walPrimer
 
 	// mu is shared by all uses of db, and held alone by what Badger allows no
 	// writes beside: closing, and flushing the memtable.
@@ -71,7 +72,7 @@ func openStore(path string, share bool) (*store, error) {
 	s := &store{path: path, log: &syncWatcher{}, free: freeSpace, wake: make(chan struct{}, 1)}
 	err := prepareDir(path, share)
 	if err == nil {
-		err = s.checkSpace(0, memTableBytes)
+		err = s.checkSpace(0, 2*memTableBytes)
 	}
 	if err == nil {
 		s.db, err = badgerdb.Open(badgerOptions(path).WithLogger(s.log))

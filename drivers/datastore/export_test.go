@@ -1,0 +1,26 @@
+package datastore
+
+import (
+	"context"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// Checkpoint forces in synced mode what Flush does in buffered mode.
+func Checkpoint(ctx context.Context, d driver.Driver) error {
+	e := d.(*engine)
+	return e.maintain(ctx, func() error { return e.checkpoint(checkpointGoal{}) })
+}
+
+// Waiting counts the calls that wait for the next log record.
+func Waiting(d driver.Driver) int {
+	e := d.(*engine)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return len(e.waiting)
+}
+
+// NewerHead is a head as the next format would have it.
+func NewerHead() []byte {
+	return endChunk(appendUints(append(beginChunk(nil), headMagic...), formatVersion+1), 0)
+}
