@@ -49,7 +49,7 @@ func Run(t *testing.T, h Harness) {
 		t.Fatal(err)
 	}
 	var rep report
-	sweep(allRules(), func(r rule) {
+	run := func(r rule) {
 		t.Run(r.name, func(t *testing.T) {
 			// This stands if NewStore ends the subtest.
 			out := outcome{failure: "the harness gave no store"}
@@ -62,19 +62,22 @@ func Run(t *testing.T, h Harness) {
 				t.Skipf("does not apply without %s", out.absent)
 			}
 		})
-	})
+	}
+	sweep(lightRules(), run)
+	// These can hold a store for seconds, so they wait until no lease is at stake.
+	sweep(limitRules, run)
 	t.Log(rep.String())
 }
 
-// sweep calls visit for each rule, several at a time.
-func sweep(rules []rule, visit func(rule)) {
+// sweep calls visit for each item, several at a time.
+func sweep[T any](items []T, visit func(T)) {
 	var wg sync.WaitGroup
 	slots := make(chan struct{}, sideBySide)
-	for _, r := range rules {
+	for _, item := range items {
 		slots <- struct{}{}
 		wg.Go(func() {
 			defer func() { <-slots }()
-			visit(r)
+			visit(item)
 		})
 	}
 	wg.Wait()

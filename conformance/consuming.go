@@ -89,24 +89,22 @@ var consumeRules = []rule{{
 	},
 }, {
 	name: "consuming/failure_backs_off",
-	says: "A failed message is tried again later, not at once, and no sooner than its handler asked.",
+	says: "A failed message is tried again after growing gaps, or no sooner than its handler asked.",
 	run: func(t *trial) {
-		q, d := t.queue(), t.stretch(moment)
+		q, d := t.queue(), t.stretch(moment/2)
 		q.send("m")
-		var starts [3]time.Time
-		q.drain(queue.ConsumeOptions{MaxAttempts: 3, MinBackoff: d, MaxBackoff: 2 * d}, func(_ context.Context, m queue.Message) error {
-			starts[min(max(m.ReadCount, 1), 3)-1] = time.Now()
-			switch m.ReadCount {
-			case 1:
-				return storeFault{}
-			case 2:
-				return queue.RetryAfter(3*d, storeFault{})
-			}
-			return nil
+		verdicts := []error{storeFault{}, queue.RetryAfter(5*d, storeFault{}), storeFault{}, nil}
+		var starts []time.Time
+		q.drain(queue.ConsumeOptions{Concurrency: 1, MinBackoff: d, MaxBackoff: 8 * d}, func(context.Context, queue.Message) error {
+			starts = append(starts, time.Now())
+			return verdicts[min(len(starts), len(verdicts))-1]
 		})
-		// Jitter may take up to half of a backoff.
-		t.check(starts[1].Sub(starts[0]) >= d/2-tick, "a failed message came again after %v, with MinBackoff %v", starts[1].Sub(starts[0]), d)
-		t.check(starts[2].Sub(starts[1]) >= 3*d-tick, "a message came again after %v, though its handler asked for %v", starts[2].Sub(starts[1]), 3*d)
+		t.check(len(starts) == len(verdicts), "the handler ran %d times, want %d", len(starts), len(verdicts))
+		// A backoff doubles with each attempt, and jitter may take up to half of it.
+		for i, least := range []time.Duration{d / 2, 5 * d, 2 * d} {
+			gap := starts[i+1].Sub(starts[i])
+			t.check(gap >= least-tick, "attempt %d came %v after the one before, want at least %v", i+2, gap, least)
+		}
 	},
 }, {
 	name: "consuming/halt_costs_no_attempt",

@@ -41,7 +41,7 @@ var contentRules = []rule{{
 		t.roundTrip(each([]map[string]string{
 			nil,
 			{},
-			{"key": "lower", "Key": "title", "KEY": "upper", "key ": "padded"},
+			{"key": "lower", "Key": "title", "KEY": "upper", "key" + " ": "padded"},
 			{"empty": "", "space": " ", "lines": "a\r\nb\t\x01\x7f\u2028"},
 			{"é": "composed", "e\u0301": "decomposed", "e": "bare", "😀": "\U0010ffff\ufffd"},
 			{"n": "007", "f": "1.0", "t": "true", "null": "null", "json": `{"a": 1}`, "0": "[]"},

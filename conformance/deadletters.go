@@ -15,7 +15,7 @@ var deadLetterRules = []rule{{
 	says: "A message that always fails goes to Q_dead after exactly MaxAttempts, with its content, origin, attempts and last error.",
 	run: func(t *trial) {
 		q := t.queue()
-		before, id := q.now(), q.put(rich("m"))[0]
+		id := q.put(rich("m"))[0]
 		var attempts atomic.Int32
 		q.drain(queue.ConsumeOptions{MaxAttempts: 3}, func(context.Context, queue.Message) error {
 			switch attempts.Add(1) {
@@ -32,7 +32,7 @@ var deadLetterRules = []rule{{
 		f := t.failure(dead)
 		t.check(f.Queue == q.Name() && f.ID == id && f.Attempts == 3 && strings.Contains(f.Error, "last error"),
 			"the failure record is %+v, want queue %s, ID %d, 3 attempts and the last error", f, q.Name(), id)
-		t.check(!f.FailedAt.IsZero(), "the failure record of a message sent at %v has no time", before)
+		t.check(!f.FailedAt.IsZero(), "the failure record has no time")
 	},
 }, {
 	name: "dead_letters/catch_a_message_that_kills",

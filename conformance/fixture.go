@@ -3,7 +3,6 @@ package conformance
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -326,15 +325,6 @@ func (q *fixture) refuses(r queue.Receipt, which string) {
 			q.t.is(s.call(q, r), queue.ErrStaleReceipt, s.name+" with a receipt "+which)
 		}
 	})
-}
-
-// wasHeld tells a call that took effect from one whose receipt was stale.
-func (t *trial) wasHeld(err error, what string) bool {
-	if errors.Is(err, queue.ErrStaleReceipt) {
-		return false
-	}
-	t.ok(err, what)
-	return true
 }
 
 // claim is take on the driver itself, for the rules that need leases.

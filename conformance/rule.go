@@ -15,14 +15,15 @@ type rule struct {
 	run   func(*trial)
 }
 
-// allRules starts with the sections that wait longest and ends with the one
-// that loads the store most, which keeps the two apart and the run short.
-func allRules() []rule {
+func allRules() []rule { return slices.Concat(lightRules(), limitRules) }
+
+// lightRules start with the sections that wait longest, to keep the run short.
+func lightRules() []rule {
 	return slices.Concat(
 		consumeRules, readRules, orderRules, receiptRules, contentRules, sendRules,
 		archiveRules, metricsRules, nameRules, txRules, topicRules, deadLetterRules,
 		moveRules, errorRules, closeRules, formatRules, groupingRules, modelRules,
-		historyRules, limitRules,
+		historyRules,
 	)
 }
 
