@@ -15,7 +15,6 @@ import (
 // and headers. It accepts whatever another program can have put in them: a row
 // that failed here would fail every read that it is part of.
 type decoder struct {
-	*codec
 	salt uint64
 	dest []any
 
@@ -26,7 +25,7 @@ type decoder struct {
 
 // newDecoder takes the destinations of any further columns.
 func (t *table) newDecoder(more ...any) *decoder {
-	d := &decoder{codec: codecs.Get().(*codec), salt: t.salt}
+	d := &decoder{salt: t.salt}
 	d.dest = append([]any{&d.id, &d.readCount, &d.enqueuedAt, &d.vt, &d.message, &d.headers}, more...)
 	return d
 }
@@ -35,7 +34,7 @@ func (d *decoder) scan(r row) (driver.Message, error) {
 	if err := r.Scan(d.dest...); err != nil {
 		return driver.Message{}, err
 	}
-	m := d.decode(d.message, d.headers)
+	m := decode(d.message, d.headers)
 	// The enqueue time tells this row from one that had its ID before a Drop.
 	m.Lease = driver.Lease{ID: d.id, ReadCount: int(d.readCount), Token: uint64(rawTime(d.enqueuedAt)) ^ d.salt}
 	m.EnqueuedAt, m.VisibleAt = timeOf(d.enqueuedAt), timeOf(d.vt)
@@ -67,14 +66,14 @@ func timeOf(t pgtype.Timestamptz) time.Time {
 }
 
 // decode takes the two columns as the server spells them, and may keep them.
-func (c *codec) decode(message, headers []byte) driver.Message {
+func decode(message, headers []byte) driver.Message {
 	m := driver.Message{Body: message}
 	for key, value := range members(headers) {
 		switch string(key) {
 		case "":
 			// No sender could pass an empty key on.
 		case bodyHeader:
-			if body, ok := c.restore(message, value); ok {
+			if body, ok := restore(message, value); ok {
 				m.Body = body
 			}
 		case priorityHeader:
@@ -96,21 +95,18 @@ func (c *codec) decode(message, headers []byte) driver.Message {
 
 // restore returns the body that a bodyHeader stands for, unless it is of an
 // unknown form or was written for another message.
-func (c *codec) restore(message, header []byte) (body []byte, ok bool) {
-	if exact, found := bytes.CutPrefix(header, []byte(jsonForm)); found {
-		spelt, isJSON := c.speller.spell(exact)
-		return exact, isJSON && bytes.Equal(spelt, message)
+func restore(message, header []byte) (body []byte, ok bool) {
+	var buf [32]byte
+	if exact, found := bytes.CutPrefix(header, appendMark(buf[:0], jsonForm, message)); found {
+		return exact, true
 	}
-	if len(message) == 0 || message[0] != '"' {
+	if !bytes.HasPrefix(message, []byte(`"`)) {
 		return nil, false
 	}
 	body, _, ok = unquote(message)
-	form := textForm
-	if ok && bytes.HasPrefix(header, []byte(base64Form)) {
-		var err error
-		body, err = base64.StdEncoding.AppendDecode(nil, body)
-		form, ok = base64Form, err == nil
+	if bytes.Equal(header, appendMark(buf[:0], base64Form, message)) {
+		body, err := base64.StdEncoding.AppendDecode(nil, body)
+		return body, ok && err == nil
 	}
-	c.buf = appendMark(c.buf[:0], form, body)
-	return body, ok && bytes.Equal(c.buf, header)
+	return body, ok && bytes.Equal(header, appendMark(buf[:0], textForm, message))
 }

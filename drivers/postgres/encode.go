@@ -18,23 +18,24 @@ const (
 	// priorityHeader holds the name of a priority other than normal.
 	priorityHeader = "oneq-priority"
 	// bodyHeader says how to get the body from the message column, where that is
-	// not simply its text. It starts with one of the forms below.
+	// not simply its text. It starts with a mark.
 	bodyHeader = "oneq-body"
 )
 
+// The forms of a body.
 const (
-	// jsonForm precedes the exact text of a JSON body.
+	// jsonForm is JSON that jsonb spells differently. Its exact text follows the mark.
 	jsonForm = "json:"
-	// textForm and base64Form precede the checksum of a body that is stored as a
-	// JSON string.
+	// textForm and base64Form are stored as a JSON string.
 	textForm   = "text:"
 	base64Form = "base64:"
 )
 
-// appendMark ties a form to one body, so that it does not apply to another that
-// a client forwards with the same headers.
-func appendMark(dst []byte, form string, body []byte) []byte {
-	return strconv.AppendUint(append(dst, form...), uint64(crc32.ChecksumIEEE(body)), 16)
+// appendMark appends a form and the checksum of the message column's text. That
+// keeps the header from applying to a message that was edited, or that a client
+// forwarded with our headers and a new body.
+func appendMark(dst []byte, form string, message []byte) []byte {
+	return append(strconv.AppendUint(append(dst, form...), uint64(crc32.ChecksumIEEE(message)), 16), ':')
 }
 
 // columns are messages as the arrays that insertSQL's relation is made from.
@@ -45,25 +46,25 @@ type columns struct {
 
 func (c columns) anyVisible() bool { return slices.Contains(c.delays, 0) }
 
-// codec holds the buffers for encoding or decoding one message after another.
-type codec struct {
+// encoder holds the buffers for encoding one message after another.
+type encoder struct {
 	speller speller
 	buf     []byte
 }
 
-var codecs = sync.Pool{New: func() any { return new(codec) }}
+var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
-func (c *codec) release() {
+func (c *encoder) release() {
 	const keep = 256 << 10
 	if cap(c.buf) <= keep && cap(c.speller.out) <= keep {
-		codecs.Put(c)
+		encoders.Put(c)
 	}
 }
 
 func encodeAll(messages []driver.Outgoing, normalize bool) (columns, error) {
 	n := len(messages)
 	cols := columns{messages: make([]string, n), headers: make([]string, n), delays: make([]int64, n)}
-	c := codecs.Get().(*codec)
+	c := encoders.Get().(*encoder)
 	defer c.release()
 	for i, m := range messages {
 		for _, key := range [...]string{priorityHeader, bodyHeader} {
@@ -78,26 +79,24 @@ func encodeAll(messages []driver.Outgoing, normalize bool) (columns, error) {
 }
 
 // encode returns the JSON for the message and headers columns. With no header
-// to store, the latter is null.
-func (c *codec) encode(m driver.Outgoing, normalize bool) (message, headers string) {
+// to store, the latter is empty.
+func (c *encoder) encode(m driver.Outgoing, normalize bool) (message, headers string) {
 	const bodyKey = `,"` + bodyHeader + `":"`
 	h := c.buf[:0]
 	spelt, isJSON := c.speller.spell(m.Body)
 	switch {
 	case isJSON:
-		message = string(spelt)
 		if !normalize && !bytes.Equal(spelt, m.Body) {
-			h = append(appendEscaped(append(h, bodyKey+jsonForm...), m.Body), '"')
+			h = append(appendEscaped(appendMark(append(h, bodyKey...), jsonForm, spelt), m.Body), '"')
 		}
 	case utf8.Valid(m.Body) && bytes.IndexByte(m.Body, 0) < 0:
-		h = appendQuoted(h, m.Body)
-		message = string(h)
-		h = append(appendMark(append(h[:0], bodyKey...), textForm, m.Body), '"')
+		spelt = appendQuoted(spelt[:0], m.Body)
+		h = append(appendMark(append(h, bodyKey...), textForm, spelt), '"')
 	default:
-		h = append(base64.StdEncoding.AppendEncode(append(h, '"'), m.Body), '"')
-		message = string(h)
-		h = append(appendMark(append(h[:0], bodyKey...), base64Form, m.Body), '"')
+		spelt = append(base64.StdEncoding.AppendEncode(append(spelt[:0], '"'), m.Body), '"')
+		h = append(appendMark(append(h, bodyKey...), base64Form, spelt), '"')
 	}
+	message, c.speller.out = string(spelt), spelt
 	if m.Priority != driver.Normal {
 		h = appendQuoted(append(h, `,"`+priorityHeader+`":`...), m.Priority.String())
 	}
@@ -105,7 +104,7 @@ func (c *codec) encode(m driver.Outgoing, normalize bool) (message, headers stri
 		h = appendQuoted(append(appendQuoted(append(h, ','), key), ':'), value)
 	}
 	if len(h) == 0 {
-		return message, "null"
+		return message, ""
 	}
 	h[0] = '{'
 	c.buf = append(h, '}')

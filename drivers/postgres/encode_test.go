@@ -55,7 +55,7 @@ func connect(tb testing.TB) *pgx.Conn {
 // spell it as predicted, and hold the body's own value if that is JSON.
 func roundTrip(t *testing.T, conn *pgx.Conn, out driver.Outgoing) {
 	t.Helper()
-	var c codec
+	var c encoder
 	message, headers := c.encode(out, false)
 	original := message
 	if _, isJSON := c.speller.spell(out.Body); isJSON {
@@ -65,7 +65,7 @@ func roundTrip(t *testing.T, conn *pgx.Conn, out driver.Outgoing) {
 		}
 	}
 	var stored, storedHeaders, fromOriginal []byte
-	err := conn.QueryRow(t.Context(), "SELECT $1::text::jsonb::text, $2::text::jsonb::text, $3::text::jsonb::text",
+	err := conn.QueryRow(t.Context(), "SELECT $1::text::jsonb::text, nullif($2::text, '')::jsonb::text, $3::text::jsonb::text",
 		message, headers, original).Scan(&stored, &storedHeaders, &fromOriginal)
 	if err != nil {
 		t.Fatalf("%.200q: %v", out.Body, err)
@@ -73,7 +73,7 @@ func roundTrip(t *testing.T, conn *pgx.Conn, out driver.Outgoing) {
 	if string(stored) != message || string(fromOriginal) != message {
 		t.Fatalf("%.200q: predicted %.200s, but the server says %.200s", out.Body, message, fromOriginal)
 	}
-	got := c.decode(stored, storedHeaders)
+	got := decode(stored, storedHeaders)
 	if !bytes.Equal(got.Body, out.Body) || !maps.Equal(got.Headers, out.Headers) || got.Priority != out.Priority {
 		t.Fatalf("%.200q with %q came back as %.200q with %q", out.Body, out.Headers, got.Body, got.Headers)
 	}
@@ -93,7 +93,7 @@ func FuzzBodyEncoding(f *testing.F) {
 		}
 		roundTrip(t, conn, out)
 		// Nor may anything that another program stored cause a panic.
-		new(codec).decode([]byte(header), body)
+		decode([]byte(header), body)
 	})
 }
 

@@ -21,7 +21,7 @@ const (
 
 // speller predicts the text that the server returns for a jsonb value. That
 // answers three questions with no work for the server: whether jsonb can hold a
-// body, whether it needs an exact copy, and whether a copy still matches.
+// body, whether it needs an exact copy, and what checksum its mark must have.
 type speller struct {
 	src []byte
 	pos int

@@ -172,7 +172,7 @@ func TestRowsFromOtherProducersAreDelivered(t *testing.T) {
 		(now(), now(), '"text"', '"scalar"'),
 		(now(), now(), '1.50', '{"n": 1, "o": {"a": ["}", null]}, "z": null, "": "x", "s": "a\"b"}'),
 		(now(), now(), '{"b":1,"a":2}', '{"oneq-priority": 7, "oneq-body": {"x": 1}}'),
-		(now(), now(), '"aGk="', '{"oneq-priority": "HIGH", "oneq-body": "base64:0"}'),
+		(now(), now(), '"aGk="', '{"oneq-priority": "HIGH", "oneq-body": "base64:0:"}'),
 		(now(), 'infinity', '"never"', NULL)`)
 	if m, err := q.Metrics(f.ctx); err != nil || m.Visible != 6 || m.Delayed != 1 {
 		t.Errorf("metrics %+v, %v", m, err)

@@ -10,10 +10,12 @@ import (
 )
 
 const (
-	// notifyGap is the least time between one client's notifications. A commit
-	// that notifies takes a lock that the whole server shares, which is why no
-	// sender's commit does.
-	notifyGap = 20 * time.Millisecond
+	// A commit that notifies takes a lock that the whole server shares, so no
+	// sender's commit does, and a client leaves a gap after each notification. The
+	// gap grows with the messages announced: in a trickle readers are waiting
+	// for each one, and in a flood they are busy.
+	gapPerMessage = 2 * time.Millisecond
+	maxGap        = 24 * time.Millisecond
 	// notifyTimeout also bounds how long the last notification can hold up Close.
 	notifyTimeout = time.Second
 	// maxChannel is the most bytes that the server takes in a channel's name.
@@ -29,14 +31,15 @@ func channels(queue string) []string {
 
 // notifier holds the queues that have news to announce.
 type notifier struct {
-	mu      sync.Mutex
-	pending map[string]struct{}
-	running bool
+	mu       sync.Mutex
+	pending  map[string]struct{}
+	messages int
+	running  bool
 }
 
 // notify announces committed messages: at once after a quiet spell, and
 // otherwise when the gap ends, so the last of a burst is never left out.
-func (s *store) notify(queues ...string) {
+func (s *store) notify(messages int, queues ...string) {
 	if s.options.PollOnly {
 		return
 	}
@@ -49,26 +52,28 @@ func (s *store) notify(queues ...string) {
 	for _, queue := range queues {
 		n.pending[queue] = struct{}{}
 	}
+	n.messages += messages
 	if !n.running {
 		n.running = true
 		s.background.Go(s.announce)
 	}
 }
 
-// take returns the pending queues. With none, the goroutine that asked must end.
-func (n *notifier) take() []string {
+// take returns the pending queues and the gap to leave after them.
+// With none, the goroutine that asked must end.
+func (n *notifier) take() (queues []string, gap time.Duration) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	queues := slices.Collect(maps.Keys(n.pending))
+	queues, gap = slices.Collect(maps.Keys(n.pending)), min(time.Duration(n.messages)*gapPerMessage, maxGap)
 	clear(n.pending)
-	n.running = len(queues) > 0
-	return queues
+	n.messages, n.running = 0, len(queues) > 0
+	return queues, gap
 }
 
 // announce outlasts the driver's life until nothing is pending, so that a
 // program that sends and exits still wakes its readers.
 func (s *store) announce() {
-	for queues := s.notifier.take(); len(queues) > 0; queues = s.notifier.take() {
+	for queues, gap := s.notifier.take(); len(queues) > 0; queues, gap = s.notifier.take() {
 		var names []string
 		for _, queue := range queues {
 			names = append(names, channels(queue)...)
@@ -81,7 +86,7 @@ func (s *store) announce() {
 			scan: into(new(int64)),
 		})
 		cancel()
-		s.pause(notifyGap)
+		s.pause(gap)
 	}
 }
 

@@ -27,7 +27,6 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekRe
 		result = driver.PeekResult{}
 		var archivedAt pgtype.Timestamptz
 		decoder := t.newDecoder(&archivedAt, &result.Now)
-		defer decoder.release()
 		return s.run(ctx, nil, statement{
 			planner: byIndexSQL,
 			sql:     t.sql(template),

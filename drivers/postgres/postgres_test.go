@@ -32,7 +32,8 @@ func TestConformance(t *testing.T) {
 }
 
 func BenchmarkConformance(b *testing.B) {
-	conformance.Benchmark(b, harness(b, withOption(testserver.PostgresURL(b), "pool_max_conns=16")))
+	store := storeAt(withOption(testserver.PostgresURL(b), "pool_max_conns=16"))
+	conformance.Benchmark(b, conformance.Harness{NewStore: func(testing.TB) conformance.Store { return store }})
 }
 
 var variants = []struct {

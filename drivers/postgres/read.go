@@ -101,7 +101,6 @@ func (s *store) claim(ctx context.Context, t *table, req driver.ReadRequest) ([]
 		was    pgtype.Timestamptz
 	)
 	decoder := t.newDecoder(&was)
-	defer decoder.release()
 	st := statement{
 		planner: byIndexSQL,
 		sql:     t.sql(readAllSQL),

@@ -10,16 +10,17 @@ import (
 
 // insertSQL stores the rows of a relation m, in its order. It sets enqueued_at
 // because the column's default is the start of the transaction, which may be
-// the caller's and long past.
+// the caller's and long past. The JSON arrives as text and is parsed row by row:
+// parsing an array of jsonb keeps the garbage of every element until the end.
 const insertSQL = `
 	(enqueued_at, vt, message, headers)
 	SELECT statement_timestamp(), statement_timestamp() + m.delay * interval '1 millisecond',
-	       m.message, nullif(m.headers, 'null')`
+	       m.message::jsonb, nullif(m.headers, '')::jsonb`
 
 // sendSQL takes arrays, so that one prepared statement serves every batch size.
 const sendSQL = `
 	INSERT INTO {queue}` + insertSQL + `
-	FROM unnest($1::jsonb[], $2::jsonb[], $3::int8[]) m (message, headers, delay)
+	FROM unnest($1::text[], $2::text[], $3::int8[]) m (message, headers, delay)
 	RETURNING msg_id`
 
 func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
@@ -40,7 +41,7 @@ func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendRe
 	}
 	slices.Sort(ids)
 	if req.Tx == nil && c.anyVisible() {
-		s.notify(req.Queue)
+		s.notify(len(ids), req.Queue)
 	}
 	return driver.SendResult{IDs: ids}, nil
 }

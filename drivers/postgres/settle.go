@@ -46,7 +46,7 @@ func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityReque
 	result, err := s.settle(ctx, driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx},
 		setVisibilitySQL, req.Visibility.Milliseconds())
 	if err == nil && req.Tx == nil && req.Visibility == 0 {
-		s.notify(req.Queue)
+		s.notify(len(req.Leases), req.Queue)
 	}
 	return result, err
 }
@@ -61,7 +61,7 @@ func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.Se
 		t.marks.reset()
 	}
 	if err == nil {
-		s.notify(req.Queue)
+		s.notify(len(req.Leases), req.Queue)
 	}
 	return result, err
 }
@@ -69,7 +69,7 @@ func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.Se
 // moveSQL follows the name of the target. IS TRUE keeps IN from becoming a
 // join, which could reorder the messages.
 const moveSQL = insertSQL + `
-		FROM unnest($4::jsonb[], $5::jsonb[], $6::int8[], $7::int8[]) m (message, headers, delay, replaces)
+		FROM unnest($4::text[], $5::text[], $6::int8[], $7::int8[]) m (message, headers, delay, replaces)
 		WHERE (m.replaces IN (SELECT msg_id FROM gone)) IS TRUE
 	)
 	SELECT msg_id FROM gone`
@@ -97,7 +97,7 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 		return err
 	})
 	if err == nil && c.anyVisible() {
-		s.notify(req.To)
+		s.notify(len(req.Leases), req.To)
 	}
 	return result, err
 }

@@ -101,7 +101,7 @@ const routeSQL = `
 const publishSQL = `
 	WITH route AS MATERIALIZED (SELECT ($2::text = '' OR $2::text = ` + digestSQL + `) IS TRUE AS current),
 	m AS MATERIALIZED (
-		SELECT * FROM unnest($3::jsonb[], $4::jsonb[], $5::int8[]) WITH ORDINALITY m (message, headers, delay, n)
+		SELECT * FROM unnest($3::text[], $4::text[], $5::int8[]) WITH ORDINALITY m (message, headers, delay, n)
 		WHERE (SELECT current FROM route)
 	)`
 
@@ -216,7 +216,7 @@ func (s *store) publish(ctx context.Context, req driver.PublishRequest, c column
 	case err != nil:
 		return driver.PublishResult{}, true, storeError(err)
 	case done && req.Tx == nil && c.anyVisible():
-		s.notify(result.Queues...)
+		s.notify(n, result.Queues...)
 	}
 	return result, done, nil
 }

@@ -118,7 +118,8 @@ func TestABurstIsAnnouncedSparinglyAndToItsEnd(t *testing.T) {
 			f.send(q, "last")
 			f.check(client.Close())
 			f.exec(`NOTIFY "pgmq.q_jobs.INSERT", 'end'`)
-			most := int(time.Since(began)/(20*time.Millisecond)) + 3
+			// The gaps are 2 ms at the least, and Close cuts the last ones short.
+			most := int(time.Since(began)/(2*time.Millisecond)) + 3
 
 			var heard string
 			for !strings.HasSuffix(heard, "end.") {
