@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -50,16 +51,17 @@ func TestSendsThatArriveDuringOneGoTogetherAsTheNext(t *testing.T) {
 	})
 }
 
-func TestAGroupStaysWithinTheLimitOfABatch(t *testing.T) {
+func TestBulkSendsRunSideBySideAndThenGroupWithinTheLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, q, release := heldSpy(t, "Send")
-		for range 4 {
+		for range 8 + 17 {
 			later(func() ([]int64, error) { return q.SendBatch(t.Context(), make([]queue.Outgoing, 4000)) })
 			synctest.Wait()
 		}
+		equal(t, "calls under way", len(s.seen("Send")), 8)
 		release()
 		synctest.Wait()
-		same(t, "batches", s.seen("Send"), 4000, 8000, 4000)
+		same(t, "batches", slices.Sorted(slices.Values(s.seen("Send"))), append(slices.Repeat([]int{4000}, 9), slices.Repeat([]int{8000}, 8)...)...)
 	})
 }
 

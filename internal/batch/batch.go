@@ -22,6 +22,10 @@ const (
 	maxStalled = 3
 	// Grace is how long work that must not be cut short outlives its callers.
 	Grace = 5 * time.Second
+	// A call of bulkLen items or bulkBytes has paid for its round trip already, and
+	// gains more from the store's other cores. Such calls spread over bulkLanes.
+	bulkLen, bulkBytes = 64, 256 << 10
+	bulkLanes          = 8
 	// maxYields bounds the turns that a batch gives to callers on their way in.
 	maxYields = 64
 )
@@ -77,11 +81,18 @@ type Group[K comparable, In, Out any] struct {
 	Undo func(ctx context.Context, key K, outs []Out)
 
 	mu    sync.Mutex
-	lanes map[K]*lane[In, Out]
+	lanes map[laneID[K]]*lane[K, In, Out]
 }
 
-// lane is the state of one key. It exists only while it has work.
-type lane[In, Out any] struct {
+// laneID numbers a key's lanes: zero for small calls, and from one for bulk.
+type laneID[K comparable] struct {
+	key K
+	n   int
+}
+
+// lane runs one batch after another. It exists only while it has work.
+type lane[K comparable, In, Out any] struct {
+	id    laneID[K]
 	queue []*Call[In, Out]
 	// lead is the flight that the queue waits for.
 	lead    *flight
@@ -108,9 +119,9 @@ func (g *Group[K, In, Out]) Do(ctx context.Context, key K, in In, size Size) (Ou
 	}
 	c.done = make(chan struct{})
 	g.mu.Lock()
-	l := g.lane(key)
+	l := g.lane(key, c.size)
 	l.queue = append(l.queue, c)
-	g.advance(key, l)
+	g.advance(l)
 	g.mu.Unlock()
 
 	select {
@@ -125,22 +136,36 @@ func (g *Group[K, In, Out]) Do(ctx context.Context, key K, in In, size Size) (Ou
 	return c.Out, c.Err
 }
 
-func (g *Group[K, In, Out]) lane(key K) *lane[In, Out] {
-	l := g.lanes[key]
-	if l == nil {
-		if g.lanes == nil {
-			g.lanes = map[K]*lane[In, Out]{}
-		}
-		l = &lane[In, Out]{}
-		g.lanes[key] = l
+// lane chooses where a call goes. Calls that can be undone share one lane, so
+// that the undoing comes before the next call.
+func (g *Group[K, In, Out]) lane(key K, size Size) *lane[K, In, Out] {
+	first, last := 0, 0
+	if g.Undo == nil && (size.Len >= bulkLen || size.Bytes >= bulkBytes) {
+		first, last = 1, bulkLanes
 	}
-	return l
+	var best *lane[K, In, Out]
+	for n := first; n <= last; n++ {
+		id := laneID[K]{key, n}
+		l := g.lanes[id]
+		if l == nil {
+			if g.lanes == nil {
+				g.lanes = map[laneID[K]]*lane[K, In, Out]{}
+			}
+			l = &lane[K, In, Out]{id: id}
+			g.lanes[id] = l
+			return l
+		}
+		if best == nil || len(l.queue) < len(best.queue) {
+			best = l
+		}
+	}
+	return best
 }
 
 // runAlone runs a call on its caller's goroutine if its lane is free.
 func (g *Group[K, In, Out]) runAlone(key K, c *Call[In, Out]) bool {
 	g.mu.Lock()
-	l := g.lane(key)
+	l := g.lane(key, c.size)
 	if l.lead != nil {
 		g.mu.Unlock()
 		return false
@@ -151,23 +176,23 @@ func (g *Group[K, In, Out]) runAlone(key K, c *Call[In, Out]) bool {
 	defer func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		g.land(key, l, f)
+		g.land(l, f)
 	}()
 	g.Run(c.ctx, key, []*Call[In, Out]{c})
 	return true
 }
 
 // advance sees to it that queued calls will run, and forgets an idle lane.
-func (g *Group[K, In, Out]) advance(key K, l *lane[In, Out]) {
+func (g *Group[K, In, Out]) advance(l *lane[K, In, Out]) {
 	switch f := l.lead; {
 	case len(l.queue) == 0:
 		if f == nil && l.stalled == 0 {
-			delete(g.lanes, key)
+			delete(g.lanes, l.id)
 		}
 	case f == nil:
 		l.lead = &flight{}
 		g.Crew.goroutines.Add(1)
-		go g.drain(key, l, l.lead)
+		go g.drain(l, l.lead)
 	case f.stall == nil && l.stalled < maxStalled:
 		f.stall = time.AfterFunc(stallAfter, func() {
 			g.mu.Lock()
@@ -175,21 +200,21 @@ func (g *Group[K, In, Out]) advance(key K, l *lane[In, Out]) {
 			if l.lead == f {
 				l.lead = nil
 				l.stalled++
-				g.advance(key, l)
+				g.advance(l)
 			}
 		})
 	}
 }
 
 // land ends a flight.
-func (g *Group[K, In, Out]) land(key K, l *lane[In, Out], f *flight) {
+func (g *Group[K, In, Out]) land(l *lane[K, In, Out], f *flight) {
 	f.stopTimers()
 	if l.lead == f {
 		l.lead = nil
 	} else {
 		l.stalled--
 	}
-	g.advance(key, l)
+	g.advance(l)
 }
 
 func (f *flight) stopTimers() {
@@ -201,14 +226,14 @@ func (f *flight) stopTimers() {
 }
 
 // drain runs batches for as long as it leads the lane and calls are queued.
-func (g *Group[K, In, Out]) drain(key K, l *lane[In, Out], f *flight) {
+func (g *Group[K, In, Out]) drain(l *lane[K, In, Out], f *flight) {
 	defer g.Crew.goroutines.Done()
 	for {
 		g.Crew.Yield()
-		g.fly(key, l, f)
+		g.fly(l, f)
 		g.mu.Lock()
 		if l.lead != f || len(l.queue) == 0 {
-			g.land(key, l, f)
+			g.land(l, f)
 			g.mu.Unlock()
 			return
 		}
@@ -220,7 +245,7 @@ func (g *Group[K, In, Out]) drain(key K, l *lane[In, Out], f *flight) {
 }
 
 // fly runs the calls at the head of the queue as one batch.
-func (g *Group[K, In, Out]) fly(key K, l *lane[In, Out], f *flight) {
+func (g *Group[K, In, Out]) fly(l *lane[K, In, Out], f *flight) {
 	g.mu.Lock()
 	calls := l.take(f)
 	if len(calls) == 0 {
@@ -232,20 +257,20 @@ func (g *Group[K, In, Out]) fly(key K, l *lane[In, Out], f *flight) {
 	ctx, cancel := context.WithCancel(detached)
 	defer cancel()
 	f.callers, f.cancel = len(calls), cancel
-	g.advance(key, l)
+	g.advance(l)
 	g.mu.Unlock()
 
-	g.Run(ctx, key, calls)
+	g.Run(ctx, l.id.key, calls)
 
 	if unclaimed := g.deliver(calls); len(unclaimed) > 0 {
 		ctx, cancel := context.WithTimeout(detached, Grace)
 		defer cancel()
-		g.Undo(ctx, key, unclaimed)
+		g.Undo(ctx, l.id.key, unclaimed)
 	}
 }
 
 // take removes from the queue as many calls as fit in one batch.
-func (l *lane[In, Out]) take(f *flight) []*Call[In, Out] {
+func (l *lane[K, In, Out]) take(f *flight) []*Call[In, Out] {
 	var sum Size
 	n := 0
 	for _, c := range l.queue {
@@ -284,7 +309,7 @@ func (g *Group[K, In, Out]) deliver(calls []*Call[In, Out]) (unclaimed []Out) {
 }
 
 // leave withdraws a call whose context ended, unless its outcome is there already.
-func (g *Group[K, In, Out]) leave(l *lane[In, Out], c *Call[In, Out]) bool {
+func (g *Group[K, In, Out]) leave(l *lane[K, In, Out], c *Call[In, Out]) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if c.finished {
