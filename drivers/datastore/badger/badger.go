@@ -30,7 +30,7 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := openStore(path, opts.Prefix != "")
+	s, err := openStore(badgerOptions(path), opts.Prefix != "")
 	if err != nil {
 		return nil, err
 	}

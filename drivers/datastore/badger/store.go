@@ -58,14 +58,16 @@ type store struct {
 // values is reclaimed in the background. The store is also a
 // [ds.GCDatastore] and a [ds.PersistentDatastore].
 func NewStore(path string) (ds.Batching, error) {
-	s, err := openStore(path, true)
+	s, err := openStore(badgerOptions(path), true)
 	if err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-func openStore(path string, share bool) (*store, error) {
+// openStore refuses another program's database unless share is set.
+func openStore(opts badgerdb.Options, share bool) (*store, error) {
+	path := opts.Dir
 	if path == "" {
 		return nil, fmt.Errorf("%w: Badger needs a directory, as in badger:data", driver.ErrInvalid)
 	}
@@ -75,7 +77,7 @@ func openStore(path string, share bool) (*store, error) {
 		err = s.checkSpace(0, 2*memTableBytes)
 	}
 	if err == nil {
-		s.db, err = badgerdb.Open(badgerOptions(path).WithLogger(s.log))
+		s.db, err = badgerdb.Open(opts.WithLogger(s.log))
 	}
 	if err != nil {
 		// Badger gives this cause as text only.

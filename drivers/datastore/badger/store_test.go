@@ -25,9 +25,14 @@ func newStore(t *testing.T) ds.Batching {
 	return s
 }
 
+// Without the race detector the suite makes some 300,000 single writes. It
+// never reopens the store, so it cannot tell that they are not synced.
 func TestGoDatastoreSuite(t *testing.T) {
 	t.Parallel()
-	dstest.SubtestAll(t, newStore(t))
+	s, err := badger.NewUnsyncedStore(t.TempDir())
+	ok(t, err)
+	dstest.SubtestAll(t, s)
+	ok(t, s.Close())
 }
 
 func TestBatchLargerThanOneTransactionAndLargeValues(t *testing.T) {
