@@ -9,12 +9,13 @@ import (
 )
 
 // metrics is one statement, and so one snapshot, in which a row is either in
-// the table or counted as swept. It reads the index alone.
+// the table or counted as removed. It reads the index alone.
 func (*ownTable) metrics(queue string) string {
 	return fmt.Sprintf(`
-		SELECT m.visible, m.hidden, m.in_flight, m.present + IFNULL(s.swept, 0), m.oldest, m.newest, m.oldest_visible, %[3]s
+		SELECT m.visible, m.hidden, m.in_flight,
+			m.present + (SELECT IFNULL(SUM(removed), 0) FROM oneq_removed WHERE command = %[1]s),
+			m.oldest, m.newest, m.oldest_visible, %[3]s
 		FROM oneq_queues q
-		LEFT JOIN oneq_swept s ON s.command = q.name
 		CROSS JOIN (
 			SELECT COUNT(IF(done = 0 AND next_try <= %[2]s, 1, NULL)) AS visible,
 				COUNT(IF(done = 0 AND next_try > %[2]s, 1, NULL)) AS hidden,

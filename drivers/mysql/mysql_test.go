@@ -3,6 +3,7 @@ package mysql_test
 import (
 	"context"
 	"database/sql"
+	"sync"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -15,9 +16,9 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(testserver.Main(m)) }
 
-// harness gives every rule the same database, reached through open.
-func harness(db *sql.DB, open func(context.Context) (driver.Driver, error)) conformance.Harness {
-	store := conformance.Store{
+// storeOn is the database of db, reached through open.
+func storeOn(db *sql.DB, open func(context.Context) (driver.Driver, error)) conformance.Store {
+	return conformance.Store{
 		Open: open, Reopens: true, Shared: true,
 		Begin: func(ctx context.Context) (conformance.Tx, error) {
 			tx, err := db.BeginTx(ctx, nil)
@@ -28,36 +29,46 @@ func harness(db *sql.DB, open func(context.Context) (driver.Driver, error)) conf
 			}, err
 		},
 	}
-	return conformance.Harness{NewStore: func(testing.TB) conformance.Store { return store }}
 }
 
-func urlHarness(tb testing.TB) conformance.Harness {
-	url := testserver.MySQLURL(tb)
-	return harness(testserver.DB(tb, url), func(ctx context.Context) (driver.Driver, error) { return mysql.Open(ctx, url) })
+func urlStore(tb testing.TB, url string) conformance.Store {
+	return storeOn(testserver.DB(tb, url), func(ctx context.Context) (driver.Driver, error) { return mysql.Open(ctx, url) })
 }
 
-// poolHarness has go-sql-driver's default settings, and so one statement a round trip.
-func poolHarness(tb testing.TB) conformance.Harness {
-	db := testserver.DB(tb, testserver.MySQLURL(tb))
+// poolStore has go-sql-driver's default settings, and so one statement a round trip.
+func poolStore(tb testing.TB, url string) conformance.Store {
+	db := testserver.DB(tb, url)
 	db.SetMaxOpenConns(48)
 	db.SetMaxIdleConns(48)
-	return harness(db, func(ctx context.Context) (driver.Driver, error) { return mysql.New(ctx, db, mysql.Options{}) })
+	return storeOn(db, func(ctx context.Context) (driver.Driver, error) { return mysql.New(ctx, db, mysql.Options{}) })
 }
 
-func TestConformance(t *testing.T) {
-	h := urlHarness(t)
-	h.NewerStore = func(tb testing.TB) conformance.Store {
-		url := testserver.MySQLURL(tb)
-		db := testserver.DB(tb, url)
-		exec(tb, db, `CREATE TABLE oneq_workerqueue (id INT PRIMARY KEY) COMMENT 'oneq format 2'`)
-		tb.Cleanup(func() { wantTables(tb, db, 1) })
-		return conformance.Store{Open: func(ctx context.Context) (driver.Driver, error) { return mysql.Open(ctx, url) }}
+// harness puts all rules in one database, where their queues are neighbours in
+// the index. A rule that asks again gets a second database.
+func harness(tb testing.TB, store func(testing.TB, string) conformance.Store) conformance.Harness {
+	first, second := store(tb, testserver.MySQLURL(tb)), store(tb, testserver.MySQLURL(tb))
+	var served sync.Map
+	return conformance.Harness{
+		NewStore: func(tb testing.TB) conformance.Store {
+			if _, again := served.LoadOrStore(tb, true); again {
+				return second
+			}
+			return first
+		},
+		NewerStore: func(tb testing.TB) conformance.Store {
+			url := testserver.MySQLURL(tb)
+			db := testserver.DB(tb, url)
+			exec(tb, db, `CREATE TABLE oneq_workerqueue (id INT PRIMARY KEY) COMMENT 'oneq format 2'`)
+			tb.Cleanup(func() { wantTables(tb, db, 1) })
+			return store(tb, url)
+		},
 	}
-	conformance.Run(t, h)
 }
 
-func TestConformanceOnCallersPool(t *testing.T) { conformance.Run(t, poolHarness(t)) }
+func TestConformance(t *testing.T) { conformance.Run(t, harness(t, urlStore)) }
 
-func BenchmarkURL(b *testing.B) { conformance.Benchmark(b, urlHarness(b)) }
+func TestConformanceOnCallersPool(t *testing.T) { conformance.Run(t, harness(t, poolStore)) }
 
-func BenchmarkCallersPool(b *testing.B) { conformance.Benchmark(b, poolHarness(b)) }
+func BenchmarkURL(b *testing.B) { conformance.Benchmark(b, harness(b, urlStore)) }
+
+func BenchmarkCallersPool(b *testing.B) { conformance.Benchmark(b, harness(b, poolStore)) }

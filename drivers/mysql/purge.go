@@ -31,11 +31,16 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 	defer s.finished()
 	removed, err := s.inBatches(ctx, func(int64) string {
 		return fmt.Sprintf(`SELECT w.id FROM %s WHERE %s AND w.id <= %d`, v.table, v.where, last)
-	}, t.finish)
-	// Whoever purges wants the space back. What fails here, the sweeper does later.
-	for more := err == nil; more; {
-		more, _ = s.sweep(ctx)
-	}
+	}, func(q sqldb.Querier, ids []int64) (int64, error) {
+		if t != s.own {
+			return execute(ctx, q, t.finish(ids)...)
+		}
+		n, err := execute(ctx, q, byIDs(deleteOwn+` WHERE done = 0 AND id IN`, ids)...)
+		if err != nil || n == 0 {
+			return 0, err
+		}
+		return n, sqldb.Last(ctx, q, insertFence, s.own.count(req.Queue, n))
+	})
 	return driver.PurgeResult{Removed: removed}, err
 }
 
@@ -55,15 +60,15 @@ func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest
 	old := `FROM ` + v.byID + ` WHERE ` + v.where + ` AND w.archived <= ` + datetime(before)
 	removed, err := s.inBatches(ctx, func(after int64) string {
 		return fmt.Sprintf(`SELECT w.id %s AND w.id > %d ORDER BY w.id`, old, after)
-	}, func(ids []int64) []string {
-		return byIDs(`DELETE w `+old+` AND w.id IN`, ids)
+	}, func(q sqldb.Querier, ids []int64) (int64, error) {
+		return execute(ctx, q, byIDs(`DELETE w `+old+` AND w.id IN`, ids)...)
 	})
 	return driver.PruneArchiveResult{Removed: removed}, err
 }
 
 // inBatches removes the rows that find selects until none is left. find is
 // given the last ID of the batch before.
-func (s *store) inBatches(ctx context.Context, find func(after int64) string, remove func([]int64) []string) (total int64, err error) {
+func (s *store) inBatches(ctx context.Context, find func(after int64) string, remove func(sqldb.Querier, []int64) (int64, error)) (total int64, err error) {
 	for after := int64(0); ; {
 		var (
 			ids []int64
@@ -71,7 +76,7 @@ func (s *store) inBatches(ctx context.Context, find func(after int64) string, re
 		)
 		err := s.run.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
 			if ids, err = selectIDs(ctx, q, fmt.Sprintf(`%s LIMIT %d`, find(after), purgeBatch)); err == nil {
-				n, err = execute(ctx, q, remove(ids)...)
+				n, err = remove(q, ids)
 			}
 			return err
 		})

@@ -95,7 +95,7 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 		// Whoever adds to the first two holds a row's lock, so they come after the rows.
 		return sqldb.Last(ctx, q,
 			`DELETE w FROM oneq_archive w FORCE INDEX (PRIMARY) WHERE read_count >= 0 AND command = `+name,
-			`DELETE FROM oneq_swept WHERE command = `+name,
+			`DELETE w FROM oneq_removed w FORCE INDEX (PRIMARY) WHERE removed >= 0 AND command = `+name,
 			`DELETE FROM oneq_subscriptions WHERE command = `+name)
 	})
 }

@@ -146,7 +146,10 @@ func (s *store) lockVisible(ctx context.Context, q sqldb.Querier, t table, req d
 		ids = slices.DeleteFunc(ids, func(id int64) bool { return tried[id] })
 		for len(ids) > 0 && len(rows) < req.Max {
 			want := req.Max - len(rows)
-			run := ids[:min(max(want, rising(ids)), len(ids), maxIDs)]
+			run := ids[:min(want, len(ids), maxIDs)]
+			if !isCallers(q) {
+				run = ids[:min(max(len(run), rising(ids)), maxIDs)]
+			}
 			locked, err := lockRun(ctx, q, t, v, run, want, inline)
 			if err != nil {
 				return nil, err
@@ -163,7 +166,8 @@ func (s *store) lockVisible(ctx context.Context, q sqldb.Querier, t table, req d
 }
 
 // rising returns how many of the first ids rise. Among those, the order of the
-// primary key is the reading order, so a LIMIT takes the right ones.
+// primary key is the reading order, so one statement with a LIMIT can pass over
+// many locked rows and take the right ones.
 func rising(ids []int64) int {
 	n := 1
 	for n < len(ids) && ids[n] > ids[n-1] {
@@ -199,39 +203,9 @@ func (s *store) candidates(ctx context.Context, q sqldb.Querier, t table, queue 
 	if isCallers(q) {
 		if conn := s.spare(ctx); conn != nil {
 			defer conn.Close()
-			err := uncommitted(ctx, conn, func() (err error) {
-				ids, err = t.candidates(ctx, conn, queue, n)
-				return err
-			})
-			if err != nil {
-				return nil, false, err
-			}
-			exhausted = len(ids) < n
-			ids, err = withoutOthersSends(ctx, q, conn, t.view(queue), ids)
-			return ids, exhausted, err
+			return s.candidatesFor(ctx, q, conn, t, queue, n)
 		}
 	}
 	ids, err = t.candidates(ctx, q, queue, n)
 	return ids, len(ids) < n, err
-}
-
-// withoutOthersSends keeps the rows that are committed or that tx inserted.
-// The others are locked and likely the last of the table, and in skipping a
-// locked row InnoDB locks the gap after it.
-func withoutOthersSends(ctx context.Context, tx, spare sqldb.Querier, v view, ids []int64) ([]int64, error) {
-	unseen := make(map[int64]bool, len(ids))
-	for _, id := range ids {
-		unseen[id] = true
-	}
-	for _, q := range []sqldb.Querier{spare, tx} {
-		rest := slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return !unseen[id] })
-		seen, err := selectIDs(ctx, q, byIDs(`SELECT w.id FROM `+v.byID+` WHERE w.id IN`, rest)...)
-		if err != nil {
-			return nil, err
-		}
-		for _, id := range seen {
-			delete(unseen, id)
-		}
-	}
-	return slices.DeleteFunc(ids, func(id int64) bool { return unseen[id] }), nil
 }

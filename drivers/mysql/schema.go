@@ -52,11 +52,14 @@ var ownSchema = []tableDef{
 		KEY due (done, command, priority, next_try, id, pid, created)
 	)` + tableOptions},
 
-	// A queue's total is its rows in oneq_workerqueue plus those swept from it.
-	// So only the sweeper counts, and senders share no counter.
-	{"oneq_swept", `(
-		command VARBINARY(47) NOT NULL PRIMARY KEY,
-		swept   BIGINT NOT NULL
+	// A queue's total is its rows in oneq_workerqueue plus those removed from it.
+	// So senders and callers' transactions count nothing. Each driver counts in
+	// one of several slots, and seldom waits for another's commit.
+	{"oneq_removed", `(
+		command VARBINARY(47) NOT NULL,
+		slot    TINYINT NOT NULL,
+		removed BIGINT NOT NULL,
+		PRIMARY KEY (command, slot)
 	)` + tableOptions},
 
 	// The command may be one of Friendica's: 100 characters of UTF-8.

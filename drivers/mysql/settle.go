@@ -1,13 +1,11 @@
 package mysql
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/oneq-go/queue/driver"
@@ -34,8 +32,10 @@ func (*ownTable) unread(leases []driver.Lease) []string {
 
 func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	defer s.finished()
-	if result, err := s.settleAll(ctx, req, `done = 1`); !errors.Is(err, errNotAll) {
-		return result, err
+	if s.isPlain(req) {
+		if err := s.deleteAll(ctx, req); !errors.Is(err, errNotAll) {
+			return allHeld(req, err)
+		}
 	}
 	return s.settle(ctx, req, func(q sqldb.Querier, t table, h held) error {
 		return sqldb.Last(ctx, q, t.finish(h.HeldIDs())...)
@@ -44,8 +44,10 @@ func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.Se
 
 func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
 	settle := driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx}
-	if result, err := s.settleAll(ctx, settle, `next_try = `+fromNow(req.Visibility)); !errors.Is(err, errNotAll) {
-		return result, err
+	if s.isPlain(settle) {
+		if err := s.updateAll(ctx, settle, `next_try = `+fromNow(req.Visibility)); !errors.Is(err, errNotAll) {
+			return allHeld(settle, err)
+		}
 	}
 	return s.settle(ctx, settle, func(q sqldb.Querier, t table, h held) error {
 		return sqldb.Last(ctx, q, t.hide(sqldb.Kept(req.Leases, h.Held), h.now, h.now.Add(req.Visibility))...)
@@ -88,53 +90,6 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 		}
 		return sqldb.Last(ctx, q, from.finish(h.HeldIDs())...)
 	})
-}
-
-// errNotAll says that settleAll changed nothing, and settle must do the work.
-var errNotAll = errors.New("not every lease holds")
-
-// settleAll is the short way for the usual case, in which every lease holds:
-// an UPDATE whose count of rows proves it.
-func (s *store) settleAll(ctx context.Context, req driver.SettleRequest, set string) (driver.SettleResult, error) {
-	if t, _ := s.table(req.Queue); t != s.own || req.Tx != nil {
-		return driver.SettleResult{}, errNotAll
-	}
-	leases := slices.SortedFunc(slices.Values(req.Leases), func(a, b driver.Lease) int { return cmp.Compare(a.ID, b.ID) })
-	var updates []string
-	for run := range slices.Chunk(leases, maxIDs) {
-		updates = append(updates, updateOwn+set+` WHERE w.done = 0 AND w.command = `+binary(req.Queue)+` AND (`+holding(run)+`)`)
-	}
-	run := s.byKey.Tx
-	if len(leases) == 1 {
-		run = s.byKey.Auto
-	}
-	err := run(ctx, nil, func(q sqldb.Querier) error {
-		n, err := execute(ctx, q, updates...)
-		if err == nil && n != int64(len(leases)) {
-			return errNotAll
-		}
-		return err
-	})
-	if err != nil {
-		return driver.SettleResult{}, err
-	}
-	return driver.SettleResult{Held: slices.Repeat([]bool{true}, len(leases))}, nil
-}
-
-// holding returns a condition for the rows that have these leases. Most
-// leases of a batch differ in their IDs alone, and share a term.
-func holding(leases []driver.Lease) string {
-	groups := map[driver.Lease][]int64{}
-	for _, lease := range leases {
-		id := lease.ID
-		lease.ID = 0
-		groups[lease] = append(groups[lease], id)
-	}
-	terms := make([]string, 0, len(groups))
-	for lease, ids := range groups {
-		terms = append(terms, fmt.Sprintf("w.id IN (%s) AND w.token = %d AND %s = %d", sqldb.IDList(ids), lease.Token, ownReadCount, lease.ReadCount))
-	}
-	return strings.Join(terms, " OR ")
 }
 
 // held says which of a request's leases hold, and when by the server's clock.

@@ -18,7 +18,7 @@ const (
 	lastSweepTime = time.Second
 )
 
-// insertFence comes before every DELETE from oneq_workerqueue, so that a row
+// insertFence goes with a DELETE from oneq_workerqueue, so that a row
 // stands above any that is gone. A REPEATABLE READ transaction that looks for a
 // missing ID locks the gap where it was, and without the fence that could be
 // the gap in which all senders insert. The next sweep removes it.
@@ -47,7 +47,7 @@ func (s *store) lastSweep() {
 func (s *store) sweep(ctx context.Context) (more bool, err error) {
 	s.unswept.Store(false)
 	err = s.run.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
-		more, err = sweepOwn(ctx, q)
+		more, err = s.own.sweep(ctx, q)
 		return err
 	})
 	if err == nil && !more && s.friendica != nil {
@@ -62,11 +62,20 @@ func (s *store) sweep(ctx context.Context) (more bool, err error) {
 	return more && err == nil, err
 }
 
-// sweepOwn counts the rows in the transaction that deletes them, so that no
-// snapshot sees a total change.
-func sweepOwn(ctx context.Context, q sqldb.Querier) (more bool, err error) {
+const deleteOwn = `DELETE w FROM oneq_workerqueue w FORCE INDEX (PRIMARY)`
+
+// count adds to a queue's removed rows. It goes in the transaction that deletes
+// them, so that no snapshot sees the total change.
+func (t *ownTable) count(queue string, removed int64) string {
+	const slots = 32
+	return fmt.Sprintf(`
+		INSERT INTO oneq_removed (command, slot, removed) VALUES (%s, %d, %d)
+		ON DUPLICATE KEY UPDATE removed = removed + %[3]d`, binary(queue), t.token%slots, removed)
+}
+
+func (t *ownTable) sweep(ctx context.Context, q sqldb.Querier) (more bool, err error) {
 	var ids []int64
-	counts := map[string]int{}
+	counts := map[string]int64{}
 	err = sqldb.Each(ctx, q, fmt.Sprintf(`
 		SELECT w.id, w.command
 		FROM (SELECT id FROM oneq_workerqueue FORCE INDEX (due) WHERE done = 1 LIMIT %d) finished
@@ -82,17 +91,14 @@ func sweepOwn(ctx context.Context, q sqldb.Querier) (more bool, err error) {
 			counts[queue]++
 			return err
 		})
-	if fences := counts[""]; err != nil || (len(ids) == fences && fences <= 1) {
+	if fences := counts[""]; err != nil || (int64(len(ids)) == fences && fences <= 1) {
 		return false, err
 	}
 	delete(counts, "")
-	statements := append([]string{insertFence},
-		byIDs(`DELETE w FROM oneq_workerqueue w FORCE INDEX (PRIMARY) WHERE done = 1 AND id IN`, ids)...)
+	statements := append([]string{insertFence}, byIDs(deleteOwn+` WHERE done = 1 AND id IN`, ids)...)
 	// Sweepers that count in one order cannot deadlock.
 	for _, queue := range slices.Sorted(maps.Keys(counts)) {
-		statements = append(statements, fmt.Sprintf(`
-			INSERT INTO oneq_swept (command, swept) VALUES (%s, %d)
-			ON DUPLICATE KEY UPDATE swept = swept + %[2]d`, binary(queue), counts[queue]))
+		statements = append(statements, t.count(queue, counts[queue]))
 	}
 	return len(ids) == sweepBatch, sqldb.Last(ctx, q, statements...)
 }

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/oneq-go/queue/driver"
@@ -41,6 +42,8 @@ type table interface {
 type ownTable struct {
 	token uint64
 	pid   int
+	// fence is the ID of a fence that this driver has committed, or zero.
+	fence atomic.Int64
 }
 
 // view describes a set of messages in SQL. Their table is called w.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	sqldriver "database/sql/driver"
+	"slices"
 	"time"
 
 	"github.com/oneq-go/queue/internal/sqldb"
@@ -55,6 +56,57 @@ func uncommitted(ctx context.Context, conn *sql.Conn, queries func() error) erro
 		_ = conn.Raw(func(any) error { return sqldriver.ErrBadConn })
 	}
 	return err
+}
+
+// candidatesFor finds messages for the caller's transaction to read. In skipping
+// a locked row InnoDB locks the gap after it, so none should be the last of its
+// table: that gap is where every sender inserts.
+func (s *store) candidatesFor(ctx context.Context, tx sqldb.Querier, spare *sql.Conn, t table, queue string, n int) (ids []int64, exhausted bool, err error) {
+	if t == s.own {
+		if err := fenceLastRow(ctx, spare, queue); err != nil {
+			return nil, false, err
+		}
+	}
+	err = uncommitted(ctx, spare, func() (err error) {
+		ids, err = t.candidates(ctx, spare, queue, n)
+		return err
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	exhausted = len(ids) < n
+	ids, err = withoutOthersSends(ctx, tx, spare, t.view(queue), ids)
+	return ids, exhausted, err
+}
+
+// fenceLastRow adds a fence if the last row is a visible message of the queue.
+func fenceLastRow(ctx context.Context, q sqldb.Querier, queue string) error {
+	last, err := selectIDs(ctx, q, `
+		SELECT id FROM (SELECT id, done, command, next_try FROM oneq_workerqueue ORDER BY id DESC LIMIT 1) w
+		WHERE done = 0 AND command = `+binary(queue)+` AND next_try <= `+now)
+	if err == nil && len(last) > 0 {
+		_, err = q.ExecContext(ctx, insertFence)
+	}
+	return err
+}
+
+// withoutOthersSends keeps the rows that are committed or that tx inserted.
+func withoutOthersSends(ctx context.Context, tx, spare sqldb.Querier, v view, ids []int64) ([]int64, error) {
+	unseen := make(map[int64]bool, len(ids))
+	for _, id := range ids {
+		unseen[id] = true
+	}
+	for _, q := range []sqldb.Querier{spare, tx} {
+		rest := slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return !unseen[id] })
+		seen, err := selectIDs(ctx, q, byIDs(`SELECT w.id FROM `+v.byID+` WHERE w.id IN`, rest)...)
+		if err != nil {
+			return nil, err
+		}
+		for _, id := range seen {
+			delete(unseen, id)
+		}
+	}
+	return slices.DeleteFunc(ids, func(id int64) bool { return unseen[id] }), nil
 }
 
 // existsFor checks for a queue on behalf of work in q, which may be the caller's transaction.

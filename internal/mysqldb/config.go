@@ -84,8 +84,9 @@ func Parse(source string, take func(*urlopt.URL)) (*Config, error) {
 
 func parseURL(base, query string) (*mysql.Config, error) {
 	u, err := url.Parse(base)
-	if err != nil || strings.Contains(base, "#") || strings.Contains(u.EscapedPath(), "@") {
-		return nil, errors.New("the URL is not of the form mysql://USER:PASSWORD@HOST:PORT/DATABASE: percent-encode the special characters of the password")
+	// An @ after the host is likely to end a password, of which later errors would show a part.
+	if err != nil || strings.Contains(base, "#") || strings.Contains(u.EscapedPath()+query, "@") {
+		return nil, errors.New("the URL is not of the form mysql://USER:PASSWORD@HOST:PORT/DATABASE: percent-encode the special characters of the password and options")
 	}
 	host := u.Host
 	if u.Port() == "" {

@@ -1,0 +1,302 @@
+package mysql_test
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql"
+	"github.com/oneq-go/queue/internal/testserver"
+)
+
+func TestSessionSettingsChangeNothing(t *testing.T) {
+	e := newEnv(t, "friendica=true")
+	isolation, modes := "transaction_isolation", "ANSI,NO_BACKSLASH_ESCAPES"
+	if strings.Contains(value[string](t, e.db, `SELECT VERSION()`), "MariaDB") {
+		isolation, modes = "tx_isolation", "ORACLE,NO_BACKSLASH_ESCAPES,EMPTY_STRING_IS_NULL,SIMULTANEOUS_ASSIGNMENT"
+	}
+	var everyByte []byte
+	for b := range 256 {
+		everyByte = append(everyByte, byte(b), '\\', '\'')
+	}
+	headers := map[string]string{"é'\\": "😀 ", "empty": ""}
+	for i, options := range []string{
+		"sql_mode=''&parseTime=false&charset=latin1&" + isolation + "='READ-UNCOMMITTED'",
+		"sql_mode='TRADITIONAL,ONLY_FULL_GROUP_BY'&parseTime=true&loc=Asia/Tokyo&time_zone='-11:00'&" + isolation + "='SERIALIZABLE'",
+		"sql_mode='" + modes + "'&interpolateParams=true&clientFoundRows=true&columnsWithAlias=true&tinyInt1IsBool=true",
+		"charset=gbk&character_set_connection=ascii&sql_safe_updates=1&" + isolation + "='READ-COMMITTED'",
+	} {
+		t.Run(options, func(t *testing.T) {
+			e := &env{TB: t, url: e.url, db: e.db}
+			e.c = e.open("friendica=true&" + options)
+			for name, bodies := range map[string][]string{
+				fmt.Sprint("jobs", i):    {string(everyByte), "", " "},
+				fmt.Sprint(`Café\😀'`, i): {`["é😀\\'", 1.0 ] `},
+			} {
+				q := e.queue(name)
+				for _, text := range bodies {
+					e.send(q, queue.Outgoing{Body: []byte(text), Headers: headers})
+				}
+				_, err := q.Send(e.ctx(), queue.Outgoing{Body: []byte("[]"), Delay: time.Hour})
+				e.ok(err)
+				e.ok(q.SetVisibility(e.ctx(), 0, receipts(e.yields(q, bodies...))...))
+				e.ok(q.Archive(e.ctx(), receipts(e.yields(q, bodies...))...))
+				archived, err := q.Peek(e.ctx(), queue.PeekOptions{Archived: true, Max: 10})
+				e.ok(err)
+				m := archived[0]
+				if string(m.Body) != bodies[0] || !maps.Equal(m.Headers, headers) || m.ReadCount != 2 || time.Since(m.EnqueuedAt).Abs() > 30*time.Minute {
+					t.Errorf("the archive of %s has %+v", name, m)
+				}
+				if m := e.metrics(q); m.Length != 1 || m.Delayed != 1 {
+					t.Errorf("the metrics of %s are %+v", name, m)
+				}
+				if n, err := q.Purge(e.ctx()); n != 1 || err != nil {
+					t.Errorf("Purge of %s gave %d, %v", name, n, err)
+				}
+			}
+			missing := fmt.Sprint("jobs", i)
+			e.ok(e.c.Drop(e.ctx(), missing))
+			_, err := e.c.Queue(missing).SendBatch(e.ctx(), numbered(2))
+			e.refused(err, queue.ErrNoQueue, missing)
+			e.none(`SELECT COUNT(*) FROM oneq_workerqueue WHERE done = 0`)
+		})
+	}
+}
+
+// The server has the other settings that no session can change, too.
+func TestOnAPrivateServer(t *testing.T) {
+	server := testserver.New(t, testserver.MySQL, testserver.Config{Settings: map[string]string{
+		"max_allowed_packet": "1M", "innodb_autoinc_lock_mode": "2", "sql_mode": "", "character_set_server": "latin1", "autocommit": "0",
+	}})
+	newEnv := func(t *testing.T) *env {
+		return envAt(t, withOptions(server.Database(t), "autocommit=1"), "friendica=true")
+	}
+	for _, name := range []string{"jobs", "Notifier"} {
+		t.Run("small packets/"+name, func(t *testing.T) { testSmallPackets(newEnv(t), name) })
+	}
+	t.Run("autocommit is off", func(t *testing.T) {
+		e := envAt(t, server.Database(t), "")
+		e.send(e.queue("jobs"), body("kept"))
+		e.yields(e.open("").Queue("jobs"), "kept")
+		_, err := mysql.New(e.ctx(), e.db, mysql.Options{})
+		e.refused(err, queue.ErrInvalid, "autocommit")
+	})
+	for _, mode := range []string{"2", "1", "0"} {
+		t.Run("IDs in lock mode "+mode, func(t *testing.T) {
+			if mode != "2" {
+				server.Set("innodb_autoinc_lock_mode", mode)
+				if err := server.Restart(t.Context()); err != nil {
+					t.Fatal(err)
+				}
+			}
+			testIDs(newEnv(t))
+		})
+	}
+	t.Run("IDs rise across a crash", func(t *testing.T) {
+		e := newEnv(t)
+		q := e.queue("jobs")
+		before := e.send(q, numbered(5)...)
+		e.ok(q.Delete(e.ctx(), receipts(e.read(q, 5, 5))...))
+		e.ok(server.Kill())
+		e.ok(server.Start(t.Context()))
+		if after := e.send(q, body("m")); after[0] <= before[4] || e.metrics(q).Total != 6 {
+			t.Errorf("ID %d came after %d, with a total of %d", after[0], before[4], e.metrics(q).Total)
+		}
+	})
+}
+
+func testSmallPackets(e *env, name string) {
+	q := e.queue(name)
+	array := func(size int) string { return `["` + strings.Repeat("é😀", size/6) + `"]` }
+	_, err := q.SendBatch(e.ctx(), []queue.Outgoing{body("[]"), body(array(2 << 20))})
+	e.refused(err, queue.ErrTooLarge, "max_allowed_packet")
+
+	nearlyAPacket := array(1<<20 - 4096)
+	e.send(q, body("[]"), body(nearlyAPacket), body(array(600_000)))
+	e.ok(q.Archive(e.ctx(), receipts(e.yields(q, "[]", nearlyAPacket, array(600_000)))...))
+
+	// The last of 5 MB of messages fails, alone and in a transaction that is then committed.
+	batch := make([]queue.Outgoing, 5000)
+	for i := range batch {
+		batch[i] = queue.Outgoing{Body: []byte(array(1000)), Headers: map[string]string{"n": fmt.Sprint(i)}}
+	}
+	batch[4999].Priority = queue.Lowest
+	for _, table := range []string{"workerqueue", "oneq_workerqueue"} {
+		exec(e, e.db, `ALTER TABLE `+table+` ADD CONSTRAINT not_lowest_`+table+` CHECK (priority <> 50)`)
+	}
+	tx := e.begin()
+	for _, to := range []*queue.Queue{q, q.With(queue.SQLTx(tx))} {
+		if _, err := to.SendBatch(e.ctx(), batch); err == nil {
+			e.Fatal("the server took a row that breaks its constraint")
+		}
+	}
+	e.ok(tx.Commit())
+	e.yields(q)
+
+	batch[4999].Priority = queue.Normal
+	ids := e.send(q, batch...)
+	for i, m := range e.read(q, 5000, 5000) {
+		if m.ID != ids[i] || m.Headers["n"] != fmt.Sprint(i) || string(m.Body) != array(1000) {
+			e.Fatalf("message %d has ID %d, want %d, headers %v and %d bytes", i, m.ID, ids[i], m.Headers, len(m.Body))
+		}
+	}
+}
+
+// testIDs has senders interleave with each other and with INSERT ... SELECT, each
+// with its own increment, and checks every ID against the row that has it.
+func testIDs(e *env) {
+	e.queue("jobs")
+	var (
+		wg   sync.WaitGroup
+		sent sync.Map
+	)
+	ctx := e.ctx()
+	for _, step := range []int{1, 1, 3, 7} {
+		c := e.open(fmt.Sprint("friendica=true&auto_increment_increment=", step))
+		wg.Go(func() {
+			for round := range 12 {
+				name, out := []string{"jobs", "Notifier"}[round%2], numbered(1+round*9)
+				ids, err := c.Queue(name).SendBatch(ctx, out)
+				if err != nil {
+					e.Error(err)
+				}
+				for i, id := range ids {
+					if _, twice := sent.LoadOrStore(fmt.Sprint(name, id), string(out[i].Body)); twice {
+						e.Errorf("ID %d was given twice", id)
+					}
+				}
+			}
+		})
+	}
+	for range 3 {
+		exec(e, e.db, `INSERT INTO oneq_workerqueue (command, parameter, created, next_try) SELECT 'bulk', '', NOW(), NOW() FROM `+series(3))
+	}
+	wg.Wait()
+
+	// The increment may change between two statements of one session.
+	tx := e.begin()
+	for _, step := range []int{5, 2} {
+		_, err := tx.Exec(fmt.Sprint(`SET auto_increment_increment = `, step))
+		e.ok(err)
+		for i, id := range e.send(e.queue("jobs").With(queue.SQLTx(tx)), numbered(3)...) {
+			sent.Store(fmt.Sprint("jobs", id), fmt.Sprintf("[%d]", i))
+		}
+	}
+	e.ok(tx.Commit())
+	for name, count := range map[string]int{"jobs": 4*276 + 6, "Notifier": 4 * 330} {
+		for _, m := range e.read(e.queue(name), 5000, count) {
+			if want, _ := sent.Load(fmt.Sprint(name, m.ID)); want != string(m.Body) {
+				e.Fatalf("ID %d of %s is that of %s, but Send gave it for %v", m.ID, name, m.Body, want)
+			}
+		}
+	}
+}
+
+func TestLostReplyIsNotReportedAsNotStored(t *testing.T) {
+	e := newEnv(t, "friendica=true")
+	e.queue("jobs")
+	proxy := testserver.NewProxy(t, e.url)
+	d, err := mysql.Open(e.ctx(), withOptions(proxy.URL(), "friendica=true"))
+	e.ok(err)
+	defer d.Close()
+	for _, c := range []struct {
+		queue, lose string
+		stored      bool
+	}{
+		{"jobs", "INSERT", true},
+		{"Notifier", "INSERT", false},
+		// The byte that starts a query tells this from READ COMMITTED.
+		{"Notifier", "\x03COMMIT", true},
+	} {
+		proxy.LoseReply(c.lose)
+		_, err := d.Send(e.ctx(), driver.SendRequest{Queue: c.queue, Messages: []driver.Outgoing{{Body: []byte("[]")}}})
+		if err == nil || errors.Is(err, driver.ErrNotStored) == c.stored {
+			t.Errorf("%+v: Send gave %v", c, err)
+		}
+		if stored := e.metrics(e.c.Queue(c.queue)).Length == 1; stored != c.stored {
+			t.Errorf("%+v: stored is %v", c, stored)
+		}
+	}
+}
+
+func TestForeignTablesAreRefusedUntouched(t *testing.T) {
+	for create, words := range map[string]string{
+		`oneq_archive (id INT)`:                                      "is not oneq's",
+		`oneq_queues (id INT) COMMENT 'oneq format 2'`:               "upgrade oneq",
+		`oneq_queues (id INT) ENGINE MyISAM COMMENT 'oneq format 1'`: "InnoDB",
+		`workerqueue (id INT, command TEXT) CHARSET latin1`:          "no column command in utf8mb4",
+	} {
+		e := &env{TB: t, db: testserver.DB(t, testserver.MySQLURL(t))}
+		exec(t, e.db, `CREATE TABLE `+create)
+		_, err := mysql.New(e.ctx(), e.db, mysql.Options{Friendica: true})
+		e.refused(err, queue.ErrInvalid, words)
+		wantTables(t, e.db, 1)
+	}
+}
+
+func TestManyProcessesSetUpAtOnce(t *testing.T) {
+	url := withOptions(testserver.MySQLURL(t), "friendica=true")
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Go(func() {
+			d, err := mysql.Open(t.Context(), url)
+			if err == nil {
+				_, err = d.Create(t.Context(), driver.CreateRequest{Queue: "jobs"})
+				d.Close()
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+}
+
+func TestExistingTablesNeedNoDDLPrivilege(t *testing.T) {
+	e := newEnv(t, "friendica=true")
+	name := value[string](t, e.db, `SELECT DATABASE()`)
+	user := name[max(len(name)-30, 0):]
+	const password = "p@ss/w:rd?#%"
+	exec(t, e.db, fmt.Sprintf(`CREATE USER '%s'@'%%' IDENTIFIED BY '%s'`, user, password),
+		fmt.Sprintf("GRANT SELECT, INSERT, UPDATE, DELETE ON `%s`.* TO '%s'@'%%'", name, user))
+	t.Cleanup(func() { exec(t, e.db, fmt.Sprintf(`DROP USER '%s'@'%%'`, user)) })
+	u, err := url.Parse(e.url)
+	e.ok(err)
+	u.User = url.UserPassword(user, password)
+	for _, source := range []string{u.String(), fmt.Sprintf("mariadb://%s:%s@tcp(%s)/%s?pool_size=4", user, password, u.Host, name)} {
+		e.url = source
+		e.c = e.open("friendica=true")
+		for _, q := range []*queue.Queue{e.queue("jobs"), e.queue("Notifier")} {
+			e.send(q, body("[]"))
+			e.ok(q.Archive(e.ctx(), e.yields(q, "[]")[0].Receipt))
+		}
+		e.ok(e.c.Drop(e.ctx(), "jobs"))
+	}
+}
+
+func TestMistypedOptionIsRefused(t *testing.T) {
+	e := &env{TB: t, url: testserver.MySQLURL(t)}
+	for _, option := range []string{"frendica=true", "friendica=yes", "parsetime=true", "parseTme=true", "pool_size=0", "friendica"} {
+		_, err := queue.Open(e.ctx(), withOptions(e.url, option))
+		name, _, _ := strings.Cut(option, "=")
+		e.refused(err, queue.ErrInvalid, name)
+	}
+}
+
+func TestDamagedHeadersHoldUpNoOtherMessage(t *testing.T) {
+	e := newEnv(t, "")
+	q := e.queue("jobs")
+	ids := e.send(q, numbered(3)...)
+	exec(t, e.db, fmt.Sprintf(`UPDATE oneq_workerqueue SET headers = x'09' WHERE id < %d`, ids[2]))
+	if _, err := q.Read(e.ctx(), queue.ReadOptions{}); err == nil || !strings.Contains(err.Error(), fmt.Sprint("message ", ids[0])) {
+		t.Errorf("Read gave %v, want an error that names the message", err)
+	}
+	e.yields(q, "[2]")
+}
