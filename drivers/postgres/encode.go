@@ -107,6 +107,7 @@ func (c *encoder) encode(m driver.Outgoing, normalize bool) (message, headers st
 		return message, ""
 	}
 	h[0] = '{'
-	c.buf = append(h, '}')
-	return message, string(c.buf)
+	h = append(h, '}')
+	c.buf = h
+	return message, string(h)
 }
