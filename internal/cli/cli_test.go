@@ -129,7 +129,7 @@ func TestTheShellCompletesQueueNames(t *testing.T) {
 func TestAChangeIsNotReportedIfTheStoreCannotClose(t *testing.T) {
 	s := newStore(t)
 	s.fill("q", "a")
-	receipt := s.receipts("q", 1)[0]
+	receipt := s.receipts(1)[0]
 	failOn(s, func(closeRequest) error { return errors.New("1 message was not written") })
 	for _, line := range []string{"send q x", "send q --lines", "publish t x", "delete q " + receipt, "purge q -y", "create r", "drop r -y"} {
 		s.pipe(strings.NewReader("x"), strings.Fields(line)...).exits(exitFailed).prints().notes("1 message was not written")

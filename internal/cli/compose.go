@@ -84,5 +84,8 @@ func (a *app) readBody() ([]byte, error) {
 	if len(body) > limits.Body {
 		return nil, fmt.Errorf("%w: standard input is over the limit of %d MiB for a body; --lines makes a message of each line", queue.ErrTooLarge, limits.Body>>20)
 	}
+	if len(body) == 0 {
+		a.stderr.notef("standard input is empty, so the body is too")
+	}
 	return body, nil
 }

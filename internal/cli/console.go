@@ -4,12 +4,8 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
 	"strings"
 	"sync"
-
-	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
 )
 
 // console is standard error, which notes, logs and a progress bar share.
@@ -18,8 +14,8 @@ type console struct {
 
 	mu sync.Mutex
 	w  io.Writer
-	// drawn is the bar that stands on the last line, if one does.
-	drawn *progressbar.ProgressBar
+	// drawn says that a bar stands on the last line.
+	drawn bool
 }
 
 // Write takes the progress bar off the line first. Its next update brings it back.
@@ -31,9 +27,10 @@ func (c *console) Write(p []byte) (int, error) {
 }
 
 func (c *console) clear() {
-	if c.drawn != nil {
-		_ = c.drawn.Clear()
-		c.drawn = nil
+	if c.drawn {
+		// The whole line, since the terminal may have echoed a Ctrl-C after the bar.
+		fmt.Fprint(c.w, "\r"+clearLine)
+		c.drawn = false
 	}
 }
 
@@ -53,18 +50,4 @@ func (a *app) logger() *slog.Logger {
 		return slog.New(slog.NewJSONHandler(a.stderr, nil))
 	}
 	return slog.New(slog.NewTextHandler(a.stderr, nil))
-}
-
-// terminal returns the descriptor of a stream that is a terminal.
-func terminal(stream any) (fd int, ok bool) {
-	file, ok := stream.(*os.File)
-	if !ok {
-		return 0, false
-	}
-	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
-}
-
-func isTerminal(stream any) bool {
-	_, ok := terminal(stream)
-	return ok
 }

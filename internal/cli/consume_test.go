@@ -127,5 +127,5 @@ func TestTheSecondSignalKillsProgramsAndReleasesTheirMessages(t *testing.T) {
 	c := s.consume("--visibility=1h", "await", filepath.Join(t.TempDir(), "never"))
 	c.await("started a").interrupt().interrupt().exits(exitFailed).notes("interrupted")
 	c.until("the release", func() bool { return s.messages("q")[0].ReadCount == 0 })
-	s.receipts("q", 1)
+	s.receipts(1)
 }

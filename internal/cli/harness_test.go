@@ -265,10 +265,11 @@ func (c *command) objects(want int) []object {
 	return all
 }
 
-func (s *store) receipts(name string, n int) []string {
+// receipts reads n messages of q.
+func (s *store) receipts(n int) []string {
 	s.t.Helper()
 	var receipts []string
-	for _, m := range s.run("read", name, "--json", "--visibility=1h", fmt.Sprint("--max=", n)).objects(n) {
+	for _, m := range s.run("read", "q", "--json", "--visibility=1h", fmt.Sprint("--max=", n)).objects(n) {
 		receipts = append(receipts, m["receipt"].(string))
 	}
 	return receipts

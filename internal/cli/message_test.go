@@ -101,7 +101,7 @@ func TestStaleReceiptsExitWithThreeAndTheOthersTakeEffect(t *testing.T) {
 	for _, verb := range [][]string{{"delete", "q"}, {"archive", "q"}, {"set-visibility", "q", "0"}} {
 		s := newStore(t)
 		s.fill("q", "a", "b")
-		r := s.receipts("q", 2)
+		r := s.receipts(2)
 		s.run("delete", "q", r[0], r[0], "--json").prints(`{"queue_name":"q","changed":1,"stale":[]}`)
 		s.start(append(verb, "--json", r[0], r[1])...).exits(exitStale).
 			prints(`{"queue_name":"q","changed":1,"stale":["`+r[0]+`"]}`).notes("stale: "+r[0], "1 of 2")
@@ -115,7 +115,7 @@ func TestSetVisibilityHidesForTheTimeGiven(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t)
 		s.fill("q", "a")
-		s.run("set-visibility", "q", "90m", s.receipts("q", 1)[0]).prints("set the visibility of 1 message")
+		s.run("set-visibility", "q", "90m", s.receipts(1)[0]).prints("set the visibility of 1 message")
 		if hidden := time.Until(s.messages("q")[0].VisibleAt); hidden != 90*time.Minute {
 			t.Errorf("hidden for %v", hidden)
 		}
@@ -125,7 +125,7 @@ func TestSetVisibilityHidesForTheTimeGiven(t *testing.T) {
 func TestOneGarbledReceiptChangesNothing(t *testing.T) {
 	s := newStore(t)
 	s.fill("q", "a")
-	r := s.receipts("q", 1)[0]
+	r := s.receipts(1)[0]
 	s.start("delete", "q", r, r[:len(r)-1]).exits(exitUsage).notes("receipt 2 of 2")
 	s.wantBodies("q", "a")
 }

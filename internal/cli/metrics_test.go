@@ -21,7 +21,7 @@ func withBacklog(t *testing.T) *store {
 	s := newStore(t)
 	s.run("create", "empty")
 	s.fill("q", "a", "b", "c", "d", "e")
-	s.run("delete", "q", s.receipts("q", 2)[0])
+	s.run("delete", "q", s.receipts(2)[0])
 	s.pipe(strings.NewReader("f\ng"), "send", "q", "--lines", "--delay=1h").exits(exitDone)
 	return s
 }
@@ -52,7 +52,7 @@ func TestWatchShowsRatesAndOutlastsAnOutage(t *testing.T) {
 		asTable := s.start("metrics", "q", "--watch", "--interval=2s")
 		time.Sleep(time.Second)
 		s.fill("q", "1", "2", "3", "4", "5", "6", "7", "8")
-		s.run(append([]string{"delete", "q"}, s.receipts("q", 2)...)...)
+		s.run(append([]string{"delete", "q"}, s.receipts(2)...)...)
 		failOn(s, func(driver.MetricsRequest) error { return errors.New("connection reset") })
 		time.Sleep(2 * time.Second)
 		s.fault.Store(nil)

@@ -12,7 +12,7 @@ func TestMoveSaysWhatItMovedAndWhatItLeft(t *testing.T) {
 	from.run("subscribe", "t", "q")
 	from.fill("q", "held", "b", "c")
 	from.fill("other", "x")
-	from.receipts("q", 1)
+	from.receipts(1)
 	from.run("move", "--to", to.url, "q", "--json").
 		prints(`{"queue_name":"q","moved":2,"left_in_flight":1,"subscribed":true}`).
 		notes("IDs, read counts and the archive do not carry over", "left 1 message in flight")

@@ -22,9 +22,13 @@ type progress struct {
 // progress returns a bar toward total, or a spinner if total is zero. An empty
 // unit stands for bytes.
 func (c *console) progress(label, unit string, total int64) *progress {
-	if !isTerminal(c.w) {
+	if !isScreen(c.w) {
 		return nil
 	}
+	return newProgress(c, label, unit, total)
+}
+
+func newProgress(c *console, label, unit string, total int64) *progress {
 	p := &progress{console: c, total: total, start: time.Now()}
 	options := []progressbar.Option{
 		progressbar.OptionSetWriter(p),
@@ -51,7 +55,7 @@ func (c *console) progress(label, unit string, total int64) *progress {
 
 // queueProgress returns a bar toward the length of the named queues, or of all.
 func (a *app) queueProgress(c *queue.Client, label string, named ...string) *progress {
-	if !isTerminal(a.stderr.w) {
+	if !isScreen(a.stderr.w) {
 		return nil
 	}
 	// Without a total the bar is a spinner, and the work itself reports the fault.
@@ -60,7 +64,7 @@ func (a *app) queueProgress(c *queue.Client, label string, named ...string) *pro
 	for _, r := range records {
 		total += r.Length
 	}
-	return a.stderr.progress(label, "msg", total)
+	return newProgress(a.stderr, label, "msg", total)
 }
 
 // Write is the bar's way to the terminal. The console is locked.
@@ -68,7 +72,7 @@ func (p *progress) Write(frame []byte) (int, error) {
 	if time.Since(p.start) < barDelay {
 		return len(frame), nil
 	}
-	p.console.drawn = p.bar
+	p.console.drawn = true
 	return p.console.w.Write(frame)
 }
 

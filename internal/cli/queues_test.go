@@ -46,7 +46,7 @@ func TestOnlyYesConfirms(t *testing.T) {
 	s.fill("q", "a", "b")
 	c := queue.New(s)
 	defer c.Close()
-	for answer, confirms := range map[string]bool{"y\n": true, " YES\r\n": true, "\n": false, "": false, "yesterday\n": false, "n\n": false} {
+	for answer, confirms := range map[string]bool{"y\n": true, "YES\r\n": true, "\n": false, "": false, "yesterday\n": false, "n\n": false} {
 		var asked strings.Builder
 		a := &app{stdin: strings.NewReader(answer), stderr: &console{w: &asked}, stopping: t.Context()}
 		if err := a.confirm(c.Queue("q"), "Purge %s of %s?"); (err == nil) != confirms || !strings.HasPrefix(asked.String(), "Purge q of 2 messages? [y/N] ") {

@@ -26,7 +26,8 @@ func TestAllOfStandardInputIsOneBody(t *testing.T) {
 	for _, body := range bodies {
 		s.pipe(strings.NewReader(body), "send", "q").exits(exitDone)
 	}
-	s.wantBodies("q", bodies...)
+	s.run("send", "q").notes("standard input is empty")
+	s.wantBodies("q", append(bodies, "")...)
 }
 
 type endless struct{}

@@ -60,7 +60,7 @@ func (a *app) setVisibilityCommand() *cobra.Command {
 			if err != nil {
 				return usagef("%.40q is not a duration such as 0, 30s or 1h30m", args[1])
 			}
-			return a.settle(args[0], args[2:], "set the visibility of", func(q *queue.Queue, ctx context.Context, receipts ...queue.Receipt) error { //nolint:revive // The order is a method expression's.
+			return a.settle(args[0], args[2:], "set the visibility of", func(q *queue.Queue, ctx context.Context, receipts ...queue.Receipt) error {
 				return q.SetVisibility(ctx, d, receipts...)
 			})
 		},

@@ -9,20 +9,11 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"golang.org/x/term"
 
 	"github.com/oneq-go/queue"
 )
 
-const (
-	sparklineLength = 20
-
-	enterFullScreen = "\x1b[?1049h\x1b[?25l"
-	leaveFullScreen = "\x1b[?25h\x1b[?1049l"
-	cursorHome      = "\x1b[H"
-	clearLine       = "\x1b[K"
-	clearBelow      = "\x1b[J"
-)
+const sparklineLength = 20
 
 // watchRecord is a measurement with what the ones before it add.
 type watchRecord struct {
@@ -93,10 +84,10 @@ func (a *app) watch(c *queue.Client, named []string, interval time.Duration) err
 		return err
 	}
 	show := a.printFrame
-	if fd, ok := terminal(a.stdout); ok && !a.json {
+	if !a.json && isScreen(a.stdout) {
 		fmt.Fprint(a.stdout, enterFullScreen)
 		defer fmt.Fprint(a.stdout, leaveFullScreen)
-		show = func(records []watchRecord, failure error) error { return a.drawFrame(fd, interval, records, failure) }
+		show = func(records []watchRecord, failure error) error { return a.drawFrame(interval, records, failure) }
 	}
 	var records []watchRecord
 	for a.stopping.Err() == nil {
@@ -121,16 +112,13 @@ func (a *app) printFrame(records []watchRecord, failure error) error {
 	return printRecords(a, watchLayout, records)
 }
 
-func (a *app) drawFrame(fd int, interval time.Duration, records []watchRecord, failure error) error {
+func (a *app) drawFrame(interval time.Duration, records []watchRecord, failure error) error {
 	status := fmt.Sprintf("%s  every %v  Ctrl-C quits", clock(time.Now()), interval)
 	if failure != nil {
 		status = "not up to date: " + escape(a.stderr.secrets.hide(failure.Error()))
 	}
 	lines := append([]string{status, ""}, renderTable(watchLayout, records)...)
-	width, height, err := term.GetSize(fd)
-	if err != nil || width < 2 || height < 4 {
-		width, height = 80, 24
-	}
+	width, height := screenSize(a.stdout)
 	if len(lines) > height {
 		lines = append(lines[:height-1], fmt.Sprintf("and %s", count(int64(len(lines)-height+1), "more queue")))
 	}
@@ -138,6 +126,6 @@ func (a *app) drawFrame(fd int, interval time.Duration, records []watchRecord, f
 		// A line that reached the last column would lose it to clearLine.
 		lines[i] = clip(line, width-1) + clearLine
 	}
-	_, err = io.WriteString(a.stdout, cursorHome+strings.Join(lines, "\n")+clearBelow)
+	_, err := io.WriteString(a.stdout, cursorHome+strings.Join(lines, "\n")+clearBelow)
 	return err
 }

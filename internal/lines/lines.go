@@ -69,7 +69,7 @@ func (r *Reader) readLine() ([]byte, error) {
 				return nil, ErrTooLong
 			}
 			continue
-		case err == io.EOF && r.number == 1 && bytes.IndexByte(line, '\r') >= 0: //nolint:errorlint // As above.
+		case err == io.EOF && r.number == 1 && bytes.IndexByte(line, '\r') >= 0:
 			// An input without one LF ends its lines with CR, as Excel for Mac does.
 			r.text = bufio.NewReader(bytes.NewReader(bytes.ReplaceAll(line, []byte("\r"), []byte("\n"))))
 			return r.readLine()
