@@ -18,7 +18,7 @@ type Dialect string
 const (
 	// SQLite is version 3.42 or later.
 	SQLite Dialect = "sqlite"
-	// Postgres is version 14 or later.
+	// Postgres is version 15 or later.
 	Postgres Dialect = "postgres"
 	// MySQL is MySQL 8.0.1 or MariaDB 10.6, or later.
 	MySQL Dialect = "mysql"
@@ -60,6 +60,8 @@ type dialect struct {
 	// looseLocks says that a locking read takes more than the rows that it finds:
 	// the row after a range, and in a caller's transaction the gaps between rows.
 	looseLocks bool
+	// keepsDeadRows says that an index keeps old entries long enough to slow Read.
+	keepsDeadRows bool
 	// conflicts are the codes of deadlocks and the like, and gateTimeouts those
 	// of a wait for the gate that ran out.
 	conflicts, gateTimeouts []string
@@ -70,6 +72,8 @@ var dialects = map[Dialect]*dialect{
 		words: []string{
 			"{serial}", "INTEGER PRIMARY KEY AUTOINCREMENT", "{text}", "VARCHAR(255)", "{tinyint}", "TINYINT", "{blob}", "BLOB",
 			"{now}", "CAST(round(unixepoch('subsec') * 1000) AS INTEGER) * 1000", "{id step}", "1",
+			// With a bare parameter there, each new value has the statement planned again.
+			"LIMIT ?", "LIMIT 0 + ?",
 			"{by readiness}", "INDEXED BY {dmsg}_ready", "{by queue}", "INDEXED BY {dmsg}_queue",
 			"{unless taken}", "ON CONFLICT DO NOTHING",
 		},
@@ -99,8 +103,9 @@ var dialects = map[Dialect]*dialect{
 		begin: `BEGIN ISOLATION LEVEL READ COMMITTED;
 			SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;
 			SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL jit = off`,
-		gate:      advisoryLock,
-		conflicts: []string{"40001", "40P01"}, gateTimeouts: []string{"55P03"},
+		gate:          advisoryLock,
+		keepsDeadRows: true,
+		conflicts:     []string{"40001", "40P01"}, gateTimeouts: []string{"55P03"},
 	},
 	MySQL: {
 		words: []string{

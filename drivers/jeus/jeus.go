@@ -58,8 +58,8 @@ type store struct {
 	maxPacket int
 
 	writers writerLine
-	// busy has a key for each queue whose last Read found a message.
-	busy sync.Map
+	// bookmarks holds the queues whose last Read found a message: string to bookmark.
+	bookmarks sync.Map
 	// topics holds each topic's subscriptions as last read: string to *topic.
 	topics sync.Map
 
@@ -83,7 +83,7 @@ func New(ctx context.Context, db *sql.DB, options Options) (driver.Driver, error
 	if s.prefix == "" {
 		s.prefix = "oneq"
 	}
-	s.markers = s.dialect.markersFor(s.prefix)
+	s.markers = s.markersFor(s.prefix)
 	if err := s.inspectServer(ctx); err != nil {
 		return nil, err
 	}

@@ -178,11 +178,12 @@ func (c client) settle(call func(context.Context, driver.SettleRequest) (driver.
 	}
 }
 
-func (c client) subscribe(topic string, queues ...string) {
+// subscribe creates queues and subscribes them to the topic "news".
+func (c client) subscribe(queues ...string) {
 	c.tb.Helper()
 	for _, name := range queues {
 		must(c.Create(c.ctx, driver.CreateRequest{Queue: name}))(c.tb)
-		must(c.Subscribe(c.ctx, driver.SubscribeRequest{Subscription: driver.Subscription{Topic: topic, Queue: name}}))(c.tb)
+		must(c.Subscribe(c.ctx, driver.SubscribeRequest{Subscription: driver.Subscription{Topic: "news", Queue: name}}))(c.tb)
 	}
 }
 

@@ -225,7 +225,7 @@ func TestPostgresWorksBehindATransactionPooler(t *testing.T) {
 	t.Parallel()
 	d := onServer(t, jeus.Postgres, testserver.PgBouncerURL(t))
 	for _, c := range []client{d.open(t), d.open(t)} {
-		c.subscribe("news", "a", "b")
+		c.subscribe("a", "b")
 		c.publish("news", 2)
 		c.settle(c.Delete, "a", c.read("a", 2))
 		must(c.Drop(c.ctx, driver.DropRequest{Queue: "b"}))(t)

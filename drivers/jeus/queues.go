@@ -192,7 +192,7 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 		return err
 	})
 	if err == nil {
-		s.busy.Delete(req.Queue)
+		s.bookmarks.Delete(req.Queue)
 		s.sweepNow(ctx, dropped)
 	}
 	return driver.DropResult{}, err

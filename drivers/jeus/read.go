@@ -22,16 +22,22 @@ func visible(q destination, limit int, lock string) statement {
 }
 
 func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
-	if idle, err := s.idle(ctx, req); idle || err != nil {
-		return driver.ReadResult{}, err
+	mark, busy := s.bookmarkOf(req.Queue)
+	// On a server, to ask first would add round trips to each Read of a busy queue.
+	if req.Tx == nil && (!busy || s.gate == writeLock) {
+		if idle, err := s.idle(ctx, req.Queue); idle || err != nil {
+			return driver.ReadResult{}, err
+		}
 	}
 	var (
+		moved  bookmark
 		result driver.ReadResult
 		damage error
 	)
 	err := s.writeQueue(ctx, call{tx: req.Tx}, req.Queue, func(s *session, q destination) error {
 		result, damage = driver.ReadResult{}, nil
-		locked, err := s.lockVisible(ctx, q, req.Max)
+		locked, next, err := s.lockFrom(ctx, mark, q, req.Max)
+		moved = next
 		if err != nil || len(locked) == 0 {
 			return err
 		}
@@ -53,9 +59,9 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 		return driver.ReadResult{}, err
 	}
 	if len(result.Messages) == 0 {
-		s.busy.Delete(req.Queue)
+		s.bookmarks.Delete(req.Queue)
 	} else {
-		s.busy.Store(req.Queue, true)
+		s.bookmarks.Store(req.Queue, moved)
 	}
 	return result, nil
 }
@@ -82,14 +88,9 @@ func (s *session) lease(ctx context.Context, rows []delivery, until int64) (map[
 	})
 }
 
-// idle reports that a queue has nothing to read, without a transaction or a
-// lock. On a server, where it would add round trips to each Read of a busy
-// queue, it asks only if the last Read was empty.
-func (s *store) idle(ctx context.Context, req driver.ReadRequest) (idle bool, err error) {
-	if _, busy := s.busy.Load(req.Queue); req.Tx != nil || busy && s.gate != writeLock {
-		return false, nil
-	}
-	err = s.lookAtQueue(ctx, req.Queue, func(s *session, q destination) error {
+// idle reports that a queue has nothing to read, without a transaction or a lock.
+func (s *store) idle(ctx context.Context, name string) (idle bool, err error) {
+	err = s.lookAtQueue(ctx, name, func(s *session, q destination) error {
 		rows, err := s.deliveries(ctx, visible(q, 1, ""))
 		idle = len(rows) == 0
 		return err

@@ -17,7 +17,7 @@ func TestPublishedBodyIsStoredOnceAndGoesWithItsLastHolder(t *testing.T) {
 	onEach(t, dialects, func(t *testing.T, d database) {
 		c := d.open(t, "elsewhere")
 		queues := []string{"deletes", "purges", "drops", "moves", "prunes"}
-		c.subscribe("news", queues...)
+		c.subscribe(queues...)
 		c.publish("news", 1200)
 		d.wantRows(t, "oneq_dmsg", 5*1200)
 
@@ -48,7 +48,7 @@ func TestSettlingASharedBodyAtOnceLeavesNoRow(t *testing.T) {
 	onEach(t, dialects, func(t *testing.T, d database) {
 		queues := []string{"a", "b", "c", "d"}
 		c := d.open(t)
-		c.subscribe("news", queues...)
+		c.subscribe(queues...)
 		c.publish("news", 100)
 		leases := map[string][]driver.Lease{}
 		for _, name := range queues {
@@ -71,7 +71,7 @@ func TestSettlingASharedBodyAtOnceLeavesNoRow(t *testing.T) {
 func TestFailedSweepOfADroppedSubscriptionIsFinishedLater(t *testing.T) {
 	onEach(t, dialects[:1], func(t *testing.T, d database) {
 		c := d.open(t)
-		c.subscribe("news", "stays", "goes")
+		c.subscribe("stays", "goes")
 		c.publish("news", 3)
 		d.exec(t, `CREATE TRIGGER fault BEFORE DELETE ON oneq_dmsg BEGIN SELECT RAISE(ABORT, 'disk on fire'); END`)
 		must(c.Drop(c.ctx, driver.DropRequest{Queue: "goes"}))(t)
@@ -91,7 +91,7 @@ func TestFailedSweepOfADroppedSubscriptionIsFinishedLater(t *testing.T) {
 func TestRowsSettledInTransactionsAreSweptAndStayInTheTotal(t *testing.T) {
 	onEach(t, dialects, func(t *testing.T, d database) {
 		c := d.open(t)
-		c.subscribe("news", "a", "b")
+		c.subscribe("a", "b")
 		c.publish("news", 4)
 		c.send("a", 2)
 		a, b := c.read("a", 6), c.read("b", 4)
@@ -124,6 +124,22 @@ func TestCloseSweepsWhatTransactionsDeleted(t *testing.T) {
 	})
 }
 
+func (c client) sendThreeDeleteOne(sent, deleted *atomic.Int64) error {
+	if _, err := c.Send(c.ctx, driver.SendRequest{Queue: "q", Messages: outgoing(3)}); err != nil {
+		return err
+	}
+	sent.Add(3)
+	read, err := c.Read(c.ctx, driver.ReadRequest{Queue: "q", Max: 1, Visibility: time.Hour})
+	if err != nil || len(read.Messages) == 0 {
+		return err
+	}
+	result, err := c.Delete(c.ctx, driver.SettleRequest{Queue: "q", Leases: []driver.Lease{read.Messages[0].Lease}})
+	if err == nil && result.Held[0] {
+		deleted.Add(1)
+	}
+	return err
+}
+
 func TestEveryMessageIsAccountedForUnderPurges(t *testing.T) {
 	onEach(t, dialects, func(t *testing.T, d database) {
 		c := d.open(t, "q")
@@ -136,22 +152,8 @@ func TestEveryMessageIsAccountedForUnderPurges(t *testing.T) {
 			other := d.open(t)
 			group.Go(func() error {
 				for !stop.Load() {
-					if _, err := other.Send(c.ctx, driver.SendRequest{Queue: "q", Messages: outgoing(3)}); err != nil {
+					if err := other.sendThreeDeleteOne(&sent, &gone); err != nil {
 						return err
-					}
-					sent.Add(3)
-					read, err := other.Read(c.ctx, driver.ReadRequest{Queue: "q", Max: 1, Visibility: time.Hour})
-					if err != nil {
-						return err
-					}
-					for _, m := range read.Messages {
-						result, err := other.Delete(c.ctx, driver.SettleRequest{Queue: "q", Leases: []driver.Lease{m.Lease}})
-						if err != nil {
-							return err
-						}
-						if result.Held[0] {
-							gone.Add(1)
-						}
 					}
 				}
 				return nil

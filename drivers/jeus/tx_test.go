@@ -55,18 +55,18 @@ func (d database) snapshot(t *testing.T) driver.SQLTx {
 func TestOldSnapshotStoresIntoTheQueuesAsTheyAreNow(t *testing.T) {
 	onEach(t, servers, func(t *testing.T, d database) {
 		c := d.open(t, "purged", "remade")
-		c.subscribe("news", "leaves")
+		c.subscribe("leaves")
 		tx := d.snapshot(t)
 		must(c.Purge(c.ctx, driver.PurgeRequest{Queue: "purged"}))(t)
 		must(c.Drop(c.ctx, driver.DropRequest{Queue: "remade"}))(t)
 		must(c.Unsubscribe(c.ctx, driver.UnsubscribeRequest{Topic: "news", Queue: "leaves"}))(t)
-		c.subscribe("news", "purged", "remade", "new")
+		c.subscribe("purged", "remade", "new")
 
 		c.in(tx).publish("news", 1)
 		for _, name := range []string{"purged", "remade", "new"} {
 			c.in(tx).send(name, 1)
 		}
-		c.subscribe("news", "late")
+		c.subscribe("late")
 		check(t, tx.Tx.Commit())
 		for name, want := range map[string]int{"purged": 2, "remade": 2, "new": 2, "leaves": 0, "late": 0} {
 			if got := len(c.read(name, 10)); got != want {
@@ -80,7 +80,7 @@ func TestTransactionWorksOnAPoolOfOneConnection(t *testing.T) {
 	onEach(t, dialects, func(t *testing.T, d database) {
 		d.db.SetMaxOpenConns(1)
 		c := newClient(t, must(jeus.New(t.Context(), d.db, jeus.Options{Dialect: d.dialect}))(t))
-		c.subscribe("news", "q")
+		c.subscribe("q")
 		tx := d.begin(t, sql.LevelDefault)
 		c.in(tx).publish("news", 2)
 		c.in(tx).send("q", 1)
@@ -95,7 +95,7 @@ func TestTransactionWorksOnAPoolOfOneConnection(t *testing.T) {
 func TestOpenTransactionLocksOnlyItsOwnMessages(t *testing.T) {
 	onEach(t, servers, func(t *testing.T, d database) {
 		c := d.open(t)
-		c.subscribe("news", "q", "other")
+		c.subscribe("q", "other")
 		c.publish("news", 20)
 		gone := c.read("q", 1)
 		c.settle(c.Delete, "q", gone)
@@ -109,7 +109,7 @@ func TestOpenTransactionLocksOnlyItsOwnMessages(t *testing.T) {
 		}
 		c.in(tx).publish("news", 1)
 
-		c.subscribe("news", "soon")
+		c.subscribe("soon")
 		c.publish("news", 1)
 		c.settle(c.Delete, "other", c.read("other", 100))
 		rest := c.read("q", 100)
@@ -132,5 +132,32 @@ func TestMySQLTransactionReadsAndSettlesPastItsSnapshot(t *testing.T) {
 			t.Errorf("the transaction read %v, want message 7 alone", got)
 		}
 		c.settle(c.Delete, "q", others)
+	})
+}
+
+func TestBusyReaderFindsWhatAppearsBehindItsBookmark(t *testing.T) {
+	onEach(t, []jeus.Dialect{jeus.Postgres}, func(t *testing.T, d database) {
+		c := d.open(t, "q")
+		first, second := d.begin(t, sql.LevelDefault), d.begin(t, sql.LevelDefault)
+		c.in(first).send("q", 1)
+		c.in(second).send("q", 1)
+		c.send("q", 2000)
+		time.Sleep(300 * time.Millisecond)
+		c.read("q", 1500)
+
+		urgent := []driver.Outgoing{{Priority: driver.High}, {Priority: driver.Critical}}
+		ids := must(c.Send(c.ctx, driver.SendRequest{Queue: "q", Messages: urgent}))(t).IDs
+		if got := c.read("q", 3); got[0].ID != ids[1] || got[1].ID != ids[0] || got[2].ID != 1503 {
+			t.Errorf("read %v, want the urgent messages %v in reverse and then 1503", got, ids)
+		}
+		check(t, first.Tx.Commit())
+		time.Sleep(time.Second)
+		if got := c.read("q", 1); got[0].ID != 1 {
+			t.Errorf("a second after a late commit, read %v, want message 1", got)
+		}
+		check(t, second.Tx.Commit())
+		if got := c.read("q", 1000); len(got) != 500 || got[0].ID != 2 {
+			t.Errorf("the last Read gave %d messages from %v, want 500 from message 2", len(got), got[0])
+		}
 	})
 }

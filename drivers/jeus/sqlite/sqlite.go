@@ -78,7 +78,7 @@ func checkPath(path string) (string, error) {
 	case "":
 		return "", fmt.Errorf("%w: the URL names no file, as in sqlite:queues.db", driver.ErrInvalid)
 	case ":memory:":
-		return "", fmt.Errorf("%w: the URL must name a file: for queues in memory, use memory:", driver.ErrInvalid)
+		return "", fmt.Errorf("%w: the URL must name a file: the URL memory: is for queues in memory", driver.ErrInvalid)
 	}
 	// The path of sqlite:///C:/queues.db.
 	if filepath.VolumeName(path[1:]) != "" && path[0] == '/' {

@@ -1,0 +1,70 @@
+package jeus
+
+import (
+	"context"
+	"time"
+
+	"github.com/oneq-go/queue/internal/sqldb"
+)
+
+// bookmark is where the last Read of a busy queue ended.
+//
+// Postgres keeps the index entry of each row that was read until it vacuums, so
+// a Read from the start walks over all of them. One from the bookmark does not,
+// but misses a row that appears behind it: one that commits late, or whose Read
+// is undone. So Read starts afresh twice a second, and before it comes up short.
+type bookmark struct {
+	version int64
+	// from is, for each queued status, the least dm_visible_at to look at.
+	from [deletedInTx]int64
+	// fresh is the store's clock at the last Read from the start.
+	fresh int64
+	// read counts the rows since the queue was last empty.
+	read int
+}
+
+const (
+	bookmarkLife = int64(500 * time.Millisecond / time.Microsecond)
+	// bookmarkLag keeps it behind the commits that are under way.
+	bookmarkLag = int64(200 * time.Millisecond / time.Microsecond)
+	// bookmarkAfter is the number of rows that are cheap enough to walk over.
+	bookmarkAfter = 1000
+)
+
+// bookmarkOf returns a queue's bookmark, and whether its last Read found anything.
+func (s *store) bookmarkOf(name string) (_ bookmark, busy bool) {
+	stored, _ := s.bookmarks.Load(name)
+	b, busy := stored.(bookmark)
+	return b, busy
+}
+
+// lockFrom is lockVisible for a reader that has a bookmark. It also returns the
+// bookmark as it will be once the rows are leased.
+func (s *session) lockFrom(ctx context.Context, b bookmark, q destination, limit int) (rows []delivery, _ bookmark, err error) {
+	if !s.keepsDeadRows || s.callers {
+		rows, err = s.lockVisible(ctx, q, limit)
+		return rows, b, err
+	}
+	if age := q.now - b.fresh; b.version == q.version && b.read >= bookmarkAfter && age >= 0 && age < bookmarkLife {
+		// The loop over the statuses stops, and so stops locking, at the limit.
+		rows, err = s.deliveries(ctx, stmt(`
+			SELECT found.* FROM unnest(?::bigint[]) WITH ORDINALITY AS mark (since, n), LATERAL (`+selectDeliveries+`
+				WHERE dm_status = mark.n - 1 AND dt_lvid = ? AND dm_visible_at BETWEEN mark.since AND ?
+				ORDER BY dm_visible_at, dm_id LIMIT ? {skip locked}) found
+			LIMIT ?`, "{"+sqldb.IDList(b.from[:])+"}", q.version, q.now, limit, limit))
+	}
+	if err == nil && len(rows) < limit {
+		b = bookmark{version: q.version, fresh: q.now, read: b.read}
+		rows, err = s.lockVisible(ctx, q, limit)
+	}
+	if leased := withinBatch(rows); len(leased) > 0 {
+		// The priorities before the last row's have nothing left.
+		last := leased[len(leased)-1]
+		for status := range last.status {
+			b.from[status] = q.now - bookmarkLag
+		}
+		b.from[last.status] = min(last.visibleAt, q.now-bookmarkLag)
+		b.read += len(leased)
+	}
+	return rows, b, err
+}
