@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -240,6 +241,8 @@ func (s *bench) growth(size int, burden func(*bench, *queue.Queue, int)) {
 // samples of it, ten messages at a time.
 func (s *bench) readRates(q *queue.Queue, backlog int) []float64 {
 	s.fill(q, backlog, queue.Outgoing{})
+	// The garbage of filling is no cost of reading.
+	runtime.GC()
 	sample := min(backlog/10, 2_000)
 	rates := make([]float64, 5)
 	for i := range rates {

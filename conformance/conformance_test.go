@@ -30,7 +30,17 @@ func lasting(tb testing.TB, wrap func(driver.Driver) driver.Driver) Store {
 
 func unwrapped(d driver.Driver) driver.Driver { return d }
 
+var plainMemory = Harness{NewStore: func(testing.TB) Store {
+	return Store{Open: func(context.Context) (driver.Driver, error) { return memory.New(), nil }}
+}}
+
 func TestMemoryPasses(t *testing.T) {
+	t.Parallel()
+	Run(t, plainMemory)
+}
+
+func TestMemoryPassesWhenSharedAndReopened(t *testing.T) {
+	t.Parallel()
 	Run(t, Harness{NewStore: func(tb testing.TB) Store { return lasting(tb, unwrapped) }})
 }
 
@@ -53,6 +63,7 @@ func (m minimal) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekR
 }
 
 func TestMinimalDriverPassesOnOneStoreAndLeavesItEmpty(t *testing.T) {
+	t.Parallel()
 	store := lasting(t, func(d driver.Driver) driver.Driver { return minimal{d} })
 	Run(t, Harness{NewStore: func(testing.TB) Store { return store }})
 
@@ -65,6 +76,4 @@ func TestMinimalDriverPassesOnOneStoreAndLeavesItEmpty(t *testing.T) {
 	}
 }
 
-func BenchmarkMemory(b *testing.B) {
-	Benchmark(b, Harness{NewStore: func(tb testing.TB) Store { return lasting(tb, unwrapped) }})
-}
+func BenchmarkMemory(b *testing.B) { Benchmark(b, plainMemory) }

@@ -60,6 +60,7 @@ func TestEachMistakeIsCaughtByItsRule(t *testing.T) {
 
 // Without this, the test above could be catching the wrapper and not the mistakes.
 func TestPatchingAloneBreaksNoRule(t *testing.T) {
+	t.Parallel()
 	s := suiteFor(t, harnessWith(func(*patched) {}))
 	s.NewerStore = nil
 	sweep(allRules(), func(r rule) {
