@@ -22,8 +22,8 @@ const marker = "2000000000"
 // friendicaTable is Friendica's workerqueue, w, with oneq_friendica, s, beside it.
 type friendicaTable struct {
 	token uint64
-	// plans holds a *planner for each command with a large backlog.
-	plans sync.Map
+	// walks holds, for each command, the time that its last walk took.
+	walks sync.Map
 }
 
 const (

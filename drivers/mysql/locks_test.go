@@ -1,6 +1,7 @@
 package mysql_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,86 +15,89 @@ import (
 	"github.com/oneq-go/queue/internal/testserver"
 )
 
+// traffic keeps a queue nearly empty, and records what went through it.
+type traffic struct {
+	sent, got      sync.Map
+	backlog, total atomic.Int64
+	stopped        atomic.Bool
+}
+
+func (tr *traffic) send(ctx context.Context, q *queue.Queue, sender int, end time.Time) error {
+	for n := 0; time.Now().Before(end); n++ {
+		if tr.backlog.Load() > 16 {
+			time.Sleep(time.Millisecond)
+			continue
+		}
+		text := fmt.Sprint(sender, "-", n)
+		id, err := q.Send(ctx, body(text))
+		if err != nil {
+			return err
+		}
+		tr.sent.Store(id, text)
+		tr.backlog.Add(1)
+		tr.total.Add(1)
+	}
+	return nil
+}
+
+func (tr *traffic) read(ctx context.Context, q *queue.Queue, limit int) error {
+	for !tr.stopped.Load() || tr.backlog.Load() > 0 {
+		msgs, err := q.Read(ctx, queue.ReadOptions{Max: limit, Visibility: time.Hour})
+		if err = errors.Join(err, q.Delete(ctx, receipts(msgs)...)); err != nil {
+			return err
+		}
+		for _, m := range msgs {
+			if _, twice := tr.got.LoadOrStore(m.ID, string(m.Body)); twice {
+				return fmt.Errorf("message %d came twice", m.ID)
+			}
+		}
+		if tr.backlog.Add(-int64(len(msgs))); len(msgs) == 0 {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	return nil
+}
+
 // Each sender and reader has its own client, so that the server sees them apart.
 // ONEQ_TEST_SOAK sets how long they run, such as 1m.
 func TestEightSendersAndEightReadersNeverSeeADeadlock(t *testing.T) {
-	duration := 10 * time.Second
 	e := newEnv(t, "")
-	if text := os.Getenv("ONEQ_TEST_SOAK"); text != "" {
-		var err error
-		duration, err = time.ParseDuration(text)
-		e.ok(err)
-	}
+	duration, err := time.ParseDuration(cmp.Or(os.Getenv("ONEQ_TEST_SOAK"), "10s"))
+	e.ok(err)
 	q := e.queue("jobs")
 	e.db.SetMaxIdleConns(16)
 	ctx, cancel := context.WithTimeout(t.Context(), duration+2*patience)
 	defer cancel()
-	var (
-		senders, readers sync.WaitGroup
-		sent, got        sync.Map
-		backlog, total   atomic.Int64
-		stopped          atomic.Bool
-	)
-	send := func(q *queue.Queue, sender int) error {
-		for n, end := 0, time.Now().Add(duration); time.Now().Before(end); n++ {
-			if backlog.Load() > 16 {
-				time.Sleep(time.Millisecond)
-				continue
-			}
-			text := fmt.Sprint(sender, "-", n)
-			id, err := q.Send(ctx, body(text))
-			if err != nil {
-				return err
-			}
-			sent.Store(id, text)
-			backlog.Add(1)
-			total.Add(1)
-		}
-		return nil
-	}
-	read := func(q *queue.Queue, limit int) error {
-		for !stopped.Load() || backlog.Load() > 0 {
-			msgs, err := q.Read(ctx, queue.ReadOptions{Max: limit, Visibility: time.Hour})
-			if err = errors.Join(err, q.Delete(ctx, receipts(msgs)...)); err != nil {
-				return err
-			}
-			for _, m := range msgs {
-				if _, twice := got.LoadOrStore(m.ID, string(m.Body)); twice {
-					return fmt.Errorf("message %d came twice", m.ID)
-				}
-			}
-			if backlog.Add(-int64(len(msgs))); len(msgs) == 0 {
-				time.Sleep(time.Millisecond)
-			}
-		}
-		return nil
-	}
 	report := func(err error) {
 		if err != nil {
 			t.Error(err)
 			cancel()
 		}
 	}
+	var (
+		tr               traffic
+		senders, readers sync.WaitGroup
+	)
 	for i := range 8 {
 		from, to := e.open("pool_size=2"), e.onPool(e.db)
 		if i%2 == 0 {
 			from, to = to, from
 		}
-		senders.Go(func() { report(send(from.Queue("jobs"), i)) })
-		readers.Go(func() { report(read(to.Queue("jobs"), 1+i/2)) })
+		senders.Go(func() { report(tr.send(ctx, from.Queue("jobs"), i, time.Now().Add(duration))) })
+		readers.Go(func() { report(tr.read(ctx, to.Queue("jobs"), 1+i/2)) })
 	}
 	senders.Wait()
-	stopped.Store(true)
+	tr.stopped.Store(true)
 	readers.Wait()
-	for id, text := range sent.Range {
-		if came, _ := got.Load(id); came != text {
+	for id, text := range tr.sent.Range {
+		if came, _ := tr.got.Load(id); came != text {
 			t.Fatalf("message %d was sent as %q and came as %v", id, text, came)
 		}
 	}
-	if m := e.metrics(q); m.Length != 0 || m.Total != total.Load() || m.Total == 0 {
-		t.Errorf("after %d messages, Length is %d and Total %d", total.Load(), m.Length, m.Total)
+	if m := e.metrics(q); m.Length != 0 || m.Total != tr.total.Load() || m.Total == 0 {
+		t.Errorf("after %d messages, Length is %d and Total %d", tr.total.Load(), m.Length, m.Total)
 	}
-	t.Logf("%d messages in %v", total.Load(), duration)
+	t.Logf("%d messages in %v", tr.total.Load(), duration)
 }
 
 // On a small table the server is most tempted to scan.

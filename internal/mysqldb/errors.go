@@ -18,7 +18,6 @@ const (
 	errRecordChanged    = 1020
 	errDatabaseDenied   = 1044
 	errNull             = 1048
-	errNoColumn         = 1054
 	errDuplicate        = 1062
 	errSyntax           = 1064
 	errTableFull        = 1114
@@ -64,28 +63,16 @@ func Conflict(err error) bool {
 // answer of the server says so: one that is killed, or shutting down, may
 // report an error after it has committed.
 func Refused(err error) bool {
-	return Conflict(err) || Denied(err) || errors.Is(err, sqldriver.ErrBadConn) || errors.Is(err, mysql.ErrPktTooLarge) ||
-		is(err, errLockWaitTimeout, errDuplicate, errNull, errTableFull, errNoTable, errPacketTooLarge,
+	return Conflict(err) || errors.Is(err, sqldriver.ErrBadConn) || errors.Is(err, mysql.ErrPktTooLarge) ||
+		is(err, errDatabaseDenied, errTableDenied, errLockWaitTimeout, errDuplicate, errNull, errTableFull, errNoTable, errPacketTooLarge,
 			errOutOfRange, errReadOnlyServer, errReadOnlyTx, errReadOnlyMode)
 }
 
 // Duplicate reports whether a unique key refused a row.
 func Duplicate(err error) bool { return is(err, errDuplicate) }
 
-// Null reports whether a NOT NULL column refused a row.
-func Null(err error) bool { return is(err, errNull) }
-
 // OutOfRange reports whether arithmetic overflowed.
 func OutOfRange(err error) bool { return is(err, errOutOfRange) }
-
-// NoTable reports whether a table is missing.
-func NoTable(err error) bool { return is(err, errNoTable) }
-
-// NoColumn reports whether a column is missing.
-func NoColumn(err error) bool { return is(err, errNoColumn) }
-
-// Denied reports whether the user lacks a privilege.
-func Denied(err error) bool { return is(err, errDatabaseDenied, errTableDenied) }
 
 // TooLarge turns the refusal of a packet, by the server or by go-sql-driver,
 // into an ErrTooLarge. It returns any other error as it is.

@@ -1,0 +1,48 @@
+package mysql_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/internal/testserver"
+)
+
+// The server's own count of the index entries that a Read visits shows a bad
+// plan on any machine, however loaded.
+func TestReadVisitsFewRowsOfALargeTable(t *testing.T) {
+	e := newEnv(t, "friendica=true")
+	e.queue("jobs")
+	// A quarter each: delayed and more urgent, finished, another queue's, and ready.
+	const rows = `
+		(command, parameter, priority, done, created, next_try)
+		SELECT IF(i %% 4 = 2, 'other', '%s'), '[]', IF(i %% 4 = 3, 30, 20), i %% 4 = 1, UTC_TIMESTAMP(),
+			IF(i %% 4 = 0, UTC_TIMESTAMP() + INTERVAL 1 DAY, ` + nullDate + `)
+		FROM %s`
+	exec(t, e.db, fmt.Sprintf(`INSERT INTO oneq_workerqueue`+rows, "jobs", series(4)), fmt.Sprintf(`INSERT INTO workerqueue`+rows, "Notifier", series(4)),
+		`UPDATE workerqueue SET priority = 40 WHERE command = 'other'`)
+	e.send(e.queue("Rare"), numbered(20)...)
+
+	db := testserver.DB(t, e.url)
+	db.SetMaxOpenConns(1)
+	c := e.onPool(db)
+	visited := func() (n int) {
+		// Only MariaDB counts the entries that a condition on the index rejects.
+		for _, name := range []string{"Handler_read_next", "Handler_read_rnd_next", "Handler_icp_attempts"} {
+			var count int
+			_ = db.QueryRow(`SHOW SESSION STATUS LIKE '`+name+`'`).Scan(new(string), &count)
+			n += count
+		}
+		return n
+	}
+	// Notifier's share includes counting its jobs up to a limit, at three visits each.
+	for name, most := range map[string]int{"jobs": 200, "Rare": 500, "Notifier": 2000} {
+		before := visited()
+		msgs, err := c.Queue(name).Read(e.ctx(), queue.ReadOptions{Max: 10, Visibility: time.Hour})
+		e.ok(err)
+		if n := visited() - before; len(msgs) != 10 || n == 0 || n > most {
+			t.Errorf("reading %d messages of %s visited %d entries, want at most %d", len(msgs), name, n, most)
+		}
+	}
+}
