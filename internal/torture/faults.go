@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,7 @@ const (
 	refuseLinks    fault = "outage"
 	loseReplies    fault = "lose-replies"
 	fillDisk       fault = "fill-disk"
+	lowDisk        fault = "low-disk"
 )
 
 func faultsOf(d driverSpec) []fault {
@@ -29,6 +31,9 @@ func faultsOf(d driverSpec) []fault {
 		kinds = append(kinds, killServer, restartServer, cutLinks, stallLinks, refuseLinks, loseReplies)
 	} else if canLimitFiles {
 		kinds = append(kinds, fillDisk)
+		if d.mapsFiles {
+			kinds = append(kinds, lowDisk)
+		}
 	}
 	if d.server == testserver.Postgres {
 		kinds = append(kinds, promoteStandby)
@@ -39,6 +44,7 @@ func faultsOf(d driverSpec) []fault {
 // cause brings a fault about, and returns once it has passed.
 func (s *supervisor) cause(ctx context.Context, f fault) error {
 	server, proxy := s.store.server, s.store.proxy
+	s.busErrorExcused = f == fillDisk && s.driver.mapsFiles
 	switch f {
 	case killWorker:
 		return s.killWorker(ctx)
@@ -69,7 +75,9 @@ func (s *supervisor) cause(ctx context.Context, f fault) error {
 	case loseReplies:
 		return s.loseReplies(ctx)
 	case fillDisk:
-		return s.fillDisk(ctx)
+		return s.fillDisk(ctx, s.dice.Uint64N(64<<10))
+	case lowDisk:
+		return s.fillDisk(ctx, 24<<20) // below the 32 MiB at which writes are refused
 	}
 	return fmt.Errorf("unknown fault %q", f)
 }
@@ -129,19 +137,29 @@ func (s *supervisor) loseReplies(ctx context.Context) error {
 	return nil
 }
 
-func (s *supervisor) fillDisk(ctx context.Context) error {
-	spare, alsoKill := s.dice.Uint64N(64<<10), s.dice.IntN(4) == 0
+func (s *supervisor) fillDisk(ctx context.Context, spare uint64) error {
+	alsoKill := s.dice.IntN(4) == 0
 	if err := s.setDiskFull(true, spare); err != nil {
 		return err
 	}
 	err := s.pause(ctx, 500*time.Millisecond, 1200*time.Millisecond)
 	if alsoKill {
-		err = errors.Join(err, s.workers[0].kill())
+		err = errors.Join(err, s.excuse(s.workers[0], s.workers[0].kill()))
 	}
 	if err = errors.Join(err, s.setDiskFull(false, 0)); err != nil || !alsoKill {
 		return err
 	}
 	return s.hire(0)
+}
+
+// excuse counts and drops the error of the one death that is a documented limit
+// of a driver. The ledger holds it to every other promise.
+func (s *supervisor) excuse(h *hand, death error) error {
+	if death == nil || !s.busErrorExcused || !bytes.Contains(h.stderr.Bytes(), []byte("[signal SIGBUS")) {
+		return death
+	}
+	s.busErrors++
+	return nil
 }
 
 func (s *supervisor) setDiskFull(full bool, spare uint64) error {

@@ -39,6 +39,7 @@ type result struct {
 	scenario scenario
 	tally
 	caused    map[fault]int
+	busErrors int
 	smallDisk bool
 	took      time.Duration
 }
@@ -49,12 +50,16 @@ func (r result) String() string {
 	for _, f := range slices.Sorted(maps.Keys(r.caused)) {
 		total += r.caused[f]
 		kind := fmt.Sprintf("%d %s", r.caused[f], f)
-		if f == fillDisk && !r.smallDisk {
+		if (f == fillDisk || f == lowDisk) && !r.smallDisk {
 			kind += " by a limit on file size"
 		}
 		kinds = append(kinds, kind)
 	}
-	return fmt.Sprintf("%s, seed %d, %v: %d messages acknowledged, %d deliveries (%d repeats), %d failed calls, %d faults (%s)",
+	summary := fmt.Sprintf("%s, seed %d, %v: %d messages acknowledged, %d deliveries (%d repeats), %d failed calls, %d faults (%s)",
 		r.scenario.driver.name, r.scenario.seed, r.took.Round(time.Second),
 		r.acknowledged, r.deliveries, r.redeliveries, r.failed, total, strings.Join(kinds, ", "))
+	if r.busErrors > 0 {
+		summary += fmt.Sprintf("; a full disk killed %d worker(s) with SIGBUS, a known limit of this store", r.busErrors)
+	}
+	return summary
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,6 +59,9 @@ type supervisor struct {
 	dice    *rand.Rand
 	workers []*hand
 	caused  map[fault]int
+	// See excuse.
+	busErrorExcused bool
+	busErrors       int
 
 	// healedAt is when the last fault ended.
 	healedAt    atomic.Int64
@@ -95,11 +99,14 @@ func (s scenario) run(ctx context.Context) (_ result, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, s.limit, fmt.Errorf("the run passed its limit of %v", s.limit))
 	defer cancel()
 	sup := newSupervisor(s)
-	if sup.store, err = newStore(ctx, s.driver, slices.Contains(s.kinds, fillDisk)); err != nil {
+	if sup.store, err = newStore(ctx, s.driver, slices.Contains(s.kinds, fillDisk) || slices.Contains(s.kinds, lowDisk)); err != nil {
 		return result{scenario: s}, err
 	}
 	err = errors.Join(sup.supervise(ctx), sup.store.close())
-	return result{scenario: s, tally: sup.ledger.tally(), caused: sup.caused, smallDisk: sup.store.mounted, took: time.Since(began)}, err
+	return result{
+		scenario: s, tally: sup.ledger.tally(), caused: sup.caused,
+		busErrors: sup.busErrors, smallDisk: sup.store.mounted, took: time.Since(began),
+	}, err
 }
 
 func (s *supervisor) supervise(ctx context.Context) error {
@@ -112,8 +119,7 @@ func (s *supervisor) supervise(ctx context.Context) error {
 	}
 	for _, h := range s.workers {
 		if h != nil {
-			h.doomed.Store(true) // a crash was reported above
-			err = errors.Join(err, h.kill())
+			_ = h.kill() // one is left only after an error, which says more
 		}
 	}
 	s.feeders.Wait()
@@ -154,7 +160,8 @@ func (s *supervisor) torment(ctx context.Context) error {
 			err = s.awaitRecovery(ctx)
 		}
 		if err != nil {
-			return fmt.Errorf("fault %d (%s): %w", i+1, f, err)
+			// Whatever the time limit interrupted is not to blame.
+			return fmt.Errorf("fault %d (%s): %w", i+1, f, cmp.Or(context.Cause(ctx), err))
 		}
 	}
 	return s.await(ctx, "the last messages", func() bool { return s.ledger.tally().acknowledged >= s.messages || !s.hasSender() })
@@ -187,7 +194,7 @@ func (s *supervisor) hire(slot int) (err error) {
 	}
 	h.process, err = startProcess(spec{
 		Role: h.role, URL: s.store.url, Workload: s.workload, Visibility: s.visibility,
-		Unruly: s.unruly, Abandons: s.abandons, Plant: s.plant, Dice: s.dice.Uint64(),
+		Unruly: s.unruly, Abandons: s.abandons, Plant: s.plant, Dice: s.seed + uint64(h.turn*len(s.workers)+slot),
 	}, func(e event) {
 		s.ledger.record(e)
 		h.note(e)
@@ -245,12 +252,13 @@ func (s *supervisor) feed(h *hand) {
 func (s *supervisor) awaitRecovery(ctx context.Context) error {
 	healed := now()
 	s.healedAt.Store(healed)
-	for _, h := range s.workers {
+	for slot := range s.workers {
 		err := s.awaitWhile(ctx, "a worker to recover without a restart", func() int { return 0 }, func() bool {
+			h := s.workers[slot]
 			return (h.role == reads || h.sentAt.Load() > healed) && (h.role == sends || h.readAt.Load() > healed)
 		})
 		if errors.Is(err, errStuck) {
-			return fmt.Errorf("%w\n%s", err, h.stacks())
+			return fmt.Errorf("%w\n%s", err, s.workers[slot].stacks())
 		} else if err != nil {
 			return err
 		}
@@ -306,10 +314,8 @@ func (s *supervisor) await(ctx context.Context, what string, done func() bool) e
 func (s *supervisor) awaitWhile(ctx context.Context, what string, progress func() int, done func() bool) error {
 	last, changed := progress(), time.Now()
 	for {
-		for _, h := range s.workers {
-			if err := h.crash(); err != nil {
-				return err
-			}
+		if err := s.checkAlive(); err != nil {
+			return err
 		}
 		if done() {
 			return nil
@@ -325,6 +331,20 @@ func (s *supervisor) awaitWhile(ctx context.Context, what string, progress func(
 			return fmt.Errorf("waiting for %s: %w (the last call to fail said: %s)", what, err, s.ledger.tally().lastError)
 		}
 	}
+}
+
+func (s *supervisor) checkAlive() error {
+	for slot, h := range s.workers {
+		if death := h.crash(); death != nil {
+			if err := s.excuse(h, death); err != nil {
+				return err
+			}
+			if err := s.hire(slot); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // pause sleeps for a time that the seed decides.

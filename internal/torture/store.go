@@ -17,10 +17,14 @@ type driverSpec struct {
 	server testserver.Kind
 	// exclusive stores belong to one process at a time.
 	exclusive bool
+	// mapsFiles says that the store writes through memory maps, where a full disk
+	// is a fatal signal. Its driver refuses writes while space is low, but cannot
+	// stop those that are under way when the rest is taken at once.
+	mapsFiles bool
 }
 
 var (
-	badgerDriver   = driverSpec{name: "badger", prefix: "badger:", exclusive: true}
+	badgerDriver   = driverSpec{name: "badger", prefix: "badger:", exclusive: true, mapsFiles: true}
 	sqliteDriver   = driverSpec{name: "sqlite", prefix: "sqlite:"}
 	postgresDriver = driverSpec{name: "postgres", server: testserver.Postgres}
 	mysqlDriver    = driverSpec{name: "mysql", server: testserver.MySQL}
