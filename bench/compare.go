@@ -26,6 +26,8 @@ type comparison struct {
 	ratios []ratio
 	// least is the fewest messages in a run, and the size of the first try.
 	least int
+	// most, if set, is a tighter bound than runBytes.
+	most int
 	// prepare, if set, builds a contender's backlog. Its queue then serves every
 	// run, where otherwise each run has a new store.
 	prepare func(ctx context.Context, name string, s *workload.Session) error
@@ -135,7 +137,8 @@ func (r *runner) try(ctx context.Context, c comparison, s *side) error {
 			return err
 		}
 	}
-	s.messages = max(c.least, min(int(sample.Rate()*r.runTime.Seconds()), runBytes/c.body.Size))
+	most := runBytes / c.body.Size
+	s.messages = max(c.least, min(int(sample.Rate()*r.runTime.Seconds()), most, cmp.Or(c.most, most)))
 	if sample.Elapsed >= r.runTime/2 || !first && s.messages <= n {
 		s.runs = append(s.runs, summarize(sample))
 	}

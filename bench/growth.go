@@ -18,7 +18,9 @@ import (
 // backlog is a kind of message that a reader might have to get past.
 type backlog struct {
 	name, title string
-	add         func(ctx context.Context, g growing, n int) error
+	// others is the fewest other queues that it needs.
+	others int
+	add    func(ctx context.Context, g growing, n int) error
 }
 
 // growing is a queue under test and the other queues of its store.
@@ -29,15 +31,15 @@ type growing struct {
 }
 
 var backlogs = []backlog{
-	{"backlog", "visible", func(ctx context.Context, g growing, n int) error { return g.Load(ctx, n) }},
-	{"delayed", "delayed", func(ctx context.Context, g growing, n int) error { return addDelayed(ctx, g.Session, n) }},
-	{"in-flight", "in-flight", addInFlight},
-	{"low-priority", "lower-priority", func(ctx context.Context, g growing, n int) error {
+	{"backlog", "visible", 0, func(ctx context.Context, g growing, n int) error { return g.Load(ctx, n) }},
+	{"delayed", "delayed", 0, func(ctx context.Context, g growing, n int) error { return addDelayed(ctx, g.Session, n) }},
+	{"in-flight", "in-flight", 0, addInFlight},
+	{"low-priority", "lower-priority", 0, func(ctx context.Context, g growing, n int) error {
 		return g.Crowd(ctx, n, func(ctx context.Context, bodies [][]byte) error {
 			return sendAll(ctx, g.queue, queue.Lowest, bodies)
 		})
 	}},
-	{"other-queues", "other queues'", addToOthers},
+	{"other-queues", "other queues'", 1, addToOthers},
 }
 
 func growthRows(size int) (rows []row) {
@@ -59,18 +61,15 @@ func growthRows(size int) (rows []row) {
 func growthRow(store contender.Store, kind backlog, queues, body, n int) row {
 	large, small := oneqOn(store).Named(count(n)+" "+kind.title), oneqOn(store).Named(count(n/10)+" visible")
 	c := taking(tens, versus(large, small, 0.7))
-	c.body.Size, c.noCeiling = body, true
+	// A run's own messages join the backlog, and must not dwarf the smaller one.
+	c.body.Size, c.most, c.noCeiling = body, n/10, true
 	c.prepare = func(ctx context.Context, name string, s *workload.Session) error {
 		oneq, err := workload.As[*contender.OneqQueue](s.Queue)
 		if err != nil {
 			return err
 		}
 		g := growing{Session: s, queue: oneq.Queue}
-		others := queues - 1
-		if kind.name == "other-queues" {
-			others = max(others, 1)
-		}
-		if g.others, err = createOthers(ctx, oneq.Client, others); err != nil {
+		if g.others, err = createOthers(ctx, oneq.Client, max(queues-1, kind.others)); err != nil {
 			return err
 		}
 		if name == small.Name {

@@ -165,10 +165,11 @@ func (r *runner) runAll(ctx context.Context, rows []row, results *report.Results
 		fmt.Fprintf(os.Stderr, "[%d/%d] %s ", i+1, len(rows), row.name)
 		start := time.Now()
 		result, err := r.runRow(ctx, row)
-		fmt.Fprintf(os.Stderr, "(%.1fs) %s\n", time.Since(start).Seconds(), result.Summary())
 		if ctx.Err() != nil {
+			fmt.Fprintln(os.Stderr)
 			return context.Cause(ctx)
 		}
+		fmt.Fprintf(os.Stderr, "(%.1fs) %s\n", time.Since(start).Seconds(), result.Summary())
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", row.name, err))
 		}

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/oneq-go/queue/bench/internal/contender"
+	"github.com/oneq-go/queue/bench/internal/report"
+	"github.com/oneq-go/queue/bench/internal/workload"
+)
+
+func TestRowsHaveDistinctNames(t *testing.T) {
+	seen := map[string]bool{}
+	for _, row := range slices.Concat(tableRows(1), steadyRows(), growthRows(1e6)) {
+		if seen[row.name] {
+			t.Errorf("two rows are named %s, so merging would lose one", row.name)
+		}
+		seen[row.name] = true
+	}
+}
+
+func TestBadFlagsAreRefusedBeforeAnythingRuns(t *testing.T) {
+	missing := filepath.Join(t.TempDir(), "missing", "file")
+	for want, args := range map[string][]string{
+		"no row":           {"-rows", "nothing"},
+		"none of table":    {"-mode", "fast"},
+		"needs -merge":     {"-mode", "report"},
+		"above zero":       {"-runs", "0"},
+		"-scale must":      {"-scale", "NaN"},
+		"choose rows with": {"postgres"},
+		"holds no results": {"-merge", "go.mod"},
+		"open " + missing:  {"-json", missing},
+	} {
+		if err := run(t.Context(), args); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%v gave %v, want %q", args, err, want)
+		}
+	}
+}
+
+func TestContendersAlternateAndAnAbsentPeerIsNamed(t *testing.T) {
+	var order []string
+	logged := func(name string) contender.Contender {
+		return contender.Contender{Name: name, Open: func(ctx context.Context, cleanup *workload.Cleanup) (workload.Queue, error) {
+			order = append(order, name)
+			return oneqOn(contender.Memory).Open(ctx, cleanup)
+		}}
+	}
+	absent := contender.Contender{Name: "c", Needs: func(context.Context) error { return errors.New("it is not installed") }}
+	c := taking(lone, versus(logged("a"), absent, 1), versus(logged("a"), logged("b"), 1))
+
+	// No run is too short to count.
+	r := newRunner(options{runs: 3, runTime: time.Nanosecond, json: filepath.Join(t.TempDir(), "results.json")})
+	var results report.Results
+	if err := r.runAll(t.Context(), []row{c.in(contender.Memory, "read", "")}, &results); err != nil {
+		t.Fatal(err)
+	}
+	if got := strings.Join(order, ""); got != "abbaab" {
+		t.Errorf("ran in the order %s", got)
+	}
+	saved, err := os.ReadFile(r.json)
+	if err != nil || !strings.Contains(string(saved), "a / c, as it is not installed") || len(results.Rows[0].Ratios) != 1 {
+		t.Errorf("saved %s, error %v", saved, err)
+	}
+}
