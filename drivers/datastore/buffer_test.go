@@ -203,19 +203,11 @@ func TestIDsStayReservedWhenNoMessageIsEverWritten(t *testing.T) {
 	store := newStrictStore()
 	opts := datastore.Options{Buffered: true}
 	f := open(t, store, opts)
-	req := driver.SendRequest{Queue: "q", Messages: make([]driver.Outgoing, 10_000)}
+	datastore.SpendIDs(f.Driver, "q", 2)
 	var last int64
-	settle := driver.SettleRequest{Queue: "q", Leases: make([]driver.Lease, len(req.Messages))}
-	f.send("")
-	first := f.peek(false)
-	f.delete(first)
-	for last <= 1<<20 {
-		res, err := f.Send(f.ctx, req)
-		ok(t, err)
-		for i, id := range res.IDs {
-			settle.Leases[i], last = driver.Lease{ID: id, Token: first[0].Token}, id
-		}
-		f.allHeld(f.Delete(f.ctx, settle))
+	for range 5 {
+		last = f.send("soon deleted")[0]
+		f.delete(f.read(1))
 	}
 	equal(t, "the next ID is new", attach(t, store.crash(none), opts).send("next")[0] > last, true)
 }

@@ -1,6 +1,7 @@
 package datastore
 
 import (
+	"encoding/binary"
 	"errors"
 	"slices"
 
@@ -128,14 +129,36 @@ func (c *change) admit(q *queue, n int) error {
 
 func (c *change) add(q *queue, m *driver.Outgoing) int64 {
 	id := q.lastID + 1
-	p := q.tail(id, frameBound(m))
+	size := frameBound(m)
+	p := q.tail(id, size)
 	start := len(p.data)
-	p.data = appendFrame(p.data, id, c.now, m)
+	p.data = appendFrame(grow(p.data, size), id, c.now, m)
 	q.push(p, entry{id: id, enqueued: c.now, visible: c.now + int64(m.Delay), lane: uint8(driver.Critical - m.Priority)})
 	if c.step(undo{step: stepAppend, q: q}) {
-		c.log = appendBytes(c.log, p.data[start:])
+		c.log = appendBytes(grow(c.log, size), p.data[start:])
 	}
 	return id
+}
+
+// expect sizes the log once for a batch, which may be 64 MiB.
+func (c *change) expect(msgs []driver.Outgoing) {
+	if c.e.buffered {
+		return
+	}
+	size := 0
+	for i := range msgs {
+		size += frameBound(&msgs[i])
+	}
+	c.log = grow(c.log, size+2*binary.MaxVarintLen64)
+}
+
+// grow makes room for n more bytes. It doubles, where append would add a
+// quarter and so copy a large buffer five times over.
+func grow(b []byte, n int) []byte {
+	if cap(b)-len(b) >= n {
+		return b
+	}
+	return append(make([]byte, 0, max(len(b)+n, 2*len(b))), b...)
 }
 
 func (c *change) set(q *queue, p *page, i int, en entry) {

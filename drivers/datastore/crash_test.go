@@ -69,8 +69,9 @@ func script() []step {
 	}}
 	return []step{
 		create("a"), create("b"), subscribe("a"), subscribe("b"),
-		// Three segments of five messages, and one of one.
-		send(numbered(15, 50_000)...), checkpoint, send("lone"), checkpoint,
+		// Three segments, each too small to take in the one before. The lone message joins the last.
+		send(numbered(5, 8000)...), checkpoint, send(numbered(5, 3500)...), checkpoint, send(numbered(5, 100)...), checkpoint,
+		send("lone"), checkpoint,
 		// One survivor in each of two segments, for a checkpoint to compact.
 		read(12), remove(1, 5), archive(6, 8), remove(8, 10), publish, checkpoint,
 		{"move", false, func(p *player) error {
@@ -130,7 +131,7 @@ func rehearse(t *testing.T, steps []step, opts datastore.Options) (states []stri
 		_, before := store.keys("/segment/")
 		ok(t, s.run(p))
 		_, after := store.keys("/segment/")
-		compacted = compacted || s.name == "checkpoint" && after < before/2+50_000 && before > 0
+		compacted = compacted || s.name == "checkpoint" && after < before/2
 	}
 	states = append(states, observe(p.fixture))
 	equal(t, "the script compacts", compacted, true)

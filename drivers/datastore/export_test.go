@@ -24,3 +24,12 @@ func Waiting(d driver.Driver) int {
 func NewerHead() []byte {
 	return endChunk(appendUints(append(beginChunk(nil), headMagic...), formatVersion+1), 0)
 }
+
+// SpendIDs leaves a queue with so many of the IDs that the head has reserved,
+// as a million messages that were never written would.
+func SpendIDs(d driver.Driver, queue string, left int64) {
+	e := d.(*engine)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.queues[queue].lastID = e.queues[queue].reserved - left
+}

@@ -57,8 +57,8 @@ func TestImportKeepsTheOrderThatDSQueueDelivers(t *testing.T) {
 }
 
 func TestInterruptedImportLosesAndRepeatsNothing(t *testing.T) {
-	// Large enough for three batches.
-	items := numbered(7, 300<<10)
+	// Large enough for two batches.
+	items := append(numbered(2, 400<<10), "third", "fourth")
 	source := newStrictStore()
 	putItems(t, source, "old", items...)
 	inBothModes(t, func(t *testing.T, opts datastore.Options) {

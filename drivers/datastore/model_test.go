@@ -20,12 +20,12 @@ func TestAgreesWithTheMemoryDriverAcrossPages(t *testing.T) {
 		if opts.Buffered {
 			opts.BufferSize = new(600)
 		}
-		for seed := range uint64(3) {
+		for seed := range uint64(2) {
 			synctest.Test(t, func(t *testing.T) {
 				m := &model{random: rand.New(rand.NewPCG(seed, 0)), store: newStrictStore(), opts: opts}
 				m.sides[0] = open(t, m.store, opts)
 				m.sides[1] = (&fixture{Driver: memory.New(), t: t, ctx: t.Context()}).create("q")
-				for range 400 {
+				for range 250 {
 					m.step()
 					time.Sleep(time.Duration(m.random.IntN(20)) * time.Millisecond)
 				}

@@ -24,6 +24,7 @@ func (e *engine) Send(ctx context.Context, req driver.SendRequest) (driver.SendR
 		if err != nil {
 			return err
 		}
+		c.expect(msgs)
 		for i := range msgs {
 			if sums == nil {
 				ids[i] = c.add(q, &msgs[i])

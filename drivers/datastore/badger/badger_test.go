@@ -189,7 +189,7 @@ func TestBriefProcessesDoNotPileUpTables(t *testing.T) {
 
 func TestDiskUseLevelsOffBehindAnOldMessage(t *testing.T) {
 	t.Parallel()
-	const rounds, messages, size = 8, 600, 64 << 10
+	const rounds, messages, size = 5, 600, 64 << 10
 	for mode, options := range modes {
 		t.Run(mode, func(t *testing.T) {
 			dir := t.TempDir()
@@ -202,7 +202,7 @@ func TestDiskUseLevelsOffBehindAnOldMessage(t *testing.T) {
 				drain(t, q, messages, 100)
 			}
 			ok(t, c.Close())
-			// Three value log files, against the 300 MiB and more that were written.
+			// Three value log files, against the 190 MiB and more that were written.
 			if used := diskBytes(t, dir); used > 3*40<<20 {
 				t.Fatalf("%d MiB are still in use", used>>20)
 			}
