@@ -122,14 +122,13 @@ func (c *checker) checkIdentity(at place, h *history, id int64, digest uint64) {
 // checkLeases goes by both the store's clock and the workers', which are the
 // same machine's.
 func (c *checker) checkLeases(at place, deliveries []delivery) {
-	lease := c.visibility.Microseconds()
 	count := 0
 	for i, d := range deliveries {
 		if d.Count <= count {
 			c.broke(countRises, at, "%+v", deliveries)
 		}
 		count = d.Count
-		if d.VisibleAt < d.readStart+lease-rounding {
+		if d.claimedAt < d.readStart-rounding {
 			c.broke(oneLease, at, "a lease was shorter than asked: %+v", d)
 		}
 		if d.outcome == refused && d.settledAt < d.VisibleAt-rounding {
@@ -143,7 +142,7 @@ func (c *checker) checkLeases(at place, deliveries []delivery) {
 			c.broke(staysGone, at, "it was delivered again: %+v", deliveries)
 		}
 		released := before.fate == callRelease && before.outcome != refused
-		if began := min(d.VisibleAt-lease, d.readEnd); !released && began < before.VisibleAt-rounding {
+		if began := min(d.claimedAt, d.readEnd); !released && began < before.VisibleAt-rounding {
 			c.broke(oneLease, at, "they overlap by %d µs: %+v", before.VisibleAt-began, deliveries)
 		}
 	}

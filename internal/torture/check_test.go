@@ -20,7 +20,7 @@ func newScript(sent outcome) script {
 	for len(w.batch(0).messages) < 2 {
 		w.Seed++
 	}
-	s := script{ledger: newLedger(w, time.Second)}
+	s := script{ledger: newLedger(w)}
 	var ids []int64
 	for i, out := range w.batch(s.nextBatch()).messages {
 		ids = append(ids, int64(i+1))
@@ -35,7 +35,7 @@ func newScript(sent outcome) script {
 
 func (s script) read(m sighting, count int, at int64) sighting {
 	m.Count, m.VisibleAt = count, at+second
-	s.record(event{Call: callRead, Outcome: succeeded, Queue: directQueue, Start: at, End: at, Messages: []sighting{m}})
+	s.record(event{Call: callRead, Outcome: succeeded, Queue: directQueue, Lease: second, Start: at, End: at, Messages: []sighting{m}})
 	return m
 }
 

@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"slices"
 	"sync"
-	"time"
 )
 
 // A ledger is the record, outside the store and the workers, of what the store
 // told them. It is safe for concurrent use.
 type ledger struct {
-	workload   workload
-	visibility time.Duration
+	workload workload
 
 	mu      sync.Mutex
 	batches []sending
@@ -41,6 +39,8 @@ type history struct {
 type delivery struct {
 	sighting
 	readStart, readEnd int64
+	// claimedAt is when the lease began, by the store's clock.
+	claimedAt int64
 	// fate is empty if the worker left the message alone.
 	fate      call
 	outcome   outcome // refused stands for a stale receipt
@@ -63,8 +63,8 @@ type tally struct {
 	lastError string
 }
 
-func newLedger(w workload, visibility time.Duration) *ledger {
-	return &ledger{workload: w, visibility: visibility, copies: map[place]*history{}}
+func newLedger(w workload) *ledger {
+	return &ledger{workload: w, copies: map[place]*history{}}
 }
 
 // nextBatch enters a batch that is about to be sent.
@@ -126,11 +126,10 @@ func (l *ledger) recordRead(e event) {
 			// Sends that were never acknowledged arrive too.
 			l.counts.backlog = max(0, l.counts.backlog-1)
 		}
-		h.deliveries = append(h.deliveries, delivery{sighting: m, readStart: e.Start, readEnd: e.End})
-		// Workers' reports arrive in any order. Every lease is equally long, so
-		// their ends are in the order of the Reads.
+		h.deliveries = append(h.deliveries, delivery{sighting: m, readStart: e.Start, readEnd: e.End, claimedAt: m.VisibleAt - e.Lease})
+		// Workers' reports arrive in any order.
 		slices.SortStableFunc(h.deliveries, func(a, b delivery) int {
-			return cmp.Or(cmp.Compare(a.VisibleAt, b.VisibleAt), cmp.Compare(a.Count, b.Count))
+			return cmp.Or(cmp.Compare(a.claimedAt, b.claimedAt), cmp.Compare(a.Count, b.Count))
 		})
 	}
 }

@@ -90,7 +90,9 @@ type event struct {
 	IDs        []int64    `json:",omitzero"`
 	Queue      string     `json:",omitzero"`
 	Messages   []sighting `json:",omitzero"`
-	Moved      int64      `json:",omitzero"`
+	// Lease is the visibility that a Read asked for.
+	Lease int64 `json:",omitzero"`
+	Moved int64 `json:",omitzero"`
 }
 
 // A sighting is a message as a call saw it.

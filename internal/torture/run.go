@@ -74,7 +74,7 @@ func newSupervisor(s scenario) *supervisor {
 	return &supervisor{
 		scenario: s,
 		workload: w,
-		ledger:   newLedger(w, s.visibility),
+		ledger:   newLedger(w),
 		dice:     rand.New(rand.NewPCG(s.seed, 1)),
 		workers:  make([]*hand, len(s.roles)),
 		caused:   map[fault]int{},
@@ -239,7 +239,7 @@ func (s *supervisor) feed(h *hand) {
 			return
 		}
 		// A worker that has yet to show that it recovered may always send.
-		if s.ledger.tally().backlog > maxBacklog && h.sentAt.Load() > s.healedAt.Load() && hasReader {
+		if s.ledger.tally().backlog > min(maxBacklog, s.messages/2) && h.sentAt.Load() > s.healedAt.Load() && hasReader {
 			h.idle <- struct{}{}
 			time.Sleep(5 * time.Millisecond)
 			continue

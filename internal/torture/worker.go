@@ -114,33 +114,42 @@ func (w *worker) send(ctx context.Context, number int) {
 }
 
 func (w *worker) consume(ctx context.Context, q *queue.Queue) {
+	lease := w.Visibility
 	for ctx.Err() == nil {
 		fates := map[call][]queue.Message{}
-		for _, m := range w.read(ctx, q) {
+		for _, m := range w.read(ctx, q, lease) {
 			fate := callDelete
 			switch n := w.roll(100); {
 			case n < 10:
 				fate = callArchive
 			case n < 12 && w.Unruly:
 				fate = callRelease
-			case n == 12 && w.Abandons:
+			case n == 12 && w.Abandons && lease == w.Visibility:
 				continue
 			}
 			fates[fate] = append(fates[fate], m)
 		}
+		late := false
 		for _, fate := range []call{callDelete, callArchive, callRelease} {
 			if len(fates[fate]) > 0 {
-				w.settle(ctx, q, fate, fates[fate])
+				late = w.settle(ctx, q, fate, fates[fate]) || late
 			}
+		}
+		// On an overloaded machine, readers with short leases could take each
+		// other's messages for ever.
+		if late {
+			lease = min(lease*4, 16*w.Visibility)
+		} else {
+			lease = max(lease/2, w.Visibility)
 		}
 	}
 }
 
-func (w *worker) read(ctx context.Context, q *queue.Queue) []queue.Message {
+func (w *worker) read(ctx context.Context, q *queue.Queue, lease time.Duration) []queue.Message {
 	bounded, cancel := w.deadline(ctx, true)
 	defer cancel()
-	e := event{Call: callRead, Queue: q.Name(), Start: now()}
-	messages, err := q.Read(bounded, queue.ReadOptions{Visibility: w.Visibility, Max: 1 + w.roll(60), Wait: 200 * time.Millisecond})
+	e := event{Call: callRead, Queue: q.Name(), Lease: lease.Microseconds(), Start: now()}
+	messages, err := q.Read(bounded, queue.ReadOptions{Visibility: lease, Max: 1 + w.roll(60), Wait: 200 * time.Millisecond})
 	if err != nil && ctx.Err() != nil {
 		return nil
 	}
@@ -151,7 +160,8 @@ func (w *worker) read(ctx context.Context, q *queue.Queue) []queue.Message {
 	return messages
 }
 
-func (w *worker) settle(ctx context.Context, q *queue.Queue, how call, messages []queue.Message) {
+// settle reports whether a receipt was stale.
+func (w *worker) settle(ctx context.Context, q *queue.Queue, how call, messages []queue.Message) (late bool) {
 	ctx, cancel := w.deadline(context.WithoutCancel(ctx), true)
 	defer cancel()
 	e := event{Call: how, Outcome: begun, Queue: q.Name(), Start: now()}
@@ -174,9 +184,10 @@ func (w *worker) settle(ctx context.Context, q *queue.Queue, how call, messages 
 		for i, r := range receipts {
 			e.Messages[i].Stale = slices.Contains(stale.Receipts, r)
 		}
-		err = nil
+		err, late = nil, true
 	}
 	w.finish(e, err)
+	return late
 }
 
 func (w *worker) awaitEmpty(ctx context.Context) {
