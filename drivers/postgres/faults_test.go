@@ -165,6 +165,12 @@ func TestAStandbyIsNamedAndAFailoverIsFollowed(t *testing.T) {
 	t.Cleanup(func() { f.check(standby.Close()) })
 
 	reader := newFixture(t, strings.Replace(f.url, primary.Addr(), standby.Addr(), 1))
+	f.eventually("the standby measures the queue", func() bool {
+		_, err := reader.client.Queue("jobs").Metrics(f.ctx)
+		return err == nil
+	})
+	_, err = reader.client.Queue("jobs").Peek(f.ctx, queue.PeekOptions{})
+	f.check(err)
 	_, err = reader.client.Queue("jobs").Send(f.ctx, queue.Outgoing{})
 	wantCause(t, err, "read-only")
 	_, err = reader.client.Create(f.ctx, "other")
