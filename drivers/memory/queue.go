@@ -2,7 +2,6 @@ package memory
 
 import (
 	"cmp"
-	"container/heap"
 	"container/list"
 	"math/rand/v2"
 	"time"
@@ -28,15 +27,16 @@ type backlog struct {
 	// what is due before it adds anything, so appending keeps each line in the
 	// order in which its messages became visible.
 	ready  [driver.Critical - driver.Lowest + 1]list.List
-	hidden hiddenHeap
+	hidden hidden
 	// delayed counts the hidden messages that were never read.
 	delayed int
 }
 
 type message struct {
 	driver.Message
-	// inLine is its place in ready. If it is nil, inHeap is its place in hidden.
+	// inLine is its place in ready. If it is nil, heap and inHeap are its place in hidden.
 	inLine *list.Element
+	heap   *dueHeap
 	inHeap int
 }
 
@@ -81,7 +81,7 @@ func (q *queue) place(m *message, now time.Time) {
 		m.inLine = q.line(m).PushBack(m)
 		return
 	}
-	heap.Push(&q.hidden, m)
+	q.hidden.add(m)
 	if m.ReadCount == 0 {
 		q.delayed++
 	}
@@ -93,7 +93,7 @@ func (q *queue) unplace(m *message) {
 		m.inLine = nil
 		return
 	}
-	heap.Remove(&q.hidden, m.inHeap)
+	q.hidden.remove(m)
 	if m.ReadCount == 0 {
 		q.delayed--
 	}
@@ -113,14 +113,13 @@ func (q *queue) putBack(m *message) {
 
 // reveal makes visible the hidden messages that are due.
 func (q *queue) reveal(now time.Time) {
-	for len(q.hidden) > 0 && !q.hidden[0].VisibleAt.After(now) {
-		m := q.hidden[0]
+	for m := q.hidden.first(); m != nil && !m.VisibleAt.After(now); m = q.hidden.first() {
 		q.unplace(m)
 		q.place(m, now)
 	}
 }
 
-func (q *queue) visible() int { return q.byID.live - len(q.hidden) }
+func (q *queue) visible() int { return q.byID.live - q.hidden.len() }
 
 // next returns the visible message whose turn it is, or nil.
 func (q *queue) next() *message {
@@ -136,7 +135,7 @@ func (q *queue) measure(now time.Time) driver.MetricsResult {
 	res := driver.MetricsResult{
 		Visible:  int64(q.visible()),
 		Delayed:  int64(q.delayed),
-		InFlight: int64(len(q.hidden) - q.delayed),
+		InFlight: int64(q.hidden.len() - q.delayed),
 		Total:    q.lastID,
 		Now:      now,
 	}
@@ -151,28 +150,4 @@ func (q *queue) measure(now time.Time) driver.MetricsResult {
 		}
 	}
 	return res
-}
-
-// hiddenHeap is a container/heap with the message that is due first on top.
-type hiddenHeap []*message
-
-func (h hiddenHeap) Len() int           { return len(h) }
-func (h hiddenHeap) Less(i, j int) bool { return h[i].before(h[j]) }
-
-func (h hiddenHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].inHeap, h[j].inHeap = i, j
-}
-
-func (h *hiddenHeap) Push(x any) {
-	m := x.(*message)
-	m.inHeap = len(*h)
-	*h = append(*h, m)
-}
-
-func (h *hiddenHeap) Pop() any {
-	last := len(*h) - 1
-	m := (*h)[last]
-	(*h)[last], *h = nil, (*h)[:last]
-	return m
 }

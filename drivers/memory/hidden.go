@@ -1,0 +1,62 @@
+package memory
+
+import "container/heap"
+
+// ageEvery is how many messages pass through hidden.recent before it is emptied.
+const ageEvery = 4096
+
+// hidden holds messages by when they are due. Most leases are settled at once,
+// so new ones get a small heap of their own and never sift through the backlog.
+type hidden struct {
+	recent, older dueHeap
+	added         int
+}
+
+func (h *hidden) len() int { return len(h.recent) + len(h.older) }
+
+func (h *hidden) add(m *message) {
+	if h.added++; h.added%ageEvery == 0 {
+		for _, old := range h.recent {
+			heap.Push(&h.older, old)
+		}
+		h.recent = nil
+	}
+	heap.Push(&h.recent, m)
+}
+
+func (*hidden) remove(m *message) { heap.Remove(m.heap, m.inHeap) }
+
+// first returns the message that is due first, or nil.
+func (h *hidden) first() *message {
+	switch {
+	case len(h.recent) > 0 && (len(h.older) == 0 || h.recent[0].before(h.older[0])):
+		return h.recent[0]
+	case len(h.older) > 0:
+		return h.older[0]
+	}
+	return nil
+}
+
+// dueHeap is a container/heap with the message that is due first on top.
+type dueHeap []*message
+
+func (h dueHeap) Len() int           { return len(h) }
+func (h dueHeap) Less(i, j int) bool { return h[i].before(h[j]) }
+
+func (h dueHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].inHeap, h[j].inHeap = i, j
+}
+
+func (h *dueHeap) Push(x any) {
+	m := x.(*message)
+	m.heap, m.inHeap = h, len(*h)
+	*h = append(*h, m)
+}
+
+func (h *dueHeap) Pop() any {
+	last := len(*h) - 1
+	m := (*h)[last]
+	(*h)[last], *h = nil, (*h)[:last]
+	return m
+}
