@@ -86,13 +86,21 @@ func (s *store) CollectGarbage(ctx context.Context) error {
 		if err := s.checkSpace(0, valueLogBytes); err != nil {
 			return err
 		}
-		if err := s.db.RunValueLogGC(discardRatio); errors.Is(err, badgerdb.ErrNoRewrite) {
+		if err := s.rewriteOneFile(); errors.Is(err, badgerdb.ErrNoRewrite) {
 			return nil
 		} else if err != nil {
 			return err
 		}
 	}
 	return ctx.Err()
+}
+
+// rewriteOneFile keeps other calls out: Badger 4.9.6 reads the memtable's
+// version here without a lock, in a data race with any write.
+func (s *store) rewriteOneFile() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.db.RunValueLogGC(discardRatio)
 }
 
 // flushMemTable drops a key made for the purpose, which is the one way that

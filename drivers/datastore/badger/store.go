@@ -39,7 +39,7 @@ type store struct {
 	wal  walPrimer
 
 	// mu is shared by all uses of db, and held alone by what Badger allows no
-	// writes beside: closing, and flushing the memtable.
+	// writes beside: closing, flushing the memtable and rewriting a value log file.
 	mu      sync.RWMutex
 	closed  bool
 	queries sync.Map
