@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io/fs"
 	"log/slog"
 	"runtime"
 	"slices"
@@ -116,6 +117,7 @@ func TestEveryWayToFailEndsInDeadLetters(t *testing.T) {
 		"permanent":   {func() error { return queue.Permanent(errHandler) }, 1, errHandler.Error()},
 		"no reason":   {func() error { return queue.Permanent(nil) }, 1, "gave up"},
 		"nil pointer": {func() error { return (*queue.StaleError)(nil) }, 3, "nil"},
+		"nil wrapper": {func() error { return (*fs.PathError)(nil) }, 3, "nil"},
 		"bad text":    {func() error { return errors.New("a\x00\xff" + strings.Repeat("é", 1<<20)) }, 3, "a\uFFFD\uFFFDé"},
 	} {
 		for _, atomicMove := range []bool{true, false} {

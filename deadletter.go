@@ -105,17 +105,14 @@ func (q *Queue) deadLetters(name string) (*Queue, error) {
 	return q.queue(name), checkPortable("dead-letter queue", name)
 }
 
-// bury moves a leased message to a dead-letter queue, which it creates if need be.
-func (q *Queue) bury(ctx context.Context, dead *Queue, m Message, attempts int, reason string) error {
-	if !q.features.Move {
+// bury moves the parcel of one leased message to a dead-letter queue, which it creates if need be.
+func (q *Queue) bury(ctx context.Context, dead *Queue, r Receipt, p *parcel) error {
+	if !q.features.Move && !p.copied {
 		// The copy will come before the delete, so learn first that the message is still ours.
-		if err := q.SetVisibility(ctx, defaultVisibility, m.Receipt); err != nil {
+		if err := q.SetVisibility(ctx, defaultVisibility, r); err != nil {
 			return err
 		}
 	}
-	f := &Failure{Queue: q.name, ID: m.ID, Attempts: attempts, Error: reason, FailedAt: time.Now().UTC()}
-	var p parcel
-	p.add(q.leaseOf(m.Receipt), resent(m, f))
 	moved, err := q.transfer(ctx, dead, p)
 	if errors.Is(err, ErrNoQueue) {
 		if _, err := q.create(ctx, dead.name, createOptions{}); err != nil {
@@ -124,7 +121,7 @@ func (q *Queue) bury(ctx context.Context, dead *Queue, m Message, attempts int, 
 		moved, err = q.transfer(ctx, dead, p)
 	}
 	if err == nil && moved == 0 {
-		return &StaleError{Receipts: []Receipt{m.Receipt}}
+		return &StaleError{Receipts: []Receipt{r}}
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/oneq-go/queue/internal/batch"
 	"github.com/oneq-go/queue/internal/limits"
 )
 
@@ -31,59 +32,13 @@ func (c *consumer) deliver(m Message) {
 			err = fmt.Errorf("panic: %v", p)
 			c.Logger.ErrorContext(ctx, "handler panicked", "id", m.ID, "panic", p, "stack", string(debug.Stack()))
 		}
-		stopRenewing()
+		stopRenewing(err == nil)
 		c.conclude(m, err)
 	}()
 	// The handler gets its own copy, so that a dead letter is what was sent.
 	own := m
 	own.Body, own.Headers = bytes.Clone(m.Body), maps.Clone(m.Headers)
 	err = c.handler(ctx, own)
-}
-
-// keepLease renews a lease each third of its length, and calls lost if it cannot.
-// Stopping waits for a renewal under way, which could else undo a retry's delay.
-func (c *consumer) keepLease(m Message, lost context.CancelCauseFunc) (stop func()) {
-	expires := time.Now().Add(c.Visibility)
-	stopped, done := make(chan struct{}), make(chan struct{})
-	timer := time.AfterFunc(c.Visibility/3, func() {
-		defer close(done)
-		if err := c.renew(m, expires, stopped); err != nil {
-			lost(err)
-			c.Logger.WarnContext(c.handling, "lease lost", "id", m.ID, "error", err)
-		}
-	})
-	return func() {
-		if !timer.Stop() {
-			close(stopped)
-			<-done
-		}
-	}
-}
-
-func (c *consumer) renew(m Message, expires time.Time, stopped <-chan struct{}) error {
-	for {
-		ctx, cancel := context.WithDeadline(c.settling, expires)
-		asked := time.Now()
-		err := c.queue.SetVisibility(ctx, c.Visibility, m.Receipt)
-		lapsed := ctx.Err() != nil
-		cancel()
-		pause := c.Visibility/3 - time.Since(asked)
-		switch {
-		case err == nil:
-			expires = time.Now().Add(c.Visibility)
-		case errors.Is(err, ErrStaleReceipt):
-			return err
-		case lapsed || lasting(err):
-			return fmt.Errorf("%w: the lease could not be renewed: %w", ErrStaleReceipt, err)
-		default:
-			pause = min(c.Visibility/10, maxOutagePause, time.Until(expires))
-		}
-		select {
-		case <-time.After(pause):
-		case <-stopped:
-			return nil
-		}
-	}
 }
 
 // conclude settles a message by what its handler returned.
@@ -96,8 +51,8 @@ func (c *consumer) conclude(m Message, err error) {
 		c.settle(m, v, 0)
 		return
 	}
-	v, ok := errors.AsType[*verdict](err)
-	if !ok {
+	v := verdictIn(err)
+	if v == nil {
 		v = &verdict{after: backoff(m.ReadCount, c.MinBackoff, c.MaxBackoff)}
 	}
 	// fmt survives an Error method that panics, as that of a nil pointer may.
@@ -124,7 +79,7 @@ func (c *consumer) settle(m Message, v verb, visibility time.Duration) {
 // release undoes the read. It is tried once only: after a try that got through
 // unseen, the same receipt would belong to the message's next reader.
 func (c *consumer) release(m Message) {
-	ctx, cancel := context.WithTimeout(c.settling, settleTimeout)
+	ctx, cancel := c.settleContext()
 	defer cancel()
 	if err := c.queue.settle(ctx, verbUnread, 0, []Receipt{m.Receipt}); err != nil && !errors.Is(err, ErrStaleReceipt) {
 		c.Logger.WarnContext(ctx, "cannot release a message; it returns when its lease lapses", "id", m.ID, "error", err)
@@ -132,15 +87,27 @@ func (c *consumer) release(m Message) {
 }
 
 func (c *consumer) giveUp(m Message, attempts int, reason string) {
-	if c.persist(m, func(ctx context.Context) error { return c.queue.bury(ctx, c.dead, m, attempts, reason) }) == nil {
+	f := &Failure{Queue: c.queue.name, ID: m.ID, Attempts: attempts, Error: reason, FailedAt: time.Now().UTC()}
+	var p parcel
+	p.add(c.queue.leaseOf(m.Receipt), resent(m, f))
+	if c.persist(m, func(ctx context.Context) error { return c.queue.bury(ctx, c.dead, m.Receipt, &p) }) == nil {
 		c.Logger.ErrorContext(c.handling, "message moved to dead letters", "id", m.ID, "attempts", attempts, "error", reason, "dead_letter", c.dead.name)
 	}
+}
+
+// settleContext bounds the settling of one message. A handler that returns late
+// in the second stage of stopping still gets its share of time.
+func (c *consumer) settleContext() (context.Context, context.CancelFunc) {
+	if c.handling.Err() != nil {
+		return context.WithTimeout(context.WithoutCancel(c.handling), batch.Grace)
+	}
+	return context.WithTimeout(c.settling, settleTimeout)
 }
 
 // persist repeats a settling call through a passing fault. It gives up in the
 // end, and the message then comes back by itself.
 func (c *consumer) persist(m Message, settle func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(c.settling, settleTimeout)
+	ctx, cancel := c.settleContext()
 	defer cancel()
 	for failures := 1; ; failures++ {
 		err := settle(ctx)

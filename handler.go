@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -46,6 +47,14 @@ const (
 	retryAfter verdictKind = "the handler asked to try later"
 	halt       verdictKind = "the handler stopped the consumer"
 )
+
+// verdictIn returns the verdict that err wraps, or nil.
+func verdictIn(err error) *verdict {
+	// The Unwrap of a nil pointer may panic. That is an ordinary failure too.
+	defer func() { _ = recover() }()
+	v, _ := errors.AsType[*verdict](err)
+	return v
+}
 
 func (v *verdict) Error() string {
 	if v.err == nil {

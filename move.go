@@ -177,7 +177,7 @@ func (c *Client) moveQueue(ctx context.Context, to *Client, plan movePlan, progr
 				p.add(m.lease, out)
 			}
 		}
-		moved, err := source.transfer(ctx, destination, p)
+		moved, err := source.transfer(ctx, destination, &p)
 		if err != nil {
 			return res, err
 		}

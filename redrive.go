@@ -54,7 +54,7 @@ func (q *Queue) Redrive(ctx context.Context, opts RedriveOptions) (int64, error)
 				p.add(m.lease, resent(m.Message, nil))
 			}
 		}
-		n, err := dead.transfer(ctx, q, p)
+		n, err := dead.transfer(ctx, q, &p)
 		if moved += n; opts.Progress != nil {
 			opts.Progress(moved)
 		}

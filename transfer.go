@@ -15,6 +15,8 @@ import (
 type parcel struct {
 	leases []driver.Lease
 	msgs   []driver.Outgoing
+	// copied says that a try stored the messages, so that another need only delete.
+	copied bool
 }
 
 func (p *parcel) add(l driver.Lease, m driver.Outgoing) {
@@ -24,7 +26,7 @@ func (p *parcel) add(l driver.Lease, m driver.Outgoing) {
 // transfer moves a parcel to another queue, and counts the messages whose leases
 // held. It is atomic within a store that can do so. Otherwise a message is
 // removed only once its copy is durable, and an interruption leaves both.
-func (q *Queue) transfer(ctx context.Context, to *Queue, p parcel) (moved int64, err error) {
+func (q *Queue) transfer(ctx context.Context, to *Queue, p *parcel) (moved int64, err error) {
 	if len(p.leases) == 0 {
 		return 0, nil
 	}
@@ -42,7 +44,7 @@ func (q *Queue) transfer(ctx context.Context, to *Queue, p parcel) (moved int64,
 	return moved, err
 }
 
-func (q *Queue) moveAtomically(ctx context.Context, to *Queue, p parcel) ([]bool, error) {
+func (q *Queue) moveAtomically(ctx context.Context, to *Queue, p *parcel) ([]bool, error) {
 	return callOutsideTx(ctx, q, fmt.Sprintf("move to %q", to.name), func() ([]bool, error) {
 		res, err := q.driver.Move(ctx, driver.MoveRequest{Queue: q.name, Leases: p.leases, To: to.name, Messages: p.msgs})
 		if err == nil {
@@ -52,7 +54,7 @@ func (q *Queue) moveAtomically(ctx context.Context, to *Queue, p parcel) ([]bool
 	})
 }
 
-func (q *Queue) copyThenDelete(ctx context.Context, to *Queue, p parcel) ([]bool, error) {
+func (q *Queue) copyThenDelete(ctx context.Context, to *Queue, p *parcel) ([]bool, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -60,8 +62,11 @@ func (q *Queue) copyThenDelete(ctx context.Context, to *Queue, p parcel) ([]bool
 	ctx, cancel := outlasting(ctx, batch.Grace)
 	defer cancel()
 	_, err := callOutsideTx(ctx, to, "send", func() (driver.FlushResult, error) {
-		if _, err := to.send(ctx, target{name: to.name}, p.msgs); err != nil {
-			return driver.FlushResult{}, err
+		if !p.copied {
+			if _, err := to.send(ctx, target{name: to.name}, p.msgs); err != nil {
+				return driver.FlushResult{}, err
+			}
+			p.copied = true
 		}
 		return to.driver.Flush(ctx, driver.FlushRequest{})
 	})

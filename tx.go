@@ -36,12 +36,14 @@ type session struct {
 	// inTx is apart from tx so that With(nil) cannot pass for no transaction.
 	inTx bool
 	tx   Tx
+	// alone turns grouping off.
+	alone bool
 }
 
 func (s session) with(tx Tx) session { return session{engine: s.engine, inTx: true, tx: tx} }
 
 // direct reports whether calls go to the driver one by one.
-func (s session) direct() bool { return s.inTx || s.features.Ungrouped }
+func (s session) direct() bool { return s.inTx || s.alone || s.features.Ungrouped }
 
 func (s session) checkTx() error {
 	if !s.inTx {
