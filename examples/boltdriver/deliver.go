@@ -1,0 +1,79 @@
+package boltdriver
+
+import (
+	"bytes"
+	"context"
+	"math"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// resultBytes is the total of bodies at which Read and Peek stop short.
+const resultBytes = 64 << 20
+
+// Send never gives ErrNotStored: a failed commit may have reached the disk,
+// and what fails before the commit would fail again.
+func (s *store) Send(ctx context.Context, req driver.SendRequest) (res driver.SendResult, err error) {
+	err = s.update(ctx, inQueue(req.Queue, func(q *queue, now time.Time) error {
+		for _, out := range req.Messages {
+			id, err := q.add(out, now)
+			if err != nil {
+				return err
+			}
+			res.IDs = append(res.IDs, id)
+		}
+		return nil
+	}))
+	return res, err
+}
+
+func (s *store) Read(ctx context.Context, req driver.ReadRequest) (res driver.ReadResult, err error) {
+	err = s.update(ctx, inQueue(req.Queue, func(q *queue, now time.Time) error {
+		visible, err := q.visible(now, req.Max)
+		if err != nil {
+			return err
+		}
+		if len(visible) == 0 {
+			return errUnchanged
+		}
+		size := 0
+		for _, m := range visible {
+			if size >= resultBytes {
+				res.More = true
+				break
+			}
+			if err := q.reschedule(&m, now.Add(req.Visibility).UnixNano(), m.ReadCount+1); err != nil {
+				return err
+			}
+			msg, err := q.message(m)
+			if err != nil {
+				return err
+			}
+			res.Messages = append(res.Messages, msg)
+			size += len(msg.Body)
+		}
+		return nil
+	}))
+	return res, err
+}
+
+// visible returns up to limit messages in reading order. It seeks to each
+// priority and stops at the present, so it never walks over hidden messages.
+func (q *queue) visible(now time.Time, limit int) ([]state, error) {
+	var found []state
+	c := q.index.Cursor()
+	for p := driver.Critical; p >= driver.Lowest; p-- {
+		first := state{Priority: p}.indexKey()
+		last := state{Priority: p, VisibleAt: now.UnixNano(), ID: math.MaxInt64}.indexKey()
+		for key, _ := c.Seek(first); key != nil && bytes.Compare(key, last) <= 0 && len(found) < limit; key, _ = c.Next() {
+			id := key[max(0, len(key)-8):]
+			m, err := decode[state](q.queued.Get(id))
+			if err != nil {
+				return nil, err
+			}
+			found = append(found, m)
+		}
+	}
+	return found, nil
+}
