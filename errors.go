@@ -20,6 +20,9 @@ var (
 	// ErrNotStored says that a send failed and certainly stored nothing, so it
 	// can be repeated with no risk of a duplicate.
 	ErrNotStored = driver.ErrNotStored
+	// ErrFormat says that the store was written by another program or a newer
+	// release, and was left untouched.
+	ErrFormat = driver.ErrFormat
 	// ErrStaleReceipt says that a message was read again or is gone. The error
 	// is a [*StaleError].
 	ErrStaleReceipt = errors.New("stale receipt")
@@ -57,7 +60,7 @@ func refused(err error) bool {
 // lasting reports whether trying the same call again is pointless.
 func lasting(err error) bool {
 	return refused(err) || errors.Is(err, ErrNoQueue) || errors.Is(err, ErrClosed) ||
-		errors.Is(err, ErrStaleReceipt) || errors.Is(err, errors.ErrUnsupported)
+		errors.Is(err, ErrStaleReceipt) || errors.Is(err, ErrFormat) || errors.Is(err, errors.ErrUnsupported)
 }
 
 // miscount is the error for a driver that breaks its side of a batch.

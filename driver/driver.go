@@ -15,6 +15,7 @@
 //   - No request names the same message ID twice.
 //   - A method or field that depends on a feature is used only if
 //     [Driver.Features] declares it.
+//   - A result that comes with an error is ignored.
 //   - Close is called once, after every other call has returned.
 //
 // # What a driver must keep
@@ -29,6 +30,7 @@
 //     rounded up, never down; a zero delay or visibility means now.
 //   - A call on a missing queue fails with [ErrNoQueue]. The store's own
 //     errors stay reachable by errors.As, and none shows a password.
+//   - A store in a newer or foreign format is refused with [ErrFormat].
 //   - A failure of the store fails that call only. The next one tries afresh.
 //
 // # Growth
@@ -104,7 +106,8 @@ type Driver interface {
 	// PruneArchive removes the messages archived at least OlderThan ago.
 	PruneArchive(context.Context, PruneArchiveRequest) (PruneArchiveResult, error)
 
-	// Metrics measures a queue at one instant and blocks no sender or reader.
+	// Metrics measures a queue at one instant, and takes no lock that makes a
+	// sender or reader wait while it counts.
 	Metrics(context.Context, MetricsRequest) (MetricsResult, error)
 
 	// Close ends the driver's goroutines and closes what the driver opened,

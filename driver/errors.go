@@ -11,6 +11,9 @@ var (
 	ErrInvalid = errors.New("invalid input")
 	// ErrTooLarge says that the input is over a limit and nothing changed.
 	ErrTooLarge = errors.New("too large")
+	// ErrFormat says that the store was written by another program or a newer
+	// release, and was left untouched.
+	ErrFormat = errors.New("unknown storage format")
 	// ErrNotStored says that a Send or Publish failed and certainly stored
 	// nothing. If a commit may have reached the store, it must not be used.
 	ErrNotStored = errors.New("not stored")

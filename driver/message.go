@@ -46,6 +46,6 @@ type Lease struct {
 	// Token is whatever else keeps the three fields from matching another
 	// message, such as one with the same ID in a queue that was dropped and
 	// made again, or in another store. A random number drawn when the queue is
-	// created will do.
+	// created will do. An archived message needs none.
 	Token uint64
 }

@@ -59,6 +59,10 @@ type ReadRequest struct {
 	Tx         Tx
 }
 
+// ResultBytes is a good size at which to end a [ReadResult] or [PeekResult]
+// early, since 10,000 of the largest bodies fit in no process.
+const ResultBytes = 64 << 20
+
 // ReadResult holds the claimed messages, in reading order.
 type ReadResult struct {
 	Messages []Message
@@ -90,7 +94,8 @@ type SetVisibilityRequest struct {
 	Tx         Tx
 }
 
-// PeekRequest asks for up to Max messages whose IDs are above After.
+// PeekRequest asks for up to Max messages whose IDs are above After,
+// which is not negative. Max is 1 to 10,000.
 type PeekRequest struct {
 	Queue string
 	// Archived selects the archive in place of the queue.
