@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -98,6 +99,34 @@ func TestALostReplyIsNotReportedAsNotStored(t *testing.T) {
 	f.eventually("the message is stored", func() bool { return f.value("SELECT count(*) FROM pgmq.q_jobs") != "0" })
 	sender.send(sender.client.Queue("jobs"), "next")
 	f.wantRead(q, 3, "only once", "next")
+}
+
+// A cancellation that arrives during a commit stays pending, and the server
+// raises it when it logs the duration of that commit.
+func TestASendCancelledDuringItsCommitIsNotReportedAsNotStored(t *testing.T) {
+	t.Parallel()
+	server := testserver.New(t, testserver.Postgres, testserver.Config{Settings: map[string]string{"fsync": "on"}})
+	f := newFixture(t, server.Database(t))
+	f.create("jobs")
+	sender := newFixture(t, withOption(f.url,
+		"default_transaction_isolation=serializable&options=-ccommit_delay%3D100000%20-ccommit_siblings%3D0%20-clog_min_duration_statement%3D0"))
+	for i := range 5 {
+		body := strconv.Itoa(i)
+		sent := make(chan error, 1)
+		go func() {
+			_, err := sender.driver.Send(f.ctx, driver.SendRequest{Queue: "jobs", Messages: []driver.Outgoing{{Body: []byte(body)}}})
+			sent <- err
+		}()
+		for len(sent) == 0 {
+			f.exec("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE query = 'COMMIT' AND state = 'active' AND backend_xid IS NOT NULL")
+		}
+		if err := <-sent; errors.Is(err, driver.ErrNotStored) {
+			f.want("rows after "+err.Error(), "0", "SELECT count(*) FROM pgmq.q_jobs WHERE message::text = $1", body)
+		}
+	}
+	if f.value("SELECT count(*) FROM pgmq.q_jobs") == "0" {
+		t.Error("no send reached its commit")
+	}
 }
 
 func TestAMessageThatAConstraintRefusesIsInvalid(t *testing.T) {

@@ -62,8 +62,10 @@ func NothingStored(err error) bool {
 	}
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
 		// A FATAL can follow the commit. Class 08 is how a pooler reports that it
-		// lost the server, and 40003 says in so many words that nobody knows.
-		return pgErr.SeverityUnlocalized == "ERROR" && !strings.HasPrefix(pgErr.Code, "08") && pgErr.Code != "40003"
+		// lost the server, and 40003 says in so many words that nobody knows. A
+		// cancellation (57014) that arrives during a commit can be raised after it.
+		return pgErr.SeverityUnlocalized == "ERROR" && !strings.HasPrefix(pgErr.Code, "08") &&
+			pgErr.Code != "40003" && pgErr.Code != "57014"
 	}
 	return pgconn.SafeToRetry(err) && !errors.Is(err, pgconn.ErrConnClosed)
 }

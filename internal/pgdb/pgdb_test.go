@@ -63,6 +63,7 @@ func TestNothingStoredIsClaimedOnlyWhenCertain(t *testing.T) {
 		&pgconn.PgError{SeverityUnlocalized: "ERROR", Code: pgdb.Deadlock}: true,
 		&pgconn.PgError{SeverityUnlocalized: "FATAL", Code: "57P01"}:       false,
 		&pgconn.PgError{SeverityUnlocalized: "ERROR", Code: "08P01"}:       false,
+		&pgconn.PgError{SeverityUnlocalized: "ERROR", Code: "57014"}:       false,
 		io.ErrUnexpectedEOF: false,
 		context.Canceled:    false,
 	} {
