@@ -91,15 +91,26 @@ const digestSQL = `(
 	SELECT encode(sha256(textsend(string_agg((s.queue_name, s.selector)::text, ',' ORDER BY s.queue_name))), 'hex')
 	FROM ` + liveSQL + ` WHERE s.topic = $1::text)`
 
+// routeSQL takes each table's OID from pg_class, so that it is of the same
+// snapshot as the subscription.
 const routeSQL = `
-	SELECT s.queue_name, s.selector, m.is_partitioned, ` + digestSQL + `
+	SELECT s.queue_name, s.selector, m.is_partitioned,
+	       coalesce((SELECT oid::int8 FROM pg_class
+	                 WHERE relname = ('q_' || s.queue_name)::name AND relnamespace = to_regnamespace('pgmq')), 0),
+	       ` + digestSQL + `
 	FROM ` + liveSQL + ` WHERE s.topic = $1::text ORDER BY s.queue_name`
 
 // publishSQL stores nothing unless the subscriptions still have digest $2, so a
-// publisher can go by those it saw last and needs one round trip. The messages
-// travel once, and one copySQL for each subscription follows.
+// publisher can go by those it saw last and needs one round trip. With no
+// digest it checks only that tables $7 still have the OIDs $8, which does not
+// depend on the snapshot: a queue that was made again has no subscription.
+// The messages travel once, and one copySQL for each subscription follows.
 const publishSQL = `
-	WITH route AS MATERIALIZED (SELECT ($2::text = '' OR $2::text = ` + digestSQL + `) IS TRUE AS current),
+	WITH route AS MATERIALIZED (
+		SELECT CASE WHEN $2::text <> '' THEN $2::text = ` + digestSQL + `
+		            ELSE (SELECT bool_and(to_regclass(t.name)::oid::int8 = t.id) FROM unnest($7::text[], $8::int8[]) t (name, id))
+		       END IS TRUE AS current
+	),
 	m AS MATERIALIZED (
 		SELECT * FROM unnest($3::text[], $4::text[], $5::int8[]) WITH ORDINALITY m (message, headers, delay, n)
 		WHERE (SELECT current FROM route)
@@ -117,8 +128,10 @@ const copySQL = `,
 type route struct {
 	targets []target
 	digest  string
-	// tables lists the targets' tables, and sql publishes to them.
-	tables, sql string
+	// tables and oids identify the targets' tables, and sql publishes to them.
+	tables []string
+	oids   []int64
+	sql    string
 }
 
 type target struct {
@@ -130,9 +143,12 @@ type target struct {
 func (s *store) readRoute(ctx context.Context, req driver.PublishRequest) (*route, error) {
 	var rt route
 	err := s.runOutside(ctx, req.Tx, statement{sql: routeSQL, args: []any{req.Topic}, scan: func(r row) error {
-		var t target
-		err := r.Scan(&t.queue, &t.selector, &t.partitioned, &rt.digest)
-		rt.targets = append(rt.targets, t)
+		var (
+			t   target
+			oid int64
+		)
+		err := r.Scan(&t.queue, &t.selector, &t.partitioned, &oid, &rt.digest)
+		rt.targets, rt.tables, rt.oids = append(rt.targets, t), append(rt.tables, inPgmq("q_"+t.queue)), append(rt.oids, oid)
 		return err
 	}})
 	if err != nil && !pgdb.Missing(err) {
@@ -143,13 +159,11 @@ func (s *store) readRoute(ctx context.Context, req driver.PublishRequest) (*rout
 	}
 	var sql strings.Builder
 	sql.WriteString(publishSQL)
-	tables := make([]string, len(rt.targets))
-	for i, t := range rt.targets {
-		tables[i] = inPgmq("q_" + t.queue)
-		fmt.Fprintf(&sql, copySQL, i, tables[i])
+	for i, table := range rt.tables {
+		fmt.Fprintf(&sql, copySQL, i, table)
 	}
 	sql.WriteString("\n\tSELECT current FROM route")
-	rt.tables, rt.sql = strings.Join(tables, ", "), sql.String()
+	rt.sql = sql.String()
 	s.routes.put(req.Topic, &rt)
 	return &rt, nil
 }
@@ -207,7 +221,7 @@ func (s *store) publish(ctx context.Context, req driver.PublishRequest, c column
 	}
 	err = s.run(ctx, req.Tx, statement{
 		sql:  rt.sql,
-		args: []any{req.Topic, digest, c.messages, c.headers, c.delays, string(bits)},
+		args: []any{req.Topic, digest, c.messages, c.headers, c.delays, string(bits), rt.tables, rt.oids},
 		scan: into(&done),
 	})
 	switch {
@@ -224,8 +238,8 @@ func (s *store) publish(ctx context.Context, req driver.PublishRequest, c column
 // holdTables keeps tables from being dropped, with the lock that an insert takes
 // anyway. If one is gone already, the savepoint keeps the caller's transaction
 // alive. Nothing is written under it, so it uses up no transaction ID.
-func holdTables(ctx context.Context, tx driver.Tx, tables string) (held bool, err error) {
-	err = runInTx(ctx, tx, statement{sql: "SAVEPOINT oneq; LOCK TABLE " + tables + " IN ROW EXCLUSIVE MODE; RELEASE oneq"})
+func holdTables(ctx context.Context, tx driver.Tx, tables []string) (held bool, err error) {
+	err = runInTx(ctx, tx, statement{sql: "SAVEPOINT oneq; LOCK TABLE " + strings.Join(tables, ", ") + " IN ROW EXCLUSIVE MODE; RELEASE oneq"})
 	if pgdb.Missing(err) {
 		return false, runInTx(ctx, tx, statement{sql: "ROLLBACK TO oneq; RELEASE oneq"})
 	}
