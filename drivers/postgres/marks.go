@@ -36,7 +36,8 @@ type marks struct {
 	mu        sync.Mutex
 	places    [5]place
 	rescanned time.Time
-	// resets tells a read that began before a reset to leave the marks alone.
+	// resets tells a read that began before a reset or a rescan to leave the
+	// marks alone. It would carry them past the late rows that the rescan found.
 	resets int
 }
 
@@ -94,6 +95,7 @@ func (m *marks) advance(from scan, claims []claim, now time.Time) {
 	m.places = places
 	if !from.resumed {
 		m.rescanned = time.Now()
+		m.resets++
 	}
 }
 

@@ -1,0 +1,22 @@
+package postgres
+
+import (
+	"testing"
+	"time"
+)
+
+func TestAnEarlierReadDoesNotUndoARescan(t *testing.T) {
+	now := time.Now()
+	at := func(ago time.Duration) []claim { return []claim{{place: place{vt: now.Add(-ago)}}} }
+	var m marks
+	m.advance(m.begin(), at(time.Hour), now)
+	earlier := scan{resumed: true, places: m.places, resets: m.resets}
+
+	// The rescan finds the first of many rows that were committed late.
+	late := at(2 * time.Hour)
+	m.advance(scan{resets: m.resets}, late, now)
+	m.advance(earlier, at(time.Minute), now)
+	if got := m.places[rank(late[0].Priority)]; got != late[0].place {
+		t.Errorf("the mark is at %v, past the rows that follow %v", got.vt, late[0].place.vt)
+	}
+}
