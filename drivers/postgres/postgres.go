@@ -14,6 +14,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -94,12 +95,20 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 		return nil, err
 	}
 	server, err := inspect(ctx, pool)
-	if err == nil && server.pooled && !u.Has("default_query_exec_mode") {
-		// A pooler may run each transaction on another connection, where a
-		// statement prepared by name is unknown.
+	// A pooler may run each transaction on another connection, where a
+	// statement prepared by name is unknown.
+	unnamed := server.pooled && !u.Has("default_query_exec_mode")
+	if err == nil && (unnamed || server.localDates) {
 		pool.Close()
 		config = config.Copy()
-		config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
+		if unnamed {
+			config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
+		}
+		if server.localDates {
+			params := config.ConnConfig.RuntimeParams
+			maps.DeleteFunc(params, func(key, _ string) bool { return strings.EqualFold(key, "datestyle") })
+			params["datestyle"] = "ISO"
+		}
 		if pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
 			return nil, err
 		}
@@ -126,6 +135,10 @@ func New(ctx context.Context, pool *pgxpool.Pool, options Options) (driver.Drive
 	server, err := inspect(ctx, pool)
 	if err != nil {
 		return nil, err
+	}
+	mode := pool.Config().ConnConfig.DefaultQueryExecMode
+	if server.localDates && (mode == pgx.QueryExecModeExec || mode == pgx.QueryExecModeSimpleProtocol) {
+		return nil, fmt.Errorf("%w: the pool gets its results as text, in which times need datestyle=ISO", driver.ErrInvalid)
 	}
 	s, err := newStore(pool, server, options)
 	if err != nil {
@@ -154,6 +167,13 @@ type server struct {
 	pooled bool
 	// strict says that transactions default to more than READ COMMITTED.
 	strict bool
+	// localDates says that times come in a DateStyle that pgx cannot parse. A
+	// Read with results as text would claim its messages, and then fail.
+	localDates bool
+}
+
+func localDates(conn *pgx.Conn) bool {
+	return !strings.HasPrefix(conn.PgConn().ParameterStatus("DateStyle"), "ISO")
 }
 
 // inspect changes nothing, so that it needs no privilege and works on a standby.
@@ -165,13 +185,14 @@ func inspect(ctx context.Context, pool *pgxpool.Pool) (server, error) {
 	defer conn.Release()
 
 	var (
-		pid, version        int64
-		isolation, encoding string
+		pid, version                        int64
+		isolation, encoding, clientEncoding string
 	)
 	err = conn.QueryRow(ctx, `
 		SELECT pg_backend_pid(), current_setting('server_version_num')::int,
-		       current_setting('default_transaction_isolation'), current_setting('server_encoding')`,
-		pgx.QueryExecModeExec).Scan(&pid, &version, &isolation, &encoding)
+		       current_setting('default_transaction_isolation'), current_setting('server_encoding'),
+		       current_setting('client_encoding')`,
+		pgx.QueryExecModeExec).Scan(&pid, &version, &isolation, &encoding, &clientEncoding)
 	switch {
 	case err != nil:
 		return server{}, pgdb.Explain(err)
@@ -179,14 +200,17 @@ func inspect(ctx context.Context, pool *pgxpool.Pool) (server, error) {
 		return server{}, fmt.Errorf("the server is PostgreSQL %d, and 15 or later is needed", version/1_00_00)
 	case encoding != "UTF8" && encoding != "SQL_ASCII":
 		return server{}, fmt.Errorf("the database's encoding is %s, which cannot hold every message: use a UTF8 one", encoding)
+	case clientEncoding != "UTF8" && clientEncoding != "SQL_ASCII":
+		return server{}, fmt.Errorf("the connection's client_encoding is %s, which would alter messages: set it to UTF8", clientEncoding)
 	}
 	if _, err := readSchema(ctx, conn.Conn()); err != nil {
 		return server{}, pgdb.Explain(err)
 	}
 	return server{
 		// A pooler makes up the process ID that it greets a client with.
-		pooled: pid != int64(conn.Conn().PgConn().PID()),
-		strict: !strings.HasPrefix(isolation, "read "),
+		pooled:     pid != int64(conn.Conn().PgConn().PID()),
+		strict:     !strings.HasPrefix(isolation, "read "),
+		localDates: localDates(conn.Conn()),
 	}, nil
 }
 

@@ -46,7 +46,12 @@ func runInPgxTx(ctx context.Context, tx pgx.Tx, st statement) error {
 	args := st.args
 	if st.planner != "" {
 		// Planned afresh, it at least fits the table's present size.
-		args = append([]any{pgx.QueryExecModeExec}, args...)
+		mode := pgx.QueryExecModeExec
+		if conn := tx.Conn(); conn != nil && localDates(conn) {
+			// One more round trip gets the times in binary.
+			mode = pgx.QueryExecModeDescribeExec
+		}
+		args = append([]any{mode}, args...)
 	}
 	r, err := tx.Query(ctx, st.sql, args...)
 	if err != nil {
