@@ -76,23 +76,57 @@ func (s *store) CollectGarbage(ctx context.Context) error {
 	}
 	// Close needs collectMu, so the database stays open from here on.
 	s.dead.Store(0)
-	if err := s.flushMemTable(); err != nil {
+
+	// A rewrite copies, under its old version, a value whose tombstone no
+	// compaction has applied yet. If one then drops the tombstone while the copy
+	// is still above it, the key is back. The snapshot keeps such tombstones
+	// until the copies have come down to their level.
+	snapshot, err := s.flatten()
+	if err != nil {
 		return err
+	}
+	defer snapshot.Discard()
+	copied, err := s.rewriteFiles(ctx)
+	if !copied {
+		return err
+	}
+	if err := s.checkSpace(0, memTableBytes); err != nil {
+		return err
+	}
+	last, flattenErr := s.flatten()
+	if flattenErr == nil {
+		last.Discard()
+	}
+	return errors.Join(err, flattenErr)
+}
+
+// flatten brings all that has been written into one level. It returns a
+// snapshot that no later write is in, for the caller to discard.
+func (s *store) flatten() (*badgerdb.Txn, error) {
+	snapshot, err := s.flushMemTable()
+	if err != nil {
+		return nil, err
 	}
 	if err := s.db.Flatten(1); err != nil {
-		return err
+		snapshot.Discard()
+		return nil, err
 	}
-	for ctx.Err() == nil {
+	return snapshot, nil
+}
+
+// rewriteFiles reports whether it may have copied a value.
+func (s *store) rewriteFiles(ctx context.Context) (copied bool, err error) {
+	for ; ctx.Err() == nil; copied = true {
 		if err := s.checkSpace(0, valueLogBytes); err != nil {
-			return err
+			return copied, err
 		}
 		if err := s.rewriteOneFile(); errors.Is(err, badgerdb.ErrNoRewrite) {
-			return nil
+			return copied, nil
 		} else if err != nil {
-			return err
+			return true, err
 		}
 	}
-	return ctx.Err()
+	return copied, ctx.Err()
 }
 
 // rewriteOneFile keeps other calls out: Badger 4.9.6 reads the memtable's
@@ -104,12 +138,16 @@ func (s *store) rewriteOneFile() error {
 }
 
 // flushMemTable drops a key made for the purpose, which is the one way that
-// Badger offers to flush the memtable and compact level 0.
-func (s *store) flushMemTable() error {
+// Badger offers to flush the memtable and compact level 0. It returns a
+// snapshot of that instant.
+func (s *store) flushMemTable() (*badgerdb.Txn, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.db.Update(func(txn *badgerdb.Txn) error { return txn.Set(flushKey, nil) }); err != nil {
-		return err
+		return nil, err
 	}
-	return s.db.DropPrefix(flushKey)
+	if err := s.db.DropPrefix(flushKey); err != nil {
+		return nil, err
+	}
+	return s.db.NewTransaction(false), nil
 }
