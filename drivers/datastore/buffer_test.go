@@ -228,3 +228,34 @@ func TestPurgeKeepsWhatWasArchivedOrMovedJustBefore(t *testing.T) {
 	sameBodies(t, f.peek(true), "archived")
 	f.on("dead").holds("moved")
 }
+
+func TestCheckpointsThatKeepFailingDoNotFillTheStore(t *testing.T) {
+	for name, failed := range map[string]string{"a record": "/index/", "the head": "/head/"} {
+		t.Run(name, func(t *testing.T) {
+			store := newStrictStore()
+			f := open(t, store, datastore.Options{Buffered: true})
+			// Many pages, so that a torn batch has written some.
+			bodies := numbered(8, 130<<10)
+			f.send(bodies...)
+			store.setHooks(nil, func(_ context.Context, op, key string) error {
+				if op == "put" && strings.Contains(key, failed) {
+					return errStore
+				}
+				return nil
+			})
+			for range 20 {
+				equal(t, "Flush fails", errors.Is(errOf(f.Flush(f.ctx, driver.FlushRequest{})), errStore), true)
+				if keys, _ := store.keys("/oneq/"); len(keys) > 2*len(bodies)+2 {
+					t.Fatalf("the store holds %d records, more than one checkpoint's", len(keys))
+				}
+				// The failed checkpoint may count, but only whole.
+				if got := attach(t, store.crash(func() bool { return true }), datastore.Options{}).peek(false); len(got) > 0 {
+					sameBodies(t, got, bodies...)
+				}
+			}
+			store.setHooks(nil, nil)
+			ok(t, f.Close())
+			attach(t, store.crash(none), datastore.Options{}).holds(bodies...)
+		})
+	}
+}

@@ -27,6 +27,8 @@ type checkpoint struct {
 	logs, logBytes int
 	// It has written the first of these, and does away with the second.
 	written, replaced []record
+	// inHead says that a head that commits it may have reached the store.
+	inHead bool
 }
 
 type queueCheckpoint struct {
@@ -48,6 +50,15 @@ type merge struct {
 
 // checkpoint is called by the maintainer, or after it has ended.
 func (e *engine) checkpoint(goal checkpointGoal) error {
+	if err := e.clearFailed(); err != nil {
+		if !goal.last {
+			return err
+		}
+		// There is no later try, so the messages come before the space.
+		e.mu.Lock()
+		e.garbage = append(e.garbage, e.failed.written...)
+		e.mu.Unlock()
+	}
 	e.commitMu.Lock()
 	e.mu.Lock()
 	c := e.planCheckpoint(goal)
@@ -60,6 +71,7 @@ func (e *engine) checkpoint(goal checkpointGoal) error {
 
 	err := c.write()
 	if err == nil {
+		c.inHead = true
 		e.commitMu.Lock()
 		err = e.writeHeadAndSweep(headEdit{edit: c.editHead, apply: c.apply, garbage: c.replaced, last: goal.last})
 	}
@@ -290,12 +302,9 @@ func carryOver(to, from []entry) {
 
 // giveUp leaves everything to the next checkpoint.
 func (c *checkpoint) giveUp() {
-	// With commitMu, so that no head is on its way that omits this garbage.
-	c.e.commitMu.Lock()
-	defer c.e.commitMu.Unlock()
+	c.e.failed = failedCheckpoint{written: c.written, inHead: c.inHead}
 	c.e.mu.Lock()
 	defer c.e.mu.Unlock()
-	c.e.garbage = append(c.e.garbage, c.written...)
 	for _, qc := range c.queues {
 		for _, m := range qc.merges {
 			for _, p := range m.old {
@@ -304,4 +313,33 @@ func (c *checkpoint) giveUp() {
 			}
 		}
 	}
+}
+
+// failedCheckpoint is what a checkpoint that gave up may have left in the store.
+type failedCheckpoint struct {
+	written []record
+	inHead  bool
+}
+
+// clearFailed must succeed before another checkpoint, whose head would commit
+// these records too. They do not wait as garbage, which takes a head to delete:
+// every try would add a copy of the buffer to a store that may be full.
+func (e *engine) clearFailed() error {
+	if len(e.failed.written) == 0 {
+		return nil
+	}
+	if e.failed.inHead {
+		e.commitMu.Lock()
+		err := e.writeHead(e.life, headEdit{})
+		e.commitMu.Unlock()
+		if err != nil {
+			return err
+		}
+		e.failed.inHead = false
+	}
+	if err := e.deleteRecords(e.failed.written); err != nil {
+		return fmt.Errorf("delete the records of a failed checkpoint: %w", err)
+	}
+	e.failed.written = nil
+	return nil
 }

@@ -60,6 +60,12 @@ func (e *engine) do(ctx context.Context, op, abandon operation) error {
 
 func (e *engine) try(ctx context.Context, op, abandon operation, loaded map[uint64][]byte) error {
 	e.mu.Lock()
+	select {
+	case <-e.closing:
+		e.mu.Unlock()
+		return errClosed
+	default:
+	}
 	if e.buffered {
 		defer e.mu.Unlock()
 		err := e.change.apply(op, loaded)

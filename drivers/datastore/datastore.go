@@ -16,6 +16,7 @@ package datastore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -26,6 +27,10 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 )
+
+// errClosed is for [ImportDSQueue], the one caller that the core does not keep
+// from a closed driver.
+var errClosed = errors.New("the driver is closed")
 
 // engine is the driver. Two goroutines serve it: the committer, which writes
 // the log, and the maintainer, which writes checkpoints and changes the head.
@@ -45,6 +50,8 @@ type engine struct {
 	wakeCommit chan struct{}
 	wakeCheck  chan struct{}
 	jobs       chan job
+	// failed belongs to the maintainer.
+	failed failedCheckpoint
 
 	// commitMu is held while the log or the head is written. Whoever takes it
 	// finds nothing in the index that may yet be rolled back. It comes before mu.

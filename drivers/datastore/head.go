@@ -207,11 +207,7 @@ func (e *engine) writeHeadAndSweep(change headEdit) error {
 		return err
 	}
 
-	w := e.writer(e.life)
-	for _, r := range listed {
-		w.delete(r.key)
-	}
-	if err := w.sync(); err != nil {
+	if err := e.deleteRecords(listed); err != nil {
 		// The change stands, and the next head lists the garbage again.
 		e.warn("oneq: could not delete old records; trying again later", err)
 		return nil
@@ -220,6 +216,14 @@ func (e *engine) writeHeadAndSweep(change headEdit) error {
 	defer e.mu.Unlock()
 	e.garbage = slices.Clone(e.garbage[len(listed):])
 	return nil
+}
+
+func (e *engine) deleteRecords(records []record) error {
+	w := e.writer(e.life)
+	for _, r := range records {
+		w.delete(r.key)
+	}
+	return w.sync()
 }
 
 func (q *queueHead) subscription() driver.Subscription {

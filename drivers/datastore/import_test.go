@@ -1,10 +1,13 @@
 package datastore_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	ds "github.com/ipfs/go-datastore"
 	dssync "github.com/ipfs/go-datastore/sync"
@@ -102,4 +105,25 @@ func TestImportLeavesAndNamesWhatIsNoItem(t *testing.T) {
 	equal(t, "another driver is ErrInvalid", errors.Is(err, driver.ErrInvalid), true)
 	_, err = datastore.ImportDSQueue(f.ctx, f.Driver, "Not Portable", store, "old")
 	equal(t, "a bad name is ErrInvalid", errors.Is(err, driver.ErrInvalid), true)
+}
+
+// The importer is not behind the core, which keeps every other call from a closed driver.
+func TestImportIntoADriverThatClosesFailsAndLosesNothing(t *testing.T) {
+	inBothModes(t, func(t *testing.T, opts datastore.Options) {
+		source := newStrictStore()
+		putItems(t, source, "old", "item")
+		synctest.Test(t, func(t *testing.T) {
+			f := attach(t, newStrictStore(), opts)
+			source.setHooks(func(context.Context, string, string) error { return f.Close() }, nil)
+			ctx, cancel := context.WithTimeout(f.ctx, time.Hour)
+			defer cancel()
+			for _, when := range []string{"mid-import", "beforehand"} {
+				n, err := datastore.ImportDSQueue(ctx, f.Driver, "q", source, "old")
+				mentions(t, fmt.Sprint(when, ": ", err), "the driver is closed")
+				equal(t, "items copied", n, 0)
+			}
+			keys, _ := source.keys("/dsq-old/")
+			equal(t, "items left", len(keys), 1)
+		})
+	})
 }

@@ -31,6 +31,8 @@ func (e *engine) maintain(ctx context.Context, run func() error) error {
 	j := job{run: run, done: make(chan error, 1)}
 	select {
 	case e.jobs <- j:
+	case <-e.closing:
+		return errClosed
 	case <-ctx.Done():
 		return ctx.Err()
 	}
