@@ -191,8 +191,12 @@ func (c *checkpoint) writeArchive(qc *queueCheckpoint) error {
 			prune.removed += r.count
 		case r.oldest <= prune.cutoff || small:
 			old, _, err := c.e.loadRun(c.e.life, q, r)
-			if err != nil {
+			if err != nil && r.oldest <= prune.cutoff {
 				return err
+			} else if err != nil {
+				c.e.warn("oneq: could not merge an archive record; leaving it as it is", err)
+				runs = append(runs, r)
+				continue
 			}
 			list = append(list, old...)
 		default:

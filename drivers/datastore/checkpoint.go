@@ -154,11 +154,7 @@ func (q *queue) newMerge(from, to int) *merge {
 
 func (c *checkpoint) write() error {
 	for _, qc := range c.queues {
-		for _, m := range qc.merges {
-			if err := c.writeMerge(qc.q, m); err != nil {
-				return err
-			}
-		}
+		c.writeMerges(qc)
 		if err := c.writeArchive(qc); err != nil {
 			return err
 		}
@@ -182,7 +178,28 @@ func (c *checkpoint) put(value []byte, of kind, fields ...uint64) uint64 {
 	return r.number
 }
 
-func (c *checkpoint) writeMerge(q *queue, m *merge) error {
+// writeMerges leaves pages apart, in the segments that they have, if the store
+// cannot read one. Otherwise that record would keep every queue from being written.
+func (c *checkpoint) writeMerges(qc *queueCheckpoint) {
+	var done []*merge
+	for _, m := range qc.merges {
+		err := c.writeMerge(qc.q, m, true)
+		if err == nil {
+			done = append(done, m)
+			continue
+		}
+		c.e.warn("oneq: could not compact a segment; leaving it as it is", err)
+		for i := range m.old {
+			single := &merge{old: m.old[i : i+1], live: m.live[i : i+1]}
+			_ = c.writeMerge(qc.q, single, false) // It reads nothing.
+			done = append(done, single)
+		}
+	}
+	qc.merges = done
+}
+
+// writeMerge fails only if it cannot read a segment, and has then done nothing.
+func (c *checkpoint) writeMerge(q *queue, m *merge, compact bool) error {
 	entries := slices.Concat(m.live...)
 	bytes := 0
 	for i := range entries {
@@ -198,7 +215,7 @@ func (c *checkpoint) writeMerge(q *queue, m *merge) error {
 	switch {
 	case len(entries) == 0:
 		p = nil
-	case sole != nil && !wantsSegment(sole, bytes):
+	case sole != nil && (!wantsSegment(sole, bytes) || !compact && sole.segment != 0):
 		p.segment, p.size, kept = sole.segment, sole.size, sole
 	case sole != nil && sole.size == bytes:
 		p.segment = c.put(sole.data, kindSegment, q.token)

@@ -2,6 +2,7 @@ package datastore_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"strings"
 	"testing"
@@ -148,4 +149,33 @@ func TestCorruptArchivedMessageSparesTheOthers(t *testing.T) {
 	sameBodies(t, f.peek(true), "first", "third")
 	mentions(t, f.log, key)
 	checkKept()
+}
+
+// Some stores report damage as an error, and never hand over the bytes.
+func TestUnreadableRecordBlocksNoCheckpoint(t *testing.T) {
+	for _, kind := range []string{"/segment/", "/archive/"} {
+		t.Run(strings.Trim(kind, "/"), func(t *testing.T) {
+			store := newStrictStore()
+			f := open(t, store, datastore.Options{Buffered: true})
+			f.send("archived first", "archived second", "old")
+			f.archive(f.read(1))
+			f.checkpoint()
+			f.archive(f.read(1))
+			f.send("new")
+			store.setHooks(func(_ context.Context, op, key string) error {
+				if op == "get" && strings.Contains(key, kind) {
+					return errStore
+				}
+				return nil
+			}, nil)
+			f.checkpoint()
+			mentions(t, f.log, kind)
+			store.setHooks(nil, nil)
+
+			for _, f := range []*fixture{f, attach(t, store.crash(none), datastore.Options{})} {
+				f.holds("old", "new")
+				sameBodies(t, f.peek(true), "archived first", "archived second")
+			}
+		})
+	}
 }

@@ -49,6 +49,7 @@ func TestNewerOrForeignDataIsRefusedUntouched(t *testing.T) {
 			writes := count(store, "put", "delete")
 			_, err := datastore.New(t.Context(), store, opts)
 			mentions(t, err, cause)
+			equal(t, "is ErrFormat or ErrCorrupt", errors.Is(err, driver.ErrFormat) != errors.Is(err, datastore.ErrCorrupt), true)
 			equal(t, "writes", writes.Load(), 0)
 		}
 	})

@@ -92,7 +92,7 @@ func decodeHead(value []byte) (*head, error) {
 		return nil, nil
 	}
 	if v := d.uint(); v != formatVersion {
-		return nil, fmt.Errorf("they are in format %d, and this release reads format %d only: use a newer oneq", v, formatVersion)
+		return nil, fmt.Errorf("%w: they are in format %d, and this release reads format %d only: use a newer oneq", driver.ErrFormat, v, formatVersion)
 	}
 	h := &head{
 		headState: headState{serial: d.uint(), checkpointed: d.uint(), epoch: uint16(d.uint())},

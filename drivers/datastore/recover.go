@@ -4,12 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
 
 	ds "github.com/ipfs/go-datastore"
+
+	"github.com/oneq-go/queue/driver"
 )
 
 // lostLogIDs is how many IDs each queue skips after a log record that cannot
@@ -109,7 +110,7 @@ func (e *engine) readHead(ctx context.Context, keys []string) (*head, error) {
 	case best == nil && len(bad) > 0:
 		return nil, fmt.Errorf("%w %s, and no other copy of the head is intact", ErrCorrupt, e.keys.record(kindHead, bad[0]).key)
 	case best == nil:
-		return nil, errors.New("the prefix holds keys that are not oneq's: choose another")
+		return nil, fmt.Errorf("%w: the prefix holds keys that are not oneq's: choose another", driver.ErrFormat)
 	}
 	for _, i := range bad {
 		if err := e.keep(ctx, e.keys.record(kindHead, i).key, values[i], "the head's other copy serves"); err != nil {
