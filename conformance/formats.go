@@ -26,7 +26,7 @@ var formatRules = []rule{{
 	},
 }, {
 	name:  "formats/newer_is_refused",
-	says:  "A store in a newer format is refused with an error, at opening or at first use, every time.",
+	says:  "A store in a newer format is refused with ErrFormat, at opening or at first use, every time.",
 	setup: newerStore,
 	run: func(t *trial) {
 		for range 2 {
@@ -37,6 +37,7 @@ var formatRules = []rule{{
 				t.closeClients()
 			}
 			t.check(err != nil, "a queue was created in a store of a newer format")
+			t.is(err, driver.ErrFormat, "using a store of a newer format")
 		}
 	},
 }}

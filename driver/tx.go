@@ -9,6 +9,10 @@ import "database/sql"
 // back or retries in it. While it stays open it must block no other sender or
 // reader, so it updates no shared counter. A driver finds its own kinds with a
 // type switch and refuses others with [ErrInvalid].
+//
+// One exception: if the database has already rolled the transaction back, as
+// MySQL does on a deadlock, the driver may end it too, so that the caller's
+// later statements fail and do not commit one by one.
 type Tx interface {
 	// Kind names the type of the transaction, for error messages.
 	Kind() string

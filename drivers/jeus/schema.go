@@ -188,13 +188,13 @@ func (s *session) checkTables(ctx context.Context) (ready bool, err error) {
 		return false, nil
 	case meta[0].version.Int64 != formatVersion:
 		return false, fmt.Errorf("%w: the tables %s_* have format %d, and this release reads format %d: use a newer oneq",
-			driver.ErrInvalid, s.prefix, meta[0].version.Int64, formatVersion)
+			driver.ErrFormat, s.prefix, meta[0].version.Int64, formatVersion)
 	}
 	return true, nil
 }
 
 func (s *store) foreign(reason string) error {
-	return fmt.Errorf("%w: the tables %s_* are not oneq's (%s): choose another prefix", driver.ErrInvalid, s.prefix, reason)
+	return fmt.Errorf("%w: the tables %s_* are not oneq's (%s): choose another prefix", driver.ErrFormat, s.prefix, reason)
 }
 
 // listTables returns which of the schema's tables exist, in the schema's order.

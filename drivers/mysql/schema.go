@@ -133,9 +133,9 @@ func inspect(ctx context.Context, db *sql.DB, schema []tableDef) (missing []tabl
 		case def.name == "workerqueue":
 			err = inspectFriendica(ctx, db)
 		case !strings.HasPrefix(t.comment, formatPrefix):
-			err = fmt.Errorf("%w: table %s is not oneq's: its comment is %.60q, not %q", driver.ErrInvalid, def.name, t.comment, format)
+			err = fmt.Errorf("%w: table %s is not oneq's: its comment is %.60q, not %q", driver.ErrFormat, def.name, t.comment, format)
 		case t.comment != format:
-			err = fmt.Errorf("%w: table %s has %.60q, and this release reads %q: upgrade oneq", driver.ErrInvalid, def.name, t.comment, format)
+			err = fmt.Errorf("%w: table %s has %.60q, and this release reads %q: upgrade oneq", driver.ErrFormat, def.name, t.comment, format)
 		}
 		if err != nil {
 			return nil, err

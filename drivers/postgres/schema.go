@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/oneq-go/queue/driver"
 )
 
 // format is the version of what this driver adds to pgmq's layout. It stands in
@@ -76,13 +78,13 @@ func readSchema(ctx context.Context, conn *pgx.Conn) (schema, error) {
 	}
 	s.meta, s.subscriptions = meta != nil, subscriptions != nil
 	if _, err := fmt.Sscanf(comment, formatComment, &version); err == nil && version > format {
-		return s, fmt.Errorf("the database has oneq's format %d, newer than format %d of this program: upgrade it", version, format)
+		return s, fmt.Errorf("%w: the database has oneq's format %d, newer than format %d of this program: upgrade it", driver.ErrFormat, version, format)
 	}
 	if s.meta && !containsAll(meta, "queue_name", "is_partitioned", "is_unlogged", "created_at") {
 		return s, errors.New("table pgmq.meta is not pgmq's: use another database")
 	}
 	if s.subscriptions && !containsAll(subscriptions, "queue_name", "queue_created_at", "topic", "selector", "client_id") {
-		return s, errors.New("table oneq.subscriptions is another program's: use another database")
+		return s, fmt.Errorf("%w: table oneq.subscriptions is another program's: use another database", driver.ErrFormat)
 	}
 	return s, nil
 }

@@ -9,9 +9,6 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// resultBytes is the total of bodies at which Read and Peek stop short.
-const resultBytes = 64 << 20
-
 // Send never gives ErrNotStored: a failed commit may have reached the disk,
 // and what fails before the commit would fail again.
 func (s *store) Send(ctx context.Context, req driver.SendRequest) (res driver.SendResult, err error) {
@@ -39,7 +36,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (res driver.Re
 		}
 		size := 0
 		for _, m := range visible {
-			if size >= resultBytes {
+			if size >= driver.ResultBytes {
 				res.More = true
 				break
 			}

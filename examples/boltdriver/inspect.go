@@ -18,7 +18,7 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (res driver.Pe
 		size := 0
 		// If the sum overflows, its key sorts after every ID, as it should.
 		key, data := c.Seek(idKey(max(req.After, 0) + 1))
-		for ; key != nil && len(res.Messages) < req.Max && size < resultBytes; key, data = c.Next() {
+		for ; key != nil && len(res.Messages) < req.Max && size < driver.ResultBytes; key, data = c.Next() {
 			m, err := decode[state](data)
 			if err != nil {
 				return err

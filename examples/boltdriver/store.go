@@ -61,7 +61,7 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 func setUp(tx *bolt.Tx, _ time.Time) error {
 	if format := tx.Bucket(formatBucket); format != nil {
 		if found := string(format.Get(versionKey)); found != version {
-			return fmt.Errorf("the file has format version %q, and this driver reads %q", found, version)
+			return fmt.Errorf("%w: the file has format version %q, and this driver reads %q", driver.ErrFormat, found, version)
 		}
 		if tx.Bucket(queuesBucket) == nil {
 			return fmt.Errorf("%w: no bucket of queues", errDamaged)
@@ -69,7 +69,7 @@ func setUp(tx *bolt.Tx, _ time.Time) error {
 		return errUnchanged
 	}
 	if name, _ := tx.Cursor().First(); name != nil {
-		return errors.New("the file belongs to another program")
+		return fmt.Errorf("%w: the file belongs to another program", driver.ErrFormat)
 	}
 	format, err := tx.CreateBucket(formatBucket)
 	if err != nil {

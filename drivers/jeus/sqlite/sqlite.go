@@ -63,7 +63,7 @@ func Open(ctx context.Context, rawURL string) (driver.Driver, error) {
 	db.SetConnMaxIdleTime(5 * time.Minute)
 	d, err := owned.New(ctx, db, options)
 	if e, ok := errors.AsType[*sqlite.Error](err); ok && e.Code() == sqlite3.SQLITE_NOTADB {
-		return nil, fmt.Errorf("%w: %q is not a SQLite database: %w", driver.ErrInvalid, path, e)
+		return nil, fmt.Errorf("%w: %q is not a SQLite database: %w", driver.ErrFormat, path, e)
 	} else if err != nil {
 		return nil, fmt.Errorf("open %q: %w", path, err)
 	}
@@ -97,7 +97,7 @@ func checkPath(path string) (string, error) {
 		return "", err
 	case !info.Mode().IsRegular() || info.Size() == 1:
 		// SQLite takes a file of one byte for an empty one, and overwrites it.
-		return "", fmt.Errorf("%w: %q is not a SQLite database", driver.ErrInvalid, path)
+		return "", fmt.Errorf("%w: %q is not a SQLite database", driver.ErrFormat, path)
 	}
 	return path, nil
 }
