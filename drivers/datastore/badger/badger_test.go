@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"testing"
 
 	badgerdb "github.com/dgraph-io/badger/v4"
@@ -113,6 +114,10 @@ func TestUnusableDirectoryGetsASentenceAndIsLeftAsItWas(t *testing.T) {
 			before := listing(t, dir)
 			_, err := badger.Open(t.Context(), dirURL(dir))
 			refused(t, err, cause)
+			foreign := slices.Contains([]string{"it holds other files", "name a new or empty directory", "another program's Badger database"}, cause)
+			if errors.Is(err, driver.ErrFormat) != foreign || foreign && errors.Is(err, driver.ErrInvalid) {
+				t.Fatalf("the error is of the wrong kind: %v", err)
+			}
 			if after := listing(t, dir); !maps.Equal(before, after) {
 				t.Fatalf("the directory went from %v to %v", before, after)
 			}

@@ -19,8 +19,8 @@ const markerName = "ONEQ"
 var (
 	errInUse    = errors.New("another process or client has it open, and Badger allows one at a time")
 	errReadOnly = errors.New("it is read-only")
-	errForeign  = fmt.Errorf("%w: it holds other files; name a new or empty directory", driver.ErrInvalid)
-	errShared   = fmt.Errorf("%w: it is another program's Badger database; add ?prefix=/oneq to share it", driver.ErrInvalid)
+	errForeign  = fmt.Errorf("%w: it holds other files; name a new or empty directory", driver.ErrFormat)
+	errShared   = fmt.Errorf("%w: it is another program's Badger database; add ?prefix=/oneq to share it", driver.ErrFormat)
 )
 
 // prepareDir makes the directory, or checks it. It changes nothing in one
