@@ -73,7 +73,7 @@ func (e *engine) checkpoint(goal checkpointGoal) error {
 	if err == nil {
 		c.inHead = true
 		e.commitMu.Lock()
-		err = e.writeHeadAndSweep(headEdit{edit: c.editHead, apply: c.apply, garbage: c.replaced, last: goal.last})
+		err = e.writeHeadAndSweep(headEdit{edit: c.editHead, apply: c.apply, written: c.written, garbage: c.replaced, last: goal.last})
 	}
 	if err != nil {
 		c.giveUp()
@@ -262,7 +262,6 @@ func (c *checkpoint) gatherFrames(q *queue, m *merge, p *page) ([]byte, error) {
 }
 
 func (c *checkpoint) editHead(h *head) {
-	h.checkpointed = h.nextRecord
 	for _, qc := range c.queues {
 		if qc.imported != qc.q.importedAtCheckpoint {
 			h.queue(qc.q.name).importedAtCheckpoint = qc.imported
@@ -338,23 +337,24 @@ type failedCheckpoint struct {
 	inHead  bool
 }
 
-// clearFailed must succeed before another checkpoint, whose head would commit
-// these records too. They do not wait as garbage, which takes a head to delete:
-// every try would add a copy of the buffer to a store that may be full.
+// clearFailed must succeed before another checkpoint. These records do not wait
+// as garbage, which always takes a head to delete: every try would add a copy
+// of the buffer to a store that may be full.
 func (e *engine) clearFailed() error {
 	if len(e.failed.written) == 0 {
 		return nil
 	}
-	if e.failed.inHead {
-		e.commitMu.Lock()
-		err := e.writeHead(e.life, headEdit{})
-		e.commitMu.Unlock()
-		if err != nil {
-			return err
-		}
-		e.failed.inHead = false
+	var err error
+	e.commitMu.Lock()
+	if e.failed.inHead || !e.head.reserves(e.failed.written[len(e.failed.written)-1]) {
+		err = e.writeHead(e.life, headEdit{})
 	}
-	if err := e.deleteRecords(e.failed.written); err != nil {
+	e.commitMu.Unlock()
+	if err != nil {
+		return err
+	}
+	e.failed.inHead = false
+	if err := e.deleteRecords(e.life, e.failed.written); err != nil {
 		return fmt.Errorf("delete the records of a failed checkpoint: %w", err)
 	}
 	e.failed.written = nil

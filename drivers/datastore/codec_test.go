@@ -20,7 +20,7 @@ func samples() map[kind][]byte {
 	steps = appendState(appendUints(steps, stepState, 7), &en)
 	steps = appendUints(appendArchived(appendUints(steps, stepArchive), &archived), stepRemove, 7, stepImported, 4)
 	h := head{
-		headState: headState{serial: 1, checkpointed: 2, epoch: 3}, unclean: true, nextRecord: 8, garbage: []uint64{6, 5},
+		headState: headState{serial: 1, nextRecord: 8, epoch: 3}, unclean: true, live: newRecordSet([]uint64{6, 2, 4, 5}, []uint64{4}),
 		queues: []queueHead{{name: "q", token: 9, created: 10, lastID: 11, purgedBefore: 12, importedAtCheckpoint: 13, topic: "t", selector: "s", clientID: "c"}},
 	}
 	return map[kind][]byte{
@@ -32,7 +32,7 @@ func samples() map[kind][]byte {
 func TestStoredFormatIsFrozen(t *testing.T) {
 	frozen := map[kind]string{
 		kindArchive: "1c000000160e00000007e807050101016b0176626f6479131f2b8b0a0203d00fba2a6c5f",
-		kindHead:    "1b0000006f6e657101010203010802050101090a0b0c0d0171017401730163e5bf38d0",
+		kindHead:    "1c0000006f6e65710101080301020201020201090a0b0c0d01710174017301637e467345",
 		kindIndex:   "0c0000000416011916d00f06000a0203883b540b",
 		kindLog:     "4100000000010902160e00000007e807050101016b0176626f6479131f2b8b03070a020305160e00000007e807050101016b0176626f6479131f2b8b0a0203d00f04070604937e2a17",
 		kindSegment: "0e00000007e807050101016b0176626f6479131f2b8b",

@@ -92,7 +92,7 @@ func script() []step {
 		{"purge", true, func(p *player) error { return errOf(p.Purge(p.ctx, driver.PurgeRequest{Queue: "a"})) }},
 		send("after", "purge"), read(1), checkpoint,
 		// Too large for one log record.
-		send(numbered(2, 2<<20+100)[0], "x"+strings.Repeat("y", 2<<20)), remove(0, 1),
+		send(strings.Repeat("w", 2<<20+100), "x"+strings.Repeat("y", 2<<20)), remove(0, 1),
 	}
 }
 

@@ -71,7 +71,7 @@ type engine struct {
 	// logs are the log records that no checkpoint covers yet.
 	logs     []record
 	logBytes int
-	// garbage may be deleted once a head that lists it is durable.
+	// garbage may be deleted once a head that leaves it out is durable.
 	garbage []record
 }
 

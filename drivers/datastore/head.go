@@ -21,29 +21,41 @@ const (
 	// reservedIDs is how far ahead of a queue the head stays in buffered mode,
 	// so that a crash skips the IDs that it lost.
 	reservedIDs = 1 << 20
+
+	// reservedRecords is how many record numbers opening skips after the head's.
+	// A failed checkpoint may have used them and left no trace.
+	reservedRecords = 1 << 16
+
+	sweepFailed = "oneq: could not delete old records; trying again later"
 )
 
 // head is the record that commits a checkpoint and lists the queues.
 type head struct {
 	headState
 	// unclean says that changes may have been reported and not written.
-	unclean    bool
-	nextRecord uint64
-	// garbage are the numbers of records that do not count, wherever they remain.
-	garbage []uint64
-	queues  []queueHead
+	unclean bool
+	// live are the records that count, beside the log from nextRecord on. It
+	// names these rather than the garbage, since a store may bring back a key
+	// long after its deletion: Badger's collection of its value log can.
+	live   recordSet
+	queues []queueHead
 }
 
 // headState is what the engine keeps of the last head written.
 type headState struct {
 	serial uint64
-	// checkpointed is above the number of every segment, index and archive
-	// record that a checkpoint has committed, and of no other but garbage.
-	checkpointed uint64
-	epoch        uint16
+	// nextRecord is above the number of every record made before the head.
+	nextRecord uint64
+	epoch      uint16
 	// stale is not stored. It says that a write failed, so that the store may
 	// hold a change that memory has rolled back.
 	stale bool
+}
+
+// reserves says that no later process will reuse a record's number. Only then
+// may the record be deleted, or it could come back and pass for the new one.
+func (h *headState) reserves(r record) bool {
+	return r.number < h.nextRecord+reservedRecords
 }
 
 // queueHead is a queue's part of the head.
@@ -67,13 +79,8 @@ func (h *head) encode() []byte {
 		unclean = 1
 	}
 	b := append(beginChunk(nil), headMagic...)
-	b = appendUints(b, formatVersion, h.serial, h.checkpointed, uint64(h.epoch), unclean, h.nextRecord, uint64(len(h.garbage)))
-	slices.Sort(h.garbage)
-	var prev uint64
-	for _, n := range h.garbage {
-		b, prev = appendUints(b, n-prev), n
-	}
-	b = appendUints(b, uint64(len(h.queues)))
+	b = appendUints(b, formatVersion, h.serial, h.nextRecord, uint64(h.epoch), unclean)
+	b = appendUints(appendRecordSet(b, h.live), uint64(len(h.queues)))
 	for _, q := range h.queues {
 		b = appendUints(b, q.token, uint64(q.created), uint64(q.lastID), q.purgedBefore, q.importedAtCheckpoint)
 		for _, s := range [...]string{q.name, q.topic, q.selector, q.clientID} {
@@ -95,13 +102,8 @@ func decodeHead(value []byte) (*head, error) {
 		return nil, fmt.Errorf("%w: they are in format %d, and this release reads format %d only: use a newer oneq", driver.ErrFormat, v, formatVersion)
 	}
 	h := &head{
-		headState: headState{serial: d.uint(), checkpointed: d.uint(), epoch: uint16(d.uint())},
-		unclean:   d.uint() != 0, nextRecord: d.uint(),
-	}
-	var n uint64
-	for range d.count() {
-		n += d.uint()
-		h.garbage = append(h.garbage, n)
+		headState: headState{serial: d.uint(), nextRecord: d.uint(), epoch: uint16(d.uint())},
+		unclean:   d.uint() != 0, live: d.recordSet(),
 	}
 	for range d.count() {
 		h.queues = append(h.queues, queueHead{
@@ -121,8 +123,8 @@ type headEdit struct {
 	// edit makes the change in the head, and apply makes it in memory afterwards.
 	edit  func(*head)
 	apply func()
-	// garbage are the records that the change does away with.
-	garbage []record
+	// The change commits the first of these, and does away with the second.
+	written, garbage []record
 	// last says that no call will follow.
 	last bool
 }
@@ -135,10 +137,9 @@ func (h *head) queue(name string) *queueHead {
 func (e *engine) writeHead(ctx context.Context, change headEdit) error {
 	e.head.serial++
 	e.mu.Lock()
-	h := &head{headState: e.head, unclean: e.buffered && !change.last, nextRecord: e.nextRecord}
-	for _, r := range slices.Concat(e.garbage, change.garbage) {
-		h.garbage = append(h.garbage, r.number)
-	}
+	h := &head{headState: e.head, unclean: e.buffered && !change.last}
+	h.nextRecord = e.nextRecord
+	inUse := e.recordsInUse()
 	for _, q := range e.queues {
 		h.queues = append(h.queues, q.queueHead)
 	}
@@ -146,6 +147,7 @@ func (e *engine) writeHead(ctx context.Context, change headEdit) error {
 		change.edit(h)
 	}
 	e.mu.Unlock()
+	h.live = newRecordSet(appendNumbers(inUse, change.written), appendNumbers(nil, change.garbage))
 	if h.unclean {
 		for i := range h.queues {
 			h.queues[i].lastID += reservedIDs
@@ -164,7 +166,7 @@ func (e *engine) writeHead(ctx context.Context, change headEdit) error {
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.head.checkpointed, e.head.stale = h.checkpointed, false
+	e.head.nextRecord, e.head.stale = h.nextRecord, false
 	e.garbage = append(e.garbage, change.garbage...)
 	if change.apply != nil {
 		change.apply()
@@ -173,6 +175,25 @@ func (e *engine) writeHead(ctx context.Context, change headEdit) error {
 		e.queues[q.name].reserved = q.lastID
 	}
 	return nil
+}
+
+// recordsInUse returns the numbers of the records that memory rests on.
+func (e *engine) recordsInUse() []uint64 {
+	numbers := appendNumbers(nil, e.logs)
+	for _, q := range e.queues {
+		for _, p := range q.pages {
+			if p.segment != 0 {
+				numbers = append(numbers, p.segment)
+			}
+			if p.index != 0 {
+				numbers = append(numbers, p.index)
+			}
+		}
+		for _, r := range q.runs {
+			numbers = append(numbers, r.number)
+		}
+	}
+	return numbers
 }
 
 // amend makes the change that plan returns, if any. It is durable at once in
@@ -200,26 +221,26 @@ func (e *engine) amend(ctx context.Context, plan func() (*headEdit, error)) erro
 func (e *engine) writeHeadAndSweep(change headEdit) error {
 	err := e.writeHead(e.life, change)
 	e.mu.Lock()
-	listed := slices.Clip(e.garbage)
+	disowned := slices.Clip(e.garbage)
 	e.mu.Unlock()
 	e.commitMu.Unlock()
 	if err != nil {
 		return err
 	}
 
-	if err := e.deleteRecords(listed); err != nil {
-		// The change stands, and the next head lists the garbage again.
-		e.warn("oneq: could not delete old records; trying again later", err)
+	if err := e.deleteRecords(e.life, disowned); err != nil {
+		// The change stands, and the garbage waits for the next head.
+		e.warn(sweepFailed, err)
 		return nil
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.garbage = slices.Clone(e.garbage[len(listed):])
+	e.garbage = slices.Clone(e.garbage[len(disowned):])
 	return nil
 }
 
-func (e *engine) deleteRecords(records []record) error {
-	w := e.writer(e.life)
+func (e *engine) deleteRecords(ctx context.Context, records []record) error {
+	w := e.writer(ctx)
 	for _, r := range records {
 		w.delete(r.key)
 	}

@@ -45,14 +45,14 @@ func (e *engine) recover(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	e.head, e.nextRecord = h.headState, h.nextRecord
+	e.head, e.nextRecord = h.headState, h.nextRecord+reservedRecords
 	r := &recovery{e: e, byToken: map[uint64]*queue{}, found: map[kind][]foundRecord{}}
 	for _, qh := range h.queues {
 		q := e.newQueue(qh)
 		e.queues[q.name], r.byToken[q.token] = q, q
 	}
 	e.indexTopics()
-	r.sortOut(keys, h.garbage)
+	r.sortOut(keys, h.live)
 	if err := r.loadPages(ctx); err != nil {
 		return err
 	}
@@ -68,6 +68,8 @@ func (e *engine) recover(ctx context.Context) error {
 		q.refresh(q.active)
 	}
 
+	// The head's copies differ, if it is stale already, and so may their garbage.
+	agreed := !e.head.stale
 	if h.unclean || r.damaged {
 		e.head.epoch++
 		e.head.stale = true
@@ -75,16 +77,39 @@ func (e *engine) recover(ctx context.Context) error {
 	// In synced mode a stale head can wait for the first write, which lets a
 	// full store be looked into.
 	if e.buffered {
-		return e.writeHead(ctx, headEdit{})
+		if err := e.writeHead(ctx, headEdit{}); err != nil {
+			return err
+		}
+	}
+	if agreed || e.buffered {
+		e.sweepAtOpen(ctx)
 	}
 	return nil
+}
+
+// sweepAtOpen deletes the garbage that needs no new head. The rest, and all of
+// it after a failure, goes with the next checkpoint.
+func (e *engine) sweepAtOpen(ctx context.Context) {
+	var now, later []record
+	for _, r := range e.garbage {
+		if e.head.reserves(r) {
+			now = append(now, r)
+		} else {
+			later = append(later, r)
+		}
+	}
+	if err := e.deleteRecords(ctx, now); err != nil {
+		e.logger.Warn(sweepFailed, slog.Any("error", err))
+		return
+	}
+	e.garbage = later
 }
 
 // readHead returns the newer of the head's copies, or a first head for an
 // empty prefix. It writes nothing unless it has found a copy that it can read.
 func (e *engine) readHead(ctx context.Context, keys []string) (*head, error) {
 	if len(keys) == 0 {
-		return &head{nextRecord: 1}, nil
+		return &head{headState: headState{nextRecord: 1}}, nil
 	}
 	var (
 		best   *head
@@ -122,7 +147,7 @@ func (e *engine) readHead(ctx context.Context, keys []string) (*head, error) {
 }
 
 // sortOut tells the records that count from the garbage.
-func (r *recovery) sortOut(keys []string, garbage []uint64) {
+func (r *recovery) sortOut(keys []string, live recordSet) {
 	e := r.e
 	var corrupt []string
 	for _, key := range keys {
@@ -135,9 +160,11 @@ func (r *recovery) sortOut(keys []string, garbage []uint64) {
 		}
 		rec := record{number: fields[0], key: ds.RawKey(key)}
 		e.nextRecord = max(e.nextRecord, rec.number+1)
-		_, void := slices.BinarySearch(garbage, rec.number)
-		if of != kindLog && of != kindPart {
-			void = void || rec.number >= e.head.checkpointed || r.byToken[fields[1]] == nil
+		void := !live.has(rec.number)
+		if of == kindLog || of == kindPart {
+			void = void && rec.number < e.head.nextRecord
+		} else {
+			void = void || r.byToken[fields[1]] == nil
 		}
 		if void {
 			e.garbage = append(e.garbage, rec)

@@ -22,6 +22,8 @@ type strictStore struct {
 	mu               sync.Mutex
 	current, durable map[string][]byte
 	unsynced         []strictWrite
+	// deleted has the last value of every key that was ever deleted.
+	deleted map[string][]byte
 	// before and after see each step, and may fail it or hold it up.
 	before, after hook
 }
@@ -44,7 +46,7 @@ func (w strictWrite) applyTo(values map[string][]byte) {
 }
 
 func newStrictStore() *strictStore {
-	return &strictStore{current: map[string][]byte{}, durable: map[string][]byte{}}
+	return &strictStore{current: map[string][]byte{}, durable: map[string][]byte{}, deleted: map[string][]byte{}}
 }
 
 // crash returns what a reboot finds, if the unsynced writes that survive picks
@@ -58,7 +60,7 @@ func (s *strictStore) crash(survive func() bool) *strictStore {
 			w.applyTo(values)
 		}
 	}
-	return &strictStore{current: values, durable: maps.Clone(values)}
+	return &strictStore{current: values, durable: maps.Clone(values), deleted: maps.Clone(s.deleted)}
 }
 
 func none() bool { return false }
@@ -106,6 +108,9 @@ func (s *strictStore) write(ctx context.Context, w strictWrite) error {
 		op = "delete"
 	}
 	return s.step(ctx, op, w.key, func() {
+		if old := s.current[w.key]; old != nil && w.value == nil {
+			s.deleted[w.key] = old
+		}
 		w.applyTo(s.current)
 		s.unsynced = append(s.unsynced, w)
 	})

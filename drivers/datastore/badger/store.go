@@ -57,6 +57,9 @@ type store struct {
 // durable when it returns, values are up to 32 MiB, and the space of deleted
 // values is reclaimed in the background. The store is also a
 // [ds.GCDatastore] and a [ds.PersistentDatastore].
+//
+// If a crash or a full disk interrupts that reclaiming, a key that was deleted
+// meanwhile can come back. The queues are proof against this.
 func NewStore(path string) (ds.Batching, error) {
 	s, err := openStore(badgerOptions(path), true)
 	if err != nil {
