@@ -65,6 +65,8 @@ type dialect struct {
 	// conflicts are the codes of deadlocks and the like, and gateTimeouts those
 	// of a wait for the gate that ran out.
 	conflicts, gateTimeouts []string
+	// rollbacks are the codes after which a session has left its transaction.
+	rollbacks []string
 }
 
 var dialects = map[Dialect]*dialect{
@@ -132,6 +134,7 @@ var dialects = map[Dialect]*dialect{
 		gate:        rowLock,
 		looseLocks:  true,
 		conflicts:   []string{"1020", "1213", "1412"}, gateTimeouts: []string{"1205", "1969", "3024"},
+		rollbacks: []string{"1020", "1213"},
 	},
 }
 

@@ -2,6 +2,8 @@ package jeus
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/oneq-go/queue/driver"
@@ -29,7 +31,7 @@ func (s *store) look(ctx context.Context, tx driver.Tx, work func(*session) erro
 		})
 	}
 	if tx != nil {
-		return run()
+		return s.endIfRolledBack(ctx, tx, run())
 	}
 	return whileLocked(ctx, run)
 }
@@ -65,7 +67,10 @@ func (s *store) write(ctx context.Context, c call, work func(*session, destinati
 			return work(session, queues)
 		})
 	}
-	if c.tx != nil || s.gate != writeLock {
+	if c.tx != nil {
+		return s.endIfRolledBack(ctx, c.tx, run())
+	}
+	if s.gate != writeLock {
 		return run()
 	}
 	if err := s.writers.join(ctx); err != nil {
@@ -73,6 +78,26 @@ func (s *store) write(ctx context.Context, c call, work func(*session, destinati
 	}
 	defer s.writers.leave()
 	return whileLocked(ctx, run)
+}
+
+// endIfRolledBack takes the outcome of work in the caller's transaction. SQLite
+// and MySQL answer some failures by rolling all of it back, and then commit each
+// further statement alone. Ending the *sql.Tx makes those fail instead.
+func (s *store) endIfRolledBack(ctx context.Context, tx driver.Tx, failure error) error {
+	t, err := sqldb.CallerTx(tx)
+	if failure == nil || err != nil {
+		return failure
+	}
+	rolledBack := hasCode(failure, s.rollbacks...)
+	if s.gate == writeLock {
+		// SQLite's error does not tell. BEGIN succeeds only outside a transaction.
+		_, err := t.ExecContext(context.WithoutCancel(ctx), "BEGIN")
+		rolledBack = err == nil
+	}
+	if !rolledBack {
+		return failure
+	}
+	return errors.Join(fmt.Errorf("the database rolled the transaction back: %w", failure), t.Rollback())
 }
 
 // writeQueue is write for one queue, which must exist.

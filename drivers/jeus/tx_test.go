@@ -161,3 +161,84 @@ func TestBusyReaderFindsWhatAppearsBehindItsBookmark(t *testing.T) {
 		}
 	})
 }
+
+// After SQLite has rolled a transaction back by itself, as it may for a full disk
+// or an interrupted write, each further statement would commit alone.
+func TestSQLiteTransactionThatAFailureRolledBackTakesNoMoreWork(t *testing.T) {
+	onEach(t, dialects[:1], func(t *testing.T, d database) {
+		c := d.open(t, "q")
+		d.exec(t,
+			`CREATE TRIGGER mild BEFORE INSERT ON oneq_dmsg WHEN NEW.dm_size = 1 BEGIN SELECT RAISE(ABORT, 'refused'); END`,
+			`CREATE TRIGGER grave BEFORE INSERT ON oneq_dmsg WHEN NEW.dm_size = 2 BEGIN SELECT RAISE(ROLLBACK, 'disk on fire'); END`)
+		tx := d.begin(t, sql.LevelDefault)
+		send := func(size int) error {
+			_, err := c.Send(c.ctx, driver.SendRequest{Queue: "q", Messages: []driver.Outgoing{{Body: make([]byte, size)}}, Tx: tx})
+			return err
+		}
+		if send(1) == nil {
+			t.Fatal("a refused Send succeeded")
+		}
+		check(t, send(0))
+		if send(2) == nil {
+			t.Fatal("a Send that was rolled back succeeded")
+		}
+		if err := send(0); !errors.Is(err, sql.ErrTxDone) {
+			t.Errorf("the next Send = %v, want sql.ErrTxDone", err)
+		}
+		if tx.Tx.Commit() == nil {
+			t.Error("the lost transaction committed")
+		}
+		d.wantRows(t, "oneq_dmsg", 0)
+		d.wantRows(t, "oneq_mesge", 0)
+	})
+}
+
+func TestMySQLTransactionThatLostADeadlockTakesNoMoreWork(t *testing.T) {
+	onEach(t, []jeus.Dialect{jeus.MySQL}, func(t *testing.T, d database) {
+		c := d.open(t, "q")
+		c.send("q", 2)
+		leases := c.read("q", 2)
+		txs := []driver.SQLTx{d.begin(t, sql.LevelDefault), d.begin(t, sql.LevelDefault)}
+		for i, tx := range txs {
+			c.in(tx).settle(c.Delete, "q", leases[i:i+1])
+		}
+		var (
+			group errgroup.Group
+			loser driver.SQLTx
+		)
+		for i, tx := range txs {
+			group.Go(func() error {
+				_, err := c.Delete(c.ctx, driver.SettleRequest{Queue: "q", Leases: leases[1-i : 2-i], Tx: tx})
+				if err != nil {
+					loser = tx
+				}
+				return err
+			})
+		}
+		if group.Wait() == nil {
+			t.Fatal("neither transaction lost the deadlock")
+		}
+		if _, err := c.Send(c.ctx, driver.SendRequest{Queue: "q", Messages: outgoing(1), Tx: loser}); !errors.Is(err, sql.ErrTxDone) {
+			t.Errorf("the next Send = %v, want sql.ErrTxDone", err)
+		}
+		if loser.Tx.Commit() == nil {
+			t.Error("the lost transaction committed")
+		}
+		d.wantRows(t, "oneq_mesge", 2)
+	})
+}
+
+// A planner would rather scan a small table, and so wait for each locked row.
+func TestSettlingMostOfASmallTableWaitsForNoOpenSend(t *testing.T) {
+	onEach(t, servers, func(t *testing.T, d database) {
+		c := d.open(t)
+		c.subscribe("q")
+		c.send("q", 4)
+		c.in(d.begin(t, sql.LevelDefault)).send("q", 1)
+		c.settle(c.Delete, "q", c.read("q", 10))
+		c.publish("news", 4)
+		c.settle(c.Archive, "q", c.read("q", 10))
+		must(c.PruneArchive(c.ctx, driver.PruneArchiveRequest{Queue: "q"}))(t)
+		d.wantRows(t, "oneq_mesge", 0)
+	})
+}
