@@ -74,7 +74,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 		for i := range rows {
 			rows[i].VisibleAt = at.Add(req.Visibility)
 		}
-		return sqldb.Last(ctx, q, t.claim(rows, at, at.Add(req.Visibility))...)
+		return lastWhole(ctx, q, t.claim(rows, at, at.Add(req.Visibility)))
 	})
 	if err != nil {
 		return driver.ReadResult{}, err
@@ -113,7 +113,7 @@ func lockFirst(ctx context.Context, q sqldb.Querier, v view, req driver.ReadRequ
 		WHERE w.done = 0 AND w.next_try <= %s
 		FOR UPDATE SKIP LOCKED`, due(req.Queue), req.Max, v.byID, now))
 	slices.SortFunc(rows, inReadingOrder)
-	return rows, err
+	return slices.CompactFunc(rows, func(a, b row) bool { return a.ID == b.ID }), err
 }
 
 func inReadingOrder(a, b row) int {
@@ -124,6 +124,9 @@ func inReadingOrder(a, b row) int {
 // order. It finds candidates without locks, locks them by key, and looks further
 // while others hold them. A scan that locked as it went would also lock the
 // entry after each range, and so hide the first message of the next queue.
+//
+// The search has no snapshot, so it may meet a row twice if a release moves it
+// along the index meanwhile. Both ways of locking drop the repeat.
 func (s *store) lockVisible(ctx context.Context, q sqldb.Querier, t table, req driver.ReadRequest) ([]row, error) {
 	v, inline := t.view(req.Queue), resultBytes/req.Max
 	var rows []row
@@ -143,7 +146,11 @@ func (s *store) lockVisible(ctx context.Context, q sqldb.Querier, t table, req d
 		if err != nil {
 			return nil, err
 		}
-		ids = slices.DeleteFunc(ids, func(id int64) bool { return tried[id] })
+		ids = slices.DeleteFunc(ids, func(id int64) bool {
+			repeat := tried[id]
+			tried[id] = true
+			return repeat
+		})
 		for len(ids) > 0 && len(rows) < req.Max {
 			want := req.Max - len(rows)
 			run := ids[:min(want, len(ids), maxIDs)]
@@ -153,9 +160,6 @@ func (s *store) lockVisible(ctx context.Context, q sqldb.Querier, t table, req d
 			locked, err := lockRun(ctx, q, t, v, run, want, inline)
 			if err != nil {
 				return nil, err
-			}
-			for _, id := range run {
-				tried[id] = true
 			}
 			rows, ids = append(rows, locked...), ids[len(run):]
 		}

@@ -300,3 +300,14 @@ func TestDamagedHeadersHoldUpNoOtherMessage(t *testing.T) {
 	}
 	e.yields(q, "[2]")
 }
+
+// An unknown option goes to the server as a session variable, and its errors quote values.
+func TestPasswordGivenAsAnOptionIsNotShown(t *testing.T) {
+	e := &env{TB: t, url: testserver.MySQLURL(t)}
+	for _, key := range []string{"passwd", "pwd", "pass", "db_password"} {
+		_, err := queue.Open(e.ctx(), withOptions(e.url, key+"=a'secret"))
+		if !errors.Is(err, queue.ErrInvalid) || strings.Contains(err.Error(), "secret") {
+			t.Errorf("option %s gave %v", key, err)
+		}
+	}
+}

@@ -38,7 +38,7 @@ func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.Se
 		}
 	}
 	return s.settle(ctx, req, func(q sqldb.Querier, t table, h held) error {
-		return sqldb.Last(ctx, q, t.finish(h.HeldIDs())...)
+		return lastWhole(ctx, q, t.finish(h.HeldIDs()))
 	})
 }
 
@@ -50,7 +50,7 @@ func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityReque
 		}
 	}
 	return s.settle(ctx, settle, func(q sqldb.Querier, t table, h held) error {
-		return sqldb.Last(ctx, q, t.hide(sqldb.Kept(req.Leases, h.Held), h.now, h.now.Add(req.Visibility))...)
+		return lastWhole(ctx, q, t.hide(sqldb.Kept(req.Leases, h.Held), h.now, h.now.Add(req.Visibility)))
 	})
 }
 
@@ -69,7 +69,7 @@ func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.S
 			SELECT %s, w.id, %s, %s, w.priority, %s, %s, %s, %s
 			FROM %s WHERE w.id IN`,
 			binary(req.Queue), v.body, v.headers, v.created, v.visible, v.readCount, now, v.byID), ids)
-		return whole(ctx, q, func() error { return sqldb.Last(ctx, q, append(copies, t.finish(ids)...)...) })
+		return lastWhole(ctx, q, append(copies, t.finish(ids)...))
 	})
 }
 

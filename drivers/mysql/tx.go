@@ -132,6 +132,16 @@ func whole(ctx context.Context, q sqldb.Querier, work func() error) error {
 	return work()
 }
 
+// lastWhole is sqldb.Last for work that may be in the caller's transaction. One
+// statement is whole by itself, and saves the round trips of a savepoint.
+func lastWhole(ctx context.Context, q sqldb.Querier, statements []string) error {
+	last := func() error { return sqldb.Last(ctx, q, statements...) }
+	if len(statements) <= 1 {
+		return last()
+	}
+	return whole(ctx, q, last)
+}
+
 func (*ownTable) lockable(_ context.Context, _ sqldb.Querier, ids []int64, _ string) ([]int64, error) {
 	return ids, nil
 }

@@ -31,6 +31,8 @@ var (
 	schemePattern   = regexp.MustCompile(`(?i)^([a-z]+\+)?(mysql|mariadb)://`)
 	networkPattern  = regexp.MustCompile(`^[a-z0-9-]+\(.*\)/[^/]*$`)
 	variablePattern = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
+	// A password must not go to the server as a variable, whose errors quote it.
+	passwordPattern = regexp.MustCompile(`(^|_)(pass|passwd|password|pwd)$`)
 )
 
 // Parse reads a URL (mysql://user:pass@host:port/db), a go-sql-driver DSN
@@ -138,7 +140,7 @@ func checkOption(pair string) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("URL option %.40q has a value that go-sql-driver/mysql does not take", key)
-	case len(cfg.Params) > 0 && (!variablePattern.MatchString(key) || key == "password"):
+	case len(cfg.Params) > 0 && (!variablePattern.MatchString(key) || passwordPattern.MatchString(key)):
 		return fmt.Errorf("unknown URL option %.40q", key)
 	}
 	return nil

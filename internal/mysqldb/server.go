@@ -25,10 +25,11 @@ func Check(ctx context.Context, db *sql.DB) (Server, error) {
 		server     Server
 		version    string
 		autocommit bool
+		completion string
 		database   sql.NullString
 	)
-	err := db.QueryRowContext(ctx, `SELECT VERSION(), @@max_allowed_packet, @@autocommit + 0, DATABASE()`).
-		Scan(&version, &server.MaxPacket, &autocommit, &database)
+	err := db.QueryRowContext(ctx, `SELECT VERSION(), @@max_allowed_packet, @@autocommit + 0, @@completion_type, DATABASE()`).
+		Scan(&version, &server.MaxPacket, &autocommit, &completion, &database)
 	switch {
 	case err != nil:
 		return Server{}, fmt.Errorf("connect to MySQL: %w", err)
@@ -36,6 +37,9 @@ func Check(ctx context.Context, db *sql.DB) (Server, error) {
 		return Server{}, fmt.Errorf("%w: the connection has no default database", driver.ErrInvalid)
 	case !autocommit:
 		return Server{}, fmt.Errorf("%w: the pool's sessions have autocommit off: add autocommit=1 to its DSN", driver.ErrInvalid)
+	case completion == "CHAIN":
+		// Each COMMIT would leave a transaction open, and a later statement in it uncommitted.
+		return Server{}, fmt.Errorf("%w: the sessions have completion_type CHAIN: add completion_type=0 to the URL or DSN", driver.ErrInvalid)
 	}
 	server.MariaDB = strings.Contains(version, "MariaDB")
 	return server, checkSkipLocked(version)
