@@ -32,7 +32,7 @@ const (
 	sideBySide = 6
 	// fullPatience is how long a call, or something that must happen in the
 	// end, may take. It is sized for a machine that is badly overloaded.
-	fullPatience = time.Minute
+	fullPatience = 2 * time.Minute
 	// A driver that has used up that patience wornAfter times has failed anyway.
 	// Later rules wait a small share of it, so that the suite ends soon.
 	wornAfter = 3
