@@ -120,7 +120,8 @@ func (s *supervisor) promoteStandby(ctx context.Context) error {
 // of a commit in each client's spelling, and of whatever comes next.
 func (s *supervisor) loseReplies(ctx context.Context) error {
 	// Not every driver makes each of these requests, so none is awaited for long.
-	requests := []string{marker, "COMMIT", "commit", "", "", ""}
+	// The protocols' framing keeps READ COMMITTED from passing for a commit.
+	requests := []string{marker, "COMMIT\x00", "\x03COMMIT", "commit\x00", "", "", ""}
 	for lost := 0; len(requests) > 0 || lost == 0; {
 		request := ""
 		if len(requests) > 0 {
