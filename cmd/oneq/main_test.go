@@ -123,7 +123,7 @@ func TestAFileThatIsNoStoreIsLeftAsItWas(t *testing.T) {
 	if err := os.WriteFile(path, content, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	expect(t, oneq(t, dir, "send", "q", "x"), 2, "not a SQLite database")
+	expect(t, oneq(t, dir, "send", "q", "x"), 1, "not a SQLite database")
 	if got, err := os.ReadFile(path); err != nil || !slices.Equal(got, content) {
 		t.Fatalf("it holds %q, %v", got, err)
 	}
