@@ -117,3 +117,28 @@ func TestSessionsThatChainTransactionsAreRefused(t *testing.T) {
 	}
 	e.refused(err, queue.ErrInvalid, "completion_type")
 }
+
+// After a deadlock the server would commit each later statement by itself.
+func TestTransactionThatLostADeadlockTakesNoMoreWork(t *testing.T) {
+	e := newEnv(t, "")
+	q := e.queue("jobs")
+	e.send(q, numbered(2)...)
+	held := receipts(e.read(q, 2, 2))
+	loser, winner := e.begin(), e.begin()
+	losing, winning := q.With(queue.SQLTx(loser)), q.With(queue.SQLTx(winner))
+	// InnoDB rolls back the transaction that has changed fewer rows.
+	e.send(winning, numbered(100)...)
+	ctx, won := e.ctx(), make(chan error, 1)
+	e.ok(losing.SetVisibility(ctx, time.Hour, held[0]))
+	e.ok(winning.SetVisibility(ctx, time.Hour, held[1]))
+	go func() { won <- winning.SetVisibility(ctx, time.Hour, held[0]) }()
+	if err := losing.SetVisibility(ctx, time.Hour, held[1]); err == nil {
+		t.Error("there was no deadlock")
+	}
+	e.ok(<-won)
+	e.ok(winner.Rollback())
+	if _, err := losing.Send(ctx, body("alone")); err == nil || loser.Commit() == nil {
+		t.Error("the transaction went on after the server had rolled it back")
+	}
+	e.yields(q)
+}

@@ -46,7 +46,8 @@ func Runner(db *sql.DB, readCommitted bool) sqldb.Runner {
 	if readCommitted {
 		begin = begin[1:]
 	}
-	return sqldb.Runner{DB: db, Begin: begin, Conflict: Conflict, Refused: Refused}
+	rolledBack := func(err error) bool { return is(err, errDeadlock) }
+	return sqldb.Runner{DB: db, Begin: begin, Conflict: Conflict, Refused: Refused, RolledBack: rolledBack}
 }
 
 func is(err error, numbers ...uint16) bool {

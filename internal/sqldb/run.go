@@ -26,7 +26,7 @@ type Querier interface {
 //
 // On the pool, work that loses a conflict runs again from the start, so it
 // must set its results afresh each time. In the caller's transaction it runs
-// once, and nothing is committed or rolled back.
+// once, and nothing is committed or rolled back, but see RolledBack.
 type Runner struct {
 	DB *sql.DB
 	// Begin holds the statements that open a transaction. They and the COMMIT
@@ -43,6 +43,10 @@ type Runner struct {
 	// Refused reports whether an error proves that its statement, which may be
 	// a COMMIT, took no effect. A broken connection proves nothing.
 	Refused func(error) bool
+	// RolledBack, which may be nil, reports whether an error says that the server
+	// has rolled the whole transaction back. The caller's is then ended, or its
+	// later statements would commit one by one and its Commit would succeed.
+	RolledBack func(error) bool
 }
 
 // Tx runs work in the caller's transaction, or in a new one if tx is nil.
@@ -106,7 +110,10 @@ func (r Runner) run(ctx context.Context, tx driver.Tx, begin bool, work func(Que
 		if err != nil {
 			return true, err
 		}
-		return false, withCause(ctx, work(t))
+		if err = work(t); err != nil && r.RolledBack != nil && r.RolledBack(err) {
+			err = errors.Join(err, t.Rollback())
+		}
+		return false, withCause(ctx, err)
 	}
 	const tries, longestPause = 50, 100 * time.Millisecond
 	pause := time.Millisecond
