@@ -74,7 +74,7 @@ func inspectFriendica(ctx context.Context, db *sql.DB) error {
 		"index PRIMARY", "index done_command_parameter", "index done_priority_next_try", "index done_executed",
 	} {
 		if !has[part] {
-			return fmt.Errorf("%w: table workerqueue has no %s, so it is not that of a current Friendica", driver.ErrInvalid, part)
+			return fmt.Errorf("%w: table workerqueue has no %s, so it is not that of a current Friendica", driver.ErrFormat, part)
 		}
 	}
 	return nil

@@ -129,7 +129,7 @@ func inspect(ctx context.Context, db *sql.DB, schema []tableDef) (missing []tabl
 		case !ok:
 			missing = append(missing, def)
 		case t.engine != "InnoDB":
-			err = fmt.Errorf("%w: table %s has engine %q, and a queue needs InnoDB's transactions", driver.ErrInvalid, def.name, t.engine)
+			err = fmt.Errorf("%w: table %s has engine %q, and a queue needs InnoDB's transactions", driver.ErrFormat, def.name, t.engine)
 		case def.name == "workerqueue":
 			err = inspectFriendica(ctx, db)
 		case !strings.HasPrefix(t.comment, formatPrefix):

@@ -236,7 +236,7 @@ func TestForeignTablesAreRefusedUntouched(t *testing.T) {
 		e := &env{TB: t, db: testserver.DB(t, testserver.MySQLURL(t))}
 		exec(t, e.db, `CREATE TABLE `+create)
 		_, err := mysql.New(e.ctx(), e.db, mysql.Options{Friendica: true})
-		e.refused(err, queue.ErrInvalid, words)
+		e.refused(err, queue.ErrFormat, words)
 		wantTables(t, e.db, 1)
 	}
 }
