@@ -125,7 +125,7 @@ var dialects = map[Dialect]*dialect{
 			"{ignore}", "IGNORE",
 		},
 		tables:         `SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE()`,
-		limits:         `SELECT @@max_allowed_packet, /*!80003 @@transaction_isolation */ /*M! @@tx_isolation */ = 'READ-COMMITTED', @@autocommit + 0`,
+		limits:         `SELECT @@max_allowed_packet, /*!80003 @@transaction_isolation */ /*M! @@tx_isolation */ = 'READ-COMMITTED', @@autocommit + 0, @@completion_type = 'CHAIN'`,
 		indexesInTable: true,
 		inline:         true,
 		// MariaDB turns a list of 1,000 into a join.
@@ -161,12 +161,16 @@ func (s *store) inspectServer(ctx context.Context) error {
 	if s.limits == "" {
 		return nil
 	}
-	var readCommitted, autocommit bool
-	if err := s.db.QueryRowContext(ctx, s.limits).Scan(&s.maxPacket, &readCommitted, &autocommit); err != nil {
+	var readCommitted, autocommit, chained bool
+	if err := s.db.QueryRowContext(ctx, s.limits).Scan(&s.maxPacket, &readCommitted, &autocommit, &chained); err != nil {
 		return fmt.Errorf("read the server's settings: %w", err)
 	}
 	if !autocommit {
 		return fmt.Errorf("%w: the pool's sessions have autocommit off: add autocommit=1 to its DSN", driver.ErrInvalid)
+	}
+	if chained {
+		// Each COMMIT would leave a transaction open, and a later statement in it uncommitted.
+		return fmt.Errorf("%w: the pool's sessions have completion_type CHAIN: add completion_type=0 to its DSN", driver.ErrInvalid)
 	}
 	if !readCommitted {
 		s.begin = slices.Insert(s.begin, 0, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED")

@@ -28,14 +28,10 @@ func (s *session) insert(ctx context.Context, to destination, bodies []body, tar
 		return nil, nil
 	}
 	to.now, to.idStep = targets[0].queue.now, targets[0].queue.idStep
-	switch {
-	case s.chains:
+	if s.chains {
 		return s.insertArrays(ctx, to, bodies, holders, targets)
-	case !s.callers:
-		return s.insertValues(ctx, to, bodies, holders, targets)
 	}
-	// The caller may still commit after one of several statements has failed.
-	err = sqldb.Savepoint(ctx, s.conn, func() (err error) {
+	err = s.whole(ctx, func() (err error) {
 		ids, err = s.insertValues(ctx, to, bodies, holders, targets)
 		return err
 	})

@@ -42,7 +42,11 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 			return err
 		}
 		rows, until := withinBatch(locked), s.after(q.now, req.Visibility)
-		contents, err := s.lease(ctx, rows, until)
+		var contents map[int64]content
+		err = s.whole(ctx, func() (err error) {
+			contents, err = s.lease(ctx, rows, until)
+			return err
+		})
 		if err != nil {
 			return err
 		}

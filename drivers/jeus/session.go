@@ -80,6 +80,15 @@ func (s *store) write(ctx context.Context, c call, work func(*session, destinati
 	return whileLocked(ctx, run)
 }
 
+// whole undoes a change of several statements if it fails in a transaction that
+// its caller may still commit. On PostgreSQL the failure ends that transaction.
+func (s *session) whole(ctx context.Context, change func() error) error {
+	if !s.callers || s.gate == advisoryLock {
+		return change()
+	}
+	return sqldb.Savepoint(ctx, s.conn, change)
+}
+
 // endIfRolledBack takes the outcome of work in the caller's transaction. SQLite
 // and MySQL answer some failures by rolling all of it back, and then commit each
 // further statement alone. Ending the *sql.Tx makes those fail instead.

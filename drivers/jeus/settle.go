@@ -89,7 +89,7 @@ func (s *store) settle(ctx context.Context, req driver.SettleRequest, change fun
 		if rows, held, err = s.lockLeases(ctx, q, req.Leases); err != nil || len(rows) == 0 {
 			return err
 		}
-		return change(s, q, rows)
+		return s.whole(ctx, func() error { return change(s, q, rows) })
 	})
 	if err != nil {
 		return driver.SettleResult{}, err
