@@ -45,3 +45,5 @@ issues:
 
 run:
   allow-parallel-runners: true
+  build-tags:
+    - install

@@ -1,0 +1,25 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  make:
+    name: make ${{ matrix.target }}
+    runs-on: ubuntu-latest
+    # The tests install their servers from Debian's packages, which takes root.
+    container: golang:1.26-bookworm
+    timeout-minutes: 40
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [lint, test, test-install]
+    steps:
+      - uses: actions/checkout@v4
+      - run: git config --global --add safe.directory '*'
+      - run: make ${{ matrix.target }}
