@@ -4,17 +4,9 @@ import (
 	"context"
 	"math/rand/v2"
 	"time"
-)
 
-// sleep reports whether d passed before the context ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
-}
+	"github.com/oneq-go/queue/internal/wait"
+)
 
 // backoff is the pause after a number of failures: it doubles from least to
 // most. Jitter adds up to a quarter, or at the cap takes up to a quarter off, so
@@ -35,7 +27,7 @@ func backoff(failures int, least, most time.Duration) time.Duration {
 func outlasting(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
-		sleep(longer, grace)
+		_ = wait.For(longer, grace)
 		cancel()
 	})
 	return longer, func() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/oneq-go/queue/internal/batch"
 	"github.com/oneq-go/queue/internal/limits"
+	"github.com/oneq-go/queue/internal/wait"
 )
 
 // ConsumeOptions shape a consumer. The zero value handles one message at a time,
@@ -193,7 +194,7 @@ func (c *consumer) fetch(ctx context.Context) error {
 			failures++
 			pause := backoff(failures, minOutagePause, maxOutagePause)
 			c.Logger.ErrorContext(ctx, "cannot read from the store", "error", err, "retry_in", pause)
-			sleep(ctx, pause)
+			_ = wait.For(ctx, pause)
 		case failures > 0:
 			failures = 0
 			c.Logger.InfoContext(ctx, "reading from the store again")
@@ -219,14 +220,14 @@ func (c *consumer) takeSlots(ctx context.Context) (n int) {
 // fill reads for free slots and gives back those that it leaves unused. It
 // reports whether an UntilEmpty consumer is done.
 func (c *consumer) fill(ctx context.Context, free int) (empty bool, _ error) {
-	wait := time.Minute
+	patience := time.Minute
 	if c.UntilEmpty {
-		wait = pollInterval
+		patience = pollInterval
 	}
 	// The deadline gets the consumer past a connection that has gone silent.
-	ctx, cancel := context.WithTimeout(ctx, wait+time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, patience+time.Minute)
 	defer cancel()
-	msgs, err := c.queue.Read(ctx, ReadOptions{Visibility: c.Visibility, Max: free, Wait: wait})
+	msgs, err := c.queue.Read(ctx, ReadOptions{Visibility: c.Visibility, Max: free, Wait: patience})
 	for _, m := range msgs {
 		c.running.Go(func() {
 			defer func() { <-c.slots }()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/oneq-go/queue/internal/batch"
 	"github.com/oneq-go/queue/internal/limits"
+	"github.com/oneq-go/queue/internal/wait"
 )
 
 // settleTimeout bounds the tries to settle one message.
@@ -117,7 +118,7 @@ func (c *consumer) persist(m Message, settle func(context.Context) error) error 
 			return err
 		}
 		c.Logger.ErrorContext(ctx, "cannot settle a message", "id", m.ID, "error", err)
-		if lasting(err) || !sleep(ctx, backoff(failures, minOutagePause, maxOutagePause)) {
+		if lasting(err) || wait.For(ctx, backoff(failures, minOutagePause, maxOutagePause)) != nil {
 			return err
 		}
 	}

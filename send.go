@@ -10,6 +10,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/batch"
+	"github.com/oneq-go/queue/internal/wait"
 )
 
 // target is where messages go: a queue, or a topic.
@@ -85,7 +86,7 @@ func shareOut[Item, Outcome any](calls []*batch.Call[[]Item, []Outcome], outcome
 func (e *engine) storeWithRetries(ctx context.Context, to target, msgs []driver.Outgoing) ([]int64, error) {
 	ids, err := e.store(ctx, to, msgs, nil)
 	for _, pause := range resendPauses {
-		if !errors.Is(err, ErrNotStored) || lasting(err) || !sleep(ctx, pause) {
+		if !errors.Is(err, ErrNotStored) || lasting(err) || wait.For(ctx, pause) != nil {
 			break
 		}
 		ids, err = e.store(ctx, to, msgs, nil)

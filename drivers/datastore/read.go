@@ -10,7 +10,7 @@ import (
 
 // callBytes bounds the segments that one Read or Peek draws on, and with them
 // its result.
-const callBytes = 64 << 20
+const callBytes = driver.ResultBytes
 
 func (e *engine) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
 	var r reading

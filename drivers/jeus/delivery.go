@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/sqldb"
 )
 
@@ -97,7 +96,7 @@ func keep(rows []delivery, wanted func(delivery) bool) []delivery {
 func withinBatch(rows []delivery) []delivery {
 	var size int64
 	for i, d := range rows {
-		if size += d.size; i > 0 && size > limits.BatchBytes {
+		if size += d.size; i > 0 && size > driver.ResultBytes {
 			return rows[:i]
 		}
 	}

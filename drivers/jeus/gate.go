@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/oneq-go/queue/internal/wait"
 )
 
 // Each queue has a gate. Any number of transactions pass it to work on the
@@ -120,17 +122,8 @@ func (s *store) shutQueue(ctx context.Context, name string, work func(*session, 
 		if !hasCode(err, s.gateTimeouts...) {
 			return err
 		}
-		if err := sleep(ctx, 2*patience); err != nil {
+		if err := wait.For(ctx, 2*patience); err != nil {
 			return fmt.Errorf("wait for an open transaction on queue %q: %w", name, err)
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"time"
+
+	"github.com/oneq-go/queue/internal/wait"
 )
 
 // SQLite keeps no line for its write lock: whoever asks while it is free gets
@@ -72,7 +74,7 @@ func whileLocked(ctx context.Context, try func() error) error {
 		if !locked(err) {
 			return err
 		}
-		if err := sleep(ctx, lockPoll/2+rand.N(lockPoll)); err != nil {
+		if err := wait.For(ctx, lockPoll/2+rand.N(lockPoll)); err != nil {
 			return err
 		}
 	}

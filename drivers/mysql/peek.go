@@ -50,7 +50,7 @@ func page(ctx context.Context, q sqldb.Querier, v view, req driver.PeekRequest) 
 		}
 		var rows []row
 		for _, clauses := range byIDs(`FROM `+v.byID+` WHERE `+v.where+` AND w.id IN`, ids) {
-			some, err := v.selectRows(ctx, q, resultBytes/len(ids), clauses+` ORDER BY w.id`)
+			some, err := v.selectRows(ctx, q, driver.ResultBytes/len(ids), clauses+` ORDER BY w.id`)
 			if err != nil {
 				return nil, err
 			}

@@ -128,7 +128,7 @@ func inReadingOrder(a, b row) int {
 // The search has no snapshot, so it may meet a row twice if a release moves it
 // along the index meanwhile. Both ways of locking drop the repeat.
 func (s *store) lockVisible(ctx context.Context, q sqldb.Querier, t table, req driver.ReadRequest) ([]row, error) {
-	v, inline := t.view(req.Queue), resultBytes/req.Max
+	v, inline := t.view(req.Queue), driver.ResultBytes/req.Max
 	var rows []row
 	tried := map[int64]bool{}
 	if t == s.own && !isCallers(q) {

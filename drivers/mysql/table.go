@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/sqldb"
 )
 
@@ -103,9 +102,6 @@ func rowIDs(rows []row) []int64 {
 	return ids
 }
 
-// resultBytes bounds the bodies and headers in one result.
-const resultBytes = limits.BatchBytes
-
 // selectRows selects messages with the clauses that follow the columns. It
 // loads the content of those of up to inline bytes, and leaves the rest to load.
 func (v view) selectRows(ctx context.Context, q sqldb.Querier, inline int, clauses string) ([]row, error) {
@@ -140,7 +136,7 @@ func (v view) load(ctx context.Context, q sqldb.Querier, rows []row, lock string
 	var lacking []int64
 	total := 0
 	for i := range rows {
-		if total += rows[i].size; total > resultBytes && i > 0 {
+		if total += rows[i].size; total > driver.ResultBytes && i > 0 {
 			rows, cut = rows[:i], true
 			break
 		}
@@ -153,7 +149,7 @@ func (v view) load(ctx context.Context, q sqldb.Querier, rows []row, lock string
 	}
 	whole := map[int64]row{}
 	for _, clauses := range byIDs("FROM "+v.byID+" WHERE "+v.where+" AND w.id IN", lacking) {
-		loaded, err := v.selectRows(ctx, q, resultBytes, clauses+lock)
+		loaded, err := v.selectRows(ctx, q, driver.ResultBytes, clauses+lock)
 		if err != nil {
 			return nil, false, err
 		}

@@ -207,8 +207,7 @@ func inspect(ctx context.Context, pool *pgxpool.Pool) (server, error) {
 		return server{}, pgdb.Explain(err)
 	}
 	return server{
-		// A pooler makes up the process ID that it greets a client with.
-		pooled:     pid != int64(conn.Conn().PgConn().PID()),
+		pooled:     pgdb.Pooled(conn.Conn(), pid),
 		strict:     !strings.HasPrefix(isolation, "read "),
 		localDates: localDates(conn.Conn()),
 	}, nil

@@ -227,16 +227,6 @@ func positive[T int | time.Duration](flag string, value T) error {
 	return nil
 }
 
-// sleep waits for d and reports whether ctx outlasted it.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // interruptible returns what read does, unless ctx ends first. Nothing portable
 // can cancel a read of standard input, so it is left behind.
 func interruptible(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {

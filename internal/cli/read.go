@@ -9,6 +9,7 @@ import (
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/internal/limits"
+	"github.com/oneq-go/queue/internal/wait"
 )
 
 // creationPoll is how often a waiting read looks for a queue that is not there yet.
@@ -62,7 +63,7 @@ func (a *app) read(q *queue.Queue, options queue.ReadOptions) ([]queue.Message, 
 		if first {
 			a.stderr.notef("waiting for queue %s to be created", q.Name())
 		}
-		if !sleep(a.stopping, min(creationPoll, time.Until(deadline))) {
+		if wait.For(a.stopping, min(creationPoll, time.Until(deadline))) != nil {
 			return nil, errInterrupted
 		}
 		options.Wait = max(time.Until(deadline), 0)

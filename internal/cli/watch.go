@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/internal/wait"
 )
 
 const sparklineLength = 20
@@ -97,7 +98,7 @@ func (a *app) watch(c *queue.Client, named []string, interval time.Duration) err
 		if err := show(records, err); err != nil {
 			return err
 		}
-		if sleep(a.stopping, interval) {
+		if wait.For(a.stopping, interval) == nil {
 			measured, err = measure(a.stopping, c, named)
 		}
 	}

@@ -54,19 +54,18 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 }
 
 // suitPooler turns off prepared statements if the URL leads to a pooler, which
-// may run each transaction on another connection. A pooler gives itself away by
-// making up the process ID that it greets a client with.
+// may run each transaction on another connection.
 func suitPooler(ctx context.Context, config *pgx.ConnConfig) error {
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return err
 	}
 	defer conn.Close(ctx)
-	var pid uint32
+	var pid int64
 	if err := conn.QueryRow(ctx, `SELECT pg_backend_pid()`, pgx.QueryExecModeExec).Scan(&pid); err != nil {
 		return err
 	}
-	if pid != conn.PgConn().PID() {
+	if pgdb.Pooled(conn, pid) {
 		config.DefaultQueryExecMode = pgx.QueryExecModeExec
 	}
 	return nil
