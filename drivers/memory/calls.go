@@ -30,7 +30,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (res driver.Re
 			q.unplace(m)
 			m.readCount++
 			m.visibleAt = now.add(req.Visibility)
-			q.place(m, now)
+			q.hide(m)
 			res.Messages[i] = m.export(q.token)
 		}
 	})
@@ -67,8 +67,7 @@ func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityReque
 	return s.settle(ctx, req.Queue, req.Leases, func(q *queue, m *message, now instant) {
 		q.unplace(m)
 		m.visibleAt = now.add(req.Visibility)
-		// Released messages pass through hidden too, which puts them in order of ID.
-		q.place(m, now-1)
+		q.hide(m)
 	})
 }
 
@@ -109,11 +108,7 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (res driver.Pe
 			res.Messages = q.byID.page(req.After, req.Max, q.token)
 		}
 	})
-	for i, size := 0, 0; i < len(res.Messages); i++ {
-		if size += len(res.Messages[i].Body); size >= driver.ResultBytes {
-			res.Messages = res.Messages[:i+1]
-		}
-	}
+	res.Messages = fitting(res.Messages)
 	detach(res.Messages)
 	return res, err
 }

@@ -27,10 +27,13 @@ func (x *index) add(m *message) {
 }
 
 func (x *index) find(id int64) (int, bool) {
-	// Until gaps are closed, a message lies as far from the first as its ID does.
-	if len(x.slots) > 0 && id >= x.slots[0].id {
-		if i := id - x.slots[0].id; i < int64(len(x.slots)) && x.slots[i].id == id {
-			return int(i), true
+	// A message lies as far from an end as its ID does, unless gaps between them
+	// were closed. Behind old messages that stay, only the last end tells.
+	if n := int64(len(x.slots)); n > 0 {
+		for _, i := range [...]int64{id - x.slots[0].id, n - 1 - (x.slots[n-1].id - id)} {
+			if i >= 0 && i < n && x.slots[i].id == id {
+				return int(i), true
+			}
 		}
 	}
 	return slices.BinarySearchFunc(x.slots, id, func(s slot, id int64) int { return cmp.Compare(s.id, id) })

@@ -36,7 +36,11 @@ func (q *queue) add(m *message, delay time.Duration, now instant) int64 {
 	q.lastID++
 	m.id, m.enqueuedAt, m.visibleAt = q.lastID, now, now.add(delay)
 	q.byID.add(m)
-	q.place(m, now)
+	if delay > 0 {
+		q.hide(m)
+	} else {
+		q.line(m).insert(m, nil)
+	}
 	return m.id
 }
 
@@ -55,11 +59,8 @@ func (q *queue) remove(m *message) {
 
 func (q *queue) line(m *message) *line { return &q.ready[driver.Critical-m.priority] }
 
-func (q *queue) place(m *message, now instant) {
-	if m.visibleAt <= now {
-		q.line(m).insert(m, nil)
-		return
-	}
+// hide also takes a message that is due already. The next call reveals those in order of ID.
+func (q *queue) hide(m *message) {
 	q.hidden.add(m)
 	if m.readCount == 0 {
 		q.delayed++
@@ -90,7 +91,7 @@ func (q *queue) putBack(m *message) {
 func (q *queue) reveal(now instant) {
 	for m := q.hidden.first(); m != nil && m.visibleAt <= now; m = q.hidden.first() {
 		q.unplace(m)
-		q.place(m, now)
+		q.line(m).insert(m, nil)
 	}
 }
 
