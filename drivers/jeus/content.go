@@ -1,11 +1,11 @@
 package jeus
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
-	"log/slog"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/sqldb"
@@ -82,11 +82,7 @@ func (s *store) messages(ctx context.Context, name string, q destination, rows [
 				EnqueuedAt: timeOf(d.enqueuedAt), VisibleAt: timeOf(d.visibleAt), ArchivedAt: timeOf(d.archivedAt),
 			})
 		default:
-			s.logger.ErrorContext(ctx, "oneq: a damaged message is left out",
-				slog.String("queue", name), slog.Int64("id", d.id), slog.Int64("mg_id", d.body), slog.Any("error", c.damage))
-			if damage == nil {
-				damage = fmt.Errorf("message %d (mg_id %d) is damaged: %w", d.id, d.body, c.damage)
-			}
+			damage = cmp.Or(damage, sqldb.LeaveOut(ctx, s.logger, name, d.id, fmt.Errorf("mg_id %d: %w", d.body, c.damage)))
 		}
 	}
 	return whole, damage

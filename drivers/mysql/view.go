@@ -1,10 +1,10 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -54,11 +54,7 @@ func (s *store) messages(ctx context.Context, queue string, rows []row) (sound [
 			sound = append(sound, m)
 			continue
 		}
-		s.logger.ErrorContext(ctx, "oneq: a damaged message is left out",
-			slog.String("queue", queue), slog.Int64("id", m.ID), slog.Any("error", err))
-		if damage == nil {
-			damage = fmt.Errorf("message %d is damaged: %w", m.ID, err)
-		}
+		damage = cmp.Or(damage, sqldb.LeaveOut(ctx, s.logger, queue, m.ID, err))
 	}
 	return sound, damage
 }
