@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/oneq-go/queue/internal/backoff"
 	"github.com/oneq-go/queue/internal/batch"
 	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/wait"
@@ -199,7 +200,7 @@ func (c *consumer) fetch(ctx context.Context) error {
 			return err
 		case err != nil:
 			failures++
-			pause := backoff(failures, minOutagePause, maxOutagePause)
+			pause := backoff.After(failures, minOutagePause, maxOutagePause)
 			c.Logger.ErrorContext(ctx, "cannot read from the store", "error", err, "retry_in", pause)
 			_ = wait.For(ctx, pause)
 		case failures > 0:

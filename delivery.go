@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/oneq-go/queue/internal/backoff"
 	"github.com/oneq-go/queue/internal/batch"
 	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/wait"
@@ -69,7 +70,7 @@ func (c *consumer) conclude(m *Message, err error) {
 	}
 	v := verdictIn(err)
 	if v == nil {
-		v = &verdict{after: backoff(m.ReadCount, c.MinBackoff, c.MaxBackoff)}
+		v = &verdict{after: backoff.After(m.ReadCount, c.MinBackoff, c.MaxBackoff)}
 	}
 	// fmt survives an Error method that panics, as that of a nil pointer may.
 	reason := storable(fmt.Sprint(err))
@@ -133,7 +134,7 @@ func (c *consumer) persist(m *Message, settle func(context.Context) error) error
 			return err
 		}
 		c.Logger.ErrorContext(ctx, "cannot settle a message", "id", m.ID, "error", err)
-		if lasting(err) || wait.For(ctx, backoff(failures, minOutagePause, maxOutagePause)) != nil {
+		if lasting(err) || wait.For(ctx, backoff.After(failures, minOutagePause, maxOutagePause)) != nil {
 			return err
 		}
 	}

@@ -43,6 +43,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"log/slog"
 )
 
 // Driver is a store of queues. An implementation embeds [Base]. A wrapper
@@ -100,10 +101,13 @@ type Driver interface {
 	Peek(context.Context, PeekRequest) (PeekResult, error)
 
 	// Purge removes every message of a queue, hidden ones too. It leaves the
-	// archive, the total and the subscription, and IDs go on rising.
+	// archive, the total and the subscription, and IDs go on rising. It may work
+	// in steps, so a message sent meanwhile may stay, and after an error some
+	// messages may be gone.
 	Purge(context.Context, PurgeRequest) (PurgeResult, error)
 
-	// PruneArchive removes the messages archived at least OlderThan ago.
+	// PruneArchive removes the messages archived at least OlderThan ago. It may
+	// work in steps, as Purge may.
 	PruneArchive(context.Context, PruneArchiveRequest) (PruneArchiveResult, error)
 
 	// Metrics measures a queue at one instant, and takes no lock that makes a
@@ -123,10 +127,15 @@ type Driver interface {
 	// driver that buffers writes needs it.
 	Flush(context.Context, FlushRequest) (FlushResult, error)
 
+	// CheckHealth returns nil if the store answers and accepts writes. It is
+	// cheap, and changes nothing. It needs [Features.CheckHealth].
+	CheckHealth(context.Context, CheckHealthRequest) (CheckHealthResult, error)
+
 	// Watch arranges for Wake to be called when a queue may have gained a
 	// message through another client. It returns at once; the context covers
 	// this call only. Wake-ups are hints that may be lost or spurious, since
-	// the core polls as well. It needs [Features.Watch].
+	// the core polls as well, unless [WatchResult.PollID] is set. It needs
+	// [Features.Watch].
 	Watch(context.Context, WatchRequest) (WatchResult, error)
 
 	// Move is a Delete and a Send in one atomic step: each message whose lease
@@ -175,6 +184,18 @@ type Features struct {
 	// goroutine, and a Read that has claimed messages must return them even if
 	// its context has ended.
 	Ungrouped bool
+	// CheckHealth declares [Driver.CheckHealth]. Without it the core calls List.
+	CheckHealth bool
+	// NoWait declares the field NoWait of [SettleRequest], [SetVisibilityRequest]
+	// and [MoveRequest]. Without it, a call that waits for one locked message
+	// delays the callers who share its batch.
+	NoWait bool
+	// DryRun declares [CreateRequest.DryRun]. Without it the core assumes that
+	// every queue can be created.
+	DryRun bool
+	// Logger gets the failures of the work that the core does on this store in
+	// the background. Nil means [slog.Default].
+	Logger *slog.Logger
 }
 
 // Base holds the defaults of [Driver]'s optional methods.
@@ -186,6 +207,11 @@ func (Base) Features() Features { return Features{} }
 // Flush has nothing to write.
 func (Base) Flush(context.Context, FlushRequest) (FlushResult, error) {
 	return FlushResult{}, nil
+}
+
+// CheckHealth returns [errors.ErrUnsupported].
+func (Base) CheckHealth(context.Context, CheckHealthRequest) (CheckHealthResult, error) {
+	return CheckHealthResult{}, errors.ErrUnsupported
 }
 
 // Watch returns [errors.ErrUnsupported].

@@ -1,6 +1,9 @@
 package driver
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
 // The errors that a driver wraps, with fmt.Errorf and %w, to tell the core
 // what happened. Package queue exports the same values.
@@ -18,3 +21,20 @@ var (
 	// nothing. If a commit may have reached the store, it must not be used.
 	ErrNotStored = errors.New("not stored")
 )
+
+// LockedError is how a request with NoWait fails when another transaction holds
+// a lock that it needs. Nothing has changed. The core repeats the request without
+// the locked messages at once, and tries those again after a pause.
+type LockedError struct {
+	// IDs names the request's messages that are locked. It is empty if the lock
+	// covers the whole queue.
+	IDs []int64
+}
+
+// Error says what is locked.
+func (e *LockedError) Error() string {
+	if len(e.IDs) == 0 {
+		return "another transaction has locked the queue"
+	}
+	return fmt.Sprintf("another transaction has locked message %d", e.IDs[0])
+}

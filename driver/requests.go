@@ -8,6 +8,10 @@ type CreateRequest struct {
 	// Unlogged and Partitioned are hints, which a driver may ignore.
 	Unlogged    bool
 	Partitioned bool
+	// DryRun makes the call change nothing. It succeeds if the queue exists and
+	// this client may send to it, or if this client could create it. Otherwise
+	// the error names the missing privilege and the remedy.
+	DryRun bool
 }
 
 // CreateResult has no fields yet.
@@ -70,6 +74,9 @@ type ReadResult struct {
 	// More says that the driver stopped short of Max, after at least one
 	// message, while others may be visible: to bound the result's size, say.
 	More bool
+	// PollID is set in an empty result by a driver that sets
+	// [WatchResult.PollID], to the same value for the same queue.
+	PollID uint64
 }
 
 // SettleRequest names leased messages.
@@ -78,6 +85,9 @@ type SettleRequest struct {
 	Leases []Lease
 	// Tx is never set for Unread.
 	Tx Tx
+	// NoWait makes the call fail with a [*LockedError] where it would wait for
+	// long on another transaction's lock. It is never set together with Tx.
+	NoWait bool
 }
 
 // SettleResult holds the outcome of each lease.
@@ -85,6 +95,9 @@ type SettleResult struct {
 	// Held has one entry for each lease, in request order: true if the lease
 	// held and the change was made, false if it was stale and nothing changed.
 	Held []bool
+	// IDs is for Move, and may be nil. It has one entry for each lease: the ID
+	// that the message has in its new queue, or zero if the lease was stale.
+	IDs []int64
 }
 
 // SetVisibilityRequest names leased messages and how long to hide them.
@@ -93,6 +106,8 @@ type SetVisibilityRequest struct {
 	Leases     []Lease
 	Visibility time.Duration
 	Tx         Tx
+	// NoWait is as in [SettleRequest].
+	NoWait bool
 }
 
 // PeekRequest asks for up to Max messages whose IDs are above After,
@@ -164,11 +179,21 @@ type FlushRequest struct{}
 // FlushResult has no fields yet.
 type FlushResult struct{}
 
+// CheckHealthRequest has no fields yet.
+type CheckHealthRequest struct{}
+
+// CheckHealthResult has no fields yet.
+type CheckHealthResult struct{}
+
 // WatchRequest names a queue to watch. Several watches of one queue may overlap.
 type WatchRequest struct {
 	Queue string
 	// Wake is quick, never calls the driver, and is safe from any goroutine.
 	Wake func()
+	// Waiting reports whether a Read is waiting on the queue now, so that a
+	// driver that polls can leave the others out. It is as quick and safe as
+	// Wake. Nil means always.
+	Waiting func() bool
 }
 
 // WatchResult holds the means to end a watch.
@@ -176,6 +201,14 @@ type WatchResult struct {
 	// Stop ends the watch without waiting for the store. The core calls it
 	// once, before Close.
 	Stop func()
+	// PollID, unless it is zero, says that the driver polls the queue, so that the
+	// core need not. The driver then calls Wake at least once a second for as long
+	// as the queue has a visible message, does not exist or cannot be polled.
+	//
+	// The value identifies the driver and the queue. The core relies on it only
+	// after an empty Read with the same [ReadResult.PollID], since a wrapper may
+	// send the two calls to different queues.
+	PollID uint64
 }
 
 // MoveRequest names leased messages and what replaces them in another queue.
@@ -186,4 +219,6 @@ type MoveRequest struct {
 	To string
 	// Messages has one entry for each lease.
 	Messages []Outgoing
+	// NoWait is as in [SettleRequest].
+	NoWait bool
 }

@@ -32,8 +32,9 @@ type Options struct {
 	// 40 of a-z, 0-9 and _, and starts with a letter. Stores with different
 	// prefixes share nothing. In a URL it is the option prefix.
 	Prefix string
-	// Logger hears of each damaged message that a Read or Peek leaves out, and of
-	// nothing else. The default is slog.Default().
+	// Logger gets the failures of background work, the reasons for which the driver
+	// replaces its connections, and each damaged message that a Read or Peek leaves
+	// out. The default is slog.Default().
 	Logger *slog.Logger
 }
 
@@ -90,14 +91,14 @@ func New(ctx context.Context, db *sql.DB, opts Options) (driver.Driver, error) {
 	if err := s.setUp(ctx); err != nil {
 		return nil, err
 	}
-	s.sweeper = sqldb.StartSweeper(sweepDelay, s.sweepAll)
+	s.sweeper = sqldb.StartSweeper(sweepDelay, s.logger, s.sweepAll)
 	// A process that died may have left rows behind.
 	s.sweeper.Kick()
 	return s, nil
 }
 
 func (s *store) Features() driver.Features {
-	return driver.Features{Move: true, Topics: true, Tx: true}
+	return driver.Features{Move: true, Topics: true, Tx: true, Logger: s.logger}
 }
 
 func (s *store) Close() error {

@@ -81,7 +81,7 @@ func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.Se
 }
 
 func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.SettleResult, error) {
-	msgs, held := adopt(req.Messages), make([]bool, len(req.Leases))
+	msgs, held, ids := adopt(req.Messages), make([]bool, len(req.Leases)), make([]int64, len(req.Leases))
 	err := s.locked(ctx, func(now instant) error {
 		from, to := s.queues[req.Queue], s.queues[req.To]
 		if from == nil || to == nil {
@@ -91,13 +91,12 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 		for i, l := range req.Leases {
 			if m := from.leased(l); m != nil {
 				from.remove(m)
-				to.add(msgs[i], req.Messages[i].Delay, now)
-				held[i] = true
+				ids[i], held[i] = to.add(msgs[i], req.Messages[i].Delay, now), true
 			}
 		}
 		return nil
 	})
-	return driver.SettleResult{Held: held}, err
+	return driver.SettleResult{Held: held, IDs: ids}, err
 }
 
 func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (res driver.PeekResult, err error) {

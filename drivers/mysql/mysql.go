@@ -20,7 +20,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"os"
@@ -31,7 +30,6 @@ import (
 	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/mysqldb"
 	"github.com/oneq-go/queue/internal/sqldb"
-	"github.com/oneq-go/queue/internal/urlopt"
 )
 
 func init() {
@@ -45,49 +43,10 @@ type Options struct {
 	// command in Friendica's workerqueue table. Portable names stay in the
 	// driver's own table. Its URL option is friendica.
 	Friendica bool
-	// Logger hears of each damaged message that a Read or Peek leaves out, and of
-	// nothing else. The default is slog.Default().
+	// Logger gets the failures of background work, the reasons for which the driver
+	// replaces its connections, and each damaged message that a Read or Peek leaves
+	// out. The default is slog.Default().
 	Logger *slog.Logger
-}
-
-// Open connects to the database that a URL or a go-sql-driver DSN names, and
-// makes the tables that are missing. Closing the driver closes its pool. Unlike
-// queue.Open, it takes a DSN with or without mysql:// before it.
-func Open(ctx context.Context, url string) (driver.Driver, error) {
-	var opts Options
-	cfg, err := mysqldb.Parse(url, func(u *urlopt.URL) { u.Bool("friendica", &opts.Friendica) })
-	if err != nil {
-		return nil, err
-	}
-	cfg.MultiStatements = true
-	db, server, err := cfg.Connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	s, err := newStore(ctx, db, server, opts)
-	if err != nil {
-		db.Close()
-		return nil, err
-	}
-	s.ownsDB = true
-	return s, nil
-}
-
-// New returns a driver on the caller's go-sql-driver/mysql pool, and makes the
-// tables that are missing. It changes no session setting, and never closes db.
-func New(ctx context.Context, db *sql.DB, opts Options) (driver.Driver, error) {
-	if db == nil {
-		return nil, fmt.Errorf("%w: the *sql.DB is nil", driver.ErrInvalid)
-	}
-	server, err := mysqldb.Check(ctx, db)
-	if err != nil {
-		return nil, err
-	}
-	s, err := newStore(ctx, db, server, opts)
-	if err != nil {
-		return nil, err
-	}
-	return s, nil
 }
 
 type store struct {
@@ -140,12 +99,12 @@ func newStore(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Optio
 	}
 	s.reading.Begin = beginUncommitted
 	s.step.Store(1)
-	s.sweeper = sqldb.StartSweeper(sweepDelay, s.sweep)
+	s.sweeper = sqldb.StartSweeper(sweepDelay, s.logger, s.sweep)
 	return s, nil
 }
 
 func (s *store) Features() driver.Features {
-	return driver.Features{Move: true, Topics: true, Tx: true, ForeignNames: s.friendica != nil}
+	return driver.Features{Move: true, Topics: true, Tx: true, ForeignNames: s.friendica != nil, Logger: s.logger}
 }
 
 // table returns the table that holds a queue.

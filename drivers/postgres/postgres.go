@@ -13,18 +13,12 @@ package postgres
 
 import (
 	"context"
-	"fmt"
-	"maps"
-	"strings"
+	"log/slog"
 	"sync"
-	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/pgdb"
-	"github.com/oneq-go/queue/internal/urlopt"
 )
 
 func init() {
@@ -47,6 +41,10 @@ type Options struct {
 	// PollOnly [poll_only] turns off LISTEN and NOTIFY. Waiting readers then find
 	// other clients' messages by polling.
 	PollOnly bool
+	// Logger gets the failures of background work, and the reasons for which the
+	// driver replaces its connections. It has no URL option. The default is
+	// [slog.Default].
+	Logger *slog.Logger
 }
 
 type store struct {
@@ -72,95 +70,6 @@ type store struct {
 	background sync.WaitGroup
 }
 
-// Open connects to the server that a postgres:// URL names. Besides [Options],
-// the URL takes pgx's parameters, such as sslmode and pool_max_conns.
-func Open(ctx context.Context, url string) (driver.Driver, error) {
-	var options Options
-	u := urlopt.Parse(url)
-	u.Bool("unlogged", &options.Unlogged)
-	u.Bool("partitioned", &options.Partitioned)
-	u.Bool("normalize_json", &options.NormalizeJSON)
-	u.Bool("poll_only", &options.PollOnly)
-	url, err := u.Rest()
-	if err != nil {
-		return nil, err
-	}
-	config, err := pgdb.ParseURL(url)
-	if err != nil {
-		return nil, err
-	}
-	// The pool outlives ctx, and opens its minimum of connections later.
-	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
-	if err != nil {
-		return nil, err
-	}
-	server, err := inspect(ctx, pool)
-	// A pooler may run each transaction on another connection, where a
-	// statement prepared by name is unknown.
-	unnamed := server.pooled && !u.Has("default_query_exec_mode")
-	if err == nil && (unnamed || server.localDates) {
-		pool.Close()
-		config = config.Copy()
-		if unnamed {
-			config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
-		}
-		if server.localDates {
-			params := config.ConnConfig.RuntimeParams
-			maps.DeleteFunc(params, func(key, _ string) bool { return strings.EqualFold(key, "datestyle") })
-			params["datestyle"] = "ISO"
-		}
-		if pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
-			return nil, err
-		}
-	}
-	var s *store
-	if err == nil {
-		s, err = newStore(pool, server, options)
-	}
-	if err != nil {
-		pool.Close()
-		return nil, err
-	}
-	s.ownsPool = true
-	return s, nil
-}
-
-// New returns a driver on the caller's pool, whose settings it leaves alone and
-// which it does not close. It may open up to three more connections like the
-// pool's: one to listen for wake-ups, and two for calls in transactions.
-func New(ctx context.Context, pool *pgxpool.Pool, options Options) (driver.Driver, error) {
-	if pool == nil {
-		return nil, fmt.Errorf("%w: the pool is nil", driver.ErrInvalid)
-	}
-	server, err := inspect(ctx, pool)
-	if err != nil {
-		return nil, err
-	}
-	mode := pool.Config().ConnConfig.DefaultQueryExecMode
-	if server.localDates && (mode == pgx.QueryExecModeExec || mode == pgx.QueryExecModeSimpleProtocol) {
-		return nil, fmt.Errorf("%w: the pool gets its results as text, in which times need datestyle=ISO", driver.ErrInvalid)
-	}
-	s, err := newStore(pool, server, options)
-	if err != nil {
-		return nil, err
-	}
-	return s, nil
-}
-
-func newStore(pool *pgxpool.Pool, server server, options Options) (*store, error) {
-	config := pool.Config()
-	config.MaxConns, config.MinConns, config.MinIdleConns = 2, 0, 0
-	config.MaxConnIdleTime = time.Minute
-	config.ConnConfig.OnNotification = nil
-	side, err := pgxpool.NewWithConfig(context.Background(), config)
-	if err != nil {
-		return nil, err
-	}
-	s := &store{options: options, server: server, pool: pool, side: side}
-	s.life, s.end = context.WithCancel(context.Background())
-	return s, nil
-}
-
 func (s *store) Features() driver.Features {
 	return driver.Features{
 		// Through a pooler, LISTEN would stay behind on a connection that others use.
@@ -169,6 +78,7 @@ func (s *store) Features() driver.Features {
 		Topics:       true,
 		Tx:           true,
 		ForeignNames: true,
+		Logger:       s.options.Logger,
 	}
 }
 

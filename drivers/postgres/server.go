@@ -1,14 +1,3 @@
-// Package postgres keeps queues in PostgreSQL 15 or later, in the tables of
-// pgmq. It needs no extension, and where pgmq is installed its functions and
-// clients work on the same queues.
-//
-// Importing the package registers the URL schemes postgres and postgresql:
-//
-//	postgres://user:password@host:5432/database?normalize_json=true
-//
-// [New] builds the driver on a pool that the program already has, and [Tx] lets
-// a call join one of the program's transactions. docs/postgres.md covers tables,
-// privileges, poolers and vacuuming.
 package postgres
 
 import (

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -184,7 +185,7 @@ func TestOnlyTheVeryLeaseMatches(t *testing.T) {
 func TestSweeperRunsOnlyWhenKickedAndOutlastsErrors(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var calls atomic.Int32
-		s := StartSweeper(time.Second, func(context.Context) (bool, error) {
+		s := StartSweeper(time.Second, slog.New(slog.DiscardHandler), func(context.Context) (bool, error) {
 			n := calls.Add(1)
 			if n == 2 {
 				return false, errOther

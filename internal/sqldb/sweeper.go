@@ -2,6 +2,7 @@ package sqldb
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"github.com/oneq-go/queue/internal/wait"
@@ -10,17 +11,18 @@ import (
 // Sweeper removes finished rows in the background. It runs only when kicked,
 // so an idle driver makes no queries.
 type Sweeper struct {
+	logger *slog.Logger
 	kicks  chan struct{}
 	cancel context.CancelFunc
 	done   chan struct{}
 }
 
 // StartSweeper starts a goroutine that waits for a Kick, lets work gather for
-// the delay, and then calls sweep until it reports no more. After an error it
-// tries again with growing pauses: unswept rows cost space and nothing else.
-func StartSweeper(delay time.Duration, sweep func(context.Context) (more bool, err error)) *Sweeper {
+// the delay, and then calls sweep until it reports no more. It logs an error
+// and tries again with growing pauses: unswept rows cost space and nothing else.
+func StartSweeper(delay time.Duration, logger *slog.Logger, sweep func(context.Context) (more bool, err error)) *Sweeper {
 	ctx, cancel := context.WithCancel(context.Background())
-	s := &Sweeper{kicks: make(chan struct{}, 1), cancel: cancel, done: make(chan struct{})}
+	s := &Sweeper{logger: logger, kicks: make(chan struct{}, 1), cancel: cancel, done: make(chan struct{})}
 	go s.run(ctx, delay, sweep)
 	return s
 }
@@ -40,11 +42,12 @@ func (s *Sweeper) run(ctx context.Context, delay time.Duration, sweep func(conte
 		for more && err == nil && ctx.Err() == nil {
 			more, err = sweep(ctx)
 		}
-		if err == nil {
+		if err == nil || ctx.Err() != nil {
 			pause = delay
 			continue
 		}
 		pause = min(2*pause, max(delay, time.Minute))
+		s.logger.WarnContext(ctx, "oneq: cannot remove finished rows, which take up space until it can", "error", err, "retry_in", pause)
 		s.Kick()
 	}
 }

@@ -28,6 +28,7 @@ type Proxy struct {
 type link struct {
 	client, server net.Conn
 	sprung         *trap // set once the next reply is to be lost
+	silent         bool
 }
 
 type trap struct {
@@ -80,6 +81,17 @@ func (p *Proxy) Refuse() {
 
 // Stall holds back all data in both directions until Resume, and closes nothing.
 func (p *Proxy) Stall() { p.change(func() { p.stalled = true }) }
+
+// Silence stops forwarding on the connections that are open now, for good, and
+// closes none: neither end hears that the other has gone. New connections work.
+// Cut closes the silent ones too.
+func (p *Proxy) Silence() {
+	p.change(func() {
+		for l := range p.links {
+			l.silent = true
+		}
+	})
+}
 
 // Resume ends Stall and Refuse.
 func (p *Proxy) Resume() { p.change(func() { p.stalled, p.refusing = false, false }) }
@@ -164,12 +176,25 @@ func (p *Proxy) relay(l *link, from, to net.Conn) {
 	buf := make([]byte, 64<<10)
 	for {
 		n, err := from.Read(buf)
-		if err != nil || !p.admit(l, buf[:n], from == l.client) {
+		if err != nil {
+			p.awaitCutIfSilent(l)
+			return
+		}
+		if !p.admit(l, buf[:n], from == l.client) {
 			return
 		}
 		if _, err := to.Write(buf[:n]); err != nil {
 			return
 		}
+	}
+}
+
+// awaitCutIfSilent keeps the close of one end of a silent link from the other end.
+func (p *Proxy) awaitCutIfSilent(l *link) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, open := p.links[l]; open && l.silent; _, open = p.links[l] {
+		p.changed.Wait()
 	}
 }
 
@@ -181,7 +206,7 @@ func (p *Proxy) admit(l *link, data []byte, isRequest bool) bool {
 		if _, open := p.links[l]; !open {
 			return false
 		}
-		if !p.stalled {
+		if !p.stalled && !l.silent {
 			break
 		}
 		p.changed.Wait()
