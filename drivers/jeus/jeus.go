@@ -53,6 +53,7 @@ type store struct {
 	// maxPacket is the longest statement that the server takes.
 	maxPacket int
 
+	sqlite  sqliteState
 	writers writerLine
 	// bookmarks holds the queues whose last Read found a message: string to bookmark.
 	bookmarks sync.Map
@@ -90,6 +91,11 @@ func New(ctx context.Context, db *sql.DB, opts Options) (driver.Driver, error) {
 	}
 	if err := s.setUp(ctx); err != nil {
 		return nil, err
+	}
+	if opts.Dialect == SQLite {
+		if err := s.inspectSQLite(ctx); err != nil {
+			return nil, err
+		}
 	}
 	s.sweeper = sqldb.StartSweeper(sweepDelay, s.logger, s.sweepAll)
 	// A process that died may have left rows behind.
