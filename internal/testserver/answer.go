@@ -3,6 +3,7 @@ package testserver
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -38,4 +39,20 @@ func poll(ctx context.Context, exited <-chan struct{}, try func(context.Context)
 		case <-time.After(50 * time.Millisecond):
 		}
 	}
+}
+
+// await waits until a query gives true.
+func (s *Server) await(ctx context.Context, query string) error {
+	db, err := OpenDB(s.URL())
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	return poll(ctx, s.process.Done(), func(ctx context.Context) error {
+		var ok bool
+		if err := db.QueryRowContext(ctx, query).Scan(&ok); err != nil || ok {
+			return err
+		}
+		return fmt.Errorf("testserver: still false: %s", query)
+	})
 }

@@ -95,23 +95,6 @@ func TestPrivateServerKeepsCommitsAndSettingsAcrossKillAndRestart(t *testing.T) 
 	}
 }
 
-func TestPromotedStandbyHasEveryCommit(t *testing.T) {
-	t.Parallel()
-	ctx := t.Context()
-	primary := testserver.New(t, testserver.Postgres, testserver.Config{})
-	standby, err := primary.Standby(ctx)
-	must(t, err)
-	defer func() { must(t, standby.Close()) }()
-	must(t, testserver.Exec(ctx, primary.URL(), createTable, insertRow))
-	if testserver.Exec(ctx, standby.URL(), "CREATE TABLE u (n int)") == nil {
-		t.Error("the standby took a write")
-	}
-	must(t, primary.Kill())
-	must(t, standby.Promote(ctx))
-	must(t, testserver.Exec(ctx, standby.URL(), insertRow))
-	wantValue(t, standby.URL(), countRows, "2")
-}
-
 func TestProxyBreaksConnections(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()

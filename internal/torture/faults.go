@@ -106,7 +106,7 @@ func (s *supervisor) replace(slot int) error {
 // the primary, and clients meet the standby while it is still read-only.
 func (s *supervisor) promoteStandby(ctx context.Context) error {
 	old := s.store.server
-	standby, err := old.Standby(ctx)
+	standby, err := old.StartReplica(ctx)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,77 @@
+package testserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// emptyCommit writes to the log and changes no table.
+const emptyCommit = "SELECT pg_logical_emit_message(true, 'oneq', '')"
+
+// Standby is [Server.StartReplica] for Postgres. It returns once s commits
+// nothing that the copy has not flushed. From then on, commits on s wait while
+// the standby is down.
+func (s *Server) Standby(ctx context.Context) (*Server, error) {
+	if !s.isPostgres() {
+		return nil, errors.New("testserver: only Postgres has standbys")
+	}
+	standby, err := s.newReplica()
+	if err != nil {
+		return nil, err
+	}
+	standby.runAsPostgres()
+	// A standby names itself to its primary by its cluster_name.
+	name := "standby_" + token()
+	standby.Set("cluster_name", name)
+	err = standby.run(ctx, "pg_basebackup", "--dbname", s.URL(), "--pgdata", standby.file("data"),
+		"--write-recovery-conf", "--checkpoint", "fast", "--no-sync")
+	if _, err := standby.firstStart(ctx, err); err != nil {
+		return nil, err
+	}
+	// Once promoted, the copy must not wait for a standby that its primary had.
+	err = Exec(ctx, standby.URL(), "ALTER SYSTEM RESET synchronous_standby_names", "SELECT pg_reload_conf()")
+	if err == nil {
+		err = Exec(ctx, s.URL(), "ALTER SYSTEM SET synchronous_standby_names = '"+name+"'", "SELECT pg_reload_conf()")
+	}
+	if err == nil {
+		err = s.await(ctx, "SELECT count(*) > 0 FROM pg_stat_replication WHERE sync_state = 'sync' AND state = 'streaming'")
+	}
+	if err == nil {
+		// Commits wait only once the checkpointer has seen the setting, and the
+		// first that waits brings all earlier ones with it.
+		err = Exec(ctx, s.URL(), "CHECKPOINT", emptyCommit)
+	}
+	if err != nil {
+		return nil, errors.Join(err, standby.Close())
+	}
+	return standby, nil
+}
+
+func (s *Server) promotePostgres(ctx context.Context) error {
+	if err := Exec(ctx, s.URL(), "SELECT pg_promote(wait => false)"); err != nil {
+		return err
+	}
+	return s.await(ctx, "SELECT NOT pg_is_in_recovery()")
+}
+
+// demotePostgres makes s read-only, and returns once its standby has every
+// commit. The standby stays a synchronous one, so a session that overrides the
+// setting waits for ever in its commit, which is then never acknowledged.
+func (s *Server) demotePostgres(ctx context.Context) error {
+	if err := Exec(ctx, s.URL(), "ALTER SYSTEM SET default_transaction_read_only = on", "SELECT pg_reload_conf()"); err != nil {
+		return err
+	}
+	if err := s.await(ctx, "SELECT current_setting('transaction_read_only')::bool"); err != nil {
+		return err
+	}
+	// Transactions that began before the reload may still write.
+	err := s.await(ctx, fmt.Sprintf("SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'client backend' AND xact_start < '%s'",
+		time.Now().UTC().Format(time.RFC3339Nano)))
+	if err != nil {
+		return err
+	}
+	// This brings along the commits of sessions that have synchronous_commit off.
+	return Exec(ctx, s.URL(), emptyCommit)
+}
