@@ -8,10 +8,10 @@ SQL_PACKAGES := ./drivers/postgres/... ./drivers/mysql/... ./drivers/jeus/...
 # each runs a command in every module.
 each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
-.PHONY: help build servers test test-all test-install lint torture bench
+.PHONY: help build servers test test-all test-containers test-install lint torture bench
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Compile everything, and the command as bin/oneq
 	$(call each,go build ./...)
@@ -26,6 +26,9 @@ test: servers ## Run every test, on real servers and with the race detector
 test-all: test ## Also run the SQL drivers on PostgreSQL 18 and MySQL 8.4
 	go run ./internal/testserver/install -all
 	ONEQ_TEST_POSTGRES_VERSION=18 ONEQ_TEST_MYSQL_VERSION=8.4 $(GOTEST) -count=1 $(SQL_PACKAGES)
+
+test-containers: ## Run make test with the shared servers in Docker containers
+	go run ./internal/testserver/container $(MAKE) test
 
 test-install: ## Install the last commit outside the checkout, and build it for each system
 	go test -tags install -count=1 -timeout 20m -run 'Install|Builds' ./internal/release

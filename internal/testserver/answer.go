@@ -13,6 +13,13 @@ const patience = 3 * time.Minute
 
 var errExited = errors.New("the server exited")
 
+// Await waits for a server that was started elsewhere to take queries, and
+// returns the URL of its administrative database.
+func Await(ctx context.Context, kind Kind, user, password, addr string) (string, error) {
+	url := adminURL(kind, user, password, addr)
+	return url, awaitAnswer(ctx, url, nil)
+}
+
 // awaitAnswer returns once the server at url takes queries.
 func awaitAnswer(ctx context.Context, url string, exited <-chan struct{}) error {
 	return poll(ctx, exited, func(ctx context.Context) error {

@@ -81,6 +81,15 @@ func candidatesFor(kind Kind, version string) ([]program, error) {
 	return all[i : i+1], nil
 }
 
+// Image is the container image of the version that the environment chooses.
+func (k Kind) Image() (string, error) {
+	candidates, err := candidatesFor(k, "")
+	if err != nil {
+		return "", err
+	}
+	return candidates[0].image, nil
+}
+
 // locate returns the first of the candidates that is installed, and its binary.
 func locate(candidates ...program) (program, string, error) {
 	for _, p := range candidates {

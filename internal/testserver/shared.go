@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 )
 
@@ -35,14 +36,16 @@ func StopShared() error {
 	return errors.Join(errs...)
 }
 
+// URLVariable is the environment variable that names a shared server of this kind.
+func (k Kind) URLVariable() string { return "ONEQ_TEST_" + strings.ToUpper(string(k)) + "_URL" }
+
 var shared = map[Kind]*sharedServer{
-	Postgres: {kind: Postgres, env: "ONEQ_TEST_POSTGRES_URL"},
-	MySQL:    {kind: MySQL, env: "ONEQ_TEST_MYSQL_URL"},
+	Postgres: {kind: Postgres},
+	MySQL:    {kind: MySQL},
 }
 
 type sharedServer struct {
 	kind Kind
-	env  string
 
 	mu   sync.Mutex
 	url  string
@@ -51,16 +54,12 @@ type sharedServer struct {
 }
 
 func (s *sharedServer) get(ctx context.Context) (string, error) {
-	if url := os.Getenv(s.env); url != "" {
+	if url := os.Getenv(s.kind.URLVariable()); url != "" {
 		return url, nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.url != "" || s.err != nil {
-		return s.url, s.err
-	}
-	if dockerAnswers(ctx) {
-		s.url, s.stop, s.err = startContainer(ctx, s.kind)
 		return s.url, s.err
 	}
 	server, err := Start(ctx, s.kind, Config{})

@@ -3,16 +3,20 @@
 // Most tests want only an empty database, from [PostgresURL], [PgBouncerURL] or
 // [MySQLURL]. These share one server for each [Kind], started on first use. It
 // is the one that ONEQ_TEST_POSTGRES_URL or ONEQ_TEST_MYSQL_URL names, else a
-// container if a Docker engine answers, else a throwaway one from local
-// binaries. Stop the shared servers from TestMain:
+// throwaway one from local binaries. The command in ./container sets those
+// variables to servers in containers. Stop the shared servers from TestMain:
 //
 //	func TestMain(m *testing.M) { goleak.VerifyTestMain(testserver.Main(m)) }
 //
 // A test that configures, stops or kills a server takes a private one from
-// [New], which always runs from local binaries. A [Proxy] breaks connections.
+// [New], which always runs from local binaries. A [Proxy] breaks connections,
+// and [Server.SwitchOver] makes a replica the primary.
 //
 // ONEQ_TEST_POSTGRES_VERSION (15 or 18) and ONEQ_TEST_MYSQL_VERSION (mariadb or
 // 8.4) choose the version. Durability settings stay at the servers' defaults.
+//
+// Every driver's tests import this package, so whatever it imports lands in the
+// go.sum of every program that uses a driver.
 //
 // Programs that are not tests use [Scratch], [StopShared], [Start] and
 // [StartProxy], which return their errors.
