@@ -80,7 +80,7 @@ type store struct {
 }
 
 func newStore(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Options) (*store, error) {
-	if err := setUp(ctx, db, opts); err != nil {
+	if err := setUp(ctx, db, server, opts); err != nil {
 		return nil, err
 	}
 	token := rand.Uint64() >> 1
@@ -99,6 +99,7 @@ func newStore(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Optio
 	}
 	s.reading.Begin = beginUncommitted
 	s.step.Store(1)
+	server.Warn(ctx, s.logger)
 	s.sweeper = sqldb.StartSweeper(sweepDelay, s.logger, s.sweep)
 	return s, nil
 }

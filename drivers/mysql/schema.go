@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/mysqldb"
 	"github.com/oneq-go/queue/internal/sqldb"
 )
 
@@ -91,7 +92,7 @@ var ownSchema = []tableDef{
 
 // setUp makes the tables that are missing, once it has found nothing wrong
 // with those that are there. If none is missing it runs no DDL.
-func setUp(ctx context.Context, db *sql.DB, opts Options) error {
+func setUp(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Options) error {
 	schema := ownSchema
 	if opts.Friendica {
 		schema = slices.Concat(schema, friendicaSchema)
@@ -100,9 +101,12 @@ func setUp(ctx context.Context, db *sql.DB, opts Options) error {
 	if err != nil || len(missing) == 0 {
 		return err
 	}
+	if err := server.BeforeCreate(ctx, db); err != nil {
+		return err
+	}
 	for _, def := range missing {
 		if _, err := db.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+def.name+" "+def.create); err != nil {
-			return fmt.Errorf("create table %s: %w", def.name, err)
+			return fmt.Errorf("create table %s: %w", def.name, server.ExplainCreate(ctx, db, err))
 		}
 	}
 	// Another release may have made some of them meanwhile.

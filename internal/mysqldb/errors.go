@@ -61,7 +61,7 @@ func refused(err error) bool {
 // not just the statement. errRecordChanged comes of innodb_snapshot_isolation,
 // which is MariaDB's default from 11.6.2.
 func (s Server) rolledBack(err error) bool {
-	return is(err, errDeadlock, errRecordChanged, errLockTableFull) || s.rollsBackOnTimeout && is(err, errLockWaitTimeout)
+	return is(err, errDeadlock, errRecordChanged, errLockTableFull) || s.RollsBackOnTimeout && is(err, errLockWaitTimeout)
 }
 
 func noTable(err error) bool { return is(err, errNoTable, errNoDatabase) }

@@ -1,0 +1,88 @@
+package mysqlcheck
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/sqldb"
+)
+
+// Location tells a caller's transaction on the driver's database from one on
+// another database, or on another server, that has the same tables.
+type Location struct {
+	// expr gives a session's database, a NUL, and what identifies its server.
+	expr string
+	// known is expr's value on the driver's pool. A failover changes it.
+	known atomic.Pointer[string]
+}
+
+func locate(ctx context.Context, db sqldb.Querier, s Server) (*Location, error) {
+	server := "@@server_uuid"
+	switch {
+	case s.Cluster == galera:
+		server = "@@wsrep_cluster_name"
+	case s.Cluster == groupReplication:
+		server = "@@group_replication_group_name"
+	case s.MariaDB:
+		server = "@@hostname, CONVERT(@@port USING ascii), CONVERT(@@server_id USING ascii)"
+	}
+	l := &Location{expr: `CONCAT_WS(x'00', IFNULL(IF(@@lower_case_table_names = 0, DATABASE(), LOWER(DATABASE())), x'00'), ` + server + `)`}
+	here, err := l.of(ctx, db)
+	l.known.Store(&here)
+	return l, err
+}
+
+func (l *Location) of(ctx context.Context, q sqldb.Querier) (location string, err error) {
+	err = q.QueryRowContext(ctx, `SELECT `+l.expr+` LIMIT 1`).Scan(&location)
+	return location, err
+}
+
+// Elsewhere returns a condition that is false in a session on the driver's
+// database. A statement can carry it at no cost in round trips. If it is true, or
+// the statement fails, [Location.Check] decides.
+func (l *Location) Elsewhere() string {
+	return fmt.Sprintf("%s <> x'%x'", l.expr, *l.known.Load())
+}
+
+// Check returns an ErrInvalid if tx is not on the database of the driver's pool.
+// It takes one round trip, and more only if the two seem to differ.
+func (l *Location) Check(ctx context.Context, tx sqldb.Querier, pool *sql.DB) error {
+	theirs, err := l.of(ctx, tx)
+	if HasCode(err, errUnknownVariable) {
+		return fmt.Errorf("%w: the transaction must be on the driver's database, and is on another kind of server", driver.ErrInvalid)
+	}
+	ours := *l.known.Load()
+	if err != nil || theirs == ours {
+		return err
+	}
+	theirName, _, _ := strings.Cut(theirs, "\x00")
+	ourName, _, _ := strings.Cut(ours, "\x00")
+	if theirName != ourName {
+		return fmt.Errorf("%w: the transaction must be on the driver's database, %q, and is on %q", driver.ErrInvalid, ourName, theirName)
+	}
+	// The pool may have followed a failover. If it has no connection to spare, tx
+	// is likely to be one of its own.
+	wait, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if stats := pool.Stats(); stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections {
+		return nil
+	}
+	// A proxy sends a transaction to the primary, and a lone query perhaps to a replica.
+	own, err := pool.BeginTx(wait, nil)
+	if err == nil {
+		defer own.Rollback() //nolint:errcheck // It has only read.
+		ours, err = l.of(wait, own)
+	}
+	if err != nil {
+		return fmt.Errorf("the transaction is on another server than the driver last used, and the driver's pool does not answer: %w", err)
+	}
+	if l.known.Store(&ours); theirs != ours {
+		return fmt.Errorf("%w: the transaction must be on the driver's database, and is on another server's %q", driver.ErrInvalid, theirName)
+	}
+	return nil
+}

@@ -1,0 +1,47 @@
+package mysqlcheck
+
+import (
+	"context"
+	"database/sql"
+	"strings"
+
+	"github.com/oneq-go/queue/internal/sqldb"
+)
+
+// Every query here has a LIMIT, which overrides sql_select_limit.
+
+// selectText returns the values of expressions, with NULL as the empty string.
+// They travel as bytes, which no character set converts.
+func selectText(ctx context.Context, q sqldb.Querier, exprs ...string) ([]string, error) {
+	columns, targets, scanned := make([]string, len(exprs)), make([]any, len(exprs)), make([]sql.NullString, len(exprs))
+	for i, expr := range exprs {
+		columns[i], targets[i] = "CONVERT(CONVERT("+expr+" USING utf8mb4) USING binary)", &scanned[i]
+	}
+	if err := q.QueryRowContext(ctx, "SELECT "+strings.Join(columns, ", ")+" LIMIT 1").Scan(targets...); err != nil {
+		return nil, err
+	}
+	values := make([]string, len(exprs))
+	for i := range scanned {
+		values[i] = scanned[i].String
+	}
+	return values, nil
+}
+
+// optionalVariable returns a variable, or the empty string if the server has no such.
+func optionalVariable(ctx context.Context, q sqldb.Querier, name string) (string, error) {
+	values, err := selectText(ctx, q, "@@"+name)
+	if HasCode(err, errUnknownVariable) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	return values[0], nil
+}
+
+// isOn reads a switch, which servers show as a number or as a word.
+func isOn(value string) bool { return value != "" && value != "0" && value != "OFF" }
+
+// QuoteName returns an identifier in the quotes that every sql_mode takes.
+func QuoteName(name string) string {
+	return "`" + strings.ReplaceAll(name, "`", "``") + "`"
+}

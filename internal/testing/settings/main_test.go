@@ -1,0 +1,11 @@
+package settings
+
+import (
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/oneq-go/queue/internal/testserver"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(testserver.Main(m)) }
