@@ -43,7 +43,11 @@ func checkDuration(what string, d time.Duration) (time.Duration, error) {
 	case d > limits.Duration:
 		return 0, fmt.Errorf("%w: %s %v is over the limit of 10 years", ErrInvalid, what, d)
 	}
-	return (d + time.Millisecond - 1).Truncate(time.Millisecond), nil
+	return roundUp(d), nil
+}
+
+func roundUp(d time.Duration) time.Duration {
+	return (d + time.Millisecond - 1).Truncate(time.Millisecond)
 }
 
 func checkCount(what string, n int) error {
@@ -88,7 +92,7 @@ func checkMessage(m Outgoing) (driver.Outgoing, error) {
 	if err := checkHeaders(m.Headers); err != nil {
 		return driver.Outgoing{}, err
 	}
-	delay, err := checkDuration("delay", m.Delay)
+	delay, err := checkDuration("delay", max(0, m.Delay))
 	return driver.Outgoing{Body: m.Body, Headers: m.Headers, Delay: delay, Priority: m.Priority}, err
 }
 

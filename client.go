@@ -37,12 +37,48 @@ func New(d driver.Driver) *Client {
 // finish, and closes what the driver opened. Calling it again returns the same result.
 //
 // Let [Queue.Consume] return first. Close cancels its handlers, and their
-// messages then come again.
+// messages then come again. [Client.Shutdown] is Close with a time limit.
 func (c *Client) Close() error {
 	if err := c.outsideTx(); err != nil {
 		return fmt.Errorf("close: %w", err)
 	}
 	return c.close()
+}
+
+// Shutdown is [Client.Close] with a limit. If the context ends first, it cancels
+// the calls under way and returns the context's error at once. A Send that it
+// cancels fails, and may have been stored. The closing then goes on in the
+// background, and a later Close waits for it.
+func (c *Client) Shutdown(ctx context.Context) error {
+	if err := c.outsideTx(); err != nil {
+		return fmt.Errorf("shutdown: %w", err)
+	}
+	go func() { _ = c.close() }() // Every call of close returns the same result.
+	<-c.closing
+	select {
+	case <-c.closed:
+	case <-ctx.Done():
+	}
+	select {
+	case <-c.closed:
+		return c.close()
+	default:
+		c.abort()
+		return fmt.Errorf("shutdown: %w", ctx.Err())
+	}
+}
+
+// Ping returns nil if the store answers and accepts writes. It changes nothing,
+// and is cheap enough for a health check.
+func (c *Client) Ping(ctx context.Context) error {
+	_, err := callClient(ctx, c.session, "ping", func() (driver.CheckHealthResult, error) {
+		if c.features.CheckHealth {
+			return c.driver.CheckHealth(ctx, driver.CheckHealthRequest{})
+		}
+		_, err := c.driver.List(ctx, driver.ListRequest{})
+		return driver.CheckHealthResult{}, err
+	})
+	return err
 }
 
 // Queue returns a handle on a queue, with no I/O. If the queue does not exist,

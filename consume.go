@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -27,7 +28,8 @@ type ConsumeOptions struct {
 	// letters. One that ends in a crash counts. Zero means no limit.
 	MaxAttempts int
 	// DeadLetter names the dead-letter queue, which is created when first
-	// needed. Empty means [DeadLetterName].
+	// needed. Empty means [DeadLetterName]. Consume logs at its start if it could
+	// not use or create that queue.
 	DeadLetter string
 	// Archive archives each handled message in place of deleting it.
 	Archive bool
@@ -38,11 +40,13 @@ type ConsumeOptions struct {
 	// UntilEmpty stops the consumer once the queue has no message, hidden or not.
 	UntilEmpty bool
 	// StopTimeout is how long running handlers get to finish once the context has
-	// ended, before their own contexts are cancelled. Zero waits for ever.
+	// ended, before their own contexts are cancelled. Five seconds after a
+	// cancellation, Consume stops waiting for them. Zero waits for ever.
 	StopTimeout time.Duration
 	// Abort, once closed, stops the consumer and cancels its handlers at once.
 	Abort <-chan struct{}
-	// Logger gets failures, lost leases and outages. Nil means slog.Default.
+	// Logger gets failures, lost leases and outages. Nil means the driver's
+	// logger, which is slog.Default unless the driver's options name another.
 	Logger *slog.Logger
 	// Middleware wraps the handler, the first outermost.
 	Middleware []Middleware
@@ -54,7 +58,6 @@ func (o ConsumeOptions) checked() (_ ConsumeOptions, err error) {
 		return o, fmt.Errorf("%w: concurrency %d or max attempts %d is negative", ErrInvalid, o.Concurrency, o.MaxAttempts)
 	}
 	o.Concurrency = cmp.Or(o.Concurrency, 1)
-	o.Logger = cmp.Or(o.Logger, slog.Default())
 	check := func(what string, d time.Duration) time.Duration {
 		d, bad := checkDuration(what, d)
 		err = cmp.Or(err, bad)
@@ -78,7 +81,9 @@ func (o ConsumeOptions) checked() (_ ConsumeOptions, err error) {
 // lets the running handlers finish: their contexts stay live. After StopTimeout,
 // or on Abort, it cancels them and releases their messages with no attempt
 // counted. It returns once all have returned: with nil, unless the queue is gone,
-// the client was closed or a handler called [Halt].
+// the client was closed or a handler called [Halt]. If StopTimeout is set and a
+// handler still runs five seconds after it was cancelled, Consume releases its
+// message, leaves it running and returns a [context.DeadlineExceeded].
 func (q *Queue) Consume(ctx context.Context, handler Handler, opts ConsumeOptions) error {
 	c, err := callOutsideTx(context.WithoutCancel(ctx), q, "consume", func() (*consumer, error) {
 		return q.newConsumer(handler, opts)
@@ -95,6 +100,16 @@ var errAborted = fmt.Errorf("the consumer is stopping: %w", context.Canceled)
 // A call that the store fails is tried again after a pause between these.
 const minOutagePause, maxOutagePause = 100 * time.Millisecond, 5 * time.Second
 
+const (
+	// readTimeout bounds one Read. It gets a consumer past a silent connection on a
+	// driver that cannot detect one, and brings a long wait for a lock into the log.
+	readTimeout = time.Minute
+	// An UntilEmpty consumer that has found only hidden messages looks again after emptyCheckInterval.
+	emptyCheckInterval = time.Second
+	// maxUnsettled is how many messages more than Concurrency may be waiting for another try to settle.
+	maxUnsettled = 100
+)
+
 type consumer struct {
 	ConsumeOptions
 	queue, dead *Queue
@@ -106,7 +121,15 @@ type consumer struct {
 	// so that the next Read and that commit overlap. It is one smaller than slots:
 	// a lone handler's crash then never brings back the message before.
 	handled chan struct{}
-	running sync.WaitGroup
+	// unsettled has one for each message that gave up its slot because it could not be settled.
+	unsettled chan struct{}
+	running   sync.WaitGroup
+	// active holds the deliveries whose handlers are running.
+	active deliverySet
+	// onlyHidden says that the last check for an empty queue found a message.
+	onlyHidden bool
+	// readFailures counts the Reads that have failed since one succeeded.
+	readFailures int
 	// handling ends in the second stage of stopping, and settling a little later.
 	handling, settling context.Context
 	// halt begins the first stage, for a reason that Consume returns.
@@ -130,10 +153,11 @@ func (q *Queue) newConsumer(handler Handler, opts ConsumeOptions) (*consumer, er
 	if handler == nil {
 		return nil, fmt.Errorf("%w: the handler is nil", ErrInvalid)
 	}
-	opts.Logger = opts.Logger.With("queue", q.name)
+	opts.Logger = cmp.Or(opts.Logger, q.logger()).With("queue", q.name)
 	return &consumer{
 		ConsumeOptions: opts, queue: q, dead: dead, handler: handler,
 		slots: make(chan struct{}, opts.Concurrency), handled: make(chan struct{}, opts.Concurrency-1),
+		unsettled: make(chan struct{}, min(opts.Concurrency, limits.BatchLen)+maxUnsettled),
 	}, nil
 }
 
@@ -151,19 +175,68 @@ func (c *consumer) run(ctx context.Context) (reason error) {
 	defer release()
 
 	var supervisor sync.WaitGroup
+	var abandoned error
+	finished := make(chan struct{})
 	supervisor.Go(func() {
 		c.awaitSecondStage(fetching)
 		stop()
 		abort(errAborted)
+		select {
+		case <-finished:
+		case <-time.After(batch.Grace):
+			abandoned = c.dealWithStuckHandlers()
+		}
 	})
+	supervisor.Go(func() { c.checkDeadLetters(fetching) })
 	if err := c.fetch(fetching); err != nil {
 		c.halt(err)
 	}
 	stop()
 	c.running.Wait()
+	close(finished)
 	abort(errAborted)
 	supervisor.Wait()
+	if abandoned != nil {
+		return errors.Join(reason, abandoned)
+	}
 	return reason
+}
+
+// checkDeadLetters warns before the first dead letter that it would have nowhere to go.
+func (c *consumer) checkDeadLetters(ctx context.Context) {
+	err := c.dead.checkUsable(ctx)
+	if err == nil || ctx.Err() != nil || errors.Is(err, ErrClosed) {
+		return
+	}
+	level := slog.LevelError
+	if c.MaxAttempts == 0 && c.DeadLetter == "" {
+		level = slog.LevelWarn // Only a handler's Permanent would need the queue.
+	}
+	c.Logger.Log(ctx, level, "cannot use the dead-letter queue; failed messages stay in their queue until it can",
+		"dead_letter", c.dead.name, "error", err)
+}
+
+// dealWithStuckHandlers logs the handlers that ignore their cancellation. With a
+// StopTimeout it also releases their messages, so that Consume can return.
+func (c *consumer) dealWithStuckHandlers() error {
+	if c.StopTimeout == 0 {
+		for _, d := range c.active.list() {
+			c.Logger.WarnContext(c.handling, "handler ignores its cancelled context; waiting for it, as there is no stop timeout", "id", d.msg.ID)
+		}
+		return nil
+	}
+	stuck := 0
+	for _, d := range c.active.list() {
+		if c.active.remove(d) {
+			stuck++
+			go d.abandon()
+		}
+	}
+	if stuck == 0 {
+		return nil
+	}
+	return fmt.Errorf("queue %q: consume: handlers still running %v after they were cancelled: %d: %w",
+		c.queue.name, batch.Grace, stuck, context.DeadlineExceeded)
 }
 
 func (c *consumer) awaitSecondStage(fetching context.Context) {
@@ -190,7 +263,6 @@ func (c *consumer) awaitSecondStage(fetching context.Context) {
 
 // fetch starts a handler for each message until the context ends.
 func (c *consumer) fetch(ctx context.Context) error {
-	failures := 0
 	for free := c.takeSlots(ctx); free > 0; free = c.takeSlots(ctx) {
 		empty, err := c.fill(ctx, free)
 		switch {
@@ -199,13 +271,10 @@ func (c *consumer) fetch(ctx context.Context) error {
 		case lasting(err):
 			return err
 		case err != nil:
-			failures++
-			pause := backoff.After(failures, minOutagePause, maxOutagePause)
+			c.readFailures++
+			pause := backoff.After(c.readFailures, minOutagePause, maxOutagePause)
 			c.Logger.ErrorContext(ctx, "cannot read from the store", "error", err, "retry_in", pause)
 			_ = wait.For(ctx, pause)
-		case failures > 0:
-			failures = 0
-			c.Logger.InfoContext(ctx, "reading from the store again")
 		}
 	}
 	return nil
@@ -228,27 +297,47 @@ func (c *consumer) takeSlots(ctx context.Context) (n int) {
 // fill reads for free slots and gives back those that it leaves unused. It
 // reports whether an UntilEmpty consumer is done.
 func (c *consumer) fill(ctx context.Context, free int) (empty bool, _ error) {
-	patience := time.Minute
-	if c.UntilEmpty {
-		patience = pollInterval
-	}
-	// The deadline gets the consumer past a connection that has gone silent.
-	ctx, cancel := context.WithTimeout(ctx, patience+time.Minute)
-	defer cancel()
-	msgs, err := c.queue.Read(ctx, ReadOptions{Visibility: c.Visibility, Max: free, Wait: patience})
+	msgs, asked, err := c.read(ctx, free)
 	c.queue.crew.Expect(len(msgs))
-	for _, m := range msgs {
-		c.running.Go(func() {
-			c.queue.crew.Started()
-			c.deliver(&m)
-		})
+	c.running.Add(len(msgs))
+	for i := range msgs {
+		go c.deliver(&msgs[i], asked)
 	}
 	for range free - len(msgs) {
 		<-c.slots
 	}
-	if err != nil || !c.UntilEmpty || len(msgs) > 0 || len(c.slots) > 0 {
+	if c.onlyHidden = false; err != nil || !c.UntilEmpty || len(msgs) > 0 || len(c.slots) > 0 {
 		return false, err
 	}
-	m, err := c.queue.Metrics(ctx)
-	return err == nil && m.Length == 0, err
+	// Metrics would count the whole backlog.
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	first, err := c.queue.peek(ctx, PeekOptions{Max: 1})
+	c.onlyHidden = len(first.Messages) > 0 && len(c.handled)+len(c.unsettled) == 0
+	return err == nil && len(first.Messages) == 0, err
+}
+
+// read waits for messages. Their leases began no earlier than the time that it returns.
+func (c *consumer) read(ctx context.Context, most int) (msgs []Message, asked time.Time, err error) {
+	limit := limits.Duration
+	switch {
+	case c.onlyHidden:
+		limit = emptyCheckInterval
+	case c.UntilEmpty:
+		limit = pollInterval
+	}
+	msgs, err = call(ctx, c.queue, "read", func() ([]Message, error) {
+		return c.queue.await(ctx, limit, func() (readResult, error) {
+			ctx, cancel := context.WithTimeout(ctx, readTimeout)
+			defer cancel()
+			asked = time.Now()
+			res, err := c.queue.read(ctx, ReadOptions{Visibility: c.Visibility, Max: most})
+			if err == nil && c.readFailures > 0 {
+				c.readFailures = 0
+				c.Logger.InfoContext(ctx, "reading from the store again")
+			}
+			return res, err
+		})
+	})
+	return msgs, asked, err
 }

@@ -107,14 +107,21 @@ func (q *Queue) deadLetters(name string) (*Queue, error) {
 
 // bury moves the parcel of one leased message to a dead-letter queue, which it creates if need be.
 func (q *Queue) bury(ctx context.Context, dead *Queue, r Receipt, p *parcel) error {
+	confirmLease := func() error {
+		return q.trySettle(ctx, settleKey{queue: q.name, verb: verbSetVisibility, visibility: defaultVisibility}, r)
+	}
 	if !q.features.Move && !p.copied {
 		// The copy will come before the delete, so learn first that the message is still ours.
-		if err := q.SetVisibility(ctx, defaultVisibility, r); err != nil {
+		if err := confirmLease(); err != nil {
 			return err
 		}
 	}
 	moved, err := q.transfer(ctx, dead, p)
 	if errors.Is(err, ErrNoQueue) {
+		// The missing queue may be the message's own, and then no dead-letter queue is needed.
+		if err := confirmLease(); err != nil {
+			return err
+		}
 		if _, err := q.create(ctx, dead.name, createOptions{}); err != nil {
 			return err
 		}
@@ -123,5 +130,17 @@ func (q *Queue) bury(ctx context.Context, dead *Queue, r Receipt, p *parcel) err
 	if err == nil && moved == 0 {
 		return &StaleError{Receipts: []Receipt{r}}
 	}
+	return err
+}
+
+// checkUsable returns why this client can neither send to the queue nor create it.
+// It changes nothing, and returns nil if the driver cannot tell.
+func (q *Queue) checkUsable(ctx context.Context) error {
+	if !q.features.DryRun {
+		return nil
+	}
+	_, err := call(ctx, q, "check", func() (driver.CreateResult, error) {
+		return q.driver.Create(ctx, driver.CreateRequest{Queue: q.name, DryRun: true})
+	})
 	return err
 }

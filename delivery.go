@@ -7,135 +7,157 @@ import (
 	"fmt"
 	"maps"
 	"runtime/debug"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/oneq-go/queue/internal/backoff"
-	"github.com/oneq-go/queue/internal/batch"
 	"github.com/oneq-go/queue/internal/limits"
-	"github.com/oneq-go/queue/internal/wait"
 )
 
-// settleTimeout bounds the tries to settle one message.
-const settleTimeout = 30 * time.Second
+// delivery is one message's way through a consumer, from its Read until it is settled.
+type delivery struct {
+	*consumer
+	msg *Message
+	// place is the consumer's channel in which the delivery has an entry: slots,
+	// handled or unsettled.
+	place chan struct{}
+	lease *leaseKeeper
+}
 
-// deliver takes one message through its handler to its fate, and frees its slot.
-func (c *consumer) deliver(m *Message) {
-	place := c.slots
-	defer func() { <-place }()
+// deliver runs the handler on a message that was leased no earlier than leased,
+// settles the message, and frees its slot.
+func (c *consumer) deliver(m *Message, leased time.Time) {
+	c.queue.crew.Started()
+	d := &delivery{consumer: c, msg: m, place: c.slots}
 	if c.MaxAttempts > 0 && m.ReadCount > c.MaxAttempts {
-		c.giveUp(m, m.ReadCount-1, "the last attempt never finished: its process died or its lease lapsed")
+		defer d.finish()
+		d.giveUp(m.ReadCount-1, "the last attempt's outcome was not stored: its process died, its lease lapsed or the move to dead letters failed")
 		return
 	}
-	ctx, cancel := context.WithCancelCause(c.handling)
+	leased, err := c.confirmLease(m, leased)
+	if err != nil {
+		defer d.finish()
+		c.Logger.WarnContext(c.handling, "the Read took most of the lease, which could not be renewed; the handler is not run", "id", m.ID, "error", err)
+		d.release()
+		return
+	}
+	d.handle(leased)
+}
+
+func (d *delivery) finish() {
+	<-d.place
+	d.running.Done()
+}
+
+func (d *delivery) handle(leased time.Time) {
+	ctx, cancel := context.WithCancelCause(d.handling)
 	defer cancel(nil)
-	stopRenewing := c.keepLease(m, cancel)
+	d.lease = d.keepLease(d.msg, leased, cancel)
+	d.active.add(d)
 	// Deferred, because runtime.Goexit in a handler cannot be recovered from.
 	err := errors.New("the handler ended its goroutine")
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %v", p)
-			c.Logger.ErrorContext(ctx, "handler panicked", "id", m.ID, "panic", p, "stack", string(debug.Stack()))
+			d.Logger.ErrorContext(ctx, "handler panicked", "id", d.msg.ID, "panic", p, "stack", string(debug.Stack()))
 		}
-		if stopRenewing(err == nil); err == nil {
-			place = c.stepAside()
+		if !d.active.remove(d) {
+			return // The consumer has abandoned the delivery.
 		}
-		c.conclude(m, err)
+		defer d.finish()
+		if d.lease.stop(err == nil); err == nil {
+			d.moveTo(d.handled)
+		}
+		d.conclude(err)
 	}()
 	// The handler gets its own copy, so that a dead letter is what was sent.
-	own := *m
-	own.Body, own.Headers = bytes.Clone(m.Body), maps.Clone(m.Headers)
-	err = c.handler(ctx, own)
+	own := *d.msg
+	own.Body, own.Headers = bytes.Clone(own.Body), maps.Clone(own.Headers)
+	err = d.handler(context.WithValue(ctx, leaseKey{}, d.lease), own)
 }
 
-// stepAside moves a handled message out of its slot if there is room, and returns where it is.
-func (c *consumer) stepAside() chan struct{} {
+// abandon ends a delivery whose handler will not stop. What the handler returns later is ignored.
+func (d *delivery) abandon() {
+	defer d.finish()
+	d.Logger.ErrorContext(d.handling, "handler ignores its cancelled context; releasing its message and leaving it running", "id", d.msg.ID)
+	d.lease.stop(true)
+	d.release()
+}
+
+// moveTo gives up the delivery's place for one in another channel, if that has room.
+func (d *delivery) moveTo(place chan struct{}) bool {
+	if place == d.place {
+		return true
+	}
 	select {
-	case c.handled <- struct{}{}:
-		<-c.slots
-		return c.handled
+	case place <- struct{}{}:
+		<-d.place
+		d.place = place
+		return true
 	default:
-		return c.slots
+		return false
 	}
 }
 
-// conclude settles a message by what its handler returned.
-func (c *consumer) conclude(m *Message, err error) {
+// conclude settles the message by what its handler returned.
+func (d *delivery) conclude(err error) {
 	if err == nil {
 		v := verbDelete
-		if c.Archive {
+		if d.Archive {
 			v = verbArchive
 		}
-		c.settle(m, v, 0)
+		d.settle(v, 0)
 		return
 	}
+	attempt := d.msg.ReadCount
 	v := verdictIn(err)
 	if v == nil {
-		v = &verdict{after: backoff.After(m.ReadCount, c.MinBackoff, c.MaxBackoff)}
+		v = &verdict{after: backoff.After(attempt, d.MinBackoff, d.MaxBackoff)}
 	}
 	// fmt survives an Error method that panics, as that of a nil pointer may.
 	reason := storable(fmt.Sprint(err))
 	switch {
 	case v.kind == halt:
-		c.halt(err)
-		c.release(m)
-	case v.kind != permanent && c.handling.Err() != nil:
-		c.release(m)
-	case v.kind == permanent || c.MaxAttempts > 0 && m.ReadCount >= c.MaxAttempts:
-		c.giveUp(m, m.ReadCount, reason)
+		d.halt(err)
+		d.release()
+	case v.kind != permanent && d.handling.Err() != nil:
+		d.release()
+	case v.kind == permanent || d.MaxAttempts > 0 && attempt >= d.MaxAttempts:
+		d.giveUp(attempt, reason)
 	default:
 		after := min(max(0, v.after), limits.Duration)
-		c.Logger.WarnContext(c.handling, "handler failed", "id", m.ID, "attempt", m.ReadCount, "error", reason, "retry_in", after)
-		c.settle(m, verbSetVisibility, after)
+		d.Logger.WarnContext(d.handling, "handler failed", "id", d.msg.ID, "attempt", attempt, "error", reason, "retry_in", after)
+		d.settle(verbSetVisibility, after)
 	}
 }
 
-func (c *consumer) settle(m *Message, v verb, visibility time.Duration) {
-	_ = c.persist(m, func(ctx context.Context) error { return c.queue.settle(ctx, v, visibility, []Receipt{m.Receipt}) })
+// deliverySet is safe for concurrent use.
+type deliverySet struct {
+	mu  sync.Mutex
+	all map[*delivery]struct{}
 }
 
-// release undoes the read. It is tried once only: after a try that got through
-// unseen, the same receipt would belong to the message's next reader.
-func (c *consumer) release(m *Message) {
-	ctx, cancel := c.settleContext()
-	defer cancel()
-	if err := c.queue.settle(ctx, verbUnread, 0, []Receipt{m.Receipt}); err != nil && !errors.Is(err, ErrStaleReceipt) {
-		c.Logger.WarnContext(ctx, "cannot release a message; it returns when its lease lapses", "id", m.ID, "error", err)
+func (s *deliverySet) add(d *delivery) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.all == nil {
+		s.all = map[*delivery]struct{}{}
 	}
+	s.all[d] = struct{}{}
 }
 
-func (c *consumer) giveUp(m *Message, attempts int, reason string) {
-	f := &Failure{Queue: c.queue.name, ID: m.ID, Attempts: attempts, Error: reason, FailedAt: time.Now().UTC()}
-	var p parcel
-	p.add(c.queue.leaseOf(m.Receipt), resent(*m, f))
-	if c.persist(m, func(ctx context.Context) error { return c.queue.bury(ctx, c.dead, m.Receipt, &p) }) == nil {
-		c.Logger.ErrorContext(c.handling, "message moved to dead letters", "id", m.ID, "attempts", attempts, "error", reason, "dead_letter", c.dead.name)
-	}
+// remove reports whether d was in the set.
+func (s *deliverySet) remove(d *delivery) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, ok := s.all[d]
+	delete(s.all, d)
+	return ok
 }
 
-// settleContext bounds the settling of one message. A handler that returns late
-// in the second stage of stopping still gets its share of time.
-func (c *consumer) settleContext() (context.Context, context.CancelFunc) {
-	if c.handling.Err() != nil {
-		return context.WithTimeout(context.WithoutCancel(c.handling), batch.Grace)
-	}
-	return context.WithTimeout(c.settling, settleTimeout)
-}
-
-// persist repeats a settling call through a passing fault. It gives up in the
-// end, and the message then comes back by itself.
-func (c *consumer) persist(m *Message, settle func(context.Context) error) error {
-	ctx, cancel := c.settleContext()
-	defer cancel()
-	for failures := 1; ; failures++ {
-		err := settle(ctx)
-		// A stale receipt needs no word: the handler settled the message itself, an
-		// earlier try got through, or the lease's keeper has reported its loss.
-		if err == nil || errors.Is(err, ErrStaleReceipt) {
-			return err
-		}
-		c.Logger.ErrorContext(ctx, "cannot settle a message", "id", m.ID, "error", err)
-		if lasting(err) || wait.For(ctx, backoff.After(failures, minOutagePause, maxOutagePause)) != nil {
-			return err
-		}
-	}
+func (s *deliverySet) list() []*delivery {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.all))
 }

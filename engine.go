@@ -1,9 +1,11 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 
@@ -15,6 +17,8 @@ import (
 type engine struct {
 	driver   driver.Driver
 	features driver.Features
+	// abort cancels the driver's calls, those under way and all later ones.
+	abort context.CancelFunc
 
 	crew      batch.Crew
 	sends     batch.Group[target, []driver.Outgoing, []int64]
@@ -27,13 +31,21 @@ type engine struct {
 	calls   atomic.Int64
 	closing chan struct{}
 	drained chan struct{}
+	closed  chan struct{}
 	close   func() error
 }
 
 const closingBit = 1 << 62
 
 func newEngine(d driver.Driver) *engine {
-	e := &engine{driver: d, features: d.Features(), closing: make(chan struct{}), drained: make(chan struct{}, 1)}
+	e := &engine{
+		driver: d, features: d.Features(),
+		closing: make(chan struct{}), drained: make(chan struct{}, 1), closed: make(chan struct{}),
+	}
+	var aborted context.Context
+	if aborted, e.abort = context.WithCancel(context.Background()); !e.features.Ungrouped {
+		e.driver = abortable{d, aborted}
+	}
 	e.sends.Crew, e.sends.Run, e.sends.Clone = &e.crew, e.runSends, cloneOutgoing
 	e.reads.Crew, e.reads.Run, e.reads.Undo = &e.crew, e.runReads, e.undoReads
 	e.settles.Crew, e.settles.Run = &e.crew, e.runSettles
@@ -42,6 +54,7 @@ func newEngine(d driver.Driver) *engine {
 }
 
 func (e *engine) shutDown() error {
+	defer close(e.closed)
 	e.calls.Add(closingBit)
 	close(e.closing)
 	for e.calls.Load() != closingBit {
@@ -54,6 +67,9 @@ func (e *engine) shutDown() error {
 	}
 	return nil
 }
+
+// logger gets the failures of background work.
+func (e *engine) logger() *slog.Logger { return cmp.Or(e.features.Logger, slog.Default()) }
 
 func (e *engine) exit() {
 	if e.calls.Add(-1) == closingBit {
@@ -84,7 +100,7 @@ func admit[T any](ctx context.Context, s session, fn func() (T, error)) (T, erro
 // withContextError makes an ended context visible to errors.Is, whatever the
 // store's client turned it into.
 func withContextError(ctx context.Context, err error) error {
-	if ended := ctx.Err(); ended != nil && !errors.Is(err, ended) && !lasting(err) {
+	if ended := ctx.Err(); err != nil && ended != nil && !errors.Is(err, ended) && !lasting(err) {
 		return fmt.Errorf("%w: %w", ended, err)
 	}
 	return err

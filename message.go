@@ -30,7 +30,8 @@ type Outgoing struct {
 	// Headers are up to 64 KiB of UTF-8 without NUL. Keys are case-sensitive,
 	// not empty, and do not start with "oneq-".
 	Headers map[string]string
-	// Delay hides the message for this long after it is stored.
+	// Delay hides the message for this long after it is stored. A negative
+	// delay means now, so time.Until(due) is always safe.
 	Delay    time.Duration
 	Priority Priority
 }

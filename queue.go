@@ -64,9 +64,10 @@ func (q *Queue) Read(ctx context.Context, opts ReadOptions) ([]Message, error) {
 			return nil, err
 		}
 		if opts.Wait > 0 && !q.inTx {
-			return q.await(ctx, opts)
+			return q.await(ctx, opts.Wait, func() (readResult, error) { return q.read(ctx, opts) })
 		}
-		return q.read(ctx, opts)
+		res, err := q.read(ctx, opts)
+		return res.msgs, err
 	})
 }
 

@@ -43,11 +43,17 @@ type readKey struct {
 	visibility time.Duration
 }
 
+// readResult is the outcome of one try to read.
+type readResult struct {
+	msgs   []Message
+	pollID uint64
+}
+
 // read tries once, without waiting.
-func (q *Queue) read(ctx context.Context, opts ReadOptions) ([]Message, error) {
+func (q *Queue) read(ctx context.Context, opts ReadOptions) (readResult, error) {
 	res, err := q.claimShare(ctx, readKey{q.name, opts.Visibility}, opts.Max)
 	if err != nil || len(res.Messages) == 0 {
-		return nil, err
+		return readResult{pollID: res.PollID}, err
 	}
 	msgs := make([]Message, len(res.Messages))
 	for i := range msgs {
@@ -55,7 +61,7 @@ func (q *Queue) read(ctx context.Context, opts ReadOptions) ([]Message, error) {
 		msgs[i] = fromDriver(m)
 		msgs[i].Receipt = q.receiptOf(m.Lease)
 	}
-	return msgs, nil
+	return readResult{msgs: msgs}, nil
 }
 
 func (s session) claimShare(ctx context.Context, key readKey, most int) (driver.ReadResult, error) {
@@ -90,7 +96,7 @@ func (e *engine) runReads(ctx context.Context, key readKey, calls []*batch.Call[
 	for _, c := range calls {
 		if c.Err = err; err == nil {
 			n := min(c.In, len(rest))
-			c.Out = driver.ReadResult{Messages: rest[:n], More: res.More && len(res.Messages) > 0}
+			c.Out = driver.ReadResult{Messages: rest[:n], More: res.More && len(res.Messages) > 0, PollID: res.PollID}
 			rest = rest[n:]
 		}
 	}
@@ -104,6 +110,8 @@ func (e *engine) undoReads(ctx context.Context, key readKey, results []driver.Re
 			leases = append(leases, m.Lease)
 		}
 	}
-	// Nobody is left to tell of a failure, and the leases then lapse by themselves.
-	_, _ = e.applyInRounds(ctx, settleKey{queue: key.queue, verb: verbUnread}, leases, nil)
+	if _, err := (session{engine: e, alone: true}).settleLeases(ctx, settleKey{queue: key.queue, verb: verbUnread}, leases); err != nil {
+		e.logger().WarnContext(ctx, "oneq: cannot undo a cancelled Read; its messages return when their leases lapse",
+			"queue", key.queue, "messages", len(leases), "error", err)
+	}
 }

@@ -54,7 +54,8 @@ func (q *Queue) Redrive(ctx context.Context, opts RedriveOptions) (int64, error)
 				p.add(m.lease, resent(m.Message, nil))
 			}
 		}
-		n, err := dead.transfer(ctx, q, &p)
+		n, err := whileLocked(ctx, func(bool) (int64, error) { return dead.transfer(ctx, q, &p) })
+		err = withContextError(ctx, err)
 		if moved += n; opts.Progress != nil {
 			opts.Progress(moved)
 		}

@@ -25,9 +25,11 @@ type rooms struct {
 }
 
 type room struct {
-	queue     string
-	line      list.List
-	watched   atomic.Bool
+	queue                string
+	line                 list.List
+	watched, watchFailed atomic.Bool
+	// pollID is that of the watch.
+	pollID    atomic.Uint64
 	stopWatch func()
 	// expiry is set while the room is empty and keeps its watch.
 	expiry *time.Timer
@@ -68,6 +70,12 @@ func (rs *rooms) isFirst(w *waiter) bool {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	return w.room.line.Front() == w.place
+}
+
+func (rs *rooms) occupied(r *room) bool {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	return r.line.Len() > 0
 }
 
 func (rs *rooms) leave(w *waiter, found bool) {

@@ -24,7 +24,12 @@ type settleKey struct {
 	queue      string
 	verb       verb
 	visibility time.Duration
+	// wasLocked marks the retries of calls that met a lock. They have batches of
+	// their own, so that they never delay a first try.
+	wasLocked bool
 }
+
+type settleCall = batch.Call[[]driver.Lease, []bool]
 
 func (q *Queue) settle(ctx context.Context, v verb, visibility time.Duration, receipts []Receipt) error {
 	_, err := call(ctx, q, string(v), func() ([]bool, error) {
@@ -36,11 +41,27 @@ func (q *Queue) settle(ctx context.Context, v verb, visibility time.Duration, re
 		if err != nil {
 			return nil, err
 		}
-		held, err := q.settleLeases(ctx, settleKey{q.name, v, visibility}, leases)
+		held, err := q.settleLeases(ctx, settleKey{queue: q.name, verb: v, visibility: visibility}, leases)
 		if err != nil {
 			return nil, err
 		}
+		if q.inTx {
+			noteSettledInTx(ctx, receipts, held)
+		}
 		return held, staleAmong(receipts, held)
+	})
+	return err
+}
+
+// trySettle is settle for one receipt, with no wait for a lock: it may fail with a
+// [*driver.LockedError].
+func (q *Queue) trySettle(ctx context.Context, key settleKey, r Receipt) error {
+	_, err := call(ctx, q, string(key.verb), func() ([]bool, error) {
+		held, err := q.submitSettle(ctx, key, []driver.Lease{q.leaseOf(r)})
+		if err != nil {
+			return nil, err
+		}
+		return held, staleAmong([]Receipt{r}, held)
 	})
 	return err
 }
@@ -72,27 +93,55 @@ func staleAmong(receipts []Receipt, held []bool) error {
 	return nil
 }
 
-// settleLeases reports for each lease whether it held.
+// settleLeases reports for each lease whether it held. It waits for locked messages.
 func (s session) settleLeases(ctx context.Context, key settleKey, leases []driver.Lease) ([]bool, error) {
-	if s.direct() || len(leases) == 0 {
-		return s.applyInRounds(ctx, key, leases, s.tx)
+	return inRounds(key.verb, leases, func(round []driver.Lease) ([]bool, error) {
+		return whileLocked(ctx, func(wasLocked bool) ([]bool, error) {
+			key.wasLocked = wasLocked
+			return s.submitSettle(ctx, key, round)
+		})
+	})
+}
+
+// submitSettle makes one try, alone or in a batch. The leases have distinct IDs.
+func (s session) submitSettle(ctx context.Context, key settleKey, leases []driver.Lease) ([]bool, error) {
+	if s.direct() {
+		return s.apply(ctx, key, leases, s.tx)
 	}
 	return s.settles.Do(ctx, key, leases, batch.Size{Len: len(leases)})
 }
 
-func (e *engine) runSettles(ctx context.Context, key settleKey, calls []*batch.Call[[]driver.Lease, []bool]) {
-	held, err := e.applyInRounds(ctx, key, joined(calls), nil)
-	shareOut(calls, held, err)
+// runSettles settles the leases of several callers in one commit, or in more if
+// one caller would otherwise fail or delay the others.
+func (e *engine) runSettles(ctx context.Context, key settleKey, calls []*settleCall) {
+	leases := joined(calls)
+	if len(calls) == 1 || !repeatsID(leases) {
+		held, err := e.apply(ctx, key, leases, nil)
+		if free := withoutLocked(calls, err); len(free) < len(calls) {
+			if len(free) > 0 {
+				e.runSettles(ctx, key, free)
+			}
+			return
+		}
+		if len(calls) == 1 || !refused(err) {
+			shareOut(calls, held, err)
+			return
+		}
+	}
+	// Two callers name the same message, or the store refused one of them. Halve
+	// the batch until they are apart.
+	e.runSettles(ctx, key, calls[:len(calls)/2])
+	e.runSettles(ctx, key, calls[len(calls)/2:])
 }
 
-// applyInRounds gives the outcomes that the leases would have one after another.
+// inRounds gives the outcomes that the leases would have one after another.
 // A driver never sees an ID twice in a request, so repeats wait for a later round.
-func (e *engine) applyInRounds(ctx context.Context, key settleKey, leases []driver.Lease, tx Tx) ([]bool, error) {
+func inRounds(v verb, leases []driver.Lease, apply func([]driver.Lease) ([]bool, error)) ([]bool, error) {
 	if len(leases) == 0 {
 		return nil, nil
 	}
 	if !repeatsID(leases) {
-		return e.apply(ctx, key, leases, tx)
+		return apply(leases)
 	}
 	first := map[driver.Lease]int{}
 	depth := map[int64]int{}
@@ -110,7 +159,7 @@ func (e *engine) applyInRounds(ctx context.Context, key settleKey, leases []driv
 	}
 	held := make([]bool, len(leases))
 	for _, round := range rounds {
-		outcomes, err := e.apply(ctx, key, round, tx)
+		outcomes, err := apply(round)
 		if err != nil {
 			return nil, err
 		}
@@ -119,7 +168,7 @@ func (e *engine) applyInRounds(ctx context.Context, key settleKey, leases []driv
 		}
 	}
 	// The same lease again is stale, unless its first use left it standing.
-	if key.verb == verbSetVisibility {
+	if v == verbSetVisibility {
 		for i, l := range leases {
 			held[i] = held[first[l]]
 		}
@@ -151,7 +200,7 @@ func rising(leases []driver.Lease) bool {
 func (e *engine) apply(ctx context.Context, key settleKey, leases []driver.Lease, tx Tx) ([]bool, error) {
 	var res driver.SettleResult
 	var err error
-	req := driver.SettleRequest{Queue: key.queue, Leases: leases, Tx: tx}
+	req := driver.SettleRequest{Queue: key.queue, Leases: leases, Tx: tx, NoWait: e.features.NoWait && tx == nil}
 	switch key.verb {
 	case verbDelete:
 		res, err = e.driver.Delete(ctx, req)
@@ -161,7 +210,7 @@ func (e *engine) apply(ctx context.Context, key settleKey, leases []driver.Lease
 		res, err = e.driver.Unread(ctx, req)
 	case verbSetVisibility:
 		res, err = e.driver.SetVisibility(ctx, driver.SetVisibilityRequest{
-			Queue: key.queue, Leases: leases, Visibility: key.visibility, Tx: tx,
+			Queue: key.queue, Leases: leases, Visibility: key.visibility, Tx: tx, NoWait: req.NoWait,
 		})
 	}
 	if err != nil {

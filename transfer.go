@@ -17,6 +17,9 @@ type parcel struct {
 	msgs   []driver.Outgoing
 	// copied says that a try stored the messages, so that another need only delete.
 	copied bool
+	// newIDs are the messages' IDs in the other queue, once they are there. It stays
+	// nil if the driver's Move does not report them.
+	newIDs []int64
 }
 
 func (p *parcel) add(l driver.Lease, m driver.Outgoing) {
@@ -25,7 +28,8 @@ func (p *parcel) add(l driver.Lease, m driver.Outgoing) {
 
 // transfer moves a parcel to another queue, and counts the messages whose leases
 // held. It is atomic within a store that can do so. Otherwise a message is
-// removed only once its copy is durable, and an interruption leaves both.
+// removed only once its copy is durable, and an interruption leaves both. An atomic
+// move does not wait for a lock: it may fail with a [*driver.LockedError].
 func (q *Queue) transfer(ctx context.Context, to *Queue, p *parcel) (moved int64, err error) {
 	if len(p.leases) == 0 {
 		return 0, nil
@@ -46,13 +50,16 @@ func (q *Queue) transfer(ctx context.Context, to *Queue, p *parcel) (moved int64
 
 func (q *Queue) moveAtomically(ctx context.Context, to *Queue, p *parcel) ([]bool, error) {
 	return callOutsideTx(ctx, q, fmt.Sprintf("move to %q", to.name), func() ([]bool, error) {
-		res, err := q.driver.Move(ctx, driver.MoveRequest{Queue: q.name, Leases: p.leases, To: to.name, Messages: p.msgs})
+		res, err := q.driver.Move(ctx, driver.MoveRequest{
+			Queue: q.name, Leases: p.leases, To: to.name, Messages: p.msgs, NoWait: q.features.NoWait,
+		})
 		if err != nil {
 			return nil, err
 		}
 		if len(res.Held) != len(p.leases) {
 			return nil, miscount(len(res.Held), len(p.leases))
 		}
+		p.newIDs = res.IDs
 		q.rooms.wake(to.name, len(p.msgs))
 		return res.Held, nil
 	})
@@ -67,10 +74,11 @@ func (q *Queue) copyThenDelete(ctx context.Context, to *Queue, p *parcel) ([]boo
 	defer cancel()
 	_, err := callOutsideTx(ctx, to, "send", func() (driver.FlushResult, error) {
 		if !p.copied {
-			if _, err := to.send(ctx, target{name: to.name}, p.msgs); err != nil {
+			ids, err := to.send(ctx, target{name: to.name}, p.msgs)
+			if err != nil {
 				return driver.FlushResult{}, err
 			}
-			p.copied = true
+			p.copied, p.newIDs = true, ids
 		}
 		return to.driver.Flush(ctx, driver.FlushRequest{})
 	})

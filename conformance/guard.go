@@ -221,6 +221,10 @@ func (g *guard) Flush(ctx context.Context, req driver.FlushRequest) (driver.Flus
 	return forward(ctx, g, "Flush", g.Driver.Flush, req)
 }
 
+func (g *guard) CheckHealth(ctx context.Context, req driver.CheckHealthRequest) (driver.CheckHealthResult, error) {
+	return forward(ctx, g, "CheckHealth", g.Driver.CheckHealth, req)
+}
+
 func (g *guard) Subscribe(ctx context.Context, req driver.SubscribeRequest) (driver.SubscribeResult, error) {
 	return forward(ctx, g, "Subscribe", g.Driver.Subscribe, req)
 }

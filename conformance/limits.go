@@ -119,7 +119,6 @@ var limitRules = []rule{{
 		for _, h := range []map[string]string{{"": "v"}, {"k\x00": "v"}, {"k": "\x00"}, {"\xff": "v"}, {"k": "\xed\xa0\x80"}, {"oneq-k": "v"}} {
 			refused(fmt.Sprintf("the headers %q", h), queue.ErrInvalid, queue.Outgoing{Headers: h})
 		}
-		refused("a negative delay", queue.ErrInvalid, delayed("m", -time.Second))
 		refused("a sixth priority", queue.ErrInvalid, ranked("m", queue.Critical+1))
 		const tooLong = tenYears + 7*24*time.Hour
 		_, sendErr := q.Send(t.ctx, delayed("m", tooLong))

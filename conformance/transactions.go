@@ -69,8 +69,8 @@ var txRules = []rule{{
 		m := in.yields("a")[0]
 		in.remove(m)
 		t.is(in.Delete(t.ctx, m.Receipt), queue.ErrStaleReceipt, "a second Delete in a transaction")
-		_, err := in.Send(t.ctx, queue.Outgoing{Delay: -tick})
-		t.is(err, queue.ErrInvalid, "Send of a negative delay in a transaction")
+		_, err := in.Send(t.ctx, queue.Outgoing{Priority: queue.Critical + 1})
+		t.is(err, queue.ErrInvalid, "Send of a sixth priority in a transaction")
 		in.send("b")
 		tx.commit()
 		q.yields("b")

@@ -269,8 +269,7 @@ func (g *Group[K, In, Out]) fly(l *lane[K, In, Out], f *flight) {
 		g.mu.Unlock()
 		return
 	}
-	// The batch carries one caller's values, for tracing, and nobody's deadline.
-	detached := context.WithoutCancel(calls[0].ctx)
+	detached := sharedContext(calls)
 	ctx, cancel := context.WithCancel(detached)
 	defer cancel()
 	f.callers, f.cancel = len(calls), cancel
