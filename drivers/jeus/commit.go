@@ -3,7 +3,6 @@ package jeus
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/oneq-go/queue/internal/sqldb"
@@ -26,13 +25,19 @@ var errWriteAlone = errors.New("another call failed in the same transaction")
 
 // writeInTurn runs work in a transaction of the driver's own on SQLite.
 func (s *store) writeInTurn(ctx context.Context, c call, work func(*session) error) error {
-	// Purge counts every row, which is too long for others to wait for.
-	if c.patience == 0 {
-		if err := s.lineUp(ctx, c, work, s.writers.riders); !errors.Is(err, errWriteAlone) {
-			return err
-		}
+	marked := func(s *session) error {
+		s.writers.storing = c.stores
+		return work(s)
 	}
-	return s.lineUp(ctx, c, work, nil)
+	return s.withSpace(ctx, c, func() error {
+		// Purge counts every row, which is too long for others to wait for.
+		if c.patience == 0 {
+			if err := s.lineUp(ctx, c, marked, s.writers.riders); !errors.Is(err, errWriteAlone) {
+				return err
+			}
+		}
+		return s.lineUp(ctx, c, marked, nil)
+	})
 }
 
 // lineUp waits to be taken as a rider, or to reach the front and take others.
@@ -85,6 +90,14 @@ func (s *store) lead(ctx context.Context, c call, work func(*session) error, rid
 				return errWriteAlone
 			}
 		}
+		// Purge and Drop write next to nothing, and are the way out of a full disk.
+		if c.patience == 0 {
+			if err := s.admitCommit(shared, c.stores && len(taken) == 0); err != nil && len(taken) > 0 {
+				return errWriteAlone
+			} else if err != nil {
+				return err
+			}
+		}
 		committing = true
 		return nil
 	})
@@ -105,7 +118,7 @@ func (s *store) lead(ctx context.Context, c call, work func(*session) error, rid
 // be the cause. Most pages reach the disk only then, so that is where it fills.
 // After any other failure, such as that of the sync, the outcome is unknown.
 func refusedForContent(err error) bool {
-	return err != nil && (strings.Contains(err.Error(), "database or disk is full") || strings.Contains(err.Error(), "constraint failed"))
+	return sqliteFull(err) || mentions(err, "constraint failed")
 }
 
 func waiting(riders chan rider) (_ rider, ok bool) {

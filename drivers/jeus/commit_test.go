@@ -13,6 +13,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/jeus"
+	"github.com/oneq-go/queue/internal/testing/storetest"
 )
 
 // The senders line up behind an open transaction, so that they share commits.
@@ -139,5 +140,24 @@ func TestASQLiteReadThatLeavesASharedCommitCostsNoReadCount(t *testing.T) {
 		}
 		d.wantRows(t, "oneq_dmsg WHERE dm_lvid = 1", int(returned.Load()))
 		d.wantRows(t, "oneq_dmsg WHERE dm_lvid > 1", 0)
+	})
+}
+
+func TestALongWaitForSQLitesWriteLockIsLogged(t *testing.T) {
+	onEach(t, dialects[:1], func(t *testing.T, d database) {
+		db := must(sql.Open("sqlite", strings.TrimPrefix(d.url, "sqlite:")))(t)
+		t.Cleanup(func() { db.Close() })
+		log := new(storetest.Log)
+		c := newClient(t, must(jeus.New(t.Context(), db, jeus.Options{Dialect: d.dialect, Logger: log.Logger()}))(t), "q")
+		tx := d.begin(t, sql.LevelDefault)
+		c.in(tx).send("q", 1)
+		sent := make(chan error, 1)
+		go func() {
+			_, err := c.Send(c.ctx, driver.SendRequest{Queue: "q", Messages: outgoing(1)})
+			sent <- err
+		}()
+		c.eventually("the wait is logged", func() bool { return log.Has("write lock") })
+		check(t, tx.Tx.Commit())
+		check(t, <-sent)
 	})
 }

@@ -13,6 +13,8 @@ type bodyRange struct {
 	// like is one of them, for the priority and the delay.
 	like        *body
 	first, last int64
+	// position is its place among the call's ranges.
+	position int
 }
 
 // insertRanges binds as few values as it can, since to bind a whole row costs
@@ -23,8 +25,12 @@ type bodyRange struct {
 // a gap only for a row that fails, and here that fails them all.
 func (s *session) insertRanges(ctx context.Context, to destination, bodies []body, holders []int64, targets []target) ([]int64, error) {
 	held := heldOf(holders)
-	lastBody, err := insertSelect(ctx, s,
-		stmt(intoBodies+`SELECT ?, column1, ?, ?, length(column2), column2, length(column3), column3 FROM `, bytesMessage, to.id, to.version), "",
+	moving := !s.callers && !s.writers.storing
+	if err := s.admitRows(ctx, storedSize(bodies, holders), moving); err != nil {
+		return nil, err
+	}
+	lastBody, err := insertSelect(ctx, s, intoBodies+`WITH v (holders, headers, body)`,
+		stmt(`SELECT ?, holders, ?, ?, length(headers), headers, length(body), body FROM v`, bytesMessage, to.id, to.version),
 		held, func(args []any, i int) []any {
 			return append(args, holders[i], notNull(bodies[i].headers), notNull(bodies[i].Body))
 		})
@@ -36,13 +42,19 @@ func (s *session) insertRanges(ctx context.Context, to destination, bodies []bod
 		bodyIDs[i] = lastBody - int64(len(held)-1-n)
 	}
 	ranges, rows := rangesOf(targets, bodies, bodyIDs)
-	// CROSS JOIN keeps the ranges in the outer loop, and so the IDs in order.
-	last, err := insertSelect(ctx, s,
-		stmt(intoDeliveries+`
-			SELECT ? - column1, column1, mg_header_length + mg_length, ?, column2, mg_id, column3, column4, column5 FROM `, int(driver.Critical), to.now),
-		` CROSS JOIN {mesge} WHERE mg_id BETWEEN column6 AND column7`,
+	// IDs are drawn in the order of the rows. CROSS JOIN keeps the ranges in the outer
+	// loop, but under reverse_unordered_selects only an ORDER BY keeps each one
+	// rising. That costs a sort. A caller's transaction may be from any pool.
+	order := ""
+	if rows > len(ranges) && (s.callers || s.sqlite.reversed) {
+		order = ` ORDER BY position, mg_id`
+	}
+	last, err := insertSelect(ctx, s, intoDeliveries+`WITH v (priority, visible_at, subscriber, queue, version, first_id, last_id, position)`,
+		stmt(`
+			SELECT ? - priority, priority, mg_header_length + mg_length, ?, visible_at, mg_id, subscriber, queue, version
+			FROM v CROSS JOIN {mesge} WHERE mg_id BETWEEN first_id AND last_id`+order, int(driver.Critical), to.now),
 		ranges, func(args []any, r bodyRange) []any {
-			return append(args, int(r.like.Priority), s.after(to.now, r.like.Delay), r.subscriber, r.queue.id, r.queue.version, r.first, r.last)
+			return append(args, int(r.like.Priority), s.after(to.now, r.like.Delay), r.subscriber, r.queue.id, r.queue.version, r.first, r.last, r.position)
 		})
 	if err != nil {
 		return nil, err
@@ -54,6 +66,17 @@ func (s *session) insertRanges(ctx context.Context, to destination, bodies []bod
 	return ids, nil
 }
 
+// storedSize estimates the space that rows take. A body that is a little over half
+// a page takes a whole one, and the reserve absorbs what is left over.
+func storedSize(bodies []body, holders []int64) (size int64) {
+	for i, n := range holders {
+		if n > 0 {
+			size += int64(bodies[i].size())*9/8 + (1+n)*rowOverhead
+		}
+	}
+	return size
+}
+
 // rangesOf returns what the targets get, in order, and how many rows that is.
 func rangesOf(targets []target, bodies []body, bodyIDs []int64) (ranges []bodyRange, rows int) {
 	for n := range targets {
@@ -61,7 +84,7 @@ func rangesOf(targets []target, bodies []body, bodyIDs []int64) (ranges []bodyRa
 		for _, i := range targets[n].bodies {
 			b, id := &bodies[i], bodyIDs[i]
 			if r == nil || id != r.last+1 || b.Priority != r.like.Priority || b.Delay != r.like.Delay {
-				ranges = append(ranges, bodyRange{target: &targets[n], like: b, first: id})
+				ranges = append(ranges, bodyRange{target: &targets[n], like: b, first: id, position: len(ranges)})
 				r = &ranges[len(ranges)-1]
 			}
 			r.last = id
@@ -71,19 +94,22 @@ func rangesOf(targets []target, bodies []body, bodyIDs []int64) (ranges []bodyRa
 	return ranges, rows
 }
 
-// insertSelect runs an INSERT that selects from a row of VALUES for each item,
-// which go between head and tail. It returns the last ID drawn.
-func insertSelect[T any](ctx context.Context, s *session, head statement, tail string, items []T, values func([]any, T) []any) (last int64, err error) {
+// insertSelect runs an INSERT whose query selects from a row of VALUES for each item,
+// and returns the last ID drawn. Head ends in a WITH that names the columns, since
+// short_column_names and full_column_names change the names that SQLite gives.
+func insertSelect[T any](ctx context.Context, s *session, head string, query statement, items []T, values func([]any, T) []any) (last int64, err error) {
 	const mostRows = 256
-	args := head.args
+	var args []any
 	for len(items) > 0 && err == nil {
 		// Powers of two make few enough statements to keep them all prepared.
 		n := min(mostRows, 1<<(bits.Len(uint(len(items)))-1))
-		args = args[:len(head.args)]
+		args = args[:0]
 		for _, item := range items[:n] {
 			args = values(args, item)
 		}
-		last, err = s.insertID(ctx, stmt(head.text+"(VALUES "+placeholders(n, (len(args)-len(head.args))/n)+")"+tail, args...))
+		text := head + " AS (VALUES " + placeholders(n, len(args)/n) + ") " + query.text
+		args = append(args, query.args...)
+		last, err = s.insertID(ctx, stmt(text, args...))
 		items = items[n:]
 	}
 	return last, err

@@ -1,11 +1,77 @@
 package jeus
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/doctor"
+)
 
 // sqliteState is what the store keeps only on SQLite.
-type sqliteState struct{}
+type sqliteState struct {
+	// path is the database's file.
+	path string
+	// pageLimited says that the pool's connections have a max_page_count.
+	pageLimited bool
+	// reversed says that they have reverse_unordered_selects on.
+	reversed bool
+	space    spaceChecks
+}
 
-// inspectSQLite checks the database's settings, once the tables exist.
-func (s *store) inspectSQLite(context.Context) error {
+// inspectSQLite checks the database's settings, once the tables exist. It logs
+// the risks that the user chose, and refuses a setting that breaks the contract.
+func (s *store) inspectSQLite(ctx context.Context) error {
+	err := s.look(ctx, nil, func(s *session) error {
+		var (
+			position int
+			name     string
+		)
+		// The first row is the main database.
+		return s.conn.QueryRowContext(ctx, `PRAGMA database_list`).Scan(&position, &name, &s.sqlite.path)
+	})
+	if err != nil {
+		return fmt.Errorf("find the SQLite database's file: %w", err)
+	}
+	settings, err := s.readSQLiteSettings(ctx)
+	if err != nil {
+		return err
+	}
+	s.sqlite.pageLimited, s.sqlite.reversed = settings.maxPageCount < unlimitedPages, settings.reversed
+	if err := settings.refusal(); err != nil {
+		return err
+	}
+	for _, f := range settings.risks() {
+		s.logger.WarnContext(ctx, "oneq: "+f.Detail, "remedy", f.Remedy)
+	}
+	return nil
+}
+
+// examineSQLite is SQLite's part of Examine: settings, file permissions and disk.
+func (s *store) examineSQLite(ctx context.Context) ([]doctor.Finding, error) {
+	settings, err := s.readSQLiteSettings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	findings := slices.Concat(
+		doctor.OrOK(append(settings.faults(), settings.risks()...), doctor.Settings, "SQLite's settings keep the contract, and each commit is synced"),
+		doctor.OrOK(examinePermissions(s.sqlite.path), doctor.Privileges, "this user can write the database's files and their directory"))
+	var space sqliteSpace
+	err = s.look(ctx, nil, func(s *session) (err error) {
+		space, err = s.measureSpace(ctx)
+		return err
+	})
+	if err != nil {
+		return findings, err
+	}
+	return append(findings, space.findings()...), nil
+}
+
+// pragma reads one of SQLite's settings or counters.
+func pragma[T int64 | bool | string](ctx context.Context, conn sqldb.Querier, name string, value *T) error {
+	if err := conn.QueryRowContext(ctx, "PRAGMA "+name).Scan(value); err != nil {
+		return fmt.Errorf("read PRAGMA %s: %w", name, err)
+	}
 	return nil
 }

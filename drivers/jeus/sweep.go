@@ -1,9 +1,13 @@
 package jeus
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
+
+	"github.com/oneq-go/queue/internal/store/chunk"
 )
 
 // A sweep removes the rows that no call can see any more: those of ended
@@ -12,6 +16,8 @@ import (
 const (
 	// sweepBatch is the most rows in one transaction.
 	sweepBatch = 2000
+	// sweepBytes ends a transaction early, since to free a body SQLite reads all of it.
+	sweepBytes = 16 << 20
 	sweepDelay = time.Second
 	// txWatch is how long sweeps go on after a caller's transaction left rows,
 	// since nothing tells the driver when it commits.
@@ -21,8 +27,13 @@ const (
 // sweepNow sweeps a queue on the caller's time, so that a program that purges
 // and exits frees the space. What it cannot finish is left to the background.
 func (s *store) sweepNow(ctx context.Context, name string) {
-	if s.sweepQueue(ctx, name) != nil {
-		s.sweeper.Kick()
+	err := s.sweepQueue(ctx, name)
+	if err == nil {
+		return
+	}
+	s.sweeper.Kick()
+	if ctx.Err() == nil {
+		s.logger.WarnContext(ctx, "oneq: the messages are gone, but their rows take up space until a later sweep succeeds", "error", err)
 	}
 }
 
@@ -36,7 +47,9 @@ func (s *store) sweepBeforeClose() {
 		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 		defer cancel()
 		// What is left falls to the next driver that opens the store.
-		_, _ = s.sweepAll(ctx)
+		if _, err := s.sweepAll(ctx); err != nil && ctx.Err() == nil {
+			s.logger.WarnContext(ctx, "oneq: cannot remove finished rows before closing", "error", err)
+		}
 	}
 }
 
@@ -45,74 +58,141 @@ func (s *store) sweepAll(ctx context.Context) (more bool, err error) {
 	if time.Since(time.Unix(s.settledInTx.Load(), 0)) < txWatch {
 		s.sweeper.Kick()
 	}
+	// Each queue costs two index entries, however many rows wait. Without the
+	// ORDER BY Postgres may scan the table, and with it MySQL may sort.
+	first := ` LIMIT 1`
+	if s.dialect == dialects[Postgres] {
+		first = ` ORDER BY m.dm_visible_at LIMIT 1`
+	}
 	var names []string
 	err = s.look(ctx, nil, func(s *session) (err error) {
 		names, err = column[string](ctx, s, stmt(`
 			SELECT d.dt_name FROM {dest} d JOIN {dsub} s ON s.ds_id = d.dt_id
 			WHERE s.dt_lvid < d.dt_lvid
-			   OR d.dt_id IN (SELECT dt_id FROM {dmsg} {by readiness} WHERE dm_status IN ({deleted in tx}, {archived in tx}))`))
+			   OR (SELECT 1 FROM {dmsg} m {by readiness} WHERE m.dm_status = {deleted in tx} AND m.dt_lvid = d.dt_lvid`+first+`) = 1
+			   OR (SELECT 1 FROM {dmsg} m {by readiness} WHERE m.dm_status = {archived in tx} AND m.dt_lvid = d.dt_id`+first+`) = 1`))
 		return err
 	})
-	for i := 0; i < len(names) && err == nil; i++ {
-		err = s.sweepQueue(ctx, names[i])
+	// A queue that cannot be swept holds up no other.
+	for i := 0; i < len(names) && ctx.Err() == nil; i++ {
+		err = cmp.Or(err, s.sweepQueue(ctx, names[i]))
 	}
 	return false, err
 }
 
-func (s *store) sweepQueue(ctx context.Context, name string) (err error) {
-	for more := true; more && err == nil; {
+// sweepCursor is the last row of a queue's ended versions that a sweep removed.
+// Such versions gain no rows, and a search from their start would pass the dead
+// index entries of all the rows so far, until it took too long for the server.
+type sweepCursor struct{ queue, version, id int64 }
+
+func (s *store) sweepQueue(ctx context.Context, name string) error {
+	var cursor sweepCursor
+	_, err := chunk.Run(ctx, sweepTooLarge, func(limit int) (_ int64, done bool, err error) {
+		var next sweepCursor
 		err = s.write(ctx, call{queues: []string{name}}, func(s *session, queues destinations) (err error) {
-			var q destination
-			if q, more = queues[name]; more {
-				more, err = s.sweepOnce(ctx, q)
+			next, done = cursor, true
+			if q, found := queues[name]; found {
+				done, err = s.sweepOnce(ctx, q, &next, min(limit, sweepBatch))
 			}
 			return err
 		})
+		if err == nil {
+			cursor = next
+		}
+		return 0, done, err
+	})
+	if err != nil {
+		return fmt.Errorf("sweep queue %q: %w", name, err)
 	}
-	return err
+	return nil
 }
 
-// sweepOnce sweeps one batch, and reports whether there may be another. It
-// finds rows without a lock: to lock a range would touch the live row after it.
-func (s *session) sweepOnce(ctx context.Context, q destination) (more bool, err error) {
-	first := q.archive() + 1
-	if !q.valid {
-		first = q.archive()
+// sweepTooLarge reports that a step may succeed with fewer rows: it met the
+// statement timeout of Postgres, MariaDB or MySQL, or did not fit SQLite's disk.
+func sweepTooLarge(err error) bool {
+	return hasCode(err, "57014", "1969", "3024") || sqliteFull(err)
+}
+
+// sweepOnce sweeps up to limit rows, and reports whether none was left. It finds
+// rows without a lock: to lock a range would touch the live row after it.
+func (s *session) sweepOnce(ctx context.Context, q destination, cursor *sweepCursor, limit int) (done bool, err error) {
+	ids, err := s.endedRows(ctx, q, cursor, limit)
+	if err != nil {
+		return false, err
+	}
+	if len(ids) > 0 {
+		cursor.id, err = s.sweepRows(ctx, q, ids)
+		return false, err
 	}
 	const settled = `SELECT dm_id FROM {dmsg} {by readiness} WHERE dm_status = ? AND dt_lvid = ? LIMIT ?`
-	var ids []int64
-	for _, find := range []statement{
-		stmt(`SELECT dm_id FROM {dmsg} {by queue} WHERE dt_id = ? AND dt_lvid >= ? AND dt_lvid < ? LIMIT ?`, q.id, first, q.version, sweepBatch),
-		stmt(settled, deletedInTx, q.version, sweepBatch),
-		stmt(settled, archivedInTx, q.archive(), sweepBatch),
-	} {
+	for _, find := range []statement{stmt(settled, deletedInTx, q.version, limit), stmt(settled, archivedInTx, q.archive(), limit)} {
 		if ids, err = column[int64](ctx, s, find); err != nil {
 			return false, err
 		}
 		if len(ids) > 0 {
-			return true, s.sweepRows(ctx, q, ids)
+			_, err = s.sweepRows(ctx, q, ids)
+			return false, err
 		}
 	}
 	if q.valid {
-		return false, s.execAll(ctx, stmt(`UPDATE {dsub} SET dt_lvid = ? WHERE ds_id = ? AND dt_lvid < ?`, q.version, q.receiver(), q.version))
+		return true, s.execAll(ctx, stmt(`UPDATE {dsub} SET dt_lvid = ? WHERE ds_id = ? AND dt_lvid < ?`, q.version, q.receiver(), q.version))
 	}
-	return false, s.execAll(ctx,
+	return true, s.execAll(ctx,
 		stmt(`DELETE FROM {dsub} WHERE ds_id = ?`, q.receiver()),
 		stmt(`DELETE FROM {dsub} WHERE ds_id = ?`, q.subscriber()),
 		stmt(`DELETE FROM {dest} WHERE dt_id = ?`, q.id))
 }
 
-func (s *session) sweepRows(ctx context.Context, q destination, ids []int64) error {
+// endedRows returns the next rows after the cursor, all of one ended version, to
+// which it moves the cursor. A dropped queue's archive counts as ended.
+func (s *session) endedRows(ctx context.Context, q destination, cursor *sweepCursor, limit int) ([]int64, error) {
+	if cursor.queue != q.id {
+		*cursor = sweepCursor{queue: q.id, version: q.archive()}
+		if q.valid {
+			cursor.version++
+		}
+	}
+	for cursor.version < q.version {
+		ids, err := column[int64](ctx, s, stmt(`
+			SELECT dm_id FROM {dmsg} {by queue} WHERE dt_id = ? AND dt_lvid = ? AND dm_id > ? ORDER BY dm_id LIMIT ?`,
+			q.id, cursor.version, cursor.id, limit))
+		if err != nil || len(ids) > 0 {
+			return ids, err
+		}
+		next := q.version
+		_, err = s.one(ctx, stmt(`
+			SELECT dt_lvid FROM {dmsg} {by queue} WHERE dt_id = ? AND dt_lvid > ? AND dt_lvid < ? ORDER BY dt_lvid LIMIT 1`,
+			q.id, cursor.version, q.version), &next)
+		if err != nil {
+			return nil, err
+		}
+		cursor.version, cursor.id = next, 0
+	}
+	return nil, nil
+}
+
+// sweepRows sweeps the rows in the order of their IDs, as far as sweepBytes
+// allows, and returns the last ID that it got to.
+func (s *session) sweepRows(ctx context.Context, q destination, ids []int64) (last int64, err error) {
 	slices.Sort(ids)
+	last = ids[len(ids)-1]
 	rows, err := s.deliveriesByID(ctx, ids, "{for update}")
 	if err != nil || len(rows) == 0 {
-		return err
+		return last, err
 	}
-	if !q.valid || rows[0].version != q.archive() {
-		return s.remove(ctx, q, rows)
+	if q.valid && rows[0].version == q.archive() {
+		// Another sweep may have counted some while this one waited for their locks.
+		rows = keep(rows, func(d delivery) bool { return d.status == archivedInTx })
+		return last, s.execAll(ctx, append(s.forIDs(idsOf(rows), `UPDATE {dmsg} {by key} SET dm_status = {archived} WHERE dm_id IN ?`),
+			countDeparted(q, int64(len(rows)))...)...)
 	}
-	// Another sweep may have counted some while this one waited for their locks.
-	rows = keep(rows, func(d delivery) bool { return d.status == archivedInTx })
-	return s.execAll(ctx, append(s.forIDs(idsOf(rows), `UPDATE {dmsg} {by key} SET dm_status = {archived} WHERE dm_id IN ?`),
-		countDeparted(q, int64(len(rows)))...)...)
+	slices.SortFunc(rows, func(a, b delivery) int { return cmp.Compare(a.id, b.id) })
+	var size int64
+	for i, d := range rows {
+		if size += d.size; size >= sweepBytes {
+			rows, last = rows[:i+1], d.id
+			break
+		}
+	}
+	return last, s.remove(ctx, q, rows)
 }

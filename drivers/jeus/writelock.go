@@ -2,11 +2,10 @@ package jeus
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
-	"strings"
 	"time"
 
+	"github.com/oneq-go/queue/internal/store/diskfree"
 	"github.com/oneq-go/queue/internal/wait"
 )
 
@@ -18,13 +17,17 @@ const (
 	lockPoll  = time.Millisecond
 	turn      = 40 * time.Millisecond
 	turnPause = 2 * lockPoll
+	// longLockWait is when a writer logs why it is waiting.
+	longLockWait = 5 * time.Second
 )
 
 // writerLine lets one driver's writers at the write lock in order of arrival.
 type writerLine struct {
-	// front holds the one writer that is out of the line, and guards the times.
+	// front holds the one writer that is out of the line, and guards the times and storing.
 	front           chan struct{}
 	turnBegan, left time.Time
+	// storing says that the work which the front is running is a Send or Publish.
+	storing bool
 	// riders offers the waiting writers to the one at the front.
 	riders chan rider
 }
@@ -54,23 +57,39 @@ func (s *session) takeWriteLock(ctx context.Context) error {
 	if s.neverWaits {
 		return nil
 	}
-	waited := false
-	err := whileLocked(ctx, func() error {
+	if s.callers && s.lowOnSpace(0) {
+		// The caller's commit cannot be tried again, so it needs the space beforehand.
+		s.releaseReserveFile(ctx, diskfree.ReserveFile.ReleaseIfFull)
+	}
+	start, waited, logged := time.Now(), false, false
+	err := retryWhileLocked(ctx, func() error {
 		_, err := s.exec(ctx, stmt(`UPDATE {meta} SET version = version WHERE FALSE`))
 		waited = waited || err != nil
+		if !logged && !s.callers && locked(err) && time.Since(start) > longLockWait {
+			logged = true
+			s.logger.WarnContext(ctx, "oneq: waiting for SQLite's write lock, which another connection's open transaction holds", "file", s.sqlite.path)
+		}
 		return err
 	})
-	if waited && !s.callers {
+	s.neverWaits = err == nil
+	if s.callers {
+		return explainSQLite(err)
+	}
+	if waited {
 		s.writers.turnBegan = time.Now()
 	}
-	s.neverWaits = err == nil
 	return err
 }
 
-// whileLocked tries again for as long as SQLite says that another connection
+// whileLocked is retryWhileLocked for a whole call, whose error the user sees.
+func whileLocked(ctx context.Context, try func() error) error {
+	return explainSQLite(retryWhileLocked(ctx, try))
+}
+
+// retryWhileLocked tries again for as long as SQLite says that another connection
 // holds a lock. Unlike SQLite's busy_timeout it does not back off, which would
 // favour the newest waiter, and it gives up only with the context.
-func whileLocked(ctx context.Context, try func() error) error {
+func retryWhileLocked(ctx context.Context, try func() error) error {
 	for {
 		err := try()
 		if !locked(err) {
@@ -80,18 +99,4 @@ func whileLocked(ctx context.Context, try func() error) error {
 			return err
 		}
 	}
-}
-
-func locked(err error) bool {
-	if err == nil {
-		return false
-	}
-	// This one says that the transaction's snapshot is too old to write from,
-	// which no waiting cures.
-	const busySnapshot = 517
-	var sqlite interface{ Code() int }
-	if errors.As(err, &sqlite) && sqlite.Code() == busySnapshot {
-		return false
-	}
-	return strings.Contains(err.Error(), "database is locked")
 }

@@ -27,6 +27,7 @@ import (
 	"github.com/oneq-go/queue/drivers/jeus"
 	"github.com/oneq-go/queue/drivers/jeus/internal/owned"
 	"github.com/oneq-go/queue/drivers/jeus/internal/prefix"
+	"github.com/oneq-go/queue/internal/store/opening"
 	"github.com/oneq-go/queue/internal/urlopt"
 )
 
@@ -44,6 +45,9 @@ const settings = "_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=journal
 // missing. The option prefix is [jeus.Options.Prefix], and pool_size is the most
 // connections, 8 by default.
 func Open(ctx context.Context, url string) (driver.Driver, error) {
+	if hasCredentials(url) {
+		return nil, fmt.Errorf("%w: SQLite takes a path, not a user, password and host: write sqlite:PATH, or sqlite:./PATH for a name with : and @", driver.ErrInvalid)
+	}
 	opts, poolSize := jeus.Options{Dialect: jeus.SQLite}, 8
 	u := urlopt.Parse(url)
 	u.Text("prefix", &opts.Prefix)
@@ -55,7 +59,7 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	if poolSize < 1 {
 		return nil, fmt.Errorf("%w: URL option pool_size must be at least 1", driver.ErrInvalid)
 	}
-	path, err := checkPath(path)
+	path, err := checkPath(ctx, path)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +69,7 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := sql.OpenDB(cachingConnector{connector})
+	db := sql.OpenDB(cachingConnector{reserveConnector{connector, path}})
 	db.SetMaxOpenConns(poolSize)
 	db.SetMaxIdleConns(poolSize)
 	db.SetConnMaxIdleTime(5 * time.Minute)
@@ -78,10 +82,27 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	return d, nil
 }
 
+// hasCredentials reports that the URL is a server's, whose password the errors
+// about a path would show. A file or directory that exists is taken for a path.
+func hasCredentials(url string) bool {
+	_, rest, _ := strings.Cut(url, ":")
+	user, secret, _ := strings.Cut(rest, ":")
+	if strings.ContainsAny(user, `/\?`) || !strings.Contains(secret, "@") || filepath.VolumeName(rest) != "" {
+		return false
+	}
+	path, _, _ := strings.Cut(rest, "?")
+	first, _, _ := strings.Cut(path, "/")
+	first, err := neturl.PathUnescape(first)
+	if err == nil {
+		_, err = os.Lstat(first)
+	}
+	return err != nil
+}
+
 // checkPath refuses what SQLite would report vaguely or not at all. It returns
 // an absolute path, since connections open long after, from wherever the process
 // then is. It must not open the file: closing it would drop the process's locks.
-func checkPath(path string) (string, error) {
+func checkPath(ctx context.Context, path string) (string, error) {
 	switch path {
 	case "":
 		return "", fmt.Errorf("%w: the URL names no file, as in sqlite:queues.db", driver.ErrInvalid)
@@ -98,6 +119,9 @@ func checkPath(path string) (string, error) {
 	}
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, os.ErrNotExist):
+		if err := opening.MayCreate(ctx, fmt.Sprintf("the file %q", path)); err != nil {
+			return "", err
+		}
 		if _, err := os.Stat(filepath.Dir(path)); err != nil {
 			return "", fmt.Errorf("cannot create %q: %w", path, err)
 		}
@@ -106,6 +130,11 @@ func checkPath(path string) (string, error) {
 	case !info.Mode().IsRegular() || info.Size() == 1:
 		// SQLite takes a file of one byte for an empty one, and overwrites it.
 		return "", fmt.Errorf("%w: %q is not a SQLite database", driver.ErrFormat, path)
+	case info.Size() == 0:
+		// SQLite would make a database of it.
+		if err := opening.MayCreate(ctx, fmt.Sprintf("the empty file %q", path)); err != nil {
+			return "", err
+		}
 	}
 	return path, nil
 }

@@ -1,4 +1,5 @@
-// Package diskfree measures the file system that holds a path.
+// Package diskfree measures the file system that holds a path, and sets some of
+// its space aside.
 package diskfree
 
 import (

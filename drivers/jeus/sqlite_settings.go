@@ -1,0 +1,139 @@
+package jeus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/doctor"
+)
+
+// unlimitedPages is the default max_page_count before SQLite 3.45. Later
+// defaults are higher.
+const unlimitedPages = 1<<30 - 1
+
+// sqliteSettings are those of the pool's settings that bear on the contract. The
+// driver's statements give the same results under any value of the others.
+type sqliteSettings struct {
+	synchronous, autocheckpoint, maxPageCount int64
+	lockingMode                               string
+	queryOnly, readUncommitted, reversed      bool
+	// oneConnection says that the pool never has a second connection.
+	oneConnection bool
+	// leavesWAL says that each new connection tries to set another journal_mode.
+	leavesWAL bool
+	// dirtyReads says that connections see each other's uncommitted rows.
+	dirtyReads bool
+}
+
+// readSQLiteSettings takes one connection to stand for the whole pool.
+func (s *store) readSQLiteSettings(ctx context.Context) (set sqliteSettings, err error) {
+	set.oneConnection = s.db.Stats().MaxOpenConnections == 1
+	err = s.look(ctx, nil, func(s *session) error {
+		err := errors.Join(
+			pragma(ctx, s.conn, "synchronous", &set.synchronous),
+			pragma(ctx, s.conn, "wal_autocheckpoint", &set.autocheckpoint),
+			pragma(ctx, s.conn, "max_page_count", &set.maxPageCount),
+			pragma(ctx, s.conn, "locking_mode", &set.lockingMode),
+			pragma(ctx, s.conn, "reverse_unordered_selects", &set.reversed),
+			pragma(ctx, s.conn, "query_only", &set.queryOnly),
+			pragma(ctx, s.conn, "read_uncommitted", &set.readUncommitted))
+		if err != nil || set.lockingMode == "exclusive" {
+			return err
+		}
+		if set.leavesWAL, err = s.secondConnectionFails(ctx); err != nil || set.leavesWAL || set.queryOnly || !set.readUncommitted {
+			return err
+		}
+		set.dirtyReads, err = s.showsUncommittedRows(ctx)
+		return err
+	})
+	return set, err
+}
+
+// secondConnectionFails detects a journal_mode in the pool's DSN. A database can
+// leave WAL mode only through its sole connection, so a second one cannot open.
+func (s *session) secondConnectionFails(ctx context.Context) (bool, error) {
+	_, err := s.outside(ctx, func(*session) error { return nil })
+	// The extended codes are for passing states, such as recovery after a crash.
+	if code, ok := sqliteCode(err); ok && code == sqliteBusy {
+		return true, nil
+	}
+	return false, err
+}
+
+// showsUncommittedRows writes a row that it rolls back, and looks for it on another
+// connection. read_uncommitted acts only on a shared cache, which no PRAGMA shows.
+func (s *session) showsUncommittedRows(ctx context.Context) (seen bool, err error) {
+	if _, err := s.exec(ctx, stmt(`BEGIN IMMEDIATE`)); err != nil {
+		return false, err
+	}
+	defer func() {
+		_, undoErr := s.exec(context.WithoutCancel(ctx), stmt(`ROLLBACK`))
+		err = errors.Join(err, undoErr)
+	}()
+	_, err = s.exec(ctx, stmt(`
+		INSERT INTO {dsub} (ds_id, ds_client_id, ds_name, ds_selector, ds_valid, ds_lvid, dt_id, dt_lvid, ds_total)
+		VALUES (-1, '', '', '', FALSE, 0, 0, 0, 0)`))
+	if err != nil {
+		return false, err
+	}
+	_, err = s.outside(ctx, func(s *session) error {
+		_, err := s.one(ctx, stmt(`SELECT EXISTS (SELECT 1 FROM {dsub} WHERE ds_id = -1)`), &seen)
+		return err
+	})
+	return seen, err
+}
+
+// faults returns the settings under which the driver cannot keep the contract.
+func (set sqliteSettings) faults() (found []doctor.Finding) {
+	add := func(detail, remedy string) {
+		found = append(found, doctor.Finding{Severity: doctor.Problem, Area: doctor.Settings, Detail: detail, Remedy: remedy})
+	}
+	if set.lockingMode == "exclusive" && !set.oneConnection {
+		add("SQLite's locking_mode is EXCLUSIVE, so the pool's connections would wait for each other for ever",
+			"remove locking_mode from the pool's DSN, or call SetMaxOpenConns(1)")
+	}
+	if set.dirtyReads {
+		add("SQLite's read_uncommitted is on with a shared cache, so calls would see messages that are not committed",
+			"remove read_uncommitted and cache=shared from the pool's DSN")
+	}
+	return found
+}
+
+func (set sqliteSettings) refusal() error {
+	var errs []error
+	for _, f := range set.faults() {
+		errs = append(errs, fmt.Errorf("%w: %s: %s", driver.ErrInvalid, f.Detail, f.Remedy))
+	}
+	return errors.Join(errs...)
+}
+
+// risks returns the settings that the user may have good reasons for.
+func (set sqliteSettings) risks() (found []doctor.Finding) {
+	add := func(severity doctor.Severity, detail, remedy string) {
+		found = append(found, doctor.Finding{Severity: severity, Area: doctor.Settings, Detail: detail, Remedy: remedy})
+	}
+	const syncFully = "add _pragma=synchronous(FULL) to the pool's DSN"
+	switch set.synchronous {
+	case 0:
+		add(doctor.Warning, "SQLite's synchronous is OFF, so a power cut can lose accepted messages and corrupt the database", syncFully)
+	case 1:
+		add(doctor.Warning, "SQLite's synchronous is NORMAL, so a power cut can lose the latest accepted messages", syncFully)
+	}
+	if set.leavesWAL {
+		add(doctor.Warning, "new connections of the pool set a journal_mode other than WAL, so they fail while the database is in use, and otherwise take it out of WAL mode",
+			"remove journal_mode from the pool's DSN, or set it to WAL")
+	}
+	if set.autocheckpoint <= 0 {
+		add(doctor.Warning, "SQLite's wal_autocheckpoint is 0, so the -wal file grows until something runs a checkpoint",
+			"remove wal_autocheckpoint from the pool's DSN, or run PRAGMA wal_checkpoint regularly")
+	}
+	if set.lockingMode == "exclusive" && set.oneConnection {
+		add(doctor.Warning, "SQLite's locking_mode is EXCLUSIVE, so other processes wait until this pool is closed", "remove locking_mode from the pool's DSN")
+	}
+	if set.queryOnly {
+		add(doctor.Problem, "SQLite's query_only is on, so only calls that change nothing work", "remove query_only from the pool's DSN")
+	}
+	return found
+}
