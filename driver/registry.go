@@ -57,10 +57,10 @@ func Open(ctx context.Context, url string) (Driver, error) {
 	// Errors leave the URL out: in one that does not parse, any part may be a password.
 	scheme, rest, found := strings.Cut(url, ":")
 	if !found || !schemePattern.MatchString(scheme) {
-		return nil, fmt.Errorf("%w: the URL must start with a scheme, as in memory:, sqlite:PATH or postgres://HOST/DB", ErrInvalid)
+		return nil, fmt.Errorf("%w: the URL must start with a scheme%s", ErrInvalid, adviseOnForm(url))
 	}
 	scheme = strings.ToLower(scheme)
-	open, err := opener(scheme)
+	open, err := opener(scheme, rest)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func Open(ctx context.Context, url string) (Driver, error) {
 	return open(ctx, scheme+":"+rest)
 }
 
-func opener(scheme string) (Opener, error) {
+func opener(scheme, rest string) (Opener, error) {
 	registry.RLock()
 	defer registry.RUnlock()
 	if open := registry.openers[scheme]; open != nil {
@@ -78,6 +78,9 @@ func opener(scheme string) (Opener, error) {
 	}
 	if pkg, ok := builtIn[scheme]; ok {
 		return nil, fmt.Errorf(`%w: URL scheme %q needs import _ "github.com/oneq-go/queue/drivers/%s"`, ErrInvalid, scheme, pkg)
+	}
+	if advice := adviseOnScheme(scheme, rest); advice != "" {
+		return nil, fmt.Errorf("%w: unknown URL scheme %q: %s", ErrInvalid, scheme, advice)
 	}
 	known := cmp.Or(strings.Join(slices.Sorted(maps.Keys(registry.openers)), ", "), "none")
 	return nil, fmt.Errorf("%w: unknown URL scheme %q: check its spelling, or import its driver (this program has: %s)", ErrInvalid, scheme, known)

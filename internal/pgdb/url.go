@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/urlopt"
 )
 
 // connectTimeout applies to each host unless the URL gives another. Without
@@ -34,7 +36,8 @@ var settings = []string{
 
 // ParseURL reads a postgres:// or postgresql:// URL from which the driver has
 // taken its own options. For database/sql, use the result's ConnConfig and
-// MaxConns. Errors wrap [driver.ErrInvalid] and show no password.
+// MaxConns. Errors wrap [driver.ErrInvalid] and show no password. Besides pgx's
+// parameters it takes those of libpq and other tools: see docs/urls.md.
 //
 // If the URL lists several hosts and no target_session_attrs, connections go to
 // the first that accepts writes.
@@ -42,33 +45,60 @@ func ParseURL(url string) (*pgxpool.Config, error) {
 	if err := checkShape(url); err != nil {
 		return nil, err
 	}
-	config, err := pgxpool.ParseConfig(url)
+	u := urlopt.Parse(url)
+	for _, key := range u.Keys() {
+		// Any name with a dot passes for a setting, so a password could hold one by chance.
+		if value, _ := u.Value(key); u.Ambiguous() && strings.Contains(key, ".") && endsInServer.MatchString(value) {
+			return nil, errStrayAt
+		}
+	}
+	options := translate(u, !withoutHost.MatchString(url))
+	url, err := u.Rest()
 	if err != nil {
+		return nil, err
+	}
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil && u.Ambiguous() {
+		return nil, errStrayAt
+	} else if err != nil {
 		return nil, invalid("%s", parseFailure(err))
 	}
 	conn := config.ConnConfig
 	for _, key := range slices.Sorted(maps.Keys(conn.RuntimeParams)) {
-		if slices.Contains(settings, strings.ToLower(key)) || strings.Contains(key, ".") {
-			continue
-		}
-		if strings.Contains(key+conn.RuntimeParams[key], "@") {
+		switch {
+		case slices.Contains(settings, strings.ToLower(key)) || settingOfExtension.MatchString(key):
+		case u.Ambiguous():
 			return nil, errStrayAt
+		default:
+			return nil, u.Unknown(key, "a server setting can go in options=-c%20NAME%3DVALUE")
 		}
-		return nil, invalid("unknown URL option %.40q (a server setting can go in options=-c%%20NAME%%3DVALUE)", key)
 	}
 	if conn.ConnectTimeout == 0 {
 		conn.ConnectTimeout = connectTimeout
 	}
-	severalHosts := slices.ContainsFunc(conn.Fallbacks, func(f *pgconn.FallbackConfig) bool {
-		return f.Host != conn.Host || f.Port != conn.Port
-	})
-	if severalHosts && conn.ValidateConnect == nil {
+	if severalHosts(&conn.Config) && conn.ValidateConnect == nil {
 		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
+	if err := options.apply(&conn.Config); err != nil {
+		return nil, err
 	}
 	return config, nil
 }
 
-var errStrayAt = invalid("the URL has an @ out of place: percent-encode the special characters of the password")
+func severalHosts(conn *pgconn.Config) bool {
+	return slices.ContainsFunc(conn.Fallbacks, func(f *pgconn.FallbackConfig) bool {
+		return f.Host != conn.Host || f.Port != conn.Port
+	})
+}
+
+var (
+	withoutHost  = regexp.MustCompile(`^\w+://([^/?@]*@)?(:\d*)?([/?]|$)`)
+	endsInServer = regexp.MustCompile(`@[^@]*[:/?]`)
+	// The server allows only identifiers in such a name.
+	settingOfExtension = regexp.MustCompile(`^[\w$[:^ascii:]]+(\.[\w$[:^ascii:]]+)+$`)
+
+	errStrayAt = invalid("the URL has an @ out of place: %s", urlopt.Encode)
+)
 
 // checkShape refuses a URL in which the tail of a password would be taken for
 // a host or a database, which errors name.
@@ -95,8 +125,12 @@ func parseFailure(err error) string {
 	bare := *parseErr
 	bare.ConnString = ""
 	reason := strings.TrimPrefix(bare.Error(), "cannot parse ``: ")
-	if strings.HasPrefix(reason, "failed to parse as") {
+	switch {
+	case strings.HasPrefix(reason, "failed to parse as"):
 		return malformed
+	case strings.Contains(reason, `both "sslcert" and "sslkey"`):
+		// In Prisma's URLs, sslcert is the authority's certificate.
+		reason += ": for the certificate of the server's authority, write sslrootcert=FILE"
 	}
 	return "in the URL: " + reason
 }

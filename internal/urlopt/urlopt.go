@@ -5,7 +5,6 @@ package urlopt
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -21,90 +20,124 @@ import (
 // quote a path.
 const maxLength = 16 << 10
 
+// Encode is the remedy for a user or password whose bare characters split the URL in the wrong place.
+const Encode = "percent-encode the special characters of the user and password (@ is %40, / is %2F, ? is %3F, # is %23, & is %26, % is %25)"
+
 var (
+	serverURL      = regexp.MustCompile(`^[^:]*://[^/]`)
 	namesPassword  = regexp.MustCompile(`(?i)pass(word|wd)|pwd`)
-	passwordInPath = regexp.MustCompile(`(?i)[&;]\w*(pass(word|wd)?|pwd)=[^@]*$`)
+	passwordKey    = regexp.MustCompile(`(?i)(pass(word|wd)?|pwd)$`)
+	passwordInPath = regexp.MustCompile(`(?i)[&;\s]\w*(pass(word|wd)?|pwd)=[^@]*$`)
+	passwordInside = regexp.MustCompile(`(?i)[?;\s](pass(word|wd)?|pwd)=`)
 )
 
 // URL is a URL from which options are being taken. Each method that takes one
 // leaves its destination alone if the option is absent, and keeps the first
 // error for Rest or Done to return.
 type URL struct {
-	base   string
-	params map[string]param
-	taken  []string
-	err    error
+	base, query string
+	// options are in the URL's order. Some of the stores' own parameters repeat.
+	options []option
+	taken   []string
+	// public holds the keys that cannot be a part of a password: no bare @ follows
+	// them, and no password option comes before them.
+	public      map[string]bool
+	hasPassword bool
+	err         error
 }
 
-type param struct {
-	value string
-	// raw is each key and value as they were written. Some of the stores' own
-	// parameters repeat, such as SQLite's _pragma.
-	raw []string
+type option struct {
+	key, value string
+	// raw is the key and value as they were written.
+	raw string
 }
 
 // Parse splits a URL at its first question mark.
 func Parse(raw string) *URL {
-	u := &URL{params: map[string]param{}}
+	u := &URL{public: map[string]bool{}}
+	if serverURL.MatchString(raw) {
+		// A server's URL often comes from a file of secrets, with its line ending.
+		raw = strings.TrimRight(raw, "\r\n")
+	}
 	base, query, _ := strings.Cut(raw, "?")
 	_, authority, _ := strings.Cut(base, "://")
 	switch {
 	case len(raw) > maxLength:
-		u.fail(fmt.Sprintf("the URL is over the limit of %d KiB", maxLength>>10))
+		u.Failf("the URL is over the limit of %d KiB", maxLength>>10)
 	case !strings.ContainsAny(authority, "@/") && strings.Contains(authority, ":") && strings.Contains(query, "@"):
-		// A password with a bare question mark in it puts its tail in the query,
-		// where the name of an unknown option would show it.
-		u.fail("the URL has an @ after its ?: percent-encode the special characters of the password")
+		// A password with a bare question mark in it puts its tail in the query.
+		u.Failf("the URL has an @ after its ?: %s", Encode)
 	case passwordInPath.MatchString(base):
 		// It would pass for a part of the database's name, which errors show.
-		u.fail("the URL has a password option before any ?: the options start with ?, not &")
+		u.Failf("the URL has a password option before any ?: the options start with ?, not &")
 	default:
-		u.base = base
-		u.addAll(query)
+		u.base, u.query = base, query
+		u.addAll()
 	}
 	return u
 }
 
-func (u *URL) addAll(query string) {
-	hasPassword := namesPassword.MatchString(query)
-	for pair := range strings.SplitSeq(query, "&") {
+func (u *URL) addAll() {
+	mentionsPassword := namesPassword.MatchString(u.query)
+	offset, lastAt := 0, strings.LastIndex(u.query, "@")
+	for pair := range strings.SplitSeq(u.query, "&") {
 		rawKey, rawValue, hasValue := strings.Cut(pair, "=")
 		key, keyErr := url.QueryUnescape(rawKey)
 		value, valueErr := url.QueryUnescape(rawValue)
 		switch {
 		case pair == "":
 		case keyErr != nil || valueErr != nil:
-			u.fail("the URL's options have a % that two hex digits do not follow")
+			u.Failf("the URL's options have a %% that two hex digits do not follow")
 		case strings.Contains(rawKey, "@"):
-			u.fail("the URL has an @ in an option's name: percent-encode the special characters of the password")
-		case hasPassword && !hasValue:
+			u.Failf("the URL has an @ in an option's name: %s", Encode)
+		case mentionsPassword && !hasValue:
 			// What looks like a name may be the password, or its tail.
-			u.fail("the URL has an option with no =: write password=VALUE, and percent-encode its special characters")
+			u.Failf("the URL is malformed, as an option has no =: write password=VALUE, and percent-encode its special characters")
+		case !passwordKey.MatchString(key) && passwordInside.MatchString(rawValue):
+			u.Failf("the URL has a password option inside another option: separate them with &")
 		default:
-			u.params[key] = param{value: value, raw: append(u.params[key].raw, pair)}
+			u.options = append(u.options, option{key: key, value: value, raw: pair})
+			u.public[key] = u.public[key] || !u.hasPassword && offset > lastAt
+			u.hasPassword = u.hasPassword || passwordKey.MatchString(key)
 		}
+		offset += len(pair) + 1
 	}
 }
 
-func (u *URL) fail(reason string) {
+// Failf refuses the URL, unless it was refused before. The reason must quote no part of it.
+func (u *URL) Failf(format string, args ...any) {
 	if u.err == nil {
-		u.err = fmt.Errorf("%w: %s", driver.ErrInvalid, reason)
+		u.err = fmt.Errorf("%w: %s", driver.ErrInvalid, fmt.Sprintf(format, args...))
 	}
 }
+
+// Unknown returns the error for an option that nothing takes. It names the option
+// unless that may be a part of a password.
+func (u *URL) Unknown(key, advice string) error {
+	if !u.public[key] && (u.Ambiguous() || u.hasPassword) {
+		return fmt.Errorf("%w: the URL has an unknown option that may be a part of its password, so it is not named: %s, and put a password option last", driver.ErrInvalid, Encode)
+	}
+	return fmt.Errorf("%w: unknown URL option %.40q (%s)", driver.ErrInvalid, key, advice)
+}
+
+// Ambiguous reports whether the options have a bare @, which may be the end of a
+// password. An error about such a URL must quote none of it.
+func (u *URL) Ambiguous() bool { return strings.Contains(u.query, "@") }
 
 func take[T string | bool | int | time.Duration](u *URL, key string, dst *T, want string, parse func(string) (T, error)) {
 	u.taken = append(u.taken, key)
-	p, ok := u.params[key]
+	text, ok := u.Value(key)
 	if !ok {
 		return
 	}
-	delete(u.params, key)
-	v, err := parse(p.value)
+	before := len(u.options)
+	u.Ignore(key)
+	v, err := parse(text)
 	switch {
-	case len(p.raw) > 1:
-		u.fail(fmt.Sprintf("URL option %s is given twice", key))
+	case before-len(u.options) > 1:
+		u.Failf("URL option %s is given twice", key)
 	case err != nil:
-		u.fail(fmt.Sprintf("URL option %s must be %s", key, want))
+		u.Failf("URL option %s must be %s", key, want)
 	default:
 		*dst = v
 	}
@@ -112,8 +145,18 @@ func take[T string | bool | int | time.Duration](u *URL, key string, dst *T, wan
 
 // Has reports whether an option is there and not yet taken.
 func (u *URL) Has(key string) bool {
-	_, ok := u.params[key]
+	_, ok := u.Value(key)
 	return ok
+}
+
+// Value returns the last value of an option, and leaves the option in the URL.
+func (u *URL) Value(key string) (value string, ok bool) {
+	for _, o := range slices.Backward(u.options) {
+		if o.key == key {
+			return o.value, true
+		}
+	}
+	return "", false
 }
 
 // Text takes an option as it is.
@@ -136,46 +179,26 @@ func (u *URL) Duration(key string, dst *time.Duration) {
 	take(u, key, dst, "a duration such as 30s", time.ParseDuration)
 }
 
-// Path returns the file path of scheme:PATH or scheme:///PATH, which may be empty.
-func (u *URL) Path() string {
-	_, path, _ := strings.Cut(u.base, ":")
-	if rest, ok := strings.CutPrefix(path, "//"); ok {
-		if rest != "" && rest[0] != '/' {
-			u.fail("the URL names a host where a path belongs: write SCHEME:relative/path or SCHEME:///absolute/path")
-			return ""
-		}
-		path = rest
-	}
-	path, err := url.PathUnescape(path)
-	if err != nil {
-		u.fail("the URL's path has a % that two hex digits do not follow: write %25 for a percent sign")
-	}
-	if strings.ContainsRune(path, 0) {
-		u.fail("the URL's path has a NUL")
-	}
-	return path
-}
-
 // Rest returns the URL without the options that were taken, for the store's
 // own client to parse.
 func (u *URL) Rest() (string, error) {
 	if u.err != nil {
 		return "", u.err
 	}
-	var pairs []string
-	for _, key := range slices.Sorted(maps.Keys(u.params)) {
-		pairs = append(pairs, u.params[key].raw...)
-	}
-	if len(pairs) == 0 {
+	if len(u.options) == 0 {
 		return u.base, nil
+	}
+	pairs := make([]string, len(u.options))
+	for i, o := range u.options {
+		pairs[i] = o.raw
 	}
 	return u.base + "?" + strings.Join(pairs, "&"), nil
 }
 
 // Done returns the first error, or refuses an option that was not taken.
 func (u *URL) Done() error {
-	if left := slices.Sorted(maps.Keys(u.params)); len(left) > 0 {
-		u.fail(fmt.Sprintf("unknown URL option %.40q (the driver takes %s)", left[0], cmp.Or(strings.Join(u.taken, ", "), "none")))
+	if u.err == nil && len(u.options) > 0 {
+		u.err = u.Unknown(u.options[0].key, "the driver takes "+cmp.Or(strings.Join(u.taken, ", "), "none"))
 	}
 	return u.err
 }
