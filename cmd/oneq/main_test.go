@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/oneq-go/queue/internal/testserver"
 )
 
 // asCommand makes the test binary run main, so that these tests meet real
@@ -24,7 +26,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) != "" {
 		main()
 	}
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(testserver.Main(m))
 }
 
 // oneq returns the command, to run in dir with no URL set.

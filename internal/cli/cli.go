@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/oneq-go/queue"
@@ -31,7 +32,9 @@ type Process struct {
 	Args           []string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	// Signals stops the command: gracefully at the first, at once at the second.
+	// Signals stops the command: gracefully at the first, at once at the second or
+	// at SIGQUIT. SIGHUP never counts as one of the two, since a closing terminal
+	// sends it twice and systemd can send it together with SIGTERM.
 	Signals <-chan os.Signal
 }
 
@@ -44,11 +47,18 @@ type app struct {
 	// stopping ends at the first signal and aborted at the second. A write runs
 	// under aborted, since one that is cancelled has no known outcome.
 	stopping, aborted context.Context
+	// terminating ends at a signal other than Ctrl-C. Whatever sent that one may
+	// have sent it to the programs of consume too.
+	terminating context.Context
 
 	url  string
 	json bool
 	// started says that the command line was accepted.
 	started bool
+	// storeMissing says that an empty store stands in for one that does not exist.
+	storeMissing bool
+	// hidden maps the placeholders of hideFromCompletion to their arguments.
+	hidden map[string]string
 }
 
 // Run runs one command and returns its exit status.
@@ -57,38 +67,47 @@ func Run(p Process) int {
 	defer abort()
 	stopping, stop := context.WithCancel(aborted)
 	defer stop()
+	terminating, terminate := context.WithCancel(context.Background())
+	defer terminate()
 	a := &app{
-		stdin:    p.Stdin,
-		stdout:   p.Stdout,
-		stderr:   &console{w: p.Stderr, secrets: findSecrets(append([]string{os.Getenv(urlVariable)}, p.Args...))},
-		stopping: stopping,
-		aborted:  aborted,
+		stdin:       p.Stdin,
+		stdout:      p.Stdout,
+		stderr:      &console{w: p.Stderr, secrets: findSecrets(append([]string{os.Getenv(urlVariable)}, p.Args...))},
+		stopping:    stopping,
+		aborted:     aborted,
+		terminating: terminating,
 	}
 	done := make(chan int, 1)
 	go func() { done <- a.execute(p.Args) }()
 
 	var giveUp <-chan time.Time
-	for {
+	for received := 0; ; {
 		select {
 		case status := <-done:
 			return status
-		case <-p.Signals:
-			if stopping.Err() != nil && giveUp == nil {
+		case signal := <-p.Signals:
+			if signal != os.Interrupt {
+				terminate()
+			}
+			if signal != syscall.SIGHUP {
+				received++
+			}
+			if (received > 1 || signal == syscall.SIGQUIT) && giveUp == nil {
 				abort()
 				giveUp = time.After(abortGrace)
 			}
 			stop()
 		case <-giveUp:
-			a.stderr.notef("oneq: interrupted before the store answered; the last change may or may not have been stored")
+			a.stderr.lastNote("oneq: interrupted before the store answered; the last change may or may not have been stored")
 			return exitFailed
 		}
 	}
 }
 
 func (a *app) execute(args []string) int {
+	args = a.hideFromCompletion(args)
 	root := a.rootCommand()
-	// With nil, cobra would read os.Args.
-	root.SetArgs(append([]string{}, args...))
+	root.SetArgs(args)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	cmd, err := root.ExecuteC()

@@ -21,7 +21,6 @@ func TestWrongUsageExitsWithTwoAndNamesTheCause(t *testing.T) {
 		"send q x --bogus":               "unknown flag: --bogus",
 		"send q x --lines":               "takes no BODY",
 		"send q x --priority urgent":     `priority "urgent" is none of`,
-		"send q x --delay -1s":           "--delay must not be negative",
 		"send q x --delay 5":             "missing unit",
 		"send q x --delay 90000h":        "10 years",
 		"send q x -H novalue":            "KEY=VALUE",
@@ -88,6 +87,11 @@ func TestNoOutputShowsAPassword(t *testing.T) {
 		"nope://ada:hunter2" + strings.Repeat("long", 30) + "@db/app",
 		"nope://db/app?user=ada&password=hunter2",
 		"ada:hunter2@tcp(db)/app",
+		"ada://hunter2@tcp(db)/app",
+		"nope://ada:x://ada:hunter2@db/app",
+		"nope://db:1/app?password=a@b&hunter2=c",
+		"host=db password = 'a hunter2'",
+		"Server=db;Pwd=hunter2;",
 	} {
 		t.Setenv(urlVariable, url)
 		for _, line := range []string{

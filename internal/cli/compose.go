@@ -29,7 +29,7 @@ func newComposer(cmd *cobra.Command) *composer {
 	c := &composer{}
 	flags := cmd.Flags()
 	flags.BoolVar(&c.lines, "lines", false, "make a message of each line of standard input")
-	flags.DurationVar(&c.delay, "delay", 0, "keep the message hidden for this long, as in 30s or 2h")
+	flags.DurationVar(&c.delay, "delay", 0, "keep the message hidden for this long, as in 30s or 2h; a negative one means now")
 	flags.StringArrayVarP(&c.headers, "header", "H", nil, "add a header as `KEY=VALUE`; may be repeated")
 	flags.StringVar(&c.priority, "priority", "normal", "critical, high, normal, low or lowest")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("priority",
@@ -44,9 +44,6 @@ func (a *app) compose(c *composer, body []string) (queue.Outgoing, error) {
 	out := queue.Outgoing{Delay: c.delay, Headers: map[string]string{}}
 	if err := out.Priority.UnmarshalText([]byte(c.priority)); err != nil {
 		return out, err
-	}
-	if c.delay < 0 {
-		return out, usagef("--delay must not be negative")
 	}
 	for _, header := range c.headers {
 		key, value, found := strings.Cut(header, "=")

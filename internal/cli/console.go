@@ -1,11 +1,15 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
 )
 
 // console is standard error, which notes, logs and a progress bar share.
@@ -16,6 +20,8 @@ type console struct {
 	w  io.Writer
 	// drawn says that a bar stands on the last line.
 	drawn bool
+	// broken says that a write found the reader of a pipe gone.
+	broken atomic.Bool
 }
 
 // Write takes the progress bar off the line first. Its next update brings it back.
@@ -23,7 +29,11 @@ func (c *console) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.clear()
-	return c.w.Write(p)
+	n, err := c.w.Write(p)
+	if errors.Is(err, syscall.EPIPE) {
+		c.broken.Store(true)
+	}
+	return n, err
 }
 
 func (c *console) clear() {
@@ -37,6 +47,19 @@ func (c *console) clear() {
 // notef tells the user something that is not the command's result.
 func (c *console) notef(format string, args ...any) {
 	fmt.Fprintln(c, escape(c.secrets.hide(fmt.Sprintf(format, args...))))
+}
+
+// lastNote is notef for a command that must exit even if nothing reads its standard error.
+func (c *console) lastNote(text string) {
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		c.notef("%s", text)
+	}()
+	select {
+	case <-written:
+	case <-time.After(time.Second):
+	}
 }
 
 func (c *console) report(err error) {

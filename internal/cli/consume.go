@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
+	"os/signal"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,7 +27,9 @@ ONEQ_HEADER_NAME for each header, and ONEQ_HEADERS, which is all of them as JSON
 Exit status 0 deletes the message. Any other brings it back later, and after the last
 attempt moves it to the dead-letter queue. It stays hidden while the program runs.
 
-Ctrl-C lets the running programs finish. A second one kills them and releases their messages.`,
+Ctrl-C, SIGTERM or SIGHUP lets the running programs finish. A second signal, or SIGQUIT,
+kills them and releases their messages. A program that the same shutdown ends costs its
+message no attempt.`,
 		Example: `  oneq consume files --until-empty -- sha256sum
   oneq consume emails --concurrency 8 --max-attempts 3 -- ./send-mail --verbose`,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -60,8 +65,9 @@ Ctrl-C lets the running programs finish. A second one kills them and releases th
 func (a *app) consume(name string, p *program, options queue.ConsumeOptions) error {
 	options.Abort = a.aborted.Done()
 	options.Logger = a.logger()
+	defer surviveClosedPipes()()
 	var succeeded, failed atomic.Int64
-	err := a.withStore(func(c *queue.Client) error {
+	err := a.withExistingStore(func(c *queue.Client) error {
 		q := c.Queue(name)
 		var bar *progress
 		// A bar would be torn by programs that write to the same terminal.
@@ -70,15 +76,22 @@ func (a *app) consume(name string, p *program, options queue.ConsumeOptions) err
 		}
 		defer bar.end()
 		defer a.announceStop("stopping once the running programs finish; press Ctrl-C again to kill them")()
-		return q.Consume(a.stopping, func(ctx context.Context, m queue.Message) error {
+		err := q.Consume(a.stopping, func(ctx context.Context, m queue.Message) error {
 			err := p.run(ctx, m)
-			if err == nil {
+			switch {
+			case err == nil:
 				bar.set(succeeded.Add(1))
-			} else {
+			case errors.Is(err, errShutdown):
+				options.Logger.InfoContext(ctx, "message released with no attempt counted", "queue", name, "id", m.ID, "error", err)
+			default:
 				failed.Add(1)
 			}
 			return err
 		}, options)
+		if errors.Is(err, errShutdown) {
+			return nil
+		}
+		return err
 	})
 	if a.aborted.Err() != nil {
 		return errors.Join(errInterrupted, err)
@@ -95,6 +108,15 @@ func (a *app) consume(name string, p *program, options queue.ConsumeOptions) err
 	}
 	a.stderr.notef("handled %s, with %s", count(succeeded.Load(), "message"), count(failed.Load(), "failed attempt"))
 	return nil
+}
+
+// surviveClosedPipes makes a write to a closed standard error fail, until its
+// result is called. Otherwise it would end oneq and leave its programs running.
+func surviveClosedPipes() (undo func()) {
+	// With signal.Ignore, the programs would ignore SIGPIPE too.
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGPIPE)
+	return func() { signal.Stop(signals) }
 }
 
 // announceStop prints a note at the first signal, until its result is called.

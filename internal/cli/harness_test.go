@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 	driver.Register("test", func(_ context.Context, url string) (driver.Driver, error) {
 		name, _, _ := strings.Cut(url, "?")
 		if s, ok := stores.Load(name); ok {
-			return s.(*store), nil
+			return s.(driver.Driver), nil
 		}
 		return nil, io.ErrUnexpectedEOF
 	})

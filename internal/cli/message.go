@@ -42,14 +42,14 @@ func newMessageRecord(m queue.Message) messageRecord {
 		ID:         m.ID,
 		Receipt:    m.Receipt.String(),
 		ReadCount:  m.ReadCount,
-		EnqueuedAt: m.EnqueuedAt.UTC(),
-		VisibleAt:  m.VisibleAt.UTC(),
-		ArchivedAt: m.ArchivedAt.UTC(),
+		EnqueuedAt: jsonTime(m.EnqueuedAt),
+		VisibleAt:  jsonTime(m.VisibleAt),
+		ArchivedAt: jsonTime(m.ArchivedAt),
 		Priority:   m.Priority,
 		Headers:    headersObject(m),
 	}
 	if f := m.Failure; f != nil {
-		r.Failure = &failureRecord{Queue: f.Queue, ID: f.ID, Attempts: f.Attempts, Error: f.Error, FailedAt: f.FailedAt.UTC()}
+		r.Failure = &failureRecord{Queue: f.Queue, ID: f.ID, Attempts: f.Attempts, Error: f.Error, FailedAt: jsonTime(f.FailedAt)}
 	}
 	if utf8.Valid(m.Body) {
 		r.Body = new(string(m.Body))
@@ -75,6 +75,18 @@ type messageColumn struct {
 
 var messageColumns = []messageColumn{
 	{">ID", func(m queue.Message) string { return strconv.FormatInt(m.ID, 10) }},
+	{">ORIGINAL ID", func(m queue.Message) string {
+		if m.Failure == nil {
+			return ""
+		}
+		return strconv.FormatInt(m.Failure.ID, 10)
+	}},
+	{"FROM", func(m queue.Message) string {
+		if m.Failure == nil {
+			return ""
+		}
+		return clip(m.Failure.Queue, cellWidth)
+	}},
 	{"RECEIPT", func(m queue.Message) string { return m.Receipt.String() }},
 	{">READS", func(m queue.Message) string { return strconv.Itoa(m.ReadCount) }},
 	{"PRIORITY", func(m queue.Message) string { return m.Priority.String() }},
@@ -135,6 +147,10 @@ func (a *app) printMessages(messages []queue.Message) error {
 				rows[i] = append(rows[i], column.cell(m))
 			}
 		}
+	}
+	if slices.ContainsFunc(messages, func(m queue.Message) bool { return m.Failure != nil }) {
+		// A bare ID could be taken for the one that the message had when it failed.
+		columns[0] = ">DEAD LETTER ID"
 	}
 	return printRecords(a, columns, rows)
 }

@@ -75,15 +75,15 @@ to read: the one to alert on.`,
 			if cmd.Flags().Changed("listen") {
 				return a.serveMetrics(listen, args)
 			}
-			return a.withStore(func(c *queue.Client) error {
-				if watch {
-					return a.watch(c, args, interval)
-				}
+			if watch {
+				return a.withMonitor(args, func(m *monitor) error { return a.watch(m, interval) })
+			}
+			return a.withExistingStore(func(c *queue.Client) error {
 				records, err := measure(a.stopping, c, args)
 				if err != nil {
 					return err
 				}
-				return printList(a, metricsLayout, records, "there are no queues")
+				return printList(a, metricsLayout, records, "there are no queues"+a.where())
 			})
 		},
 	}
@@ -118,7 +118,7 @@ func measure(ctx context.Context, c *queue.Client, named []string) ([]metricsRec
 			NewestAge:        toSeconds(m.NewestAge),
 			OldestAge:        toSeconds(m.OldestAge),
 			OldestVisibleAge: *toSeconds(&m.OldestVisibleAge),
-			ScrapedAt:        m.ScrapedAt.UTC(),
+			ScrapedAt:        jsonTime(m.ScrapedAt),
 		})
 	}
 	return records, nil

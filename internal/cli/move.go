@@ -58,7 +58,7 @@ and run it again.`,
 func (a *app) move(url string, names []string) error {
 	var results []queue.MoveResult
 	var moveErr error
-	err := a.withStore(func(from *queue.Client) error {
+	err := a.withExistingStore(func(from *queue.Client) error {
 		err := a.withURL(url, func(to *queue.Client) error {
 			bar := a.queueProgress(from, "moving", names...)
 			defer bar.end()
@@ -88,7 +88,7 @@ func (a *app) reportMove(results []queue.MoveResult, complete bool) error {
 		records[i] = moveRecord{Queue: r.Queue, Moved: r.Moved, InFlight: r.InFlight, Subscribed: r.Subscribed}
 		inFlight += r.InFlight
 	}
-	err := printList(a, layout{"QUEUE", ">MOVED", ">LEFT IN FLIGHT", "SUBSCRIPTION"}, records, "there are no queues")
+	err := printList(a, layout{"QUEUE", ">MOVED", ">LEFT IN FLIGHT", "SUBSCRIPTION"}, records, "there are no queues"+a.where())
 	if len(results) > 0 {
 		a.stderr.notef("IDs, read counts and the archive do not carry over")
 	}

@@ -153,6 +153,18 @@ func brief(d time.Duration) string {
 	return d.String()
 }
 
+// jsonTime returns the time in UTC that is nearest to t and that RFC 3339 can
+// spell. Another program's row may have any year.
+func jsonTime(t time.Time) time.Time {
+	switch t = t.UTC(); {
+	case t.Year() < 0:
+		return time.Date(0, time.January, 1, 0, 0, 0, 0, time.UTC)
+	case t.Year() > 9999:
+		return time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC)
+	}
+	return t
+}
+
 func clock(t time.Time) string {
 	return t.Local().Format(time.DateTime)
 }

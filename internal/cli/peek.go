@@ -21,7 +21,7 @@ func (a *app) peekCommand() *cobra.Command {
 			if err := positive("max", options.Max); err != nil {
 				return err
 			}
-			return a.withStore(func(c *queue.Client) error { return a.peek(c.Queue(args[0]), options) })
+			return a.withExistingStore(func(c *queue.Client) error { return a.peek(c.Queue(args[0]), options) })
 		},
 	}
 	cmd.Flags().BoolVar(&options.Archived, "archived", false, "show the archive in place of the queue")

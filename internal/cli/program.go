@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,14 +25,18 @@ const (
 	// stderrTail is how much of a failed program's standard error its failure record keeps.
 	stderrTail = 1 << 10
 	// pipeGrace is how long a program's own children may keep its pipes open after it.
-	pipeGrace = 2 * time.Second
+	// It is below abortGrace, so that a second signal leaves time to release the message.
+	pipeGrace = time.Second
 )
 
 // program is what consume runs for each message.
 type program struct {
-	args           []string
-	env            []string
-	stdout, stderr io.Writer
+	args   []string
+	env    []string
+	stdout io.Writer
+	stderr *console
+	// stopping and terminating are the app's.
+	stopping, terminating context.Context
 }
 
 // newProgram finds the program before any message is read.
@@ -41,7 +46,7 @@ func (a *app) newProgram(queueName string, args []string) (*program, error) {
 	}
 	// Under another consume, its message's headers must not pass for this one's.
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, headerPrefix) })
-	p := &program{args: args, env: append(env, "ONEQ_QUEUE="+queueName), stdout: a.stdout, stderr: a.stderr}
+	p := &program{args: args, env: append(env, "ONEQ_QUEUE="+queueName), stdout: a.stdout, stderr: a.stderr, stopping: a.stopping, terminating: a.terminating}
 	if _, inherited := a.stdout.(*os.File); !inherited {
 		p.stdout = &lockedWriter{w: a.stdout}
 	}
@@ -49,12 +54,18 @@ func (a *app) newProgram(queueName string, args []string) (*program, error) {
 }
 
 func (p *program) run(ctx context.Context, m queue.Message) error {
+	if p.stderr.broken.Load() {
+		return queue.Halt(errors.New("standard error is closed"))
+	}
+	// On Linux the program is killed when the thread that started it ends.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	var last tail
 	cmd := exec.CommandContext(ctx, p.args[0], p.args[1:]...)
 	cmd.Env = slices.Concat(p.env, messageEnv(m))
 	cmd.Stdin = bytes.NewReader(m.Body)
 	cmd.Stdout = p.stdout
-	cmd.Stderr = io.MultiWriter(&last, p.stderr)
+	cmd.Stderr = io.MultiWriter(&last, bestEffort{p.stderr})
 	cmd.WaitDelay = pipeGrace
 	isolate(cmd)
 
@@ -73,9 +84,9 @@ func (p *program) run(ctx context.Context, m queue.Message) error {
 		return nil
 	}
 	if text := bytes.TrimSpace(last); len(text) > 0 {
-		return fmt.Errorf("%w: %s", err, text)
+		err = fmt.Errorf("%w: %s", err, text)
 	}
-	return err
+	return p.assignFailure(ctx, endingOf(cmd.ProcessState), err)
 }
 
 func messageEnv(m queue.Message) []string {
@@ -114,6 +125,14 @@ type tail []byte
 func (t *tail) Write(p []byte) (int, error) {
 	*t = append(*t, p[max(len(p)-stderrTail, 0):]...)
 	*t = (*t)[max(len(*t)-stderrTail, 0):]
+	return len(p), nil
+}
+
+// bestEffort drops write errors. One would close the program's pipe, and fail a healthy message.
+type bestEffort struct{ w io.Writer }
+
+func (b bestEffort) Write(p []byte) (int, error) {
+	_, _ = b.w.Write(p)
 	return len(p), nil
 }
 

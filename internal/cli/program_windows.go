@@ -1,11 +1,26 @@
 package cli
 
 import (
+	"io"
+	"os"
 	"os/exec"
 	"syscall"
+
+	"golang.org/x/sys/windows"
 )
 
 // isolate keeps the console's Ctrl-C from reaching the program.
 func isolate(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
 }
+
+func endingOf(state *os.ProcessState) ending {
+	// Ctrl-Break, a closed console and a shutdown all end a program with this status.
+	if state != nil && windows.NTStatus(state.ExitCode()) == windows.STATUS_CONTROL_C_EXIT {
+		return stopped
+	}
+	return exited
+}
+
+// readerGone is always false, since Windows tells only a writer.
+func readerGone(io.Writer) bool { return false }

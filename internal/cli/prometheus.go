@@ -9,8 +9,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"github.com/oneq-go/queue"
 )
 
 var (
@@ -56,10 +54,10 @@ func (s snapshot) Collect(metrics chan<- prometheus.Metric) {
 
 // scrape measures for each request, under that request's context, so that a
 // scraper that gave up leaves no query running.
-func (a *app) scrape(c *queue.Client, named []string) http.HandlerFunc {
+func (a *app) scrape(m *monitor) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		registry := prometheus.NewRegistry()
-		records, err := measure(r.Context(), c, named)
+		records, err := m.measure(r.Context())
 		if err == nil {
 			err = registry.Register(snapshot(records))
 		}
@@ -78,8 +76,8 @@ func (a *app) serveMetrics(address string, named []string) error {
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 		return usagef("--listen takes HOST:PORT, as in localhost:9464, or :PORT for every interface")
 	}
-	return a.withStore(func(c *queue.Client) error {
-		if _, err := measure(a.stopping, c, named); err != nil {
+	return a.withMonitor(named, func(m *monitor) error {
+		if _, err := m.measure(a.stopping); err != nil {
 			return err
 		}
 		listener, err := net.Listen("tcp", address)
@@ -87,7 +85,7 @@ func (a *app) serveMetrics(address string, named []string) error {
 			return err
 		}
 		mux := http.NewServeMux()
-		mux.Handle("GET /metrics", a.scrape(c, named))
+		mux.Handle("GET /metrics", a.scrape(m))
 		mux.Handle("GET /{$}", http.RedirectHandler("/metrics", http.StatusFound))
 		server := &http.Server{
 			Handler:           mux,
@@ -101,7 +99,13 @@ func (a *app) serveMetrics(address string, named []string) error {
 		case err := <-failed:
 			return err
 		case <-a.stopping.Done():
-			return server.Shutdown(a.aborted)
+			// A scrape of a silent store must not hold up the exit.
+			ctx, cancel := context.WithTimeout(a.aborted, closeTimeout)
+			defer cancel()
+			if server.Shutdown(ctx) != nil {
+				return server.Close()
+			}
+			return nil
 		}
 	})
 }

@@ -80,16 +80,16 @@ func (a *app) listCommand() *cobra.Command {
 		Args:              arity(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(*cobra.Command, []string) error {
-			return a.withStore(func(c *queue.Client) error {
+			return a.withExistingStore(func(c *queue.Client) error {
 				infos, err := c.List(a.stopping)
 				if err != nil {
 					return err
 				}
 				records := make([]queueRecord, len(infos))
 				for i, q := range infos {
-					records[i] = queueRecord{Name: q.Name, CreatedAt: q.CreatedAt.UTC(), Unlogged: q.Unlogged, Partitioned: q.Partitioned}
+					records[i] = queueRecord{Name: q.Name, CreatedAt: jsonTime(q.CreatedAt), Unlogged: q.Unlogged, Partitioned: q.Partitioned}
 				}
-				return printList(a, layout{"QUEUE", "CREATED", "KIND"}, records, "there are no queues")
+				return printList(a, layout{"QUEUE", "CREATED", "KIND"}, records, "there are no queues"+a.where())
 			})
 		},
 	}
@@ -138,7 +138,7 @@ func (a *app) destructive(cmd *cobra.Command, question string, change func(c *qu
 			return usagef("%s asks first, and standard input is not a terminal: add --yes", cmd.Name())
 		}
 		var report func() error
-		err := a.withStore(func(c *queue.Client) (err error) {
+		err := a.withExistingStore(func(c *queue.Client) (err error) {
 			if !*yes {
 				if err := a.confirm(c.Queue(args[0]), question); err != nil {
 					return err

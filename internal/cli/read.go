@@ -33,7 +33,12 @@ comes back after that, unless its receipt was given to delete or archive.`,
 				return usagef("--max is at most %d", limits.BatchLen)
 			}
 			var messages []queue.Message
-			err := a.withStore(func(c *queue.Client) (err error) {
+			with := a.withExistingStore
+			if options.Wait > 0 {
+				// It waits for a sender in another process, on the store that they will share.
+				with = a.withStore
+			}
+			err := with(func(c *queue.Client) (err error) {
 				messages, err = a.read(c.Queue(args[0]), options)
 				return err
 			})

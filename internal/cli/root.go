@@ -57,7 +57,7 @@ Exit status: 0 done (an empty read too), 1 failed, 2 wrong usage, 3 stale receip
 	group("Queues", a.createCommand(), a.listCommand(), a.dropCommand(), a.purgeCommand())
 	group("Messages", a.sendCommand(), a.readCommand(), a.deleteCommand(), a.archiveCommand(), a.setVisibilityCommand(), a.peekCommand())
 	group("Topics", a.subscribeCommand(), a.unsubscribeCommand(), a.subscriptionsCommand(), a.publishCommand())
-	group("Operations", a.metricsCommand(), a.consumeCommand(), a.redriveCommand(), a.moveCommand(), a.benchCommand())
+	group("Operations", a.metricsCommand(), a.consumeCommand(), a.redriveCommand(), a.moveCommand(), a.doctorCommand(), a.benchCommand())
 
 	// Left alone, help repeats an unknown topic unmasked, and exits with 0.
 	root.InitDefaultHelpCmd()

@@ -10,8 +10,9 @@ import (
 // They are greedy, since a URL in the wrong place may be malformed as well.
 var passwordPatterns = []*regexp.Regexp{
 	regexp.MustCompile(`(?s)(://[^:/]*:)(.+)@`),
-	regexp.MustCompile(`(?s)^(?:--?\w+=)?([^:/]+:)((?:[^/]|/[^/]).*)@`),
-	regexp.MustCompile(`(?is)(password=)([^&]+)`),
+	regexp.MustCompile(`(?s)^(?:--?[\w-]+=)?([^:/]*:)((?:[^/]|/[^/]).*|/)@`),
+	regexp.MustCompile(`(?s)^(?:--?[\w-]+=)?([^:/]*:)(//.*)@\w+\(`),
+	regexp.MustCompile(`(?is)((?:password|passwd|pwd)\s*=)(.+)`),
 }
 
 // secret is a password that the user typed, and the text before it.
@@ -28,7 +29,7 @@ func findSecrets(args []string) secrets {
 		quoted := strconv.Quote(arg)
 		for _, form := range []string{arg, quoted[1 : len(quoted)-1]} {
 			for _, pattern := range passwordPatterns {
-				if m := pattern.FindStringSubmatch(form); m != nil {
+				if m := pattern.FindStringSubmatch(form); m != nil && !isSchemeOfDSN(m[1], m[2]) {
 					found = append(found, secret{lead: m[1], password: m[2]})
 				}
 			}
@@ -37,29 +38,32 @@ func findSecrets(args []string) secrets {
 	return found
 }
 
-// hide masks each password in text, also one that a message cut short.
-func (s secrets) hide(text string) string {
-	for _, one := range s {
-		parts := strings.Split(text, one.lead)
-		for i := 1; i < len(parts); i++ {
-			if n := s.longestAfter(one.lead, parts[i]); n > 0 {
-				parts[i] = "xxxxx" + strings.TrimLeft(parts[i][n:], "x")
-			}
-		}
-		text = strings.Join(parts, one.lead)
-	}
-	return text
+// isSchemeOfDSN tells mysql://USER:PASSWORD@tcp(HOST) from a DSN whose password starts with //.
+func isSchemeOfDSN(lead, password string) bool {
+	return strings.HasPrefix(password, "//") && (strings.HasSuffix(lead, "mysql:") || strings.HasSuffix(lead, "mariadb:"))
 }
 
-// longestAfter returns how much of text repeats a password with this lead.
-func (s secrets) longestAfter(lead, text string) int {
-	longest := 0
+// hide masks each password in text, also one that a message cut short.
+func (s secrets) hide(text string) string {
+	// Passwords can overlap, and hold each other's leads, so all are found before any is replaced.
+	masked := make([]bool, len(text))
 	for _, one := range s {
-		n := 0
-		for one.lead == lead && n < min(len(text), len(one.password)) && text[n] == one.password[n] {
-			n++
+		for start := range len(text) {
+			if !strings.HasSuffix(text[:start], one.lead) {
+				continue
+			}
+			for n := 0; n < min(len(text)-start, len(one.password)) && text[start+n] == one.password[n]; n++ {
+				masked[start+n] = true
+			}
 		}
-		longest = max(longest, n)
 	}
-	return longest
+	var b strings.Builder
+	for i := range len(text) {
+		if !masked[i] {
+			b.WriteByte(text[i])
+		} else if !masked[i-1] {
+			b.WriteString("xxxxx")
+		}
+	}
+	return b.String()
 }

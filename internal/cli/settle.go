@@ -77,7 +77,7 @@ func (a *app) settle(name string, texts []string, verb string, apply settler) er
 		Changed int64    `json:"changed"`
 		Stale   []string `json:"stale"`
 	}{Queue: name, Stale: []string{}}
-	err = a.withStore(func(c *queue.Client) error {
+	err = a.withExistingStore(func(c *queue.Client) error {
 		for batch := range slices.Chunk(receipts, limits.BatchLen) {
 			err := apply(c.Queue(name), a.aborted, batch...)
 			if stale, ok := errors.AsType[*queue.StaleError](err); ok {

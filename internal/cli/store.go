@@ -6,30 +6,38 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/drivers/memory"
+	"github.com/oneq-go/queue/internal/store/opening"
+	"github.com/oneq-go/queue/internal/urlopt"
 )
 
 const (
 	urlVariable = "ONEQ_URL"
-	defaultFile = "oneq.db"
-	defaultURL  = "sqlite:" + defaultFile
+	defaultURL  = "sqlite:oneq.db"
+	// closeTimeout keeps a store that has gone silent from holding up the command's exit.
+	closeTimeout = 10 * time.Second
 )
 
 func (a *app) storeURL() string {
 	return cmp.Or(a.url, os.Getenv(urlVariable), defaultURL)
 }
 
-func isMemory(url string) bool {
-	return strings.HasPrefix(strings.ToLower(url), "memory:")
+func schemeOf(url string) string {
+	scheme, _, _ := strings.Cut(url, ":")
+	return strings.ToLower(scheme)
 }
 
-// withStore runs work on the store that the command line names. A buffered store
-// writes as it closes, so a change is reported only after withStore returns nil.
+func isMemory(url string) bool { return schemeOf(url) == "memory" }
+
+// withStore runs work on the store that the command line names, which it creates
+// if need be. A buffered store writes as it closes, so a change is reported only
+// after withStore returns nil.
 func (a *app) withStore(work func(*queue.Client) error) error {
 	return a.withURL(a.storeURL(), work)
 }
@@ -39,11 +47,107 @@ func (a *app) withURL(url string, work func(*queue.Client) error) error {
 	if err != nil {
 		return err
 	}
-	err = work(c)
-	if closeErr := c.Close(); closeErr != nil {
+	return a.closeStore(c, url, work(c))
+}
+
+// withExistingStore is withStore for work that would add nothing to an empty
+// store. If there is none, it says so and runs work on an empty one in memory,
+// so that the output and the exit status are those of an empty store.
+func (a *app) withExistingStore(work func(*queue.Client) error) error {
+	c, err := a.openExisting(a.stopping)
+	if errors.Is(err, opening.ErrNoStore) {
+		c, err = a.emptyStore(err), nil
+	}
+	if err != nil {
+		return err
+	}
+	return a.closeStore(c, a.storeURL(), a.locate(work(c)))
+}
+
+func (a *app) openExisting(ctx context.Context) (*queue.Client, error) {
+	return queue.Open(opening.ExistingOnly(ctx), a.storeURL())
+}
+
+// emptyStore reports an ErrNoStore, and returns a store to use in place of the missing one.
+func (a *app) emptyStore(missing error) *queue.Client {
+	a.storeMissing = true
+	a.stderr.notef("%s", a.describeMissing(missing))
+	return queue.New(memory.New())
+}
+
+func (a *app) describeMissing(missing error) string {
+	// Drivers wrap the error with what they were doing, which adds nothing here.
+	_, place, _ := strings.Cut(missing.Error(), opening.ErrNoStore.Error()+" in ")
+	return fmt.Sprintf("there is no store in %s (%s); nothing was created", cmp.Or(place, a.storeName()), a.urlSource())
+}
+
+// closeStore closes c, and joins a failure to the error of the work that was done on it.
+func (a *app) closeStore(c *queue.Client, url string, err error) error {
+	var closeErr error
+	if schemeOf(url) == "badger" {
+		// It may have accepted messages to write, and has its own option close_timeout.
+		closeErr = c.Close()
+	} else {
+		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+		defer cancel()
+		if closeErr = c.Shutdown(ctx); closeErr != nil && ctx.Err() != nil {
+			// What it acknowledged is stored. A failure here would make a script send it again.
+			a.stderr.notef("the store did not close within %v; not waiting for it", closeTimeout)
+			return err
+		}
+	}
+	if closeErr != nil {
 		return errors.Join(a.explain(err), fmt.Errorf("closing the store: %w", closeErr))
 	}
 	return err
+}
+
+// locate adds to an ErrNoQueue where the command looked.
+func (a *app) locate(err error) error {
+	if !errors.Is(err, queue.ErrNoQueue) || errors.Is(err, queue.ErrInvalid) || a.storeMissing {
+		return err
+	}
+	return fmt.Errorf("%w\nlooked%s", err, a.where())
+}
+
+// where ends a sentence with the store that was opened, unless a note has said that there is none.
+func (a *app) where() string {
+	if a.storeMissing {
+		return ""
+	}
+	return fmt.Sprintf(" in %s (%s)", a.storeName(), a.urlSource())
+}
+
+func (a *app) urlSource() string {
+	switch {
+	case a.url != "":
+		return "from --url"
+	case os.Getenv(urlVariable) != "":
+		return "from $" + urlVariable
+	}
+	return "the default, as neither --url nor $" + urlVariable + " is set"
+}
+
+// storeName is the store's path, or its URL without user, password and options.
+// The driver must have accepted the URL: in any other, any part may be a password.
+func (a *app) storeName() string {
+	url := a.storeURL()
+	scheme, rest := schemeOf(url), url[strings.Index(url, ":")+1:]
+	if scheme == "badger" || strings.HasSuffix(scheme, "sqlite") {
+		if path, err := filepath.Abs(urlopt.Parse(url).Path()); err == nil {
+			return strconv.Quote(path)
+		}
+	}
+	at := strings.LastIndex(rest, "@")
+	if strings.Contains(rest[:at+1], "?") {
+		// Only the driver knows whether the ? is in the password, or the @ in an option.
+		return "the " + scheme + " store"
+	}
+	address, _, _ := strings.Cut(rest[at+1:], "?")
+	if at >= 0 {
+		address = "//" + address
+	}
+	return scheme + ":" + strings.TrimSpace(address)
 }
 
 // queueNames returns named, or the name of every queue if that is empty.
@@ -57,36 +161,4 @@ func queueNames(ctx context.Context, c *queue.Client, named []string) ([]string,
 		names[i] = info.Name
 	}
 	return names, err
-}
-
-// completeQueue offers the store's queues for the argument at a position.
-func (a *app) completeQueue(position int) cobra.CompletionFunc {
-	return func(_ *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-		var offers []cobra.Completion
-		if position == anyNumber || len(args) == position {
-			for _, name := range a.namesForCompletion() {
-				if strings.HasPrefix(name, prefix) && name == escape(name) {
-					offers = append(offers, name)
-				}
-			}
-		}
-		return offers, cobra.ShellCompDirectiveNoFileComp
-	}
-}
-
-// namesForCompletion gives up quietly and soon, since a shell is waiting.
-func (a *app) namesForCompletion() []string {
-	// Pressing Tab must not leave a database in the working directory.
-	if _, err := os.Stat(defaultFile); err != nil && a.storeURL() == defaultURL {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(a.stopping, 5*time.Second)
-	defer cancel()
-	c, err := queue.Open(ctx, a.storeURL())
-	if err != nil {
-		return nil
-	}
-	defer c.Close()
-	names, _ := queueNames(ctx, c, nil)
-	return names
 }

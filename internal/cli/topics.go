@@ -71,7 +71,7 @@ func (a *app) unsubscribeCommand() *cobra.Command {
 		ValidArgsFunction: a.completeQueue(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			r := result{Topic: args[0], Queue: args[1]}
-			err := a.withStore(func(c *queue.Client) error {
+			err := a.withExistingStore(func(c *queue.Client) error {
 				before, err := c.Subscriptions(a.stopping, r.Topic)
 				if err != nil {
 					return err
@@ -102,7 +102,7 @@ func (a *app) subscriptionsCommand() *cobra.Command {
 			if len(args) > 0 {
 				topic = args[0]
 			}
-			return a.withStore(func(c *queue.Client) error {
+			return a.withExistingStore(func(c *queue.Client) error {
 				subscriptions, err := c.Subscriptions(a.stopping, topic)
 				if err != nil {
 					return err
@@ -111,7 +111,7 @@ func (a *app) subscriptionsCommand() *cobra.Command {
 				for i, s := range subscriptions {
 					records[i] = newSubscriptionRecord(s)
 				}
-				return printList(a, layout{"TOPIC", "QUEUE", "CLIENT", "SELECTOR"}, records, "there are no subscriptions")
+				return printList(a, layout{"TOPIC", "QUEUE", "CLIENT", "SELECTOR"}, records, "there are no subscriptions"+a.where())
 			})
 		},
 	}
@@ -144,7 +144,7 @@ func (a *app) publish(topic string, out queue.Outgoing, byLine bool) error {
 		Published     int64  `json:"published"`
 		Subscriptions int64  `json:"subscriptions"`
 	}{Topic: topic, Published: 1}
-	err := a.withStore(func(c *queue.Client) error {
+	err := a.withExistingStore(func(c *queue.Client) error {
 		// This checks the name, since Subscriptions takes an empty one for every topic.
 		if err := c.Publish(a.stopping, topic); err != nil {
 			return err

@@ -10,7 +10,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/internal/wait"
 )
 
@@ -79,8 +78,8 @@ func follow(before []watchRecord, now []metricsRecord) []watchRecord {
 
 // watch measures until the first signal. Only a first measurement that fails
 // ends it: an outage is what someone may be watching for.
-func (a *app) watch(c *queue.Client, named []string, interval time.Duration) error {
-	measured, err := measure(a.stopping, c, named)
+func (a *app) watch(m *monitor, interval time.Duration) error {
+	measured, err := m.measure(a.stopping)
 	if err != nil {
 		return err
 	}
@@ -99,7 +98,7 @@ func (a *app) watch(c *queue.Client, named []string, interval time.Duration) err
 			return err
 		}
 		if wait.For(a.stopping, interval) == nil {
-			measured, err = measure(a.stopping, c, named)
+			measured, err = m.measure(a.stopping)
 		}
 	}
 	return nil
