@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"encoding/hex"
 	"errors"
 	"fmt"
 
@@ -23,7 +24,7 @@ type content struct {
 }
 
 // scanContent reads a row of the query in contents.
-func scanContent(rows *sql.Rows) (id int64, c content) {
+func scanContent(rows *sql.Rows, inHex bool) (id int64, c content) {
 	var (
 		kind, headerLength, length int64
 		headers                    sql.RawBytes
@@ -33,6 +34,14 @@ func scanContent(rows *sql.Rows) (id int64, c content) {
 	if c.damage = rows.Scan(&id, &kind, &headerLength, &headers, &length, &c.body); c.damage != nil {
 		return id, c
 	}
+	if inHex {
+		var headersErr, bodyErr error
+		headers, headersErr = hex.AppendDecode(nil, headers)
+		c.body, bodyErr = hex.AppendDecode([]byte{}, c.body)
+		if c.damage = errors.Join(headersErr, bodyErr); c.damage != nil {
+			return id, c
+		}
+	}
 	c.headers, c.damage = sqldb.DecodeHeaders(headers)
 	if kind != bytesMessage || headerLength != int64(len(headers)) || length != int64(len(c.body)) {
 		c.damage = errors.New("the type or a length is wrong")
@@ -41,19 +50,23 @@ func scanContent(rows *sql.Rows) (id int64, c content) {
 }
 
 // contents fetches the rows' bodies by mg_id, after some writes.
-func (s *session) contents(ctx context.Context, rows []delivery, writes ...statement) (map[int64]content, error) {
+func (s *session) contents(ctx context.Context, q destination, rows []delivery, writes ...statement) (map[int64]content, error) {
 	ids := make([]int64, len(rows))
 	for i, d := range rows {
 		ids[i] = d.body
 	}
 	found := make(map[int64]content, len(rows))
+	blobs, inHex := `mg_header_object, mg_length, mg_object`, s.kind == Postgres && !q.keepsBytes
+	if inHex {
+		blobs = `encode(mg_header_object, 'hex'), mg_length, encode(mg_object, 'hex')`
+	}
 	scan := func(rows *sql.Rows) error {
-		id, c := scanContent(rows)
+		id, c := scanContent(rows, inHex)
 		found[id] = c
 		return nil
 	}
 	for _, query := range s.forIDs(ids, `
-		SELECT mg_id, mg_type, mg_header_length, mg_header_object, mg_length, mg_object
+		SELECT mg_id, mg_type, mg_header_length, `+blobs+`
 		FROM {mesge} {by key} WHERE mg_id IN ?`) {
 		query, err := s.ahead(ctx, append(writes, query)...)
 		if err == nil {

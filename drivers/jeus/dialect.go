@@ -1,14 +1,9 @@
 package jeus
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
-
-	"github.com/oneq-go/queue/driver"
 )
 
 // Dialect is a kind of database.
@@ -30,11 +25,14 @@ type dialect struct {
 	words []string
 	// tables lists the tables that a name without a schema can reach.
 	tables string
+	// indexColumns lists the columns of the tables' indexes, in order: the table, the
+	// index, whether it is unique, and the column, which is "-" if it cannot be used.
+	indexColumns string
 	// indexesInTable says that CREATE TABLE can hold the indexes.
 	indexesInTable bool
-	// limits returns the longest statement, and whether sessions are READ
-	// COMMITTED and commit each statement. It is empty if none is in doubt.
-	limits string
+	// keepsBytes tells whether the session passes blobs as they are. If not, they
+	// travel in hexadecimal. It is empty if that is not in doubt.
+	keepsBytes string
 	// tick is the microseconds by which the clock may lag.
 	tick int64
 
@@ -52,7 +50,8 @@ type dialect struct {
 	// take their rows from arrays.
 	chains bool
 
-	begin string
+	// begin opens a transaction that writes, and beginLook one for lookByIndex.
+	begin, beginLook string
 	// gate says how calls on a queue keep Purge and Drop out.
 	gate gateKind
 	// looseLocks says that a locking read takes more than the rows that it finds:
@@ -60,9 +59,17 @@ type dialect struct {
 	looseLocks bool
 	// keepsDeadRows says that an index keeps old entries long enough to slow Read.
 	keepsDeadRows bool
-	// conflicts are the codes of deadlocks and the like, and gateTimeouts those
-	// of a wait for the gate that ran out.
-	conflicts, gateTimeouts []string
+	// hasRowSecurity says that policies can hide rows without an error.
+	hasRowSecurity bool
+	// conflicts are the codes of deadlocks and the like.
+	conflicts []string
+	// lockTimeouts are the codes of a wait for a lock that ran out, and timeouts
+	// those of a statement that ran out of time, whether it waited or not.
+	lockTimeouts, timeouts []string
+	// refusals are the codes with which a constraint or trigger refuses a row.
+	refusals []string
+	// denials are the codes for a missing privilege.
+	denials []string
 	// rollbacks are the codes after which a session has left its transaction.
 	rollbacks []string
 	// noTable holds the code for a missing table.
@@ -73,13 +80,17 @@ var dialects = map[Dialect]*dialect{
 	SQLite: {
 		words: []string{
 			"{serial}", "INTEGER PRIMARY KEY AUTOINCREMENT", "{text}", "VARCHAR(255)", "{tinyint}", "TINYINT", "{blob}", "BLOB",
-			"{now}", "CAST(round(unixepoch('subsec') * 1000) AS INTEGER) * 1000", "{id step}", "1",
+			"{now}", "CAST(round(unixepoch('subsec') * 1000) AS INTEGER) * 1000",
 			// With a bare parameter there, each new value has the statement planned again.
 			"LIMIT ?", "LIMIT 0 + ?",
 			"{by readiness}", "INDEXED BY {dmsg}_ready", "{by queue}", "INDEXED BY {dmsg}_queue",
 			"{unless taken}", "ON CONFLICT DO NOTHING",
 		},
 		tables: `SELECT name FROM sqlite_schema WHERE type IN ('table', 'view')`,
+		indexColumns: `
+			SELECT t.name, i.name, i."unique", iif(i.partial, '-', COALESCE(c.name, '-'))
+			FROM sqlite_schema t, pragma_index_list(t.name) i, pragma_index_info(i.name) c
+			WHERE t.name IN {tables} ORDER BY t.name, i.name, c.seqno`,
 		tick:   1000,
 		idList: "IN (SELECT value FROM json_each(?))", nameList: "IN (SELECT value FROM json_each(?))", brackets: "[]",
 		longestList: math.MaxInt,
@@ -89,13 +100,24 @@ var dialects = map[Dialect]*dialect{
 	Postgres: {
 		words: []string{
 			"{serial}", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "{text}", "VARCHAR(255)", "{tinyint}", "SMALLINT", "{blob}", "BYTEA",
-			"{now}", "(extract(epoch FROM statement_timestamp()) * 1000000)::bigint", "{id step}", "1",
+			"{now}", "(extract(epoch FROM statement_timestamp()) * 1000000)::bigint",
+			"{row security}", "(row_security_active('{dmsg}'::regclass) OR row_security_active('{mesge}'::regclass) OR " +
+				"row_security_active('{dest}'::regclass) OR row_security_active('{dsub}'::regclass))",
 			"{for update}", "FOR UPDATE", "{skip locked}", "FOR UPDATE SKIP LOCKED",
+			// This is JSON, which as text depends on no bytea_output.
+			"{dt_object}", "convert_from(dt_object, 'UTF8')",
 			"{unless taken}", "ON CONFLICT DO NOTHING",
 		},
-		tables:   `SELECT relname FROM pg_catalog.pg_class WHERE relkind IN ('r', 'p', 'v') AND pg_catalog.pg_table_is_visible(oid)`,
-		numbered: true,
-		idList:   "= ANY (?::bigint[])", nameList: "= ANY (?::text[])", brackets: "{}",
+		tables: `SELECT relname FROM pg_catalog.pg_class WHERE relkind IN ('r', 'p', 'v') AND pg_catalog.pg_table_is_visible(oid)`,
+		indexColumns: `
+			SELECT t.relname, i.relname, indisunique, CASE WHEN indisvalid AND indpred IS NULL THEN COALESCE(attname, '-') ELSE '-' END
+			FROM pg_class t JOIN pg_index ON indrelid = t.oid JOIN pg_class i ON i.oid = indexrelid
+			CROSS JOIN unnest(indkey) WITH ORDINALITY k (number, place) LEFT JOIN pg_attribute ON attrelid = t.oid AND attnum = number
+			WHERE t.relname IN {tables} AND pg_table_is_visible(t.oid) AND place <= indnkeyatts ORDER BY t.relname, i.relname, place`,
+		// Clients that get results as text may not read bytea's other format.
+		keepsBytes: `current_setting('bytea_output') = 'hex'`,
+		numbered:   true,
+		idList:     "= ANY (?::bigint[])", nameList: "= ANY (?::text[])", brackets: "{}",
 		longestList: math.MaxInt,
 		chains:      true,
 		// A queue's statistics are always out of date, and a plan that was made for
@@ -104,17 +126,23 @@ var dialects = map[Dialect]*dialect{
 		begin: `BEGIN ISOLATION LEVEL READ COMMITTED;
 			SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;
 			SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL jit = off`,
-		gate:          advisoryLock,
-		keepsDeadRows: true,
-		conflicts:     []string{"40001", "40P01"}, gateTimeouts: []string{"55P03"},
-		noTable: []string{"42P01"},
+		// These are two statements and not six, since each poll runs them.
+		beginLook: `BEGIN ISOLATION LEVEL READ COMMITTED;
+			SELECT set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('enable_sort', 'off', true),
+			       set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true)`,
+		gate:           advisoryLock,
+		keepsDeadRows:  true,
+		hasRowSecurity: true,
+		conflicts:      []string{"40001", "40P01"}, lockTimeouts: []string{"55P03"}, timeouts: []string{"57014"},
+		refusals: []string{"23000", "23001", "23503", "23514", "23P01", "P0001", "P0004"},
+		denials:  []string{"42501"}, noTable: []string{"42P01"},
 	},
 	MySQL: {
 		words: []string{
 			// Text is binary, so that no session's character set can change it.
 			"{serial}", "BIGINT AUTO_INCREMENT PRIMARY KEY", "{text}", "VARBINARY(1020)", "{tinyint}", "TINYINT", "{blob}", "LONGBLOB",
 			"{engine}", "ENGINE = InnoDB ROW_FORMAT = DYNAMIC",
-			"{now}", "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))", "{id step}", "@@auto_increment_increment",
+			"{now}", "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))",
 			"{for update}", "FOR UPDATE", "{skip locked}", "FOR UPDATE SKIP LOCKED",
 			// A scan would wait for every locked row. Only the form of DELETE that
 			// names its table twice takes an index hint, and MariaDB heeds it only if
@@ -124,8 +152,15 @@ var dialects = map[Dialect]*dialect{
 			"{by key}", "FORCE INDEX (PRIMARY)", "{by readiness}", "FORCE INDEX ({dmsg}_ready)", "{by queue}", "FORCE INDEX ({dmsg}_queue)",
 			"{ignore}", "IGNORE",
 		},
-		tables:         `SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE()`,
-		limits:         `SELECT @@max_allowed_packet, /*!80003 @@transaction_isolation */ /*M! @@tx_isolation */ = 'READ-COMMITTED', @@autocommit + 0, @@completion_type = 'CHAIN'`,
+		tables: `SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE()`,
+		indexColumns: `
+			SELECT table_name, index_name, non_unique = 0, COALESCE(column_name, '-') FROM information_schema.statistics
+			WHERE table_schema = DATABASE() AND table_name IN {tables} ORDER BY table_name, index_name, seq_in_index`,
+		// Clients send a parameter as text, which the server converts from the client's
+		// character set to the connection's. In sets such as gbk, their escaping is not
+		// safe either.
+		keepsBytes: `@@character_set_client = @@character_set_connection AND @@max_prepared_stmt_count > 0
+			AND @@character_set_client IN ('utf8mb4', 'utf8mb3', 'utf8', 'latin1', 'binary')`,
 		indexesInTable: true,
 		inline:         true,
 		// MariaDB turns a list of 1,000 into a join.
@@ -133,7 +168,8 @@ var dialects = map[Dialect]*dialect{
 		begin:       "START TRANSACTION",
 		gate:        rowLock,
 		looseLocks:  true,
-		conflicts:   []string{"1020", "1213", "1412"}, gateTimeouts: []string{"1205", "1969", "3024"},
+		conflicts:   []string{"1020", "1213", "1412"}, lockTimeouts: []string{"1205"}, timeouts: []string{"1969", "3024"},
+		refusals: []string{"1451", "1452", "1644", "3819", "4025"}, denials: []string{"1044", "1142", "1143"},
 		rollbacks: []string{"1020", "1206", "1213"}, noTable: []string{"1146"},
 	},
 }
@@ -141,10 +177,11 @@ var dialects = map[Dialect]*dialect{
 // markersFor returns what fills in a statement's markers. One that the dialect
 // has no word for is left out.
 func (d *dialect) markersFor(prefix string) *strings.Replacer {
-	var tables []string
+	var tables, quoted []string
 	for _, t := range schema {
-		tables = append(tables, "{"+t.name+"}", prefix+"_"+t.name)
+		tables, quoted = append(tables, "{"+t.name+"}", prefix+"_"+t.name), append(quoted, "'"+prefix+"_"+t.name+"'")
 	}
+	tables = append(tables, "{tables}", "("+strings.Join(quoted, ", ")+")")
 	words := slices.Clone(d.words)
 	for i := 1; i < len(words); i += 2 {
 		words[i] = strings.NewReplacer(tables...).Replace(words[i])
@@ -152,48 +189,6 @@ func (d *dialect) markersFor(prefix string) *strings.Replacer {
 	for _, optional := range []string{"{engine}", "{for update}", "{skip locked}", "{by key}", "{by readiness}", "{by queue}", "{ignore}", "{unless taken}"} {
 		words = append(words, optional, "")
 	}
+	words = append(words, "{dt_object}", "dt_object")
 	return strings.NewReplacer(slices.Concat(words, tables, statusWords)...)
-}
-
-// inspectServer learns the facts that differ between servers of one dialect.
-func (s *store) inspectServer(ctx context.Context) error {
-	s.begin, s.maxPacket = []string{s.dialect.begin}, math.MaxInt32
-	if s.limits == "" {
-		return nil
-	}
-	var readCommitted, autocommit, chained bool
-	if err := s.db.QueryRowContext(ctx, s.limits).Scan(&s.maxPacket, &readCommitted, &autocommit, &chained); err != nil {
-		return fmt.Errorf("read the server's settings: %w", err)
-	}
-	if !autocommit {
-		return fmt.Errorf("%w: the pool's sessions have autocommit off: add autocommit=1 to its DSN", driver.ErrInvalid)
-	}
-	if chained {
-		// Each COMMIT would leave a transaction open, and a later statement in it uncommitted.
-		return fmt.Errorf("%w: the pool's sessions have completion_type CHAIN: add completion_type=0 to its DSN", driver.ErrInvalid)
-	}
-	_, err := s.db.ExecContext(ctx, "DO 1; DO 1")
-	s.pipelined = err == nil
-	if !readCommitted {
-		s.begin = slices.Insert(s.begin, 0, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-	}
-	return nil
-}
-
-func (d *dialect) isNoTable(err error) bool {
-	// SQLite has no code for it.
-	return hasCode(err, d.noTable...) || strings.Contains(err.Error(), "no such table")
-}
-
-// hasCode reports whether err is the server's answer with one of the codes. The
-// clients' error types are out of reach, since this package links none.
-func hasCode(err error, codes ...string) bool {
-	if err == nil {
-		return false
-	}
-	var postgres interface{ SQLState() string }
-	if errors.As(err, &postgres) {
-		return slices.Contains(codes, postgres.SQLState())
-	}
-	return slices.ContainsFunc(codes, func(code string) bool { return strings.Contains(err.Error(), "Error "+code) })
 }

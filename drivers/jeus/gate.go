@@ -38,6 +38,9 @@ func (s *store) opening(c call) []string {
 		return []string{fmt.Sprintf("%s; SET LOCAL lock_timeout = %d; SELECT pg_advisory_xact_lock(%d); SET LOCAL lock_timeout TO DEFAULT",
 			s.dialect.begin, c.patience.Milliseconds(), s.lockKey(c.queues[0]))}
 	}
+	if c.noWait {
+		return []string{s.dialect.begin + limitLockTimeout + s.shareAdvisoryLocks(c.queues)}
+	}
 	return []string{s.dialect.begin + "; " + s.shareAdvisoryLocks(c.queues)}
 }
 
@@ -60,6 +63,14 @@ func (s *store) lockKey(name string) int64 {
 
 // enter passes the gates of a call's queues, and returns those that exist.
 func (s *session) enter(ctx context.Context, c call) (destinations, error) {
+	queues, err := s.passGates(ctx, c)
+	if err == nil && s.callers {
+		err = s.checkDatabase(ctx, queues)
+	}
+	return queues, err
+}
+
+func (s *session) passGates(ctx context.Context, c call) (destinations, error) {
 	if s.gate == writeLock {
 		if err := s.takeWriteLock(ctx); err != nil {
 			return nil, err
@@ -97,7 +108,11 @@ func (s *session) lockDestinations(ctx context.Context, c call) (destinations, e
 			return nil, err
 		}
 	}
-	return s.locking(shareRows).findQueues(ctx, "", slices.Sorted(slices.Values(c.queues)))
+	head := ""
+	if c.noWait {
+		head = limitedSelect
+	}
+	return s.locking(shareRows).findQueues(ctx, head, slices.Sorted(slices.Values(c.queues)))
 }
 
 func (s *session) surelyMissing(ctx context.Context, names []string) (bool, error) {
@@ -113,17 +128,57 @@ func (s *session) surelyMissing(ctx context.Context, names []string) (bool, erro
 	return ran && len(found) == 0, err
 }
 
-// shutQueue runs work with the queue's gate shut. Others line up behind a call
-// that waits to shut it, so it waits in short spells: a caller's transaction
-// that stays open must not stop the queue through it.
+// shutQueue runs work with the queue's gate shut. Others queue up behind a call
+// that waits to shut it, so each wait is short: a caller's transaction that stays
+// open must not stop the queue through it. The waits grow slowly, so that they
+// come to outlast slow transactions that always overlap.
 func (s *store) shutQueue(ctx context.Context, name string, work func(*session, destination) error) error {
-	for patience := 100 * time.Millisecond; ; patience = min(2*patience, time.Second) {
-		err := s.writeQueue(ctx, call{patience: patience}, name, work)
-		if !hasCode(err, s.gateTimeouts...) {
+	const shortest, longest = 50 * time.Millisecond, time.Second
+	for start, ownTimeouts := time.Now(), 0; ; {
+		entered := false
+		c := call{patience: min(max(shortest, time.Since(start)/20), longest), entered: func() { entered = true }}
+		err := s.writeQueue(ctx, c, name, work)
+		if entered && s.isTimeout(err) {
+			// This was no wait for the gate, and may recur for ever.
+			ownTimeouts++
+		}
+		if ownTimeouts == 3 || !hasCode(err, s.lockTimeouts...) && !s.isTimeout(err) {
 			return err
 		}
-		if err := wait.For(ctx, 2*patience); err != nil {
+		if err = wait.For(ctx, 4*c.patience); err == nil && s.gate == advisoryLock {
+			err = s.outlastHolders(ctx, name)
+		}
+		if err != nil {
 			return fmt.Errorf("wait for an open transaction on queue %q: %w", name, err)
+		}
+	}
+}
+
+// outlastHolders waits, without asking for the lock, until the transactions that
+// now hold a queue's advisory lock have ended.
+func (s *store) outlastHolders(ctx context.Context, name string) error {
+	var first []string
+	for {
+		var holders []string
+		err := s.look(ctx, nil, func(s *session) (err error) {
+			holders, err = column[string](ctx, s, stmt(`
+				SELECT virtualtransaction FROM pg_locks
+				WHERE locktype = 'advisory' AND granted AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = ?
+				  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`, s.lockKey(name)))
+			return err
+		})
+		if err != nil {
+			// Some hosts hide pg_locks. The next try reports any other failure.
+			return ctx.Err()
+		}
+		if first == nil {
+			first = holders
+		}
+		if !slices.ContainsFunc(first, func(holder string) bool { return slices.Contains(holders, holder) }) {
+			return nil
+		}
+		if err := wait.For(ctx, 100*time.Millisecond); err != nil {
+			return err
 		}
 	}
 }

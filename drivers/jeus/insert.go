@@ -23,7 +23,7 @@ func (s *session) insert(ctx context.Context, to destination, bodies []body, tar
 	if !slices.ContainsFunc(holders, func(n int64) bool { return n > 0 }) {
 		return nil, nil
 	}
-	to.now, to.idStep = targets[0].queue.now, targets[0].queue.idStep
+	to.now, to.keepsBytes = targets[0].queue.now, targets[0].queue.keepsBytes
 	write := s.insertRanges
 	if s.chains {
 		write = s.insertArrays

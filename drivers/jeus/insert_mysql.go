@@ -2,6 +2,9 @@ package jeus
 
 import (
 	"context"
+	"database/sql"
+	"slices"
+	"strings"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/sqldb"
@@ -9,17 +12,9 @@ import (
 
 // insertValues writes each table with as many INSERTs as its rows need.
 func (s *session) insertValues(ctx context.Context, to destination, bodies []body, holders []int64, targets []target) ([]int64, error) {
-	held := heldOf(holders)
-	stored, err := s.insertRows(ctx, intoBodies, to.idStep, held, func(i int) int { return bodies[i].size() }, func(args []any, i int) []any {
-		b := bodies[i]
-		return append(args, bytesMessage, holders[i], to.id, to.version, len(b.headers), notNull(b.headers), len(b.Body), notNull(b.Body))
-	})
+	bodyIDs, err := s.insertBodies(ctx, to, bodies, holders)
 	if err != nil {
 		return nil, err
-	}
-	bodyIDs := make([]int64, len(bodies))
-	for n, i := range held {
-		bodyIDs[i] = stored[n]
 	}
 	// Each pair of a target and a body is numbered as a cell of their table.
 	var cells []int
@@ -28,7 +23,7 @@ func (s *session) insertValues(ctx context.Context, to destination, bodies []bod
 			cells = append(cells, n*len(bodies)+i)
 		}
 	}
-	return s.insertRows(ctx, intoDeliveries, to.idStep, cells, func(int) int { return 0 }, func(args []any, cell int) []any {
+	return s.insertRows(ctx, intoDeliveries, cells, func(int) int { return 0 }, func(args []any, cell int) []any {
 		t, i := &targets[cell/len(bodies)], cell%len(bodies)
 		b := bodies[i]
 		return append(args, int(driver.Critical-b.Priority), int(b.Priority), b.size(), to.now, s.after(to.now, b.Delay),
@@ -36,9 +31,52 @@ func (s *session) insertValues(ctx context.Context, to destination, bodies []bod
 	})
 }
 
+// insertBodies stores the bodies that have a holder, and returns the mg_id of each.
+func (s *session) insertBodies(ctx context.Context, to destination, bodies []body, holders []int64) ([]int64, error) {
+	// In hexadecimal a long blob may not fit a packet, so the INSERT takes its first piece.
+	piece := max(1, (s.maxPacket-statementText)/4)
+	blob := func(value []byte) any {
+		if to.keepsBytes {
+			return notNull(value)
+		}
+		return hexBlob(value[:min(piece, len(value))])
+	}
+	held := heldOf(holders)
+	stored, err := s.insertRows(ctx, intoBodies, held, func(i int) int { return bodies[i].size() }, func(args []any, i int) []any {
+		b := bodies[i]
+		return append(args, bytesMessage, holders[i], to.id, to.version, len(b.headers), blob(b.headers), len(b.Body), blob(b.Body))
+	})
+	if err != nil {
+		return nil, err
+	}
+	ids := make([]int64, len(bodies))
+	for n, i := range held {
+		ids[i] = stored[n]
+		if to.keepsBytes {
+			continue
+		}
+		if err := s.appendPieces(ctx, ids[i], "mg_header_object", bodies[i].headers, piece); err != nil {
+			return nil, err
+		}
+		if err := s.appendPieces(ctx, ids[i], "mg_object", bodies[i].Body, piece); err != nil {
+			return nil, err
+		}
+	}
+	return ids, nil
+}
+
+// appendPieces completes a column that holds the first piece of a value.
+func (s *session) appendPieces(ctx context.Context, id int64, column string, value []byte, piece int) error {
+	for next := range slices.Chunk(value[min(piece, len(value)):], piece) {
+		if _, err := s.exec(ctx, stmt(`UPDATE {mesge} SET `+column+` = CONCAT(`+column+`, ?) WHERE mg_id = ?`, hexBlob(next), id)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // insertRows inserts a row for each item, and returns the IDs that they drew.
-// InnoDB reserves those in one piece when it knows the number of rows beforehand.
-func (s *session) insertRows(ctx context.Context, into string, step int64, items []int, blobBytes func(int) int, values func([]any, int) []any) ([]int64, error) {
+func (s *session) insertRows(ctx context.Context, into string, items []int, blobBytes func(int) int, values func([]any, int) []any) ([]int64, error) {
 	// A statement stays quick to parse, and within a packet even with its blobs
 	// in hexadecimal. No row's numbers take more than twice rowText.
 	const mostRows, rowText = 256, 100
@@ -50,13 +88,16 @@ func (s *session) insertRows(ctx context.Context, into string, step int64, items
 		for _, item := range run {
 			args = values(args, item)
 		}
-		first, err := s.insertID(ctx, stmt(into+"VALUES "+placeholders(len(run), len(args)/len(run)), args...))
+		drawn, err := s.mysql.IDs.Insert(ctx, s.conn, len(run), func(zero string) (sql.Result, error) {
+			// The first column of both tables is a number.
+			rows := strings.Replace(placeholders(len(run), len(args)/len(run)), "?", "? + "+zero, 1)
+			query, params := s.render(stmt(into+"VALUES "+rows, args...))
+			return s.conn.ExecContext(ctx, query, params...)
+		})
 		if err != nil {
 			return nil, err
 		}
-		for i := range int64(len(run)) {
-			ids = append(ids, first+i*step)
-		}
+		ids = append(ids, drawn...)
 	}
 	return ids, nil
 }

@@ -15,6 +15,7 @@ import (
 	"database/sql"
 	"fmt"
 	"log/slog"
+	"math"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,6 +23,8 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/jeus/internal/prefix"
 	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/poll"
 )
 
 // Options configure the driver.
@@ -41,6 +44,7 @@ type Options struct {
 type store struct {
 	driver.Base
 	*dialect
+	kind   Dialect
 	db     *sql.DB
 	prefix string
 	logger *slog.Logger
@@ -53,7 +57,11 @@ type store struct {
 	// maxPacket is the longest statement that the server takes.
 	maxPacket int
 
-	sqlite  sqliteState
+	// Of these three, only the dialect's own is set.
+	mysql    mysqlcheck.Server
+	postgres postgresState
+	sqlite   sqliteState
+
 	writers writerLine
 	// bookmarks holds the queues whose last Read found a message: string to bookmark.
 	bookmarks sync.Map
@@ -62,6 +70,10 @@ type store struct {
 	// topics holds each topic's subscriptions as last read: string to *topic.
 	topics sync.Map
 
+	// repairs holds the statements that the tables needed when they were opened.
+	repairs string
+
+	poller  *poll.Poller
 	sweeper *sqldb.Sweeper
 	// settledInTx is when a caller's transaction last left rows to sweep, in
 	// Unix seconds.
@@ -82,21 +94,22 @@ func New(ctx context.Context, db *sql.DB, opts Options) (driver.Driver, error) {
 		return nil, fmt.Errorf("%w: the *sql.DB is nil", driver.ErrInvalid)
 	}
 	s := &store{
-		dialect: dialects[opts.Dialect], db: db, prefix: cmp.Or(opts.Prefix, prefix.Default),
+		dialect: dialects[opts.Dialect], kind: opts.Dialect, db: db, prefix: cmp.Or(opts.Prefix, prefix.Default),
 		logger: cmp.Or(opts.Logger, slog.Default()), writers: newWriterLine(),
 	}
 	s.markers = s.markersFor(s.prefix)
-	if err := s.inspectServer(ctx); err != nil {
-		return nil, err
+	s.begin, s.maxPacket = []string{s.dialect.begin}, math.MaxInt32
+	steps := map[Dialect][]func(context.Context) error{
+		SQLite:   {s.setUp, s.inspectSQLite, s.inspectTables},
+		Postgres: {s.inspectPostgres, s.setUp, s.learnDatabase, s.inspectTables},
+		MySQL:    {s.inspectMySQL, s.setUp, s.inspectTables},
 	}
-	if err := s.setUp(ctx); err != nil {
-		return nil, err
-	}
-	if opts.Dialect == SQLite {
-		if err := s.inspectSQLite(ctx); err != nil {
+	for _, step := range steps[s.kind] {
+		if err := step(ctx); err != nil {
 			return nil, err
 		}
 	}
+	s.poller = poll.New(s.logger, s.dueQueues)
 	s.sweeper = sqldb.StartSweeper(sweepDelay, s.logger, s.sweepAll)
 	// A process that died may have left rows behind.
 	s.sweeper.Kick()
@@ -104,10 +117,11 @@ func New(ctx context.Context, db *sql.DB, opts Options) (driver.Driver, error) {
 }
 
 func (s *store) Features() driver.Features {
-	return driver.Features{Move: true, Topics: true, Tx: true, Logger: s.logger}
+	return driver.Features{Move: true, Topics: true, Tx: true, Watch: true, CheckHealth: true, NoWait: true, DryRun: true, Logger: s.logger}
 }
 
 func (s *store) Close() error {
+	s.poller.Close()
 	s.sweeper.Stop()
 	s.sweepBeforeClose()
 	return nil

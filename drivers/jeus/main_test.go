@@ -2,7 +2,9 @@ package jeus_test
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -210,5 +212,46 @@ func (c client) eventually(what string, done func() bool) {
 			c.tb.Fatalf("gave up waiting until %s", what)
 		}
 		time.Sleep(20 * time.Millisecond)
+	}
+}
+
+// mariaDB tells the two servers of the dialect MySQL apart.
+func (d database) mariaDB(tb testing.TB) bool {
+	return d.dialect == jeus.MySQL && d.count(tb, `DUAL WHERE VERSION() LIKE '%MariaDB%'`) == 1
+}
+
+// newUser returns the database as a new user sees it, who has no privilege on any
+// table, and that user's name. The user is dropped when the test ends.
+func (d database) newUser(tb testing.TB) (_ database, name string) {
+	tb.Helper()
+	name = "u" + strings.ToLower(rand.Text())
+	drop := []string{"DROP USER " + name}
+	if d.dialect == jeus.Postgres {
+		d.exec(tb, "CREATE USER "+name+" PASSWORD 'secret'")
+		drop = slices.Insert(drop, 0, "DROP OWNED BY "+name)
+	} else {
+		d.exec(tb, "CREATE USER "+name+" IDENTIFIED BY 'secret'")
+	}
+	address := must(url.Parse(strings.TrimPrefix(d.url, "jeus+")))(tb)
+	admin := address.String()
+	tb.Cleanup(func() { check(tb, testserver.Exec(context.Background(), admin, drop...)) })
+	address.User = url.UserPassword(name, "secret")
+	return onServer(tb, d.dialect, address.String()), name
+}
+
+// grant gives a user privileges on each of the tables, which are named without their prefix.
+func (d database) grant(tb testing.TB, user, privileges string, tables ...string) {
+	tb.Helper()
+	for _, table := range tables {
+		d.exec(tb, "GRANT "+privileges+" ON oneq_"+table+" TO "+user)
+	}
+}
+
+var allTables = []string{"meta", "dest", "dsub", "mesge", "dmsg"}
+
+func wantError(tb testing.TB, err error, text string) {
+	tb.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		tb.Fatalf("got the error %v, want one with %q", err, text)
 	}
 }

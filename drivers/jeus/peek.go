@@ -25,7 +25,7 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (result driver
 				return cmp.Or(err, damage)
 			}
 			rows = withinBatch(rows)
-			contents, err := s.contents(ctx, rows)
+			contents, err := s.contents(ctx, q, rows)
 			if err != nil {
 				return err
 			}

@@ -53,6 +53,9 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 		}
 	}
 	switch {
+	case len(shares) == 0 && req.Tx != nil:
+		// The topic may seem empty only because the transaction is on another database.
+		return driver.PublishResult{}, s.look(ctx, req.Tx, func(s *session) error { return s.checkDatabase(ctx, nil) })
 	case len(shares) == 0:
 		return driver.PublishResult{}, nil
 	case len(shares) > math.MaxInt16:

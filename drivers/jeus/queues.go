@@ -20,8 +20,12 @@ type destination struct {
 	id, version int64
 	// valid is false once it is dropped.
 	valid bool
-	// now is the store's clock, and idStep the distance between new IDs.
-	now, idStep int64
+	// now is the store's clock.
+	now int64
+	// keepsBytes is the dialect's keepsBytes in the session that found it.
+	keepsBytes bool
+	// database is databaseSQL in the caller's transaction, if that found it.
+	database string
 }
 
 // archive is the version of the queue's archived rows, which no Purge ends.
@@ -53,29 +57,57 @@ type attributes struct {
 // findQueues returns those of the queues that exist. Head, unless it is empty,
 // takes the place of the word SELECT.
 func (s *session) findQueues(ctx context.Context, head string, names []string) (destinations, error) {
-	query := cmp.Or(head, "SELECT") + ` dt_name, dt_id, dt_lvid, dt_valid, {now}, {id step}
-		FROM {dest} {by key} WHERE dt_queue = TRUE AND dt_name `
+	var (
+		name    string
+		q       destination
+		secured bool
+	)
+	columns, fields := ` dt_name, dt_id, dt_lvid, dt_valid, {now}`, []any{&name, &q.id, &q.version, &q.valid, &q.now}
+	// Each call starts with this query, so it also reads what may differ from one
+	// session or moment to the next.
+	if s.keepsBytes != "" {
+		columns, fields = columns+", "+s.keepsBytes, append(fields, &q.keepsBytes)
+	}
+	if s.hasRowSecurity {
+		columns, fields = columns+", {row security}", append(fields, &secured)
+	}
+	if s.callers {
+		columns, fields = columns+", "+s.databaseSQL(), append(fields, &q.database)
+	}
+	query := cmp.Or(head, "SELECT") + columns + ` FROM {dest} {by key} WHERE dt_queue = TRUE AND dt_name `
 	st := stmt(query+`IN ?`, names)
 	if len(names) == 1 {
 		st = stmt(query+`= ?`, names[0])
 	}
 	queues := make(destinations, len(names))
 	err := s.each(ctx, st, func(rows *sql.Rows) error {
-		var (
-			name string
-			q    destination
-		)
-		err := rows.Scan(&name, &q.id, &q.version, &q.valid, &q.now, &q.idStep)
+		err := rows.Scan(fields...)
 		queues[name] = q
 		return err
 	})
+	if err == nil && s.hasRowSecurity && len(queues) == 0 {
+		// A policy may be what hides the queue.
+		_, err = s.one(ctx, stmt(`SELECT {row security}`), &secured)
+	}
+	if err == nil && secured {
+		err = s.checkPolicies(ctx)
+	}
 	return queues, err
 }
 
 // lookAtQueue runs work that only reads a queue. It passes no gate, so the
 // version that work is given may end meanwhile.
 func (s *store) lookAtQueue(ctx context.Context, name string, work func(*session, destination) error) error {
-	return s.look(ctx, nil, func(s *session) error {
+	return s.look(ctx, nil, onQueue(ctx, name, work))
+}
+
+// lookAtQueueByIndex is to lookAtQueue what lookByIndex is to look.
+func (s *store) lookAtQueueByIndex(ctx context.Context, name string, work func(*session, destination) error) error {
+	return s.lookByIndex(ctx, onQueue(ctx, name, work))
+}
+
+func onQueue(ctx context.Context, name string, work func(*session, destination) error) func(*session) error {
+	return func(s *session) error {
 		queues, err := s.findQueues(ctx, "", []string{name})
 		if err != nil {
 			return err
@@ -85,7 +117,7 @@ func (s *store) lookAtQueue(ctx context.Context, name string, work func(*session
 			return err
 		}
 		return work(s, q)
-	})
+	}
 }
 
 // addDestination makes a queue's or a topic's row, unless the name is taken.
@@ -112,7 +144,10 @@ func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.Cr
 		queues, err = s.findQueues(ctx, "", []string{req.Queue})
 		return err
 	})
-	if err != nil || len(queues) > 0 {
+	if err == nil && req.DryRun {
+		err = s.checkMaySend(ctx, len(queues) > 0)
+	}
+	if err != nil || req.DryRun || len(queues) > 0 {
 		return driver.CreateResult{}, err
 	}
 	return driver.CreateResult{}, s.write(ctx, call{}, func(s *session, _ destinations) error {
@@ -120,18 +155,25 @@ func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.Cr
 		if err != nil || !added {
 			return err
 		}
-		_, err = s.exec(ctx, stmt(`
-			INSERT INTO {dsub} (ds_id, ds_client_id, ds_name, ds_selector, ds_valid, ds_lvid, dt_id, dt_lvid, ds_total)
-			VALUES (?, '', ?, '', TRUE, 1, ?, ?, 0), (?, '', ?, '', FALSE, 0, 0, 0, 0)`,
-			q.receiver(), req.Queue, q.id, q.version, q.subscriber(), req.Queue))
-		return err
+		return s.addSubscriberRows(ctx, req.Queue, q)
 	})
+}
+
+// addSubscriberRows makes those of a queue's two subscriber rows that are missing.
+func (s *session) addSubscriberRows(ctx context.Context, name string, q destination) error {
+	// The empty texts are arguments, since MariaDB's EMPTY_STRING_IS_NULL would
+	// make a literal NULL.
+	_, err := s.exec(ctx, stmt(`
+		INSERT {ignore} INTO {dsub} (ds_id, ds_client_id, ds_name, ds_selector, ds_valid, ds_lvid, dt_id, dt_lvid, ds_total)
+		VALUES (?, ?, ?, ?, TRUE, 1, ?, ?, 0), (?, ?, ?, ?, FALSE, 0, 0, 0, 0) {unless taken}`,
+		q.receiver(), "", name, "", q.id, q.archive()+1, q.subscriber(), "", name, ""))
+	return err
 }
 
 func (s *store) List(ctx context.Context, _ driver.ListRequest) (result driver.ListResult, err error) {
 	err = s.look(ctx, nil, func(s *session) error {
 		result.Queues = nil
-		return s.each(ctx, stmt(`SELECT dt_name, dt_object FROM {dest} WHERE dt_queue AND dt_valid`), func(rows *sql.Rows) error {
+		return s.each(ctx, stmt(`SELECT dt_name, {dt_object} FROM {dest} WHERE dt_queue AND dt_valid`), func(rows *sql.Rows) error {
 			var (
 				name   string
 				object []byte
@@ -150,34 +192,12 @@ func (s *store) List(ctx context.Context, _ driver.ListRequest) (result driver.L
 	return result, err
 }
 
-// Purge ends the queue's version, which hides all its rows at once.
-func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (result driver.PurgeResult, err error) {
-	err = s.shutQueue(ctx, req.Queue, func(s *session, q destination) error {
-		var rows, deleted int64
-		_, err := s.one(ctx, stmt(`
-			SELECT (SELECT COUNT(*) FROM {dmsg} {by queue} WHERE dt_id = ? AND dt_lvid = ?),
-			       (SELECT COUNT(*) FROM {dmsg} {by readiness} WHERE dm_status = {deleted in tx} AND dt_lvid = ?)`,
-			q.id, q.version, q.version), &rows, &deleted)
-		if err != nil {
-			return err
-		}
-		result.Removed = rows - deleted
-		return s.execAll(ctx, append(countDeparted(q, rows),
-			stmt(`UPDATE {dest} SET dt_lvid = dt_lvid + 1 WHERE dt_name = ? AND dt_queue = TRUE`, req.Queue))...)
-	})
-	if err != nil {
-		return driver.PurgeResult{}, err
-	}
-	s.sweepNow(ctx, req.Queue)
-	return result, nil
-}
-
 // Drop frees the queue's name at once. Its row stays, under a name that no
 // caller can give, until the last of its messages is swept.
 func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
 	var dropped string
 	err := s.shutQueue(ctx, req.Queue, func(s *session, q destination) error {
-		old, err := s.lockSubscription(ctx, q)
+		old, err := s.lockSubscription(ctx, req.Queue, q)
 		if err == nil && old.Topic != "" {
 			err = s.unsubscribe(ctx, q, old.Topic)
 		}

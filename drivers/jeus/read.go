@@ -26,7 +26,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 	// On a server, to ask first would add round trips to each Read of a busy queue.
 	if req.Tx == nil && (!busy || s.gate == writeLock) {
 		if idle, err := s.idle(ctx, req.Queue); idle || err != nil {
-			return driver.ReadResult{}, err
+			return driver.ReadResult{PollID: s.poller.ID(req.Queue)}, err
 		}
 	}
 	var c claim
@@ -43,7 +43,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 	}
 	if len(c.rows) == 0 {
 		s.bookmarks.Delete(req.Queue)
-		return driver.ReadResult{}, nil
+		return driver.ReadResult{PollID: s.poller.ID(req.Queue)}, nil
 	}
 	s.bookmarks.Store(req.Queue, c.mark)
 	// A damaged message keeps its lease, which lets the next Read pass it.
@@ -76,15 +76,15 @@ func (s *session) claim(ctx context.Context, q destination, mark bookmark, req d
 	}
 	c := claim{queue: q, rows: rows, mark: mark, cutShort: len(rows) < len(locked)}
 	err = s.whole(ctx, func() (err error) {
-		c.contents, err = s.lease(ctx, rows, until)
+		c.contents, err = s.lease(ctx, q, rows, until)
 		return err
 	})
 	return c, err
 }
 
 // lease hides locked rows until a time, and returns the content of each.
-func (s *session) lease(ctx context.Context, rows []delivery, until int64) (map[int64]content, error) {
-	contents, err := s.contents(ctx, rows,
+func (s *session) lease(ctx context.Context, q destination, rows []delivery, until int64) (map[int64]content, error) {
+	contents, err := s.contents(ctx, q, rows,
 		s.forIDs(idsOf(rows), `UPDATE {dmsg} {by key} SET dm_lvid = dm_lvid + 1, dm_visible_at = ? WHERE dm_id IN ?`, until)...)
 	if err != nil || len(contents) == len(rows) {
 		return contents, err
@@ -98,7 +98,7 @@ func (s *session) lease(ctx context.Context, rows []delivery, until int64) (map[
 		contents[d.body] = content{damage: errors.New("the body is missing")}
 	}
 	return contents, s.latest(ctx, func(s *session) error {
-		newer, err := s.contents(ctx, unseen)
+		newer, err := s.contents(ctx, q, unseen)
 		maps.Copy(contents, newer)
 		return err
 	})

@@ -1,14 +1,9 @@
 package jeus
 
 import (
-	"context"
-	"database/sql"
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
 )
 
 // The meta table's one row. Its version is zero until every table is there.
@@ -20,6 +15,10 @@ const (
 type table struct {
 	name    string
 	columns string
+	// key is the columns of the primary key, and unique a column that is unique too.
+	key, unique string
+	// serial says that the server numbers the key.
+	serial  bool
 	indexes []index
 }
 
@@ -28,10 +27,10 @@ type index struct{ name, columns string }
 // schema is JEUS's layout, with keys, and with our columns after JEUS's.
 // docs/jeus.md says what each column holds. Times are Unix microseconds.
 var schema = []table{
-	{name: "meta", columns: `
+	{name: "meta", key: "server_name", columns: `
 		server_name {text} NOT NULL PRIMARY KEY,
 		version     BIGINT NOT NULL`},
-	{name: "dest", columns: `
+	{name: "dest", key: "dt_name, dt_queue", unique: "dt_id", columns: `
 		dt_id      BIGINT  NOT NULL UNIQUE,
 		dt_name    {text}  NOT NULL,
 		dt_queue   BOOLEAN NOT NULL,
@@ -41,7 +40,7 @@ var schema = []table{
 		dt_object  {blob}  NOT NULL,
 		PRIMARY KEY (dt_name, dt_queue)`},
 	// ds_total changes with each Delete, so no index may hold it.
-	{name: "dsub", columns: `
+	{name: "dsub", key: "ds_id", columns: `
 		ds_id        BIGINT  NOT NULL PRIMARY KEY,
 		ds_client_id {text}  NOT NULL,
 		ds_name      {text}  NOT NULL,
@@ -53,7 +52,7 @@ var schema = []table{
 		ds_total     BIGINT  NOT NULL`,
 		indexes: []index{{"topic", "dt_id"}}},
 	// The blobs come last, so that SQLite finds the rest without reading them.
-	{name: "mesge", columns: `
+	{name: "mesge", key: "mg_id", serial: true, columns: `
 		mg_id                 {serial},
 		mg_type               {tinyint} NOT NULL,
 		mg_length             INTEGER   NOT NULL,
@@ -67,7 +66,7 @@ var schema = []table{
 		mg_object             {blob}    NOT NULL`},
 	// Each index starts with a column that queries of the other leave out, so
 	// that no planner can take the wrong one.
-	{name: "dmsg", columns: `
+	{name: "dmsg", key: "dm_id", serial: true, columns: `
 		dm_id          {serial},
 		dm_status      SMALLINT NOT NULL,
 		dm_lvid        BIGINT   NOT NULL DEFAULT 0,
@@ -83,72 +82,20 @@ var schema = []table{
 		indexes: []index{{"ready", "dm_status, dt_lvid, dm_visible_at, dm_id"}, {"queue", "dt_id, dt_lvid, dm_id"}}},
 }
 
-// setUp checks the tables, and creates them if they are missing.
-func (s *store) setUp(ctx context.Context) error {
-	var ready bool
-	err := s.look(ctx, nil, func(s *session) (err error) {
-		if ready, err = s.checkTables(ctx); err != nil || s.gate != writeLock {
-			return err
-		}
-		return s.useWAL(ctx)
-	})
-	if err != nil || ready {
-		return err
-	}
-	// IF NOT EXISTS is safe against a rival only with SQLite's write lock, with
-	// a lock of our own on Postgres, and by itself on MySQL.
-	begin := s.begin
-	switch s.gate {
-	case writeLock:
-		begin = []string{"BEGIN IMMEDIATE"}
-	case advisoryLock:
-		begin = []string{"BEGIN", fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", s.lockKey(""))}
-	}
-	err = whileLocked(ctx, func() error {
-		return s.runner(begin).Tx(ctx, nil, func(conn sqldb.Querier) error {
-			return (&session{store: s, conn: conn}).createTables(ctx)
-		})
-	})
-	if err != nil {
-		return fmt.Errorf("create the tables %s_*: %w", s.prefix, err)
-	}
-	return nil
-}
-
-// useWAL keeps SQLite's readers and its writer from waiting for each other. SQLite
-// declines without an error, above all for a database in memory, which would be
-// lost with the connection that a cancelled call closes.
-func (s *session) useWAL(ctx context.Context) error {
-	var mode string
-	if _, err := s.one(ctx, stmt(`PRAGMA journal_mode = WAL`), &mode); err != nil || mode == "wal" {
-		return err
-	}
-	return fmt.Errorf("%w: the SQLite database stays in journal mode %q: it must be a file that can use WAL, not a temporary one or one in memory",
-		driver.ErrInvalid, mode)
-}
-
-// createTables writes the meta row before it makes the other tables. MySQL
-// commits each step, and the row tells the next process that the half-made
-// tables are ours to finish.
-func (s *session) createTables(ctx context.Context) error {
-	if ready, err := s.checkTables(ctx); ready || err != nil {
-		return err
-	}
-	steps := append(s.definition(schema[0]),
-		stmt(`INSERT {ignore} INTO {meta} (server_name, version) VALUES (?, 0) {unless taken}`, serverName))
-	for _, t := range schema[1:] {
-		steps = append(steps, s.definition(t)...)
-	}
-	for _, step := range append(steps, stmt(`UPDATE {meta} SET version = ? WHERE version = 0`, formatVersion)) {
-		if _, err := s.exec(ctx, step); err != nil {
-			return err
+// columnNames returns the names of a table's columns, in order.
+func (t table) columnNames() (names []string) {
+	for line := range strings.Lines(strings.TrimSpace(t.columns)) {
+		if name := strings.Fields(line)[0]; name != "PRIMARY" {
+			names = append(names, name)
 		}
 	}
-	return nil
+	return names
 }
+
+func (s *store) tableName(t table) string { return s.prefix + "_" + t.name }
 
 func (s *store) definition(t table) []statement {
-	name := s.prefix + "_" + t.name
+	name := s.tableName(t)
 	var indexes []statement
 	for _, i := range t.indexes {
 		if s.indexesInTable {
@@ -160,65 +107,10 @@ func (s *store) definition(t table) []statement {
 	return slices.Insert(indexes, 0, stmt("CREATE TABLE IF NOT EXISTS "+name+" ("+t.columns+"\n) {engine}"))
 }
 
-// checkTables reports whether the tables are ready for use, and refuses any
-// that are not ours. It only reads.
-func (s *session) checkTables(ctx context.Context) (ready bool, err error) {
-	found, err := s.listTables(ctx)
-	if err == nil && len(found) > 0 && found[0] != "meta" {
-		// MySQL's list is not of one instant, and a rival may be creating tables.
-		found, err = s.listTables(ctx)
+func (s *store) tableNames() []string {
+	names := make([]string, len(schema))
+	for i, t := range schema {
+		names[i] = s.tableName(t)
 	}
-	switch {
-	case err != nil || len(found) == 0:
-		return false, err
-	case found[0] != "meta":
-		return false, s.foreign(fmt.Sprintf("there is %s_%s but no %[1]s_meta", s.prefix, found[0]))
-	}
-	type metaRow struct {
-		server  sql.NullString
-		version sql.NullInt64
-	}
-	var meta []metaRow
-	err = s.each(ctx, stmt(`SELECT server_name, version FROM {meta} LIMIT 2`), func(rows *sql.Rows) error {
-		meta = append(meta, metaRow{})
-		return rows.Scan(&meta[len(meta)-1].server, &meta[len(meta)-1].version)
-	})
-	if err != nil {
-		return false, fmt.Errorf("read %s_meta, which may be another program's: %w", s.prefix, err)
-	}
-	for _, row := range meta {
-		if row.server.String != serverName {
-			return false, s.foreign(fmt.Sprintf("they belong to the server %.80q", row.server.String))
-		}
-	}
-	switch {
-	case len(meta) == 0 && len(found) > 1:
-		return false, s.foreign(s.prefix + "_meta is empty")
-	case len(meta) == 0 || meta[0].version.Int64 == 0:
-		return false, nil
-	case meta[0].version.Int64 != formatVersion:
-		return false, fmt.Errorf("%w: the tables %s_* have format %d, and this release reads format %d: use a newer oneq",
-			driver.ErrFormat, s.prefix, meta[0].version.Int64, formatVersion)
-	}
-	return true, nil
-}
-
-func (s *store) foreign(reason string) error {
-	return fmt.Errorf("%w: the tables %s_* are not oneq's (%s): choose another prefix", driver.ErrFormat, s.prefix, reason)
-}
-
-// listTables returns which of the schema's tables exist, in the schema's order.
-// JEUS writes their names in upper case.
-func (s *session) listTables(ctx context.Context) ([]string, error) {
-	all, err := column[string](ctx, s, stmt(s.tables))
-	if err != nil {
-		return nil, fmt.Errorf("list the database's tables: %w", err)
-	}
-	var found []string
-	for _, t := range schema {
-		if slices.ContainsFunc(all, func(name string) bool { return strings.EqualFold(name, s.prefix+"_"+t.name) }) {
-			found = append(found, t.name)
-		}
-	}
-	return found, nil
+	return names
 }

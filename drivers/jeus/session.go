@@ -6,6 +6,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
 // session is the store as one connection or transaction sees it.
@@ -19,6 +20,8 @@ type session struct {
 	querySuffix string
 	// neverWaits says that the session holds SQLite's write lock.
 	neverWaits bool
+	// noWait says that the session's call has NoWait set.
+	noWait bool
 }
 
 // look runs work that only reads, in the caller's transaction or in none.
@@ -31,7 +34,18 @@ func (s *store) look(ctx context.Context, tx driver.Tx, work func(*session) erro
 	if tx != nil {
 		return s.afterCallers(ctx, tx, run())
 	}
-	return whileLocked(ctx, run)
+	return s.explain(whileLocked(ctx, run))
+}
+
+// lookByIndex is look for queries that must not scan a table, whatever its
+// statistics say. On Postgres, which takes no hints, that needs a transaction.
+func (s *store) lookByIndex(ctx context.Context, work func(*session) error) error {
+	if s.beginLook == "" {
+		return s.look(ctx, nil, work)
+	}
+	return s.explain(s.runner([]string{s.beginLook}).Tx(ctx, nil, func(conn sqldb.Querier) error {
+		return work(&session{store: s, conn: conn})
+	}))
 }
 
 // call describes a transaction that writes.
@@ -45,6 +59,11 @@ type call struct {
 	patience time.Duration
 	// stores says that the error must tell whether nothing was stored.
 	stores bool
+	// noWait makes the call fail with a *driver.LockedError where it would wait
+	// for long.
+	noWait bool
+	// entered, unless it is nil, is called once the gates are passed.
+	entered func()
 }
 
 // write runs work in a transaction, and gives it those of the call's queues
@@ -55,15 +74,18 @@ func (s *store) write(ctx context.Context, c call, work func(*session, destinati
 		if err != nil {
 			return err
 		}
+		if c.entered != nil {
+			c.entered()
+		}
 		return work(s, queues)
 	}
 	switch {
 	case c.tx != nil:
-		return s.afterCallers(ctx, c.tx, s.transact(ctx, c, inside))
+		return s.explain(s.afterCallers(ctx, c.tx, s.transact(ctx, c, inside)))
 	case s.gate == writeLock:
-		return s.writeInTurn(ctx, c, inside)
+		return s.explain(s.writeInTurn(ctx, c, inside))
 	}
-	return s.transact(ctx, c, inside)
+	return s.explain(s.transact(ctx, c, inside))
 }
 
 // transact runs work in the call's transaction, and passes no gate.
@@ -74,7 +96,7 @@ func (s *store) transact(ctx context.Context, c call, work func(*session) error)
 		run = runner.StoreTx
 	}
 	return run(ctx, c.tx, func(conn sqldb.Querier) error {
-		return work(&session{store: s, conn: conn, callers: c.tx != nil})
+		return work(&session{store: s, conn: conn, callers: c.tx != nil, noWait: c.noWait})
 	})
 }
 
@@ -93,6 +115,11 @@ func (s *store) writeQueue(ctx context.Context, c call, name string, work func(*
 func (s *store) runner(begin []string) sqldb.Runner {
 	conflict := func(err error) bool { return hasCode(err, s.conflicts...) }
 	return sqldb.Runner{DB: s.db, Begin: begin, Pipelined: s.pipelined, Conflict: conflict, Refused: conflict, NoTable: s.isNoTable}
+}
+
+// queryRow runs a query, in the server's own SQL, that has one row.
+func (s *session) queryRow(ctx context.Context, query string, args ...any) pgcheck.Row {
+	return s.conn.QueryRowContext(ctx, query, args...)
 }
 
 // locking returns the session with a locking clause on each query.

@@ -33,7 +33,7 @@ func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.S
 }
 
 func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
-	leases := driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx}
+	leases := driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx, NoWait: req.NoWait}
 	return s.settle(ctx, leases, func(s *session, q destination, rows []delivery) error {
 		return s.execAll(ctx, s.forIDs(idsOf(rows),
 			`UPDATE {dmsg} {by key} SET dm_visible_at = ? WHERE dm_id IN ?`, s.after(q.now, req.Visibility))...)
@@ -54,8 +54,11 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 	if err != nil {
 		return driver.SettleResult{}, err
 	}
-	var held []bool
-	err = s.write(ctx, call{queues: []string{req.Queue, req.To}}, func(s *session, queues destinations) error {
+	var (
+		held []bool
+		sent []int64
+	)
+	err = s.writeOrReportLock(ctx, call{queues: []string{req.Queue, req.To}, noWait: req.NoWait}, func(s *session, queues destinations) error {
 		from, err := queues.get(req.Queue)
 		if err != nil {
 			return err
@@ -68,7 +71,7 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 		if rows, held, err = s.lockLeases(ctx, from, req.Leases); err != nil {
 			return err
 		}
-		if _, err := s.send(ctx, to, sqldb.Kept(bodies, held)); err != nil {
+		if sent, err = s.send(ctx, to, sqldb.Kept(bodies, held)); err != nil {
 			return err
 		}
 		return s.remove(ctx, from, rows)
@@ -76,13 +79,23 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 	if err != nil {
 		return driver.SettleResult{}, err
 	}
-	return driver.SettleResult{Held: held}, nil
+	ids := make([]int64, len(held))
+	for i := range held {
+		if held[i] {
+			ids[i], sent = sent[0], sent[1:]
+		}
+	}
+	return driver.SettleResult{Held: held, IDs: ids}, nil
 }
 
 // settle locks the rows whose leases hold, and has change change them.
 func (s *store) settle(ctx context.Context, req driver.SettleRequest, change func(*session, destination, []delivery) error) (driver.SettleResult, error) {
 	var held []bool
-	err := s.writeQueue(ctx, call{tx: req.Tx}, req.Queue, func(s *session, q destination) (err error) {
+	err := s.writeOrReportLock(ctx, call{tx: req.Tx, queues: []string{req.Queue}, noWait: req.NoWait}, func(s *session, queues destinations) error {
+		q, err := queues.get(req.Queue)
+		if err != nil {
+			return err
+		}
 		var rows []delivery
 		if rows, held, err = s.lockLeases(ctx, q, req.Leases); err != nil || len(rows) == 0 {
 			return err
@@ -106,13 +119,20 @@ func (s *session) lockLeases(ctx context.Context, q destination, leases []driver
 		}
 	}
 	outcomes := sqldb.NewOutcomes(leases)
-	rows, err := s.matching(ctx, q, outcomes, ids, "{for update}")
-	return rows, outcomes.Held, err
+	lock := "{for update}"
+	if s.noWait {
+		lock = "{skip locked}"
+	}
+	rows, err := s.deliveriesByID(ctx, ids, lock)
+	if err == nil && s.noWait && s.gate != writeLock && len(rows) < len(ids) {
+		err = s.reportSkipped(ctx, q, leases, rows)
+	}
+	return matching(q, outcomes, rows), outcomes.Held, err
 }
 
-func (s *session) matching(ctx context.Context, q destination, outcomes *sqldb.Outcomes, ids []int64, lock string) ([]delivery, error) {
-	rows, err := s.deliveriesByID(ctx, ids, lock)
-	return keep(rows, func(d delivery) bool { return d.queuedIn(q) && outcomes.Match(d.lease(q)) }), err
+// matching returns the rows whose leases hold, and records those in outcomes.
+func matching(q destination, outcomes *sqldb.Outcomes, rows []delivery) []delivery {
+	return keep(rows, func(d delivery) bool { return d.queuedIn(q) && outcomes.Match(d.lease(q)) })
 }
 
 // likelyHeld leaves out the IDs of leases that are surely stale. The caller's
@@ -120,13 +140,14 @@ func (s *session) matching(ctx context.Context, q destination, outcomes *sqldb.O
 // or on the gap where it was.
 func (s *session) likelyHeld(ctx context.Context, q destination, leases []driver.Lease, ids []int64) ([]int64, error) {
 	outcomes := sqldb.NewOutcomes(leases)
-	rows, err := s.matching(ctx, q, outcomes, ids, "")
-	if err != nil || len(rows) == len(ids) || !s.looseLocks {
+	rows, err := s.deliveriesByID(ctx, ids, "")
+	if rows = matching(q, outcomes, rows); err != nil || len(rows) == len(ids) || !s.looseLocks {
 		return idsOf(rows), err
 	}
 	// The Read may be newer than the transaction's snapshot.
 	ran, err := s.outside(ctx, func(s *session) error {
-		_, err := s.matching(ctx, q, outcomes, ids, "")
+		newer, err := s.deliveriesByID(ctx, ids, "")
+		matching(q, outcomes, newer)
 		return err
 	})
 	if !ran {

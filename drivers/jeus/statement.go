@@ -23,10 +23,16 @@ func stmt(text string, args ...any) statement { return statement{text: text, arg
 // inlineBlob is the longest blob that is written into a statement.
 const inlineBlob = 4 << 10
 
+// hexBlob is a blob that is written into the statement however long it is.
+type hexBlob []byte
+
 // render returns a statement in the store's dialect, and its parameters.
-func (s *store) render(st statement) (string, []any) {
+func (s *session) render(st statement) (string, []any) {
 	rest := s.markers.Replace(st.text)
 	text, params := make([]byte, 0, 2*len(rest)), make([]any, 0, len(st.args))
+	if s.mysql.MariaDB {
+		text = s.appendSettings(text, rest)
+	}
 	for _, arg := range st.args {
 		var before string
 		before, rest, _ = strings.Cut(rest, "?")
@@ -54,6 +60,21 @@ func (s *store) render(st statement) (string, []any) {
 	return query, params
 }
 
+// appendSettings writes the settings that MariaDB is to use for one statement.
+func (s *session) appendSettings(text []byte, query string) []byte {
+	// Under sql_safe_updates it refuses a DELETE with an index hint, even by key.
+	const unsafe = "sql_safe_updates = 0"
+	switch deletes := strings.HasPrefix(query, "DELETE"); {
+	case deletes && s.noWait:
+		return append(text, "SET STATEMENT "+unsafe+", "+limitLockWaits+" FOR "...)
+	case deletes:
+		return append(text, "SET STATEMENT "+unsafe+" FOR "...)
+	case s.noWait:
+		return append(text, "SET STATEMENT "+limitLockWaits+" FOR "...)
+	}
+	return text
+}
+
 // appendLiteral writes text in hexadecimal, so that no sql_mode or character
 // set can make it anything but a value. It declines a long blob.
 func appendLiteral(text []byte, arg any) (_ []byte, done bool) {
@@ -70,6 +91,8 @@ func appendLiteral(text []byte, arg any) (_ []byte, done bool) {
 		if len(v) <= inlineBlob {
 			return appendHex(text, v), true
 		}
+	case hexBlob:
+		return appendHex(text, v), true
 	case []int64:
 		return fmt.Appendf(text, "(%s)", sqldb.IDList(v)), true
 	case []string:
@@ -101,8 +124,7 @@ func (s *session) exec(ctx context.Context, st statement) (int64, error) {
 	return sqldb.Affected(s.during(ctx), s.conn, query, params...)
 }
 
-// insertID runs an INSERT, and returns the first ID that it drew on MySQL and the
-// last on SQLite.
+// insertID runs an INSERT, and returns the last ID that it drew on SQLite.
 func (s *session) insertID(ctx context.Context, st statement) (int64, error) {
 	query, params := s.render(st)
 	result, err := s.conn.ExecContext(s.during(ctx), query, params...)

@@ -3,7 +3,6 @@ package jeus
 import (
 	"context"
 	"database/sql"
-	"errors"
 
 	"github.com/oneq-go/queue/driver"
 )
@@ -14,7 +13,7 @@ import (
 func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (result driver.SubscribeResult, err error) {
 	want := req.Subscription
 	err = s.writeQueue(ctx, call{}, want.Queue, func(s *session, q destination) error {
-		old, err := s.lockSubscription(ctx, q)
+		old, err := s.lockSubscription(ctx, want.Queue, q)
 		if err != nil || old == want || old.Topic != "" && !req.Replace {
 			result.Subscription = old
 			return err
@@ -39,7 +38,7 @@ func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (res
 
 func (s *store) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) (driver.UnsubscribeResult, error) {
 	return driver.UnsubscribeResult{}, s.writeQueue(ctx, call{}, req.Queue, func(s *session, q destination) error {
-		old, err := s.lockSubscription(ctx, q)
+		old, err := s.lockSubscription(ctx, req.Queue, q)
 		if err != nil || old.Topic != req.Topic {
 			return err
 		}
@@ -76,11 +75,15 @@ func (s *session) subscriptions(ctx context.Context, query statement) (found []d
 
 // lockSubscription returns the queue's subscription, which is zero if it has
 // none, and keeps others from changing it.
-func (s *session) lockSubscription(ctx context.Context, q destination) (driver.Subscription, error) {
+func (s *session) lockSubscription(ctx context.Context, name string, q destination) (driver.Subscription, error) {
 	var valid bool
-	found, err := s.one(ctx, stmt(`SELECT ds_valid FROM {dsub} WHERE ds_id = ? {for update}`, q.subscriber()), &valid)
+	lock := stmt(`SELECT ds_valid FROM {dsub} WHERE ds_id = ? {for update}`, q.subscriber())
+	found, err := s.one(ctx, lock, &valid)
 	if err == nil && !found {
-		err = errors.New("the queue's subscriber row is missing")
+		// A partial restore must not leave a queue that cannot be dropped.
+		if err = s.addSubscriberRows(ctx, name, q); err == nil {
+			_, err = s.one(ctx, lock, &valid)
+		}
 	}
 	if err != nil || !valid {
 		return driver.Subscription{}, err
@@ -130,6 +133,17 @@ func (s *session) changeTopic(ctx context.Context, name string) (destination, er
 }
 
 func (s *session) findTopic(ctx context.Context, name string) (t destination, found bool, err error) {
-	found, err = s.one(ctx, stmt(`SELECT dt_id, dt_lvid FROM {dest} WHERE dt_name = ? AND dt_queue = FALSE`, name), &t.id, &t.version)
-	return t, found, err
+	if !s.hasRowSecurity {
+		found, err = s.one(ctx, stmt(`SELECT dt_id, dt_lvid FROM {dest} WHERE dt_name = ? AND dt_queue = FALSE`, name), &t.id, &t.version)
+		return t, found, err
+	}
+	// A Publish to a topic that a policy hides would succeed and store nothing.
+	var secured bool
+	_, err = s.one(ctx, stmt(`
+		SELECT COALESCE(dt_id, 0), COALESCE(dt_lvid, 0), {row security}
+		FROM (SELECT) always LEFT JOIN {dest} ON dt_name = ? AND dt_queue = FALSE`, name), &t.id, &t.version, &secured)
+	if err == nil && secured {
+		err = s.checkPolicies(ctx)
+	}
+	return t, t.id != 0, err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/jeus"
+	"github.com/oneq-go/queue/internal/store/doctor"
 )
 
 type owner struct {
@@ -23,6 +24,11 @@ func New(ctx context.Context, db *sql.DB, opts jeus.Options) (driver.Driver, err
 		return nil, err
 	}
 	return owner{Driver: d, db: db}, nil
+}
+
+// Examine is not a method of driver.Driver, so embedding does not pass it on.
+func (o owner) Examine(ctx context.Context) ([]doctor.Finding, error) {
+	return o.Driver.(doctor.Examiner).Examine(ctx)
 }
 
 func (o owner) Close() error {

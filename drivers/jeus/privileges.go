@@ -1,0 +1,94 @@
+package jeus
+
+import (
+	"context"
+	"database/sql"
+	sqldriver "database/sql/driver"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/doctor"
+	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+)
+
+// needs maps the name of a table, without its prefix, to privileges on it.
+type needs map[string][]string
+
+var (
+	allPrivileges = []string{"SELECT", "INSERT", "UPDATE", "DELETE"}
+	neededByAll   = needs{"meta": {"SELECT"}, "dest": allPrivileges, "dsub": allPrivileges, "mesge": allPrivileges, "dmsg": allPrivileges}
+)
+
+// checkMaySend is Create's dry run. All queues share the tables, so the answer
+// depends only on whether the queue exists.
+func (s *store) checkMaySend(ctx context.Context, exists bool) error {
+	if s.kind == SQLite {
+		return s.look(ctx, nil, func(s *session) error { return s.checkWritable(ctx) })
+	}
+	wanted := needs{"mesge": {"SELECT", "INSERT"}, "dmsg": {"SELECT", "INSERT"}}
+	if !exists {
+		wanted["dest"], wanted["dsub"] = []string{"INSERT"}, []string{"INSERT"}
+	}
+	return s.look(ctx, nil, func(s *session) error {
+		findings, err := s.examinePrivileges(ctx, wanted)
+		var details, grants []string
+		for _, f := range findings {
+			if f.Severity != doctor.OK {
+				details, grants = append(details, f.Detail), append(grants, f.Remedy)
+			}
+		}
+		if err != nil || len(grants) == 0 {
+			return err
+		}
+		return fmt.Errorf("%s: have an administrator run %s", strings.Join(details, ", and "), strings.Join(grants, "; "))
+	})
+}
+
+// examinePrivileges finds each table of a server on which a privilege is missing.
+func (s *session) examinePrivileges(ctx context.Context, wanted needs) (findings []doctor.Finding, err error) {
+	tables := slices.DeleteFunc(slices.Clone(schema), func(t table) bool { return wanted[t.name] == nil })
+	if s.kind == MySQL {
+		all := make([]mysqlcheck.Need, len(tables))
+		for i, t := range tables {
+			all[i] = mysqlcheck.Need{Table: s.tableName(t), Column: t.columnNames()[1]}
+			for _, privilege := range wanted[t.name] {
+				all[i].Privileges = append(all[i].Privileges, mysqlcheck.Privilege(privilege))
+			}
+		}
+		return s.mysql.ExaminePrivileges(ctx, probeQuerier{s.conn}, all...)
+	}
+	for _, t := range tables {
+		var lacking, name, role string
+		found, err := s.one(ctx, stmt(`
+			SELECT string_agg(privilege, ', '), (pg_identify_object('pg_catalog.pg_class'::regclass, t, 0)).identity, quote_ident(current_user)
+			FROM to_regclass(?) t, unnest(string_to_array(?, ' ')) privilege
+			WHERE NOT has_table_privilege(t, privilege) GROUP BY t`, s.tableName(t), strings.Join(wanted[t.name], " ")), &lacking, &name, &role)
+		if err != nil {
+			return findings, err
+		}
+		if found {
+			findings = append(findings, doctor.Finding{
+				Severity: doctor.Problem, Area: doctor.Privileges,
+				Detail: fmt.Sprintf("role %s lacks %s on table %s", role, lacking, name),
+				Remedy: fmt.Sprintf("GRANT %s ON %s TO %s", lacking, name, role),
+			})
+		}
+	}
+	return findings, nil
+}
+
+// probeQuerier runs mysqlcheck's probes. The one for INSERT names one column, and
+// once it has passed the check of privileges, the server objects that the others
+// have no default.
+type probeQuerier struct{ sqldb.Querier }
+
+func (q probeQuerier) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	const noDefault = 1364
+	result, err := q.Querier.ExecContext(ctx, query, args...)
+	if mysqlcheck.HasCode(err, noDefault) {
+		return sqldriver.ResultNoRows, nil
+	}
+	return result, err
+}

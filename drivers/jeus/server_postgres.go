@@ -1,0 +1,117 @@
+package jeus
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/doctor"
+	"github.com/oneq-go/queue/internal/store/opening"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
+)
+
+// postgresState is what the store keeps only on Postgres.
+type postgresState struct {
+	// database is databaseSQL on the driver's own connections.
+	database pgcheck.Database
+	// policiesChecked is when row-level security was last found to be on and
+	// harmless, in Unix seconds.
+	policiesChecked atomic.Int64
+}
+
+// inspectPostgres refuses the settings that break the contract.
+func (s *store) inspectPostgres(ctx context.Context) error {
+	return s.look(ctx, nil, func(s *session) error {
+		server, err := pgcheck.Inspect(ctx, s.queryRow)
+		if err != nil {
+			return err
+		}
+		if err := server.RequireExactText(); err != nil {
+			return err
+		}
+		findings, err := s.examineSearchPath(ctx)
+		if err != nil {
+			return err
+		}
+		for _, f := range findings {
+			if f.Severity == doctor.Problem {
+				return fmt.Errorf("%w: %s: %s", driver.ErrInvalid, f.Detail, f.Remedy)
+			}
+			s.logger.WarnContext(ctx, "oneq: "+f.Detail, "remedy", f.Remedy)
+		}
+		return pgcheck.RowSecurity(ctx, s.queryRow, s.tableNames()...)
+	})
+}
+
+func (s *session) beforeCreateOnPostgres(ctx context.Context) error {
+	var (
+		database, path string
+		first          sql.NullString
+	)
+	if _, err := s.one(ctx, stmt(`SELECT current_database(), current_setting('search_path'), current_schema()`), &database, &path, &first); err != nil {
+		return err
+	}
+	if err := opening.MayCreate(ctx, fmt.Sprintf("the tables %s_* of the database %q, with the search_path %s", s.prefix, database, path)); err != nil {
+		return err
+	}
+	if !first.Valid {
+		return fmt.Errorf("%w: the search_path %s names no schema that exists and that this role may use: create it and grant USAGE on it, or change search_path",
+			driver.ErrInvalid, path)
+	}
+	return pgcheck.Writable(ctx, s.queryRow)
+}
+
+// checkPolicies is for a call that found row-level security on. It fails if the
+// policies would hide messages, and reads them at most once a second if not.
+func (s *session) checkPolicies(ctx context.Context) error {
+	now := time.Now().Unix()
+	if s.postgres.policiesChecked.Load() == now {
+		return nil
+	}
+	err := pgcheck.RowSecurity(ctx, s.queryRow, s.tableNames()...)
+	if err == nil {
+		s.postgres.policiesChecked.Store(now)
+	}
+	return err
+}
+
+// The comment on the meta table says whether sessions whose search_path starts
+// with another schema may use the store. Earlier releases wrote none, and let them.
+const (
+	privateComment = "oneq: only for a search_path that starts with this schema"
+	sharedComment  = "oneq: shared between schemas"
+)
+
+// examineSearchPath finds tables that are in a later schema of search_path, where
+// the user may have meant to get new ones in the first. To make those unasked would
+// hide the messages of a user who has always worked so, and to use the old ones
+// would mix tenants. So it takes an explicit choice, except of a store that an
+// earlier release made, whose programs must keep working.
+//
+// There is no doubt if the role could not create tables in the first schema, or if
+// that is only there by the server's default path.
+func (s *session) examineSearchPath(ctx context.Context) ([]doctor.Finding, error) {
+	var first, home, comment string
+	found, err := s.one(ctx, stmt(`
+		SELECT quote_ident(current_schema()), quote_ident(nspname), COALESCE(obj_description(c.oid, 'pg_class'), '')
+		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+		WHERE c.oid = to_regclass('{meta}') AND current_schema() NOT IN (nspname, 'pg_catalog')
+		  AND has_schema_privilege(current_schema(), 'CREATE') AND current_setting('search_path') <> '"$user", public'`),
+		&first, &home, &comment)
+	if err != nil || !found || comment == sharedComment {
+		return nil, err
+	}
+	f := doctor.Finding{
+		Severity: doctor.Warning, Area: doctor.Settings,
+		Detail: fmt.Sprintf("search_path starts with the schema %s, but leads to the queues of the schema %s", first, home),
+		Remedy: fmt.Sprintf("for queues of its own, open the store once with search_path=%s; to share those, run: COMMENT ON TABLE %s.%s_meta IS '%s'",
+			first, home, s.prefix, sharedComment),
+	}
+	if comment == privateComment {
+		f.Severity = doctor.Problem
+	}
+	return []doctor.Finding{f}, nil
+}

@@ -1,0 +1,205 @@
+package jeus
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/opening"
+)
+
+// tablesState is what checkTables finds.
+type tablesState int
+
+const (
+	// tablesMissing includes a set-up that stopped half way.
+	tablesMissing tablesState = iota
+	// tablesUnmarked are whole but for the meta row, as a restore of the schema
+	// alone leaves them.
+	tablesUnmarked
+	tablesReady
+)
+
+func insertMeta(version int) statement {
+	return stmt(`INSERT {ignore} INTO {meta} (server_name, version) VALUES (?, ?) {unless taken}`, serverName, version)
+}
+
+// setUp checks the tables, and creates them if they are missing.
+func (s *store) setUp(ctx context.Context) error {
+	var state tablesState
+	err := s.look(ctx, nil, func(s *session) (err error) {
+		if state, err = s.checkTables(ctx); err == nil && state == tablesMissing {
+			err = s.beforeCreate(ctx)
+		}
+		if err != nil || s.gate != writeLock {
+			return err
+		}
+		return s.useWAL(ctx)
+	})
+	if err == nil && state == tablesUnmarked && opening.MayCreate(ctx, "") == nil {
+		// Only earlier releases need the row, so inspectTables logs it if this fails.
+		_ = s.look(ctx, nil, func(s *session) error { return s.execAll(ctx, insertMeta(formatVersion)) })
+	}
+	if err != nil || state != tablesMissing {
+		return err
+	}
+	// IF NOT EXISTS is safe against a rival only with SQLite's write lock, with
+	// a lock of our own on Postgres, and by itself on MySQL.
+	begin := s.begin
+	switch s.gate {
+	case writeLock:
+		begin = []string{"BEGIN IMMEDIATE"}
+	case advisoryLock:
+		begin = []string{"BEGIN", fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", s.lockKey(""))}
+	}
+	err = whileLocked(ctx, func() error {
+		return s.runner(begin).Tx(ctx, nil, func(conn sqldb.Querier) error {
+			return (&session{store: s, conn: conn}).createTables(ctx)
+		})
+	})
+	switch {
+	case err == nil:
+		return nil
+	case s.kind == MySQL:
+		err = s.mysql.ExplainCreate(ctx, s.db, err)
+	case hasCode(err, s.denials...):
+		err = fmt.Errorf("%w: open the store once as a role that may create tables in the first schema of search_path", err)
+	}
+	return fmt.Errorf("create the tables %s_*: %w", s.prefix, err)
+}
+
+// beforeCreate fails if the context or a setting forbids making the tables.
+func (s *session) beforeCreate(ctx context.Context) error {
+	switch s.kind {
+	case Postgres:
+		return s.beforeCreateOnPostgres(ctx)
+	case MySQL:
+		return s.mysql.BeforeCreate(ctx, s.conn)
+	}
+	return opening.MayCreate(ctx, fmt.Sprintf("the tables %s_* of the SQLite database", s.prefix))
+}
+
+// useWAL keeps SQLite's readers and its writer from waiting for each other. SQLite
+// declines without an error, above all for a database in memory, which would be
+// lost with the connection that a cancelled call closes.
+func (s *session) useWAL(ctx context.Context) error {
+	var mode string
+	if _, err := s.one(ctx, stmt(`PRAGMA journal_mode = WAL`), &mode); err != nil || mode == "wal" {
+		return err
+	}
+	return fmt.Errorf("%w: the SQLite database stays in journal mode %q: it must be a file that can use WAL, not a temporary one or one in memory",
+		driver.ErrInvalid, mode)
+}
+
+// createTables writes the meta row before it makes the other tables. MySQL
+// commits each step, and the row tells the next process that the half-made
+// tables are ours to finish.
+func (s *session) createTables(ctx context.Context) error {
+	if state, err := s.checkTables(ctx); state != tablesMissing || err != nil {
+		return err
+	}
+	steps := append(s.definition(schema[0]), insertMeta(0))
+	for _, t := range schema[1:] {
+		steps = append(steps, s.definition(t)...)
+	}
+	if s.kind == Postgres {
+		steps = append(steps, stmt(`COMMENT ON TABLE {meta} IS '`+privateComment+`'`))
+	}
+	// sql_safe_updates wants the key in the condition.
+	for _, step := range append(steps, stmt(`UPDATE {meta} SET version = ? WHERE server_name = ? AND version = 0`, formatVersion, serverName)) {
+		if _, err := s.exec(ctx, step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkTables refuses tables that are not ours. It only reads.
+func (s *session) checkTables(ctx context.Context) (tablesState, error) {
+	found, err := s.listTables(ctx)
+	if err == nil && len(found) > 0 && found[0] != "meta" {
+		// MySQL's list is not of one instant, and a rival may be creating tables.
+		found, err = s.listTables(ctx)
+	}
+	switch {
+	case err != nil || len(found) == 0:
+		return tablesMissing, err
+	case found[0] != "meta":
+		return tablesMissing, s.foreign(fmt.Sprintf("there is %s_%s but no %[1]s_meta", s.prefix, found[0]))
+	}
+	type metaRow struct {
+		server  sql.NullString
+		version sql.NullInt64
+	}
+	var meta []metaRow
+	err = s.each(ctx, stmt(`SELECT server_name, version FROM {meta} LIMIT 2`), func(rows *sql.Rows) error {
+		meta = append(meta, metaRow{})
+		return rows.Scan(&meta[len(meta)-1].server, &meta[len(meta)-1].version)
+	})
+	if err != nil {
+		return tablesMissing, fmt.Errorf("read %s_meta, which may be another program's: %w", s.prefix, err)
+	}
+	for _, row := range meta {
+		if row.server.String != serverName {
+			return tablesMissing, s.foreign(fmt.Sprintf("they belong to the server %.80q", row.server.String))
+		}
+	}
+	switch {
+	case len(meta) == 0 && len(found) > 1:
+		return tablesUnmarked, s.checkColumns(ctx, found)
+	case len(meta) == 0 || meta[0].version.Int64 == 0:
+		return tablesMissing, nil
+	case meta[0].version.Int64 != formatVersion:
+		return tablesMissing, fmt.Errorf("%w: the tables %s_* have format %d, and this release reads format %d: use a newer oneq",
+			driver.ErrFormat, s.prefix, meta[0].version.Int64, formatVersion)
+	}
+	return tablesReady, nil
+}
+
+// checkColumns tells our tables from a broker's when no meta row does: they have
+// the columns that oneq adds to JEUS's layout.
+func (s *session) checkColumns(ctx context.Context, found []string) error {
+	foreign := s.foreign(s.prefix + "_meta is empty")
+	if len(found) < len(schema) {
+		return foreign
+	}
+	for _, t := range schema {
+		rows, err := s.conn.QueryContext(ctx, `SELECT * FROM `+s.tableName(t)+` LIMIT 0`)
+		if err != nil {
+			return err
+		}
+		names, err := rows.Columns()
+		if err := errors.Join(err, rows.Close(), rows.Err()); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(t.columnNames(), func(name string) bool { return !slices.Contains(names, name) }) {
+			return foreign
+		}
+	}
+	return nil
+}
+
+func (s *store) foreign(reason string) error {
+	return fmt.Errorf("%w: the tables %s_* are not oneq's (%s): choose another prefix", driver.ErrFormat, s.prefix, reason)
+}
+
+// listTables returns which of the schema's tables exist, in the schema's order.
+// JEUS writes their names in upper case.
+func (s *session) listTables(ctx context.Context) ([]string, error) {
+	all, err := column[string](ctx, s, stmt(s.tables))
+	if err != nil {
+		return nil, fmt.Errorf("list the database's tables: %w", err)
+	}
+	var found []string
+	for _, t := range schema {
+		if slices.ContainsFunc(all, func(name string) bool { return strings.EqualFold(name, s.tableName(t)) }) {
+			found = append(found, t.name)
+		}
+	}
+	return found, nil
+}

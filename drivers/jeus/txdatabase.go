@@ -1,0 +1,95 @@
+package jeus
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
+)
+
+// databaseSQL returns an expression whose value tells a session on the driver's
+// database from one on another that has the same tables.
+func (s *store) databaseSQL() string {
+	switch s.kind {
+	case Postgres:
+		// Each schema may hold a store of its own.
+		return pgcheck.DatabaseSQL + ` || '.' || (pg_identify_object('pg_catalog.pg_class'::regclass, '{dest}'::regclass, 0)).schema`
+	case MySQL:
+		return s.mysql.Location.Elsewhere()
+	}
+	return `(SELECT file FROM pragma_database_list WHERE name = 'main')`
+}
+
+func (s *session) readDatabase(ctx context.Context) (database string, err error) {
+	_, err = s.one(ctx, stmt(`SELECT `+s.databaseSQL()), &database)
+	return database, err
+}
+
+// learnDatabase records which database the driver's pool is on, on Postgres.
+func (s *store) learnDatabase(ctx context.Context) error {
+	err := s.look(ctx, nil, func(s *session) error {
+		database, err := s.readDatabase(ctx)
+		s.postgres.database.Set(database)
+		return err
+	})
+	if err != nil && s.isNoTable(err) {
+		// inspectTables names the missing table.
+		return nil
+	}
+	return err
+}
+
+// checkDatabase fails with an ErrInvalid if the caller's transaction is on another
+// database. That takes no statement if the transaction has found a queue.
+func (s *session) checkDatabase(ctx context.Context, queues destinations) (err error) {
+	var theirs string
+	for _, q := range queues {
+		theirs = q.database
+		break
+	}
+	if s.kind == MySQL {
+		if theirs == "0" {
+			return nil
+		}
+		return s.mysql.Location.Check(ctx, s.conn, s.db)
+	}
+	if theirs == "" {
+		if theirs, err = s.readDatabase(ctx); err != nil {
+			return err
+		}
+	}
+	if s.kind == SQLite {
+		return s.checkFile(ctx, theirs)
+	}
+	return s.postgres.database.Check(theirs, func() (ours string, err error) {
+		_, err = s.outside(ctx, func(s *session) (err error) {
+			ours, err = s.readDatabase(ctx)
+			return err
+		})
+		return ours, err
+	})
+}
+
+// checkFile takes the main file of the caller's transaction on SQLite.
+func (s *session) checkFile(ctx context.Context, main string) error {
+	if main == s.sqlite.path {
+		return nil
+	}
+	// The caller may have attached the driver's file. SQLite takes a table from the
+	// first database that has it.
+	file := main
+	_, err := s.one(ctx, stmt(`
+		SELECT d.file FROM pragma_database_list d JOIN pragma_table_list t ON t.schema = d.name
+		WHERE t.name = '{dest}' ORDER BY d.seq LIMIT 1`), &file)
+	if err != nil {
+		return err
+	}
+	theirs, theirErr := os.Stat(file)
+	ours, ourErr := os.Stat(s.sqlite.path)
+	if theirErr == nil && ourErr == nil && os.SameFile(theirs, ours) {
+		return nil
+	}
+	return fmt.Errorf("%w: the transaction must be on the driver's database, %q, and is on %q", driver.ErrInvalid, s.sqlite.path, file)
+}

@@ -1,0 +1,50 @@
+package jeus
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+func (s *store) Watch(_ context.Context, req driver.WatchRequest) (driver.WatchResult, error) {
+	return s.poller.Watch(req), nil
+}
+
+// selectIdle finds the queues that have no visible message. It reads the first
+// index entry of each priority and no more, however many messages are hidden. A
+// condition on dm_visible_at would not do that: in a subquery, MySQL looks up only
+// equalities, and filters by the rest.
+var selectIdle = func() string {
+	var hidden []string
+	for status := range deletedInTx {
+		hidden = append(hidden, fmt.Sprintf(`
+			COALESCE((SELECT m.dm_visible_at FROM {dmsg} m {by readiness} WHERE m.dm_status = %d AND m.dt_lvid = d.dt_lvid
+			          ORDER BY m.dm_status, m.dt_lvid, m.dm_visible_at LIMIT 1) > {now}, TRUE)`, status))
+	}
+	return `SELECT d.dt_name FROM {dest} d WHERE d.dt_queue = TRUE AND ` + strings.Join(hidden, " AND ") + ` AND d.dt_name IN ?`
+}()
+
+// dueQueues is the one poll for all waiting queues. It takes no lock.
+func (s *store) dueQueues(ctx context.Context, names []string) ([]string, error) {
+	// nameText is more than a name takes in a statement.
+	const nameText = 100
+	idle := make(map[string]bool, len(names))
+	for some := range slices.Chunk(names, max(1, (s.maxPacket-statementText)/nameText)) {
+		err := s.lookByIndex(ctx, func(s *session) error {
+			return s.each(ctx, stmt(selectIdle, some), func(rows *sql.Rows) error {
+				var name string
+				err := rows.Scan(&name)
+				idle[name] = true
+				return err
+			})
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return idle[name] }), nil
+}
