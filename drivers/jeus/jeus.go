@@ -23,7 +23,9 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/jeus/internal/prefix"
 	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/poll"
 )
 
@@ -46,6 +48,7 @@ type store struct {
 	*dialect
 	kind   Dialect
 	db     *sql.DB
+	pool   *sqldb.Pool
 	prefix string
 	logger *slog.Logger
 	// markers fills in the braces of a statement.
@@ -80,10 +83,13 @@ type store struct {
 	settledInTx atomic.Int64
 }
 
+// sessions says how to watch the connections of each dialect that has a server.
+var sessions = map[Dialect]*connwatch.Server{Postgres: &pgcheck.Sessions, MySQL: &mysqlcheck.Sessions}
+
 // New returns a driver on the caller's pool, and creates the tables if they are
 // missing. A SQLite database must be a file, which it puts in WAL mode. It changes
 // no setting of any connection. Closing the driver leaves the pool open.
-func New(ctx context.Context, db *sql.DB, opts Options) (driver.Driver, error) {
+func New(ctx context.Context, db *sql.DB, opts Options) (_ driver.Driver, err error) {
 	if dialects[opts.Dialect] == nil {
 		return nil, fmt.Errorf("%w: Options.Dialect must be jeus.SQLite, jeus.Postgres or jeus.MySQL", driver.ErrInvalid)
 	}
@@ -97,6 +103,12 @@ func New(ctx context.Context, db *sql.DB, opts Options) (driver.Driver, error) {
 		dialect: dialects[opts.Dialect], kind: opts.Dialect, db: db, prefix: cmp.Or(opts.Prefix, prefix.Default),
 		logger: cmp.Or(opts.Logger, slog.Default()), writers: newWriterLine(),
 	}
+	s.pool = sqldb.NewPool(db, sessions[opts.Dialect], s.logger)
+	defer func() {
+		if err != nil {
+			s.pool.Close()
+		}
+	}()
 	s.markers = s.markersFor(s.prefix)
 	s.begin, s.maxPacket = []string{s.dialect.begin}, math.MaxInt32
 	steps := map[Dialect][]func(context.Context) error{
@@ -124,5 +136,6 @@ func (s *store) Close() error {
 	s.poller.Close()
 	s.sweeper.Stop()
 	s.sweepBeforeClose()
+	s.pool.Close()
 	return nil
 }

@@ -114,7 +114,7 @@ func (s *store) writeQueue(ctx context.Context, c call, name string, work func(*
 
 func (s *store) runner(begin []string) sqldb.Runner {
 	conflict := func(err error) bool { return hasCode(err, s.conflicts...) }
-	return sqldb.Runner{DB: s.db, Begin: begin, Pipelined: s.pipelined, Conflict: conflict, Refused: conflict, NoTable: s.isNoTable}
+	return sqldb.Runner{Pool: s.pool, Begin: begin, Pipelined: s.pipelined, Conflict: conflict, Refused: conflict, NoTable: s.isNoTable}
 }
 
 // queryRow runs a query, in the server's own SQL, that has one row.

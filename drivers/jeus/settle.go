@@ -6,6 +6,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/connwatch"
 )
 
 func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
@@ -34,6 +35,7 @@ func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.S
 
 func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
 	leases := driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx, NoWait: req.NoWait}
+	ctx = connwatch.Urgent(ctx)
 	return s.settle(ctx, leases, func(s *session, q destination, rows []delivery) error {
 		return s.execAll(ctx, s.forIDs(idsOf(rows),
 			`UPDATE {dmsg} {by key} SET dm_visible_at = ? WHERE dm_id IN ?`, s.after(q.now, req.Visibility))...)

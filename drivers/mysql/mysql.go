@@ -30,6 +30,7 @@ import (
 	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/mysqldb"
 	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 )
 
 func init() {
@@ -52,6 +53,7 @@ type Options struct {
 type store struct {
 	driver.Base
 	db     *sql.DB
+	pool   *sqldb.Pool
 	ownsDB bool
 	server mysqldb.Server
 	logger *slog.Logger
@@ -85,12 +87,14 @@ func newStore(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Optio
 	}
 	token := rand.Uint64() >> 1
 	s := &store{
-		db: db, server: server, run: server.Runner(db), logger: cmp.Or(opts.Logger, slog.Default()),
+		db: db, server: server, logger: cmp.Or(opts.Logger, slog.Default()),
 		own: &ownTable{token: token, pid: max(os.Getpid(), 1)},
 	}
 	if opts.Friendica {
 		s.friendica = &friendicaTable{token: token}
 	}
+	s.pool = sqldb.NewPool(db, &mysqlcheck.Sessions, s.logger)
+	s.run = server.Runner(s.pool)
 	_, err := db.ExecContext(ctx, "DO 1; DO 1")
 	s.run.Pipelined = err == nil
 	s.byKey, s.reading = s.run, s.run
@@ -119,6 +123,7 @@ func (s *store) table(queue string) (table, error) {
 func (s *store) Close() error {
 	s.sweeper.Stop()
 	s.lastSweep()
+	s.pool.Close()
 	if s.ownsDB {
 		return s.db.Close()
 	}

@@ -60,7 +60,12 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 	}
 	// A poll of an idle queue is one statement, not a transaction.
 	if _, idle := s.idle.Load(req.Queue); idle && req.Tx == nil {
-		if found, err := t.probe(ctx, s.db, req.Queue); err != nil || !found {
+		var found bool
+		err := s.run.Auto(ctx, nil, func(q sqldb.Querier) (err error) {
+			found, err = t.probe(ctx, q, req.Queue)
+			return err
+		})
+		if err != nil || !found {
 			return driver.ReadResult{}, err
 		}
 		s.idle.Delete(req.Queue)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/connwatch"
 )
 
 const updateOwn = `UPDATE oneq_workerqueue w FORCE INDEX (PRIMARY) SET `
@@ -43,6 +44,7 @@ func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.Se
 }
 
 func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
+	ctx = connwatch.Urgent(ctx)
 	settle := driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx}
 	if s.isPlain(settle) {
 		if err := s.updateAll(ctx, settle, `next_try = `+fromNow(req.Visibility)); !errors.Is(err, errNotAll) {

@@ -2,30 +2,149 @@ package postgres
 
 import (
 	"context"
+	"crypto/tls"
+	"net"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oneq-go/queue/internal/pgdb"
+	"github.com/oneq-go/queue/internal/store/connwatch"
 )
 
+// withConn runs do on a connection. With s.side as the pool, it does not wait for a full s.pool.
 func (s *store) withConn(ctx context.Context, pool *pgxpool.Pool, do func(*pgx.Conn) error) error {
-	conn, err := pool.Acquire(ctx)
-	if err != nil {
+	return s.withWatchedConn(ctx, pool, func(conn *pgx.Conn, _ *connwatch.Call) error { return do(conn) })
+}
+
+// withWatchedConn is withConn for work whose request or result may be large.
+func (s *store) withWatchedConn(ctx context.Context, pool *pgxpool.Pool, do func(*pgx.Conn, *connwatch.Call) error) error {
+	if pool == s.side {
+		ctx = connwatch.Urgent(ctx)
+	}
+	started := false
+	err := s.watcher.Do(ctx, func(_ context.Context, c *pooledConn, call *connwatch.Call) error {
+		started = true
+		socket := c.Conn.Conn().PgConn().Conn()
+		call.WhenSilent(func() { closeSocket(socket) })
+		err := do(c.Conn.Conn(), call)
+		if pgdb.Disconnected(err) {
+			// The server restarted. Its other connections would each fail a call too.
+			_ = c.Conn.Conn().Close(ctx)
+			if s.side.Reset(); s.ownsPool {
+				s.pool.Reset()
+			}
+		}
+		return err
+	})
+	if err != nil && !started {
 		return unsent{pgdb.Explain(err)}
 	}
-	defer conn.Release()
-	err = do(conn.Conn())
-	if err == nil {
-		return nil
-	}
-	if pgdb.Disconnected(err) || pgdb.Code(err) == pgdb.ReadOnly {
-		// The server restarted or is no longer the primary. Its other connections
-		// would each fail a call too, and a new one finds the right host.
-		_ = conn.Conn().Close(ctx)
-		if s.ownsPool || pool == s.side {
-			pool.Reset()
-		}
-	}
 	return explain(ctx, err)
+}
+
+// watchedRows tells the watcher that a result is still arriving.
+type watchedRows struct {
+	rows
+	call *connwatch.Call
+}
+
+func (r watchedRows) Next() bool {
+	r.call.Heard()
+	return r.rows.Next()
+}
+
+// pools is the store's two pools as one connwatch.Pool.
+type pools struct{ main, side *pgxpool.Pool }
+
+func (p pools) Acquire(ctx context.Context) (*pooledConn, error) { return acquire(ctx, p.main) }
+
+func (p pools) AcquireUrgent(ctx context.Context) (*pooledConn, error) { return acquire(ctx, p.side) }
+
+// AcquireProbe connects afresh. It takes a pool to do so with the hooks of the caller's own.
+func (p pools) AcquireProbe(ctx context.Context) (*pooledConn, error) {
+	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), p.side.Config())
+	if err != nil {
+		return nil, err
+	}
+	c, err := acquire(ctx, pool)
+	if err != nil {
+		pool.Close()
+		return nil, err
+	}
+	c.onlyUser = pool
+	return c, nil
+}
+
+func (p pools) Full() bool {
+	stat := p.main.Stat()
+	return stat.AcquiredConns() >= stat.MaxConns()
+}
+
+func (p pools) DiscardIdle() {
+	p.main.Reset()
+	p.side.Reset()
+}
+
+type pooledConn struct {
+	*pgxpool.Conn
+	// onlyUser, if set, is a pool that was made for this connection alone.
+	onlyUser *pgxpool.Pool
+}
+
+func acquire(ctx context.Context, pool *pgxpool.Pool) (*pooledConn, error) {
+	conn, err := pool.Acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &pooledConn{Conn: conn}, nil
+}
+
+func (c *pooledConn) Key() any { return c.Conn.Conn() }
+
+func (c *pooledConn) Query(ctx context.Context, sql string, scan func(connwatch.Row) error) error {
+	rows, err := c.Conn.Query(ctx, sql, pgx.QueryExecModeExec)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	return statement{scan: func(r row) error { return scan(r) }}.scanAll(rows)
+}
+
+func (c *pooledConn) Release(discard bool) (closed bool) {
+	conn := c.Conn.Conn()
+	if discard {
+		ctx, cancel := context.WithTimeout(context.Background(), goodbyeTimeout)
+		_ = conn.Close(ctx)
+		cancel()
+	}
+	if closed = conn.IsClosed(); closed {
+		limitGoodbye(conn)
+	}
+	if c.Conn.Release(); c.onlyUser != nil {
+		c.onlyUser.Close()
+	}
+	return closed
+}
+
+const goodbyeTimeout = time.Second
+
+// limitGoodbye bounds the closing of an interrupted connection. pgx would wait 15
+// seconds for a silent server to close its end, and keep the pool's slot meanwhile.
+func limitGoodbye(conn *pgx.Conn) {
+	select {
+	case <-conn.PgConn().CleanupDone():
+	default:
+		socket := conn.PgConn().Conn()
+		time.AfterFunc(goodbyeTimeout, func() { closeSocket(socket) })
+	}
+}
+
+// closeSocket does not wait, as closing a TLS connection may in order to say goodbye.
+func closeSocket(socket net.Conn) {
+	if secure, ok := socket.(*tls.Conn); ok {
+		socket = secure.NetConn()
+	}
+	_ = socket.Close()
 }

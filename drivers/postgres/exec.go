@@ -8,6 +8,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/pgdb"
+	"github.com/oneq-go/queue/internal/store/connwatch"
 )
 
 // maxTries bounds the repeats of work that lost a race with another client.
@@ -95,11 +96,13 @@ func (s *store) runOn(ctx context.Context, pool *pgxpool.Pool, st statement) err
 	if st.planner != "" {
 		batch.Queue(st.planner)
 	}
-	batch.Queue(st.sql, st.args...).Query(func(r pgx.Rows) error { return st.scanAll(r) })
+	query := batch.Queue(st.sql, st.args...)
 	if s.server.strict {
 		batch.Queue("COMMIT")
 	}
-	return s.withConn(ctx, pool, func(conn *pgx.Conn) error {
+	return s.withWatchedConn(ctx, pool, func(conn *pgx.Conn, call *connwatch.Call) error {
+		call.Sending(st.sql, st.args)
+		query.Query(func(r pgx.Rows) error { return st.scanAll(watchedRows{r, call}) })
 		return conn.SendBatch(ctx, &batch).Close()
 	})
 }

@@ -14,6 +14,8 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/pgdb"
+	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/urlopt"
 )
 
@@ -26,14 +28,16 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	u.Bool("partitioned", &options.Partitioned)
 	u.Bool("normalize_json", &options.NormalizeJSON)
 	u.Bool("poll_only", &options.PollOnly)
+	stallTimeout := connwatch.TakeTimeout(u)
 	url, err := u.Rest()
-	if err != nil {
+	if err = cmp.Or(err, connwatch.CheckTimeout(stallTimeout)); err != nil {
 		return nil, err
 	}
 	config, err := pgdb.ParseURL(url)
 	if err != nil {
 		return nil, err
 	}
+	config.BeforeClose = limitGoodbye
 	// The pool outlives ctx, and opens its minimum of connections later.
 	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
 	if err != nil {
@@ -60,7 +64,7 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	}
 	var s *store
 	if err == nil {
-		s, err = newStore(pool, server, options)
+		s, err = newStore(pool, server, options, stallTimeout)
 	}
 	if err != nil {
 		pool.Close()
@@ -71,8 +75,9 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 }
 
 // New returns a driver on the caller's pool, whose settings it leaves alone and
-// which it does not close. It may open up to three more connections like the
-// pool's: one to listen for wake-ups, and two for calls in transactions.
+// which it does not close. It may open up to four more connections like the
+// pool's: one to listen for wake-ups, two for lease renewals and calls in
+// transactions, and one to check on a connection that has gone silent.
 func New(ctx context.Context, pool *pgxpool.Pool, options Options) (driver.Driver, error) {
 	if pool == nil {
 		return nil, fmt.Errorf("%w: the pool is nil", driver.ErrInvalid)
@@ -85,14 +90,14 @@ func New(ctx context.Context, pool *pgxpool.Pool, options Options) (driver.Drive
 	if server.localDates && (mode == pgx.QueryExecModeExec || mode == pgx.QueryExecModeSimpleProtocol) {
 		return nil, fmt.Errorf("%w: the pool gets its results as text, in which times need datestyle=ISO", driver.ErrInvalid)
 	}
-	s, err := newStore(pool, server, options)
+	s, err := newStore(pool, server, options, connwatch.DefaultTimeout)
 	if err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-func newStore(pool *pgxpool.Pool, server server, options Options) (*store, error) {
+func newStore(pool *pgxpool.Pool, server server, options Options, stallTimeout time.Duration) (*store, error) {
 	config := pool.Config()
 	config.MaxConns, config.MinConns, config.MinIdleConns = 2, 0, 0
 	config.MaxConnIdleTime = time.Minute
@@ -103,6 +108,10 @@ func newStore(pool *pgxpool.Pool, server server, options Options) (*store, error
 	}
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	s := &store{options: options, server: server, pool: pool, side: side}
+	s.watcher = connwatch.New(pools{pool, side}, connwatch.Config{
+		Server: pgcheck.Sessions, Timeout: stallTimeout, Logger: options.Logger,
+		Multiplexed: server.pooled, Hosts: pgdb.Hosts(config.ConnConfig),
+	})
 	s.life, s.end = context.WithCancel(context.Background())
 	return s, nil
 }

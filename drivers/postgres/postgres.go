@@ -19,6 +19,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/connwatch"
 )
 
 func init() {
@@ -54,9 +55,10 @@ type store struct {
 
 	pool     *pgxpool.Pool
 	ownsPool bool
-	// side serves the listener, and what a call in the caller's transaction has
+	// side serves the listener, lease renewals, and what a call in the caller's transaction has
 	// to look up outside it. Such callers may be holding all of pool.
-	side *pgxpool.Pool
+	side    *pgxpool.Pool
+	watcher *connwatch.Watcher[*pooledConn]
 
 	queues cache[*table]
 	routes cache[*route]
@@ -85,6 +87,7 @@ func (s *store) Features() driver.Features {
 func (s *store) Close() error {
 	s.end()
 	s.background.Wait()
+	s.watcher.Close()
 	s.side.Close()
 	if s.ownsPool {
 		s.pool.Close()

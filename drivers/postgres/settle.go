@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/connwatch"
 )
 
 // heldSQL selects the rows whose leases hold, from sorted IDs and their read
@@ -42,6 +43,7 @@ const setVisibilitySQL = `
 	RETURNING msg_id`
 
 func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
+	ctx = connwatch.Urgent(ctx)
 	result, err := s.settle(ctx, driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx},
 		setVisibilitySQL, req.Visibility.Milliseconds())
 	if err == nil && req.Tx == nil && req.Visibility == 0 {

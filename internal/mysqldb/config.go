@@ -8,10 +8,12 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/urlopt"
 )
 
@@ -20,6 +22,8 @@ type Config struct {
 	*mysql.Config
 	// PoolSize is the most connections to open.
 	PoolSize int
+	// StallTimeout is how long a connection may be silent.
+	StallTimeout time.Duration
 }
 
 var (
@@ -64,6 +68,7 @@ func Parse(source string, take func(*urlopt.URL)) (*Config, error) {
 	options.Text("user", &user)
 	options.Text("password", &password)
 	security := takeTLS(options)
+	stallTimeout := connwatch.TakeTimeout(options)
 	rest, err := options.Rest()
 	if err != nil {
 		return nil, err
@@ -97,7 +102,7 @@ func Parse(source string, take func(*urlopt.URL)) (*Config, error) {
 	if socket != "" {
 		cfg.Net, cfg.Addr = "unix", socket
 	}
-	return &Config{Config: cfg, PoolSize: poolSize}, nil
+	return &Config{Config: cfg, PoolSize: poolSize, StallTimeout: stallTimeout}, nil
 }
 
 var (

@@ -1,8 +1,10 @@
 package mysqldb
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	sqldriver "database/sql/driver"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,11 +13,16 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/connwatch"
 )
 
 // Connect opens a pool and checks its server. Sessions commit each statement
 // by themselves, whatever the server's default.
 func (c *Config) Connect(ctx context.Context) (*sql.DB, Server, error) {
+	if err := connwatch.CheckTimeout(c.StallTimeout); err != nil {
+		return nil, Server{}, err
+	}
 	cfg := c.Clone()
 	// The caller gets every failure as an error, and a library prints nothing.
 	cfg.Logger = &mysql.NopLogger{}
@@ -26,7 +33,7 @@ func (c *Config) Connect(ctx context.Context) (*sql.DB, Server, error) {
 	if err != nil {
 		return nil, Server{}, fmt.Errorf("%w: %w", driver.ErrInvalid, err)
 	}
-	db := sql.OpenDB(connector)
+	db := sqldb.OpenDB(timedConnector{connector, cmp.Or(cfg.Timeout, connwatch.ConnectTimeout)}, connwatch.Config{Timeout: c.StallTimeout})
 	db.SetMaxOpenConns(c.PoolSize)
 	db.SetMaxIdleConns(c.PoolSize)
 	db.SetConnMaxIdleTime(5 * time.Minute)
@@ -43,4 +50,22 @@ func (c *Config) Connect(ctx context.Context) (*sql.DB, Server, error) {
 		server.MaxPacket = min(server.MaxPacket, cfg.MaxAllowedPacket)
 	}
 	return db, server, nil
+}
+
+// timedConnector bounds the whole handshake. go-sql-driver's own timeout covers only
+// the dial, and a proxy may accept a connection and then say nothing.
+type timedConnector struct {
+	sqldriver.Connector
+	timeout time.Duration
+}
+
+func (t timedConnector) Connect(ctx context.Context) (sqldriver.Conn, error) {
+	deadline := time.Now().Add(t.timeout)
+	limited, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	conn, err := t.Connector.Connect(limited)
+	if err != nil && ctx.Err() == nil && !time.Now().Before(deadline) {
+		return nil, fmt.Errorf("the MySQL server did not accept a connection within %v (the URL option timeout)", t.timeout)
+	}
+	return conn, err
 }

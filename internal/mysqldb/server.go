@@ -20,9 +20,9 @@ func Check(ctx context.Context, db *sql.DB) (Server, error) {
 
 // Runner returns a Runner on the server's pool. Its transactions are READ
 // COMMITTED, and so take no gap locks.
-func (s Server) Runner(db *sql.DB) sqldb.Runner {
+func (s Server) Runner(pool *sqldb.Pool) sqldb.Runner {
 	return sqldb.Runner{
-		DB: db, Begin: []string{"SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "START TRANSACTION"},
+		Pool: pool, Begin: []string{"SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "START TRANSACTION"},
 		Conflict: Conflict, Refused: refused, RolledBack: s.rolledBack, NoTable: noTable,
 	}
 }

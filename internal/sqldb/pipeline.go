@@ -8,7 +8,7 @@ import (
 
 // ownTx is a transaction that a Runner opens.
 type ownTx struct {
-	conn      *sql.Conn
+	conn      Conn
 	pipelined bool
 	// begin holds the opening statements until they are sent.
 	begin []string
@@ -45,6 +45,8 @@ func (t *ownTx) QueryContext(ctx context.Context, query string, args ...any) (*s
 func (t *ownTx) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
 	return t.conn.QueryRowContext(ctx, t.opening(query), args...)
 }
+
+func (t *ownTx) heardRow() { t.conn.heardRow() }
 
 // Last runs the statements that end a piece of work, which must then return
 // Last's error. In a pipelined transaction the COMMIT travels with the last.

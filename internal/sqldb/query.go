@@ -19,7 +19,11 @@ func Each(ctx context.Context, q Querier, query string, args []any, scan func(*s
 		return err
 	}
 	defer rows.Close()
+	watched, _ := q.(interface{ heardRow() })
 	for rows.Next() {
+		if watched != nil {
+			watched.heardRow()
+		}
 		if err := scan(rows); err != nil {
 			return err
 		}

@@ -6,7 +6,6 @@ package sqldb
 import (
 	"context"
 	"database/sql"
-	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -22,7 +21,7 @@ import (
 // must set its results afresh each time. In the caller's transaction it runs
 // once, and nothing is committed or rolled back, but see RolledBack.
 type Runner struct {
-	DB *sql.DB
+	Pool *Pool
 	// Begin holds the statements that open a transaction. They and the COMMIT
 	// are sent as plain statements, because sql.Tx.Commit takes no context and
 	// would outlast the caller's on a stalled server.
@@ -132,11 +131,15 @@ func (r Runner) run(ctx context.Context, tx driver.Tx, begin bool, work func(Que
 }
 
 func (r Runner) once(ctx context.Context, begin bool, work func(Querier) error) (undone bool, err error) {
-	conn, err := r.DB.Conn(ctx)
-	if err != nil {
-		return true, err
-	}
-	defer conn.Close()
+	undone = true
+	err = r.Pool.Do(ctx, func(conn Conn) (err error) {
+		undone, err = r.onConn(ctx, conn, begin, work)
+		return err
+	})
+	return undone, err
+}
+
+func (r Runner) onConn(ctx context.Context, conn Conn, begin bool, work func(Querier) error) (undone bool, err error) {
 	if !begin {
 		err = work(conn)
 		return err != nil && r.Refused(err), err
@@ -164,9 +167,9 @@ func (r Runner) once(ctx context.Context, begin bool, work func(Querier) error) 
 
 // rollBack makes sure that no open transaction returns to the pool: if the
 // ROLLBACK fails, the connection is closed, which has the same effect.
-func rollBack(ctx context.Context, conn *sql.Conn) {
+func rollBack(ctx context.Context, conn Conn) {
 	if _, err := conn.ExecContext(ctx, "ROLLBACK"); err != nil {
-		_ = conn.Raw(func(any) error { return sqldriver.ErrBadConn })
+		conn.Discard()
 	}
 }
 

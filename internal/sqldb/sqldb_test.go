@@ -37,7 +37,7 @@ func newRunner(t *testing.T, pipelined bool) (Runner, func(want int)) {
 		t.Fatal(err)
 	}
 	conflict := func(err error) bool { return errors.Is(err, errConflict) }
-	return Runner{DB: db, Begin: []string{"BEGIN"}, Pipelined: pipelined, Conflict: conflict, Refused: conflict}, func(want int) {
+	return Runner{Pool: NewPool(db, nil, nil), Begin: []string{"BEGIN"}, Pipelined: pipelined, Conflict: conflict, Refused: conflict}, func(want int) {
 		t.Helper()
 		var n int
 		if err := db.QueryRow(`SELECT COUNT(*) FROM t`).Scan(&n); err != nil || n != want {
@@ -102,7 +102,7 @@ func TestNotStoredIsOnlySaidWhenCertain(t *testing.T) {
 func TestCallersTransactionIsNotRetriedOrEnded(t *testing.T) {
 	ctx := t.Context()
 	r, rows := newRunner(t, true)
-	tx, err := r.DB.Begin()
+	tx, err := r.Pool.conns.db.Begin()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -123,7 +123,7 @@ func TestCallersTransactionIsNotRetriedOrEnded(t *testing.T) {
 
 func TestSavepointUndoesWorkWhoseContextEndsAfterIt(t *testing.T) {
 	r, rows := newRunner(t, false)
-	tx, err := r.DB.Begin()
+	tx, err := r.Pool.conns.db.Begin()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,6 +5,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -15,6 +16,8 @@ import (
 	"github.com/oneq-go/queue/drivers/jeus/internal/owned"
 	"github.com/oneq-go/queue/drivers/jeus/internal/prefix"
 	"github.com/oneq-go/queue/internal/pgdb"
+	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/urlopt"
 )
 
@@ -30,23 +33,27 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	opts := jeus.Options{Dialect: jeus.Postgres}
 	u := urlopt.Parse(strings.TrimPrefix(url, "jeus+"))
 	u.Text("prefix", &opts.Prefix)
+	watch := connwatch.Config{Timeout: connwatch.TakeTimeout(u)}
 	rest, err := u.Rest()
 	if err != nil {
 		return nil, err
 	}
-	if err := prefix.Check(opts.Prefix); err != nil {
+	if err := errors.Join(prefix.Check(opts.Prefix), connwatch.CheckTimeout(watch.Timeout)); err != nil {
 		return nil, err
 	}
 	config, err := pgdb.ParseURL(rest)
 	if err != nil {
 		return nil, err
 	}
-	if !u.Has("default_query_exec_mode") {
-		if err := suitPooler(ctx, config.ConnConfig); err != nil {
-			return nil, pgdb.Explain(err)
-		}
+	watch.Hosts = pgdb.Hosts(config.ConnConfig)
+	if watch.Multiplexed, err = behindPooler(ctx, config.ConnConfig); err != nil {
+		return nil, pgdb.Explain(err)
 	}
-	db := stdlib.OpenDB(*config.ConnConfig)
+	// A pooler may run each transaction on another connection, where a prepared statement is unknown.
+	if watch.Multiplexed && !u.Has("default_query_exec_mode") {
+		config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
+	}
+	db := sqldb.OpenDB(stdlib.GetConnector(*config.ConnConfig), watch)
 	db.SetMaxOpenConns(int(config.MaxConns))
 	db.SetMaxIdleConns(int(config.MaxConns))
 	db.SetConnMaxIdleTime(config.MaxConnIdleTime)
@@ -55,20 +62,13 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	return d, pgdb.Explain(err)
 }
 
-// suitPooler turns off prepared statements if the URL leads to a pooler, which
-// may run each transaction on another connection.
-func suitPooler(ctx context.Context, config *pgx.ConnConfig) error {
+func behindPooler(ctx context.Context, config *pgx.ConnConfig) (bool, error) {
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer conn.Close(ctx)
 	var pid int64
-	if err := conn.QueryRow(ctx, `SELECT pg_backend_pid()`, pgx.QueryExecModeExec).Scan(&pid); err != nil {
-		return err
-	}
-	if pgdb.Pooled(conn, pid) {
-		config.DefaultQueryExecMode = pgx.QueryExecModeExec
-	}
-	return nil
+	err = conn.QueryRow(ctx, `SELECT pg_backend_pid()`, pgx.QueryExecModeExec).Scan(&pid)
+	return pgdb.Pooled(conn, pid), err
 }

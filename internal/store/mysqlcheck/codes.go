@@ -25,17 +25,21 @@ const (
 // The client's error type is out of reach, so it reads the start of each wrapped
 // error's text, where no user's text can stand.
 func HasCode(err error, numbers ...int) bool {
+	return hasCode(err, func(number int) bool { return slices.Contains(numbers, number) })
+}
+
+func hasCode(err error, wanted func(number int) bool) bool {
 	switch e := err.(type) { //nolint:errorlint // This is the walk of the chain.
 	case nil:
 		return false
 	case interface{ Unwrap() error }:
-		return HasCode(e.Unwrap(), numbers...)
+		return hasCode(e.Unwrap(), wanted)
 	case interface{ Unwrap() []error }:
-		return slices.ContainsFunc(e.Unwrap(), func(err error) bool { return HasCode(err, numbers...) })
+		return slices.ContainsFunc(e.Unwrap(), func(err error) bool { return hasCode(err, wanted) })
 	}
 	var number int
 	_, scanErr := fmt.Sscanf(err.Error(), "Error %d", &number)
-	return scanErr == nil && slices.Contains(numbers, number)
+	return scanErr == nil && wanted(number)
 }
 
 // TimedOut reports whether max_statement_time or max_execution_time ended a statement.

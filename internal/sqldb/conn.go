@@ -1,0 +1,97 @@
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	sqldriver "database/sql/driver"
+	"reflect"
+
+	"github.com/oneq-go/queue/internal/store/connwatch"
+)
+
+// Conn is one connection of a [Pool], for the length of one piece of work.
+type Conn interface {
+	Querier
+	// Discard has the connection closed afterwards, and not used again.
+	Discard()
+	heardRow()
+}
+
+type conn struct {
+	sql    *sql.Conn
+	broken bool
+	// beforeRelease may be nil.
+	beforeRelease func()
+
+	// On a watched connection, caller is the work's context, and watched also ends
+	// when the connection is found to be silent.
+	caller, watched context.Context
+	call            *connwatch.Call
+	// cancels end the contexts that were made for single statements.
+	cancels []context.CancelFunc
+}
+
+func (c *conn) Discard() { c.broken = true }
+
+// starting returns the context for a statement that is about to be sent.
+func (c *conn) starting(ctx context.Context, query string, args []any) context.Context {
+	if c.call == nil {
+		return ctx
+	}
+	c.call.Sending(query, args)
+	if ctx.Done() == c.caller.Done() {
+		return c.watched
+	}
+	// The statement has a limit of its own, or outlasts its caller.
+	ctx, cancel := context.WithCancel(ctx)
+	c.call.WhenSilent(cancel)
+	c.cancels = append(c.cancels, cancel)
+	return ctx
+}
+
+func (c *conn) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	return c.sql.ExecContext(c.starting(ctx, query, args), query, args...)
+}
+
+func (c *conn) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	return c.sql.QueryContext(c.starting(ctx, query, args), query, args...)
+}
+
+func (c *conn) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
+	return c.sql.QueryRowContext(c.starting(ctx, query, args), query, args...)
+}
+
+// heardRow tells the watcher that a result is still arriving.
+func (c *conn) heardRow() { c.call.Heard() }
+
+func (c *conn) Key() (key any) {
+	_ = c.sql.Raw(func(inner any) error {
+		// Another program's wrapper may be a value that cannot be a map's key.
+		if key = inner; reflect.ValueOf(inner).Kind() != reflect.Pointer && !reflect.ValueOf(inner).Comparable() {
+			key = c
+		}
+		return nil
+	})
+	return key
+}
+
+func (c *conn) Query(ctx context.Context, query string, scan func(connwatch.Row) error) error {
+	return Each(ctx, c.sql, query, nil, func(rows *sql.Rows) error { return scan(rows) })
+}
+
+func (c *conn) Release(discard bool) (closed bool) {
+	for _, cancel := range c.cancels {
+		cancel()
+	}
+	if c.beforeRelease != nil {
+		c.beforeRelease()
+	}
+	closed = c.sql.Raw(func(inner any) error {
+		if validator, ok := inner.(sqldriver.Validator); discard || c.broken || ok && !validator.IsValid() {
+			return sqldriver.ErrBadConn
+		}
+		return nil
+	}) != nil
+	c.sql.Close()
+	return closed
+}

@@ -1,0 +1,147 @@
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	sqldriver "database/sql/driver"
+	"log/slog"
+	"time"
+
+	"github.com/oneq-go/queue/internal/store/connwatch"
+)
+
+// Pool runs work on the connections of a *sql.DB. On a server it replaces those
+// that go silent or become read-only.
+type Pool struct {
+	conns conns
+	// watcher is nil for SQLite, whose connections cannot fail in those ways.
+	watcher *connwatch.Watcher[*conn]
+}
+
+// NewPool returns a Pool on db, which may be from [OpenDB]. server is nil for SQLite.
+func NewPool(db *sql.DB, server *connwatch.Server, logger *slog.Logger) *Pool {
+	p := &Pool{conns: conns{db: db, urgent: make(chan struct{}, maxUrgent)}}
+	if server != nil {
+		config := connwatch.Config{Timeout: connwatch.DefaultTimeout}
+		if own, ok := db.Driver().(ownConnector); ok {
+			config = own.config
+		}
+		config.Server, config.Logger = *server, logger
+		p.watcher = connwatch.New(p.conns, config)
+	}
+	return p
+}
+
+// Close stops watching, and leaves the *sql.DB open. No work may be under way.
+func (p *Pool) Close() {
+	if p.watcher != nil {
+		p.watcher.Close()
+	}
+}
+
+// Do runs work on one connection.
+func (p *Pool) Do(ctx context.Context, work func(Conn) error) error {
+	if p.watcher != nil {
+		return p.watcher.Do(ctx, func(watched context.Context, c *conn, call *connwatch.Call) error {
+			c.caller, c.watched, c.call = ctx, watched, call
+			err := work(c)
+			// pgx does not report that the end of a context closed its connection.
+			c.broken = c.broken || err != nil && watched.Err() != nil
+			return err
+		})
+	}
+	acquire := p.conns.Acquire
+	if connwatch.IsUrgent(ctx) && p.conns.Full() {
+		acquire = p.conns.AcquireUrgent
+	}
+	c, err := acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.Release(false)
+	return work(c)
+}
+
+// OpenDB opens a pool of the driver's own, and notes how [NewPool] is to watch it.
+func OpenDB(connector sqldriver.Connector, config connwatch.Config) *sql.DB {
+	return sql.OpenDB(ownConnector{connector, config})
+}
+
+// ownConnector is also the pool's Driver, which is how its config gets through a
+// constructor that takes only a *sql.DB.
+type ownConnector struct {
+	sqldriver.Connector
+	config connwatch.Config
+}
+
+func (o ownConnector) Driver() sqldriver.Driver { return o }
+
+func (o ownConnector) Open(name string) (sqldriver.Conn, error) {
+	return o.Connector.Driver().Open(name)
+}
+
+// maxUrgent is the most connections that urgent calls open past the pool's limit.
+const maxUrgent = 2
+
+// conns is a *sql.DB as a connwatch.Pool.
+type conns struct {
+	db *sql.DB
+	// urgent has an entry for each connection that an urgent call holds.
+	urgent chan struct{}
+}
+
+func (p conns) Acquire(ctx context.Context) (*conn, error) {
+	c, err := p.db.Conn(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &conn{sql: c}, nil
+}
+
+func (p conns) AcquireUrgent(ctx context.Context) (*conn, error) {
+	select {
+	case p.urgent <- struct{}{}:
+		return p.acquirePastLimit(ctx, func() { <-p.urgent })
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (p conns) AcquireProbe(ctx context.Context) (*conn, error) {
+	return p.acquirePastLimit(ctx, func() {})
+}
+
+// acquirePastLimit raises the pool's limit for as long as it holds a connection. A
+// *sql.DB has no other way to give one more, and keeping one in reserve could
+// deadlock a program that needs its whole pool at once.
+func (p conns) acquirePastLimit(ctx context.Context, done func()) (*conn, error) {
+	restore := raiseLimit(p.db)
+	undo := func() {
+		restore()
+		done()
+	}
+	c, err := p.Acquire(ctx)
+	if err != nil {
+		undo()
+		return nil, err
+	}
+	c.beforeRelease = undo
+	return c, nil
+}
+
+func (p conns) Full() bool {
+	stats := p.db.Stats()
+	return stats.MaxOpenConnections > 0 && stats.Idle == 0 && stats.OpenConnections >= stats.MaxOpenConnections
+}
+
+// DiscardIdle takes each idle connection out to close it. The pool may test one first,
+// and then closes it itself when the time is up.
+func (p conns) DiscardIdle() {
+	for n := p.db.Stats().Idle; n > 0 && p.db.Stats().Idle > 0; n-- {
+		ctx, cancel := context.WithTimeout(context.Background(), 20*time.Millisecond)
+		if c, err := p.Acquire(ctx); err == nil {
+			c.Release(true)
+		}
+		cancel()
+	}
+}

@@ -1,0 +1,108 @@
+package connwatch
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+)
+
+// slowestLink is the bytes a second that a request is given to reach the server,
+// which sees an idle session until all of it is there.
+const slowestLink = 256 << 10
+
+// Call is one use of a connection. Heard and Sending accept a nil Call.
+type Call struct {
+	key    any
+	start  time.Time
+	cancel context.CancelCauseFunc
+	// interrupt is what WhenSilent was last given.
+	interrupt atomic.Pointer[func()]
+	// heard is the time, since start, from which the call's silence counts.
+	heard atomic.Int64
+
+	// The rest is guarded by Watcher.mu.
+	session string
+	// workingAt is when the server last showed the session at work.
+	workingAt time.Time
+	// idleSightings counts the times in a row that it did not.
+	idleSightings int
+}
+
+// Heard notes that the server has just answered, as with a row.
+func (c *Call) Heard() { c.Sending("", nil) }
+
+// Sending notes that a statement is about to be sent.
+func (c *Call) Sending(sql string, args []any) {
+	if c == nil {
+		return
+	}
+	size := len(sql)
+	for _, arg := range args {
+		switch arg := arg.(type) {
+		case string:
+			size += len(arg)
+		case []byte:
+			size += len(arg)
+		case []string:
+			size += totalLen(arg)
+		case [][]byte:
+			size += totalLen(arg)
+		}
+	}
+	c.heard.Store(int64(time.Since(c.start) + time.Duration(size)*(time.Second/slowestLink)))
+}
+
+// WhenSilent sets a function that is called, after the work's context is cancelled, if
+// the connection is found to be silent. It is for work that waits under another context.
+func (c *Call) WhenSilent(interrupt func()) { c.interrupt.Store(&interrupt) }
+
+func totalLen[T string | []byte](items []T) (n int) {
+	for _, item := range items {
+		n += len(item)
+	}
+	return n
+}
+
+// silence is how long the call has given no sign of life.
+func (c *Call) silence() time.Duration {
+	return min(c.sinceHeard(), time.Since(c.workingAt))
+}
+
+func (c *Call) sinceHeard() time.Duration { return time.Since(c.start) - time.Duration(c.heard.Load()) }
+
+// begin registers a call, and reports whether its connection was identified recently.
+func (w *Watcher[C]) begin(key any, cancel context.CancelCauseFunc) (_ *Call, current bool) {
+	now := time.Now()
+	call := &Call{key: key, start: now, workingAt: now, cancel: cancel}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	id := w.known[key]
+	call.session = id.session
+	w.calls[call] = struct{}{}
+	w.startWatching()
+	return call, now.Sub(id.checkedAt) < w.Timeout
+}
+
+func (w *Watcher[C]) finish(call *Call) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.calls, call)
+}
+
+// noteClosed remembers a closed connection's session, since the server may never hear of the closing.
+func (w *Watcher[C]) noteClosed(call *Call) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.known, call.key)
+	if call.session != "" && !w.Multiplexed {
+		w.orphans = append(w.orphans, orphan{call.session, call.start, time.Now()})
+		w.startWatching()
+	}
+}
+
+func (w *Watcher[C]) startWatching() {
+	if !w.watching {
+		w.watching = true
+		w.running.Go(w.watch)
+	}
+}

@@ -1,0 +1,165 @@
+package connwatch
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/oneq-go/queue/internal/wait"
+)
+
+const (
+	// checksPerTimeout is how often calls are looked at. One is suspect after two checks' silence.
+	checksPerTimeout = 5
+	// clockSlack covers MySQL's whole seconds.
+	clockSlack = 1500 * time.Millisecond
+	// orphanLife is how long a session is worth ending. After that the server's own timeouts must do.
+	orphanLife = 10 * time.Minute
+)
+
+// orphan is the session of a connection that was closed during a call.
+type orphan struct {
+	session          string
+	usedAt, closedAt time.Time
+}
+
+func (w *Watcher[C]) interval() time.Duration { return w.Timeout / checksPerTimeout }
+
+// watch checks the calls until there are none.
+func (w *Watcher[C]) watch() {
+	for wait.For(w.life, w.interval()) == nil {
+		suspects, orphans, more := w.due()
+		if !more {
+			return
+		}
+		if len(suspects)+len(orphans) == 0 {
+			continue
+		}
+		sessions, err := w.sessions(w.life)
+		if w.life.Err() != nil {
+			return
+		}
+		if err != nil && !errors.Is(err, errUnreachable) {
+			// The server is there, and too busy or unwilling to say more.
+			if len(suspects) > 0 {
+				w.warn("oneq: a call is slow, and the server does not say whether it is still running", "error", err)
+			}
+			continue
+		}
+		dead := w.judge(suspects, sessions, err)
+		if len(dead) > 0 {
+			w.endCalls(dead, err)
+		}
+		if err == nil {
+			w.endOrphans(orphans, sessions)
+		}
+	}
+}
+
+// due returns the calls that have been silent for a while, and the orphans that the
+// server has had time to end by itself.
+func (w *Watcher[C]) due() (suspects []*Call, orphans []orphan, more bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for call := range w.calls {
+		if call.silence() >= 2*w.interval() {
+			suspects = append(suspects, call)
+		} else {
+			call.idleSightings = 0
+		}
+	}
+	maps.DeleteFunc(w.known, func(_ any, id identity) bool { return time.Since(id.checkedAt) > max(orphanLife, w.Timeout) })
+	w.orphans = slices.DeleteFunc(w.orphans, func(o orphan) bool { return time.Since(o.closedAt) > max(orphanLife, w.Timeout) })
+	for _, o := range w.orphans {
+		if time.Since(o.closedAt) >= w.interval()/2 {
+			orphans = append(orphans, o)
+		}
+	}
+	w.watching = len(w.calls)+len(w.orphans) > 0
+	return suspects, orphans, w.watching
+}
+
+// judge returns the suspects whose connections are dead. unreachable is nil if the
+// server has listed its sessions.
+func (w *Watcher[C]) judge(suspects []*Call, sessions []session, unreachable error) (dead []*Call) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, call := range suspects {
+		if _, running := w.calls[call]; !running {
+			continue
+		}
+		limit := w.Timeout
+		switch doing := w.activityOf(call, sessions); {
+		case doing == working:
+			call.workingAt, call.idleSightings = time.Now(), 0
+			continue
+		case doing == sending || unreachable != nil:
+			limit *= 2
+		}
+		// At one sighting, the reply may have been on its way.
+		if call.idleSightings++; call.idleSightings >= 2 && call.silence() >= limit {
+			dead = append(dead, call)
+		}
+	}
+	return dead
+}
+
+// activityOf says what the call's session is doing. Behind a pooler that may be any
+// session that became busy at about the time of the call.
+func (w *Watcher[C]) activityOf(call *Call, sessions []session) activity {
+	doing := idle
+	for _, s := range sessions {
+		ours := s.id == call.session
+		if w.Multiplexed || call.session == "" {
+			ours = s.age <= time.Since(call.start)+clockSlack && s.age >= max(w.interval()/2, call.sinceHeard()-w.Timeout)
+		}
+		if ours && s.activity != idle && doing != working {
+			doing = s.activity
+		}
+	}
+	return doing
+}
+
+func (w *Watcher[C]) endCalls(dead []*Call, unreachable error) {
+	cause := fmt.Errorf("%w: nothing came for stall_timeout (%v), and the server is not running the statement", ErrSilent, w.Timeout)
+	if unreachable != nil {
+		cause = fmt.Errorf("%w: %s", ErrSilent, unreachable.Error())
+	}
+	w.Logger.Warn("oneq: closing silent connections, and the idle ones with them", "connections", len(dead), "error", cause)
+	w.pool.DiscardIdle()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, call := range dead {
+		// A call that has ended meanwhile may have passed its connection on.
+		if _, running := w.calls[call]; running {
+			call.cancel(cause)
+			if interrupt := call.interrupt.Load(); interrupt != nil {
+				(*interrupt)()
+			}
+		}
+	}
+}
+
+// endOrphans ends the sessions that outlived their connections, and frees their locks.
+func (w *Watcher[C]) endOrphans(orphans []orphan, sessions []session) {
+	w.mu.Lock()
+	w.orphans = slices.DeleteFunc(w.orphans, func(o orphan) bool { return slices.Contains(orphans, o) })
+	multiplexed := w.Multiplexed
+	w.mu.Unlock()
+	for _, o := range orphans {
+		i := slices.IndexFunc(sessions, func(s session) bool { return s.id == o.session })
+		if multiplexed || i < 0 {
+			continue
+		}
+		// A session whose state is older than the call holds no lock of the call's. Behind
+		// a pooler that went unnoticed, it may be in the middle of another client's work.
+		if sessions[i].age > time.Since(o.usedAt)+clockSlack {
+			continue
+		}
+		if err := w.endSession(o.session); err != nil && w.life.Err() == nil {
+			w.warn("oneq: cannot end the session of a closed connection, which may hold locks", "session", o.session, "error", err)
+		}
+	}
+}

@@ -1,0 +1,27 @@
+package mysqlcheck
+
+import (
+	"fmt"
+
+	"github.com/oneq-go/queue/internal/store/connwatch"
+)
+
+// The ID is hexadecimal past its number, and results are cast, so that no sql_mode
+// or character set changes them. The LIMITs override sql_select_limit.
+const sessionIDSQL = `CAST(CONCAT(id, '/', HEX(host), '/', @@server_id) AS BINARY)`
+
+// Sessions is how package connwatch looks at MySQL and MariaDB.
+var Sessions = connwatch.Server{
+	Identify: `SELECT ` + sessionIDSQL + `, CAST(@@read_only AS BINARY) NOT IN ('0', 'OFF') OR @@innodb_read_only + 0
+		FROM information_schema.processlist WHERE id = CONNECTION_ID() LIMIT 1`,
+	Sessions: `
+		SELECT ` + sessionIDSQL + `, id = CONNECTION_ID(),
+		       CAST(CASE WHEN state IN ('Sending to client', 'Writing to net') THEN 'sending'
+		                 WHEN command = 'Sleep' THEN 'idle' ELSE 'working' END AS BINARY), time
+		FROM information_schema.processlist
+		WHERE db = DATABASE() AND user = (SELECT user FROM information_schema.processlist WHERE id = CONNECTION_ID())
+		LIMIT 1000000`,
+	End:        func(number int64) string { return fmt.Sprintf(`KILL CONNECTION %d`, number) },
+	IsReadOnly: func(err error) bool { return HasCode(err, errReadOnlyServer, errReadOnlyTx, errReadOnlyMode) },
+	Answered:   func(err error) bool { return hasCode(err, func(int) bool { return true }) },
+}
