@@ -255,3 +255,28 @@ func TestCloseFinishesAcceptedCallsAndRefusesNewOnes(t *testing.T) {
 		equal(t, "sends made before Close returned", sends, 2)
 	})
 }
+
+type valueKey string
+
+func TestABatchHasOnlyTheValuesThatItsCallersShare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, q, release := heldSpy(t, "Send")
+		var seen []string
+		s.onceDone("Send", func(ctx context.Context) error {
+			seen = append(seen, fmt.Sprint(ctx.Value(valueKey("tenant")), " ", ctx.Value(valueKey("region")), " ", ctx.Value(valueKey("tags")), " ", ctx.Value(valueKey("own"))))
+			return nil
+		})
+		common := context.WithValue(context.WithValue(t.Context(), valueKey("region"), "eu"), valueKey("tags"), []string{"x"})
+		var results []func() (int64, error)
+		for i := range 20 {
+			ctx := context.WithValue(context.WithValue(common, valueKey("tenant"), i), valueKey("own"), struct{ m map[int]int }{})
+			results = append(results, sendLater(ctx, q, text("a")))
+		}
+		release()
+		for _, result := range results {
+			_, err := result()
+			ok(t, err)
+		}
+		same(t, "values", seen, "0 eu [x] {map[]}", "<nil> eu [x] <nil>")
+	})
+}

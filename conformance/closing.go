@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/driver"
 )
 
 var closeRules = []rule{{
@@ -105,6 +106,31 @@ var closeRules = []rule{{
 			left = t.goroutineIn(own, label)
 			return left == ""
 		}, func() string { return "this goroutine to end after Close:\n" + left })
+	},
+}, {
+	name: "closing/shutdown_has_a_limit",
+	says: "Shutdown returns when its context ends, and cancels the calls that are still under way.",
+	run: func(t *trial) {
+		q, stalled := t.queue(), make(chan struct{})
+		c := t.tapped(tap{send: func(ctx context.Context, _ driver.SendRequest) (driver.SendResult, error) {
+			close(stalled)
+			select {
+			case <-ctx.Done():
+			case <-t.ctx.Done():
+			}
+			return driver.SendResult{}, ctx.Err()
+		}})
+		sending := t.spawn(func() {
+			_, err := q.via(c).Send(context.Background(), queue.Outgoing{})
+			t.is(err, context.Canceled, "a Send that Shutdown cut short")
+			t.check(!errors.Is(err, queue.ErrClosed), "a Send that may have been stored gave ErrClosed")
+		})
+		t.await("a Send to reach the driver", stalled)
+		ctx, cancel := context.WithTimeout(t.ctx, pollGap)
+		defer cancel()
+		t.is(c.Shutdown(ctx), context.DeadlineExceeded, "Shutdown with a call under way")
+		t.await("a Send to end after Shutdown", sending)
+		t.ok(t.peer().Shutdown(t.ctx), "Shutdown of an idle client")
 	},
 }}
 

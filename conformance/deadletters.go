@@ -3,6 +3,8 @@ package conformance
 import (
 	"context"
 	"errors"
+	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -166,6 +168,40 @@ var deadLetterRules = []rule{{
 		for i, q := range queues {
 			q.holds(numbered(queues[1-i].Name(), n)...)
 		}
+	},
+}, {
+	name:  "dead_letters/move_reports_the_new_ids",
+	says:  "If the driver's Move gives IDs, they are those of the messages in their new queue, and zero for a stale lease.",
+	needs: canMove,
+	run: func(t *trial) {
+		from, to := t.queue(), t.queue()
+		to.send(numbered("resident", 5)...)
+		from.send("a", "stale", "c")
+		msgs := from.claim(3)
+		from.unclaim(msgs[1])
+		from.takeOne()
+		res, err := t.d.Move(t.ctx, driver.MoveRequest{Queue: from.Name(), Leases: leases(msgs...), To: to.Name(), Messages: raw("a", "stale", "c")})
+		t.expectHeld("Move", true, false, true)(res, err)
+		if res.IDs == nil {
+			t.lacks("SettleResult.IDs")
+		}
+		moved := to.holds(append(numbered("resident", 5), "a", "c")...)[5:]
+		want := []int64{moved[0].ID, 0, moved[1].ID}
+		t.check(slices.Equal(res.IDs, want), "Move gave the IDs %v, want %v", res.IDs, want)
+	},
+}, {
+	name: "dead_letters/dropped_queue_leaves_none",
+	says: "If a queue is dropped while its handler fails, no dead-letter queue is created.",
+	run: func(t *trial) {
+		q := t.queue()
+		dead := t.own(queue.DeadLetterName(q.Name()))
+		q.send("m")
+		err := q.Consume(t.ctx, func(ctx context.Context, _ queue.Message) error {
+			return queue.Permanent(errors.Join(errors.New("failed"), t.c.Drop(ctx, q.Name())))
+		}, queue.ConsumeOptions{Visibility: forever, Logger: slog.New(slog.DiscardHandler)})
+		t.is(err, queue.ErrNoQueue, "Consume of a dropped queue")
+		_, err = t.c.Queue(dead).Metrics(t.ctx)
+		t.is(err, queue.ErrNoQueue, "Metrics of the dead-letter queue")
 	},
 }}
 

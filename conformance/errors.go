@@ -107,6 +107,15 @@ var errorRules = []rule{{
 		q.holds()
 		t.check(t.d.Features() == features, "Features changed from %+v to %+v", features, t.d.Features())
 	},
+}, {
+	name: "errors/ping_tells_of_the_store",
+	says: "Ping succeeds on a healthy store and changes nothing. After Close it gives ErrClosed.",
+	run: func(t *trial) {
+		t.stocked().unchangedBy("Ping", func() { t.ok(t.c.Ping(t.ctx), "Ping") })
+		c := t.peer()
+		t.ok(c.Close(), "Close")
+		t.is(c.Ping(t.ctx), queue.ErrClosed, "Ping after Close")
+	},
 }}
 
 // storeFault stands for an error of the store's own type.

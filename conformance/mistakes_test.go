@@ -238,6 +238,43 @@ var mistakes = []mistake{
 			return driver.WatchResult{Stop: func() {}}, nil
 		}
 	}},
+	{"a polling Watch wakes only on a Send", "read/polling_watch_misses_nothing", inVain, func(p *patched) {
+		p.features.Watch = true
+		p.onRead.after(func(_ driver.ReadRequest, res *driver.ReadResult) { res.PollID = 1 })
+		p.onWatch = func(_ context.Context, req driver.WatchRequest) (driver.WatchResult, error) {
+			p.notes.Store("wake", req.Wake)
+			return driver.WatchResult{Stop: func() {}, PollID: 1}, nil
+		}
+		p.onSend.after(func(driver.SendRequest, *driver.SendResult) {
+			wake, _ := p.notes.Load("wake")
+			wake.(func())()
+		})
+	}},
+	{"DryRun is declared and ignored", "names/dry_run_changes_nothing", "only a dry run named", func(p *patched) { p.features.DryRun = true }},
+	{"CheckHealth is declared and missing", "errors/ping_tells_of_the_store", "Ping failed", func(p *patched) { p.features.CheckHealth = true }},
+	{"NoWait calls every message locked", "transactions/no_wait_names_the_locked", "as locked, want only", func(p *patched) {
+		p.features.Tx, p.features.NoWait = true, true
+		p.onDelete = func(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+			if req.NoWait {
+				return driver.SettleResult{}, &driver.LockedError{IDs: each(req.Leases, func(l driver.Lease) int64 { return l.ID })}
+			}
+			return p.Driver.Delete(ctx, req)
+		}
+	}},
+	{"one locked message locks its queue", "transactions/locked_message_delays_no_other", inVain, func(p *patched) {
+		p.features.Tx, p.features.NoWait = true, true
+		p.onDelete = func(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+			if req.NoWait {
+				return driver.SettleResult{}, &driver.LockedError{}
+			}
+			return p.Driver.Delete(ctx, req)
+		}
+	}},
+	{"Move reports the old IDs", "dead_letters/move_reports_the_new_ids", "Move gave the IDs", func(p *patched) {
+		p.onMove.after(func(req driver.MoveRequest, res *driver.SettleResult) {
+			res.IDs = each(req.Leases, func(l driver.Lease) int64 { return l.ID })
+		})
+	}},
 	{"a claim selects, then updates", "read/one_owner_at_a_time", "delivered twice", claimingInTwoSteps},
 
 	{"IDs are ordered as text", "order/is_that_of_sending", "Read gave",

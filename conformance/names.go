@@ -155,6 +155,21 @@ var nameRules = []rule{{
 			q.drop()
 		}
 	},
+}, {
+	name:  "names/dry_run_changes_nothing",
+	says:  "Create with DryRun succeeds where Create would, and makes no queue.",
+	needs: canDryRun,
+	run: func(t *trial) {
+		q, missing := t.stocked(), t.name()
+		q.unchangedBy("a dry run", func() {
+			for _, name := range []string{q.Name(), missing} {
+				_, err := t.d.Create(t.ctx, driver.CreateRequest{Queue: name, DryRun: true})
+				t.ok(err, "Create with DryRun")
+			}
+		})
+		_, err := t.c.Queue(missing).Metrics(t.ctx)
+		t.is(err, queue.ErrNoQueue, "Metrics of a queue that only a dry run named")
+	},
 }}
 
 func (t *trial) listed(name string) (queue.Info, bool) {

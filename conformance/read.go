@@ -1,10 +1,7 @@
 package conformance
 
 import (
-	"context"
 	"fmt"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/oneq-go/queue"
@@ -146,32 +143,6 @@ var readRules = []rule{{
 		m := q.wakesFor("remote", func() { other.send("remote") })
 		q.wakesFor("remote", func() { other.release(m) })
 		q.wakesFor("delayed", func() { other.put(delayed("delayed", t.stretch(moment))) })
-	},
-}, {
-	name:  "read/watch_wakes",
-	says:  "A driver that declares Watch wakes each watcher of a queue that keeps gaining messages, until its watch is stopped.",
-	needs: canWatch,
-	run: func(t *trial) {
-		q := t.queue()
-		other := q.via(t.peer())
-		var wakes [2]atomic.Int64
-		var stops [2]func()
-		for i := range wakes {
-			ctx, cancel := context.WithCancel(t.ctx)
-			res, err := t.d.Watch(ctx, driver.WatchRequest{Queue: q.Name(), Wake: func() { wakes[i].Add(1) }})
-			cancel()
-			t.ok(err, "Watch")
-			stops[i] = sync.OnceFunc(res.Stop)
-			t.atEnd(func(context.Context) { stops[i]() })
-		}
-		for i := range wakes {
-			seen := wakes[i].Load()
-			t.eventually("a wake-up", func() bool {
-				other.send(uniqueName())
-				return wakes[i].Load() > seen
-			})
-			stops[i]()
-		}
 	},
 }, {
 	name: "read/one_owner_at_a_time",

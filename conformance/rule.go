@@ -20,8 +20,8 @@ func allRules() []rule { return slices.Concat(lightRules(), limitRules) }
 // lightRules start with the sections that wait longest, to keep the run short.
 func lightRules() []rule {
 	return slices.Concat(
-		consumeRules, readRules, orderRules, receiptRules, contentRules, sendRules,
-		archiveRules, metricsRules, nameRules, txRules, topicRules, deadLetterRules,
+		consumeRules, readRules, watchRules, orderRules, receiptRules, contentRules, sendRules,
+		archiveRules, metricsRules, nameRules, txRules, lockRules, topicRules, deadLetterRules,
 		moveRules, errorRules, closeRules, formatRules, groupingRules, modelRules,
 		historyRules,
 	)
@@ -49,6 +49,8 @@ const (
 	canMove
 	canTopics
 	canTx
+	canNoWait
+	canDryRun
 	canReopen
 	canShare
 	manyWriters
@@ -66,6 +68,8 @@ func (a ability) lacking(s Store, f driver.Features) string {
 		{canMove, f.Move, "Features.Move"},
 		{canTx, f.Tx, "Features.Tx"},
 		{canTopics, f.Topics, "Features.Topics"},
+		{canNoWait, f.NoWait, "Features.NoWait"},
+		{canDryRun, f.DryRun, "Features.DryRun"},
 		{canReopen, s.Reopens, "Store.Reopens"},
 		{canShare, s.Shared, "Store.Shared"},
 		{manyWriters, !s.SingleWriter, "a second writer (Store.SingleWriter)"},

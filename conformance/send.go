@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/driver"
@@ -143,6 +145,14 @@ var sendRules = []rule{{
 		_, err := flaky.SendBatch(t.ctx, plain("reply lost"))
 		t.is(err, storeFault{}, "a Send whose reply was lost")
 		q.holds("refused once", "reply lost")
+	},
+}, {
+	name: "send/negative_delay_means_now",
+	says: "A message with a negative delay is visible at once, and overtakes no other.",
+	run: func(t *trial) {
+		q := t.queue()
+		q.put(delayed("first", 0), delayed("overdue", -time.Hour), delayed("long overdue", math.MinInt64))
+		q.yields("first", "overdue", "long overdue")
 	},
 }}
 

@@ -86,12 +86,17 @@ func (t *trial) play(r rule) {
 		features = t.d.Features()
 	}
 	if lack := r.needs.lacking(t.store, features); lack != "" {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.out.absent = lack
-		return
+		t.lacks(lack)
 	}
 	r.run(t)
+}
+
+// lacks ends a rule that concerns an optional ability which the driver does not have.
+func (t *trial) lacks(ability string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.out.absent = ability
+	runtime.Goexit()
 }
 
 // supervise returns when the trial is done, or has failed and will not end.

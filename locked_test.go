@@ -1,0 +1,82 @@
+package queue_test
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/driver"
+)
+
+// picky is a driver on which the Delete of one message fails, with whatever err holds.
+type picky struct {
+	*spy
+	id  int64
+	err *atomic.Pointer[error]
+}
+
+func newPicky(id int64, err error) picky {
+	p := picky{newSpy(), id, &atomic.Pointer[error]{}}
+	p.features.NoWait = true
+	p.err.Store(&err)
+	return p
+}
+
+func (p picky) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+	// The pause lets concurrent calls form a batch.
+	time.Sleep(time.Millisecond)
+	if err := p.err.Load(); err != nil && slices.ContainsFunc(req.Leases, func(l driver.Lease) bool { return l.ID == p.id }) {
+		return driver.SettleResult{}, *err
+	}
+	return p.spy.Delete(ctx, req)
+}
+
+func TestALockedOrRefusedDeleteFailsOnlyItsCaller(t *testing.T) {
+	for fault, want := range map[error]error{&driver.LockedError{IDs: []int64{20}}: context.DeadlineExceeded, queue.ErrInvalid: queue.ErrInvalid} {
+		synctest.Test(t, func(t *testing.T) {
+			_, q := open(t, newPicky(20, fault))
+			send(t, q, slices.Repeat([]string{"m"}, 41)...)
+			var wg sync.WaitGroup
+			start := time.Now()
+			for _, m := range read(t, q, 41) {
+				wg.Go(func() {
+					ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)
+					defer cancel()
+					if err := q.Delete(ctx, m.Receipt); m.ID == 20 {
+						is(t, err, want)
+					} else if err != nil || time.Since(start) > 50*time.Millisecond {
+						t.Errorf("the Delete of message %d gave %v after %v", m.ID, err, time.Since(start))
+					}
+				})
+				synctest.Wait()
+			}
+			wg.Wait()
+			equal(t, "messages left", len(peek(t, q)), 1)
+		})
+	}
+}
+
+func TestAMessageThatCannotBeSettledHoldsNoWorker(t *testing.T) {
+	for _, fault := range []error{&driver.LockedError{IDs: []int64{1}}, errOutage} {
+		synctest.Test(t, func(t *testing.T) {
+			p := newPicky(1, fault)
+			_, q := open(t, p)
+			send(t, q, "stuck", "b", "c")
+			var runs atomic.Int32
+			done := consumeLater(t.Context(), q, queue.ConsumeOptions{UntilEmpty: true}, func(context.Context, queue.Message) error {
+				runs.Add(1)
+				return nil
+			})
+			time.Sleep(time.Second)
+			same(t, "left after a second", bodies(peek(t, q)), "stuck")
+			p.err.Store(nil)
+			ok(t, done())
+			equal(t, "runs", runs.Load(), 3)
+		})
+	}
+}
