@@ -153,7 +153,7 @@ func (s *store) withSpace(ctx context.Context, c call, write func() error) error
 			return err
 		}
 		draining := !refused || refusal.mayUseReserve
-		cause := errors.New("settle or read fewer messages at once, purge a queue, prune an archive, or free disk space")
+		cause := errors.New("use fewer messages in one call, purge a queue, prune an archive, or free disk space")
 		if s.sqlite.pageLimited {
 			cause = fmt.Errorf("%w, or raise max_page_count", cause)
 		}

@@ -28,8 +28,8 @@ var sqlitePoolCases = []sqliteCase{
 	{options: "reverse_unordered_selects(1)"},
 	{options: "case_sensitive_like(1) automatic_index(0) analysis_limit(1)"},
 	{options: "count_changes(1)"},
-	{options: "full_column_names(1) empty_result_callbacks(1)"},
-	{options: "short_column_names(0)"},
+	{options: "empty_result_callbacks(1)"},
+	{options: "full_column_names(1) short_column_names(0)"},
 	{options: "_time_format=sqlite _inttotime=1 _texttotime=1 _dqs=0"},
 	// What is checked.
 	{options: "foreign_keys(1) defer_foreign_keys(1) recursive_triggers(1) cell_size_check(1) trusted_schema(0) _defensive=1"},
