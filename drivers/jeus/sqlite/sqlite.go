@@ -45,9 +45,6 @@ const settings = "_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=journal
 // missing. The option prefix is [jeus.Options.Prefix], and pool_size is the most
 // connections, 8 by default.
 func Open(ctx context.Context, url string) (driver.Driver, error) {
-	if hasCredentials(url) {
-		return nil, fmt.Errorf("%w: SQLite takes a path, not a user, password and host: write sqlite:PATH, or sqlite:./PATH for a name with : and @", driver.ErrInvalid)
-	}
 	opts, poolSize := jeus.Options{Dialect: jeus.SQLite}, 8
 	u := urlopt.Parse(url)
 	u.Text("prefix", &opts.Prefix)
@@ -80,23 +77,6 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 		return nil, fmt.Errorf("open %q: %w", path, err)
 	}
 	return d, nil
-}
-
-// hasCredentials reports that the URL is a server's, whose password the errors
-// about a path would show. A file or directory that exists is taken for a path.
-func hasCredentials(url string) bool {
-	_, rest, _ := strings.Cut(url, ":")
-	user, secret, _ := strings.Cut(rest, ":")
-	if strings.ContainsAny(user, `/\?`) || !strings.Contains(secret, "@") || filepath.VolumeName(rest) != "" {
-		return false
-	}
-	path, _, _ := strings.Cut(rest, "?")
-	first, _, _ := strings.Cut(path, "/")
-	first, err := neturl.PathUnescape(first)
-	if err == nil {
-		_, err = os.Lstat(first)
-	}
-	return err != nil
 }
 
 // checkPath refuses what SQLite would report vaguely or not at all. It returns
