@@ -45,8 +45,9 @@ func isCommand(command string) string {
 }
 
 func (*friendicaTable) view(command string) view {
+	const byID = "workerqueue w FORCE INDEX (PRIMARY)"
 	return view{
-		table: "workerqueue w", byID: "workerqueue w FORCE INDEX (PRIMARY)" + withSide,
+		table: "workerqueue w", byID: byID + withSide, alone: byID, offIndex: "(w.pid + w.priority >= 0 OR w.executed > w.created)",
 		where: "w.done = 0 AND " + isCommand(command), settleable: unowned,
 		readCount: `GREATEST(IFNULL(s.read_count, 0), NOT (` + unowned + `))`,
 		// Once Friendica defers a job its token changes, and receipts go stale.

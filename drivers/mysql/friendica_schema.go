@@ -1,14 +1,16 @@
 package mysql
 
 import (
-	"context"
-	"database/sql"
+	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/friendica"
-	"github.com/oneq-go/queue/internal/sqldb"
 )
+
+const sideKey = `FOREIGN KEY (id) REFERENCES workerqueue (id) ON DELETE CASCADE`
 
 var friendicaSchema = []tableDef{
 	{"workerqueue", friendica.WorkerQueue},
@@ -23,39 +25,31 @@ var friendicaSchema = []tableDef{
 		token      BIGINT NOT NULL DEFAULT 0,
 		next_try   DATETIME,
 		visible_at DATETIME(6),
-		FOREIGN KEY (id) REFERENCES workerqueue (id) ON DELETE CASCADE
+		` + sideKey + `
 	)` + tableOptions},
 }
 
 // inspectFriendica refuses a workerqueue that lacks what the statements rely on.
-func inspectFriendica(ctx context.Context, db *sql.DB) error {
-	has := map[string]bool{}
-	err := sqldb.Each(ctx, db, `
-		SELECT CONCAT('column ', column_name, IF(character_set_name = 'utf8mb4', ' in utf8mb4', ' without utf8mb4'))
-		FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = 'workerqueue'
-		UNION
-		SELECT CONCAT('column ', column_name)
-		FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = 'workerqueue'
-		UNION
-		SELECT CONCAT('index ', index_name)
-		FROM information_schema.statistics WHERE table_schema = DATABASE() AND table_name = 'workerqueue'`, nil,
-		func(rows *sql.Rows) error {
-			var part string
-			err := rows.Scan(&part)
-			has[part] = true
-			return err
-		})
-	if err != nil {
-		return fmt.Errorf("inspect table workerqueue: %w", err)
+func inspectFriendica(t *storedTable) error {
+	lacks := func(part, remedy string) error {
+		return fmt.Errorf("%w: table workerqueue has no %s, so it is not that of a current Friendica%s", driver.ErrFormat, part, remedy)
 	}
-	for _, part := range []string{
-		"column id", "column command in utf8mb4", "column parameter in utf8mb4", "column priority", "column created",
-		"column pid", "column executed", "column next_try", "column retrial", "column done",
-		"index PRIMARY", "index done_command_parameter", "index done_priority_next_try", "index done_executed",
-	} {
-		if !has[part] {
-			return fmt.Errorf("%w: table workerqueue has no %s, so it is not that of a current Friendica", driver.ErrFormat, part)
+	for _, name := range []string{"id", "command", "parameter", "priority", "created", "pid", "executed", "next_try", "retrial", "done"} {
+		c, has := t.columns[name]
+		if (name == "command" || name == "parameter") && c.charset != "utf8mb4" {
+			return lacks("column "+name+" in utf8mb4", "")
+		} else if !has {
+			return lacks("column "+name, "")
 		}
+	}
+	for _, m := range indexPattern.FindAllStringSubmatch(friendica.WorkerQueue, -1) {
+		name := cmp.Or(m[2], "PRIMARY")
+		if t.indexes[name] == "" && slices.Contains([]string{"PRIMARY", "done_command_parameter", "done_priority_next_try", "done_executed"}, name) {
+			return lacks("index "+name, ". If it is, run: ALTER TABLE workerqueue ADD "+m[1])
+		}
+	}
+	if !strings.Contains(t.columns["id"].extra, "auto_increment") {
+		return lacks("AUTO_INCREMENT", ". If it is, run: SET foreign_key_checks = 0; ALTER TABLE workerqueue MODIFY id INT UNSIGNED NOT NULL AUTO_INCREMENT")
 	}
 	return nil
 }

@@ -12,11 +12,8 @@ import (
 // insertJobs writes jobs as Friendica's own enqueue does, and a side row for
 // each that has headers or a delay.
 func (s *store) insertJobs(ctx context.Context, q sqldb.Querier, entries []entry) ([]int64, error) {
-	var (
-		at   time.Time
-		step int64
-	)
-	if err := q.QueryRowContext(ctx, `SELECT `+micros(now)+`, @@auto_increment_increment`).Scan(instant{&at}, &step); err != nil {
+	var at time.Time
+	if err := q.QueryRowContext(ctx, `SELECT `+micros(now)).Scan(instant{&at}); err != nil {
 		return nil, err
 	}
 	created := datetime(at.Truncate(time.Second))
@@ -26,10 +23,11 @@ func (s *store) insertJobs(ctx context.Context, q sqldb.Querier, entries []entry
 		}
 		return datetime(roundUp(at.Add(e.Delay)))
 	}
-	ids, err := s.insertRuns(ctx, q, "workerqueue", entries, step, func(run []entry) string {
+	ids, err := s.insertRuns(ctx, q, "workerqueue", entries, func(run []entry, zero string) string {
 		sql := []byte(`INSERT INTO workerqueue (command, parameter, priority, created, next_try) VALUES `)
 		for _, e := range run {
-			sql = fmt.Appendf(sql, "(x'%x',x'%x',%d,%s,%s),", e.queue, e.head, priorityValue(e.Priority), created, nextTry(e))
+			sql = fmt.Appendf(sql, "(x'%x',x'%x',%d+%s,%s,%s),", e.queue, e.head, priorityValue(e.Priority), zero, created, nextTry(e))
+			zero = "0"
 		}
 		return string(sql[:len(sql)-1])
 	})

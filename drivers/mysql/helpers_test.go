@@ -106,6 +106,10 @@ func onBothTables(t *testing.T, test func(e *env, q *queue.Queue)) {
 	}
 }
 
+func (e *env) isMariaDB() bool {
+	return strings.Contains(value[string](e, e.db, `SELECT VERSION()`), "MariaDB")
+}
+
 func (e *env) begin() *sql.Tx {
 	e.Helper()
 	tx, err := e.db.BeginTx(context.Background(), nil)

@@ -3,6 +3,7 @@ package mysql
 import (
 	"encoding/hex"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/oneq-go/queue/driver"
@@ -24,6 +25,15 @@ const (
 // binary returns a literal of the bytes of s.
 func binary(s string) string {
 	return "x'" + hex.EncodeToString([]byte(s)) + "'"
+}
+
+// binaryList returns the literals for an IN, each after the prefix.
+func binaryList(prefix string, values []string) string {
+	literals := make([]string, len(values))
+	for i, value := range values {
+		literals[i] = prefix + binary(value)
+	}
+	return strings.Join(literals, ",")
 }
 
 func appendBinary(sql, value []byte) []byte {

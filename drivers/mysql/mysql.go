@@ -31,6 +31,7 @@ import (
 	"github.com/oneq-go/queue/internal/mysqldb"
 	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/poll"
 )
 
 func init() {
@@ -69,13 +70,12 @@ type store struct {
 	// friendica is nil without Options.Friendica.
 	friendica *friendicaTable
 
-	// step is auto_increment_increment as it was last seen.
-	step atomic.Int64
 	// known holds the names of queues that were seen to exist, and idle those
 	// whose last Read found nothing. Both only choose between correct ways.
 	known, idle sync.Map
 	relays      relays
 
+	poller  *poll.Poller
 	sweeper *sqldb.Sweeper
 	// unswept says that this driver has finished messages since its last sweep.
 	unswept atomic.Bool
@@ -102,14 +102,17 @@ func newStore(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Optio
 		s.byKey.Begin = []string{"START TRANSACTION"}
 	}
 	s.reading.Begin = beginUncommitted
-	s.step.Store(1)
 	server.Warn(ctx, s.logger)
+	s.poller = poll.New(s.logger, s.poll)
 	s.sweeper = sqldb.StartSweeper(sweepDelay, s.logger, s.sweep)
 	return s, nil
 }
 
 func (s *store) Features() driver.Features {
-	return driver.Features{Move: true, Topics: true, Tx: true, ForeignNames: s.friendica != nil, Logger: s.logger}
+	return driver.Features{
+		Watch: true, Move: true, Topics: true, Tx: true, CheckHealth: true, NoWait: true, DryRun: true,
+		ForeignNames: s.friendica != nil, Logger: s.logger,
+	}
 }
 
 // table returns the table that holds a queue.
@@ -121,6 +124,7 @@ func (s *store) table(queue string) (table, error) {
 }
 
 func (s *store) Close() error {
+	s.poller.Close()
 	s.sweeper.Stop()
 	s.lastSweep()
 	s.pool.Close()

@@ -1,6 +1,7 @@
 package mysql_test
 
 import (
+	"database/sql"
 	"fmt"
 	"testing"
 	"time"
@@ -9,8 +10,18 @@ import (
 	"github.com/oneq-go/queue/internal/testserver"
 )
 
-// The server's own count of the index entries that a Read visits shows a bad
-// plan on any machine, however loaded.
+// visited is the server's own count of the index entries that a pool's one
+// session has visited. It shows a bad plan on any machine, however loaded.
+func visited(db *sql.DB) (n int) {
+	// Only MariaDB counts the entries that a condition on the index rejects.
+	for _, name := range []string{"Handler_read_next", "Handler_read_rnd_next", "Handler_icp_attempts"} {
+		var count int
+		_ = db.QueryRow(`SHOW SESSION STATUS LIKE '`+name+`'`).Scan(new(string), &count)
+		n += count
+	}
+	return n
+}
+
 func TestReadVisitsFewRowsOfALargeTable(t *testing.T) {
 	e := newEnv(t, "friendica=true")
 	e.queue("jobs")
@@ -27,21 +38,12 @@ func TestReadVisitsFewRowsOfALargeTable(t *testing.T) {
 	db := testserver.DB(t, e.url)
 	db.SetMaxOpenConns(1)
 	c := e.onPool(db)
-	visited := func() (n int) {
-		// Only MariaDB counts the entries that a condition on the index rejects.
-		for _, name := range []string{"Handler_read_next", "Handler_read_rnd_next", "Handler_icp_attempts"} {
-			var count int
-			_ = db.QueryRow(`SHOW SESSION STATUS LIKE '`+name+`'`).Scan(new(string), &count)
-			n += count
-		}
-		return n
-	}
 	// Notifier's share includes counting its jobs up to a limit, at three visits each.
 	for name, most := range map[string]int{"jobs": 200, "Rare": 500, "Notifier": 2000} {
-		before := visited()
+		before := visited(db)
 		msgs, err := c.Queue(name).Read(e.ctx(), queue.ReadOptions{Max: 10, Visibility: time.Hour})
 		e.ok(err)
-		if n := visited() - before; len(msgs) != 10 || n == 0 || n > most {
+		if n := visited(db) - before; len(msgs) != 10 || n == 0 || n > most {
 			t.Errorf("reading %d messages of %s visited %d entries, want at most %d", len(msgs), name, n, most)
 		}
 	}

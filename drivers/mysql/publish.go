@@ -33,7 +33,7 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 			return driver.PublishResult{Queues: to.queues}, err
 		}
 	}
-	return driver.PublishResult{}, fmt.Errorf("%w: topic %q has a subscription without a queue: %s", driver.ErrNotStored, req.Topic, err.Error())
+	return driver.PublishResult{}, fmt.Errorf("%w: topic %q has a subscription without a queue, which oneq doctor names and oneq create mends: %s", driver.ErrNotStored, req.Topic, err.Error())
 }
 
 // subscriber is a subscription, with its queue's creation time in microseconds.

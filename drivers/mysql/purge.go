@@ -2,90 +2,201 @@ package mysql
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/chunk"
+	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 )
 
-// purgeBatch is the most rows that one transaction of a Purge or PruneArchive
-// changes. Each finds them without locks and changes them by key, so it waits
-// for no open transaction that has only added rows.
-const purgeBatch = 10_000
+// Purge and PruneArchive list rows without locks and remove them by key, so they
+// wait for no open transaction that has only added rows. Both steps go in short
+// statements, which get through under a statement timeout.
+
+// longestList bounds the IDs that are held in memory.
+const longestList = 1 << 20
+
+var beginSnapshot = []string{"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "START TRANSACTION"}
 
 func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.PurgeResult, error) {
 	t, err := s.table(req.Queue)
 	if err != nil {
 		return driver.PurgeResult{}, err
 	}
-	if err := t.exists(ctx, s.db, req.Queue); err != nil {
-		return driver.PurgeResult{}, err
-	}
-	// Stopping at the present last ID keeps a busy sender from making it endless.
 	v := t.view(req.Queue)
+	// A job that Friendica runs is Friendica's to finish or defer.
+	v.where += " AND " + v.settleable
+	// Stopping at the present last ID keeps a busy sender from making it endless.
 	var last int64
-	if err := s.db.QueryRowContext(ctx, `SELECT IFNULL(MAX(w.id), 0) FROM `+v.table).Scan(&last); err != nil {
+	if err := s.scanIfExists(ctx, t, req.Queue, `SELECT IFNULL(MAX(w.id), 0) FROM `+v.table, &last); err != nil {
 		return driver.PurgeResult{}, err
 	}
 	defer s.finished()
-	removed, err := s.inBatches(ctx, func(int64) string {
-		return fmt.Sprintf(`SELECT w.id FROM %s WHERE %s AND w.id <= %d`, v.table, v.where, last)
-	}, func(q sqldb.Querier, ids []int64) (int64, error) {
-		if t != s.own {
-			return execute(ctx, q, t.finish(ids)...)
+	var result driver.PurgeResult
+	for {
+		ids, err := s.list(ctx, func() pager { return t.pages(req.Queue, last) })
+		if err != nil {
+			return result, err
 		}
-		n, err := execute(ctx, q, byIDs(deleteOwn+` WHERE done = 0 AND id IN`, ids)...)
-		if err != nil || n == 0 {
-			return 0, err
+		n, err := s.remove(ctx, "Purge", req.Queue, v, ids, func(locked []int64) []string { return t.purge(req.Queue, locked) })
+		if result.Removed += n; err != nil || len(ids) < longestList {
+			return result, err
 		}
-		return n, sqldb.Last(ctx, q, insertFence, s.own.count(req.Queue, n))
-	})
-	return driver.PurgeResult{Removed: removed}, err
+	}
 }
+
+func (t *ownTable) purge(queue string, ids []int64) []string {
+	return append(byIDs(deleteOwn+` WHERE done = 0 AND id IN`, ids), insertFence, t.count(queue, int64(len(ids))))
+}
+
+func (t *friendicaTable) purge(_ string, ids []int64) []string { return t.finish(ids) }
 
 func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest) (driver.PruneArchiveResult, error) {
 	t, err := s.table(req.Queue)
 	if err != nil {
 		return driver.PruneArchiveResult{}, err
 	}
-	if err := t.exists(ctx, s.db, req.Queue); err != nil {
-		return driver.PruneArchiveResult{}, err
-	}
 	var before time.Time
-	if err := s.db.QueryRowContext(ctx, `SELECT `+micros(fromNow(-req.OlderThan))).Scan(instant{&before}); err != nil {
+	if err := s.scanIfExists(ctx, t, req.Queue, `SELECT `+micros(fromNow(-req.OlderThan)), instant{&before}); err != nil {
 		return driver.PruneArchiveResult{}, err
 	}
-	v := archiveView(req.Queue)
-	old := `FROM ` + v.byID + ` WHERE ` + v.where + ` AND w.archived <= ` + datetime(before)
-	removed, err := s.inBatches(ctx, func(after int64) string {
-		return fmt.Sprintf(`SELECT w.id %s AND w.id > %d ORDER BY w.id`, old, after)
-	}, func(q sqldb.Querier, ids []int64) (int64, error) {
-		return execute(ctx, q, byIDs(`DELETE w `+old+` AND w.id IN`, ids)...)
-	})
-	return driver.PruneArchiveResult{Removed: removed}, err
-}
-
-// inBatches removes the rows that find selects until none is left. find is
-// given the last ID of the batch before.
-func (s *store) inBatches(ctx context.Context, find func(after int64) string, remove func(sqldb.Querier, []int64) (int64, error)) (total int64, err error) {
+	v, old := archiveView(req.Queue), `w.archived <= `+datetime(before)
+	all := `FROM ` + v.byID + ` WHERE ` + v.where
+	v.where += ` AND ` + old
+	var result driver.PruneArchiveResult
 	for after := int64(0); ; {
-		var (
-			ids []int64
-			n   int64
-		)
-		err := s.run.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
-			if ids, err = selectIDs(ctx, q, fmt.Sprintf(`%s LIMIT %d`, find(after), purgeBatch)); err == nil {
-				n, err = remove(q, ids)
-			}
-			return err
-		})
+		ids, err := s.list(ctx, func() pager { return pagesByID(all, old, after) })
 		if err != nil {
-			return total, err
+			return result, err
 		}
-		if total += n; len(ids) < purgeBatch {
-			return total, nil
+		n, err := s.remove(ctx, "PruneArchive", req.Queue, v, ids, func(locked []int64) []string {
+			return byIDs(unguarded+`DELETE w `+all+` AND w.read_count >= 0 AND w.id IN`, locked)
+		})
+		if result.Removed += n; err != nil || len(ids) < longestList {
+			return result, err
 		}
 		after = ids[len(ids)-1]
 	}
+}
+
+// scanIfExists scans a query's one value, or returns an ErrNoQueue.
+func (s *store) scanIfExists(ctx context.Context, t table, queue, query string, value any) error {
+	return s.run.Auto(ctx, nil, func(q sqldb.Querier) error {
+		if err := t.exists(ctx, q, queue); err != nil {
+			return err
+		}
+		return q.QueryRowContext(ctx, query).Scan(value)
+	})
+}
+
+// pager looks at the next rows, up to limit, and returns the IDs of those to
+// remove. After an error it stays where it was.
+type pager func(ctx context.Context, q sqldb.Querier, limit int) (ids []int64, done bool, err error)
+
+// pagesByID pages through the rows of a FROM and WHERE for those that meet the
+// condition wanted. In the WHERE, that could make one page a scan of them all.
+func pagesByID(from, wanted string, after int64) pager {
+	return func(ctx context.Context, q sqldb.Querier, limit int) (ids []int64, done bool, err error) {
+		seen, id := 0, after
+		err = sqldb.Each(ctx, q, fmt.Sprintf(`SELECT w.id, %s %s AND w.id > %d ORDER BY w.id LIMIT %d`, wanted, from, after, limit), nil,
+			func(rows *sql.Rows) error {
+				var isWanted bool
+				err := rows.Scan(&id, &isWanted)
+				if seen++; isWanted {
+					ids = append(ids, id)
+				}
+				return err
+			})
+		if err == nil {
+			after = id
+		}
+		return ids, seen < limit, err
+	}
+}
+
+func (t *friendicaTable) pages(command string, last int64) pager {
+	return pagesByID(fmt.Sprintf(`FROM workerqueue w WHERE %s AND w.id <= %d`, t.view(command).where, last), unowned, 0)
+}
+
+// pages goes in the order of the index, since none has a queue in ID order.
+func (t *ownTable) pages(queue string, last int64) pager {
+	after := "TRUE"
+	return func(ctx context.Context, q sqldb.Querier, limit int) (ids []int64, done bool, err error) {
+		var (
+			seen, priority int
+			id             int64
+			visible        time.Time
+		)
+		err = sqldb.Each(ctx, q, fmt.Sprintf(`
+			SELECT w.id, w.priority, %s FROM oneq_workerqueue w FORCE INDEX (due)
+			WHERE %s AND (%s) ORDER BY w.priority, w.next_try, w.id LIMIT %d`, micros("w.next_try"), t.view(queue).where, after, limit), nil,
+			func(rows *sql.Rows) error {
+				err := rows.Scan(&id, &priority, instant{&visible})
+				if seen++; id <= last {
+					ids = append(ids, id)
+				}
+				return err
+			})
+		if err == nil {
+			after = fmt.Sprintf(`w.priority > %[1]d OR w.priority = %[1]d AND (w.next_try > %[2]s OR w.next_try = %[2]s AND w.id > %[3]d)`,
+				priority, datetime(visible), id)
+		}
+		return ids, seen < limit, err
+	}
+}
+
+// list returns the IDs, rising, of about longestList rows at most. Its pages
+// share a snapshot, so it misses no row that a Read or a release moves meanwhile.
+func (s *store) list(ctx context.Context, start func() pager) (ids []int64, err error) {
+	snapshot := s.run
+	snapshot.Begin = beginSnapshot
+	err = snapshot.Tx(ctx, nil, func(q sqldb.Querier) error {
+		ids = nil
+		next := start()
+		_, err := chunk.Run(ctx, mysqlcheck.TimedOut, func(limit int) (int64, bool, error) {
+			page, done, err := next(ctx, q, limit)
+			if err == nil {
+				ids = append(ids, page...)
+			}
+			return 0, done || len(ids) >= longestList, err
+		})
+		return err
+	})
+	slices.Sort(ids)
+	return ids, err
+}
+
+// remove applies statements to those of ids that are still in the view, in many
+// transactions. The rows that an open transaction holds come last.
+func (s *store) remove(ctx context.Context, call, queue string, v view, ids []int64, statements func(locked []int64) []string) (total int64, err error) {
+	if len(ids) == 0 {
+		return 0, nil
+	}
+	err = s.outlast(ctx, call, queue, func(int) error {
+		var skipped []int64
+		n, err := chunk.Run(ctx, mysqlcheck.TimedOut, func(limit int) (int64, bool, error) {
+			var locked, busy []int64
+			run := ids[:min(limit, len(ids))]
+			err := s.run.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
+				if locked, busy, err = lockFree(ctx, q, v, run); err != nil || len(locked) == 0 {
+					return err
+				}
+				return sqldb.Last(ctx, q, statements(locked)...)
+			})
+			if err != nil {
+				return 0, false, err
+			}
+			ids, skipped = ids[len(run):], append(skipped, busy...)
+			return int64(len(locked)), len(ids) == 0, nil
+		})
+		if total, ids = total+n, skipped; err == nil && len(ids) > 0 {
+			return errBusy
+		}
+		return err
+	})
+	return total, err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/mysqldb"
 	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 )
 
 func noQueue(queue string) error {
@@ -33,6 +34,9 @@ func (*ownTable) exists(ctx context.Context, q sqldb.Querier, queue string) erro
 }
 
 func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.CreateResult, error) {
+	if req.DryRun {
+		return driver.CreateResult{}, s.run.Auto(ctx, nil, func(q sqldb.Querier) error { return s.mayCreate(ctx, q, req.Queue) })
+	}
 	err := s.run.Auto(ctx, nil, func(q sqldb.Querier) error {
 		// Looking first needs no lock and no privilege to write.
 		if err := findQueue(ctx, q, req.Queue, ""); !errors.Is(err, driver.ErrNoQueue) {
@@ -47,9 +51,28 @@ func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.Cr
 	return driver.CreateResult{}, err
 }
 
-func (s *store) List(ctx context.Context, _ driver.ListRequest) (driver.ListResult, error) {
+// mayCreate checks that the account could send to a queue, and make it if it is missing.
+func (s *store) mayCreate(ctx context.Context, q sqldb.Querier, queue string) error {
+	queues := need("oneq_queues", "name")
+	if err := findQueue(ctx, q, queue, ""); errors.Is(err, driver.ErrNoQueue) {
+		queues = need("oneq_queues", "name", mysqlcheck.Insert)
+	} else if err != nil && !mysqlcheck.Denied(err) {
+		return err
+	}
+	return s.server.CheckPrivileges(ctx, q, queues, need("oneq_workerqueue", "done", mysqlcheck.Insert))
+}
+
+func (s *store) List(ctx context.Context, _ driver.ListRequest) (result driver.ListResult, err error) {
+	err = s.run.Auto(ctx, nil, func(q sqldb.Querier) (err error) {
+		result, err = s.listQueues(ctx, q)
+		return err
+	})
+	return result, err
+}
+
+func (s *store) listQueues(ctx context.Context, q sqldb.Querier) (driver.ListResult, error) {
 	var queues []driver.QueueInfo
-	err := sqldb.Each(ctx, s.db, `SELECT name, `+micros("created")+` FROM oneq_queues`, nil, func(rows *sql.Rows) error {
+	err := sqldb.Each(ctx, q, `SELECT name, `+micros("created")+` FROM oneq_queues`, nil, func(rows *sql.Rows) error {
 		var info driver.QueueInfo
 		err := rows.Scan(&info.Name, instant{&info.CreatedAt})
 		queues = append(queues, info)
@@ -58,54 +81,6 @@ func (s *store) List(ctx context.Context, _ driver.ListRequest) (driver.ListResu
 	if err != nil || s.friendica == nil {
 		return driver.ListResult{Queues: queues}, err
 	}
-	commands, err := listCommands(ctx, s.db)
+	commands, err := listCommands(ctx, q)
 	return driver.ListResult{Queues: append(queues, commands...)}, err
-}
-
-func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
-	t, err := s.table(req.Queue)
-	if err != nil {
-		return driver.DropResult{}, err
-	}
-	if t != s.own {
-		return driver.DropResult{}, fmt.Errorf("%w: %q is a Friendica command, which can be purged but not dropped", errors.ErrUnsupported, req.Queue)
-	}
-	defer s.known.Delete(req.Queue)
-	defer s.idle.Delete(req.Queue)
-	name := binary(req.Queue)
-	return driver.DropResult{}, s.run.Tx(ctx, nil, func(q sqldb.Querier) error {
-		// This waits for the queue's writers, and keeps new ones out.
-		n, err := execute(ctx, q, `DELETE FROM oneq_queues WHERE name = `+name)
-		if err != nil {
-			return err
-		}
-		if n == 0 {
-			return noQueue(req.Queue)
-		}
-		if err := dropRows(ctx, q, name); err != nil {
-			return err
-		}
-		// Whoever adds to the first two holds a row's lock, so they come after the rows.
-		return sqldb.Last(ctx, q,
-			`DELETE w FROM oneq_archive w FORCE INDEX (PRIMARY) WHERE read_count >= 0 AND command = `+name,
-			`DELETE w FROM oneq_removed w FORCE INDEX (PRIMARY) WHERE removed >= 0 AND command = `+name,
-			`DELETE FROM oneq_subscriptions WHERE command = `+name)
-	})
-}
-
-// dropRows deletes until no row is left, since a release may move one to a part
-// of the index that the DELETE has passed. With equalities on the index, it
-// locks no row of the next queue.
-func dropRows(ctx context.Context, q sqldb.Querier, name string) error {
-	const rows = ` FROM oneq_workerqueue w FORCE INDEX (due) WHERE command = `
-	remove := `DELETE w` + rows + name + ` AND retrial >= 0 AND done = `
-	for {
-		left, err := selectIDs(ctx, q, `SELECT id`+rows+name+` AND done IN (0, 1) LIMIT 1`)
-		if err != nil || len(left) == 0 {
-			return err
-		}
-		if _, err := execute(ctx, q, insertFence, remove+`0`, remove+`1`); err != nil {
-			return err
-		}
-	}
 }

@@ -66,7 +66,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 			return err
 		})
 		if err != nil || !found {
-			return driver.ReadResult{}, err
+			return driver.ReadResult{PollID: s.poller.ID(req.Queue)}, err
 		}
 		s.idle.Delete(req.Queue)
 	}
@@ -95,6 +95,9 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 		}
 	}
 	err = s.reading.Tx(ctx, req.Tx, func(q sqldb.Querier) (err error) {
+		if err := s.checkLocation(ctx, q); err != nil {
+			return err
+		}
 		if rows, err = lock(q); err != nil {
 			return err
 		}
@@ -115,6 +118,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 	}
 	if len(rows) == 0 {
 		s.idle.Store(req.Queue, true)
+		return driver.ReadResult{PollID: s.poller.ID(req.Queue)}, nil
 	}
 	// A damaged message keeps its lease, which lets the next Read pass it.
 	messages, damage := s.messages(ctx, req.Queue, rows)

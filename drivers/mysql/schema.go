@@ -9,7 +9,6 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/mysqldb"
-	"github.com/oneq-go/queue/internal/sqldb"
 )
 
 // format is the comment of each of the driver's tables. A table and its comment
@@ -20,6 +19,7 @@ const (
 	tableOptions = ` ENGINE = InnoDB ROW_FORMAT = DYNAMIC COMMENT = '` + format + `'`
 )
 
+// tableDef has a line for each column and index, which inspect compares with the server's.
 type tableDef struct{ name, create string }
 
 // Names and bodies are binary, so no collation compares them and no character
@@ -90,14 +90,18 @@ var ownSchema = []tableDef{
 	)` + tableOptions},
 }
 
+func schemaFor(friendica bool) []tableDef {
+	if friendica {
+		return slices.Concat(ownSchema, friendicaSchema)
+	}
+	return ownSchema
+}
+
 // setUp makes the tables that are missing, once it has found nothing wrong
 // with those that are there. If none is missing it runs no DDL.
 func setUp(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Options) error {
-	schema := ownSchema
-	if opts.Friendica {
-		schema = slices.Concat(schema, friendicaSchema)
-	}
-	missing, err := inspect(ctx, db, schema)
+	schema := schemaFor(opts.Friendica)
+	missing, err := missingTables(ctx, db, schema)
 	if err != nil || len(missing) == 0 {
 		return err
 	}
@@ -110,44 +114,19 @@ func setUp(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Options)
 		}
 	}
 	// Another release may have made some of them meanwhile.
-	_, err = inspect(ctx, db, schema)
+	_, err = missingTables(ctx, db, schema)
 	return err
 }
 
-// inspect returns the tables that are missing, or refuses one that is there.
-func inspect(ctx context.Context, db *sql.DB, schema []tableDef) (missing []tableDef, err error) {
-	type found struct{ engine, comment string }
-	tables := map[string]found{}
-	err = sqldb.Each(ctx, db, `
-		SELECT table_name, engine, table_comment
-		FROM information_schema.tables
-		WHERE table_schema = DATABASE() AND (table_name LIKE 'oneq%' OR table_name = 'workerqueue')`, nil,
-		func(rows *sql.Rows) error {
-			var name, engine, comment sql.NullString
-			err := rows.Scan(&name, &engine, &comment)
-			tables[name.String] = found{engine.String, comment.String}
-			return err
-		})
-	if err != nil {
-		return nil, fmt.Errorf("look for oneq's tables: %w", err)
+// missingTables refuses tables with flaws, and names the statements that mend them.
+func missingTables(ctx context.Context, db *sql.DB, schema []tableDef) ([]tableDef, error) {
+	missing, flaws, err := inspect(ctx, db, schema)
+	if err != nil || len(flaws) == 0 {
+		return missing, err
 	}
-	for _, def := range schema {
-		t, ok := tables[def.name]
-		switch {
-		case !ok:
-			missing = append(missing, def)
-		case t.engine != "InnoDB":
-			err = fmt.Errorf("%w: table %s has engine %q, and a queue needs InnoDB's transactions", driver.ErrFormat, def.name, t.engine)
-		case def.name == "workerqueue":
-			err = inspectFriendica(ctx, db)
-		case !strings.HasPrefix(t.comment, formatPrefix):
-			err = fmt.Errorf("%w: table %s is not oneq's: its comment is %.60q, not %q", driver.ErrFormat, def.name, t.comment, format)
-		case t.comment != format:
-			err = fmt.Errorf("%w: table %s has %.60q, and this release reads %q: upgrade oneq", driver.ErrFormat, def.name, t.comment, format)
-		}
-		if err != nil {
-			return nil, err
-		}
+	var details, repairs []string
+	for _, f := range flaws {
+		details, repairs = append(details, f.detail), append(repairs, f.repair)
 	}
-	return missing, nil
+	return nil, fmt.Errorf("%w: %s. To mend that, run: %s", driver.ErrFormat, strings.Join(details, "; "), strings.Join(repairs, "; "))
 }

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/mysqldb"
 	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 )
 
 // entry is a message that is ready to insert.
@@ -105,22 +107,46 @@ func (s *store) checkKnown(ctx context.Context, tx driver.Tx, t table, queue str
 func (s *store) put(ctx context.Context, tx driver.Tx, t table, to targets, entries []entry) (ids []int64, err error) {
 	if t == s.own && s.fitsOne(to, entries) {
 		err = s.run.StoreAuto(ctx, tx, func(q sqldb.Querier) (err error) {
-			step := s.step.Load()
-			ids, err = insertRun(ctx, q, s.own.insert(entries, to.guard(step)), len(entries), step)
-			return err
+			ids, err = s.insertGuarded(ctx, q, to, entries)
+			return refusal(err)
 		})
-		if !mysqldb.OutOfRange(err) {
+		if !mysqlcheck.GuardFailed(err) {
 			return ids, err
 		}
 	}
 	err = s.byKey.StoreTx(ctx, tx, func(q sqldb.Querier) error {
-		return whole(ctx, q, func() (err error) {
-			ids, err = s.insert(ctx, q, t, to, entries)
+		if err := s.checkLocation(ctx, q); err != nil {
 			return err
+		}
+		return whole(ctx, q, func() (err error) {
+			ids, err = s.insert(ctx, q, t, to, entries, forShare)
+			return refusal(err)
 		})
 	})
 	return ids, err
 }
+
+// insertGuarded stores entries with one statement, which checks all that it
+// assumes. If its guard fails, put's longer way finds the cause.
+func (s *store) insertGuarded(ctx context.Context, q sqldb.Querier, to targets, entries []entry) ([]int64, error) {
+	// Sessions that are newer than Open may have autocommit off, and nothing would commit this.
+	bad := "@@autocommit = 0"
+	if isCallers(q) {
+		bad = s.server.Location.Elsewhere()
+	}
+	step, changed := s.server.IDs.Step()
+	if len(entries) > 1 {
+		bad += " OR " + changed
+	}
+	result, err := q.ExecContext(ctx, s.own.insert(entries, to.guard(bad)))
+	if err != nil {
+		return nil, err
+	}
+	return mysqlcheck.Drawn(result, len(entries), step)
+}
+
+// refusal marks the errors that one message may be the cause of, so that the core splits its batch.
+func refusal(err error) error { return mysqldb.Invalid(mysqldb.TooLarge(err)) }
 
 // fitsOne reports whether one INSERT has room for the entries and their guard.
 func (s *store) fitsOne(to targets, entries []entry) bool {
@@ -138,23 +164,23 @@ func (s *store) fitsOne(to targets, entries []entry) bool {
 func (s *store) statementBytes() int { return min(s.server.Room(), 4<<20) }
 
 // insert stores entries in a transaction, with as many statements as they need.
-func (s *store) insert(ctx context.Context, q sqldb.Querier, t table, to targets, entries []entry) ([]int64, error) {
+// It locks the queues with the clause lock.
+func (s *store) insert(ctx context.Context, q sqldb.Querier, t table, to targets, entries []entry, lock string) ([]int64, error) {
 	if t != s.own {
 		return s.insertJobs(ctx, q, entries)
 	}
-	step, err := to.lock(ctx, q)
-	if err != nil {
+	if err := to.lock(ctx, q, lock); err != nil {
 		return nil, err
 	}
-	s.step.Store(step)
-	return s.insertRuns(ctx, q, "oneq_workerqueue", entries, step, func(run []entry) string { return s.own.insert(run, "0") })
+	return s.insertRuns(ctx, q, "oneq_workerqueue", entries, s.own.insert)
 }
 
 // insertRuns runs the INSERT of each run of entries, and completes long bodies.
-func (s *store) insertRuns(ctx context.Context, q sqldb.Querier, into string, entries []entry, step int64, insert func([]entry) string) ([]int64, error) {
+// The INSERT adds the expression zero to one of its numbers.
+func (s *store) insertRuns(ctx context.Context, q sqldb.Querier, into string, entries []entry, insert func(run []entry, zero string) string) ([]int64, error) {
 	ids := make([]int64, 0, len(entries))
 	for _, run := range s.runs(entries) {
-		inserted, err := insertRun(ctx, q, insert(run), len(run), step)
+		inserted, err := s.server.IDs.Insert(ctx, q, len(run), func(zero string) (sql.Result, error) { return q.ExecContext(ctx, insert(run, zero)) })
 		if err != nil {
 			return nil, err
 		}
@@ -169,7 +195,7 @@ func (s *store) insertRuns(ctx context.Context, q sqldb.Querier, into string, en
 			update = fmt.Appendf(update, ") WHERE id = %d AND @@max_allowed_packet >= %d", ids[i], len(e.Body))
 			n, err := execute(ctx, q, string(update))
 			if err != nil {
-				return nil, mysqldb.TooLarge(err)
+				return nil, err
 			}
 			if n == 0 {
 				return nil, fmt.Errorf("%w: a body of %d bytes is over this session's max_allowed_packet", driver.ErrTooLarge, len(e.Body))
@@ -177,23 +203,6 @@ func (s *store) insertRuns(ctx context.Context, q sqldb.Querier, into string, en
 		}
 	}
 	return ids, nil
-}
-
-// insertRun runs an INSERT of n rows and returns their IDs. The server reports
-// only the first. The others follow it step apart in every
-// innodb_autoinc_lock_mode, because an INSERT ... VALUES knows its number of
-// rows and reserves their IDs in one piece. An INSERT ... SELECT would not.
-func insertRun(ctx context.Context, q sqldb.Querier, insert string, n int, step int64) ([]int64, error) {
-	result, err := q.ExecContext(ctx, insert)
-	if err != nil {
-		return nil, mysqldb.TooLarge(err)
-	}
-	first, err := result.LastInsertId()
-	ids := make([]int64, n)
-	for i := range ids {
-		ids[i] = first + int64(i)*step
-	}
-	return ids, err
 }
 
 // insert returns the INSERT of a run. zero is added to the first row's token.

@@ -21,7 +21,7 @@ import (
 func TestSessionSettingsChangeNothing(t *testing.T) {
 	e := newEnv(t, "friendica=true")
 	isolation, modes := "transaction_isolation", "ANSI,NO_BACKSLASH_ESCAPES"
-	if strings.Contains(value[string](t, e.db, `SELECT VERSION()`), "MariaDB") {
+	if e.isMariaDB() {
 		isolation, modes = "tx_isolation", "ORACLE,NO_BACKSLASH_ESCAPES,EMPTY_STRING_IS_NULL,SIMULTANEOUS_ASSIGNMENT"
 	}
 	var everyByte []byte
@@ -76,7 +76,7 @@ func TestSessionSettingsChangeNothing(t *testing.T) {
 func TestOnAPrivateServer(t *testing.T) {
 	server := testserver.New(t, testserver.MySQL, testserver.Config{Settings: map[string]string{
 		"max_allowed_packet": "1M", "innodb_autoinc_lock_mode": "2", "sql_mode": "", "character_set_server": "latin1", "autocommit": "0",
-		"innodb_rollback_on_timeout": "1",
+		"innodb_rollback_on_timeout": "1", "log_bin": "binlog", "sync_binlog": "1",
 	}})
 	newEnv := func(t *testing.T) *env {
 		return envAt(t, withOptions(server.Database(t), "autocommit=1"), "friendica=true")
@@ -85,6 +85,8 @@ func TestOnAPrivateServer(t *testing.T) {
 		t.Run("small packets/"+name, func(t *testing.T) { testSmallPackets(newEnv(t), name) })
 	}
 	t.Run("a lock wait timeout ends the transaction", func(t *testing.T) { testTimeoutEndsTransaction(newEnv(t)) })
+	t.Run("a transaction on another server is refused", func(t *testing.T) { testAnotherServer(t, server) })
+	t.Run("doctor and Ping name the settings", func(t *testing.T) { testDoctorOnSettings(newEnv(t)) })
 	t.Run("autocommit is off", func(t *testing.T) {
 		e := envAt(t, server.Database(t), "")
 		e.send(e.queue("jobs"), body("kept"))

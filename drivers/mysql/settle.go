@@ -3,7 +3,6 @@ package mysql
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -34,7 +33,7 @@ func (*ownTable) unread(leases []driver.Lease) []string {
 func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	defer s.finished()
 	if s.isPlain(req) {
-		if err := s.deleteAll(ctx, req); !errors.Is(err, errNotAll) {
+		if err := s.deleteAll(ctx, req); isFinal(req, err) {
 			return allHeld(req, err)
 		}
 	}
@@ -45,9 +44,9 @@ func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.Se
 
 func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
 	ctx = connwatch.Urgent(ctx)
-	settle := driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx}
+	settle := driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx, NoWait: req.NoWait}
 	if s.isPlain(settle) {
-		if err := s.updateAll(ctx, settle, `next_try = `+fromNow(req.Visibility)); !errors.Is(err, errNotAll) {
+		if err := s.updateAll(ctx, settle, `next_try = `+fromNow(req.Visibility)); isFinal(settle, err) {
 			return allHeld(settle, err)
 		}
 	}
@@ -86,13 +85,27 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 		return driver.SettleResult{}, err
 	}
 	defer s.finished()
-	return s.settle(ctx, driver.SettleRequest{Queue: req.Queue, Leases: req.Leases}, func(q sqldb.Querier, from table, h held) error {
+	lock := forShare
+	if req.NoWait && s.server.MariaDB {
+		lock += noWait
+	} else if req.NoWait {
+		lock = " FOR SHARE" + noWait
+	}
+	var ids []int64
+	result, err := s.settle(ctx, driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, NoWait: req.NoWait}, func(q sqldb.Querier, from table, h held) (err error) {
 		// With no entries too, this finds a missing queue.
-		if _, err := s.insert(ctx, q, to, only(req.To), sqldb.Kept(entries, h.Held)); err != nil {
+		if ids, err = s.insert(ctx, q, to, only(req.To), sqldb.Kept(entries, h.Held), lock); err != nil {
 			return err
 		}
 		return sqldb.Last(ctx, q, from.finish(h.HeldIDs())...)
 	})
+	result.IDs = make([]int64, len(result.Held))
+	for i, moved := range result.Held {
+		if moved {
+			result.IDs[i], ids = ids[0], ids[1:]
+		}
+	}
+	return result, err
 }
 
 // held says which of a request's leases hold, and when by the server's clock.
@@ -108,22 +121,18 @@ func (s *store) settle(ctx context.Context, req driver.SettleRequest, change fun
 		return driver.SettleResult{}, err
 	}
 	var h held
-	err = s.run.Tx(ctx, req.Tx, func(q sqldb.Querier) (err error) {
-		ids := sqldb.LeaseIDs(req.Leases)
-		if isCallers(q) {
-			if ids, err = s.worthLocking(ctx, q, t, req); err != nil {
+	err = s.withoutWaiting(ctx, t, req, func() error {
+		return s.run.Tx(ctx, req.Tx, func(q sqldb.Querier) (err error) {
+			if h, err = s.lockLeases(ctx, q, t, req); err != nil {
 				return err
 			}
-		}
-		if h, err = match(ctx, q, t.view(req.Queue), req.Leases, ids, forUpdate); err != nil {
-			return err
-		}
-		if !slices.Contains(h.Held, true) {
-			if err := s.existsFor(ctx, q, t, req.Queue); err != nil {
-				return err
+			if !slices.Contains(h.Held, true) {
+				if err := s.existsFor(ctx, q, t, req.Queue); err != nil {
+					return err
+				}
 			}
-		}
-		return change(q, t, h)
+			return refusal(change(q, t, h))
+		})
 	})
 	if err != nil {
 		return driver.SettleResult{}, err
@@ -131,9 +140,41 @@ func (s *store) settle(ctx context.Context, req driver.SettleRequest, change fun
 	return driver.SettleResult{Held: h.Held}, nil
 }
 
+// lockLeases locks the rows of a request, and finds the leases that hold.
+func (s *store) lockLeases(ctx context.Context, q sqldb.Querier, t table, req driver.SettleRequest) (held, error) {
+	v := t.view(req.Queue)
+	if !isCallers(q) {
+		lock := forUpdate
+		if req.NoWait {
+			lock += noWait
+		}
+		return match(ctx, q, v, req.Leases, sqldb.LeaseIDs(req.Leases), lock)
+	}
+	ids, err := s.worthLocking(ctx, t, req)
+	if err != nil {
+		return held{}, err
+	}
+	if t == s.own {
+		// A lease that holds under this condition shows that q is on the right
+		// database, and saves the round trip that asks.
+		here := v
+		here.where += " AND NOT (" + s.server.Location.Elsewhere() + ")"
+		if h, err := match(ctx, q, here, req.Leases, ids, forUpdate); err != nil || slices.Contains(h.Held, true) {
+			return h, err
+		}
+	}
+	if err := s.checkLocation(ctx, q); err != nil {
+		return held{}, err
+	}
+	if ids, err = t.lockable(ctx, q, ids, ""); err != nil {
+		return held{}, err
+	}
+	return match(ctx, q, v, req.Leases, ids, forUpdate)
+}
+
 // worthLocking leaves out the leases that are plainly stale. The caller's
 // transaction would keep their rows locked, and hold up their new owners.
-func (s *store) worthLocking(ctx context.Context, tx sqldb.Querier, t table, req driver.SettleRequest) ([]int64, error) {
+func (s *store) worthLocking(ctx context.Context, t table, req driver.SettleRequest) ([]int64, error) {
 	ids := sqldb.LeaseIDs(req.Leases)
 	if conn := s.spare(ctx); conn != nil {
 		defer conn.Close()
@@ -146,7 +187,7 @@ func (s *store) worthLocking(ctx context.Context, tx sqldb.Querier, t table, req
 			return nil, err
 		}
 	}
-	return t.lockable(ctx, tx, ids, "")
+	return ids, nil
 }
 
 // match compares leases with the current ones of the rows with the given IDs.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 )
 
 // Nearly always, every lease of a request holds. Then one statement does the
@@ -25,9 +26,15 @@ func (s *store) isPlain(req driver.SettleRequest) bool {
 	return t == s.own && req.Tx == nil
 }
 
+// isFinal reports whether err is the outcome of a request. If not, nothing has
+// changed, and settle must find the leases that are stale or locked.
+func isFinal(req driver.SettleRequest, err error) bool {
+	return !errors.Is(err, errNotAll) && (!req.NoWait || !mysqlcheck.Locked(err))
+}
+
 func allHeld(req driver.SettleRequest, err error) (driver.SettleResult, error) {
 	if err != nil {
-		return driver.SettleResult{}, err
+		return driver.SettleResult{}, refusal(err)
 	}
 	return driver.SettleResult{Held: slices.Repeat([]bool{true}, len(req.Leases))}, nil
 }
@@ -37,7 +44,7 @@ func (s *store) updateAll(ctx context.Context, req driver.SettleRequest, set str
 	if len(req.Leases) == 1 {
 		run = s.byKey.Auto
 	}
-	return run(ctx, nil, func(q sqldb.Querier) error { return changeAll(ctx, q, req, updateOwn+set) })
+	return run(ctx, nil, func(q sqldb.Querier) error { return s.changeAll(ctx, q, req, "UPDATE ", " SET w."+set) })
 }
 
 // deleteAll marks one row done, which takes one round trip. It removes several
@@ -48,16 +55,18 @@ func (s *store) deleteAll(ctx context.Context, req driver.SettleRequest) error {
 	}
 	var fence int64
 	err := s.byKey.Tx(ctx, nil, func(q sqldb.Querier) error {
-		if err := changeAll(ctx, q, req, deleteOwn); err != nil {
+		if err := s.changeAll(ctx, q, req, "DELETE w FROM ", ""); err != nil {
 			return err
 		}
 		// One fence serves a whole backlog.
 		if fence = s.own.fence.Load(); slices.ContainsFunc(req.Leases, func(l driver.Lease) bool { return l.ID > fence }) {
-			ids, err := insertRun(ctx, q, insertFence, 1, 0)
+			result, err := q.ExecContext(ctx, insertFence)
 			if err != nil {
 				return err
 			}
-			fence = ids[0]
+			if fence, err = result.LastInsertId(); err != nil {
+				return err
+			}
 		}
 		return sqldb.Last(ctx, q, s.own.count(req.Queue, int64(len(req.Leases))))
 	})
@@ -67,11 +76,12 @@ func (s *store) deleteAll(ctx context.Context, req driver.SettleRequest) error {
 	return err
 }
 
-// changeAll applies a statement to the rows whose leases hold, in the order of their IDs.
-func changeAll(ctx context.Context, q sqldb.Querier, req driver.SettleRequest, statement string) error {
+// changeAll applies a statement to the rows whose leases hold, in the order of
+// their IDs. The statement is verb, the table, and then set.
+func (s *store) changeAll(ctx context.Context, q sqldb.Querier, req driver.SettleRequest, verb, set string) error {
 	leases := slices.SortedFunc(slices.Values(req.Leases), func(a, b driver.Lease) int { return cmp.Compare(a.ID, b.ID) })
 	for run := range slices.Chunk(leases, maxIDs) {
-		n, err := execute(ctx, q, statement+` WHERE w.done = 0 AND w.command = `+binary(req.Queue)+` AND (`+holding(run)+`)`)
+		n, err := execute(ctx, q, s.changing(req, run, verb, set))
 		if err != nil {
 			return err
 		}
@@ -80,6 +90,20 @@ func changeAll(ctx context.Context, q sqldb.Querier, req driver.SettleRequest, s
 		}
 	}
 	return nil
+}
+
+// changing returns changeAll's statement for one run of leases.
+func (s *store) changing(req driver.SettleRequest, run []driver.Lease, verb, set string) string {
+	v := s.own.view(req.Queue)
+	where := ` WHERE ` + v.where + ` AND (` + holding(run) + `)`
+	switch {
+	case !req.NoWait:
+		return unguarded + verb + v.byID + set + where
+	case s.server.MariaDB:
+		return `SET STATEMENT sql_safe_updates = 0, innodb_lock_wait_timeout = 0 FOR ` + verb + v.byID + set + where
+	}
+	// On MySQL only a SELECT can refuse to wait. The LIMIT makes it run first, by itself.
+	return fmt.Sprintf(`%s(SELECT w.id FROM %s%s LIMIT %d FOR UPDATE NOWAIT) locked STRAIGHT_JOIN %[2]s ON w.id = locked.id%[5]s`, verb, v.byID, where, len(run), set)
 }
 
 // holding returns a condition for the rows that have these leases. Most

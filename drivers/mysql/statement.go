@@ -18,9 +18,15 @@ import (
 const (
 	forShare  = " LOCK IN SHARE MODE"
 	forUpdate = " FOR UPDATE"
-	// skipLocked follows forUpdate.
+	// skipLocked and noWait follow forUpdate.
 	skipLocked = " SKIP LOCKED"
+	noWait     = " NOWAIT"
 )
+
+// unguarded goes before a DELETE that names its table twice, as it must to take
+// an index hint. Under sql_safe_updates MariaDB refuses that form for a list of
+// keys. To MySQL, which does not, this is a comment.
+const unguarded = `/*M! SET STATEMENT sql_safe_updates = 0 FOR */ `
 
 // maxIDs bounds an IN list. From 1,000 values up MariaDB turns one into a
 // join, which may scan and lock other rows.

@@ -38,6 +38,9 @@ func (s *store) lastSweep() {
 	defer cancel()
 	for s.unswept.Load() {
 		if _, err := s.sweep(ctx); err != nil {
+			if ctx.Err() == nil {
+				s.logger.Warn("oneq: cannot remove finished rows at Close; the next client that finishes a message will", "error", err)
+			}
 			return
 		}
 	}
@@ -62,7 +65,7 @@ func (s *store) sweep(ctx context.Context) (more bool, err error) {
 	return more && err == nil, err
 }
 
-const deleteOwn = `DELETE w FROM oneq_workerqueue w FORCE INDEX (PRIMARY)`
+const deleteOwn = unguarded + `DELETE w FROM oneq_workerqueue w FORCE INDEX (PRIMARY)`
 
 // count adds to a queue's removed rows. It goes in the transaction that deletes
 // them, so that no snapshot sees the total change. The slots take turns, or
@@ -114,5 +117,5 @@ func sweepFriendica(ctx context.Context, q sqldb.Querier) (more bool, err error)
 	if err != nil {
 		return false, err
 	}
-	return len(ids) == sweepBatch, sqldb.Last(ctx, q, byIDs(`DELETE w FROM workerqueue w FORCE INDEX (PRIMARY) WHERE done = 1 AND id IN`, ids)...)
+	return len(ids) == sweepBatch, sqldb.Last(ctx, q, byIDs(unguarded+`DELETE w FROM workerqueue w FORCE INDEX (PRIMARY) WHERE done = 1 AND id IN`, ids)...)
 }

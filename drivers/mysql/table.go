@@ -18,6 +18,10 @@ type table interface {
 	exists(ctx context.Context, q sqldb.Querier, queue string) error
 	// probe cheaply reports whether a queue may have a visible message.
 	probe(ctx context.Context, q sqldb.Querier, queue string) (bool, error)
+	// due returns those of the queues that have a visible message or are missing.
+	due(ctx context.Context, q sqldb.Querier, queues []string) ([]string, error)
+	// pages lists the messages for a Purge, up to the ID last.
+	pages(queue string, last int64) pager
 	// candidates returns up to n visible messages in reading order, and locks none.
 	candidates(ctx context.Context, q sqldb.Querier, queue string, n int) ([]int64, error)
 	// lockable returns those of ids that can be locked through the view, in the
@@ -30,6 +34,7 @@ type table interface {
 	hide(leases []driver.Lease, at, until time.Time) []string
 	unread(leases []driver.Lease) []string
 	finish(ids []int64) []string
+	purge(queue string, ids []int64) []string
 
 	// metrics returns a query for one row of the columns that Metrics scans.
 	metrics(queue string) string
@@ -48,8 +53,9 @@ type ownTable struct {
 const ownReadCount = "w.retrial + (w.pid <> 0)"
 
 func (*ownTable) view(queue string) view {
+	const byID = "oneq_workerqueue w FORCE INDEX (PRIMARY)"
 	return view{
-		table: "oneq_workerqueue w", byID: "oneq_workerqueue w FORCE INDEX (PRIMARY)",
+		table: "oneq_workerqueue w", byID: byID, alone: byID, offIndex: "w.retrial >= 0",
 		where: "w.done = 0 AND w.command = " + binary(queue), settleable: "TRUE",
 		readCount: ownReadCount, token: "w.token", created: "w.created", visible: "w.next_try", archived: "NULL",
 		headers: "w.headers", body: "w.parameter",

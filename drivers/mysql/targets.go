@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 )
 
 // targets are the queues that an insert goes to. It locks their rows against Drop.
@@ -20,33 +21,31 @@ type targets struct {
 
 func only(queue string) targets { return targets{queues: []string{queue}} }
 
-// query selects one row: whether a queue is gone, and then rest. Selecting a
-// column outside the key keeps the server from scanning all of it.
-func (t targets) query(rest string) string {
-	names := make([]string, len(t.queues))
-	for i, queue := range t.queues {
-		names[i] = binary(queue)
-	}
+// query selects whether a queue is gone or the condition bad, which may be empty,
+// is true. Selecting a column outside the key keeps the server from scanning all of it.
+func (t targets) query(bad string) string {
 	gone := fmt.Sprintf(`COUNT(created) <> %d`, len(t.queues))
 	if t.stamp != nil {
 		gone += fmt.Sprintf(` OR SUM(%s) <> %d`, micros("created"), t.stamp)
 	}
-	return `SELECT ` + gone + rest + ` FROM oneq_queues FORCE INDEX (PRIMARY) WHERE name IN (` + strings.Join(names, ",") + `)` + forShare
+	if bad != "" {
+		gone += ` OR ` + bad
+	}
+	return `SELECT ` + gone + ` FROM oneq_queues FORCE INDEX (PRIMARY) WHERE name IN (` + binaryList("", t.queues) + `)`
 }
 
-// lock locks the queues, and returns how far apart the session's IDs are.
-func (t targets) lock(ctx context.Context, q sqldb.Querier) (step int64, err error) {
+// lock locks the queues with the given clause.
+func (t targets) lock(ctx context.Context, q sqldb.Querier, clause string) error {
 	var gone bool
-	err = q.QueryRowContext(ctx, t.query(`, @@auto_increment_increment`)).Scan(&gone, &step)
+	err := q.QueryRowContext(ctx, t.query("")+clause).Scan(&gone)
 	if err == nil && gone {
 		err = noQueue(strings.Join(t.queues, " or "))
 	}
-	return step, err
+	return err
 }
 
-// guard returns an expression for zero that locks the queues. If one is gone,
-// or IDs are no longer step apart, it overflows. That fails the statement under
-// every sql_mode, where a NULL would be turned into a default.
-func (t targets) guard(step int64) string {
-	return `(~0 + (` + t.query(fmt.Sprintf(` OR @@auto_increment_increment <> %d`, step)) + `)) & 0`
+// guard returns an expression for zero that locks the queues. It fails its
+// statement if one is gone, or if the condition bad is true.
+func (t targets) guard(bad string) string {
+	return mysqlcheck.Guard(t.query(bad) + forShare)
 }

@@ -56,7 +56,11 @@ func (s *store) Subscriptions(ctx context.Context, req driver.SubscriptionsReque
 	if req.Topic != "" {
 		clauses = `WHERE topic = ` + binary(req.Topic)
 	}
-	subs, err := subscriptions(ctx, s.db, clauses)
+	var subs []driver.Subscription
+	err := s.run.Auto(ctx, nil, func(q sqldb.Querier) (err error) {
+		subs, err = subscriptions(ctx, q, clauses)
+		return err
+	})
 	return driver.SubscriptionsResult{Subscriptions: subs}, err
 }
 

@@ -33,6 +33,9 @@ func (s *store) spare(ctx context.Context) *sql.Conn {
 func (s *store) committed(ctx context.Context, tx sqldb.Querier, query func(q sqldb.Querier, lock string) error) error {
 	conn := s.spare(ctx)
 	if conn == nil {
+		if err := s.checkLocation(ctx, tx); err != nil {
+			return err
+		}
 		return query(tx, forShare)
 	}
 	defer conn.Close()
@@ -121,6 +124,14 @@ func (s *store) existsFor(ctx context.Context, q sqldb.Querier, t table, queue s
 func isCallers(q sqldb.Querier) bool {
 	_, ok := q.(*sql.Tx)
 	return ok
+}
+
+// checkLocation refuses a caller's transaction that is on another database.
+func (s *store) checkLocation(ctx context.Context, q sqldb.Querier) error {
+	if !isCallers(q) {
+		return nil
+	}
+	return s.server.Location.Check(ctx, q, s.db)
 }
 
 // whole runs work that writes more than once, and leaves no part of it in the

@@ -17,6 +17,10 @@ type view struct {
 	// table is a FROM clause that leaves the index to the server, byID one that
 	// goes by the primary key, and where selects the messages from either.
 	table, byID, where string
+	// alone is byID without the tables that are joined to w.
+	alone string
+	// offIndex is always true, and names columns that no one index has.
+	offIndex string
 	// settleable excludes messages that another program is working on.
 	settleable string
 
@@ -26,7 +30,7 @@ type view struct {
 func archiveView(queue string) view {
 	const table = "oneq_archive w FORCE INDEX (PRIMARY)"
 	return view{
-		table: table, byID: table, where: "w.command = " + binary(queue),
+		table: table, byID: table, alone: table, offIndex: "w.read_count >= 0", where: "w.command = " + binary(queue),
 		readCount: "w.read_count", token: "0", created: "w.created", visible: "w.next_try", archived: "w.archived",
 		headers: "w.headers", body: "w.parameter",
 	}

@@ -33,9 +33,11 @@ const (
 	errReadOnlyVariable = 1238
 	errReadOnlyServer   = 1290
 	errTableChanged     = 1412
+	errSignal           = 1644
 	errOutOfRange       = 1690
 	errReadOnlyTx       = 1792
 	errReadOnlyMode     = 1836
+	errCheck            = 3819
 )
 
 func is(err error, numbers ...uint16) bool {
@@ -69,8 +71,19 @@ func noTable(err error) bool { return is(err, errNoTable, errNoDatabase) }
 // Duplicate reports whether a unique key refused a row.
 func Duplicate(err error) bool { return is(err, errDuplicate) }
 
-// OutOfRange reports whether arithmetic overflowed.
-func OutOfRange(err error) bool { return is(err, errOutOfRange) }
+// Invalid turns the refusal of a row by a constraint or a trigger into an
+// ErrInvalid. It returns any other error as it is.
+func Invalid(err error) error {
+	const integrityViolation, signalled = "23", "45"
+	e, ok := errors.AsType[*mysql.MySQLError](err)
+	if !ok {
+		return err
+	}
+	if class := string(e.SQLState[:2]); class == integrityViolation || class == signalled || is(err, errSignal, errCheck) {
+		return fmt.Errorf("%w: a constraint or trigger refused the row: %w", driver.ErrInvalid, err)
+	}
+	return err
+}
 
 // TooLarge turns the refusal of a packet, by the server or by go-sql-driver,
 // into an ErrTooLarge. It returns any other error as it is.

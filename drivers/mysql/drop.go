@@ -1,0 +1,113 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/wait"
+)
+
+// Drop is one transaction. While it waits for a lock the queue's senders wait
+// behind it, so it waits briefly, lets go, and tries again.
+func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
+	t, err := s.table(req.Queue)
+	if err != nil {
+		return driver.DropResult{}, err
+	}
+	if t != s.own {
+		return driver.DropResult{}, fmt.Errorf("%w: %q is a Friendica command, which can be purged but not dropped", errors.ErrUnsupported, req.Queue)
+	}
+	defer s.known.Delete(req.Queue)
+	defer s.idle.Delete(req.Queue)
+	d := &dropping{store: s, queue: req.Queue, rows: t.view(req.Queue)}
+	d.rows.where = "w.command = " + binary(req.Queue)
+	err = s.outlast(ctx, "Drop", req.Queue, func(n int) error {
+		d.lockTimeout = 100 * time.Millisecond
+		// On a slow disk the commits of busy senders alone take longer than that.
+		if n%8 == 0 {
+			d.lockTimeout *= 5
+		}
+		return s.run.Tx(ctx, nil, func(q sqldb.Querier) error { return d.try(ctx, q) })
+	})
+	if mysqlcheck.TimedOut(err) {
+		err = fmt.Errorf("the queue is too long to drop within the server's statement timeout, so first Purge it and prune its archive: %w", err)
+	}
+	return driver.DropResult{}, err
+}
+
+// dropping is a Drop under way.
+type dropping struct {
+	*store
+	queue string
+	// rows has the finished ones too.
+	rows        view
+	lockTimeout time.Duration
+	// busy holds the rows that ended the last try.
+	busy []int64
+}
+
+func (d *dropping) try(ctx context.Context, q sqldb.Querier) error {
+	// While these are held, there is no point in keeping the senders out.
+	if _, busy, err := lockFree(ctx, q, d.rows, d.busy); err != nil {
+		return err
+	} else if len(busy) > 0 {
+		return errBusy
+	}
+	if err := d.lockQueue(ctx, q); err != nil {
+		return err
+	}
+	// No row can be added from here on, so one list is complete.
+	ids, err := selectIDs(ctx, q, `SELECT w.id FROM oneq_workerqueue w FORCE INDEX (due) WHERE w.done IN (0, 1) AND `+d.rows.where)
+	if err != nil {
+		return err
+	}
+	if err := d.lockRows(ctx, q, ids); err != nil {
+		return err
+	}
+	var statements []string
+	if len(ids) > 0 {
+		statements = append(byIDs(deleteOwn+` WHERE retrial >= 0 AND id IN`, ids), insertFence)
+	}
+	// Whoever adds to the archive or the counts holds a row's lock, so they come after the rows.
+	name := binary(d.queue)
+	return sqldb.Last(ctx, q, append(statements,
+		unguarded+`DELETE w FROM oneq_archive w FORCE INDEX (PRIMARY) WHERE read_count >= 0 AND command = `+name,
+		unguarded+`DELETE w FROM oneq_removed w FORCE INDEX (PRIMARY) WHERE removed >= 0 AND command = `+name,
+		`DELETE FROM oneq_subscriptions WHERE command = `+name,
+		`DELETE FROM oneq_queues WHERE name = `+name)...)
+}
+
+// lockQueue waits for the queue's writers, and keeps new ones out. With NOWAIT
+// it would never get its turn among busy senders, and a lock wait timeout has
+// whole seconds, so a statement timeout bounds the wait.
+func (d *dropping) lockQueue(ctx context.Context, q sqldb.Querier) error {
+	bounded := fmt.Sprintf(`SELECT /*+ MAX_EXECUTION_TIME(%d) */`, d.lockTimeout.Milliseconds())
+	if d.server.MariaDB {
+		bounded = fmt.Sprintf(`SET STATEMENT max_statement_time = %g FOR SELECT`, d.lockTimeout.Seconds())
+	}
+	err := scanQueue(ctx, q, d.queue, bounded+` 1 FROM oneq_queues WHERE name = `+binary(d.queue)+forUpdate, new(int))
+	if mysqlcheck.TimedOut(err) || mysqlcheck.Locked(err) {
+		return errBusy
+	}
+	return err
+}
+
+// lockRows gives the Reads and settling calls that are under way time to commit.
+func (d *dropping) lockRows(ctx context.Context, q sqldb.Querier, ids []int64) (err error) {
+	const looks = 10
+	for range looks {
+		if _, ids, err = lockFree(ctx, q, d.rows, ids); err != nil || len(ids) == 0 {
+			return err
+		}
+		if err := wait.For(ctx, d.lockTimeout/looks); err != nil {
+			return err
+		}
+	}
+	d.busy = ids
+	return errBusy
+}

@@ -1,0 +1,110 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/limits"
+	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/connwatch"
+)
+
+// Watch adds the queue to the one poll for all waiting queues. MySQL has no notifications.
+func (s *store) Watch(_ context.Context, req driver.WatchRequest) (driver.WatchResult, error) {
+	return s.poller.Watch(req), nil
+}
+
+// poll is the poller's query. It takes no lock on a row.
+func (s *store) poll(ctx context.Context, queues []string) (due []string, err error) {
+	// A poll that waited for a full pool would have every waiting Read look for itself, which keeps it full.
+	ctx = connwatch.Urgent(ctx)
+	byTable := map[table][]string{}
+	for _, queue := range queues {
+		if t, err := s.table(queue); err != nil {
+			due = append(due, queue)
+		} else {
+			byTable[t] = append(byTable[t], queue)
+		}
+	}
+	// A command has up to 100 characters of four bytes, each written in hexadecimal.
+	const longestName = 2*max(limits.Name, 400) + 16
+	for t, names := range byTable {
+		for run := range slices.Chunk(names, max(1, s.statementBytes()/longestName)) {
+			err := s.run.Auto(ctx, nil, func(q sqldb.Querier) error {
+				found, err := t.due(ctx, q, run)
+				due = append(due, found...)
+				return err
+			})
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return due, nil
+}
+
+// due looks at one index entry for an empty queue, and otherwise at the first of
+// each priority, however many messages are hidden behind it. MySQL would sort
+// them all if the ORDER BY left out the columns that are fixed.
+func (*ownTable) due(ctx context.Context, q sqldb.Querier, queues []string) ([]string, error) {
+	const messages = ` FROM oneq_workerqueue w FORCE INDEX (due) WHERE w.done = 0 AND w.command = q.name`
+	var firsts []string
+	for p := driver.Lowest; p <= driver.Critical; p++ {
+		firsts = append(firsts, fmt.Sprintf(`(SELECT w.next_try %s AND w.priority = %d
+			ORDER BY w.done, w.command, w.priority, w.next_try LIMIT 1) <= %s`, messages, priorityValue(p), now))
+	}
+	idle := make(map[string]bool, len(queues))
+	err := sqldb.Each(ctx, q, `
+		SELECT q.name, IF((SELECT 1 `+messages+` LIMIT 1) IS NULL, 0, IF(`+strings.Join(firsts, " OR ")+`, 1, 0))
+		FROM oneq_queues q WHERE q.name IN (`+binaryList("", queues)+`)`, nil,
+		func(rows *sql.Rows) error {
+			var (
+				name    string
+				visible bool
+			)
+			err := rows.Scan(&name, &visible)
+			idle[name] = !visible
+			return err
+		})
+	return slices.DeleteFunc(slices.Clone(queues), func(name string) bool { return idle[name] }), err
+}
+
+// due has no index that is cheap for every backlog. It looks in turn at the jobs
+// of all commands whose time has come, and at all jobs of these commands, with a
+// growing limit, and so costs about what the shorter list does.
+func (*friendicaTable) due(ctx context.Context, q sqldb.Querier, commands []string) ([]string, error) {
+	searches := []string{
+		`(done_priority_next_try)` + withSide + ` WHERE w.done = 0 AND ` + anyPriority + ` AND w.next_try <= UTC_TIMESTAMP() + INTERVAL 1 SECOND`,
+		`(done_command_parameter)` + withSide + ` WHERE w.done = 0 AND w.command IN (` + binaryList("_utf8mb4 ", commands) + `)`,
+	}
+	for limit := 500; ; limit *= 10 {
+		for _, search := range searches {
+			visible, seen := map[string]bool{}, 0
+			err := sqldb.Each(ctx, q, fmt.Sprintf(`
+				SELECT name, COUNT(*), MAX(is_visible) FROM (
+					SELECT CONVERT(w.command USING binary) AS name, %s <= %s AS is_visible FROM workerqueue w FORCE INDEX %s LIMIT %d
+				) jobs GROUP BY name`, jobVisible, now, search, limit), nil,
+				func(rows *sql.Rows) error {
+					var (
+						name sql.NullString
+						jobs int
+						some sql.NullBool
+					)
+					err := rows.Scan(&name, &jobs, &some)
+					visible[name.String], seen = some.Bool, seen+jobs
+					return err
+				})
+			if err != nil {
+				return nil, err
+			}
+			due := slices.DeleteFunc(slices.Clone(commands), func(name string) bool { return !visible[name] })
+			if seen < limit || len(due) == len(commands) {
+				return due, nil
+			}
+		}
+	}
+}
