@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -12,11 +13,11 @@ import (
 	"github.com/oneq-go/queue/internal/pgdb"
 )
 
-// brieflySQL goes ahead of optional DDL. While that waits for a lock behind an
-// open transaction, every sender and reader waits behind it.
-const brieflySQL = "SET LOCAL lock_timeout = '100ms'"
+// briefly is the lock timeout of optional DDL. While that waits for a lock behind
+// an open transaction, every sender and reader waits behind it.
+const briefly = 100 * time.Millisecond
 
-const tablesSQL = `
+const queueTableSQL = `
 	CREATE {persistence} TABLE {queue} (
 		msg_id      bigint PRIMARY KEY GENERATED ALWAYS AS IDENTITY,
 		read_ct     int DEFAULT 0 NOT NULL,
@@ -25,7 +26,9 @@ const tablesSQL = `
 		vt          timestamptz NOT NULL,
 		message     jsonb,
 		headers     jsonb
-	) {partitioning};
+	) {partitioning}`
+
+const archiveTableSQL = `
 	CREATE TABLE {archive} (
 		msg_id      bigint PRIMARY KEY,
 		read_ct     int DEFAULT 0 NOT NULL,
@@ -48,28 +51,65 @@ func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.Cr
 	req.Partitioned = req.Partitioned || s.options.Partitioned
 	s.queues.forget(req.Queue)
 	t, err := s.table(ctx, nil, req.Queue)
-	if err == nil {
-		return driver.CreateResult{}, s.adopt(ctx, req.Queue, t.layout)
-	}
-	if !errors.Is(err, driver.ErrNoQueue) {
+	switch {
+	case err != nil && !errors.Is(err, driver.ErrNoQueue):
 		return driver.CreateResult{}, err
+	case req.DryRun && err == nil:
+		return driver.CreateResult{}, s.checkMaySend(ctx, t)
+	case req.DryRun:
+		return driver.CreateResult{}, s.checkMayCreate(ctx)
+	case err == nil:
+		return driver.CreateResult{}, s.repair(ctx, req.Queue, t)
 	}
-	if err := s.setUp(ctx, false); err != nil {
-		return driver.CreateResult{}, err
-	}
-	return driver.CreateResult{}, s.transact(ctx, func(tx pgx.Tx) error {
-		if _, err := lockQueue(ctx, tx, req.Queue); !errors.Is(err, driver.ErrNoQueue) {
-			return err
+	restored, err := s.create(ctx, req)
+	if pgdb.Code(err) == pgdb.InsufficientPrivilege {
+		if remedy := s.checkMayCreate(ctx); remedy != nil {
+			err = fmt.Errorf("%w: %w", err, remedy)
 		}
-		return createQueue(ctx, tx, req)
-	})
+	}
+	if err != nil || !restored {
+		return driver.CreateResult{}, err
+	}
+	if t, err = s.table(ctx, nil, req.Queue); err != nil {
+		return driver.CreateResult{}, err
+	}
+	return driver.CreateResult{}, s.repair(ctx, req.Queue, t)
 }
 
-// surveySQL finds what of pgmq is installed. Its versions each fail on the other's
-// columns, so a table made by hand follows the type that the functions return.
-const surveySQL = `
-	SELECT to_regprocedure('pgmq.create(text)') IS NOT NULL,
-	       to_regclass('pgmq.message_record') IS NULL OR EXISTS (
+// create makes a queue, or restores one of which a table is left.
+func (s *store) create(ctx context.Context, req driver.CreateRequest) (restored bool, err error) {
+	if err := s.setUp(ctx, false); err != nil {
+		return false, err
+	}
+	err = s.withReplicaIdentity(ctx, func() error {
+		return s.transact(ctx, usualLockWait, func(tx pgx.Tx) error {
+			if _, err := lockQueue(ctx, tx, req.Queue); !errors.Is(err, driver.ErrNoQueue) {
+				return err
+			}
+			p, err := readParts(ctx, inTx(ctx, tx), req.Queue)
+			if err != nil {
+				return err
+			}
+			if p.listed && !p.queue && !p.archive {
+				// The row would keep the old queue's kind, and its subscription.
+				if _, err := tx.Exec(ctx, "DELETE FROM pgmq.meta WHERE queue_name = $1", req.Queue); err != nil {
+					return err
+				}
+			}
+			if restored = !p.otherSpelling && (p.queue || p.archive); restored {
+				return restoreQueue(ctx, tx, req, p)
+			}
+			return createQueue(ctx, tx, req)
+		})
+	})
+	return restored, err
+}
+
+// lastReadSQL finds whether pgmq, if installed, has the column last_read_at. Its
+// versions each fail on the other's columns, so a table made by hand follows the
+// type that the functions return.
+const lastReadSQL = `
+	SELECT to_regclass('pgmq.message_record') IS NULL OR EXISTS (
 	           SELECT FROM pg_attribute WHERE attrelid = to_regclass('pgmq.message_record') AND attname = 'last_read_at')`
 
 // namesakesSQL finds the relations that have certain names. For an index it
@@ -112,13 +152,16 @@ func createQueue(ctx context.Context, tx pgx.Tx, req driver.CreateRequest) error
 	if err != nil {
 		return err
 	}
-	var installed, lastRead bool
-	if err := tx.QueryRow(ctx, surveySQL).Scan(&installed, &lastRead); err != nil {
+	var installed bool
+	if err := tx.QueryRow(ctx, "SELECT to_regprocedure('pgmq.create(text)') IS NOT NULL").Scan(&installed); err != nil {
 		return err
 	}
 	switch {
 	case !installed || req.Partitioned:
-		err = createTables(ctx, tx, req, lastRead)
+		if err = createTables(ctx, tx, req, parts{}); err == nil {
+			_, err = tx.Exec(ctx, "INSERT INTO pgmq.meta (queue_name, is_partitioned, is_unlogged) VALUES ($1, $2, $3)",
+				req.Queue, req.Partitioned, req.Unlogged)
+		}
 	case req.Unlogged:
 		_, err = tx.Exec(ctx, "SELECT pgmq.create_unlogged($1::text)", req.Queue)
 	default:
@@ -140,7 +183,12 @@ func createQueue(ctx context.Context, tx pgx.Tx, req driver.CreateRequest) error
 // logSequenceSQL keeps a crash from starting an unlogged queue's IDs again.
 func logSequenceSQL(sequence string) string { return "ALTER SEQUENCE " + sequence + " SET LOGGED" }
 
-func createTables(ctx context.Context, tx pgx.Tx, req driver.CreateRequest, lastRead bool) error {
+// createTables makes those of a queue's two tables that it does not have.
+func createTables(ctx context.Context, tx pgx.Tx, req driver.CreateRequest, have parts) error {
+	var lastRead bool
+	if err := tx.QueryRow(ctx, lastReadSQL).Scan(&lastRead); err != nil {
+		return err
+	}
 	l := layout{queue: "q_" + req.Queue, unlogged: req.Unlogged}
 	var persistence, partitioning, lastReadColumn string
 	var partitions []string
@@ -152,49 +200,20 @@ func createTables(ctx context.Context, tx pgx.Tx, req driver.CreateRequest, last
 	if lastRead {
 		lastReadColumn = "last_read_at timestamptz,"
 	}
-	tables := strings.NewReplacer(
+	names := strings.NewReplacer(
 		"{queue}", inPgmq(l.queue),
 		"{archive}", inPgmq("a_"+req.Queue),
 		"{archive_index}", pgx.Identifier{"archived_at_idx_" + req.Queue}.Sanitize(),
 		"{persistence}", persistence,
 		"{partitioning}", partitioning,
 		"{last_read_at}", lastReadColumn,
-	).Replace(tablesSQL)
-	if err := execAll(ctx, tx, append([]string{tables}, partitions...)...); err != nil {
-		return err
+	)
+	var ddl []string
+	if !have.queue {
+		ddl = append([]string{names.Replace(queueTableSQL)}, partitions...)
 	}
-	_, err := tx.Exec(ctx, `
-		INSERT INTO pgmq.meta (queue_name, is_partitioned, is_unlogged) VALUES ($1, $2, $3)
-		ON CONFLICT (queue_name) DO UPDATE
-		SET is_partitioned = $2, is_unlogged = $3, created_at = now()`,
-		req.Queue, req.Partitioned, req.Unlogged)
-	return err
-}
-
-// adopt gives a queue that pgmq made what this driver's own queues have, if it
-// may and the table is free. The queue works without, and the next Create tries again.
-func (s *store) adopt(ctx context.Context, name string, l layout) error {
-	if !l.owned || l.indexed && !l.sequenceUnlogged {
-		return nil
+	if !have.archive {
+		ddl = append(ddl, names.Replace(archiveTableSQL))
 	}
-	defer s.queues.forget(name)
-	err := s.transact(ctx, func(tx pgx.Tx) error {
-		l, err := lockQueue(ctx, tx, name)
-		if err != nil {
-			return err
-		}
-		ddl := []string{brieflySQL}
-		if !l.indexed {
-			ddl = append(ddl, readIndexSQL(l.queue+"$read_idx", l.queue))
-		}
-		if l.sequenceUnlogged {
-			ddl = append(ddl, logSequenceSQL(l.sequence))
-		}
-		return execAll(ctx, tx, ddl...)
-	})
-	// A queue that was dropped meanwhile did exist when Create began.
-	if code := pgdb.Code(err); code == pgdb.LockNotAvailable || code == pgdb.InsufficientPrivilege || errors.Is(err, driver.ErrNoQueue) {
-		return nil
-	}
-	return err
+	return execAll(ctx, tx, ddl...)
 }

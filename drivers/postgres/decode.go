@@ -55,14 +55,22 @@ func rawTime(t pgtype.Timestamptz) int64 {
 	return t.Time.UnixMicro() - epoch
 }
 
-// timeOf turns NULL into the zero time, and the infinities into far-off days
-// that JSON can still express.
+// The times that JSON can express in every zone.
+var (
+	earliest = time.Date(1, 1, 2, 0, 0, 0, 0, time.UTC)
+	latest   = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
+)
+
+// timeOf turns NULL into the zero time, and keeps other times, the infinities
+// included, from earliest to latest.
 func timeOf(t pgtype.Timestamptz) time.Time {
-	switch t.InfinityModifier {
-	case pgtype.Infinity:
-		return time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
-	case pgtype.NegativeInfinity:
-		return time.Date(1, 1, 2, 0, 0, 0, 0, time.UTC)
+	switch {
+	case !t.Valid:
+		return time.Time{}
+	case t.InfinityModifier == pgtype.Infinity, t.InfinityModifier == pgtype.Finite && t.Time.After(latest):
+		return latest
+	case t.InfinityModifier == pgtype.NegativeInfinity, t.Time.Before(earliest):
+		return earliest
 	}
 	return t.Time
 }

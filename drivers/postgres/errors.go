@@ -39,3 +39,12 @@ func storeError(err error) error {
 	}
 	return err
 }
+
+// settleError has the core split a batch in which a constraint or trigger may
+// object to one message only.
+func settleError(err error) error {
+	if pgdb.RefusedData(err) {
+		return fmt.Errorf("%w: %w", driver.ErrInvalid, err)
+	}
+	return err
+}

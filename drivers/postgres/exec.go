@@ -1,7 +1,9 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -9,18 +11,22 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/pgdb"
 	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
 // maxTries bounds the repeats of work that lost a race with another client.
 const maxTries = 8
+
+// lockTimeoutSQL goes ahead of every statement, in the same round trip.
+const lockTimeoutSQL = `SELECT set_config('lock_timeout', $1::text, true)`
 
 // byIndexSQL goes ahead of a statement that must use an index. A prepared
 // statement keeps its plan, and one made while the queue was empty would scan
 // the table all through the next burst. The settings end with the transaction.
 // JIT is off because a plan with no way round a forbidden step looks costly
 // enough to compile.
-const byIndexSQL = `
-	SELECT set_config('enable_seqscan', 'off', true),
+const byIndexSQL = lockTimeoutSQL + `,
+	       set_config('enable_seqscan', 'off', true),
 	       set_config('enable_bitmapscan', 'off', true),
 	       set_config('plan_cache_mode', 'force_generic_plan', true),
 	       set_config('jit', 'off', true)`
@@ -44,6 +50,46 @@ type statement struct {
 	// scan is called for each row. What it gathers counts only if the call
 	// succeeds, since the commit comes after the rows.
 	scan func(row) error
+	// reset discards what scan has gathered, before another attempt. A statement
+	// that writes needs it, since its commit can meet a lock too.
+	reset func()
+	// lockWait, unless it is zero, makes the statement fail after so long a wait
+	// for a lock. Otherwise it is tried until it gets the lock.
+	lockWait time.Duration
+}
+
+// runner runs statements on one pool or in one transaction.
+type runner func(statement) error
+
+// runner returns one that works outside tx, which may be nil.
+func (s *store) runner(ctx context.Context, tx driver.Tx) runner {
+	return func(st statement) error { return s.runOutside(ctx, tx, st) }
+}
+
+func inTx(ctx context.Context, tx pgx.Tx) runner {
+	return func(st statement) error { return runInPgxTx(ctx, tx, st) }
+}
+
+// once runs a statement that is not worth a long wait for a lock.
+func (run runner) once(st statement) error {
+	st.lockWait = shortLockWait
+	return run(st)
+}
+
+// query is a [pgcheck.Query].
+func (run runner) query(_ context.Context, sql string, args ...any) pgcheck.Row {
+	return pendingRow{run, statement{sql: sql, args: args}}
+}
+
+// pendingRow runs its statement when it is scanned.
+type pendingRow struct {
+	run runner
+	st  statement
+}
+
+func (r pendingRow) Scan(dest ...any) error {
+	r.st.scan = into(dest...)
+	return r.run(r.st)
 }
 
 // rows is the part that pgx's rows and database/sql's have in common.
@@ -67,10 +113,10 @@ func into(dest ...any) func(row) error {
 	return func(r row) error { return r.Scan(dest...) }
 }
 
-// intoIDs gathers a column of message IDs.
-func intoIDs(ids *[]int64) func(row) error {
+// intoIDs gathers a column of message IDs. more takes any further columns.
+func intoIDs(ids *[]int64, more ...any) func(row) error {
 	var id int64
-	dest := []any{&id}
+	dest := append([]any{&id}, more...)
 	return func(r row) error {
 		err := r.Scan(dest...)
 		*ids = append(*ids, id)
@@ -81,37 +127,103 @@ func intoIDs(ids *[]int64) func(row) error {
 // run executes a statement in the caller's transaction, or else in its own.
 func (s *store) run(ctx context.Context, tx driver.Tx, st statement) error {
 	if tx != nil {
-		return runInTx(ctx, tx, st)
+		return s.runInOwnDatabase(ctx, tx, st)
 	}
 	return s.runOn(ctx, s.pool, st)
 }
 
-// runOn executes and commits a statement in one round trip.
+// runOn executes and commits a statement, as a rule in one round trip.
 func (s *store) runOn(ctx context.Context, pool *pgxpool.Pool, st statement) error {
-	var batch pgx.Batch
-	if s.server.strict {
-		// At a stricter level, competing readers would fail each other.
-		batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
+	attempt := func(lockWait time.Duration) error {
+		return s.withWatchedConn(ctx, pool, func(conn *pgx.Conn, call *connwatch.Call) error {
+			return s.execute(ctx, conn, call, st, lockWait)
+		})
 	}
-	if st.planner != "" {
-		batch.Queue(st.planner)
+	if st.lockWait > 0 {
+		return attempt(st.lockWait)
 	}
-	query := batch.Queue(st.sql, st.args...)
-	if s.server.strict {
-		batch.Queue("COMMIT")
+	for pacing := s.newLockRetry(); ; {
+		if blocked := s.blocked.get(st.sql); blocked != nil {
+			if done, err := s.blocked.retry(ctx, st.sql, blocked, &pacing, func() error { return attempt(shortLockWait) }); done {
+				return err
+			}
+			continue
+		}
+		var blocked bool
+		err := s.withWatchedConn(ctx, pool, func(conn *pgx.Conn, call *connwatch.Call) error {
+			// It may have become blocked while this caller waited for a connection.
+			if blocked = s.blocked.get(st.sql) != nil; blocked {
+				return nil
+			}
+			err := s.execute(ctx, conn, call, st, usualLockWait)
+			if blocked = lockTimedOut(err); blocked {
+				s.blocked.add(st.sql, err)
+			}
+			return err
+		})
+		if !blocked {
+			return err
+		}
 	}
-	return s.withWatchedConn(ctx, pool, func(conn *pgx.Conn, call *connwatch.Call) error {
-		call.Sending(st.sql, st.args)
-		query.Query(func(r pgx.Rows) error { return st.scanAll(watchedRows{r, call}) })
-		return conn.SendBatch(ctx, &batch).Close()
-	})
 }
 
-// transact runs several statements as one transaction, again after a deadlock.
-func (s *store) transact(ctx context.Context, do func(pgx.Tx) error) error {
+// beginSQL sets the level because at a stricter one, competing readers would fail each other.
+const beginSQL = "BEGIN ISOLATION LEVEL READ COMMITTED"
+
+func beginWithLockWait(lockWait time.Duration) string {
+	return beginSQL + "; SET LOCAL lock_timeout = " + milliseconds(lockWait)
+}
+
+func (s *store) execute(ctx context.Context, conn *pgx.Conn, call *connwatch.Call, st statement, lockWait time.Duration) error {
+	if st.reset != nil {
+		st.reset()
+	}
+	var batch pgx.Batch
+	prepared := preparedOn(conn)
+	begun := prepared.use(st.sql)
+	if begun {
+		if _, err := conn.Exec(ctx, beginWithLockWait(lockWait)); err != nil {
+			prepared.forget(st.sql)
+			return unsent{err}
+		}
+	} else if s.server.strict {
+		batch.Queue(beginSQL)
+	}
+	batch.Queue(cmp.Or(st.planner, lockTimeoutSQL), milliseconds(lockWait))
+	batch.Queue(st.sql, st.args...).Query(func(r pgx.Rows) error { return st.scanAll(watchedRows{r, call}) })
+	if begun || s.server.strict {
+		batch.Queue("COMMIT")
+	}
+	call.Sending(st.sql, st.args)
+	err := conn.SendBatch(ctx, &batch).Close()
+	if err != nil {
+		prepared.forget(st.sql)
+		if !conn.IsClosed() && conn.PgConn().TxStatus() != 'I' {
+			// If this fails, the pool closes the connection.
+			_, _ = conn.Exec(ctx, "ROLLBACK")
+		}
+	}
+	return err
+}
+
+// transact is transactOnce until the transaction gets its locks.
+func (s *store) transact(ctx context.Context, lockWait time.Duration, do func(pgx.Tx) error) error {
+	for pacing := s.newLockRetry(); ; {
+		failure := s.transactOnce(ctx, lockWait, do)
+		if !lockTimedOut(failure) {
+			return failure
+		}
+		if err := pacing.pause(ctx, failure); err != nil {
+			return err
+		}
+	}
+}
+
+// transactOnce runs several statements as one transaction, again only after a deadlock.
+func (s *store) transactOnce(ctx context.Context, lockWait time.Duration, do func(pgx.Tx) error) error {
 	for try := 1; ; try++ {
 		err := s.withConn(ctx, s.pool, func(conn *pgx.Conn) error {
-			return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, do)
+			return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{BeginQuery: beginWithLockWait(lockWait)}, do)
 		})
 		if !pgdb.Conflict(err) || try == maxTries {
 			return err

@@ -8,6 +8,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/backoff"
+	"github.com/oneq-go/queue/internal/pgdb"
 	"github.com/oneq-go/queue/internal/wait"
 )
 
@@ -27,7 +29,8 @@ type listener struct {
 	interrupt context.CancelFunc
 }
 
-func (s *store) Watch(_ context.Context, req driver.WatchRequest) (driver.WatchResult, error) {
+// listenFor passes a queue's notifications to a watch until stop is called.
+func (s *store) listenFor(req driver.WatchRequest) (stop func()) {
 	l := &s.listener
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -45,13 +48,13 @@ func (s *store) Watch(_ context.Context, req driver.WatchRequest) (driver.WatchR
 		l.watches[channel][&req] = struct{}{}
 	}
 	// The channel stays until the next check, as a reader usually waits again soon.
-	return driver.WatchResult{Stop: func() {
+	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		for _, channel := range channels(req.Queue) {
 			delete(l.watches[channel], &req)
 		}
-	}}, nil
+	}
 }
 
 func (l *listener) wake(channel string) {
@@ -82,24 +85,27 @@ func (l *listener) wanted(interrupt context.CancelFunc) map[string]bool {
 	return wanted
 }
 
-// keepListening reports no failure, because readers poll as well.
 func (s *store) keepListening() {
-	backoff := minReconnect
-	for s.life.Err() == nil {
+	var log failureLog
+	for failures := 1; ; failures++ {
 		began := time.Now()
-		if pooled, err := s.side.Acquire(s.life); err == nil {
-			s.listen(pooled.Hijack())
+		pooled, err := s.side.Acquire(s.life)
+		if err == nil {
+			err = s.listen(pooled.Hijack())
 		}
+		if s.life.Err() != nil {
+			return
+		}
+		log.warn(s.options.Logger, "oneq: cannot listen for wake-ups; readers poll until that works again", "error", pgdb.Explain(err))
 		if time.Since(began) > maxReconnect {
-			backoff = minReconnect
+			failures = 1
 		}
-		_ = wait.For(s.life, backoff)
-		backoff = min(2*backoff, maxReconnect)
+		_ = wait.For(s.life, backoff.After(failures, minReconnect, maxReconnect))
 	}
 }
 
 // listen returns when the connection fails or the driver closes.
-func (s *store) listen(conn *pgx.Conn) {
+func (s *store) listen(conn *pgx.Conn) error {
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.Background(), notifyTimeout)
 		defer cancel()
@@ -119,10 +125,11 @@ func (s *store) listen(conn *pgx.Conn) {
 		}
 		cancel()
 		if err != nil {
-			return
+			return err
 		}
 		listening = wanted
 	}
+	return nil
 }
 
 // tune changes the channels that conn listens to. With nothing to change, the

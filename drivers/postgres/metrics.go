@@ -17,7 +17,7 @@ const metricsSQL = `
 	       count(*) FILTER (WHERE vt > (SELECT now FROM clock) AND read_ct = 0),
 	       count(*) FILTER (WHERE vt > (SELECT now FROM clock) AND read_ct <> 0),
 	       (SELECT CASE WHEN is_called THEN last_value ELSE 0 END FROM {sequence}),
-	       min(enqueued_at), max(enqueued_at), min(vt), (SELECT now FROM clock)
+	       min(enqueued_at), max(enqueued_at), min(vt), (SELECT now FROM clock), row_security_active($1::text)
 	FROM {queue}`
 
 func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.MetricsResult, error) {
@@ -26,10 +26,17 @@ func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.
 		oldest, newest, next pgtype.Timestamptz
 	)
 	err := s.onTable(ctx, nil, req.Queue, func(t *table) error {
-		return s.run(ctx, nil, statement{
+		var secured bool
+		err := s.run(ctx, nil, statement{
 			sql:  t.sql(metricsSQL),
-			scan: into(&m.Visible, &m.Delayed, &m.InFlight, &m.Total, &oldest, &newest, &next, &m.Now),
+			args: []any{inPgmq(t.queue)},
+			scan: into(&m.Visible, &m.Delayed, &m.InFlight, &m.Total, &oldest, &newest, &next, &m.Now, &secured),
 		})
+		if err == nil && secured && !t.secured {
+			// Programs take a count of none for the end of their work.
+			return errOutdated
+		}
+		return err
 	})
 	if err != nil {
 		return driver.MetricsResult{}, err

@@ -8,13 +8,14 @@ import (
 )
 
 // moveSQL follows the name of the target. IS TRUE keeps IN from becoming a
-// join, which could reorder the messages.
+// join, which could reorder the messages. The last row carries the new IDs.
 const moveSQL = insertSQL + `
 		FROM unnest(string_to_array($4::text, chr(10), ''), string_to_array($5::text, chr(10), ''), $6::int8[], $7::int8[])
 		     m (message, headers, delay, replaces)
 		WHERE (m.replaces IN (SELECT msg_id FROM gone)) IS TRUE
+		RETURNING msg_id
 	)
-	SELECT msg_id FROM gone`
+	SELECT msg_id, CASE WHEN row_number() OVER () = count(*) OVER () THEN ARRAY(SELECT msg_id FROM sent ORDER BY 1) END FROM gone`
 
 func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.SettleResult, error) {
 	c, err := encodeAll(req.Messages, s.options.NormalizeJSON)
@@ -25,21 +26,35 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 	for i, lease := range req.Leases {
 		replaces[i] = lease.ID
 	}
-	var result driver.SettleResult
+	var (
+		result driver.SettleResult
+		newIDs []int64
+	)
 	err = s.onTable(ctx, nil, req.Queue, func(from *table) error {
 		to, err := s.table(ctx, nil, req.To)
 		if err != nil {
 			return err
 		}
 		sql := "WITH gone AS (" + from.sql(deleteSQL) + "), sent AS (INSERT INTO " + inPgmq(to.queue) + moveSQL
-		result, err = s.settleIn(ctx, from, driver.SettleRequest{Leases: req.Leases}, sql, c.messages, c.headers, c.delays, replaces)
+		result, err = s.settleIn(ctx, from, driver.SettleRequest{Leases: req.Leases, NoWait: req.NoWait},
+			statement{sql: sql, args: []any{c.messages, c.headers, c.delays, replaces}}, &newIDs)
 		if pgdb.Missing(err) {
 			s.queues.forget(req.To)
 		}
-		return err
+		return s.diagnose(ctx, nil, to, err)
 	})
-	if err == nil && c.anyVisible() {
+	if err != nil {
+		return driver.SettleResult{}, settleError(err)
+	}
+	if c.anyVisible() {
 		s.notify(len(req.Leases), req.To)
 	}
-	return result, err
+	// The new IDs rise in request order.
+	result.IDs = make([]int64, len(result.Held))
+	for i, held := range result.Held {
+		if held && len(newIDs) > 0 {
+			result.IDs[i], newIDs = newIDs[0], newIDs[1:]
+		}
+	}
+	return result, nil
 }

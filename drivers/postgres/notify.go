@@ -37,6 +37,7 @@ type notifier struct {
 	pending  map[string]struct{}
 	messages int
 	running  bool
+	log      failureLog
 }
 
 // notify announces committed messages: at once after a quiet spell, and
@@ -81,13 +82,15 @@ func (s *store) announce() {
 			names = append(names, channels(queue)...)
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), notifyTimeout)
-		// A lost notification costs a reader one polling interval.
-		_ = s.run(ctx, nil, statement{
+		err := s.run(ctx, nil, statement{
 			sql:  "SELECT count(pg_notify(channel, '')) FROM unnest($1::text[]) channel",
 			args: []any{names},
 			scan: into(new(int64)),
 		})
 		cancel()
+		if err != nil {
+			s.notifier.log.warn(s.options.Logger, "oneq: cannot send wake-ups; other clients find the messages by polling", "error", err)
+		}
 		_ = wait.For(s.life, gap)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/oneq-go/queue/internal/pgdb"
 	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
+	"github.com/oneq-go/queue/internal/store/poll"
 	"github.com/oneq-go/queue/internal/urlopt"
 )
 
@@ -76,7 +77,7 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 
 // New returns a driver on the caller's pool, whose settings it leaves alone and
 // which it does not close. It may open up to four more connections like the
-// pool's: one to listen for wake-ups, two for lease renewals and calls in
+// pool's: one to listen for wake-ups, two for polls, lease renewals and calls in
 // transactions, and one to check on a connection that has gone silent.
 func New(ctx context.Context, pool *pgxpool.Pool, options Options) (driver.Driver, error) {
 	if pool == nil {
@@ -102,6 +103,7 @@ func newStore(pool *pgxpool.Pool, server server, options Options, stallTimeout t
 	config.MaxConns, config.MinConns, config.MinIdleConns = 2, 0, 0
 	config.MaxConnIdleTime = time.Minute
 	config.ConnConfig.OnNotification = nil
+	config.ConnConfig.StatementCacheCapacity = min(config.ConnConfig.StatementCacheCapacity, pollStatements)
 	side, err := pgxpool.NewWithConfig(context.Background(), config)
 	if err != nil {
 		return nil, err
@@ -112,6 +114,9 @@ func newStore(pool *pgxpool.Pool, server server, options Options, stallTimeout t
 		Server: pgcheck.Sessions, Timeout: stallTimeout, Logger: options.Logger,
 		Multiplexed: server.pooled, Hosts: pgdb.Hosts(config.ConnConfig),
 	})
+	s.database.Set(server.database)
+	s.blocked.retrying = make(chan struct{}, 1)
+	s.poller = poll.New(options.Logger, s.dueQueues)
 	s.life, s.end = context.WithCancel(context.Background())
 	return s, nil
 }

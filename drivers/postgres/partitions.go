@@ -1,12 +1,16 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/oneq-go/queue/internal/pgdb"
+	"github.com/oneq-go/queue/internal/store/doctor"
 )
 
 const (
@@ -39,75 +43,135 @@ func (l layout) partitionSQL(name, bounds string) string {
 	return fmt.Sprintf("CREATE %s TABLE %s PARTITION OF %s %s", persistence, name, inPgmq(l.queue), bounds)
 }
 
-// tendIfDue starts the upkeep of a queue that is in use. Nothing depends on its
-// success, so a failure only waits for the next turn.
+// tendIfDue starts the upkeep of a queue that is in use. No message depends on
+// its success, so after a failure it only waits for the next turn.
 func (s *store) tendIfDue(t *table) {
-	if !t.tended || !t.owned {
+	if !t.tended {
 		return
 	}
 	after := t.tendAfter.Load()
-	if int64(time.Since(t.loadedAt)) < after || !t.tendAfter.CompareAndSwap(after, int64(2*layoutLife)) {
+	due := t.owned && int64(time.Since(t.loadedAt)) >= after && t.tendAfter.CompareAndSwap(after, int64(2*layoutLife))
+	// Waiting readers make no calls, so the poll starts the turn that follows the last one.
+	if t.upkeepPending.Store(t.owned && !due); !due {
 		return
 	}
 	s.background.Go(func() {
 		// Close lets a turn finish, or a program that exits soon would never do one.
 		ctx, cancel := context.WithTimeout(context.Background(), tendEvery)
 		defer cancel()
-		_ = s.transact(ctx, func(tx pgx.Tx) error { return t.tend(ctx, tx) })
+		var stuck error
+		err := s.transactOnce(ctx, briefly, func(tx pgx.Tx) (err error) {
+			stuck, err = t.tend(ctx, tx)
+			return err
+		})
+		if err := cmp.Or(err, stuck); err != nil && !pgdb.Missing(err) {
+			t.upkeepLog.warn(s.options.Logger, "oneq: cannot add or drop the queue's partitions; no message is lost", "table", inPgmq(t.queue), "error", err)
+		}
 		t.tendAfter.Store(int64(time.Since(t.loadedAt) + tendEvery))
 	})
 }
 
 // tend makes the next partition and drops the used-up ones that are empty.
-func (t *table) tend(ctx context.Context, tx pgx.Tx) error {
-	if ddl, err := t.upkeep(ctx, tx); err != nil || len(ddl) == 0 {
-		return err
+// stuck is about a partition that this role has to leave alone.
+func (t *table) tend(ctx context.Context, tx pgx.Tx) (stuck, err error) {
+	run := inTx(ctx, tx)
+	found, err := t.readPartitions(run)
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(found.list, func(p partition) bool { return !p.owned }); i >= 0 {
+		stuck = found.ownerDefect(found.list[i])
+	}
+	if ddl, err := t.upkeep(run, found); err != nil || len(ddl) == 0 {
+		return stuck, err
 	}
 	// Under the lock no send is under way, so a partition that is empty and
 	// behind the sequence stays empty. Only what is decided now can be trusted.
-	if err := execAll(ctx, tx, brieflySQL, t.sql("LOCK TABLE {queue} IN ACCESS EXCLUSIVE MODE")); err != nil {
-		return err
+	if err := execAll(ctx, tx, t.sql("LOCK TABLE {queue} IN ACCESS EXCLUSIVE MODE")); err != nil {
+		return stuck, err
 	}
-	ddl, err := t.upkeep(ctx, tx)
+	if found, err = t.readPartitions(run); err != nil {
+		return stuck, err
+	}
+	ddl, err := t.upkeep(run, found)
 	if err != nil {
-		return err
+		return stuck, err
 	}
-	return execAll(ctx, tx, ddl...)
+	return stuck, execAll(ctx, tx, ddl...)
+}
+
+// partitions are a queue's numbered partitions.
+type partitions struct {
+	list []partition
+	// owner is the quoted name of the role that owns the queue's table.
+	owner string
+}
+
+type partition struct {
+	name   string
+	number int64
+	// owned says that this role may drop it, and foreign that its owner is not the queue's.
+	owned, foreign bool
 }
 
 const partitionsSQL = `
-	SELECT (SELECT last_value FROM {sequence}),
-	       ARRAY(SELECT split_part(c.relname, '$', 2)::int8
-	             FROM pg_inherits i JOIN pg_class c ON c.oid = i.inhrelid
-	             WHERE i.inhparent = $1::text::regclass AND c.relname ~ '^[^$]+[$][0-9]+$')`
+	SELECT quote_ident(pg_get_userbyid(q.relowner)), coalesce(split_part(c.relname, '$', 2)::int8, -1),
+	       coalesce(pg_has_role(c.relowner, 'USAGE'), false), coalesce(c.relowner <> q.relowner, false)
+	FROM pg_class q
+	LEFT JOIN (pg_inherits i JOIN pg_class c ON c.oid = i.inhrelid AND c.relname ~ '^[^$]+[$][0-9]+$') ON i.inhparent = q.oid
+	WHERE q.oid = $1::text::regclass`
+
+func (t *table) readPartitions(run runner) (partitions, error) {
+	var found partitions
+	err := run(statement{sql: partitionsSQL, args: []any{inPgmq(t.queue)}, scan: func(r row) error {
+		var p partition
+		err := r.Scan(&found.owner, &p.number, &p.owned, &p.foreign)
+		if p.name = t.partition(p.number); p.number >= 0 {
+			found.list = append(found.list, p)
+		}
+		return err
+	}})
+	return found, err
+}
+
+func (ps partitions) giveSQL(name string) string {
+	return "ALTER TABLE " + name + " OWNER TO " + ps.owner
+}
+
+func (ps partitions) ownerDefect(p partition) defect {
+	return defect{doctor.Warning, "partition " + p.name + " does not belong to the queue's owner, who cannot drop it", ps.giveSQL(p.name)}
+}
 
 // upkeep returns the statements that bring the partitions up to date.
-func (t *table) upkeep(ctx context.Context, tx pgx.Tx) ([]string, error) {
+func (t *table) upkeep(run runner, found partitions) ([]string, error) {
 	var (
-		lastID  int64
-		numbers []int64
-		ddl     []string
+		lastID int64
+		ddl    []string
 	)
-	if err := tx.QueryRow(ctx, t.sql(partitionsSQL), inPgmq(t.queue)).Scan(&lastID, &numbers); err != nil {
+	if err := run(statement{sql: t.sql("SELECT last_value FROM {sequence}"), scan: into(&lastID)}); err != nil {
 		return nil, err
 	}
 	// A missing current partition stays missing: its rows are in the default one.
 	current := lastID / partitionIDs
-	if !slices.Contains(numbers, current+1) {
-		ddl = append(ddl, t.addPartitionSQL(current+1))
+	if !slices.ContainsFunc(found.list, func(p partition) bool { return p.number == current+1 }) {
+		// A superuser's partition would be one that the queue's owner can never drop.
+		ddl = append(ddl, t.addPartitionSQL(current+1), found.giveSQL(t.partition(current+1)))
 	}
-	for _, n := range numbers {
-		if n >= current {
+	for _, p := range found.list {
+		if !p.owned {
 			continue
 		}
-		// max reads one end of the primary key, where EXISTS might scan dead rows.
 		var empty bool
-		err := tx.QueryRow(ctx, "SELECT max(msg_id) IS NULL FROM "+t.partition(n), pgx.QueryExecModeExec).Scan(&empty)
-		if err != nil {
-			return nil, err
+		if p.number < current {
+			// max reads one end of the primary key, where EXISTS might scan dead rows.
+			if err := run(statement{planner: byIndexSQL, sql: "SELECT max(msg_id) IS NULL FROM " + p.name, scan: into(&empty)}); err != nil {
+				return nil, err
+			}
 		}
 		if empty {
-			ddl = append(ddl, "DROP TABLE "+t.partition(n))
+			ddl = append(ddl, "DROP TABLE "+p.name)
+		} else if p.foreign {
+			ddl = append(ddl, found.giveSQL(p.name))
 		}
 	}
 	return ddl, nil

@@ -24,12 +24,12 @@ var (
 )
 
 func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
-	template := peekQueueSQL
+	template, onTable := peekQueueSQL, s.onTable
 	if req.Archived {
-		template = peekArchiveSQL
+		template, onTable = peekArchiveSQL, s.onArchive
 	}
 	var result driver.PeekResult
-	err := s.onTable(ctx, nil, req.Queue, func(t *table) error {
+	err := onTable(ctx, nil, req.Queue, func(t *table) error {
 		result = driver.PeekResult{}
 		var archivedAt pgtype.Timestamptz
 		decoder := t.newDecoder(&archivedAt, &result.Now)

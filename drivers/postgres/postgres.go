@@ -20,6 +20,8 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
+	"github.com/oneq-go/queue/internal/store/poll"
 )
 
 func init() {
@@ -55,16 +57,21 @@ type store struct {
 
 	pool     *pgxpool.Pool
 	ownsPool bool
-	// side serves the listener, lease renewals, and what a call in the caller's transaction has
-	// to look up outside it. Such callers may be holding all of pool.
+	// side serves the listener, the poll, lease renewals, and what a call in the caller's
+	// transaction has to look up outside it. Such callers may be holding all of pool.
 	side    *pgxpool.Pool
 	watcher *connwatch.Watcher[*pooledConn]
 
 	queues cache[*table]
 	routes cache[*route]
 
-	notifier notifier
-	listener listener
+	database pgcheck.Database
+	blocked  blockedStatements
+
+	notifier   notifier
+	listener   listener
+	poller     *poll.Poller
+	pollGroups []*pollGroup
 
 	// life ends at Close, which then waits for background.
 	life       context.Context
@@ -74,17 +81,20 @@ type store struct {
 
 func (s *store) Features() driver.Features {
 	return driver.Features{
-		// Through a pooler, LISTEN would stay behind on a connection that others use.
-		Watch:        !s.options.PollOnly && !s.server.pooled,
+		Watch:        true,
 		Move:         true,
 		Topics:       true,
 		Tx:           true,
 		ForeignNames: true,
+		CheckHealth:  true,
+		NoWait:       true,
+		DryRun:       true,
 		Logger:       s.options.Logger,
 	}
 }
 
 func (s *store) Close() error {
+	s.poller.Close()
 	s.end()
 	s.background.Wait()
 	s.watcher.Close()

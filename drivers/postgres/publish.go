@@ -16,13 +16,17 @@ const digestSQL = `(
 	FROM ` + liveSQL + ` WHERE s.topic = $1::text)`
 
 // routeSQL takes each table's OID from pg_class, so that it is of the same
-// snapshot as the subscription.
+// snapshot as the subscription. A row with no name comes first if row-level
+// security may be hiding subscriptions.
 const routeSQL = `
 	SELECT s.queue_name, s.selector, m.is_partitioned,
 	       coalesce((SELECT oid::int8 FROM pg_class
 	                 WHERE relname = ('q_' || s.queue_name)::name AND relnamespace = to_regnamespace('pgmq')), 0),
 	       ` + digestSQL + `
-	FROM ` + liveSQL + ` WHERE s.topic = $1::text ORDER BY s.queue_name`
+	FROM ` + liveSQL + ` WHERE s.topic = $1::text
+	UNION ALL
+	SELECT '', '', false, 0, '' WHERE row_security_active('oneq.subscriptions') OR row_security_active('pgmq.meta')
+	ORDER BY 1`
 
 // publishSQL stores nothing unless the subscriptions still have digest $2, so a
 // publisher can go by those it saw last and needs one round trip. With no
@@ -33,7 +37,7 @@ const publishSQL = `
 	WITH route AS MATERIALIZED (
 		SELECT CASE WHEN $2::text <> '' THEN $2::text = ` + digestSQL + `
 		            ELSE (SELECT bool_and(to_regclass(t.name)::oid::int8 = t.id) FROM unnest($7::text[], $8::int8[]) t (name, id))
-		       END IS TRUE AS current
+		       END IS TRUE AND ` + ownDatabaseSQL + ` AS current
 	),
 	m AS MATERIALIZED (
 		SELECT * FROM unnest(string_to_array($3::text, chr(10), ''), string_to_array($4::text, chr(10), ''), $5::int8[])
@@ -66,16 +70,26 @@ type target struct {
 
 // readRoute returns nil for a topic that has no subscription.
 func (s *store) readRoute(ctx context.Context, req driver.PublishRequest) (*route, error) {
-	var rt route
+	var (
+		rt      route
+		secured bool
+	)
 	err := s.runOutside(ctx, req.Tx, statement{sql: routeSQL, args: []any{req.Topic}, scan: func(r row) error {
 		var (
 			t   target
 			oid int64
 		)
 		err := r.Scan(&t.queue, &t.selector, &t.partitioned, &oid, &rt.digest)
+		if t.queue == "" {
+			secured = true
+			return err
+		}
 		rt.targets, rt.tables, rt.oids = append(rt.targets, t), append(rt.tables, inPgmq("q_"+t.queue)), append(rt.oids, oid)
 		return err
 	}})
+	if err == nil && secured && len(rt.targets) == 0 {
+		err = checkTopicTables(ctx, s.runner(ctx, req.Tx))
+	}
 	if err != nil && !pgdb.Missing(err) {
 		return nil, unsent{err}
 	}
@@ -116,6 +130,11 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 		}
 		if result, done, err := s.publish(ctx, req, c, rt, ""); done {
 			return result, err
+		}
+		if req.Tx != nil {
+			if _, err := s.checkDatabase(ctx, req.Tx); err != nil {
+				return driver.PublishResult{}, storeError(err)
+			}
 		}
 	}
 	return driver.PublishResult{}, fmt.Errorf("%w: the topic's queues keep being dropped", driver.ErrNotStored)

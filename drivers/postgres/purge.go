@@ -2,39 +2,121 @@ package postgres
 
 import (
 	"context"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/pgdb"
+	"github.com/oneq-go/queue/internal/store/chunk"
 )
 
-// purgeSQL is no TRUNCATE, which would stop every sender and reader for as long
-// as it waited behind an open transaction.
-const purgeSQL = `WITH gone AS (DELETE FROM {queue} RETURNING 1) SELECT count(*) FROM gone`
+// purgeSQL deletes the messages with IDs $1 that no transaction holds, and
+// returns those that it left. It is no TRUNCATE, which would stop every sender
+// and reader for as long as it waited behind an open transaction.
+const purgeSQL = `
+	WITH gone AS (
+		DELETE FROM {queue}
+		WHERE msg_id = ANY (ARRAY(SELECT msg_id FROM {queue} WHERE msg_id = ANY ($1::int8[]) FOR UPDATE SKIP LOCKED))
+		RETURNING msg_id
+	)
+	SELECT (SELECT count(*) FROM gone),
+	       ARRAY(SELECT msg_id FROM {queue} WHERE msg_id = ANY ($1::int8[]) EXCEPT SELECT msg_id FROM gone)`
 
+// Purge walks the IDs that the queue had at its start, and comes back at the end
+// for the messages that open transactions held.
 func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.PurgeResult, error) {
-	removed, err := s.remove(ctx, req.Queue, purgeSQL)
-	return driver.PurgeResult{Removed: removed}, err
+	run := func(template string, scan func(row) error, args ...any) error {
+		return s.onTable(ctx, nil, req.Queue, func(t *table) error {
+			return s.run(ctx, nil, statement{planner: byIndexSQL, sql: t.sql(template), args: args, scan: scan})
+		})
+	}
+	var locked []int64
+	remove := func(ids []int64) (removed int64, err error) {
+		var left []int64
+		if err := run(purgeSQL, into(&removed, &left), ids); err != nil {
+			return 0, err
+		}
+		locked = append(locked, left...)
+		return removed, nil
+	}
+
+	var next, last int64
+	if err := run("SELECT coalesce(min(msg_id), 1), coalesce(max(msg_id), 0) FROM {queue}", into(&next, &last)); err != nil {
+		return driver.PurgeResult{}, err
+	}
+	total, err := chunk.Run(ctx, pgdb.TimedOut, func(limit int) (removed int64, done bool, err error) {
+		var ids []int64
+		err = run("SELECT ARRAY(SELECT msg_id FROM {queue} WHERE msg_id BETWEEN $1::int8 AND $2::int8 ORDER BY msg_id LIMIT $3::int8)",
+			into(&ids), next, last, int64(limit))
+		if err != nil || len(ids) == 0 {
+			return 0, true, err
+		}
+		if removed, err = remove(ids); err != nil {
+			return 0, false, err
+		}
+		next = ids[len(ids)-1] + 1
+		return removed, len(ids) < limit || ids[len(ids)-1] == last, nil
+	})
+	for pacing := s.newLockRetry(); err == nil && len(locked) > 0; {
+		if err = pacing.pause(ctx, &driver.LockedError{IDs: locked}); err != nil {
+			break
+		}
+		pending := slices.Clone(locked)
+		locked = locked[:0]
+		var removed int64
+		removed, err = chunk.Run(ctx, pgdb.TimedOut, func(limit int) (removed int64, done bool, err error) {
+			ids := pending[:min(limit, len(pending))]
+			if removed, err = remove(ids); err == nil {
+				pending = pending[len(ids):]
+			}
+			return removed, len(pending) == 0, err
+		})
+		total += removed
+	}
+	return driver.PurgeResult{Removed: total}, err
 }
 
+// pruneCutoffSQL fixes the last time of archiving that one PruneArchive removes.
+const pruneCutoffSQL = `
+	SELECT CASE WHEN $1::int8 = 0 THEN (SELECT coalesce(max(archived_at), '-infinity') FROM {archive})
+	            ELSE statement_timestamp() - $1::int8 * interval '1 millisecond' END`
+
+// pruneSQL deletes the $3 oldest messages archived from $1 to $2. Not every
+// archive has a key, so rows go by ctid. That repeats among partitions, hence the
+// second test of the time, in a form that the planner cannot use an index for.
 const pruneSQL = `
-	WITH gone AS (
+	WITH page AS MATERIALIZED (
+		SELECT ctid AS tid, archived_at FROM {archive}
+		WHERE archived_at BETWEEN $1::timestamptz AND $2::timestamptz ORDER BY archived_at LIMIT $3::int8
+	), gone AS (
 		DELETE FROM {archive}
-		WHERE $1::int8 = 0 OR archived_at <= statement_timestamp() - $1::int8 * interval '1 millisecond'
+		WHERE ctid = ANY (ARRAY(SELECT tid FROM page)) AND (archived_at <= $2::timestamptz) IS TRUE
 		RETURNING 1
 	)
-	SELECT count(*) FROM gone`
+	SELECT (SELECT count(*) FROM gone), count(*), max(archived_at) FROM page`
 
 func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest) (driver.PruneArchiveResult, error) {
-	removed, err := s.remove(ctx, req.Queue, pruneSQL, req.OlderThan.Milliseconds())
-	return driver.PruneArchiveResult{Removed: removed}, err
-}
-
-func (s *store) remove(ctx context.Context, queue, template string, args ...any) (int64, error) {
-	var removed int64
-	err := s.onTable(ctx, nil, queue, func(t *table) error {
-		return s.run(ctx, nil, statement{sql: t.sql(template), args: args, scan: into(&removed)})
-	})
-	if err != nil {
-		return 0, err
+	run := func(template string, scan func(row) error, args ...any) error {
+		return s.onArchive(ctx, nil, req.Queue, func(t *table) error {
+			return s.run(ctx, nil, statement{planner: byIndexSQL, sql: t.sql(template), args: args, scan: scan})
+		})
 	}
-	return removed, nil
+	var cutoff pgtype.Timestamptz
+	if err := run(pruneCutoffSQL, into(&cutoff), req.OlderThan.Milliseconds()); err != nil {
+		return driver.PruneArchiveResult{}, err
+	}
+	from := pgtype.Timestamptz{InfinityModifier: pgtype.NegativeInfinity, Valid: true}
+	total, err := chunk.Run(ctx, pgdb.TimedOut, func(limit int) (removed int64, done bool, err error) {
+		var (
+			found   int
+			reached pgtype.Timestamptz
+		)
+		if err := run(pruneSQL, into(&removed, &found, &reached), from, cutoff, int64(limit)); err != nil {
+			return 0, false, err
+		}
+		from = reached
+		return removed, found < limit, nil
+	})
+	return driver.PruneArchiveResult{Removed: total}, err
 }

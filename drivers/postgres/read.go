@@ -41,7 +41,7 @@ const claimSQL = `,
 				WHERE ` + rankSQL + ` = r.rank
 				  AND (vt, ` + tieSQL + `) > (r.after_vt, r.after_id)
 				  AND (vt, ` + tieSQL + `) <= (r.last_vt, r.last_id)
-				  AND vt <= statement_timestamp()
+				  AND vt <= statement_timestamp() AND ` + ownDatabaseSQL + `
 				ORDER BY vt, ` + tieSQL + `
 				LIMIT $1::int8
 				FOR UPDATE SKIP LOCKED
@@ -108,13 +108,18 @@ type claim struct {
 }
 
 func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
-	var claims []claim
+	var (
+		claims []claim
+		pollID uint64
+	)
 	err := s.onTable(ctx, req.Tx, req.Queue, func(t *table) (err error) {
-		claims, err = s.claim(ctx, t, req)
+		if claims, err = s.claim(ctx, t, req); err == nil && len(claims) == 0 && req.Tx == nil {
+			pollID = s.pollID(req.Queue, t)
+		}
 		return err
 	})
 	if err != nil || len(claims) == 0 {
-		return driver.ReadResult{}, err
+		return driver.ReadResult{PollID: pollID}, err
 	}
 	messages := make([]driver.Message, len(claims))
 	for i := range claims {
@@ -146,6 +151,7 @@ func (s *store) claim(ctx context.Context, t *table, req driver.ReadRequest) ([]
 			claims = append(claims, claim{Message: m, size: size, place: place{vt: timeOf(was), id: m.ID}})
 			return err
 		},
+		reset: func() { claims = nil },
 	}
 	if t.indexed {
 		st.planner = inOrderSQL

@@ -17,13 +17,16 @@ const (
 	formatComment = "oneq format %d"
 )
 
+// metaSQL sets a replica identity because pgmq's layout has no primary key, and
+// without either a publication of all tables makes the server refuse deletes.
 const metaSQL = `
 	CREATE TABLE pgmq.meta (
 		queue_name     varchar UNIQUE NOT NULL,
 		is_partitioned boolean NOT NULL,
 		is_unlogged    boolean NOT NULL,
 		created_at     timestamptz DEFAULT now() NOT NULL
-	)`
+	);
+	ALTER TABLE pgmq.meta REPLICA IDENTITY FULL`
 
 // subscriptionsSQL has no foreign key, which would stand in the way of dropping
 // or restoring pgmq. A row counts only while queue_created_at matches pgmq.meta,
@@ -60,6 +63,8 @@ const schemaSQL = `
 type schema struct {
 	pgmq, oneq, meta, subscriptions bool
 	mayAddSubscriptions             bool
+	// marked says that oneq.subscriptions has its comment.
+	marked bool
 }
 
 // readSchema fails if the objects are another program's or a newer version's.
@@ -76,7 +81,8 @@ func readSchema(ctx context.Context, conn *pgx.Conn) (schema, error) {
 		return s, err
 	}
 	s.meta, s.subscriptions = meta != nil, subscriptions != nil
-	if _, err := fmt.Sscanf(comment, formatComment, &version); err == nil && version > format {
+	_, err = fmt.Sscanf(comment, formatComment, &version)
+	if s.marked = err == nil; s.marked && version > format {
 		return s, fmt.Errorf("%w: the database has oneq's format %d, newer than format %d of this program: upgrade it", driver.ErrFormat, version, format)
 	}
 	if s.meta && !containsAll(meta, "queue_name", "is_partitioned", "is_unlogged", "created_at") {
@@ -108,12 +114,14 @@ func (s schema) missing(needTopics bool) []string {
 	if !s.oneq {
 		ddl = append(ddl, "CREATE SCHEMA oneq")
 	}
-	return append(ddl, subscriptionsSQL, fmt.Sprintf("COMMENT ON TABLE oneq.subscriptions IS '"+formatComment+"'", format))
+	return append(ddl, subscriptionsSQL, markSQL)
 }
+
+var markSQL = fmt.Sprintf("COMMENT ON TABLE oneq.subscriptions IS '"+formatComment+"'", format)
 
 // setUp makes the shared objects, safely beside others that do the same.
 func (s *store) setUp(ctx context.Context, needTopics bool) error {
-	return s.transact(ctx, func(tx pgx.Tx) error {
+	return s.transact(ctx, usualLockWait, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock(hashtext('oneq.schema'))"); err != nil {
 			return err
 		}

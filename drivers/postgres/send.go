@@ -24,6 +24,7 @@ const sendSQL = `
 	FROM (SELECT unnest(string_to_array($1::text, chr(10), '')) AS message,
 	             unnest(string_to_array($2::text, chr(10), '')) AS headers,
 	             unnest($3::int8[]) AS delay) m
+	WHERE ` + ownDatabaseSQL + `
 	RETURNING msg_id`
 
 func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
@@ -33,8 +34,17 @@ func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendRe
 	}
 	var ids []int64
 	err = s.onTable(ctx, req.Tx, req.Queue, func(t *table) error {
+		if t.sendRefusal != nil {
+			s.queues.forget(req.Queue)
+			return unsent{t.sendRefusal}
+		}
 		ids = make([]int64, 0, len(req.Messages))
-		return s.run(ctx, req.Tx, statement{sql: t.sql(sendSQL), args: []any{c.messages, c.headers, c.delays}, scan: intoIDs(&ids)})
+		return s.run(ctx, req.Tx, statement{
+			sql:   t.sql(sendSQL),
+			args:  []any{c.messages, c.headers, c.delays},
+			scan:  intoIDs(&ids),
+			reset: func() { ids = ids[:0] },
+		})
 	})
 	if err != nil {
 		return driver.SendResult{}, storeError(err)

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oneq-go/queue/internal/pgdb"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
 // server is what the driver learns of the other end when it opens.
@@ -20,6 +22,11 @@ type server struct {
 	// localDates says that times come in a DateStyle that pgx cannot parse. A
 	// Read with results as text would claim its messages, and then fail.
 	localDates bool
+	// lockLimit is the lesser of lock_timeout and statement_timeout, or zero. The
+	// driver sets its own lock timeouts, and gives up on a lock after this long in all.
+	lockLimit time.Duration
+	// database is the value of [pgcheck.DatabaseSQL].
+	database string
 }
 
 func localDates(conn *pgx.Conn) bool {
@@ -34,31 +41,31 @@ func inspect(ctx context.Context, pool *pgxpool.Pool) (server, error) {
 	}
 	defer conn.Release()
 
-	var (
-		pid, version                        int64
-		isolation, encoding, clientEncoding string
-	)
-	err = conn.QueryRow(ctx, `
-		SELECT pg_backend_pid(), current_setting('server_version_num')::int,
-		       current_setting('default_transaction_isolation'), current_setting('server_encoding'),
-		       current_setting('client_encoding')`,
-		pgx.QueryExecModeExec).Scan(&pid, &version, &isolation, &encoding, &clientEncoding)
-	switch {
-	case err != nil:
+	found, err := pgcheck.Inspect(ctx, queryOn(conn.Conn()))
+	if err != nil {
 		return server{}, pgdb.Explain(err)
-	case version < 15_00_00:
-		return server{}, fmt.Errorf("the server is PostgreSQL %d, and 15 or later is needed", version/1_00_00)
-	case encoding != "UTF8" && encoding != "SQL_ASCII":
-		return server{}, fmt.Errorf("the database's encoding is %s, which cannot hold every message: use a UTF8 one", encoding)
-	case clientEncoding != "UTF8" && clientEncoding != "SQL_ASCII":
-		return server{}, fmt.Errorf("the connection's client_encoding is %s, which would alter messages: set it to UTF8", clientEncoding)
+	}
+	if found.Version < 15_00_00 {
+		return server{}, fmt.Errorf("the server is PostgreSQL %d, and 15 or later is needed", found.Version/1_00_00)
+	}
+	if err := found.RequireUTF8(); err != nil {
+		return server{}, err
 	}
 	if _, err := readSchema(ctx, conn.Conn()); err != nil {
 		return server{}, pgdb.Explain(err)
 	}
 	return server{
-		pooled:     pgdb.Pooled(conn.Conn(), pid),
-		strict:     !strings.HasPrefix(isolation, "read "),
+		pooled:     pgdb.Pooled(conn.Conn(), found.PID),
+		strict:     !strings.HasPrefix(found.Isolation, "read "),
 		localDates: localDates(conn.Conn()),
+		lockLimit:  found.LockLimit,
+		database:   found.Database,
 	}, nil
+}
+
+// queryOn prepares no statement, and changes no setting of the connection.
+func queryOn(conn *pgx.Conn) pgcheck.Query {
+	return func(ctx context.Context, sql string, args ...any) pgcheck.Row {
+		return conn.QueryRow(ctx, sql, append([]any{pgx.QueryExecModeExec}, args...)...)
+	}
 }

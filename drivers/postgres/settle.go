@@ -3,9 +3,13 @@ package postgres
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/pgdb"
 	"github.com/oneq-go/queue/internal/store/connwatch"
 )
 
@@ -17,7 +21,8 @@ import (
 const heldSQL = `
 	WHERE msg_id = ANY ($1::int8[])
 	  AND read_ct = ($2::int8[])[width_bucket(msg_id, $1::int8[])]
-	  AND timestamptz_send(enqueued_at) = int8send(($3::int8[])[width_bucket(msg_id, $1::int8[])])`
+	  AND timestamptz_send(enqueued_at) = int8send(($3::int8[])[width_bucket(msg_id, $1::int8[])])
+	  AND ` + ownDatabaseSQL
 
 const deleteSQL = `DELETE FROM {queue}` + heldSQL + ` RETURNING msg_id`
 
@@ -35,7 +40,15 @@ const archiveSQL = `
 	RETURNING msg_id`
 
 func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
-	return s.settle(ctx, req, archiveSQL)
+	var result driver.SettleResult
+	err := s.onArchive(ctx, req.Tx, req.Queue, func(t *table) (err error) {
+		result, err = s.settleIn(ctx, t, req, statement{sql: t.sql(archiveSQL)})
+		return err
+	})
+	if pgdb.Code(err) == pgdb.UniqueViolation {
+		err = fmt.Errorf("the archive may have an older message with this ID, which PruneArchive removes: %w", err)
+	}
+	return result, settleError(err)
 }
 
 const setVisibilitySQL = `
@@ -44,7 +57,7 @@ const setVisibilitySQL = `
 
 func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
 	ctx = connwatch.Urgent(ctx)
-	result, err := s.settle(ctx, driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx},
+	result, err := s.settle(ctx, driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx, NoWait: req.NoWait},
 		setVisibilitySQL, req.Visibility.Milliseconds())
 	if err == nil && req.Tx == nil && req.Visibility == 0 {
 		s.notify(len(req.Leases), req.Queue)
@@ -70,14 +83,15 @@ func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.Se
 func (s *store) settle(ctx context.Context, req driver.SettleRequest, template string, args ...any) (driver.SettleResult, error) {
 	var result driver.SettleResult
 	err := s.onTable(ctx, req.Tx, req.Queue, func(t *table) (err error) {
-		result, err = s.settleIn(ctx, t, req, t.sql(template), args...)
+		result, err = s.settleIn(ctx, t, req, statement{sql: t.sql(template), args: args})
 		return err
 	})
-	return result, err
+	return result, settleError(err)
 }
 
 // settleIn runs a statement that has heldSQL in it, and returns the IDs it changed.
-func (s *store) settleIn(ctx context.Context, t *table, req driver.SettleRequest, sql string, args ...any) (driver.SettleResult, error) {
+// Its arguments follow heldSQL's. more takes the columns after the ID.
+func (s *store) settleIn(ctx context.Context, t *table, req driver.SettleRequest, st statement, more ...any) (driver.SettleResult, error) {
 	n := len(req.Leases)
 	leases := slices.Clone(req.Leases)
 	slices.SortFunc(leases, func(a, b driver.Lease) int { return cmp.Compare(a.ID, b.ID) })
@@ -86,7 +100,14 @@ func (s *store) settleIn(ctx context.Context, t *table, req driver.SettleRequest
 		ids[i], counts[i], times[i] = lease.ID, int64(lease.ReadCount), int64(lease.Token^t.salt)
 	}
 	changed := make([]int64, 0, n)
-	err := s.run(ctx, req.Tx, statement{planner: byIndexSQL, sql: sql, args: append([]any{ids, counts, times}, args...), scan: intoIDs(&changed)})
+	st.planner, st.args = byIndexSQL, append([]any{ids, counts, times}, st.args...)
+	st.scan, st.reset = intoIDs(&changed, more...), func() { changed = changed[:0] }
+	var err error
+	if req.Tx != nil {
+		err = s.run(ctx, req.Tx, st)
+	} else {
+		err = s.runUnlessLocked(ctx, t, st, req.NoWait)
+	}
 	if err != nil {
 		return driver.SettleResult{}, err
 	}
@@ -96,4 +117,60 @@ func (s *store) settleIn(ctx context.Context, t *table, req driver.SettleRequest
 		_, held[i] = slices.BinarySearch(changed, lease.ID)
 	}
 	return driver.SettleResult{Held: held}, nil
+}
+
+// lockedSQL returns the messages whose leases hold and that another transaction has locked.
+const lockedSQL = `
+	SELECT ARRAY(SELECT msg_id FROM {queue}` + heldSQL + `
+	             EXCEPT SELECT * FROM (SELECT msg_id FROM {queue}` + heldSQL + ` FOR UPDATE SKIP LOCKED) free)`
+
+// contendedFor is how long after meeting a lock a queue's settling calls expect another.
+const contendedFor = 3 * time.Second
+
+// runUnlessLocked runs a settling statement. If that meets a lock it fails with a
+// [driver.LockedError], or without noWait tries again after a pause.
+func (s *store) runUnlessLocked(ctx context.Context, t *table, st statement, noWait bool) error {
+	for pacing := s.newLockRetry(); ; {
+		err := s.trySettling(ctx, t, st)
+		if _, locked := errors.AsType[*driver.LockedError](err); !locked {
+			return err
+		}
+		t.contendedUntil.Store(int64(time.Since(t.loadedAt) + contendedFor))
+		if noWait {
+			return err
+		}
+		if err := pacing.pause(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+// trySettling looks for locked rows only once the statement has failed, or if the
+// queue has just had some. So it costs nothing where there are none, and a repeat
+// for a row that is still locked does not wait.
+func (s *store) trySettling(ctx context.Context, t *table, st statement) error {
+	// findLocked is nil if neither a row nor the table is locked.
+	findLocked := func() error {
+		var ids []int64
+		err := s.run(ctx, nil, statement{planner: byIndexSQL, lockWait: leastLockWait, sql: t.sql(lockedSQL), args: st.args[:3], scan: into(&ids)})
+		switch {
+		case lockTimedOut(err), err == nil && len(ids) > 0:
+			return &driver.LockedError{IDs: ids}
+		case pgdb.Code(err) == pgdb.InsufficientPrivilege:
+			// A role may delete rows that it may not lock.
+			return nil
+		}
+		return err
+	}
+	st.lockWait = shortLockWait
+	if int64(time.Since(t.loadedAt)) < t.contendedUntil.Load() {
+		if err := findLocked(); err != nil {
+			return err
+		}
+		st.lockWait = leastLockWait
+	}
+	if err := s.run(ctx, nil, st); !lockTimedOut(err) {
+		return err
+	}
+	return cmp.Or(findLocked(), error(&driver.LockedError{}))
 }

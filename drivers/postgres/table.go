@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/pgdb"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
 // layoutLife is how long a change that breaks no statement can go unnoticed,
@@ -31,8 +33,14 @@ type layout struct {
 	indexed                        bool
 	unlogged, sequenceUnlogged     bool
 	// tended says that the partitions are this driver's and not pg_partman's.
-	tended bool
-	owned  bool
+	partitioned, tended bool
+	// owned says that this role may alter the table, and the server takes writes.
+	owned bool
+	// secured and archiveSecured say that row-level security applies to role.
+	secured, archiveSecured bool
+	role                    string
+	// mayLackIdentity says that there are publications, and the queue's rows have no key.
+	mayLackIdentity bool
 }
 
 // layoutSQL goes by pgmq.meta, so that a queue answers to one spelling of its
@@ -48,8 +56,11 @@ const layoutSQL = `
 	                 AND indrelid = q.oid AND indisvalid AND indexprs IS NOT NULL),
 	       m.is_unlogged,
 	       EXISTS (SELECT FROM pg_class WHERE oid = to_regclass(s.name) AND relpersistence = 'u'),
-	       to_regclass(format('pgmq.%I', q.relname || '$default')) IS NOT NULL,
-	       pg_has_role(q.relowner, 'USAGE')
+	       q.relkind = 'p', to_regclass(format('pgmq.%I', q.relname || '$default')) IS NOT NULL,
+	       pg_has_role(q.relowner, 'USAGE') AND NOT current_setting('transaction_read_only')::bool,
+	       row_security_active(q.oid), row_security_active(a.oid), quote_ident(current_user),
+	       EXISTS (SELECT FROM pg_publication)
+	           AND (q.relreplident <> 'd' OR NOT EXISTS (SELECT FROM pg_index WHERE indrelid = q.oid AND indisprimary))
 	FROM pgmq.meta m
 	JOIN pg_class q ON q.oid = to_regclass(format('pgmq.%I', lower('q_' || $1::text)))
 	JOIN pg_class a ON a.oid = to_regclass(format('pgmq.%I', lower('a_' || $1::text))),
@@ -57,11 +68,12 @@ const layoutSQL = `
 	WHERE m.queue_name = $1::text`
 
 // readLayout returns ErrNoQueue if the queue does not exist.
-func readLayout(name string, run func(statement) error) (layout, error) {
+func readLayout(name string, run runner) (layout, error) {
 	var l layout
 	err := run(statement{sql: layoutSQL, args: []any{name}, scan: into(
 		&l.queue, &l.archive, &l.sequence, &l.queueLastRead, &l.archiveLastRead, &l.hasHeaders,
-		&l.indexed, &l.unlogged, &l.sequenceUnlogged, &l.tended, &l.owned)})
+		&l.indexed, &l.unlogged, &l.sequenceUnlogged, &l.partitioned, &l.tended, &l.owned,
+		&l.secured, &l.archiveSecured, &l.role, &l.mayLackIdentity)})
 	switch {
 	case pgdb.Missing(err), err == nil && l.queue == "":
 		return l, driver.ErrNoQueue
@@ -80,8 +92,17 @@ type table struct {
 	names    *strings.Replacer
 	expanded sync.Map
 	marks    marks
-	// tendAfter is when to look at the partitions next, counted from loadedAt.
-	tendAfter atomic.Int64
+	// sendRefusal and archiveRefusal, unless nil, are why those cannot keep the contract.
+	sendRefusal, archiveRefusal error
+
+	// tendAfter is when to look at the partitions next, and contendedUntil when to
+	// stop expecting locked rows. Both are counted from loadedAt.
+	tendAfter, contendedUntil atomic.Int64
+	// upkeepPending says that the queue was used since its partitions were looked at.
+	upkeepPending atomic.Bool
+	upkeepLog     failureLog
+	// pollable says that a Read found the queue empty, and no poll has failed on it since.
+	pollable atomic.Bool
 }
 
 func newTable(l layout) *table {
@@ -122,18 +143,58 @@ func (t *table) sql(template string) string {
 func (s *store) table(ctx context.Context, tx driver.Tx, name string) (*table, error) {
 	t := s.queues.get(name)
 	if t == nil || time.Since(t.loadedAt) > layoutLife {
-		l, err := readLayout(name, func(st statement) error { return s.runOutside(ctx, tx, st) })
-		if err != nil {
+		var err error
+		if t, err = loadTable(ctx, s.runner(ctx, tx), name); err != nil {
 			s.queues.forget(name)
 			return nil, err
 		}
-		if !l.hasHeaders || l.sequence == "" {
-			return nil, fmt.Errorf("%w: table %s does not have the layout of pgmq 1.5 or later", driver.ErrFormat, inPgmq(l.queue))
-		}
-		t = newTable(l)
 		s.queues.put(name, t)
 	}
 	s.tendIfDue(t)
+	return t, nil
+}
+
+func (l layout) checkFormat() error {
+	switch table := inPgmq(l.queue); {
+	case !l.hasHeaders:
+		return fmt.Errorf("%w: table %s does not have the layout of pgmq 1.5 or later", driver.ErrFormat, table)
+	case l.sequence == "":
+		return fmt.Errorf("%w: column msg_id of table %s has no sequence: before you call Create again, run: "+
+			"ALTER TABLE %[2]s ALTER msg_id DROP DEFAULT, ALTER msg_id ADD GENERATED ALWAYS AS IDENTITY", driver.ErrFormat, table)
+	}
+	return nil
+}
+
+// loadTable reads a queue's layout, and refuses a queue whose messages are hidden.
+func loadTable(ctx context.Context, run runner, name string) (*table, error) {
+	l, err := readLayout(name, run)
+	if errors.Is(err, driver.ErrNoQueue) {
+		return nil, whyMissing(ctx, run, name)
+	}
+	if pgdb.Code(err) == pgdb.InsufficientPrivilege {
+		return nil, whyForbidden(ctx, run, err)
+	}
+	if err := cmp.Or(err, l.checkFormat()); err != nil {
+		return nil, err
+	}
+	t := newTable(l)
+	if l.secured {
+		if err := pgcheck.RowSecurity(ctx, run.query, inPgmq(l.queue)); err != nil {
+			return nil, unsent{err}
+		}
+	}
+	if l.archiveSecured {
+		t.archiveRefusal = pgcheck.RowSecurity(ctx, run.query, inPgmq(l.archive))
+	}
+	if l.mayLackIdentity {
+		defects, err := identityDefects(run, inPgmq(l.queue))
+		if err != nil {
+			return nil, unsent{err}
+		}
+		if len(defects) > 0 {
+			t.sendRefusal = defects[0]
+		}
+	}
 	return t, nil
 }
 
@@ -143,6 +204,20 @@ func (s *store) runOutside(ctx context.Context, tx driver.Tx, st statement) erro
 		return s.runOn(ctx, s.side, st)
 	}
 	return s.runOn(ctx, s.pool, st)
+}
+
+// errOutdated has onTable read the layout again.
+var errOutdated = errors.New("the queue's table keeps changing")
+
+// onArchive is onTable for a call that uses the archive.
+func (s *store) onArchive(ctx context.Context, tx driver.Tx, name string, do func(*table) error) error {
+	return s.onTable(ctx, tx, name, func(t *table) error {
+		if t.archiveRefusal != nil {
+			s.queues.forget(name)
+			return t.archiveRefusal
+		}
+		return do(t)
+	})
 }
 
 // onTable calls do with a queue's table, and again if the server refused its
@@ -157,7 +232,7 @@ func (s *store) onTable(ctx context.Context, tx driver.Tx, name string, do func(
 		if err == nil || errors.Is(err, driver.ErrNoQueue) {
 			return err
 		}
-		outdated := pgdb.Missing(err) || pgdb.Code(err) == pgdb.UndefinedColumn
+		outdated := pgdb.Missing(err) || pgdb.Code(err) == pgdb.UndefinedColumn || errors.Is(err, errOutdated)
 		if outdated {
 			s.queues.forget(name)
 		}
@@ -166,7 +241,7 @@ func (s *store) onTable(ctx context.Context, tx driver.Tx, name string, do func(
 		}
 		switch {
 		case !pgdb.Missing(err):
-			return err
+			return s.diagnose(ctx, tx, t, err)
 		case tx != nil:
 			return fmt.Errorf("%w, or the transaction is on another database: %w", driver.ErrNoQueue, err)
 		}

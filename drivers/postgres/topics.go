@@ -2,11 +2,14 @@ package postgres
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/pgdb"
+	"github.com/oneq-go/queue/internal/store/doctor"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
 // liveSQL is the subscriptions whose queues still exist.
@@ -25,6 +28,16 @@ const subscribeSQL = `
 	    selector = excluded.selector, client_id = excluded.client_id
 	WHERE $5::bool OR s.queue_created_at <> excluded.queue_created_at`
 
+var subscriptionsKeyDefect = defect{
+	doctor.Problem, "table oneq.subscriptions has lost its primary key, so Subscribe fails",
+	"ALTER TABLE oneq.subscriptions ADD PRIMARY KEY (queue_name)",
+}
+
+// checkTopicTables fails if row-level security hides the subscriptions.
+func checkTopicTables(ctx context.Context, run runner) error {
+	return pgcheck.RowSecurity(ctx, run.query, "oneq.subscriptions", "pgmq.meta")
+}
+
 func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (driver.SubscribeResult, error) {
 	want := req.Subscription
 	got := driver.Subscription{Queue: want.Queue}
@@ -38,11 +51,14 @@ func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (dri
 		return tx.QueryRow(ctx, "SELECT topic, selector, client_id FROM oneq.subscriptions WHERE queue_name = $1", want.Queue).
 			Scan(&got.Topic, &got.Selector, &got.ClientID)
 	}
-	err := s.transact(ctx, subscribe)
+	err := s.transact(ctx, usualLockWait, subscribe)
 	if pgdb.Missing(err) {
 		if err = s.setUp(ctx, true); err == nil {
-			err = s.transact(ctx, subscribe)
+			err = s.transact(ctx, usualLockWait, subscribe)
 		}
+	}
+	if pgdb.Code(err) == pgdb.InvalidColumnReference {
+		err = fmt.Errorf("%w: %w", err, subscriptionsKeyDefect)
 	}
 	if err != nil {
 		return driver.SubscribeResult{}, err
@@ -59,7 +75,9 @@ func (s *store) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) 
 		sql:  "DELETE FROM oneq.subscriptions WHERE queue_name = $1 AND topic = $2",
 		args: []any{req.Queue, req.Topic},
 	})
-	if pgdb.Missing(err) {
+	if err == nil {
+		err = checkTopicTables(ctx, s.runner(ctx, nil))
+	} else if pgdb.Missing(err) {
 		err = nil
 	}
 	return driver.UnsubscribeResult{}, err
@@ -77,6 +95,9 @@ func (s *store) Subscriptions(ctx context.Context, req driver.SubscriptionsReque
 			return err
 		},
 	})
+	if err == nil && len(result.Subscriptions) == 0 {
+		err = checkTopicTables(ctx, s.runner(ctx, nil))
+	}
 	if err != nil && !pgdb.Missing(err) {
 		return driver.SubscriptionsResult{}, err
 	}

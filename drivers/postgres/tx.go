@@ -4,22 +4,71 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
-// Tx wraps a pgx transaction for Queue.With and Client.With. It must be on the
-// driver's database. For a *sql.Tx, such as one from sql.Open("pgx", url) with
+// Tx wraps a pgx transaction for Queue.With and Client.With. One on another database
+// is refused with ErrInvalid. For a *sql.Tx, such as one from sql.Open("pgx", url) with
 // package github.com/jackc/pgx/v5/stdlib imported, use queue.SQLTx.
 func Tx(tx pgx.Tx) driver.Tx { return pgxTx{tx} }
 
 type pgxTx struct{ tx pgx.Tx }
 
 func (pgxTx) Kind() string { return "pgx.Tx" }
+
+// ownDatabaseSQL is a condition in each statement that can join the caller's
+// transaction. There it becomes a test that this is the driver's database.
+const ownDatabaseSQL = "true /* own database */"
+
+// runInOwnDatabase runs a statement in the caller's transaction. On another
+// database the statement changes nothing and returns no row, so only then does
+// it take another round trip to find out where the transaction is.
+func (s *store) runInOwnDatabase(ctx context.Context, tx driver.Tx, st statement) error {
+	var found bool
+	guarded := st
+	guarded.sql = strings.Replace(st.sql, ownDatabaseSQL, pgcheck.DatabaseSQL+" = $"+strconv.Itoa(len(st.args)+1)+"::text", 1)
+	guarded.scan = func(r row) error {
+		found = true
+		return st.scan(r)
+	}
+	for {
+		ours := s.database.Get()
+		guarded.args = append(slices.Clip(st.args), ours)
+		if err := runInTx(ctx, tx, guarded); err != nil || found {
+			return err
+		}
+		// The values differ and the check passes after a restart or a failover.
+		if theirs, err := s.checkDatabase(ctx, tx); err != nil || theirs == ours {
+			return err
+		}
+	}
+}
+
+// checkDatabase refuses a transaction on another database, and otherwise returns
+// its value of [pgcheck.DatabaseSQL].
+func (s *store) checkDatabase(ctx context.Context, tx driver.Tx) (theirs string, err error) {
+	const sql = "SELECT " + pgcheck.DatabaseSQL
+	if err := runInTx(ctx, tx, statement{sql: sql, scan: into(&theirs)}); err != nil {
+		return "", unsent{err}
+	}
+	return theirs, s.database.Check(theirs, func() (ours string, err error) {
+		// An open connection may still lead to the former primary.
+		s.side.Reset()
+		if err := s.runOn(ctx, s.side, statement{sql: sql, scan: into(&ours)}); err != nil {
+			return "", unsent{err}
+		}
+		return ours, nil
+	})
+}
 
 // runInTx leaves out the statement's planner settings, which would stay in
 // force for the caller's own statements.

@@ -19,7 +19,8 @@ const listenersSQL = ` FROM pg_stat_activity WHERE datname = current_database() 
 // soon as the driver is listening.
 func (f *fixture) watch(name string) (woken func()) {
 	wakes := make(chan struct{}, 100)
-	w, err := f.driver.Watch(f.ctx, driver.WatchRequest{Queue: name, Wake: func() { wakes <- struct{}{} }})
+	// With no Read waiting there is no poll, so each wake-up is the listener's.
+	w, err := f.driver.Watch(f.ctx, driver.WatchRequest{Queue: name, Wake: func() { wakes <- struct{}{} }, Waiting: func() bool { return false }})
 	f.check(err)
 	f.Cleanup(w.Stop)
 	return func() {
@@ -140,7 +141,11 @@ func TestABurstIsAnnouncedSparinglyAndToItsEnd(t *testing.T) {
 
 func TestNothingListensThroughAPooler(t *testing.T) {
 	t.Parallel()
-	if newFixture(t, testserver.PgBouncerURL(t)).driver.Features().Watch {
-		t.Error("the driver offers wake-ups through PgBouncer")
+	f := newFixture(t, testserver.PgBouncerURL(t))
+	_, err := f.create("jobs").Read(f.ctx, queue.ReadOptions{Wait: time.Second})
+	f.check(err)
+	// The pooler hands its connections out in turn.
+	for range 10 {
+		f.want("channels", "0", "SELECT count(*) FROM pg_listening_channels()", pgx.QueryExecModeExec)
 	}
 }

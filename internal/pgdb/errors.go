@@ -9,19 +9,26 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
 // The SQLSTATE codes that drivers act on.
 const (
-	ReadOnly              = "25006"
-	InsufficientPrivilege = "42501"
-	UndefinedColumn       = "42703"
-	ProgramLimitExceeded  = "54000"
-	LockNotAvailable      = "55P03"
+	UniqueViolation        = "23505"
+	InvalidColumnReference = "42P10"
+	NotInPrerequisiteState = "55000"
+	ReadOnly               = "25006"
+	InsufficientPrivilege  = "42501"
+	UndefinedColumn        = "42703"
+	ProgramLimitExceeded   = "54000"
+	LockNotAvailable       = "55P03"
 )
 
 // The codes that this package's predicates stand for.
 const (
+	transactionTimeout   = "25P04"
+	queryCanceled        = "57014"
 	undefinedSchema      = "3F000"
 	serializationFailure = "40001"
 	deadlock             = "40P01"
@@ -51,6 +58,13 @@ func Conflict(err error) bool {
 	return code == deadlock || code == serializationFailure
 }
 
+// TimedOut reports whether the server ended a statement for statement_timeout, or
+// a transaction for transaction_timeout. A cancellation has the same code as the first.
+func TimedOut(err error) bool {
+	code := Code(err)
+	return code == queryCanceled || code == transactionTimeout
+}
+
 // RefusedData reports whether the server objected to the values in a statement:
 // a data exception, a constraint, or an exception that a trigger raised.
 func RefusedData(err error) bool {
@@ -69,7 +83,7 @@ func NothingStored(err error) bool {
 		// lost the server, and 40003 says in so many words that nobody knows. A
 		// cancellation (57014) that arrives during a commit can be raised after it.
 		return pgErr.SeverityUnlocalized == "ERROR" && !strings.HasPrefix(pgErr.Code, "08") &&
-			pgErr.Code != "40003" && pgErr.Code != "57014"
+			pgErr.Code != "40003" && pgErr.Code != queryCanceled
 	}
 	return pgconn.SafeToRetry(err) && !errors.Is(err, pgconn.ErrConnClosed)
 }
@@ -114,7 +128,10 @@ func cause(err error) string {
 	case InsufficientPrivilege:
 		return "the PostgreSQL role lacks a privilege"
 	case ReadOnly:
-		return "the PostgreSQL server is read-only, as a standby is"
+		if errors.Is(err, pgcheck.ErrReadOnly) {
+			return ""
+		}
+		return "the PostgreSQL server is read-only, as a standby is, or default_transaction_read_only is on"
 	case "53100":
 		return "the PostgreSQL server's disk is full"
 	case "53300":

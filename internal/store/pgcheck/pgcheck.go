@@ -6,7 +6,6 @@ package pgcheck
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 )
 
@@ -29,7 +28,14 @@ func queryJSON[T any](ctx context.Context, query Query, dest *T, sql string, arg
 }
 
 // ErrReadOnly is wrapped by the errors of [Writable] that are about the server's state.
-var ErrReadOnly = errors.New("the PostgreSQL server is read-only")
+var ErrReadOnly error = readOnlyError{}
+
+type readOnlyError struct{}
+
+func (readOnlyError) Error() string { return "the PostgreSQL server is read-only" }
+
+// SQLState is that of a refused write, so that a driver replaces its connections after either.
+func (readOnlyError) SQLState() string { return "25006" }
 
 const (
 	standbyRemedy  = "connect to the primary, or list every host in the URL"

@@ -3,6 +3,7 @@ package pgcheck
 import (
 	"context"
 	"fmt"
+	"time"
 )
 
 // Server is what one connection sees of its server.
@@ -16,6 +17,8 @@ type Server struct {
 	Encoding, ClientEncoding string
 	// SingleByte says that Encoding takes any byte for a character.
 	SingleByte bool
+	// LockLimit is the lesser of lock_timeout and statement_timeout, or zero if neither is set.
+	LockLimit time.Duration
 	// Database is the value of [DatabaseSQL].
 	Database string
 }
@@ -28,6 +31,7 @@ const serverSQL = `
 		'Encoding', current_setting('server_encoding'),
 		'ClientEncoding', current_setting('client_encoding'),
 		'SingleByte', pg_encoding_max_length(pg_char_to_encoding(current_setting('server_encoding'))) = 1,
+		'LockLimit', (SELECT min(setting::int8) * 1000000 FROM pg_settings WHERE name IN ('lock_timeout', 'statement_timeout') AND setting <> '0'),
 		'Database', ` + DatabaseSQL + `)::text`
 
 // Inspect needs no privilege, and works on a standby.

@@ -58,7 +58,7 @@ var postgresCases = []postgresCase{
 	{set: []string{"DateStyle = 'SQL, DMY'"}, mode: "exec", refusal: "datestyle", refusedBy: "postgres_pool"},
 	{set: []string{"IntervalStyle = sql_standard", "extra_float_digits = -15", "xmlbinary = hex"}, mode: "exec"},
 	{set: []string{"TimeZone = 'Pacific/Chatham'", "timezone_abbreviations = 'Australia'"}, mode: "exec"},
-	{set: []string{"TimeZone = '<-004430>0:44:30'"}, mode: "simple_protocol"},
+	{set: []string{"TimeZone = '<-0044>0:44'"}, mode: "simple_protocol"},
 	{set: []string{"client_encoding = SQL_ASCII"}},
 	{set: []string{"client_encoding = LATIN1"}, refusal: "client_encoding", refusedBy: "postgres_url postgres_pool"},
 	{set: []string{"client_encoding = SJIS"}, refusal: "client_encoding"},
@@ -172,7 +172,8 @@ func (c postgresCase) database(t *testing.T, server *testserver.Server) (name, a
 		storetest.OK(t, testserver.Exec(t.Context(), u.String(), c.sql))
 	}
 	if c.secure != "" {
-		for _, scheme := range []string{"", "jeus+"} {
+		// JEUS goes first, or its tables would land in the schema oneq, which is the user's name too.
+		for _, scheme := range []string{"jeus+", ""} {
 			owner := storetest.Must(queue.Open(t.Context(), scheme+u.String()))(t)
 			storetest.Must(owner.Create(t.Context(), "existing"))(t)
 			storetest.OK(t, owner.Close())

@@ -1,0 +1,119 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/oneq-go/queue/internal/backoff"
+	"github.com/oneq-go/queue/internal/pgdb"
+	"github.com/oneq-go/queue/internal/wait"
+)
+
+// A statement that waits for a lock holds a connection, and enough of them would
+// fill the pool. So each runs with a lock timeout, and a call that must go on
+// waiting does that in the client, between attempts.
+const (
+	// usualLockWait outlasts the locks that healthy traffic takes.
+	usualLockWait = 200 * time.Millisecond
+	// shortLockWait is for a statement that others wait behind.
+	shortLockWait = 50 * time.Millisecond
+	// leastLockWait is for a lock that is probably still held.
+	leastLockWait = 5 * time.Millisecond
+
+	minLockPause, maxLockPause = 10 * time.Millisecond, 250 * time.Millisecond
+)
+
+func milliseconds(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
+
+func lockTimedOut(err error) bool { return pgdb.Code(err) == pgdb.LockNotAvailable }
+
+// lockRetry paces one call's attempts.
+type lockRetry struct {
+	// limit is [server.lockLimit].
+	limit    time.Duration
+	began    time.Time
+	failures int
+}
+
+func (s *store) newLockRetry() lockRetry {
+	return lockRetry{limit: s.server.lockLimit, began: time.Now()}
+}
+
+// pause waits until the next attempt, or says why there is none. cause is what
+// the last attempt failed with.
+func (r *lockRetry) pause(ctx context.Context, cause error) error {
+	if r.limit > 0 && time.Since(r.began) >= r.limit {
+		return unsent{fmt.Errorf("waited for a lock for the %v that lock_timeout or statement_timeout allows: %w", r.limit, cause)}
+	}
+	r.failures++
+	return lockWaitEnded(wait.For(ctx, backoff.After(r.failures, minLockPause, maxLockPause)))
+}
+
+func lockWaitEnded(err error) error {
+	if err == nil {
+		return nil
+	}
+	return unsent{fmt.Errorf("while waiting for another transaction's lock: %w", err)}
+}
+
+// blockedStatements are those whose last attempt met a lock. Their callers take
+// turns to try again, on one connection in all, however many queues are locked.
+type blockedStatements struct {
+	// bySQL maps a statement's text, which names its table, to a *blockedStatement.
+	bySQL sync.Map
+	// retrying has a token while one of them is tried.
+	retrying chan struct{}
+}
+
+type blockedStatement struct {
+	// turn has a token while a caller pauses and tries.
+	turn    chan struct{}
+	cleared chan struct{}
+	// cause is the server's error.
+	cause error
+}
+
+func (b *blockedStatements) get(sql string) *blockedStatement {
+	entry, _ := b.bySQL.Load(sql)
+	blocked, _ := entry.(*blockedStatement)
+	return blocked
+}
+
+func (b *blockedStatements) add(sql string, cause error) {
+	b.bySQL.LoadOrStore(sql, &blockedStatement{turn: make(chan struct{}, 1), cleared: make(chan struct{}), cause: cause})
+}
+
+// retry waits for the caller's turn, and then calls attempt. It is done unless
+// the statement is still blocked, or another caller found that it no longer is.
+func (b *blockedStatements) retry(ctx context.Context, sql string, blocked *blockedStatement, pacing *lockRetry, attempt func() error) (done bool, err error) {
+	select {
+	case blocked.turn <- struct{}{}:
+		defer func() { <-blocked.turn }()
+	case <-blocked.cleared:
+	case <-ctx.Done():
+		return true, lockWaitEnded(ctx.Err())
+	}
+	if b.get(sql) != blocked {
+		return false, nil
+	}
+	if err := pacing.pause(ctx, blocked.cause); err != nil {
+		return true, err
+	}
+	select {
+	case b.retrying <- struct{}{}:
+		defer func() { <-b.retrying }()
+	case <-ctx.Done():
+		return true, lockWaitEnded(ctx.Err())
+	}
+	if err = attempt(); lockTimedOut(err) {
+		return false, nil
+	}
+	if err == nil || ctx.Err() == nil {
+		b.bySQL.Delete(sql)
+		close(blocked.cleared)
+	}
+	return true, err
+}

@@ -1,0 +1,196 @@
+package postgres
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/pgdb"
+)
+
+const (
+	// pollGroupSize bounds the locks that one poll takes, two or three for each
+	// queue, in a table that the whole server shares and sizes for a few thousand.
+	pollGroupSize = 500
+	// pollMemory is how long a queue stays in its statement once no Read waits on it.
+	pollMemory = time.Minute
+	// pollStatements is the size of the side pool's statement cache. Each change of
+	// a group leaves its old statement there, with a plan of megabytes.
+	pollStatements = 32
+)
+
+// dueSQL makes five short searches of the read index, however many messages are hidden.
+const (
+	dueSQL          = `EXISTS (SELECT FROM {queue} WHERE ` + rankSQL + ` IN (1, 2, 3, 4, 5) AND vt <= statement_timestamp())`
+	dueUnindexedSQL = `EXISTS (SELECT FROM {queue} WHERE vt <= statement_timestamp())`
+)
+
+// pollGroup is the queues that one statement asks about. Planning it costs far
+// more than running it, so its members change as seldom as they can.
+type pollGroup struct {
+	members map[string]*pollMember
+	// sql is empty when members has changed. order lists the queues as it does.
+	sql   string
+	order []string
+}
+
+type pollMember struct {
+	table    *table
+	waitedAt time.Time
+}
+
+func (s *store) Watch(_ context.Context, req driver.WatchRequest) (driver.WatchResult, error) {
+	result := s.poller.Watch(req)
+	// Through a pooler, LISTEN would stay behind on a connection that others use.
+	if s.options.PollOnly || s.server.pooled {
+		return result, nil
+	}
+	stopPolling, stopListening := result.Stop, s.listenFor(req)
+	result.Stop = func() {
+		stopPolling()
+		stopListening()
+	}
+	return result, nil
+}
+
+// pollID admits a queue to the poll after an empty Read, which shows that its
+// table exists, is not locked and may be read. Under row-level security the poll
+// might not see what the reader does, so the core goes on polling such a queue.
+func (s *store) pollID(name string, t *table) uint64 {
+	if t.secured {
+		return 0
+	}
+	t.pollable.Store(true)
+	return s.poller.ID(name)
+}
+
+// dueQueues is the poller's query, and the only user of s.pollGroups.
+func (s *store) dueQueues(ctx context.Context, queues []string) (due []string, err error) {
+	s.regroup(queues)
+	idle := map[string]bool{}
+	for _, g := range s.pollGroups {
+		if !slices.ContainsFunc(queues, func(name string) bool { return g.members[name] != nil }) {
+			continue
+		}
+		err := s.findIdle(ctx, g, idle)
+		if pgdb.Missing(err) || lockTimedOut(err) || pgdb.Code(err) == pgdb.InsufficientPrivilege {
+			if err = s.evictUnreadable(ctx, g); err == nil {
+				err = s.findIdle(ctx, g, idle)
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(queues), func(name string) bool { return idle[name] }), nil
+}
+
+// regroup brings the groups up to date with the queues that Reads wait on.
+func (s *store) regroup(queues []string) {
+	now := time.Now()
+	for _, name := range queues {
+		t := s.queues.get(name)
+		if t != nil && t.upkeepPending.Load() {
+			s.tendIfDue(t)
+		}
+		i := slices.IndexFunc(s.pollGroups, func(g *pollGroup) bool { return g.members[name] != nil })
+		if i < 0 {
+			if t != nil && t.pollable.Load() {
+				s.groupWithRoom().put(name, &pollMember{table: t, waitedAt: now})
+			}
+			continue
+		}
+		m := s.pollGroups[i].members[name]
+		if m.waitedAt = now; t != nil && t != m.table {
+			m.table, s.pollGroups[i].sql = t, ""
+		}
+	}
+	s.pollGroups = slices.DeleteFunc(s.pollGroups, func(g *pollGroup) bool {
+		for name, m := range g.members {
+			if now.Sub(m.waitedAt) > pollMemory {
+				g.remove(name)
+			}
+		}
+		return len(g.members) == 0
+	})
+}
+
+func (s *store) groupWithRoom() *pollGroup {
+	for _, g := range s.pollGroups {
+		if len(g.members) < pollGroupSize {
+			return g
+		}
+	}
+	g := &pollGroup{members: map[string]*pollMember{}}
+	s.pollGroups = append(s.pollGroups, g)
+	return g
+}
+
+func (g *pollGroup) put(name string, m *pollMember) { g.members[name], g.sql = m, "" }
+
+func (g *pollGroup) remove(name string) {
+	delete(g.members, name)
+	g.sql = ""
+}
+
+func (g *pollGroup) statement() string {
+	if g.sql == "" {
+		g.order = slices.Sorted(maps.Keys(g.members))
+		tests := make([]string, len(g.order))
+		for i, name := range g.order {
+			t, template := g.members[name].table, dueUnindexedSQL
+			if t.indexed {
+				template = dueSQL
+			}
+			// Row-level security that is turned on later would hide every message from the poll.
+			tests[i] = t.sql(template) + " OR row_security_active(" + literal(inPgmq(t.queue)) + "::regclass)"
+		}
+		g.sql = "SELECT ARRAY[" + strings.Join(tests, ",\n") + "]::bool[]"
+	}
+	return g.sql
+}
+
+// findIdle adds to idle the group's queues that have no visible message. It uses
+// the side pool, so that few connections hold the plan and no call waits for it.
+func (s *store) findIdle(ctx context.Context, g *pollGroup, idle map[string]bool) error {
+	var due []bool
+	err := s.runOn(ctx, s.side, statement{planner: byIndexSQL, lockWait: shortLockWait, sql: g.statement(), scan: into(&due)})
+	if err != nil {
+		return err
+	}
+	for i, name := range g.order {
+		idle[name] = !due[i]
+	}
+	return nil
+}
+
+// unreadableSQL finds which of the tables $1 are gone, forbidden or locked. A
+// request that still waits blocks readers too, as does a lock on an index or a partition.
+const unreadableSQL = `
+	WITH locked AS MATERIALIZED (
+		SELECT coalesce(pg_partition_root(r.id)::oid, r.id) AS id
+		FROM pg_locks l LEFT JOIN pg_index i ON i.indexrelid = l.relation, LATERAL (SELECT coalesce(i.indrelid, l.relation)) r (id)
+		WHERE l.mode = 'AccessExclusiveLock' AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
+	)
+	SELECT ARRAY(SELECT name FROM unnest($1::text[]) name, to_regclass(name) id
+	             WHERE id IS NULL OR NOT has_table_privilege(id, 'SELECT') OR id::oid IN (SELECT locked.id FROM locked))`
+
+// evictUnreadable takes the queues that make a group's statement fail out of it.
+// Each is then always due, until an empty Read admits it again.
+func (s *store) evictUnreadable(ctx context.Context, g *pollGroup) error {
+	var tables, unreadable []string
+	for _, m := range g.members {
+		tables = append(tables, inPgmq(m.table.queue))
+	}
+	err := s.runOn(ctx, s.side, statement{lockWait: shortLockWait, sql: unreadableSQL, args: []any{tables}, scan: into(&unreadable)})
+	for name, m := range g.members {
+		if slices.Contains(unreadable, inPgmq(m.table.queue)) {
+			m.table.pollable.Store(false)
+			g.remove(name)
+		}
+	}
+	return err
+}
