@@ -58,7 +58,19 @@ func (r watchedRows) Next() bool {
 // pools is the store's two pools as one connwatch.Pool.
 type pools struct{ main, side *pgxpool.Pool }
 
-func (p pools) Acquire(ctx context.Context) (*pooledConn, error) { return acquire(ctx, p.main) }
+type sideOnlyKey struct{}
+
+// sideOnly keeps a call on s.side off s.pool even while that has a free connection.
+func sideOnly(ctx context.Context) context.Context {
+	return context.WithValue(ctx, sideOnlyKey{}, true)
+}
+
+func (p pools) Acquire(ctx context.Context) (*pooledConn, error) {
+	if ctx.Value(sideOnlyKey{}) != nil {
+		return acquire(ctx, p.side)
+	}
+	return acquire(ctx, p.main)
+}
 
 func (p pools) AcquireUrgent(ctx context.Context) (*pooledConn, error) { return acquire(ctx, p.side) }
 

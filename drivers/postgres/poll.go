@@ -157,7 +157,7 @@ func (g *pollGroup) statement() string {
 // the side pool, so that few connections hold the plan and no call waits for it.
 func (s *store) findIdle(ctx context.Context, g *pollGroup, idle map[string]bool) error {
 	var due []bool
-	err := s.runOn(ctx, s.side, statement{planner: byIndexSQL, lockWait: shortLockWait, sql: g.statement(), scan: into(&due)})
+	err := s.runOn(sideOnly(ctx), s.side, statement{planner: byIndexSQL, lockWait: shortLockWait, sql: g.statement(), scan: into(&due)})
 	if err != nil {
 		return err
 	}

@@ -63,7 +63,7 @@ func (s *store) checkDatabase(ctx context.Context, tx driver.Tx) (theirs string,
 	return theirs, s.database.Check(theirs, func() (ours string, err error) {
 		// An open connection may still lead to the former primary.
 		s.side.Reset()
-		if err := s.runOn(ctx, s.side, statement{sql: sql, scan: into(&ours)}); err != nil {
+		if err := s.runOn(sideOnly(ctx), s.side, statement{sql: sql, scan: into(&ours)}); err != nil {
 			return "", unsent{err}
 		}
 		return ours, nil
