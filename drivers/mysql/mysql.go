@@ -95,8 +95,7 @@ func newStore(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Optio
 	}
 	s.pool = sqldb.NewPool(db, &mysqlcheck.Sessions, s.logger)
 	s.run = server.Runner(s.pool)
-	_, err := db.ExecContext(ctx, "DO 1; DO 1")
-	s.run.Pipelined = err == nil
+	s.run.Pipelined = server.Pipelines
 	s.byKey, s.reading = s.run, s.run
 	if !s.run.Pipelined {
 		s.byKey.Begin = []string{"START TRANSACTION"}

@@ -58,7 +58,9 @@ func startGaleraNode(ctx context.Context, others []*Server, join string) (_ *Ser
 		"wsrep_provider_options": fmt.Sprintf("gmcast.listen_addr=tcp://%s; ist.recv_addr=127.0.0.1:%d; ist.recv_bind=127.0.0.1:%[2]d; gcache.size=16M", addr, transfer),
 		// The other methods start a daemon, which may listen on every address.
 		"wsrep_sst_method": "mysqldump", "wsrep_sst_auth": adminUser + ":" + s.password,
-		"binlog_format":    "ROW", "innodb_autoinc_lock_mode": "2",
+		"binlog_format": "ROW", "innodb_autoinc_lock_mode": "2",
+		// As is usual in a cluster, the other nodes make a commit durable.
+		"innodb_flush_log_at_trx_commit": "2",
 	} {
 		s.Set(name, value)
 	}

@@ -57,7 +57,7 @@ func (s Server) missing(ctx context.Context, db sqldb.Querier, needs []Need) (fi
 			// A read-only server refuses before it looks at privileges.
 			if _, err := db.ExecContext(ctx, need.probe(p)); Denied(err) {
 				lacking = append(lacking, string(p))
-			} else if err != nil && !HasCode(err, errReadOnlyServer, errReadOnlyTx, errReadOnlyMode) {
+			} else if err != nil && !isReadOnly(err) {
 				return findings, fmt.Errorf("check the %s privilege on table %s: %w", p, need.Table, err)
 			}
 		}

@@ -30,6 +30,8 @@ type Server struct {
 	ReadCommitted bool
 	// RollsBackOnTimeout says that a lock wait timeout undoes the whole transaction.
 	RollsBackOnTimeout bool
+	// Pipelines says that a transaction's statements may share a round trip.
+	Pipelines bool
 	// Cluster names the kind of cluster with several writable nodes that the
 	// server belongs to, or is empty.
 	Cluster string
@@ -85,6 +87,13 @@ func (s *Server) learn(ctx context.Context, db sqldb.Querier) (err error) {
 	}
 	if s.Cluster, err = s.findCluster(ctx, db); err != nil {
 		return err
+	}
+	// Galera rolls a transaction back at any time if it conflicts with another node's.
+	// Between two statements of one round trip it reports no error, and a COMMIT
+	// that follows succeeds with nothing to commit.
+	if s.Cluster != galera {
+		_, err := db.ExecContext(ctx, "DO 1; DO 1")
+		s.Pipelines = err == nil
 	}
 	s.Location, err = locate(ctx, db, *s)
 	return err

@@ -22,6 +22,6 @@ var Sessions = connwatch.Server{
 		WHERE db = DATABASE() AND user = (SELECT user FROM information_schema.processlist WHERE id = CONNECTION_ID())
 		LIMIT 1000000`,
 	End:        func(number int64) string { return fmt.Sprintf(`KILL CONNECTION %d`, number) },
-	IsReadOnly: func(err error) bool { return HasCode(err, errReadOnlyServer, errReadOnlyTx, errReadOnlyMode) },
+	IsReadOnly: isReadOnly,
 	Answered:   func(err error) bool { return hasCode(err, func(int) bool { return true }) },
 }

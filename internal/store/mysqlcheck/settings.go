@@ -124,7 +124,7 @@ const oneNode = "send all of oneq's clients, and the transactions that they join
 
 func (s Server) clusterRisk() string {
 	return "the server is a node of a " + s.Cluster + " cluster, where locks and fresh reads hold within one node only: " +
-		"clients on different nodes can get the same message at once, find good receipts stale and miss new subscriptions"
+		"clients on different nodes can find good receipts stale, publish without a new subscription, and send to a queue that is being dropped"
 }
 
 // Warn logs what a user must know of a server that a driver has accepted.

@@ -2,6 +2,7 @@ package mysqlcheck
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -10,13 +11,23 @@ import (
 	"github.com/oneq-go/queue/internal/store/opening"
 )
 
+// readOnlyError is CheckWritable's. Like a refused write, it has the pool's connections replaced.
+type readOnlyError string
+
+func (e readOnlyError) Error() string { return string(e) }
+
+func isReadOnly(err error) bool {
+	_, found := errors.AsType[readOnlyError](err)
+	return found || HasCode(err, errReadOnlyServer, errReadOnlyTx, errReadOnlyMode)
+}
+
 // CheckWritable returns an error that names the setting if the server is
 // read-only. It takes one round trip. An administrator's account could write in
 // spite of read_only, but to a replica, where the messages would be lost.
 func (s Server) CheckWritable(ctx context.Context, db sqldb.Querier) error {
 	reason, remedy, err := s.readOnly(ctx, db)
 	if reason != "" {
-		return fmt.Errorf("%s: %s", reason, remedy)
+		return readOnlyError(reason + ": " + remedy)
 	}
 	return err
 }
