@@ -169,6 +169,7 @@ func (e *engine) PruneArchive(ctx context.Context, req driver.PruneArchiveReques
 	if err != nil {
 		return driver.PruneArchiveResult{}, err
 	}
+	_ = e.finishSweep(ctx) // The change stands, even if the caller cannot wait.
 	return driver.PruneArchiveResult{Removed: p.removed}, nil
 }
 

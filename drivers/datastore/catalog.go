@@ -85,13 +85,17 @@ func (e *engine) discard(ctx context.Context, name string, plan func(*queue) *he
 			return err
 		}
 	}
-	return e.amend(ctx, func() (*headEdit, error) {
+	err := e.amend(ctx, func() (*headEdit, error) {
 		q, err := e.queue(name)
 		if err != nil {
 			return nil, err
 		}
 		return plan(q), nil
 	})
+	if err == nil {
+		_ = e.finishSweep(ctx) // The change stands, even if the caller cannot wait.
+	}
+	return err
 }
 
 func (q *queue) clear() {

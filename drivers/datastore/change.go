@@ -143,15 +143,10 @@ func (c *change) add(q *queue, m *driver.Outgoing) int64 {
 }
 
 // expect sizes the log once for a batch, which may be 64 MiB.
-func (c *change) expect(msgs []driver.Outgoing) {
-	if c.e.Buffered {
-		return
+func (c *change) expect(size int) {
+	if !c.e.Buffered {
+		c.log = grow(c.log, size+2*binary.MaxVarintLen64)
 	}
-	size := 0
-	for i := range msgs {
-		size += frameBound(&msgs[i])
-	}
-	c.log = grow(c.log, size+2*binary.MaxVarintLen64)
 }
 
 // grow makes room for n more bytes. It doubles, where append would add a

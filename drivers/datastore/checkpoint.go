@@ -25,6 +25,8 @@ type checkpoint struct {
 	written, replaced []record
 	// inHead says that a head that commits it may have reached the store.
 	inHead bool
+	// spare is the disk space that compacting segments may still take.
+	spare int64
 }
 
 type queueCheckpoint struct {
@@ -70,6 +72,7 @@ func (e *engine) checkpoint(goal checkpointGoal) error {
 
 func (e *engine) planCheckpoint(goal checkpointGoal) *checkpoint {
 	c := &checkpoint{e: e, goal: goal, w: e.writer(e.life), logs: len(e.logs), logBytes: e.logBytes, replaced: slices.Clone(e.logs)}
+	c.spare = e.spare() - e.room().Reserve/2
 	for _, q := range e.queues {
 		if q.changed() || goal.prune.covers(q) {
 			c.queues = append(c.queues, &queueCheckpoint{
@@ -132,6 +135,7 @@ func (c *checkpoint) apply() {
 // giveUp leaves everything to the next checkpoint.
 func (c *checkpoint) giveUp() {
 	c.e.failed = failedCheckpoint{written: c.written, inHead: c.inHead}
+	c.e.writeFailed.Store(true)
 	c.e.mu.Lock()
 	defer c.e.mu.Unlock()
 	for _, qc := range c.queues {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+
+	"github.com/oneq-go/queue/drivers/datastore/internal/diskstore"
 )
 
 // partBytes bounds a log record, since stores bound their values. The excess
@@ -32,6 +34,7 @@ type call struct {
 // The operation never runs after do has returned.
 func (e *engine) do(ctx context.Context, op, abandon operation) error {
 	var loaded map[uint64][]byte
+	reclaims := reclaimTries
 	for {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -48,6 +51,12 @@ func (e *engine) do(ctx context.Context, op, abandon operation) error {
 		}
 		if damage, ok := errors.AsType[*damageError](err); ok {
 			return e.setAside(ctx, damage)
+		}
+		if e.disk != nil && reclaims > 0 && errors.Is(err, diskstore.ErrFull) {
+			if reclaims--; !e.reclaim(ctx) {
+				reclaims = 0
+			}
+			continue
 		}
 		if !errors.Is(err, errNoRoom) {
 			return err
@@ -134,7 +143,15 @@ func (e *engine) gather() {
 func (e *engine) commit() {
 	e.commitMu.Lock()
 	defer e.commitMu.Unlock()
-	var err error
+	var (
+		err     error
+		unheard bool
+	)
+	defer func() {
+		if unheard {
+			e.warn("oneq: a write failed after its caller had left", err)
+		}
+	}()
 	if e.head.stale {
 		err = e.writeHead(e.life, headEdit{})
 	}
@@ -160,7 +177,9 @@ func (e *engine) commit() {
 		c.err = err
 		close(c.done)
 		if c.left && err == nil && c.abandon != nil {
-			e.enqueue(&call{op: c.abandon, done: make(chan struct{})})
+			e.enqueue(&call{op: c.abandon, done: make(chan struct{}), left: true})
+		} else if c.left && err != nil {
+			unheard = true
 		}
 	}
 }
@@ -181,6 +200,9 @@ func (e *engine) applyWaiting() []*call {
 
 // writeLog is called with mu held, and releases it while it writes.
 func (e *engine) writeLog(steps []byte) error {
+	if err := e.checkLog(len(steps)); err != nil {
+		return err
+	}
 	parts := (len(steps) - 1) / partBytes
 	records := make([]record, parts+1)
 	for i := range parts {
@@ -197,6 +219,7 @@ func (e *engine) writeLog(steps []byte) error {
 		// until a head disowns it.
 		e.garbage = append(e.garbage, records...)
 		e.head.stale = true
+		e.writeFailed.Store(true)
 		return fmt.Errorf("write the log: %w", err)
 	}
 	e.logs = append(e.logs, records...)

@@ -68,6 +68,6 @@ func (e *engine) keep(ctx context.Context, key ds.Key, value []byte, effect stri
 // warn reports a failure that no caller hears of, unless Close caused it.
 func (e *engine) warn(what string, err error) {
 	if e.life.Err() == nil {
-		e.logger.Warn(what, slog.Any("error", err))
+		e.warnings.Warn(e.logger, what, err)
 	}
 }

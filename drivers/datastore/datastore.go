@@ -21,6 +21,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	ds "github.com/ipfs/go-datastore"
@@ -28,6 +29,8 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/datastore/internal/buffer"
+	"github.com/oneq-go/queue/drivers/datastore/internal/diskstore"
+	"github.com/oneq-go/queue/drivers/datastore/internal/throttle"
 )
 
 // errClosed is for [ImportDSQueue], the one caller that the core does not keep
@@ -44,6 +47,11 @@ type engine struct {
 	store  ds.Batching
 	keys   keyspace
 	cache  segmentCache
+	// disk is the store, if that knows its disk.
+	disk     diskstore.Store
+	warnings throttle.Log
+	// writeFailed says that a write has failed since the last head.
+	writeFailed atomic.Bool
 
 	// life is the context of every write. Only Close ends it, so that one
 	// caller's leaving cannot fail a write that others share.
@@ -80,6 +88,8 @@ type engine struct {
 	logBytes int
 	// garbage may be deleted once a head that leaves it out is durable.
 	garbage []record
+	// disowned is garbage that such a head has left out. Only the maintainer changes it.
+	disowned []record
 }
 
 // New returns a driver that keeps its queues in store, which must be safe for
@@ -109,6 +119,10 @@ func New(ctx context.Context, store ds.Batching, opts Options) (driver.Driver, e
 		queues:     map[string]*queue{},
 	}
 	e.change.e = e
+	if disk, ok := store.(diskstore.Store); ok {
+		e.disk = disk
+		disk.Attach(e.logger)
+	}
 	if err := e.recover(ctx); err != nil {
 		return nil, fmt.Errorf("open the queues under %s: %w", e.keys.root, err)
 	}
@@ -124,7 +138,7 @@ func New(ctx context.Context, store ds.Batching, opts Options) (driver.Driver, e
 }
 
 func (e *engine) Features() driver.Features {
-	return driver.Features{Move: true, Topics: true, Ungrouped: e.Buffered}
+	return driver.Features{Move: true, Topics: true, Ungrouped: e.Buffered, CheckHealth: true, Logger: e.logger}
 }
 
 func (e *engine) Flush(ctx context.Context, _ driver.FlushRequest) (driver.FlushResult, error) {
@@ -147,6 +161,9 @@ func (e *engine) Close() error {
 	e.workers.Wait()
 
 	err := e.checkpoint(checkpointGoal{last: true})
+	for len(e.disowned) > 0 {
+		e.sweep()
+	}
 	if err == nil {
 		return nil
 	}

@@ -25,8 +25,6 @@ const (
 	// reservedRecords is how many record numbers opening skips after the head's.
 	// A failed checkpoint may have used them and left no trace.
 	reservedRecords = 1 << 16
-
-	sweepFailed = "oneq: could not delete old records; trying again later"
 )
 
 // head is the record that commits a checkpoint and lists the queues.
@@ -159,7 +157,9 @@ func (e *engine) writeHead(ctx context.Context, change headEdit) error {
 	for i := range uint64(headCopies) {
 		w.put(e.keys.record(kindHead, i).key, value)
 	}
-	if err := w.sync(); err != nil {
+	err := w.sync()
+	e.writeFailed.Store(err != nil)
+	if err != nil {
 		e.head.stale = true
 		return fmt.Errorf("write the head: %w", err)
 	}
@@ -214,37 +214,6 @@ func (e *engine) amend(ctx context.Context, plan func() (*headEdit, error)) erro
 		}
 		return e.writeHeadAndSweep(*change)
 	})
-}
-
-// writeHeadAndSweep needs commitMu, which it releases before it deletes the
-// garbage. Only the maintainer calls it.
-func (e *engine) writeHeadAndSweep(change headEdit) error {
-	err := e.writeHead(e.life, change)
-	e.mu.Lock()
-	disowned := slices.Clip(e.garbage)
-	e.mu.Unlock()
-	e.commitMu.Unlock()
-	if err != nil {
-		return err
-	}
-
-	if err := e.deleteRecords(e.life, disowned); err != nil {
-		// The change stands, and the garbage waits for the next head.
-		e.warn(sweepFailed, err)
-		return nil
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.garbage = slices.Clone(e.garbage[len(disowned):])
-	return nil
-}
-
-func (e *engine) deleteRecords(ctx context.Context, records []record) error {
-	w := e.writer(ctx)
-	for _, r := range records {
-		w.delete(r.key)
-	}
-	return w.sync()
 }
 
 func (q *queueHead) subscription() driver.Subscription {

@@ -126,6 +126,9 @@ func (im *importer) move(ctx context.Context, keys []string, msgs []driver.Outgo
 		if err != nil {
 			return err
 		}
+		if err := c.checkNewMessages(framesBound(msgs)); err != nil {
+			return err
+		}
 		for i := range msgs {
 			c.add(q, &msgs[i])
 		}

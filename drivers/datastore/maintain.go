@@ -13,14 +13,20 @@ const (
 	duePages       = 256
 	dueBufferBytes = 32 << 20
 
+	// On a disk that is nearly full these two take their place.
+	lowDiskLogBytes = 2 << 20
+	lowDiskPages    = 16
+
 	// retryAfter spaces out the background's tries at a store that is failing.
 	retryAfter = time.Second
 )
 
 // job is work for the maintainer, which does one thing at a time.
 type job struct {
-	run  func() error
+	run func() error
+	// done is not buffered, so the maintainer knows whether the caller got the result.
 	done chan error
+	left <-chan struct{}
 }
 
 // maintain has the maintainer run a function, which goes on if ctx ends first.
@@ -28,7 +34,7 @@ func (e *engine) maintain(ctx context.Context, run func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	j := job{run: run, done: make(chan error, 1)}
+	j := job{run: run, done: make(chan error), left: ctx.Done()}
 	select {
 	case e.jobs <- j:
 	case <-e.closing:
@@ -49,13 +55,25 @@ func (e *engine) runMaintainer() {
 	if e.Buffered && e.IdleWriteTime > 0 {
 		idle = time.After(e.IdleWriteTime)
 	}
-	wake := e.wakeCheck
+	wake, sweep := e.wakeCheck, make(chan struct{}, 1)
 	for {
+		if len(e.disowned) > 0 {
+			signal(sweep)
+		}
 		select {
 		case <-e.closing:
 			return
 		case j := <-e.jobs:
-			j.done <- j.run()
+			e.runJob(j)
+			continue
+		case <-sweep:
+			// A caller that waits goes first.
+			select {
+			case j := <-e.jobs:
+				e.runJob(j)
+			default:
+				e.sweep()
+			}
 			continue
 		case <-wake:
 		case <-retry:
@@ -83,6 +101,17 @@ func (e *engine) runMaintainer() {
 	}
 }
 
+func (e *engine) runJob(j job) {
+	err := j.run()
+	select {
+	case j.done <- err:
+	case <-j.left:
+		if err != nil {
+			e.warn("oneq: a change failed after its caller had left", err)
+		}
+	}
+}
+
 // untilIdle returns how soon a queue with unwritten changes may count as idle.
 func (e *engine) untilIdle() time.Duration {
 	now := e.now()
@@ -96,7 +125,8 @@ func (e *engine) untilIdle() time.Duration {
 }
 
 func (e *engine) checkpointDue() bool {
-	return e.fills(1) || e.backlog.pages >= duePages || e.logBytes >= dueLogBytes || len(e.logs) >= dueLogRecords
+	return e.fills(1) || e.backlog.pages >= duePages || e.logBytes >= dueLogBytes || len(e.logs) >= dueLogRecords ||
+		(e.backlog.pages >= lowDiskPages || e.logBytes >= lowDiskLogBytes) && e.room().Low()
 }
 
 // full says that senders must wait: one bufferful is being written, and

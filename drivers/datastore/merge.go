@@ -77,16 +77,20 @@ func (q *queue) newMerge(from, to int) *merge {
 }
 
 // writeMerges leaves pages apart, in the segments that they have, if the store
-// cannot read one. Otherwise that record would keep every queue from being written.
+// cannot read one or has no room for a copy. Otherwise that record would keep
+// every queue from being written.
 func (c *checkpoint) writeMerges(qc *queueCheckpoint) {
 	var done []*merge
 	for _, m := range qc.merges {
-		err := c.writeMerge(qc.q, m, true)
-		if err == nil {
-			done = append(done, m)
-			continue
+		if copied := m.copiedBytes(); copied == 0 || copied <= c.spare {
+			c.spare -= copied
+			err := c.writeMerge(qc.q, m, true)
+			if err == nil {
+				done = append(done, m)
+				continue
+			}
+			c.e.warn("oneq: could not compact a segment; leaving it as it is", err)
 		}
-		c.e.warn("oneq: could not compact a segment; leaving it as it is", err)
 		for i := range m.old {
 			single := &merge{old: m.old[i : i+1], live: m.live[i : i+1]}
 			_ = c.writeMerge(qc.q, single, false) // It reads nothing.
@@ -94,6 +98,20 @@ func (c *checkpoint) writeMerges(qc *queueCheckpoint) {
 		}
 	}
 	qc.merges = done
+}
+
+// copiedBytes returns the most that the merge copies out of written segments.
+func (m *merge) copiedBytes() (copied int64) {
+	for i, old := range m.old {
+		bytes := 0
+		for j := range m.live[i] {
+			bytes += int(m.live[i][j].size)
+		}
+		if old.segment != 0 && (len(m.old) > 1 || wantsSegment(old, bytes)) {
+			copied += int64(bytes)
+		}
+	}
+	return copied
 }
 
 // writeMerge fails only if it cannot read a segment, and has then done nothing.

@@ -33,7 +33,7 @@ type Options struct {
 	// that message is gone. Zero, the default, turns this off.
 	DedupCacheSize int
 
-	// Logger hears of corrupt records and of failed background writes. The
+	// Logger hears of corrupt records and of failures in the background. The
 	// default is [slog.Default].
 	Logger *slog.Logger
 }

@@ -153,8 +153,9 @@ func (e *engine) runLoader(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case ref := <-e.ahead:
-			// The Read that needs the segment meets a failure for itself.
-			_, _ = e.load(ctx, []segmentRef{ref}, nil)
+			if _, err := e.load(ctx, []segmentRef{ref}, nil); err != nil && ctx.Err() == nil {
+				e.warn("oneq: could not read a segment ahead", err)
+			}
 		}
 	}
 }

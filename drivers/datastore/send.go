@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/datastore/internal/diskstore"
 )
 
 func (e *engine) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
@@ -18,13 +19,16 @@ func (e *engine) Send(ctx context.Context, req driver.SendRequest) (driver.SendR
 			sums[i] = sha256.Sum256(msgs[i].Body)
 		}
 	}
-	ids := make([]int64, len(msgs))
+	ids, size := make([]int64, len(msgs)), framesBound(msgs)
 	err := e.do(ctx, func(c *change) error {
 		q, err := c.receiver(name, len(msgs))
 		if err != nil {
 			return err
 		}
-		c.expect(msgs)
+		if err := c.checkNewMessages(size); err != nil {
+			return err
+		}
+		c.expect(size)
 		for i := range msgs {
 			if sums == nil {
 				ids[i] = c.add(q, &msgs[i])
@@ -54,9 +58,9 @@ func (c *change) receiver(name string, n int) (*queue, error) {
 	return q, c.admit(q, n)
 }
 
-// sendError marks the one failure that comes before any write of the messages.
+// sendError marks the failures that come before any write of the messages.
 func sendError(err error) error {
-	if errors.Is(err, errNoRoom) {
+	if errors.Is(err, errNoRoom) || errors.Is(err, diskstore.ErrFull) {
 		return fmt.Errorf("%w: %w", driver.ErrNotStored, err)
 	}
 	return err

@@ -18,11 +18,15 @@ func (e *engine) settle(ctx context.Context, name string, leases []driver.Lease,
 		if err == nil && prepare != nil {
 			err = prepare(c)
 		}
+		before := e.backlog.bytes
 		for nth := 0; err == nil && nth < len(leases); nth++ {
 			p, i := q.held(leases[nth])
 			if held[nth] = p != nil; held[nth] {
 				err = each(c, q, p, i, nth)
 			}
+		}
+		if err == nil && e.backlog.bytes > before {
+			err = c.checkCopies()
 		}
 		return err
 	}, nil)
@@ -84,14 +88,20 @@ func (e *engine) Archive(ctx context.Context, req driver.SettleRequest) (driver.
 
 func (e *engine) Move(ctx context.Context, req driver.MoveRequest) (driver.SettleResult, error) {
 	var to *queue
+	ids := make([]int64, len(req.Leases))
 	find := func(c *change) (err error) {
+		clear(ids) // An earlier try may have been rolled back.
 		to, err = c.receiver(req.To, len(req.Messages))
 		return err
 	}
-	return e.settle(ctx, req.Queue, req.Leases, find, func(c *change, q *queue, p *page, i, nth int) error {
-		c.add(to, &req.Messages[nth])
+	res, err := e.settle(ctx, req.Queue, req.Leases, find, func(c *change, q *queue, p *page, i, nth int) error {
+		ids[nth] = c.add(to, &req.Messages[nth])
 		q.passedOn = true
 		c.remove(q, p, i)
 		return nil
 	})
+	if err == nil {
+		res.IDs = ids
+	}
+	return res, err
 }

@@ -76,6 +76,7 @@ func (e *engine) Publish(ctx context.Context, req driver.PublishRequest) (driver
 	var res driver.PublishResult
 	publish := func(c *change) error {
 		res.Queues = nil
+		size := 0
 		for _, q := range e.topics[req.Topic] {
 			picks, known := selected[q.selector]
 			if !known {
@@ -84,6 +85,15 @@ func (e *engine) Publish(ctx context.Context, req driver.PublishRequest) (driver
 			if err := c.admit(q, len(picks)); err != nil {
 				return err
 			}
+			for _, i := range picks {
+				size += frameBound(&req.Messages[i])
+			}
+		}
+		if size == 0 {
+			return nil
+		}
+		if err := c.checkNewMessages(size); err != nil {
+			return err
 		}
 		for _, q := range e.topics[req.Topic] {
 			picks := selected[q.selector]

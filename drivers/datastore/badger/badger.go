@@ -18,6 +18,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/datastore"
 	"github.com/oneq-go/queue/drivers/datastore/internal/buffer"
+	"github.com/oneq-go/queue/internal/store/doctor"
 	"github.com/oneq-go/queue/internal/urlopt"
 )
 
@@ -31,13 +32,13 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := openStore(badgerOptions(path), opts.Prefix != "")
+	s, err := openStore(ctx, badgerOptions(path), opts.Prefix != "")
 	if err != nil {
 		return nil, err
 	}
 	d, err := datastore.New(ctx, s, opts)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%q: %w", path, err), s.Close())
+		return nil, errors.Join(fmt.Errorf("%q: %w", s.dir.path, err), s.Close())
 	}
 	return &owner{Driver: d, store: s}, nil
 }
@@ -76,6 +77,13 @@ type owner struct {
 
 func (o *owner) Close() error {
 	return errors.Join(o.Driver.Close(), o.store.Close())
+}
+
+// Examine implements [doctor.Examiner].
+func (o *owner) Examine(ctx context.Context) ([]doctor.Finding, error) {
+	findings, err := o.Driver.(doctor.Examiner).Examine(ctx)
+	opened := doctor.Finding{Severity: doctor.OK, Area: doctor.Connection, Detail: fmt.Sprintf("the Badger database in %q is open", o.store.dir.path)}
+	return append([]doctor.Finding{opened}, findings...), err
 }
 
 // Unwrap lets [datastore.ImportDSQueue] find its driver.

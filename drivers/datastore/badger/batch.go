@@ -1,7 +1,6 @@
 package badger
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,12 +12,12 @@ import (
 const (
 	// maxKey is Badger's limit. Its own errors for long keys and values print them.
 	maxKey = 65000
-	// maxValue also bounds what a transaction adds to the value log. Badger maps
-	// a file at twice valueLogBytes and ends it only between transactions; one
-	// that outgrows the map moves it from under concurrent reads.
+	// maxValue fits the memory map of a value log file of the usual size.
 	maxValue = valueLogBytes - 1<<20
-	// entryOverhead is about what Badger adds to an entry in its log.
-	entryOverhead = 40
+	// entryOverhead is the most that Badger adds to an entry in its logs.
+	entryOverhead = 48
+	// deleteRoom is the disk space that only deletions may take, since they are the way to make more.
+	deleteRoom = 256 << 10
 )
 
 func (s *store) Put(ctx context.Context, key ds.Key, value []byte) error {
@@ -65,8 +64,11 @@ func (b *batch) Commit(ctx context.Context) error {
 }
 
 func (s *store) write(ctx context.Context, writes []write) error {
-	if err := s.admit(writes); err != nil {
-		return err
+	largest := int(min(maxValue, s.space.logBytes))
+	for _, w := range writes {
+		if key := w.key.String(); len(key) > maxKey || len(w.value) > largest {
+			return fmt.Errorf("key %.60q: Badger takes keys of up to %d bytes and values of up to %d MiB", key, maxKey, largest>>20)
+		}
 	}
 	return s.use(ctx, func() error {
 		for len(writes) > 0 {
@@ -80,20 +82,45 @@ func (s *store) write(ctx context.Context, writes []write) error {
 	})
 }
 
-func (s *store) admit(writes []write) error {
-	// Deleting may use the spare space, since it is the way to make more.
-	size, spare := 0, memTableBytes
-	for _, w := range writes {
-		key := w.key.String()
-		if len(key) > maxKey || len(w.value) > maxValue {
-			return fmt.Errorf("key %.60q: Badger takes keys of up to %d bytes and values of up to %d MiB", key, maxKey, maxValue>>20)
-		}
-		size += len(key) + len(w.value)
-		if !w.delete {
-			spare = spareBytes
+// transaction gathers writes, and measures them.
+type transaction struct {
+	*badgerdb.Txn
+	logged logSizes
+	puts   bool
+	// deleted counts the bytes that it frees, and dead those of them in the value log.
+	deleted, dead int64
+}
+
+func (t *transaction) add(w write) (err error) {
+	key := w.key.Bytes()
+	old := int64(-1)
+	if w.delete || len(w.value) >= valueThreshold {
+		if item, err := t.Get(key); err == nil {
+			old = item.ValueSize()
 		}
 	}
-	return s.checkSpace(int64(size), int64(spare))
+	if w.delete {
+		err = t.Delete(key)
+	} else {
+		err = t.Set(key, w.value)
+	}
+	if err != nil {
+		return err
+	}
+	entry := int64(entryOverhead + len(key))
+	if old >= 0 {
+		t.deleted += entry + old
+	}
+	if old >= valueThreshold {
+		t.dead += old
+	}
+	t.puts = t.puts || !w.delete
+	if t.logged.wal += entry; len(w.value) < valueThreshold {
+		t.logged.wal += int64(len(w.value))
+	} else {
+		t.logged.values += entry + int64(len(w.value))
+	}
+	return nil
 }
 
 // commit makes as many of the writes as fit in one transaction.
@@ -103,44 +130,52 @@ func (s *store) commit(writes []write) (n int, err error) {
 	if err := s.checkWrite(); err != nil {
 		return 0, err
 	}
-	txn := s.db.NewTransaction(true)
+	txn := transaction{Txn: s.db.NewTransaction(true), logged: logSizes{wal: entryOverhead}}
 	defer txn.Discard()
-	var dead int64
-	logged, size := entryOverhead, 0
+	// Badger maps a value log file at twice its size, and ends it only between transactions.
+	limit := s.space.logBytes - s.space.logBytes/64
 	for ; n < len(writes); n++ {
 		w := writes[n]
-		key := w.key.Bytes()
-		if size += entryOverhead + len(key) + len(w.value); n > 0 && size > maxValue {
+		if n > 0 && txn.logged.values+int64(entryOverhead+len(w.key.String())+len(w.value)) > limit {
 			break
 		}
-		if w.delete || len(w.value) >= valueThreshold {
-			if old, err := txn.Get(key); err == nil && old.ValueSize() >= valueThreshold {
-				dead += old.ValueSize()
-			}
-		}
-		if w.delete {
-			err = txn.Delete(key)
-		} else {
-			err = txn.Set(key, w.value)
-		}
-		if n > 0 && errors.Is(err, badgerdb.ErrTxnTooBig) {
+		if err := txn.add(w); n > 0 && errors.Is(err, badgerdb.ErrTxnTooBig) {
 			break
 		} else if err != nil {
 			return 0, err
 		}
-		logged += entryOverhead + len(key)
-		if len(w.value) < valueThreshold {
-			logged += len(w.value)
-		}
 	}
-	s.wal.prime(s.path, logged)
-	before := s.log.syncFailure.Load()
+	if err := s.logs.prepare(txn.logged, s.spareAfter(&txn)); err != nil {
+		return 0, err
+	}
+	if err := s.space.takeBallast(s.space.unflushed.Load() + slackBytes); err != nil {
+		s.warn("oneq: could not set disk space aside for Badger", err)
+	}
+	if txn.logged.values > 0 && s.logs.mayEndValues() {
+		defer s.space.expectFile()()
+	}
+	before := s.syncFailure.Load()
 	if err := txn.Commit(); err != nil {
-		return 0, cmp.Or(s.log.broken(), err)
+		// A log file could not be made or synced, and its state is unknown.
+		s.fail(errors.New(oneLine(err.Error())))
+		return 0, s.broken()
 	}
-	s.noteDead(dead)
-	if failure := s.log.syncFailure.Load(); failure != before {
+	s.noteDeleted(txn.dead, txn.deleted)
+	if failure := s.syncFailure.Load(); failure != before {
 		return 0, *failure
 	}
 	return n, nil
+}
+
+// spareAfter returns the disk space that a transaction must leave.
+func (s *store) spareAfter(txn *transaction) int64 {
+	switch {
+	case !txn.puts:
+		return 0
+	case s.logger.Load() == nil:
+		// No driver keeps the reserve, so leave room to rewrite a value log file.
+		return s.space.logBytes
+	default:
+		return deleteRoom
+	}
 }

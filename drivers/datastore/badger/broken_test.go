@@ -2,11 +2,13 @@ package badger
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	ds "github.com/ipfs/go-datastore"
 )
@@ -15,9 +17,14 @@ import (
 func storeThatWillBreak(t *testing.T) *store {
 	t.Helper()
 	dir := t.TempDir()
-	s, err := openStore(badgerOptions(dir).WithSyncWrites(false).WithMemTableSize(1<<20), true)
+	s, err := openStore(t.Context(), badgerOptions(dir).WithSyncWrites(false).WithMemTableSize(1<<20), true)
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
+	// This write readies the next log, so that it is Badger that meets the obstacle.
+	must(t, s.Put(t.Context(), ds.NewKey("first"), make([]byte, valueThreshold/2)))
+	must(t, os.RemoveAll(filepath.Join(dir, "00002.mem")))
+	s.nextOpen = time.Now().Add(time.Hour)
+	s.Attach(slog.New(slog.DiscardHandler))
 	must(t, os.Mkdir(filepath.Join(dir, "00002.mem"), 0o700))
 	return s
 }
@@ -33,7 +40,7 @@ func writeUntilRefused(t *testing.T, s *store, writer int) {
 
 func wantBroken(t *testing.T, err error) {
 	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), "closed and opened again") {
+	if err == nil || !strings.Contains(err.Error(), "opens it again") {
 		t.Errorf("got %v, want the error of a broken store", err)
 	}
 }

@@ -1,6 +1,7 @@
 package badger
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -8,8 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/opening"
 )
 
 // markerName is an empty file that tells a directory of ours from any other,
@@ -19,45 +22,123 @@ const markerName = "ONEQ"
 var (
 	errInUse    = errors.New("another process or client has it open, and Badger allows one at a time")
 	errReadOnly = errors.New("it is read-only")
+	errMoved    = errors.New("it was moved, replaced or deleted while it was open; put it back")
 	errForeign  = fmt.Errorf("%w: it holds other files; name a new or empty directory", driver.ErrFormat)
 	errShared   = fmt.Errorf("%w: it is another program's Badger database; add ?prefix=/oneq to share it", driver.ErrFormat)
 )
 
-// prepareDir makes the directory, or checks it. It changes nothing in one
+// directory is a locked directory that holds a Badger database, or is about to.
+type directory struct {
+	// path is absolute and has no symbolic link. Badger opens files by name for as
+	// long as it runs, so a change of either would send them to another directory.
+	path   string
+	info   fs.FileInfo
+	unlock func()
+}
+
+func unusable(path string, cause error) error {
+	return fmt.Errorf("cannot use the directory %q: %w", path, cause)
+}
+
+// openDirectory makes the directory, or checks it. It changes nothing in one
 // that it refuses.
-func prepareDir(path string, share bool) error {
-	if info, err := os.Stat(path); err == nil && !info.IsDir() {
-		return fmt.Errorf("%w: it is a file, not a directory", driver.ErrInvalid)
+func openDirectory(ctx context.Context, name string, share bool) (*directory, error) {
+	path, err := absolute(name)
+	if err != nil {
+		return nil, unusable(name, err)
 	}
+	mayCreate := opening.MayCreate(ctx, fmt.Sprintf("the directory %q", path))
+	switch info, err := os.Stat(path); {
+	case err == nil && !info.IsDir():
+		return nil, unusable(path, fmt.Errorf("%w: it is a file, not a directory", driver.ErrInvalid))
+	case errors.Is(err, fs.ErrNotExist) && mayCreate != nil:
+		return nil, mayCreate
+	}
+	d := &directory{}
+	if err := d.lock(path); err != nil {
+		return nil, unusable(path, err)
+	}
+	empty, err := d.checkContent(share)
+	if err == nil && mayCreate != nil && !isBadger(d.path) {
+		d.unlock()
+		return nil, mayCreate
+	}
+	if err == nil && empty {
+		err = os.WriteFile(filepath.Join(d.path, markerName), nil, 0o600)
+	}
+	if err != nil {
+		d.unlock()
+		return nil, unusable(path, err)
+	}
+	return d, nil
+}
+
+// absolute is [filepath.Abs], except that ".." leads where the system would take
+// it. Abs trusts $PWD, which may go through a symbolic link.
+func absolute(path string) (string, error) {
+	if path = filepath.Clean(path); !strings.HasPrefix(path, "..") {
+		return filepath.Abs(path)
+	}
+	wd, err := os.Getwd()
+	if err == nil {
+		wd, err = filepath.EvalSymlinks(wd)
+	}
+	return filepath.Join(wd, path), err
+}
+
+func (d *directory) lock(path string) (err error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return err
 	}
-	unlock, err := lockDir(path)
-	if err != nil {
+	if d.path, err = filepath.EvalSymlinks(path); err != nil {
+		// Some volumes on Windows cannot be resolved, and work all the same.
+		d.path = path
+	}
+	if d.info, err = os.Stat(d.path); err != nil {
 		return err
 	}
-	defer unlock()
+	d.unlock, err = lockDir(d.path)
+	return err
+}
 
-	files, err := os.ReadDir(path)
+func (d *directory) checkContent(share bool) (empty bool, err error) {
+	files, err := os.ReadDir(d.path)
 	if err != nil {
-		return err
+		return false, err
 	}
 	// The root of a new volume counts as empty.
 	files = slices.DeleteFunc(files, func(f fs.DirEntry) bool { return f.Name() == "lost+found" })
 	switch {
 	case len(files) == 0 || slices.ContainsFunc(files, func(f fs.DirEntry) bool { return f.Name() == markerName && f.Type().IsRegular() }):
-	case !isBadger(path):
-		return errForeign
+	case !isBadger(d.path):
+		return false, errForeign
 	case !share:
-		return errShared
+		return false, errShared
 	}
-	if !writable(path) {
-		return errReadOnly
+	if !writable(d.path) {
+		return false, errReadOnly
 	}
-	if len(files) == 0 {
-		return os.WriteFile(filepath.Join(path, markerName), nil, 0o600)
+	return len(files) == 0, nil
+}
+
+// check fails if Badger could not open new files, or would put them elsewhere.
+func (d *directory) check() error {
+	info, err := os.Stat(d.path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(info, d.info) {
+		return unusable(d.path, errMoved)
+	} else if err != nil {
+		return err
 	}
-	return removeEmptyLogs(path, files)
+	return checkDescriptors(d.path)
+}
+
+// probe makes a file and removes it. That finds what check cannot, such as a lack of inodes.
+func (d *directory) probe() error {
+	f, err := os.CreateTemp(d.path, markerName+"-PROBE-")
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Close(), os.Remove(f.Name()))
 }
 
 func isBadger(path string) bool {
@@ -72,14 +153,19 @@ func isBadger(path string) bool {
 }
 
 // removeEmptyLogs clears up after a process that was killed while Badger made
-// or deleted a log file. Badger fails to open on one of no length.
-func removeEmptyLogs(path string, files []fs.DirEntry) error {
+// or deleted a log file, and removes the one that [logFiles] made in advance.
+// Badger fails to open on one of no length.
+func removeEmptyLogs(path string) error {
+	files, err := os.ReadDir(path)
+	if err != nil {
+		return err
+	}
 	for _, f := range files {
 		if ext := filepath.Ext(f.Name()); ext != ".mem" && ext != ".vlog" {
 			continue
 		}
 		info, err := f.Info()
-		if err == nil && info.Size() == 0 {
+		if err == nil && info.Mode().IsRegular() && info.Size() == 0 {
 			err = os.Remove(filepath.Join(path, f.Name()))
 		}
 		if err != nil {

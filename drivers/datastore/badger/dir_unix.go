@@ -5,13 +5,15 @@ package badger
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
 
 	"golang.org/x/sys/unix"
 )
 
-// lockDir takes the lock that Badger itself takes.
+// locksDirectory says that lockDir takes the lock that Badger would. The adapter
+// then holds it in Badger's place, also while it opens the database again.
+const locksDirectory = true
+
 func lockDir(path string) (unlock func(), err error) {
 	dir, err := os.Open(path)
 	if err != nil {
@@ -61,12 +63,4 @@ func canDuplicate(fd, times int) error {
 	}
 	defer unix.Close(dup)
 	return canDuplicate(fd, times-1)
-}
-
-func freeSpace(path string) int64 {
-	var fs unix.Statfs_t
-	if unix.Statfs(path, &fs) != nil || fs.Blocks == 0 {
-		return math.MaxInt64
-	}
-	return int64(min(float64(fs.Bavail)*float64(fs.Bsize), 1<<62))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/drivers/datastore"
 	"github.com/oneq-go/queue/drivers/datastore/badger"
+	"github.com/oneq-go/queue/internal/testing/storetest"
 )
 
 // loseValues cuts the first value log file of a closed store short.
@@ -60,47 +61,66 @@ func TestLostValueBlocksNoOtherMessage(t *testing.T) {
 	drain(t, q, 1, 1)
 }
 
-func TestLogFileThatCannotBeMadeFailsCallsAndLosesNothing(t *testing.T) {
-	dir := t.TempDir()
-	c, q := open(t, dirURL(dir))
-	obstacle := filepath.Join(dir, "00002.mem")
-	ok(t, os.Mkdir(obstacle, 0o700))
-	send := func() error {
-		_, err := q.Send(t.Context(), queue.Outgoing{Body: make([]byte, 30<<10)})
-		return err
-	}
-	sent := 0
-	for ; send() == nil; sent++ {
-		if sent == 1000 {
-			t.Fatal("Badger never needed a second log file")
-		}
-	}
-	refused(t, send(), "closed and opened again")
-	ok(t, errors.Join(c.Close(), os.Remove(obstacle)))
-
-	c, q = open(t, dirURL(dir))
-	defer c.Close()
-	drain(t, q, sent, 100)
+// obstruct keeps Badger from making a file, until remove is called.
+func obstruct(t *testing.T, path string) (remove func()) {
+	t.Helper()
+	ok(t, errors.Join(os.RemoveAll(path), os.Mkdir(path, 0o700)))
+	return func() { ok(t, os.RemoveAll(path)) }
 }
 
-func TestTableThatACollectionCannotMakeFailsCallsAndLosesNothing(t *testing.T) {
+func TestLogFileThatCannotBeMadeFailsCallsUntilItCanAndLosesNothing(t *testing.T) {
+	for file, size := range map[string]int{"00002.mem": 30 << 10, "000002.vlog": 1 << 20} {
+		t.Run(file, func(t *testing.T) {
+			dir := t.TempDir()
+			var log storetest.Log
+			s := storetest.Must(badger.NewStore(dir))(t)
+			c := queue.New(storetest.Must(datastore.New(t.Context(), s, datastore.Options{Logger: log.Logger()}))(t))
+			q := storetest.Must(c.Create(t.Context(), "jobs"))(t)
+			send := func() bool {
+				_, err := q.Send(t.Context(), queue.Outgoing{Body: make([]byte, size)})
+				return err == nil
+			}
+			// The first write of this size readies the next file.
+			fill(t, q, 1, size)
+			remove := obstruct(t, filepath.Join(dir, file))
+			sent := 1
+			for ; !log.Has("Badger failed") && send(); sent++ {
+				if sent == 1000 {
+					t.Fatal("Badger never needed a second file")
+				}
+			}
+			_, err := badger.NewStore(dir)
+			refused(t, err, "has it open")
+			remove()
+
+			storetest.Eventually(t, "a Send works again", send)
+			drain(t, q, sent+1, 100)
+			ok(t, errors.Join(c.Close(), s.Close()))
+			if !log.Has("Badger failed") || !log.Has(file) {
+				t.Fatalf("the log has %q", &log)
+			}
+		})
+	}
+}
+
+func TestTableThatACollectionCannotMakeFailsThatCallOnly(t *testing.T) {
 	dir, ctx, key := t.TempDir(), t.Context(), ds.NewKey("k")
-	s, err := badger.NewStore(dir)
-	ok(t, err)
-	obstacle := filepath.Join(dir, "000001.sst")
-	ok(t, errors.Join(s.Put(ctx, key, []byte("kept")), os.Mkdir(obstacle, 0o700)))
+	s := storetest.Must(badger.NewStore(dir))(t)
+	defer func() { ok(t, s.Close()) }()
+	ok(t, s.Put(ctx, key, []byte("kept")))
+	results := storetest.Must(s.Query(ctx, query.Query{}))(t)
+	defer results.Close()
+	remove := obstruct(t, filepath.Join(dir, "000001.sst"))
 	if s.(ds.GCDatastore).CollectGarbage(ctx) == nil {
 		t.Fatal("the collection needed no table")
 	}
-	refused(t, s.Put(ctx, key, nil), "closed and opened again")
-	ok(t, errors.Join(s.Close(), os.Remove(obstacle)))
-
-	s, err = badger.NewStore(dir)
-	ok(t, err)
-	defer s.Close()
+	remove()
 	if value, err := s.Get(ctx, key); string(value) != "kept" {
 		t.Fatalf("Get gives %q and %v", value, err)
 	}
+	ok(t, errors.Join(s.Put(ctx, key, nil), s.(ds.GCDatastore).CollectGarbage(ctx)))
+	_, err := results.Rest()
+	refused(t, err, "opened again during the query")
 }
 
 func TestBatchOfLargeValuesStaysWithinBadgersMap(t *testing.T) {

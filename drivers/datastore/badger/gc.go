@@ -1,82 +1,71 @@
 package badger
 
 import (
+	"bufio"
+	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
-	"time"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime/debug"
 
 	badgerdb "github.com/dgraph-io/badger/v4"
 )
 
 const (
-	// collectEvery bounds how long less than a file's worth of garbage stays.
-	collectEvery = 5 * time.Minute
 	// discardRatio is the dead share of a value log file that has it rewritten.
+	// On a disk that is nearly full, lowDiskRatio is enough.
 	discardRatio = 0.5
-	// closeTables is how many level 0 tables Close leaves. Each Close adds one,
-	// and a brief process is gone before Badger's compactors start.
-	closeTables = 8
+	lowDiskRatio = 0.05
+
+	// Badger keeps each value log file's number and dead bytes in this file.
+	discardName       = "DISCARD"
+	discardEntryBytes = 16
 )
 
-// flushKey is outside go-datastore's keys, which all start with a slash.
-var flushKey = []byte("oneq-flush")
+// flushKeys lie on either side of go-datastore's keys, which all start with a slash.
+// A compaction takes in only the tables that new keys overlap, and would otherwise
+// never come back to tombstones that an earlier one had to keep.
+var flushKeys = [][]byte{[]byte("-oneq-flush"), []byte("oneq-flush")}
 
-func (s *store) noteDead(bytes int64) {
-	if bytes > 0 && s.dead.Add(bytes) >= valueLogBytes {
-		select {
-		case s.wake <- struct{}{}:
-		default:
-		}
-	}
-}
-
-func (s *store) runCollector(ctx context.Context) {
-	tick := time.NewTicker(collectEvery)
-	defer tick.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-s.wake:
-			// A collection's cost grows with the store, so its gain must too.
-			if s.dead.Load() < max(valueLogBytes, dirSize(s.path)/8) {
-				continue
-			}
-		case <-tick.C:
-			if s.dead.Load() == 0 {
-				continue
-			}
-		}
-		// A failure loses nothing, and the next round tries again.
-		_ = s.CollectGarbage(ctx)
-	}
-}
-
-// collectBeforeClose does for a run of brief processes what the collector
-// does for a long one.
-func (s *store) collectBeforeClose() {
-	due := s.dead.Load() >= valueLogBytes
-	_ = s.use(context.Background(), func() error {
-		due = due || s.db.Levels()[0].NumTables >= closeTables
-		return nil
-	})
-	if due {
-		_ = s.CollectGarbage(context.Background()) // As in runCollector.
-	}
-}
-
-// CollectGarbage frees the value log's files that are mostly dead. Badger
-// learns that a value is dead only when a compaction meets its tombstone, and
-// a queue's few keys would take very long to cause one, so this forces it.
+// CollectGarbage frees the value log's files that are mostly dead.
 func (s *store) CollectGarbage(ctx context.Context) error {
+	return s.collect(ctx, s.Room().Low())
+}
+
+// collect, if it is thorough, also frees files that are mostly alive, and the one being written.
+func (s *store) collect(ctx context.Context, thorough bool) (err error) {
 	s.collectMu.Lock()
 	defer s.collectMu.Unlock()
-	if err := s.use(ctx, func() error { return s.checkSpace(0, 2*memTableBytes) }); err != nil {
+	if err := cmp.Or(ctx.Err(), s.repair(), s.useAsItIs(func() error { return nil })); err != nil {
 		return err
 	}
-	// Close needs collectMu, so the database stays open from here on.
-	s.dead.Store(0)
+	// Closing needs collectMu, so the database stays open from here on.
+	c := &s.collector
+	dead, deleted := c.dead.Load(), c.deleted.Load()
+	err = s.collectFiles(ctx, thorough)
+	if err == nil && thorough && s.endValueLogFile() {
+		err = s.collectFiles(ctx, thorough)
+	}
+	if err = cmp.Or(err, s.broken()); err != nil {
+		return err
+	}
+	c.dead.Add(-dead)
+	if c.collected.Store(deleted); thorough {
+		c.collectedThoroughly.Store(deleted)
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.measure()
+	return nil
+}
 
+// collectFiles forces a compaction first. Badger learns that a value is dead only
+// when one meets its tombstone, and a queue's few keys would take very long to cause one.
+func (s *store) collectFiles(ctx context.Context, thorough bool) error {
 	// A rewrite copies, under its old version, a value whose tombstone no
 	// compaction has applied yet. If one then drops the tombstone while the copy
 	// is still above it, the key is back. The snapshot keeps such tombstones
@@ -86,11 +75,8 @@ func (s *store) CollectGarbage(ctx context.Context) error {
 		return err
 	}
 	defer snapshot.Discard()
-	copied, err := s.rewriteFiles(ctx)
+	copied, err := s.rewriteFiles(ctx, thorough)
 	if !copied {
-		return err
-	}
-	if err := s.checkSpace(0, memTableBytes); err != nil {
 		return err
 	}
 	last, flattenErr := s.flatten()
@@ -103,6 +89,11 @@ func (s *store) CollectGarbage(ctx context.Context) error {
 // flatten brings all that has been written into one level. It returns a
 // snapshot that no later write is in, for the caller to discard.
 func (s *store) flatten() (*badgerdb.Txn, error) {
+	if err := s.useAsItIs(s.checkCompaction); err != nil {
+		return nil, err
+	}
+	s.awaited.Add(1)
+	defer s.awaited.Add(-1)
 	snapshot, err := s.flushMemTable()
 	if err != nil {
 		return nil, err
@@ -114,16 +105,45 @@ func (s *store) flatten() (*badgerdb.Txn, error) {
 	return snapshot, nil
 }
 
-// rewriteFiles reports whether it may have copied a value.
-func (s *store) rewriteFiles(ctx context.Context) (copied bool, err error) {
-	for ; ctx.Err() == nil; copied = true {
-		if err := s.checkSpace(0, valueLogBytes); err != nil {
-			return copied, err
+// checkCompaction fails unless the disk has room for the tables that flatten writes.
+func (s *store) checkCompaction() error {
+	s.writing.Lock()
+	s.measure()
+	s.writing.Unlock()
+	unflushed := s.space.unflushed.Load()
+	size := min(s.space.tables.Load()+unflushed, maxCompactionBytes)
+	if s.space.free.Load() < size+slackBytes {
+		// The tables may be mostly dead, and compacting them the only way to get space.
+		// A flush frees as much as it takes, so the two needs do not add up.
+		size = max(unflushed, s.liveTableBytes(size))
+	}
+	return s.checkNewFile(size + slackBytes)
+}
+
+// liveTableBytes estimates the size of the tables after a compaction, up to a limit.
+func (s *store) liveTableBytes(limit int64) (size int64) {
+	txn := s.db.NewTransaction(false)
+	defer txn.Discard()
+	iter := txn.NewIterator(badgerdb.IteratorOptions{})
+	defer iter.Close()
+	for iter.Rewind(); iter.Valid() && size < limit; iter.Next() {
+		item := iter.Item()
+		if size += entryOverhead + item.KeySize(); item.ValueSize() < valueThreshold {
+			size += item.ValueSize()
 		}
-		if err := s.rewriteOneFile(); errors.Is(err, badgerdb.ErrNoRewrite) {
-			return copied, nil
-		} else if err != nil {
-			return true, err
+	}
+	return min(size, limit)
+}
+
+// rewriteFiles reports whether it may have copied a value.
+func (s *store) rewriteFiles(ctx context.Context, thorough bool) (copied bool, err error) {
+	for ; ctx.Err() == nil; copied = true {
+		ratio := discardRatio
+		if room := s.Room(); thorough && room.Free < 3*room.Reserve {
+			ratio = lowDiskRatio
+		}
+		if tried, err := s.rewriteOneFile(ratio); !tried || err != nil {
+			return copied || tried, err
 		}
 	}
 	return copied, ctx.Err()
@@ -131,29 +151,135 @@ func (s *store) rewriteFiles(ctx context.Context) (copied bool, err error) {
 
 // rewriteOneFile keeps writes out: Badger 4.9.6 reads the memtable's
 // version here without a lock, in a data race with any write.
-func (s *store) rewriteOneFile() error {
+func (s *store) rewriteOneFile(ratio float64) (tried bool, err error) {
+	file, err := s.deadestFile()
+	if err != nil || !file.worthRewriting(ratio) {
+		return false, err
+	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	if err := s.checkWrite(); err != nil {
-		return err
+		return false, err
 	}
-	return s.db.RunValueLogGC(discardRatio)
+	if s.logs.updateValues(); file.number == s.logs.values.number {
+		return false, nil
+	}
+	live := max(0, file.size-file.dead)
+	// Each copy has a key and a pointer in the write-ahead log.
+	if err := s.logs.prepare(logSizes{wal: minLead + live/64, values: live}, 0); err != nil {
+		return false, err
+	}
+	if s.space.logBytes < valueLogBytes {
+		s.mapping.Lock()
+		defer s.mapping.Unlock()
+	}
+	defer s.space.expectFile()()
+	number := s.logs.values.number
+	err = s.db.RunValueLogGC(ratio)
+	// The copies may have gone on into a new file.
+	if s.logs.updateValues(); s.logs.values.number != number {
+		s.logs.values.used = min(live, s.space.logBytes)
+	}
+	s.space.measure()
+	if errors.Is(err, badgerdb.ErrNoRewrite) {
+		return false, nil
+	}
+	return true, err
 }
 
-// flushMemTable drops a key made for the purpose, which is the one way that
-// Badger offers to flush the memtable and compact level 0. It returns a
-// snapshot of that instant.
-func (s *store) flushMemTable() (*badgerdb.Txn, error) {
+// valueLogFile describes a file of the value log.
+type valueLogFile struct {
+	number     int
+	size, dead int64
+}
+
+func (f valueLogFile) worthRewriting(ratio float64) bool {
+	return f.dead > 0 && float64(f.dead) >= ratio*float64(f.size)
+}
+
+// deadestFile returns the file with the most dead bytes. Badger rewrites no other.
+func (s *store) deadestFile() (deadest valueLogFile, err error) {
+	file, err := os.Open(filepath.Join(s.dir.path, discardName))
+	if err != nil {
+		return deadest, err
+	}
+	defer file.Close()
+	for stats := bufio.NewReader(file); ; {
+		var entry [discardEntryBytes]byte
+		if _, err := io.ReadFull(stats, entry[:]); err != nil {
+			return deadest, fmt.Errorf("read %q: %w", file.Name(), err)
+		}
+		f := valueLogFile{number: int(binary.BigEndian.Uint64(entry[:])), dead: int64(binary.BigEndian.Uint64(entry[8:]))}
+		if f.number == 0 {
+			return deadest, nil
+		} else if f.dead <= deadest.dead {
+			continue
+		}
+		if info, err := os.Stat(filepath.Join(s.dir.path, fmt.Sprintf(valueLogFormat, f.number))); err == nil {
+			f.size = info.Size()
+			deadest = f
+		}
+	}
+}
+
+// endValueLogFile opens the database again, which starts a new value log file, if
+// the one being written has the most garbage. Badger rewrites neither that file nor,
+// until it has ended, any other. It reports whether there is a new file.
+func (s *store) endValueLogFile() bool {
+	file, err := s.deadestFile()
+	if err != nil || file.dead < lowDiskGarbage || s.Room().Free >= 3*s.Room().Reserve {
+		return false
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for range s.queries.Range {
+		return false
+	}
+	if s.logs.updateValues(); file.number != s.logs.values.number {
+		return false
+	}
+	if err := s.reopen(); err != nil {
+		s.warn(collectFailed, err)
+		return false
+	}
+	return true
+}
+
+// flushMemTable drops keys made for the purpose, which is the one way that
+// Badger offers to flush the memtable and compact level 0. It returns a
+// snapshot of that instant.
+func (s *store) flushMemTable() (snapshot *badgerdb.Txn, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	if err := s.checkWrite(); err != nil {
 		return nil, err
 	}
-	if err := s.db.Update(func(txn *badgerdb.Txn) error { return txn.Set(flushKey, nil) }); err != nil {
+	if err := s.logs.prepare(logSizes{wal: 4 * entryOverhead}, 0); err != nil {
 		return nil, err
 	}
-	if err := s.db.DropPrefix(flushKey); err != nil {
-		return nil, err
+	defer s.space.expectFile()()
+	// This flush runs on the caller's goroutine, so a disk that fills under it need not be fatal.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		switch p := recover().(type) {
+		case nil:
+		case interface{ Addr() uintptr }:
+			s.fail(errors.New("the disk failed or filled while a table was written"))
+			err = s.broken()
+		default:
+			panic(p)
+		}
+	}()
+	err = s.db.Update(func(txn *badgerdb.Txn) error {
+		return errors.Join(txn.Set(flushKeys[0], nil), txn.Set(flushKeys[1], nil))
+	})
+	if err != nil {
+		return nil, cmp.Or(s.broken(), err)
+	}
+	if err := s.db.DropPrefix(flushKeys...); err != nil {
+		return nil, cmp.Or(s.broken(), err)
 	}
 	return s.db.NewTransaction(false), nil
 }

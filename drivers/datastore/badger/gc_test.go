@@ -1,8 +1,8 @@
 package badger
 
 import (
+	"context"
 	"fmt"
-	"math"
 	"testing"
 	"time"
 
@@ -20,9 +20,10 @@ func must(t *testing.T, err error) {
 // storeWithOneLiveValue returns the one key that is alive in the first value log file.
 func storeWithOneLiveValue(t *testing.T) (*store, ds.Key) {
 	t.Helper()
-	s, err := openStore(badgerOptions(t.TempDir()).WithSyncWrites(false).WithMemTableSize(1<<20).WithValueLogFileSize(1<<20), true)
+	s, err := openStore(t.Context(), badgerOptions(t.TempDir()).WithSyncWrites(false).WithMemTableSize(1<<20).WithValueLogFileSize(1<<20), true)
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
+	s.stopCollector()
 	live := ds.NewKey("live")
 	must(t, s.Put(t.Context(), live, make([]byte, valueThreshold)))
 	for range 40 {
@@ -31,12 +32,22 @@ func storeWithOneLiveValue(t *testing.T) (*store, ds.Key) {
 	return s, live
 }
 
+type watchedContext struct {
+	context.Context
+	checked func()
+}
+
+func (c watchedContext) Err() error {
+	c.checked()
+	return c.Context.Err()
+}
+
 func TestKeyDeletedDuringACollectionStaysDeleted(t *testing.T) {
 	s, victim := storeWithOneLiveValue(t)
 	ctx := t.Context()
-	// The second check for space comes just before the first file is rewritten.
+	// The second check of the context comes just before the first file is rewritten.
 	checks := 0
-	s.free = func(string) int64 {
+	checked := func() {
 		if checks++; checks == 2 {
 			must(t, s.Delete(ctx, victim))
 			// Other traffic pushes the tombstone out of the memtable.
@@ -47,9 +58,8 @@ func TestKeyDeletedDuringACollectionStaysDeleted(t *testing.T) {
 				time.Sleep(time.Millisecond)
 			}
 		}
-		return math.MaxInt64
 	}
-	must(t, s.CollectGarbage(ctx))
+	must(t, s.CollectGarbage(watchedContext{ctx, checked}))
 	// As Badger's compactors would in time.
 	must(t, s.db.Flatten(1))
 	if has, err := s.Has(ctx, victim); has || err != nil {
@@ -65,7 +75,7 @@ func TestValueThatACollectionMovesUnderAReadIsStillRead(t *testing.T) {
 	tries, size := 0, 0
 	must(t, s.view(t.Context(), victim, func(item *badgerdb.Item) (err error) {
 		if tries++; tries == 1 {
-			must(t, s.rewriteOneFile())
+			must(t, s.db.RunValueLogGC(discardRatio))
 		}
 		size, err = valueSize(item)
 		return err

@@ -50,6 +50,8 @@ func (s *store) view(ctx context.Context, key ds.Key, f func(*badgerdb.Item) err
 }
 
 func (s *store) find(key ds.Key, f func(*badgerdb.Item) error) error {
+	s.mapping.RLock()
+	defer s.mapping.RUnlock()
 	txn := s.db.NewTransaction(false)
 	defer txn.Discard()
 	item, err := txn.Get(key.Bytes())

@@ -1,38 +1,47 @@
 package badger
 
 import (
+	"errors"
 	"fmt"
 	"strings"
-	"sync/atomic"
 )
 
-// logWatcher is Badger's logger. It prints nothing, but catches the failures
-// that Badger reports too late or in no other way.
-type logWatcher struct {
-	// syncFailure is the last failed sync of the value log.
-	syncFailure atomic.Pointer[error]
-	// fatal says why Badger could not start a memtable, or flush one on request.
-	// It leaves its list of them wrong, and a later call would end the process.
-	fatal atomic.Pointer[error]
-}
+// logWatcher is Badger's logger. Besides passing failures on to the log, it acts
+// on the events that Badger reports too late or in no other way.
+type logWatcher struct{ s *store }
 
-func (w *logWatcher) Errorf(format string, args ...any) {
+func (w logWatcher) Errorf(format string, args ...any) {
 	switch {
 	case strings.HasPrefix(format, "Error while curlf sync"):
-		w.syncFailure.Store(new(fmt.Errorf("sync the value log: %s", fmt.Sprint(args...))))
+		w.s.syncFailure.Store(new(fmt.Errorf("sync the value log: %s", fmt.Sprint(args...))))
 	case strings.HasPrefix(format, "Got error: %v for id"), strings.HasPrefix(format, "While trying to flush memtable: %v"):
-		cause := strings.ReplaceAll(fmt.Sprint(args[0]), "\n", ": ")
-		w.fatal.Store(new(fmt.Errorf("the Badger store must be closed and opened again, as it could not make a file: %s", cause)))
+		// Badger has left its list of memtables wrong, and a later call would end the process.
+		w.s.fail(fmt.Errorf("could not make a file: %s", oneLine(fmt.Sprint(args[0]))))
+	case strings.HasPrefix(format, "writeRequests:"), strings.HasPrefix(format, "Unable to read"), strings.HasPrefix(format, "Key: %v, Version"),
+		strings.HasPrefix(format, "Received err:"):
+		// The caller gets these.
+	default:
+		w.Warningf(format, args...)
 	}
 }
-func (*logWatcher) Warningf(string, ...any) {}
-func (*logWatcher) Infof(string, ...any)    {}
-func (*logWatcher) Debugf(string, ...any)   {}
 
-// broken returns an error if the database is good for nothing but closing.
-func (w *logWatcher) broken() error {
-	if err := w.fatal.Load(); err != nil {
-		return *err
+func (w logWatcher) Warningf(format string, args ...any) {
+	// "Unable to fill tables" only says that there was nothing to compact.
+	if text := oneLine(fmt.Sprintf(format, args...)); !strings.Contains(text, "Unable to fill tables") {
+		w.s.warn("oneq: Badger failed in the background", errors.New(text))
 	}
-	return nil
 }
+
+func (logWatcher) Infof(string, ...any) {}
+
+// Debugf is called on the goroutine that does the work, which it can hold up.
+func (w logWatcher) Debugf(format string, _ ...any) {
+	switch {
+	case strings.HasPrefix(format, "Flushing memtable, "):
+		w.s.space.expectFlush()
+	case strings.HasPrefix(format, "[%d] LOG Compact. Added"):
+		w.s.beforeCompactedTable()
+	}
+}
+
+func oneLine(text string) string { return strings.ReplaceAll(strings.TrimSpace(text), "\n", ": ") }

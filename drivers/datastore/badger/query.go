@@ -2,6 +2,7 @@ package badger
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync"
 
@@ -18,7 +19,7 @@ func (s *store) Query(ctx context.Context, q query.Query) (query.Results, error)
 		// Once the iterator exists, Badger keeps the files that it points into.
 		s.writing.Lock()
 		defer s.writing.Unlock()
-		if err := s.log.broken(); err != nil {
+		if err := s.broken(); err != nil {
 			return err
 		}
 		c.txn = s.db.NewTransaction(false)
@@ -53,6 +54,8 @@ type cursor struct {
 	txn             *badgerdb.Txn
 	iter            *badgerdb.Iterator
 	started, failed bool
+	// interrupted says that the database was closed before the query was.
+	interrupted bool
 }
 
 func (c *cursor) next(ctx context.Context) (res query.Result, ok bool) {
@@ -62,7 +65,11 @@ func (c *cursor) next(ctx context.Context) (res query.Result, ok bool) {
 	res.Error = c.store.use(ctx, func() (err error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
+		c.store.mapping.RLock()
+		defer c.store.mapping.RUnlock()
 		switch {
+		case c.interrupted:
+			return errors.New("the Badger database was opened again during the query")
 		case c.iter == nil:
 			return nil
 		case c.started:
@@ -94,6 +101,15 @@ func (c *cursor) close() error {
 	defer c.store.mu.RUnlock()
 	c.release()
 	return nil
+}
+
+// interruptQueries needs mu alone.
+func (s *store) interruptQueries() {
+	for key := range s.queries.Range {
+		c := key.(*cursor)
+		c.release()
+		c.interrupted = true
+	}
 }
 
 func (c *cursor) release() {

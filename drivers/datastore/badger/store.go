@@ -5,16 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"log/slog"
 	"sync"
 	"sync/atomic"
-	"syscall"
+	"time"
 
 	badgerdb "github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
 	ds "github.com/ipfs/go-datastore"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/datastore/internal/diskstore"
+	"github.com/oneq-go/queue/drivers/datastore/internal/throttle"
 )
 
 const (
@@ -23,39 +25,58 @@ const (
 	valueThreshold = 32 << 10
 	valueLogBytes  = 32 << 20
 	memTableBytes  = 8 << 20
-
-	// spareBytes of the disk are left for Badger's own rewriting. It writes
-	// through memory maps, where a full disk is a fatal signal and not an error.
-	spareBytes = 4 * memTableBytes
 )
 
 var errClosed = errors.New("the Badger store is closed")
 
 // store adapts Badger to go-datastore.
 type store struct {
-	db   *badgerdb.DB
-	path string
-	log  *logWatcher
-	free func(path string) int64
-	wal  walPrimer
+	dir   *directory
+	opts  badgerdb.Options
+	space *space
+
+	// logger is set once a driver has attached.
+	logger   atomic.Pointer[slog.Logger]
+	warnings throttle.Log
+	// failure says why db is good for nothing but closing.
+	failure atomic.Pointer[error]
+	// syncFailure is the last failed sync of the value log.
+	syncFailure atomic.Pointer[error]
 
 	// mu is shared by all uses of db, and held alone to close it and to flush
-	// the memtable.
+	// the memtable. db is nil after a failure to open it again.
 	mu      sync.RWMutex
+	db      *badgerdb.DB
 	closed  bool
 	queries sync.Map
 	// writing is held for a transaction that writes, and to rewrite a value log
 	// file. A write that queued behind one that broke the database would end the
-	// process, and Badger syncs them one at a time anyway. It comes after mu.
+	// process, and Badger syncs them one at a time anyway. It comes after mu, and
+	// guards logs unless mu is held alone.
 	writing sync.Mutex
+	logs    *logFiles
+	// mapping is shared by reads, and held alone by a rewrite that may outgrow the
+	// memory map of a small value log file, which then moves. It comes after writing.
+	mapping sync.RWMutex
 
-	// dead counts the value log's bytes deleted since the last collection.
-	dead      atomic.Int64
+	// collectMu is held to collect garbage and to replace db. It comes before mu,
+	// and guards nextOpen.
 	collectMu sync.Mutex
-	wake      chan struct{}
-	stop      context.CancelFunc
-	collector sync.WaitGroup
+	nextOpen  time.Time
+	collector collector
+
+	// awaited counts the steps that wait for Badger's compactions to end, and
+	// blocked says why a table cannot be written yet.
+	awaited atomic.Int32
+	blocked atomic.Pointer[error]
+
+	closeOnce sync.Once
+	// done is closed after db is, and ends the watcher.
+	done    chan struct{}
+	watcher sync.WaitGroup
 }
+
+var _ diskstore.Store = (*store)(nil)
 
 // NewStore opens the Badger database in a directory, or makes one, as a
 // go-datastore store for [datastore.New] or any other user. Every write is
@@ -66,7 +87,7 @@ type store struct {
 // If a crash or a full disk interrupts that reclaiming, a key that was deleted
 // meanwhile can come back. The queues are proof against this.
 func NewStore(path string) (ds.Batching, error) {
-	s, err := openStore(badgerOptions(path), true)
+	s, err := openStore(context.Background(), badgerOptions(path), true)
 	if err != nil {
 		return nil, err
 	}
@@ -74,29 +95,24 @@ func NewStore(path string) (ds.Batching, error) {
 }
 
 // openStore refuses another program's database unless share is set.
-func openStore(opts badgerdb.Options, share bool) (*store, error) {
-	path := opts.Dir
-	if path == "" {
+func openStore(ctx context.Context, opts badgerdb.Options, share bool) (*store, error) {
+	if opts.Dir == "" {
 		return nil, fmt.Errorf("%w: Badger needs a directory, as in badger:data", driver.ErrInvalid)
 	}
-	s := &store{path: path, log: &logWatcher{}, free: freeSpace, wake: make(chan struct{}, 1)}
-	err := prepareDir(path, share)
-	if err == nil {
-		err = s.checkSpace(0, 2*memTableBytes)
-	}
-	if err == nil {
-		s.db, err = badgerdb.Open(opts.WithLogger(s.log))
-	}
+	dir, err := openDirectory(ctx, opts.Dir, share)
 	if err != nil {
-		// Badger gives this cause as text only.
-		if strings.Contains(err.Error(), "Another process is using this Badger database") {
-			err = errInUse
-		}
-		return nil, fmt.Errorf("cannot use the directory %q: %w", path, err)
+		return nil, err
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	s.stop = stop
-	s.collector.Go(func() { s.runCollector(ctx) })
+	s := &store{dir: dir, space: newSpace(dir.path, opts.ValueLogFileSize, share), done: make(chan struct{})}
+	s.opts = opts.WithDir(dir.path).WithValueDir(dir.path).WithBypassLockGuard(locksDirectory).
+		WithValueLogFileSize(s.space.logBytes).WithLogger(logWatcher{s})
+	s.watcher.Go(func() { s.space.watch(s.done) })
+	if err := s.openDB(); err != nil {
+		s.stopWatcher()
+		dir.unlock()
+		return nil, unusable(dir.path, err)
+	}
+	s.startCollector()
 	return s, nil
 }
 
@@ -117,26 +133,34 @@ func badgerOptions(path string) badgerdb.Options {
 		WithMetricsEnabled(false)
 }
 
-func (s *store) checkSpace(size, spare int64) error {
-	if free := s.free(s.path); free < size+spare {
-		return fmt.Errorf("%w: %d MiB are free, and Badger needs %d", syscall.ENOSPC, free>>20, (size+spare)>>20+1)
+// use runs f unless the store is closed, or broken and cannot be opened again.
+func (s *store) use(ctx context.Context, f func() error) error {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
-	return nil
+	if s.broken() != nil {
+		s.collectMu.Lock()
+		err := s.repair()
+		s.collectMu.Unlock()
+		if err != nil {
+			return err
+		}
+	}
+	return s.useAsItIs(f)
 }
 
-// use runs f unless the store is closed or broken.
-func (s *store) use(ctx context.Context, f func() error) (err error) {
+func (s *store) useAsItIs(f func() error) (err error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if s.closed {
 		return errClosed
 	}
-	if err := cmp.Or(ctx.Err(), s.log.broken()); err != nil {
+	if err := s.broken(); err != nil {
 		return err
 	}
 	// Reads run beside writes, and Badger panics in one that a write breaks it under.
 	defer func() {
-		if broken := s.log.broken(); broken != nil && recover() != nil {
+		if broken := s.broken(); broken != nil && recover() != nil {
 			err = broken
 		}
 	}()
@@ -144,9 +168,34 @@ func (s *store) use(ctx context.Context, f func() error) (err error) {
 }
 
 // checkWrite comes before all that may have Badger make a file, so that a
-// passing lack of descriptors fails that step and does not break the database.
+// passing fault fails that step and does not break the database.
 func (s *store) checkWrite() error {
-	return cmp.Or(s.log.broken(), checkDescriptors(s.path))
+	return cmp.Or(s.broken(), s.dir.check())
+}
+
+func (s *store) warn(message string, err error) {
+	s.warnings.Warn(cmp.Or(s.logger.Load(), slog.Default()), message, err)
+}
+
+// Attach implements [diskstore.Store], as do the next two.
+func (s *store) Attach(logger *slog.Logger) { s.logger.Store(logger) }
+
+func (s *store) Room() diskstore.Room { return s.space.room() }
+
+func (s *store) CheckHealth(ctx context.Context) error {
+	return s.use(ctx, func() error {
+		if err := s.checkWrite(); err != nil {
+			return err
+		}
+		if !writable(s.dir.path) {
+			return unusable(s.dir.path, errReadOnly)
+		}
+		free := s.space.measure() + s.space.ballast.Load()
+		if needed := s.space.unflushed.Load() + slackBytes + deleteRoom; free < needed {
+			return fullError(free, needed)
+		}
+		return nil
+	})
 }
 
 // Sync has nothing left to do.
@@ -155,24 +204,5 @@ func (s *store) Sync(ctx context.Context, _ ds.Key) error {
 }
 
 func (s *store) DiskUsage(ctx context.Context) (uint64, error) {
-	return uint64(dirSize(s.path)), ctx.Err()
-}
-
-func (s *store) Close() error {
-	s.stop()
-	s.collector.Wait()
-	s.collectBeforeClose()
-
-	s.collectMu.Lock()
-	defer s.collectMu.Unlock()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return nil
-	}
-	s.closed = true
-	for c := range s.queries.Range {
-		c.(*cursor).release()
-	}
-	return s.db.Close()
+	return uint64(dirSize(s.dir.path)), ctx.Err()
 }

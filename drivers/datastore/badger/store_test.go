@@ -2,18 +2,14 @@ package badger_test
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"strings"
-	"syscall"
 	"testing"
 
 	ds "github.com/ipfs/go-datastore"
 	"github.com/ipfs/go-datastore/query"
 	dstest "github.com/ipfs/go-datastore/test"
 
-	"github.com/oneq-go/queue"
-	"github.com/oneq-go/queue/drivers/datastore"
 	"github.com/oneq-go/queue/drivers/datastore/badger"
 )
 
@@ -80,26 +76,4 @@ func TestClosedStoreFailsCallsAndOpenQueries(t *testing.T) {
 	refused(t, err, "closed")
 	refused(t, s.Put(ctx, key, nil), "closed")
 	refused(t, s.(ds.GCDatastore).CollectGarbage(ctx), "closed")
-}
-
-func TestFullDiskFailsTheCallAndTheNextWorks(t *testing.T) {
-	s, ctx := newStore(t), t.Context()
-	d, err := datastore.New(ctx, s, datastore.Options{})
-	ok(t, err)
-	c := queue.New(d)
-	defer c.Close()
-	q, err := c.Create(ctx, "jobs")
-	ok(t, err)
-	fill(t, q, 1, 1)
-
-	badger.SetFreeSpace(s, 1<<20)
-	if _, err := q.Send(ctx, queue.Outgoing{}); !errors.Is(err, syscall.ENOSPC) {
-		t.Fatalf("Send on a full disk gives %v", err)
-	}
-	if msgs, err := q.Peek(ctx, queue.PeekOptions{}); err != nil || len(msgs) != 1 {
-		t.Fatalf("Peek on a full disk gives %d messages and %v", len(msgs), err)
-	}
-	badger.SetFreeSpace(s, 1<<40)
-	fill(t, q, 1, 1)
-	drain(t, q, 2, 10)
 }

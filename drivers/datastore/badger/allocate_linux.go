@@ -1,0 +1,61 @@
+package badger
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/oneq-go/queue/drivers/datastore/internal/diskstore"
+)
+
+const canAllocate = true
+
+// allocate gives a range of a file its disk blocks, and changes neither its content
+// nor its length. It returns false and no error if the file system cannot do that.
+func allocate(path string, flag int, from, to int64) (allocated bool, err error) {
+	f, err := os.OpenFile(path, os.O_RDWR|flag, 0o600)
+	if err == nil {
+		defer f.Close()
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+			err = unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_KEEP_SIZE, from, to-from)
+		}
+	}
+	switch {
+	case err == nil || errors.Is(err, errors.ErrUnsupported):
+		return err == nil, nil
+	case errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT):
+		return false, fmt.Errorf("%w: allocate %q: %w", diskstore.ErrFull, path, err)
+	default:
+		return false, fmt.Errorf("allocate %q: %w", path, err)
+	}
+}
+
+func allocatedBytes(info fs.FileInfo) int64 {
+	return info.Sys().(*syscall.Stat_t).Blocks * 512
+}
+
+// touch readies pages of the write-ahead log ahead of the writes.
+//
+// Left alone, each sync has to commit the file system's journal for the new
+// blocks, and to write the whole of a read-ahead folio, often twenty times what
+// changed. Touching the pages beforehand, in bulk, spares both. It never changes
+// a byte, so a failure costs only speed.
+func touch(path string, from, to int64) {
+	f, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return
+	}
+	defer f.Close()
+	pages, err := unix.Mmap(int(f.Fd()), from, int(to-from), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return
+	}
+	_ = unix.Madvise(pages, unix.MADV_RANDOM)
+	// Unlike a store to each page, this fails with an error and not a signal.
+	_ = unix.Madvise(pages, unix.MADV_POPULATE_WRITE)
+	_ = unix.Munmap(pages)
+}

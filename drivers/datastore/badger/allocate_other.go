@@ -1,0 +1,15 @@
+//go:build !linux
+
+package badger
+
+import "io/fs"
+
+// Elsewhere no blocks are allocated in advance, and only the free space is checked.
+
+const canAllocate = false
+
+func allocate(string, int, int64, int64) (allocated bool, err error) { return false, nil }
+
+func allocatedBytes(info fs.FileInfo) int64 { return info.Size() }
+
+func touch(string, int64, int64) {}

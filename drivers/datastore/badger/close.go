@@ -1,0 +1,71 @@
+package badger
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// closeChecks is how often in a row Close finds Badger blocked before it stops waiting.
+const closeChecks = 20
+
+// Close has Badger write a last table. While that is impossible, it returns an
+// error, and the closing goes on in the background: Badger has no other way to end.
+func (s *store) Close() (err error) {
+	s.closeOnce.Do(func() {
+		result := make(chan error, 1)
+		go func() { result <- s.close() }()
+		err = s.awaitClose(result)
+	})
+	return err
+}
+
+func (s *store) awaitClose(result <-chan error) error {
+	tick := time.NewTicker(blockedRetry)
+	defer tick.Stop()
+	for checks := 0; ; checks++ {
+		select {
+		case err := <-result:
+			return err
+		case <-tick.C:
+		}
+		if cause := s.blocked.Load(); cause == nil {
+			checks = 0
+		} else if checks >= closeChecks {
+			return fmt.Errorf("nothing written is lost, but %q stays locked until Badger can write its last table or the process ends: %w", s.dir.path, *cause)
+		}
+	}
+}
+
+func (s *store) close() (err error) {
+	s.stopCollector()
+	s.collectBeforeClose()
+
+	s.collectMu.Lock()
+	defer s.collectMu.Unlock()
+	// Calls must fail, not wait, while the last table cannot be written.
+	s.mu.Lock()
+	s.closed = true
+	s.interruptQueries()
+	s.mu.Unlock()
+	if s.db != nil {
+		// With nothing to flush, Badger makes no file.
+		if s.logs.update(); s.space.unflushed.Load() > 0 {
+			s.awaitNewFile(s.closeBytes)
+		}
+		err = s.closeDB()
+	}
+	s.stopWatcher()
+	// The path may lead to another store's files by now.
+	if s.dir.check() == nil {
+		s.space.releaseBallast()
+		err = errors.Join(err, removeEmptyLogs(s.dir.path))
+	}
+	s.dir.unlock()
+	return err
+}
+
+func (s *store) stopWatcher() {
+	close(s.done)
+	s.watcher.Wait()
+}

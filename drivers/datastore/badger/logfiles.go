@@ -1,0 +1,195 @@
+package badger
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A log gets its blocks some way ahead of the writes. That lead starts small, for
+// a process that writes once, and grows to beyond the reach of the kernel's read-ahead.
+const (
+	minLead = 64 << 10
+	maxLead = 2 << 20
+)
+
+const valueLogFormat = "%06d.vlog"
+
+// logFiles gives Badger's logs, which are sparse files, their disk blocks before
+// each write. A full disk then fails that step, where the write itself would end
+// the process. Its methods are called one at a time.
+type logFiles struct {
+	space *space
+	// wal is the write-ahead log of the memtable, and values the value log.
+	wal, values logFile
+	// nextWAL counts the bytes allocated to the next write-ahead log. Badger takes
+	// over an empty file, with its blocks, and may do so in any write.
+	nextWAL int64
+	// flushing are the earlier write-ahead logs, which last until their tables are written.
+	flushing []logFile
+	// discardBytes counts the bytes allocated to Badger's statistics of dead values.
+	discardBytes int64
+}
+
+// logFile is the newest of a series of numbered files.
+type logFile struct {
+	dir, format string
+	number      int
+	// used is never less than the bytes written.
+	used, allocated int64
+	// last is the size of the last write, if that may have gone to the next file.
+	last int64
+}
+
+// logSizes are upper bounds of what a write adds to each log.
+type logSizes struct{ wal, values int64 }
+
+// findLogs is called when Badger has just opened, and so started a file of each kind.
+func findLogs(space *space) (*logFiles, error) {
+	files, err := os.ReadDir(space.dir)
+	l := &logFiles{space: space, wal: logFile{dir: space.dir, format: "%05d.mem"}, values: logFile{dir: space.dir, format: valueLogFormat}}
+	for _, f := range files {
+		name, ext, _ := strings.Cut(f.Name(), ".")
+		n, _ := strconv.Atoi(name)
+		switch ext {
+		case "mem":
+			l.wal.number = max(l.wal.number, n)
+		case "vlog":
+			l.values.number = max(l.values.number, n)
+		}
+	}
+	space.wal.Store(new(l.wal.path(0)))
+	return l, err
+}
+
+func (f *logFile) path(ahead int) string {
+	return filepath.Join(f.dir, fmt.Sprintf(f.format, f.number+ahead))
+}
+
+// advance reports whether Badger has started the next file, and if so follows it.
+func (f *logFile) advance() bool {
+	if info, err := os.Stat(f.path(1)); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return false
+	}
+	f.number, f.used, f.allocated = f.number+1, f.last, 0
+	return true
+}
+
+// growth returns how many bytes to allocate before a write of this size.
+func (f *logFile) growth(size, mostLead int64) int64 {
+	used := f.used + size
+	lead := min(max(8*used, minLead), mostLead)
+	if size == 0 || f.allocated-used >= lead/2 {
+		return 0
+	}
+	return roundUp(used+lead) - f.allocated
+}
+
+func roundUp(size int64) int64 { return (size + minLead - 1) / minLead * minLead }
+
+func (f *logFile) grow(by int64) error {
+	if by == 0 {
+		return nil
+	}
+	_, err := allocate(f.path(0), 0, f.allocated, f.allocated+by)
+	if err == nil {
+		f.allocated += by
+	}
+	return err
+}
+
+// update catches up with the memtables that Badger has started and flushed.
+func (l *logFiles) update() {
+	for old := l.wal; l.wal.advance(); old = l.wal {
+		l.flushing, l.nextWAL = append(l.flushing, old), 0
+		l.space.wal.Store(new(l.wal.path(0)))
+	}
+	l.flushing = slices.DeleteFunc(l.flushing, func(f logFile) bool {
+		_, err := os.Stat(f.path(0))
+		return err != nil
+	})
+	unflushed := l.wal.used
+	for _, f := range l.flushing {
+		unflushed += f.used
+	}
+	l.space.unflushed.Store(unflushed)
+}
+
+// updateValues catches up with the value log files that Badger has started.
+func (l *logFiles) updateValues() {
+	for more := true; more; {
+		more = l.values.advance()
+	}
+}
+
+// prepare precedes a write. It fails unless the disk has room for the write, for
+// the tables of all the memtables, and for spare bytes more.
+func (l *logFiles) prepare(size logSizes, spare int64) error {
+	l.update()
+	if size.values > 0 {
+		l.updateValues()
+	}
+	lead := int64(maxLead)
+	if l.space.room().Low() {
+		lead = minLead
+	}
+	wal, values := l.wal.growth(size.wal, lead), l.values.growth(size.values, lead)
+	next := max(0, roundUp(size.wal+minLead)-l.nextWAL)
+	if err := l.space.require(wal + values + next + l.space.unflushed.Load() + size.wal + slackBytes + spare); err != nil {
+		return err
+	}
+	if err := l.allocate(wal, values, next); err != nil {
+		return err
+	}
+	l.wal.used, l.wal.last = l.wal.used+size.wal, size.wal
+	l.space.unflushed.Add(size.wal)
+	l.space.free.Add(-wal - values - next)
+	// Badger starts the next file at the end of the write that fills this one.
+	l.values.used = min(l.values.used+size.values, l.space.logBytes+minLead)
+	return nil
+}
+
+// mayEndValues reports whether the prepared write may fill the value log file.
+func (l *logFiles) mayEndValues() bool { return l.values.used+minLead > l.space.logBytes }
+
+func (l *logFiles) allocate(wal, values, next int64) error {
+	from := l.wal.allocated
+	if err := l.wal.grow(wal); err != nil {
+		return err
+	}
+	// Badger starts a new log after the write that fills a memtable.
+	if to := min(l.wal.allocated, memTableBytes+minLead); to > from {
+		touch(l.wal.path(0), from, to)
+	}
+	if err := l.values.grow(values); err != nil {
+		return err
+	}
+	if next > 0 {
+		if _, err := allocate(l.wal.path(1), os.O_CREATE, l.nextWAL, l.nextWAL+next); err != nil {
+			return err
+		}
+		l.nextWAL += next
+	}
+	if size := roundUp(int64(l.values.number)*discardEntryBytes + minLead/2); size > l.discardBytes {
+		if _, err := allocate(filepath.Join(l.space.dir, discardName), 0, 0, size); err != nil {
+			return err
+		}
+		l.discardBytes = size
+	}
+	return nil
+}
+
+// leftoverBytes returns the most that Badger writes, as it opens, for the
+// memtables of a process that was killed.
+func leftoverBytes(dir string) (size int64) {
+	files, _ := os.ReadDir(dir) // Badger reports a directory that cannot be read.
+	for _, f := range files {
+		if info, err := f.Info(); err == nil && filepath.Ext(f.Name()) == ".mem" && info.Size() > 0 {
+			size += min(allocatedBytes(info), newFileBytes)
+		}
+	}
+	return size
+}

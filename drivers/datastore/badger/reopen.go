@@ -1,0 +1,112 @@
+package badger
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	badgerdb "github.com/dgraph-io/badger/v4"
+)
+
+// reopenEvery spaces out the tries to open a database that failed to open.
+const reopenEvery = time.Second
+
+// fail marks the database as broken. The next call closes it and opens it again.
+func (s *store) fail(cause error) {
+	err := fmt.Errorf("the Badger database failed, and the next call opens it again: %w", cause)
+	if s.failure.CompareAndSwap(nil, &err) {
+		s.warn("oneq: Badger failed; nothing written is lost", err)
+	}
+}
+
+func (s *store) broken() error {
+	if err := s.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// repair opens the database again if it is broken. It needs collectMu.
+func (s *store) repair() error {
+	if err := s.broken(); err == nil || time.Now().Before(s.nextOpen) {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.reopen()
+}
+
+// reopen needs collectMu and mu. The directory stays locked throughout.
+func (s *store) reopen() error {
+	if s.closed {
+		return errClosed
+	}
+	if s.db != nil {
+		s.logs.update()
+		if err := s.checkNewFile(s.closeBytes()); err != nil {
+			return err
+		}
+		s.interruptQueries()
+		if err := s.closeDB(); err != nil {
+			s.warn("oneq: Badger did not close cleanly before it was opened again", err)
+		}
+	}
+	if err := s.openDB(); err != nil {
+		err = fmt.Errorf("open the Badger database again: %w", err)
+		s.failure.Store(&err)
+		s.nextOpen = time.Now().Add(reopenEvery)
+		return err
+	}
+	s.failure.Store(nil)
+	return nil
+}
+
+func (s *store) openDB() error {
+	if err := cmp.Or(s.dir.check(), removeEmptyLogs(s.dir.path)); err != nil {
+		return err
+	}
+	if err := s.space.require(leftoverBytes(s.dir.path) + slackBytes/4); err != nil {
+		return err
+	}
+	defer s.space.expectFile()()
+	db, err := badgerdb.Open(s.opts)
+	switch {
+	case err == nil:
+	case strings.Contains(err.Error(), "Another process is using this Badger database"):
+		// Badger gives this cause as text only.
+		return errInUse
+	default:
+		return err
+	}
+	if s.logs, err = findLogs(s.space); err != nil {
+		return errors.Join(err, db.Close())
+	}
+	s.db = db
+	s.measure()
+	return nil
+}
+
+// measure brings all that [store.Room] rests on up to date. It needs the use of logs.
+func (s *store) measure() {
+	s.logs.update()
+	var tables int64
+	for _, level := range s.db.Levels() {
+		tables += level.Size
+	}
+	s.space.tables.Store(tables)
+	s.space.measure()
+}
+
+// closeBytes is what Badger writes as it closes.
+func (s *store) closeBytes() int64 { return s.space.unflushed.Load() + slackBytes/4 }
+
+func (s *store) closeDB() error {
+	s.awaited.Add(1)
+	defer s.awaited.Add(-1)
+	defer s.space.expectFile()()
+	db := s.db
+	s.db = nil
+	return db.Close()
+}

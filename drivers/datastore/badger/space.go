@@ -1,0 +1,164 @@
+package badger
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/oneq-go/queue/drivers/datastore/internal/diskstore"
+	"github.com/oneq-go/queue/internal/store/diskfree"
+)
+
+const (
+	// ballastName is a file that holds disk space while the store is open.
+	ballastName = "ONEQ-BALLAST"
+
+	// slackBytes are left beyond every estimate of what Badger will write.
+	slackBytes = 4 << 20
+	// newFileBytes is more than any file that Badger writes in one go: the table
+	// of a full memtable is the largest.
+	newFileBytes = 12 << 20
+	// maxCompactionBytes is more than one compaction writes.
+	maxCompactionBytes = 256 << 20
+	// unknownBytes stands for the size of a disk that cannot be measured.
+	unknownBytes = 1 << 60
+
+	// settleTime is how long the ballast's space must stay free before it is relied
+	// on. A program that is still filling the disk takes it sooner.
+	settleTime = 100 * time.Millisecond
+
+	// minLogBytes holds the driver's largest record. Badger refuses a value that is
+	// larger than a value log file.
+	minLogBytes = 9 << 20
+)
+
+// space keeps Badger from writing to a full disk, which through its memory maps
+// is a fatal SIGBUS and not an error.
+//
+// The logs get their blocks in advance: see [logFiles]. Tables, and the first page
+// of a value log file, cannot, because Badger creates and fills them in one step.
+// For those, space checks beforehand that there is room, and deletes the ballast
+// if the room vanishes before they are written.
+type space struct {
+	dir string
+	// logBytes is the size of a value log file. Space is reclaimed a file at a
+	// time, so a small disk gets small files, and needs only a small reserve.
+	logBytes             int64
+	reserve, ballastSize int64
+
+	// mu guards the ballast file, and nextTake.
+	mu       sync.Mutex
+	nextTake time.Time
+	ballast  atomic.Int64
+
+	// free is the last measurement. unflushed is what the memtables will take as
+	// tables, and tables is what the existing ones take.
+	free, unflushed, tables atomic.Int64
+
+	// Badger is preparing a new file while expected is above zero, until tableDue, and
+	// as long as the write-ahead log that flushing names exists. wal names the current one.
+	expected      atomic.Int32
+	tableDue      atomic.Pointer[time.Time]
+	wal, flushing atomic.Pointer[string]
+	wake          chan struct{}
+}
+
+// newSpace keeps to the usual size of a value log file if other users may write large values.
+func newSpace(dir string, usualLogBytes int64, shared bool) *space {
+	total := int64(unknownBytes)
+	if disk, err := diskfree.Of(dir); err == nil {
+		total = disk.Total
+	}
+	logBytes := min(max(total/32, minLogBytes), usualLogBytes)
+	s := &space{
+		dir:      dir,
+		logBytes: logBytes,
+		// Archiving may take half, and the rest must hold the live values of a value log file.
+		reserve:     min(8<<20+3*logBytes, total/2),
+		ballastSize: min(total/6, 32<<20),
+		wake:        make(chan struct{}, 1),
+	}
+	if shared {
+		s.logBytes = usualLogBytes
+	}
+	// A process that was killed has left its ballast.
+	if info, err := os.Stat(s.ballastPath()); err == nil {
+		s.ballast.Store(allocatedBytes(info))
+	}
+	return s
+}
+
+func (s *space) ballastPath() string { return filepath.Join(s.dir, ballastName) }
+
+func (s *space) measure() int64 {
+	free := int64(unknownBytes)
+	if disk, err := diskfree.Of(s.dir); err == nil {
+		free = disk.Free
+	}
+	s.free.Store(free)
+	return free
+}
+
+func (s *space) room() diskstore.Room {
+	return diskstore.Room{
+		Free:    s.free.Load() + s.ballast.Load() - s.unflushed.Load() - slackBytes,
+		Reserve: s.reserve + min(s.tables.Load(), maxCompactionBytes),
+	}
+}
+
+// require fails unless so many bytes are free. It gives up the ballast if that
+// makes the difference.
+func (s *space) require(size int64) error {
+	free := s.measure()
+	if free < size && free+s.ballast.Load() >= size {
+		s.releaseBallast()
+		time.Sleep(settleTime)
+		free = s.measure()
+	}
+	if free < size {
+		return fullError(free+s.ballast.Load(), size)
+	}
+	return nil
+}
+
+func fullError(free, needed int64) error {
+	return fmt.Errorf("%w: %d MiB are free, and Badger needs %d", diskstore.ErrFull, free>>20, needed>>20+1)
+}
+
+// takeBallast makes the ballast if it is missing, and the disk has room for it
+// beside so many bytes.
+func (s *space) takeBallast(beside int64) error {
+	if !canAllocate || s.ballast.Load() >= s.ballastSize || s.free.Load() < s.ballastSize+beside+newFileBytes {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Now().Before(s.nextTake) {
+		return nil
+	}
+	allocated, err := allocate(s.ballastPath(), os.O_CREATE, 0, s.ballastSize)
+	if allocated {
+		s.ballast.Store(s.ballastSize)
+	} else {
+		s.nextTake = time.Now().Add(time.Minute)
+		s.removeBallast()
+	}
+	s.measure()
+	return err
+}
+
+func (s *space) releaseBallast() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.removeBallast()
+}
+
+func (s *space) removeBallast() {
+	// If the file stays, the next measurement shows that no space came of it.
+	_ = os.Remove(s.ballastPath())
+	s.ballast.Store(0)
+	s.measure()
+}

@@ -1,0 +1,45 @@
+package badger
+
+import (
+	"cmp"
+	"time"
+)
+
+// blockedRetry spaces out the checks of a step that waits until it can make a file.
+const blockedRetry = 100 * time.Millisecond
+
+// checkNewFile fails unless Badger could make a file of this size now.
+func (s *store) checkNewFile(size int64) error {
+	if err := s.dir.check(); err != nil {
+		return err
+	}
+	return cmp.Or(s.space.require(size), s.dir.probe())
+}
+
+// awaitNewFile is checkNewFile for a step of Badger's that cannot be made to fail.
+func (s *store) awaitNewFile(size func() int64) {
+	for {
+		err := s.checkNewFile(size())
+		if err == nil {
+			s.blocked.Store(nil)
+			return
+		}
+		s.blocked.Store(&err)
+		s.warn("oneq: Badger is waiting until it can write a table", err)
+		time.Sleep(blockedRetry)
+	}
+}
+
+// beforeCompactedTable holds up a compaction until its next table can be written.
+// On a full disk the process would die. Worse, Badger 4.9.6 ignores a failure to
+// create the file, and completes the compaction without that table's keys.
+func (s *store) beforeCompactedTable() {
+	s.awaitNewFile(func() int64 {
+		// A collection has checked the room for all of its tables, and Close must end.
+		if s.awaited.Load() > 0 {
+			return slackBytes
+		}
+		return newFileBytes + s.space.unflushed.Load()
+	})
+	s.space.expectTable()
+}

@@ -1,0 +1,71 @@
+package badger
+
+import (
+	"os"
+	"time"
+)
+
+const (
+	// watchEvery is how often the disk is measured while Badger prepares a new file.
+	watchEvery = time.Millisecond
+	// tableTime is more than a compaction takes to write a table that it has built.
+	tableTime = 200 * time.Millisecond
+)
+
+// expectFile precedes a call in which Badger may make a file. Call done after it.
+func (s *space) expectFile() (done func()) {
+	s.expected.Add(1)
+	signal(s.wake)
+	return func() { s.expected.Add(-1) }
+}
+
+// expectFlush says that Badger is about to write the current memtable as a table.
+func (s *space) expectFlush() {
+	s.flushing.Store(s.wal.Load())
+	signal(s.wake)
+}
+
+// expectTable says that a compaction is about to write a table.
+func (s *space) expectTable() {
+	s.tableDue.Store(new(time.Now().Add(tableTime)))
+	signal(s.wake)
+}
+
+func (s *space) fileExpected() bool {
+	if due := s.tableDue.Load(); s.expected.Load() > 0 || due != nil && time.Now().Before(*due) {
+		return true
+	}
+	wal := s.flushing.Load()
+	if wal == nil {
+		return false
+	}
+	_, err := os.Stat(*wal)
+	return err == nil
+}
+
+// watch deletes the ballast if the disk fills while Badger prepares a file. At
+// other times it stays, since whatever fills the disk would take its space too.
+func (s *space) watch(stop <-chan struct{}) {
+	for {
+		var tick <-chan time.Time
+		if s.ballast.Load() > 0 && s.fileExpected() {
+			tick = time.After(watchEvery)
+			if s.measure() < newFileBytes {
+				s.releaseBallast()
+			}
+		}
+		select {
+		case <-stop:
+			return
+		case <-s.wake:
+		case <-tick:
+		}
+	}
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
