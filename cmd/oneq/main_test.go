@@ -15,6 +15,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/oneq-go/queue/internal/testing/storetest"
 	"github.com/oneq-go/queue/internal/testserver"
 )
 
@@ -64,6 +65,9 @@ func launch(t *testing.T, cmd *exec.Cmd) (await func(text string)) {
 		t.Fatal(err)
 	}
 	cmd.Stderr = cmd.Stdout
+	// A program that outlives the command would keep the pipe open.
+	timeout := time.AfterFunc(storetest.Patience, func() { out.Close() })
+	t.Cleanup(func() { timeout.Stop() })
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
