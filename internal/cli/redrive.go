@@ -59,7 +59,7 @@ func (a *app) redrive(name string, options queue.RedriveOptions) error {
 			notes = a.describeLeft(dead, &result)
 		case len(options.IDs) == 0:
 		case err == nil:
-			notes = append(described, a.findOriginals(dead, name, options.IDs)...)
+			notes = slices.Concat(described, a.findOriginals(dead, name, options.IDs))
 			if left := int64(len(described)) - result.Redriven; left > 0 {
 				notes = append(notes, fmt.Sprintf("another reader took %s of those first", count(left, "message")))
 			}
