@@ -63,6 +63,18 @@ func TestLookingAtAServerCreatesNoTable(t *testing.T) {
 	}
 }
 
+func TestFriendicasJobsAreFoundBeforeOneqHasTables(t *testing.T) {
+	t.Parallel()
+	dir, database := t.TempDir(), testserver.MySQLURL(t)
+	url := "--url=" + withOptions(database, "friendica=true")
+	expect(t, oneq(t, dir, url, "send", "Expire", "[1]"), 0, "sent")
+	var ours string
+	storetest.OK(t, testserver.DB(t, database).QueryRow(
+		"SELECT GROUP_CONCAT(table_name) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name LIKE 'oneq%'").Scan(&ours))
+	storetest.OK(t, testserver.Exec(t.Context(), database, "DROP TABLE "+ours))
+	expect(t, oneq(t, dir, url, "metrics", "--json"), 0, `"queue_name":"Expire","queue_length":1`)
+}
+
 func TestAWatchFindsAStoreThatIsCreatedLater(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -23,6 +24,8 @@ const (
 	// closeTimeout keeps a store that has gone silent from holding up the command's exit.
 	closeTimeout = 10 * time.Second
 )
+
+var friendicaOption = regexp.MustCompile(`(?i)[?&]friendica=(1|t|true)(&|\s*$)`)
 
 func (a *app) storeURL() string {
 	return cmp.Or(a.url, os.Getenv(urlVariable), defaultURL)
@@ -54,6 +57,10 @@ func (a *app) withURL(url string, work func(*queue.Client) error) error {
 // store. If there is none, it says so and runs work on an empty one in memory,
 // so that the output and the exit status are those of an empty store.
 func (a *app) withExistingStore(work func(*queue.Client) error) error {
+	if friendicaOption.MatchString(a.storeURL()) {
+		// Friendica's jobs are queues before oneq has a table, and reading them needs those tables.
+		return a.withStore(work)
+	}
 	c, err := a.openExisting(a.stopping)
 	if errors.Is(err, opening.ErrNoStore) {
 		c, err = a.emptyStore(err), nil

@@ -76,19 +76,13 @@ func ParseURL(url string) (*pgxpool.Config, error) {
 	if conn.ConnectTimeout == 0 {
 		conn.ConnectTimeout = connectTimeout
 	}
-	if severalHosts(&conn.Config) && conn.ValidateConnect == nil {
+	if Hosts(conn) > 1 && conn.ValidateConnect == nil {
 		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	}
-	if err := options.apply(&conn.Config); err != nil {
+	if err := options.apply(conn); err != nil {
 		return nil, err
 	}
 	return config, nil
-}
-
-func severalHosts(conn *pgconn.Config) bool {
-	return slices.ContainsFunc(conn.Fallbacks, func(f *pgconn.FallbackConfig) bool {
-		return f.Host != conn.Host || f.Port != conn.Port
-	})
 }
 
 var (

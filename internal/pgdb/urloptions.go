@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/oneq-go/queue/internal/urlopt"
 	"github.com/oneq-go/queue/internal/urlopt/tlsopt"
@@ -142,13 +141,13 @@ func takeKeepAlive(u *urlopt.URL) *net.KeepAliveConfig {
 	return &net.KeepAliveConfig{Enable: enable != 0, Idle: time.Duration(idle) * time.Second, Interval: time.Duration(interval) * time.Second, Count: count}
 }
 
-func (o dialOptions) apply(conn *pgconn.Config) error {
+func (o dialOptions) apply(conn *pgx.ConnConfig) error {
 	if o.keepAlive != nil {
 		// KeepAlive counts only if KeepAliveConfig is not enabled.
 		conn.DialFunc = (&net.Dialer{Timeout: conn.ConnectTimeout, KeepAlive: -1, KeepAliveConfig: *o.keepAlive}).DialContext
 	}
 	if o.hostAddr != "" {
-		if _, err := netip.ParseAddr(o.hostAddr); err != nil || severalHosts(conn) {
+		if _, err := netip.ParseAddr(o.hostAddr); err != nil || Hosts(conn) > 1 {
 			return invalid("URL option hostaddr must be one IP address, for one host: list several as postgres://A,B/DATABASE")
 		}
 		conn.LookupFunc = func(context.Context, string) ([]string, error) { return []string{o.hostAddr}, nil }
