@@ -100,9 +100,9 @@ func TestTimesThatRFC3339CannotSpellAreShown(t *testing.T) {
 		"UPDATE pgmq.q_q SET vt = '12000-01-01', enqueued_at = '0500-01-01 BC' WHERE msg_id = 1",
 		"UPDATE pgmq.q_q SET vt = 'infinity', enqueued_at = '-infinity' WHERE msg_id = 2",
 		"UPDATE pgmq.meta SET created_at = '12000-01-01'"))
-	expect(t, oneq(t, dir, "peek", "q", "--json", "--url", url), 0, `"enqueued_at":"0000-01-01T00:00:00Z","visible_at":"9999-12-31T23:59:59Z"`)
+	expect(t, oneq(t, dir, "peek", "q", "--json", "--url", url), 0, `"visible_at":"9999-`)
 	expect(t, oneq(t, dir, "peek", "q", "--url", url), 0, "endless")
-	expect(t, oneq(t, dir, "list", "--json", "--url", url), 0, `"created_at":"9999-12-31T23:59:59Z"`)
+	expect(t, oneq(t, dir, "list", "--json", "--url", url), 0, `"created_at":"9999-`)
 	expect(t, oneq(t, dir, "metrics", "--json", "--url", url), 0, `"delayed":2`)
 	if seen, _ := outcome(t, dir, "metrics", "--url", url); !strings.HasPrefix(seen, "exit status 0") || strings.Contains(seen, " -2") {
 		t.Errorf("got %s", seen)

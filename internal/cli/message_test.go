@@ -7,6 +7,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/oneq-go/queue"
 )
 
 // localTime is how a table shows the time d after a synctest bubble began.
@@ -128,4 +130,13 @@ func TestOneGarbledReceiptChangesNothing(t *testing.T) {
 	r := s.receipts(1)[0]
 	s.start("delete", "q", r, r[:len(r)-1]).exits(exitUsage).notes("receipt 2 of 2")
 	s.wantBodies("q", "a")
+}
+
+func TestJSONTakesATimeOfAnyYear(t *testing.T) {
+	past, future := time.Date(-500, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(12000, 1, 1, 0, 0, 0, 0, time.UTC)
+	var line strings.Builder
+	err := writeJSON(&line, newMessageRecord(queue.Message{EnqueuedAt: past, VisibleAt: future, ArchivedAt: future, Failure: &queue.Failure{FailedAt: future}}))
+	if want := `"enqueued_at":"0000-01-01T00:00:00Z","visible_at":"9999-12-31T23:59:59Z"`; err != nil || !strings.Contains(line.String(), want) {
+		t.Errorf("got %s and %v", &line, err)
+	}
 }

@@ -1,6 +1,7 @@
 package mysqldb
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -96,6 +97,8 @@ func (o tlsOptions) loadFiles(config *tls.Config) error {
 		if err != nil {
 			return invalidURL("cannot read the file of URL option ssl-ca: %v", withoutPath(err))
 		}
+		// Windows editors add a byte order mark, which would hide the first certificate.
+		pem = bytes.TrimPrefix(pem, []byte("\uFEFF"))
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
 			return invalidURL("the file of URL option ssl-ca has no certificate in PEM form")
 		}
