@@ -65,7 +65,11 @@ func (s *store) examine(ctx context.Context, q sqldb.Querier) ([]doctor.Finding,
 		schema = append(schema, schemaProblem(fmt.Sprintf("table %s is missing, or hidden from this account", def.name), "restart the program: Open creates it"))
 	}
 	for _, f := range flaws {
-		schema = append(schema, schemaProblem(f.detail, f.repair))
+		finding := schemaProblem(f.detail, f.repair)
+		if f.onlySlows {
+			finding.Severity = doctor.Warning
+		}
+		schema = append(schema, finding)
 	}
 	if len(missing) > 0 {
 		return append(findings, schema...), nil

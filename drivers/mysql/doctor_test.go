@@ -82,7 +82,8 @@ func TestDoctorFindsLostBookkeeping(t *testing.T) {
 		`ALTER TABLE oneq_friendica DROP FOREIGN KEY ` + key: "foreign key",
 	} {
 		e.run(damage)
-		e.run(e.remedy(d, doctor.Schema, words))
+		// None of these keeps a client from opening.
+		e.run(e.remedy(e.driverAt(e.url), doctor.Schema, words))
 		e.sound(d, doctor.Schema)
 	}
 	e.send(q, body("new"))

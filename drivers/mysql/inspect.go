@@ -17,6 +17,8 @@ type flaw struct {
 	detail string
 	// repair is the statement that mends it.
 	repair string
+	// onlySlows says that the driver works all the same.
+	onlySlows bool
 }
 
 // storedTable is a table as the server describes it.
@@ -137,12 +139,17 @@ func (def tableDef) flaws(t *storedTable) (flaws []flaw) {
 		if name == "" {
 			name, drop = "PRIMARY", "DROP PRIMARY KEY"
 		}
-		switch stored, has := t.indexes[name]; {
-		case !has:
-			flaws = append(flaws, def.flaw("has lost its index "+name, "ADD "+definition))
-		case !strings.HasPrefix(stored+",", columns+","):
-			flaws = append(flaws, def.flaw("has other columns in its index "+name, drop+", ADD "+definition))
+		stored, has := t.indexes[name]
+		if strings.HasPrefix(stored+",", columns+",") {
+			return
 		}
+		f := def.flaw("has lost its index "+name, "ADD "+definition)
+		if has {
+			f = def.flaw("has other columns in its index "+name, drop+", ADD "+definition)
+		}
+		// No statement forces that index, and no row relies on it to be unique.
+		f.onlySlows = name == "topic"
+		flaws = append(flaws, f)
 	}
 	// The keys come first, since AUTO_INCREMENT needs one.
 	for _, m := range indexPattern.FindAllStringSubmatch(def.create, -1) {

@@ -48,3 +48,30 @@ func TestReadVisitsFewRowsOfALargeTable(t *testing.T) {
 		}
 	}
 }
+
+// No index has a queue in ID order. So the first message of a long queue is found
+// by a walk past the older rows of other queues, which After cuts short.
+func TestPeekAtOneMessageVisitsFewRows(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, "")
+	for _, name := range []string{"first", "second"} {
+		e.queue(name)
+		exec(t, e.db, fmt.Sprintf(`
+			INSERT INTO oneq_workerqueue (command, parameter, created, next_try)
+			SELECT '%s', '', UTC_TIMESTAMP(), UTC_TIMESTAMP() + INTERVAL 1 DAY FROM %s`, name, series(4)))
+	}
+	e.send(e.queue("short"), numbered(10)...)
+	e.queue("empty")
+	second := int64(value[int](t, e.db, `SELECT MIN(id) FROM oneq_workerqueue WHERE command = 'second'`))
+	exec(t, e.db, `ANALYZE TABLE oneq_workerqueue`)
+	db := testserver.DB(t, e.url)
+	db.SetMaxOpenConns(1)
+	c := e.onPool(db)
+	for name, after := range map[string]int64{"first": 0, "second": second - 1, "short": 0, "empty": 0} {
+		before := visited(db)
+		_, err := c.Queue(name).Peek(e.ctx(), queue.PeekOptions{Max: 1, After: after})
+		if n := visited(db) - before; err != nil || n > 100 {
+			t.Errorf("Peek at %s visited %d entries, with error %v", name, n, err)
+		}
+	}
+}

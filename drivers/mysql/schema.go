@@ -121,7 +121,7 @@ func setUp(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Options)
 // missingTables refuses tables with flaws, and names the statements that mend them.
 func missingTables(ctx context.Context, db *sql.DB, schema []tableDef) ([]tableDef, error) {
 	missing, flaws, err := inspect(ctx, db, schema)
-	if err != nil || len(flaws) == 0 {
+	if err != nil || !slices.ContainsFunc(flaws, func(f flaw) bool { return !f.onlySlows }) {
 		return missing, err
 	}
 	var details, repairs []string

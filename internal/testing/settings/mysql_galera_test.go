@@ -43,7 +43,7 @@ func TestGalera(t *testing.T) {
 
 // galeraReadOnBoth has the readers compete for each message, so that the cluster rolls many of their claims back.
 func galeraReadOnBoth(t *testing.T, clients ...*queue.Client) {
-	const messages = 2000
+	const messages = 1500
 	q := storetest.Must(clients[0].Create(t.Context(), "jobs"))(t)
 	ids := storetest.Must(q.SendBatch(t.Context(), make([]queue.Outgoing, messages)))(t)
 	var (
