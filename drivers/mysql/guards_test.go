@@ -16,7 +16,7 @@ import (
 )
 
 // shifting connects to a real server, and changes auto_increment_increment just
-// before every third INSERT, as Galera does to open sessions when a node joins.
+// before every fourth INSERT, as Galera does to open sessions when a node joins.
 type shifting struct{ sqldriver.Connector }
 
 type shiftingConn struct {
@@ -40,8 +40,8 @@ func (s shifting) Connect(ctx context.Context) (sqldriver.Conn, error) {
 
 func (c *shiftingConn) ExecContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Result, error) {
 	if strings.Contains(query, "INSERT INTO") {
-		if c.inserts++; c.inserts%3 == 0 {
-			if _, err := c.plainConn.ExecContext(ctx, fmt.Sprint("SET auto_increment_increment = ", 1+c.inserts%2), nil); err != nil {
+		if c.inserts++; c.inserts%4 == 0 {
+			if _, err := c.plainConn.ExecContext(ctx, fmt.Sprint("SET auto_increment_increment = ", 1+c.inserts%3), nil); err != nil {
 				return nil, err
 			}
 		}

@@ -40,7 +40,8 @@ func (n Need) probe(p Privilege) string {
 	table, column := QuoteName(n.Table), QuoteName(n.Column)
 	switch p {
 	case Insert:
-		return fmt.Sprintf("EXPLAIN INSERT INTO %s (%s) SELECT NULL FROM DUAL WHERE FALSE", table, column)
+		// Without IGNORE, a strict MariaDB objects to the columns that are left out.
+		return fmt.Sprintf("EXPLAIN INSERT IGNORE INTO %s (%s) SELECT NULL FROM DUAL WHERE FALSE", table, column)
 	case Update:
 		return fmt.Sprintf("EXPLAIN UPDATE %s SET %s = NULL WHERE FALSE LIMIT 1", table, column)
 	case Delete:
