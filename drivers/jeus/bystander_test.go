@@ -88,9 +88,16 @@ func TestBlockedRenewalsLeaveThePoolFree(t *testing.T) {
 			})
 		}
 		storetest.Eventually(t, "each handler holds its row", func() bool { return locked.Load() == handlers })
-		// Each lease is due for renewal within this time.
+		waiters := map[jeus.Dialect]string{
+			jeus.Postgres: "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'",
+			jeus.MySQL: `information_schema.innodb_trx JOIN information_schema.processlist ON id = trx_mysql_thread_id
+				WHERE db = DATABASE() AND trx_state = 'LOCK WAIT'`,
+		}[d.dialect]
+		// Each lease is due for renewal within this time. InnoDB refreshes its list
+		// only after 100 ms without a query.
 		ctx := patient(t)
-		for start := time.Now(); time.Since(start) < 2*time.Second && !t.Failed(); time.Sleep(100 * time.Millisecond) {
+		for start := time.Now(); time.Since(start) < 2*time.Second && !t.Failed(); time.Sleep(150 * time.Millisecond) {
+			d.wantRows(t, waiters, 0)
 			if _, err := other.Send(ctx, queue.Outgoing{}); err != nil {
 				t.Errorf("a Send to another queue gave %v", err)
 			}
