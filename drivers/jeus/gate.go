@@ -130,13 +130,17 @@ func (s *session) surelyMissing(ctx context.Context, names []string) (bool, erro
 
 // shutQueue runs work with the queue's gate shut. Others queue up behind a call
 // that waits to shut it, so each wait is short: a caller's transaction that stays
-// open must not stop the queue through it. The waits grow slowly, so that they
-// come to outlast slow transactions that always overlap.
+// open must not stop the queue through it. Now and then one wait is longer, to
+// outlast slow transactions that always overlap.
 func (s *store) shutQueue(ctx context.Context, name string, work func(*session, destination) error) error {
-	const shortest, longest = 50 * time.Millisecond, time.Second
-	for start, ownTimeouts := time.Now(), 0; ; {
+	const shortest, longest, pause = 50 * time.Millisecond, time.Second, 200 * time.Millisecond
+	nextLong, ownTimeouts := 2*time.Second, 0
+	for start := time.Now(); ; {
 		entered := false
-		c := call{patience: min(max(shortest, time.Since(start)/20), longest), entered: func() { entered = true }}
+		c := call{patience: shortest, entered: func() { entered = true }}
+		if waited := time.Since(start); waited >= nextLong {
+			c.patience, nextLong = min(waited/20, longest), waited+min(waited, 30*time.Second)
+		}
 		err := s.writeQueue(ctx, c, name, work)
 		if entered && s.isTimeout(err) {
 			// This was no wait for the gate, and may recur for ever.
@@ -145,7 +149,7 @@ func (s *store) shutQueue(ctx context.Context, name string, work func(*session, 
 		if ownTimeouts == 3 || !hasCode(err, s.lockTimeouts...) && !s.isTimeout(err) {
 			return err
 		}
-		if err = wait.For(ctx, 4*c.patience); err == nil && s.gate == advisoryLock {
+		if err = wait.For(ctx, pause); err == nil && s.gate == advisoryLock {
 			err = s.outlastHolders(ctx, name)
 		}
 		if err != nil {

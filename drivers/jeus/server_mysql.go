@@ -11,18 +11,14 @@ import (
 // settings that break the contract.
 func (s *store) inspectMySQL(ctx context.Context) error {
 	err := s.look(ctx, nil, func(s *session) (err error) {
-		if s.mysql, err = mysqlcheck.Inspect(ctx, s.conn); err != nil {
-			return err
-		}
-		_, err = s.conn.ExecContext(ctx, "DO 1; DO 1")
-		s.pipelined = err == nil
-		return nil
+		s.mysql, err = mysqlcheck.Inspect(ctx, s.conn)
+		return err
 	})
 	if err != nil {
 		return err
 	}
 	s.mysql.Warn(ctx, s.logger)
-	s.maxPacket = s.mysql.MaxPacket
+	s.maxPacket, s.pipelined = s.mysql.MaxPacket, s.mysql.Pipelines
 	if !s.mysql.ReadCommitted {
 		s.begin = slices.Insert(s.begin, 0, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
 	}
