@@ -24,7 +24,7 @@ const (
 
 // dueSQL makes five short searches of the read index, however many messages are hidden.
 const (
-	dueSQL          = `EXISTS (SELECT FROM {queue} WHERE ` + rankSQL + ` IN (1, 2, 3, 4, 5) AND vt <= statement_timestamp())`
+	dueSQL          = `EXISTS (SELECT FROM {queue} WHERE ` + rankSQL + ` = ANY ('{1,2,3,4,5}'::int[]) AND vt <= statement_timestamp())`
 	dueUnindexedSQL = `EXISTS (SELECT FROM {queue} WHERE vt <= statement_timestamp())`
 )
 
