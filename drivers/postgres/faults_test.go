@@ -212,6 +212,10 @@ func TestAStandbyIsNamedAndAFailoverIsFollowed(t *testing.T) {
 	wantCause(t, err, "read-only")
 	_, err = reader.client.Create(f.ctx, "other")
 	wantCause(t, err, "read-only")
+	wantCause(t, reader.client.Ping(f.ctx), "it is a standby")
+	if found := f.complaints(reader.url); len(found) != 1 || !strings.Contains(found[0].Detail, "is a standby") {
+		t.Errorf("doctor found %+v on a standby", found)
+	}
 
 	both := newFixture(t, strings.Replace(f.url, primary.Addr(), standby.Addr()+","+primary.Addr(), 1))
 	q := both.client.Queue("jobs")

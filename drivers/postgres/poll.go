@@ -148,7 +148,7 @@ func (g *pollGroup) statement() string {
 			// Row-level security that is turned on later would hide every message from the poll.
 			tests[i] = t.sql(template) + " OR row_security_active(" + literal(inPgmq(t.queue)) + "::regclass)"
 		}
-		g.sql = "SELECT ARRAY[" + strings.Join(tests, ",\n") + "]::bool[]"
+		g.sql = "SELECT ARRAY[" + strings.Join(tests, ",\n") + "]::bool[], current_setting('transaction_read_only')::bool"
 	}
 	return g.sql
 }
@@ -156,9 +156,14 @@ func (g *pollGroup) statement() string {
 // findIdle adds to idle the group's queues that have no visible message. It uses
 // the side pool, so that few connections hold the plan and no call waits for it.
 func (s *store) findIdle(ctx context.Context, g *pollGroup, idle map[string]bool) error {
-	var due []bool
-	err := s.runOn(sideOnly(ctx), s.side, statement{planner: byIndexSQL, lockWait: shortLockWait, sql: g.statement(), scan: into(&due)})
-	if err != nil {
+	var (
+		due      []bool
+		readOnly bool
+	)
+	err := s.runOn(sideOnly(ctx), s.side, statement{planner: byIndexSQL, lockWait: shortLockWait, sql: g.statement(), scan: into(&due, &readOnly)})
+	// A demoted primary may never see another message. A Read fails there, which
+	// makes the driver look for the new one.
+	if err != nil || readOnly {
 		return err
 	}
 	for i, name := range g.order {

@@ -94,3 +94,20 @@ func TestWaitingReadsShareOnePoll(t *testing.T) {
 		})
 	}
 }
+
+func TestAWaitingReadNoticesThatItsServerWasDemoted(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, testserver.New(t, testserver.Postgres, testserver.Config{}).URL())
+	q, reader := f.create("jobs"), f.background()
+	reader.start(func(ctx context.Context) error {
+		_, err := q.Read(ctx, queue.ReadOptions{Wait: 4 * patience})
+		return err
+	})
+	f.eventually("the client polls", func() bool {
+		return f.value("SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'SELECT ARRAY[EXISTS%'") != "0"
+	})
+	f.exec("ALTER SYSTEM SET default_transaction_read_only = on")
+	f.exec("SELECT pg_reload_conf()")
+	f.eventually("the Read returns", func() bool { return len(reader.errors) == 1 })
+	wantCause(t, <-reader.errors, "read-only")
+}
