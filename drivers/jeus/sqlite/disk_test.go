@@ -41,7 +41,8 @@ func work(ctx context.Context, url, job string) error {
 	if err != nil {
 		return err
 	}
-	q, n := c.Queue("jobs"), 0
+	q := c.Queue("jobs")
+	var n int
 	if job == "fill" {
 		n, err = sendUntilRefused(ctx, q, 8<<10)
 	} else {
@@ -246,7 +247,7 @@ func TestACallersTransactionOutlivesARefusedSendAndDrainsAFullDisk(t *testing.T)
 		disk.Fill(0)
 
 		tx := must(db.BeginTx(ctx, nil))(t)
-		defer tx.Rollback()
+		defer func() { _ = tx.Rollback() }()
 		inTx := q.With(queue.SQLTx(tx))
 		ok(t, inTx.Delete(ctx, receipts(must(inTx.Read(ctx, queue.ReadOptions{Max: 10}))(t))...))
 		if _, err := inTx.SendBatch(ctx, messages(100, body)); !isRefusal(err) {

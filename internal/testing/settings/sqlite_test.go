@@ -132,7 +132,7 @@ func sqliteKeepsOrder(t *testing.T, c *queue.Client, db *sql.DB) {
 	sender, commit := q.SendBatch, func() error { return nil }
 	if db != nil {
 		tx := storetest.Must(db.BeginTx(ctx, nil))(t)
-		defer tx.Rollback()
+		defer func() { _ = tx.Rollback() }()
 		sender, commit = q.With(queue.SQLTx(tx)).SendBatch, tx.Commit
 	}
 	msgs := make([]queue.Outgoing, 21)
@@ -160,7 +160,7 @@ func TestSQLiteSettingsOfTheCallersTransaction(t *testing.T) {
 	sqliteKeepsOrder(t, c, sqlitePool(t, path, "reverse_unordered_selects(1) count_changes(1) busy_timeout(60000)"))
 
 	tx := storetest.Must(sqlitePool(t, path, "query_only(1)").BeginTx(t.Context(), nil))(t)
-	defer tx.Rollback()
+	defer func() { _ = tx.Rollback() }()
 	if _, err := c.Queue("runs").With(queue.SQLTx(tx)).Send(t.Context(), queue.Outgoing{}); err == nil || !strings.Contains(err.Error(), "remove query_only") {
 		t.Errorf("Send gave %v, want a refusal that names query_only", err)
 	}
