@@ -39,6 +39,7 @@ func (s *store) inspectSQLite(ctx context.Context) error {
 		return err
 	}
 	s.sqlite.pageLimited, s.sqlite.reversed = settings.maxPageCount < unlimitedPages, settings.reversed
+	s.pool.Exclusive = settings.lockingMode == "exclusive"
 	if err := settings.refusal(); err != nil {
 		return err
 	}

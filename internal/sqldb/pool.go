@@ -16,6 +16,9 @@ type Pool struct {
 	conns conns
 	// watcher is nil for SQLite, whose connections cannot fail in those ways.
 	watcher *connwatch.Watcher[*conn]
+	// Exclusive says that a SQLite connection keeps the file locked while it is
+	// open, so that urgent work would get nowhere on a second one.
+	Exclusive bool
 }
 
 // NewPool returns a Pool on db, which may be from [OpenDB]. server is nil for SQLite.
@@ -51,7 +54,7 @@ func (p *Pool) Do(ctx context.Context, work func(Conn) error) error {
 		})
 	}
 	acquire := p.conns.Acquire
-	if connwatch.IsUrgent(ctx) && p.conns.Full() {
+	if connwatch.IsUrgent(ctx) && !p.Exclusive && p.conns.Full() {
 		acquire = p.conns.AcquireUrgent
 	}
 	c, err := acquire(ctx)

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/drivers/jeus"
@@ -23,30 +24,20 @@ type sqliteCase struct {
 	refused, warned string
 }
 
+// Settings that do not interact share a case, since a round trip is slow under the race detector.
 var sqlitePoolCases = []sqliteCase{
-	// How statements are planned, and what they return.
-	{options: "reverse_unordered_selects(1)"},
-	{options: "case_sensitive_like(1) automatic_index(0) analysis_limit(1)"},
-	{options: "count_changes(1)"},
-	{options: "empty_result_callbacks(1)"},
-	{options: "full_column_names(1) short_column_names(0)"},
-	{options: "_time_format=sqlite _inttotime=1 _texttotime=1 _dqs=0"},
-	// What is checked.
-	{options: "foreign_keys(1) defer_foreign_keys(1) recursive_triggers(1) cell_size_check(1) trusted_schema(0) _defensive=1"},
-	{options: "ignore_check_constraints(1) legacy_alter_table(1) writable_schema(1)"},
-	// Memory and files.
-	{options: "cache_size(1) temp_store(FILE) threads(4) secure_delete(1)"},
-	{options: "cache_spill(0) temp_store(MEMORY) mmap_size(268435456) max_page_count(20000)"},
-	// How writes are logged.
+	// How statements are planned, what they return, and what is checked.
+	{options: "reverse_unordered_selects(1) case_sensitive_like(1) automatic_index(0) analysis_limit(1) _time_format=sqlite _inttotime=1 _texttotime=1 _dqs=0"},
+	{options: "count_changes(1) full_column_names(1) short_column_names(0) empty_result_callbacks(1) ignore_check_constraints(1) legacy_alter_table(1) writable_schema(1)"},
+	{options: "foreign_keys(1) defer_foreign_keys(1) recursive_triggers(1) cell_size_check(1) trusted_schema(0) _defensive=1 cache=shared"},
+	// How writes are cached and logged.
 	{options: "journal_mode(WAL) wal_autocheckpoint(1) journal_size_limit(0) synchronous(EXTRA) fullfsync(1) checkpoint_fullfsync(1)"},
-	{options: "wal_autocheckpoint(0)", warned: "wal_autocheckpoint"},
-	{options: "synchronous(NORMAL)", warned: "synchronous is NORMAL"},
-	{options: "synchronous(OFF)", warned: "synchronous is OFF"},
+	{options: "synchronous(OFF) cache_size(1) temp_store(FILE) threads(4) secure_delete(1)", warned: "synchronous is OFF"},
+	{options: "synchronous(NORMAL) cache_spill(0) temp_store(MEMORY) mmap_size(268435456) max_page_count(20000)", warned: "synchronous is NORMAL"},
 	{options: "journal_mode(DELETE)", warned: "journal_mode"},
 	{options: "journal_mode(OFF)", warned: "journal_mode"},
 	// Locks, and which rows are seen.
-	{options: "busy_timeout(60000) _txlock=exclusive read_uncommitted(1)"},
-	{options: "cache=shared"},
+	{options: "wal_autocheckpoint(0) busy_timeout(60000) _txlock=exclusive read_uncommitted(1)", warned: "wal_autocheckpoint"},
 	{options: "cache=shared read_uncommitted(1)", refused: "remove read_uncommitted"},
 	{options: "locking_mode(EXCLUSIVE)", refused: "remove locking_mode"},
 	{options: "locking_mode(EXCLUSIVE)", oneConnection: true, warned: "locking_mode"},
@@ -164,6 +155,29 @@ func TestSQLiteSettingsOfTheCallersTransaction(t *testing.T) {
 	if _, err := c.Queue("runs").With(queue.SQLTx(tx)).Send(t.Context(), queue.Outgoing{}); err == nil || !strings.Contains(err.Error(), "remove query_only") {
 		t.Errorf("Send gave %v, want a refusal that names query_only", err)
 	}
+}
+
+// A second connection could never take the lock from the first.
+func TestSQLiteRenewalWaitsForAnExclusivePoolsOneConnection(t *testing.T) {
+	t.Parallel()
+	ctx, db := t.Context(), sqlitePool(t, sqliteFile(t, ""), "locking_mode(EXCLUSIVE)")
+	db.SetMaxOpenConns(1)
+	c := queue.New(storetest.Must(jeus.New(ctx, db, jeus.Options{Dialect: jeus.SQLite, Logger: new(storetest.Log).Logger()}))(t))
+	defer c.Close()
+	storetest.OK(t, sqliteSendOne(t, c))
+	q := c.Queue("first")
+	receipt := storetest.Must(q.Read(ctx, queue.ReadOptions{}))(t)[0].Receipt
+
+	held := storetest.Must(db.Conn(ctx))(t)
+	defer held.Close()
+	waits, renewed := db.Stats().WaitCount, make(chan error, 1)
+	go func() { renewed <- q.SetVisibility(ctx, time.Hour, receipt) }()
+	storetest.Eventually(t, "the renewal asks for a connection", func() bool { return db.Stats().WaitCount > waits || db.Stats().OpenConnections > 1 })
+	if open := db.Stats().OpenConnections; open > 1 {
+		t.Errorf("the pool has %d connections", open)
+	}
+	storetest.OK(t, held.Close())
+	storetest.OK(t, <-renewed)
 }
 
 func TestSQLiteSettingsInTheFile(t *testing.T) {
