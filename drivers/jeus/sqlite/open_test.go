@@ -9,6 +9,7 @@ import (
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/internal/store/opening"
+	"github.com/oneq-go/queue/internal/testing/smalldisk"
 	"github.com/oneq-go/queue/internal/testing/storetest"
 )
 
@@ -59,13 +60,13 @@ func TestAPathMayHaveAColonAndAnAtSign(t *testing.T) {
 	storetest.Open(t, "sqlite:a:b@c.db")
 }
 
-func TestASmallDatabaseLeavesOneFile(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	c := storetest.Open(t, "sqlite:"+filepath.Join(dir, "queues.db"))
-	must(must(c.Create(t.Context(), "jobs"))(t).Send(t.Context(), queue.Outgoing{}))(t)
-	ok(t, c.Close())
-	if files := must(os.ReadDir(dir))(t); len(files) != 1 {
-		t.Errorf("the directory has %v", files)
-	}
+func TestASmallDatabaseOnALargeDiskLeavesOneFile(t *testing.T) {
+	onDisk(t, 2048*mib, func(disk *smalldisk.Disk, path string) {
+		c := storetest.Open(t, "sqlite:"+path)
+		must(must(c.Create(t.Context(), "jobs"))(t).Send(t.Context(), queue.Outgoing{}))(t)
+		ok(t, c.Close())
+		if files := must(os.ReadDir(disk.Dir))(t); len(files) != 1 {
+			t.Errorf("the directory has %v", files)
+		}
+	})
 }
