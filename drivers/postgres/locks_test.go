@@ -18,10 +18,10 @@ import (
 )
 
 // hold runs a statement in a transaction that it leaves open.
-func (f *fixture) hold(sql string, args ...any) pgx.Tx {
+func (f *fixture) hold(sql string) pgx.Tx {
 	f.Helper()
 	tx := f.begin(pgx.ReadCommitted)
-	_, err := tx.Exec(f.ctx, sql, args...)
+	_, err := tx.Exec(f.ctx, sql)
 	f.check(err)
 	return tx
 }
