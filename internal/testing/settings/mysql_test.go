@@ -101,18 +101,16 @@ var mysqlSettingsOfMySQL = []mysqlSetting{
 	{set: "range_optimizer_max_mem_size = 1"},
 }
 
-// mysqlWays are the ways to a driver: by URL, and on the caller's pool.
-var mysqlWays = []struct {
-	name  string
-	byURL func(context.Context, string) (driver.Driver, error)
-	on    func(context.Context, *sql.DB) (driver.Driver, error)
+// mysqlDrivers has the two ways to each driver: by URL, and on the caller's pool.
+var mysqlDrivers = []struct {
+	name   string
+	byURL  func(context.Context, string) (driver.Driver, error)
+	onPool func(context.Context, *sql.DB) (driver.Driver, error)
 }{
-	{name: "mysql by URL", byURL: mysql.Open},
-	{name: "mysql on a pool", on: func(ctx context.Context, db *sql.DB) (driver.Driver, error) {
+	{"mysql", mysql.Open, func(ctx context.Context, db *sql.DB) (driver.Driver, error) {
 		return mysql.New(ctx, db, mysql.Options{})
 	}},
-	{name: "jeus by URL", byURL: func(ctx context.Context, url string) (driver.Driver, error) { return jeusmysql.Open(ctx, "jeus+"+url) }},
-	{name: "jeus on a pool", on: func(ctx context.Context, db *sql.DB) (driver.Driver, error) {
+	{"jeus", jeusmysql.Open, func(ctx context.Context, db *sql.DB) (driver.Driver, error) {
 		return jeus.New(ctx, db, jeus.Options{Dialect: jeus.MySQL})
 	}},
 }
@@ -121,6 +119,7 @@ func TestMySQLSettings(t *testing.T) {
 	t.Parallel()
 	server := testserver.New(t, testserver.MySQL, testserver.Config{Settings: map[string]string{
 		"log_bin": "binlog", "binlog_format": "ROW", "sync_binlog": "0", "innodb_flush_log_at_trx_commit": "0", "innodb_file_per_table": "0",
+		"innodb_doublewrite": "0",
 	}})
 	// This session is older than every setting, and so has none of them.
 	admin := storetest.Must(testserver.DB(t, server.URL()).Conn(t.Context()))(t)
@@ -136,23 +135,28 @@ func TestMySQLSettings(t *testing.T) {
 	for row, setting := range append(own, mysqlSettings...) {
 		setting.set = names.Replace(setting.set)
 		t.Run(setting.set, func(t *testing.T) {
-			database := func(way int) string { return fmt.Sprintf("app_%d_%d", row, way) }
-			for way := range mysqlWays {
-				mysqlExec(t, admin, "CREATE DATABASE "+database(way))
+			database := func(name string) string { return fmt.Sprint("app_", name, row) }
+			for _, d := range mysqlDrivers {
+				mysqlExec(t, admin, "CREATE DATABASE "+database(d.name))
 			}
 			mysqlSetGlobal(t, admin, setting.set)
-			for i, way := range mysqlWays {
-				t.Run(way.name, func(t *testing.T) {
+			for _, ways := range mysqlDrivers {
+				t.Run(ways.name, func(t *testing.T) {
 					t.Parallel()
-					source := (&url.URL{Scheme: "mysql", User: url.UserPassword("app", "app"), Host: server.Addr(), Path: database(i)}).String()
-					if way.byURL == nil {
-						d, err := way.on(t.Context(), testserver.DB(t, source))
+					// The two ways share a database, since making tables takes much of the time.
+					source := (&url.URL{Scheme: "mysql", User: url.UserPassword("app", "app"), Host: server.Addr(), Path: database(ways.name)}).String()
+					t.Run("on a pool", func(t *testing.T) {
+						d, err := ways.onPool(t.Context(), testserver.DB(t, source))
 						mysqlJudge(t, d, err, setting.refused)
-					} else if d, err := way.byURL(t.Context(), source); setting.mendedByURL {
-						mysqlJudge(t, d, err, "")
-					} else {
-						mysqlJudge(t, d, err, setting.refused)
-					}
+					})
+					t.Run("by URL", func(t *testing.T) {
+						refused := setting.refused
+						if setting.mendedByURL {
+							refused = ""
+						}
+						d, err := ways.byURL(t.Context(), source)
+						mysqlJudge(t, d, err, refused)
+					})
 				})
 			}
 		})
