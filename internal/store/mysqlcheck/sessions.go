@@ -12,7 +12,7 @@ const sessionIDSQL = `CAST(CONCAT(id, '/', HEX(host), '/', @@server_id) AS BINAR
 
 // Sessions is how package connwatch looks at MySQL and MariaDB.
 var Sessions = connwatch.Server{
-	Identify: `SELECT ` + sessionIDSQL + `, CAST(@@read_only AS BINARY) NOT IN ('0', 'OFF') OR @@innodb_read_only + 0
+	Identify: `SELECT ` + sessionIDSQL + `, IF(CAST(@@read_only AS BINARY) NOT IN ('0', 'OFF') OR @@innodb_read_only + 0, x'31', x'30')
 		FROM information_schema.processlist WHERE id = CONNECTION_ID() LIMIT 1`,
 	Sessions: `
 		SELECT ` + sessionIDSQL + `, id = CONNECTION_ID(),
