@@ -76,23 +76,7 @@ func (e *engine) Publish(ctx context.Context, req driver.PublishRequest) (driver
 	var res driver.PublishResult
 	publish := func(c *change) error {
 		res.Queues = nil
-		size := 0
-		for _, q := range e.topics[req.Topic] {
-			picks, known := selected[q.selector]
-			if !known {
-				return errNewSelector
-			}
-			if err := c.admit(q, len(picks)); err != nil {
-				return err
-			}
-			for _, i := range picks {
-				size += frameBound(&req.Messages[i])
-			}
-		}
-		if size == 0 {
-			return nil
-		}
-		if err := c.checkNewMessages(size); err != nil {
+		if err := c.admitPublished(e.topics[req.Topic], selected, req.Messages); err != nil {
 			return err
 		}
 		for _, q := range e.topics[req.Topic] {
@@ -120,6 +104,27 @@ func (e *engine) Publish(ctx context.Context, req driver.PublishRequest) (driver
 			return driver.PublishResult{}, sendError(err)
 		}
 	}
+}
+
+// admitPublished fails unless every queue can take the messages that its selector picks.
+func (c *change) admitPublished(queues []*queue, selected map[string][]int, msgs []driver.Outgoing) error {
+	size := 0
+	for _, q := range queues {
+		picks, known := selected[q.selector]
+		if !known {
+			return errNewSelector
+		}
+		if err := c.admit(q, len(picks)); err != nil {
+			return err
+		}
+		for _, i := range picks {
+			size += frameBound(&msgs[i])
+		}
+	}
+	if size == 0 {
+		return nil
+	}
+	return c.checkNewMessages(size)
 }
 
 func (e *engine) selectors(topic string) []string {

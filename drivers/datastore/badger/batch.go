@@ -148,9 +148,7 @@ func (s *store) commit(writes []write) (n int, err error) {
 	if err := s.logs.prepare(txn.logged, s.spareAfter(&txn)); err != nil {
 		return 0, err
 	}
-	if err := s.space.takeBallast(s.space.unflushed.Load() + slackBytes); err != nil {
-		s.warn("oneq: could not set disk space aside for Badger", err)
-	}
+	s.takeBallast()
 	if txn.logged.values > 0 && s.logs.mayEndValues() {
 		defer s.space.expectFile()()
 	}

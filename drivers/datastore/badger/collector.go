@@ -72,14 +72,16 @@ func (s *store) runCollector(ctx context.Context) {
 		case <-c.wake:
 		case <-tick.C:
 		}
+		before := s.Room().Free
 		err := s.use(ctx, func() error {
 			s.writing.Lock()
 			defer s.writing.Unlock()
 			s.measure()
 			return nil
 		})
-		// A caller that needs space gets it whatever that costs.
-		thorough := reply != nil && (inherited || c.hasGarbage())
+		// A caller that needs space gets it whatever that costs, unless another program has freed some.
+		freed := s.Room().Free > before+slackBytes
+		thorough := reply != nil && !freed && (inherited || c.hasGarbage())
 		if err == nil && (thorough || s.collectionDue(last)) {
 			last, err = time.Now(), s.collect(ctx, thorough)
 			inherited = inherited && (!thorough || err != nil)

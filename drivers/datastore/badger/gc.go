@@ -110,6 +110,7 @@ func (s *store) checkCompaction() error {
 	s.writing.Lock()
 	s.measure()
 	s.writing.Unlock()
+	s.takeBallast()
 	unflushed := s.space.unflushed.Load()
 	size := min(s.space.tables.Load()+unflushed, maxCompactionBytes)
 	if s.space.free.Load() < size+slackBytes {

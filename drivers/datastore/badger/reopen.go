@@ -48,6 +48,7 @@ func (s *store) reopen() error {
 		if err := s.checkNewFile(s.closeBytes()); err != nil {
 			return err
 		}
+		s.takeBallast()
 		s.interruptQueries()
 		if err := s.closeDB(); err != nil {
 			s.warn("oneq: Badger did not close cleanly before it was opened again", err)

@@ -129,9 +129,9 @@ func fullError(free, needed int64) error {
 }
 
 // takeBallast makes the ballast if it is missing, and the disk has room for it
-// beside so many bytes.
-func (s *space) takeBallast(beside int64) error {
-	if !canAllocate || s.ballast.Load() >= s.ballastSize || s.free.Load() < s.ballastSize+beside+newFileBytes {
+// beside Badger's next files.
+func (s *space) takeBallast() error {
+	if !canAllocate || s.ballast.Load() >= s.ballastSize || s.free.Load() < s.ballastSize+s.unflushed.Load()+slackBytes+newFileBytes {
 		return nil
 	}
 	s.mu.Lock()
@@ -143,8 +143,11 @@ func (s *space) takeBallast(beside int64) error {
 	if allocated {
 		s.ballast.Store(s.ballastSize)
 	} else {
-		s.nextTake = time.Now().Add(time.Minute)
 		s.removeBallast()
+	}
+	// A disk that has just filled shows in the next measurement. Any other cause may last.
+	if !allocated && s.free.Load() >= s.ballastSize {
+		s.nextTake = time.Now().Add(time.Minute)
 	}
 	s.measure()
 	return err

@@ -8,12 +8,19 @@ import (
 // blockedRetry spaces out the checks of a step that waits until it can make a file.
 const blockedRetry = 100 * time.Millisecond
 
+func (s *store) takeBallast() {
+	if err := s.space.takeBallast(); err != nil {
+		s.warn("oneq: could not set disk space aside for Badger", err)
+	}
+}
+
 // checkNewFile fails unless Badger could make a file of this size now.
 func (s *store) checkNewFile(size int64) error {
 	if err := s.dir.check(); err != nil {
 		return err
 	}
-	return cmp.Or(s.space.require(size), s.dir.probe())
+	// The space is measured last, as close to the write as can be.
+	return cmp.Or(s.dir.probe(), s.space.require(size))
 }
 
 // awaitNewFile is checkNewFile for a step of Badger's that cannot be made to fail.
