@@ -2,13 +2,10 @@ package jeus
 
 import (
 	"context"
-	"database/sql"
-	sqldriver "database/sql/driver"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/doctor"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 )
@@ -57,7 +54,7 @@ func (s *session) examinePrivileges(ctx context.Context, wanted needs) (findings
 				all[i].Privileges = append(all[i].Privileges, mysqlcheck.Privilege(privilege))
 			}
 		}
-		return s.mysql.ExaminePrivileges(ctx, probeQuerier{s.conn}, all...)
+		return s.mysql.ExaminePrivileges(ctx, s.conn, all...)
 	}
 	for _, t := range tables {
 		var lacking, name, role string
@@ -77,18 +74,4 @@ func (s *session) examinePrivileges(ctx context.Context, wanted needs) (findings
 		}
 	}
 	return findings, nil
-}
-
-// probeQuerier runs mysqlcheck's probes. The one for INSERT names one column, and
-// once it has passed the check of privileges, the server objects that the others
-// have no default.
-type probeQuerier struct{ sqldb.Querier }
-
-func (q probeQuerier) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	const noDefault = 1364
-	result, err := q.Querier.ExecContext(ctx, query, args...)
-	if mysqlcheck.HasCode(err, noDefault) {
-		return sqldriver.ResultNoRows, nil
-	}
-	return result, err
 }

@@ -9,12 +9,9 @@ import (
 
 // inspectMySQL learns the facts that differ between servers, and refuses the
 // settings that break the contract.
-func (s *store) inspectMySQL(ctx context.Context) error {
-	err := s.look(ctx, nil, func(s *session) (err error) {
-		s.mysql, err = mysqlcheck.Inspect(ctx, s.conn)
-		return err
-	})
-	if err != nil {
+func (s *store) inspectMySQL(ctx context.Context) (err error) {
+	// A watched connection reads numbers, which one of the refused settings prevents.
+	if s.mysql, err = mysqlcheck.Inspect(ctx, s.db); err != nil {
 		return err
 	}
 	s.mysql.Warn(ctx, s.logger)
