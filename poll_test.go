@@ -108,6 +108,21 @@ func TestReadsPollForThemselvesWhileThePollFailsOrStalls(t *testing.T) {
 	}
 }
 
+func TestASlowPollStartsNoStormOfReads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPolling(slog.Default())
+		p.on("poll", func(ctx context.Context) error { return work(ctx, 1500*time.Millisecond) })
+		c, _ := open(t, p)
+		for i := range 500 {
+			q, err := c.Create(t.Context(), fmt.Sprint("jobs", i))
+			ok(t, err)
+			readLater(t.Context(), q, queue.ReadOptions{Wait: time.Hour})
+		}
+		time.Sleep(2 * time.Second)
+		equal(t, "reads after the first 500", len(p.seen("Read"))-500, 50)
+	})
+}
+
 // prefixed is a wrapper from before its driver had a Watch, which it therefore does not rename.
 type prefixed struct{ driver.Driver }
 

@@ -7,6 +7,7 @@ import (
 	"hash/maphash"
 	"log/slog"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -20,8 +21,9 @@ const (
 	// within these bounds, so that a costly poll leaves the store time for others.
 	minPause, maxPause = 250 * time.Millisecond, 600 * time.Millisecond
 	restFactor         = 20
-	// While a poll takes longer than slowAfter, every waiting Read is woken to look for itself.
-	slowAfter = time.Second
+	// While a poll takes longer than slowAfter, waiting Reads are woken to look for
+	// themselves. Waking more than slowWakes at a time would slow the poll further.
+	slowAfter, slowWakes = time.Second, 50
 	// timeout gets the poller past a connection that has gone silent.
 	timeout = 10 * time.Second
 )
@@ -96,7 +98,7 @@ func (p *Poller) run() {
 			if !failing {
 				p.logger.Warn("oneq: cannot poll the waiting queues together; each is read by itself until that works again", "error", err)
 			}
-			p.wakeAll()
+			p.wake(math.MaxInt)
 		case failing:
 			p.logger.Info("oneq: polling the waiting queues together again")
 		}
@@ -122,7 +124,7 @@ func (p *Poller) ask(queues []string) (due []string, err error) {
 		case <-done:
 			return due, err
 		case <-time.After(slowAfter):
-			p.wakeAll()
+			p.wake(slowWakes)
 		}
 	}
 }
@@ -149,8 +151,12 @@ func (p *Poller) waiting() map[string][]func() {
 	return wakes
 }
 
-func (p *Poller) wakeAll() {
+// wake wakes up to most of the waiting queues, chosen at random.
+func (p *Poller) wake(most int) {
 	for _, wakes := range p.waiting() {
+		if most--; most < 0 {
+			return
+		}
 		for _, wake := range wakes {
 			wake()
 		}
