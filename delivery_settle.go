@@ -25,11 +25,11 @@ func (d *delivery) settle(v verb, visibility time.Duration) {
 func (d *delivery) release() {
 	ctx, cancel := d.settleContext()
 	defer cancel()
-	_, err := whileLocked(ctx, func(wasLocked bool) (struct{}, error) {
+	err := d.queue.whileLocked(ctx, func(wasLocked bool) error {
 		if wasLocked {
 			d.moveTo(d.unsettled)
 		}
-		return struct{}{}, d.queue.trySettle(ctx, settleKey{queue: d.queue.name, verb: verbUnread, wasLocked: wasLocked}, d.msg.Receipt)
+		return d.queue.trySettle(ctx, settleKey{queue: d.queue.name, verb: verbUnread, wasLocked: wasLocked}, d.msg.Receipt)
 	})
 	if err != nil && !errors.Is(err, ErrStaleReceipt) {
 		d.Logger.WarnContext(ctx, "cannot release a message; it returns when its lease lapses", "id", d.msg.ID, "error", err)

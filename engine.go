@@ -100,7 +100,7 @@ func admit[T any](ctx context.Context, s session, fn func() (T, error)) (T, erro
 // withContextError makes an ended context visible to errors.Is, whatever the
 // store's client turned it into.
 func withContextError(ctx context.Context, err error) error {
-	if ended := ctx.Err(); err != nil && ended != nil && !errors.Is(err, ended) && !lasting(err) {
+	if ended := ctx.Err(); ended != nil && !errors.Is(err, ended) && !lasting(err) {
 		return fmt.Errorf("%w: %w", ended, err)
 	}
 	return err

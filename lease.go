@@ -113,7 +113,7 @@ func (k *leaseKeeper) renew(ctx context.Context) error {
 			k.settledInTx.CompareAndSwap(wasSettled, false)
 			k.expires, pause = asked.Add(k.Visibility), k.Visibility/3-time.Since(asked)
 		case errors.Is(err, ErrStaleReceipt):
-			if settled {
+			if settled && k.isGone(ctx) {
 				return nil
 			}
 			return err
@@ -130,6 +130,14 @@ func (k *leaseKeeper) renew(ctx context.Context) error {
 			return nil
 		}
 	}
+}
+
+// isGone tells a handler's commit, which leaves no message, from its rollback and another Read.
+func (k *leaseKeeper) isGone(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, batch.Grace)
+	defer cancel()
+	res, err := k.queue.peek(ctx, PeekOptions{After: k.msg.ID - 1, Max: 1})
+	return err == nil && (len(res.Messages) == 0 || res.Messages[0].ID != k.msg.ID)
 }
 
 // try renews the lease once, given the error of the try before. A batch can stall on

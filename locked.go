@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -20,14 +21,24 @@ func isLocked(err error) bool {
 	return locked
 }
 
-// whileLocked repeats try for as long as it fails with a [*driver.LockedError].
-func whileLocked[T any](ctx context.Context, try func(wasLocked bool) (T, error)) (T, error) {
-	for failures := 0; ; failures++ {
-		res, err := try(failures > 0)
-		if !isLocked(err) || wait.For(ctx, backoff.After(failures+1, minLockPause, maxLockPause)) != nil {
-			return res, err
-		}
+// whileLocked repeats try for as long as it fails with a [*driver.LockedError], up to
+// the store's own limit on a wait for a lock.
+func (e *engine) whileLocked(ctx context.Context, try func(wasLocked bool) error) error {
+	err := try(false)
+	if !isLocked(err) {
+		return err
 	}
+	began := time.Now()
+	for failures := 1; isLocked(err); failures++ {
+		if limit := e.features.LockTimeout; limit > 0 && time.Since(began) >= limit {
+			return fmt.Errorf("%w, for longer than the %v that the store's settings allow a wait", err, limit)
+		}
+		if wait.For(ctx, backoff.After(failures, minLockPause, maxLockPause)) != nil {
+			return withContextError(ctx, err)
+		}
+		err = try(true)
+	}
+	return err
 }
 
 // withoutLocked fails the calls that name a message which err reports as locked,

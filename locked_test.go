@@ -2,6 +2,7 @@ package queue_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -77,6 +78,66 @@ func TestAMessageThatCannotBeSettledHoldsNoWorker(t *testing.T) {
 			p.err.Store(nil)
 			ok(t, done())
 			equal(t, "runs", runs.Load(), 3)
+		})
+	}
+}
+
+func TestAWaitForALockEndsAtTheStoresOwnLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPicky(1, &driver.LockedError{IDs: []int64{1}})
+		p.features.LockTimeout = time.Minute
+		_, q := open(t, p)
+		send(t, q, "a")
+		start := time.Now()
+		err := q.Delete(t.Context(), read(t, q, 1)[0].Receipt)
+		if _, locked := errors.AsType[*driver.LockedError](err); !locked || time.Since(start).Truncate(time.Second) != time.Minute {
+			t.Errorf("Delete gave %v after %v", err, time.Since(start))
+		}
+	})
+}
+
+// rollsBack is a driver on which a transaction's Delete has no effect but to lock the message.
+type rollsBack struct {
+	*spy
+	locked *atomic.Bool
+}
+
+func (rollsBack) Kind() string { return "test" }
+
+func (r rollsBack) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+	if req.Tx == nil {
+		return r.spy.Delete(ctx, req)
+	}
+	r.locked.Store(true)
+	return driver.SettleResult{Held: []bool{true}}, nil
+}
+
+func TestAHandlersTransactionStandsInForItsLease(t *testing.T) {
+	for _, commits := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			d := rollsBack{newSpy(), &atomic.Bool{}}
+			d.features.Tx, d.features.NoWait = true, true
+			d.on("SetVisibility", func(context.Context) error {
+				if d.locked.Load() {
+					return &driver.LockedError{IDs: []int64{1}}
+				}
+				return nil
+			})
+			_, q := open(t, d)
+			send(t, q, "a")
+			err := consumeLater(t.Context(), q, queue.ConsumeOptions{}, func(ctx context.Context, m queue.Message) error {
+				ok(t, q.With(d).Delete(ctx, m.Receipt))
+				ok(t, work(ctx, time.Hour))
+				if commits {
+					ok(t, q.Delete(ctx, m.Receipt))
+				} else {
+					equal(t, "messages that another reader gets", len(read(t, q, 1)), 1)
+				}
+				d.locked.Store(false)
+				equal(t, "cancelled", work(ctx, time.Second) != nil, !commits)
+				return queue.Halt(errHandler)
+			})()
+			is(t, err, errHandler)
 		})
 	}
 }

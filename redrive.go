@@ -54,8 +54,11 @@ func (q *Queue) Redrive(ctx context.Context, opts RedriveOptions) (int64, error)
 				p.add(m.lease, resent(m.Message, nil))
 			}
 		}
-		n, err := whileLocked(ctx, func(bool) (int64, error) { return dead.transfer(ctx, q, &p) })
-		err = withContextError(ctx, err)
+		var n int64
+		err = q.whileLocked(ctx, func(bool) (err error) {
+			n, err = dead.transfer(ctx, q, &p)
+			return err
+		})
 		if moved += n; opts.Progress != nil {
 			opts.Progress(moved)
 		}

@@ -95,11 +95,13 @@ func staleAmong(receipts []Receipt, held []bool) error {
 
 // settleLeases reports for each lease whether it held. It waits for locked messages.
 func (s session) settleLeases(ctx context.Context, key settleKey, leases []driver.Lease) ([]bool, error) {
-	return inRounds(key.verb, leases, func(round []driver.Lease) ([]bool, error) {
-		return whileLocked(ctx, func(wasLocked bool) ([]bool, error) {
+	return inRounds(key.verb, leases, func(round []driver.Lease) (held []bool, err error) {
+		err = s.whileLocked(ctx, func(wasLocked bool) (err error) {
 			key.wasLocked = wasLocked
-			return s.submitSettle(ctx, key, round)
+			held, err = s.submitSettle(ctx, key, round)
+			return err
 		})
+		return held, err
 	})
 }
 

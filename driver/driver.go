@@ -44,6 +44,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"time"
 )
 
 // Driver is a store of queues. An implementation embeds [Base]. A wrapper
@@ -190,6 +191,10 @@ type Features struct {
 	// and [MoveRequest]. Without it, a call that waits for one locked message
 	// delays the callers who share its batch.
 	NoWait bool
+	// LockTimeout is how long the core repeats a call that fails with a
+	// [*LockedError]: the limit that the store's own settings put on a wait for a
+	// lock. Zero means until the caller's context ends.
+	LockTimeout time.Duration
 	// DryRun declares [CreateRequest.DryRun]. Without it the core assumes that
 	// every queue can be created.
 	DryRun bool

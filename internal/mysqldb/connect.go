@@ -7,6 +7,7 @@ import (
 	sqldriver "database/sql/driver"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"time"
 
@@ -65,7 +66,7 @@ func (t timedConnector) Connect(ctx context.Context) (sqldriver.Conn, error) {
 	defer cancel()
 	conn, err := t.Connector.Connect(limited)
 	if err != nil && ctx.Err() == nil && !time.Now().Before(deadline) {
-		return nil, fmt.Errorf("the MySQL server did not accept a connection within %v (the URL option timeout)", t.timeout)
+		return nil, fmt.Errorf("the MySQL server did not accept a connection within %v (the URL option timeout): %w", t.timeout, os.ErrDeadlineExceeded)
 	}
 	return conn, err
 }

@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// urgentWait is how long an urgent call waits for the pool before it turns to the reserve.
+const urgentWait = 50 * time.Millisecond
+
 type urgentKey struct{}
 
 // Urgent marks a call, such as the renewal of a lease, that gets a connection even
@@ -18,23 +21,15 @@ func IsUrgent(ctx context.Context) bool { return ctx.Value(urgentKey{}) != nil }
 // acquire waits for a connection. A pool tests an idle connection before it hands
 // it out, and would wait for ever on a silent one, so each wait has a limit.
 func (w *Watcher[C]) acquire(ctx context.Context) (conn C, err error) {
-	urgent := IsUrgent(ctx)
 	for limit := w.Timeout / 2; ; limit = min(2*limit, 8*w.Timeout) {
-		full := w.pool.Full()
-		if urgent && !full {
-			// Another call may take the last connection first.
-			if conn, err = within(ctx, 100*time.Millisecond, w.pool.Acquire); !errors.Is(err, errTimedOut) {
-				return conn, err
-			}
-		}
-		acquire := w.pool.Acquire
-		if urgent {
-			acquire = w.pool.AcquireUrgent
+		acquire, full := w.pool.Acquire, w.pool.Full()
+		if IsUrgent(ctx) && w.reserveWorks() {
+			acquire, full = w.acquireUrgently, false
 		}
 		if conn, err = within(ctx, limit, acquire); !errors.Is(err, errTimedOut) {
 			return conn, err
 		}
-		if full && !urgent {
+		if full {
 			w.warn("oneq: a call is waiting because all of the pool's connections are in use", "waited", limit)
 			continue
 		}
@@ -44,6 +39,29 @@ func (w *Watcher[C]) acquire(ctx context.Context) (conn C, err error) {
 			return conn, err
 		}
 	}
+}
+
+// acquireUrgently turns to the reserve if the pool has no connection soon. If the server
+// allows no more connections than the pool's, waiting for the pool is all that is left.
+func (w *Watcher[C]) acquireUrgently(ctx context.Context) (C, error) {
+	conn, err := within(ctx, urgentWait, w.pool.Acquire)
+	if !errors.Is(err, errTimedOut) {
+		return conn, err
+	}
+	if conn, err = w.pool.AcquireUrgent(ctx); err == nil || ctx.Err() != nil || !w.Server.Answered(err) {
+		return conn, err
+	}
+	w.warn("oneq: the pool is full and the server refuses one more connection, so lease renewals wait for the pool", "error", err)
+	w.mu.Lock()
+	w.reserveRefusedAt = time.Now()
+	w.mu.Unlock()
+	return w.pool.Acquire(ctx)
+}
+
+func (w *Watcher[C]) reserveWorks() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return time.Since(w.reserveRefusedAt) > w.Timeout
 }
 
 var errTimedOut = errors.New("no answer in time")

@@ -12,6 +12,8 @@ const slowestLink = 256 << 10
 
 // Call is one use of a connection. Heard and Sending accept a nil Call.
 type Call struct {
+	// caller lends its values to the probes, in case a hook of the pool needs them.
+	caller context.Context
 	key    any
 	start  time.Time
 	cancel context.CancelCauseFunc
@@ -71,9 +73,9 @@ func (c *Call) silence() time.Duration {
 func (c *Call) sinceHeard() time.Duration { return time.Since(c.start) - time.Duration(c.heard.Load()) }
 
 // begin registers a call, and reports whether its connection was identified recently.
-func (w *Watcher[C]) begin(key any, cancel context.CancelCauseFunc) (_ *Call, current bool) {
+func (w *Watcher[C]) begin(ctx context.Context, key any, cancel context.CancelCauseFunc) (_ *Call, current bool) {
 	now := time.Now()
-	call := &Call{key: key, start: now, workingAt: now, cancel: cancel}
+	call := &Call{caller: ctx, key: key, start: now, workingAt: now, cancel: cancel}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	id := w.known[key]
@@ -95,7 +97,7 @@ func (w *Watcher[C]) noteClosed(call *Call) {
 	defer w.mu.Unlock()
 	delete(w.known, call.key)
 	if call.session != "" && !w.Multiplexed {
-		w.orphans = append(w.orphans, orphan{call.session, call.start, time.Now()})
+		w.orphans = append(w.orphans, orphan{call, time.Now()})
 		w.startWatching()
 	}
 }

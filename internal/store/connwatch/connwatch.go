@@ -62,8 +62,8 @@ type Pool[C Conn] interface {
 	// AcquireUrgent is Acquire from a small reserve, for short work that must not
 	// wait for a full pool.
 	AcquireUrgent(context.Context) (C, error)
-	// AcquireProbe is Acquire for the Watcher's own queries, which come one at a time.
-	// It waits for no other call, urgent or not.
+	// AcquireProbe is Acquire for the Watcher's own queries, which hold at most two
+	// connections. It waits for no other call, urgent or not.
 	AcquireProbe(context.Context) (C, error)
 	// Full reports whether Acquire would have to wait for a connection to come back.
 	Full() bool
@@ -78,7 +78,7 @@ type Config struct {
 	Timeout time.Duration
 	Logger  *slog.Logger
 	// Multiplexed says that a pooler may run a connection's transactions in any
-	// session. The Watcher also finds that out by itself, though not at once.
+	// session. Otherwise the Watcher tests for that before it relies on a session.
 	Multiplexed bool
 	// Hosts is how many addresses a new connection may have to try in turn.
 	Hosts int
@@ -109,6 +109,10 @@ type Watcher[C Conn] struct {
 	// replacedAt is when the connections were last replaced for being read-only.
 	replacedAt time.Time
 	readOnly   bool
+	// reserveRefusedAt is when the server last refused a connection beyond the pool's.
+	reserveRefusedAt time.Time
+	// direct says that a test has shown each connection to have a session of its own.
+	direct bool
 }
 
 // New returns a Watcher, which the driver closes before it closes the pool.
@@ -162,7 +166,7 @@ func (w *Watcher[C]) Do(ctx context.Context, work func(context.Context, C, *Call
 func (w *Watcher[C]) run(parent context.Context, conn C, work func(context.Context, C, *Call) error) (started bool, err error) {
 	ctx, cancel := context.WithCancelCause(parent)
 	defer cancel(nil)
-	call, current := w.begin(conn.Key(), cancel)
+	call, current := w.begin(parent, conn.Key(), cancel)
 	discard := true
 	defer func() {
 		w.finish(call)

@@ -33,18 +33,56 @@ func (w *Watcher[C]) identify(ctx context.Context, conn C, call *Call) error {
 		w.readOnly = false
 		w.Logger.InfoContext(ctx, "oneq: connected to a server that accepts writes again")
 	}
-	w.noteSession(call.key, session)
+	if before, ok := w.known[call.key]; ok && before.session != "" && session != "" && before.session != session {
+		w.Multiplexed = true
+	}
 	w.known[call.key], call.session = identity{session, time.Now()}, session
 	return nil
 }
 
-// noteSession watches for signs that sessions are shared between connections.
-func (w *Watcher[C]) noteSession(key any, session string) {
-	for other, id := range w.known {
-		if session != "" && id.session != "" && (other == key) != (id.session == session) {
-			w.Multiplexed = true
-		}
+// isDirect reports whether each connection is known to have a session of its own.
+func (w *Watcher[C]) isDirect(ctx context.Context) bool {
+	w.mu.Lock()
+	direct, multiplexed := w.direct, w.Multiplexed
+	w.mu.Unlock()
+	if direct || multiplexed {
+		return !multiplexed
 	}
+	err := w.exclusively(ctx, func() error {
+		return w.query(ctx, func(ctx context.Context, first C) error {
+			second, err := w.pool.AcquireProbe(ctx)
+			if err != nil {
+				return err
+			}
+			direct, err = w.keepOwnSessions(ctx, first, second)
+			second.Release(err != nil)
+			return err
+		})
+	})
+	if err != nil {
+		return false
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.direct, w.Multiplexed = direct, !direct
+	return direct
+}
+
+// keepOwnSessions asks two connections for their sessions several times. A pooler
+// gives both the same session, or one of them several, whichever order it goes by.
+func (w *Watcher[C]) keepOwnSessions(ctx context.Context, conns ...C) (bool, error) {
+	var seen [2]string
+	for _, i := range []int{0, 0, 1, 0, 1, 1, 0} {
+		var session string
+		if err := conns[i].Query(ctx, w.Server.Identify, func(r Row) error { return r.Scan(&session, new(bool)) }); err != nil {
+			return false, err
+		}
+		if seen[i] != "" && seen[i] != session {
+			return false, nil
+		}
+		seen[i] = session
+	}
+	return seen[0] != seen[1], nil
 }
 
 // noteReadOnly reports whether it is time to replace the connections. A client that

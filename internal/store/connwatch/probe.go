@@ -4,8 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
+	"net"
 	"time"
 )
 
@@ -40,63 +39,55 @@ type probe struct {
 
 // sessions lists the other sessions of this user and database. Callers who ask while
 // a probe is under way share its outcome.
-func (w *Watcher[C]) sessions(ctx context.Context) ([]session, error) {
+func (w *Watcher[C]) sessions(ctx context.Context) (sessions []session, err error) {
 	asked := time.Now()
+	err = w.exclusively(ctx, func() error {
+		if w.lastProbe.endedAt.Before(asked) {
+			err := w.query(ctx, func(ctx context.Context, conn C) (err error) {
+				sessions, err = w.listSessions(ctx, conn)
+				return err
+			})
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			w.lastProbe = probe{sessions, err, time.Now()}
+		}
+		sessions = w.lastProbe.sessions
+		return w.lastProbe.err
+	})
+	return sessions, err
+}
+
+// exclusively keeps the Watcher's own queries to one at a time.
+func (w *Watcher[C]) exclusively(ctx context.Context, fn func() error) error {
 	select {
 	case w.probing <- struct{}{}:
 		defer func() { <-w.probing }()
+		return fn()
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return ctx.Err()
 	}
-	if w.lastProbe.endedAt.Before(asked) {
-		sessions, err := w.listSessions(ctx)
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		w.lastProbe = probe{sessions, err, time.Now()}
-	}
-	return w.lastProbe.sessions, w.lastProbe.err
 }
 
-func (w *Watcher[C]) listSessions(ctx context.Context) (others []session, err error) {
+func (w *Watcher[C]) listSessions(ctx context.Context, conn C) (others []session, err error) {
 	sawItself := false
-	err = w.query(ctx, func(ctx context.Context, conn C) error {
-		others = nil
-		return conn.Query(ctx, w.Server.Sessions, func(r Row) error {
-			var id, doing string
-			var own bool
-			var seconds float64
-			if err := r.Scan(&id, &own, &doing, &seconds); err != nil {
-				return err
-			}
-			if !own {
-				others = append(others, session{id, activity(doing), time.Duration(seconds * float64(time.Second))})
-				return nil
-			}
-			sawItself = true
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			w.noteSession(conn.Key(), id)
-			return nil
-		})
+	err = conn.Query(ctx, w.Server.Sessions, func(r Row) error {
+		var id, doing string
+		var own bool
+		var seconds float64
+		err := r.Scan(&id, &own, &doing, &seconds)
+		if sawItself = sawItself || own; !own {
+			others = append(others, session{id, activity(doing), time.Duration(seconds * float64(time.Second))})
+		}
+		return err
 	})
 	if err == nil && !sawItself {
 		err = errors.New("the server does not list its sessions")
 	}
-	return others, err
-}
-
-func (w *Watcher[C]) endSession(id string) error {
-	digits, _, _ := strings.Cut(id, "/")
-	number, err := strconv.ParseInt(digits, 10, 64)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	w.probing <- struct{}{}
-	defer func() { <-w.probing }()
-	return w.query(w.life, func(ctx context.Context, conn C) error {
-		return conn.Query(ctx, w.Server.End(number), func(Row) error { return nil })
-	})
+	return others, nil
 }
 
 // query runs a short query of the Watcher's own. The first try may get an idle
@@ -114,7 +105,7 @@ func (w *Watcher[C]) query(ctx context.Context, query func(context.Context, C) e
 func (w *Watcher[C]) tryQuery(ctx context.Context, limit time.Duration, query func(context.Context, C) error) error {
 	conn, err := within(ctx, limit, w.pool.AcquireProbe)
 	if err != nil {
-		if ctx.Err() == nil && !w.Server.Answered(err) {
+		if _, network := errors.AsType[net.Error](err); ctx.Err() == nil && (network || errors.Is(err, errTimedOut)) && !w.Server.Answered(err) {
 			// The cause may be a timeout of the client's own, which must not pass for the caller's.
 			err = fmt.Errorf("%w: %s", errUnreachable, err.Error())
 		}

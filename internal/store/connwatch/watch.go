@@ -1,6 +1,7 @@
 package connwatch
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,12 +20,6 @@ const (
 	orphanLife = 10 * time.Minute
 )
 
-// orphan is the session of a connection that was closed during a call.
-type orphan struct {
-	session          string
-	usedAt, closedAt time.Time
-}
-
 func (w *Watcher[C]) interval() time.Duration { return w.Timeout / checksPerTimeout }
 
 // watch checks the calls until there are none.
@@ -34,27 +29,35 @@ func (w *Watcher[C]) watch() {
 		if !more {
 			return
 		}
-		if len(suspects)+len(orphans) == 0 {
-			continue
+		if len(suspects) > 0 {
+			w.onBehalfOf(suspects[0], func(ctx context.Context) { w.checkCalls(ctx, suspects) })
 		}
-		sessions, err := w.sessions(w.life)
-		if w.life.Err() != nil {
-			return
+		if len(orphans) > 0 {
+			w.onBehalfOf(orphans[0].Call, func(ctx context.Context) { w.endOrphans(ctx, orphans) })
 		}
-		if err != nil && !errors.Is(err, errUnreachable) {
-			// The server is there, and too busy or unwilling to say more.
-			if len(suspects) > 0 {
-				w.warn("oneq: a call is slow, and the server does not say whether it is still running", "error", err)
-			}
-			continue
-		}
-		dead := w.judge(suspects, sessions, err)
-		if len(dead) > 0 {
-			w.endCalls(dead, err)
-		}
-		if err == nil {
-			w.endOrphans(orphans, sessions)
-		}
+	}
+}
+
+// onBehalfOf runs fn with the values of a call's context, until the Watcher closes.
+func (w *Watcher[C]) onBehalfOf(call *Call, fn func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(call.caller))
+	defer cancel()
+	defer context.AfterFunc(w.life, cancel)()
+	fn(ctx)
+}
+
+func (w *Watcher[C]) checkCalls(ctx context.Context, suspects []*Call) {
+	sessions, err := w.sessions(ctx)
+	if ctx.Err() != nil {
+		return
+	}
+	if err != nil && !errors.Is(err, errUnreachable) {
+		// The server is there, and too busy or unwilling to say more.
+		w.warn("oneq: a call is slow, and the server does not say whether it is still running", "error", err)
+		return
+	}
+	if dead := w.judge(suspects, sessions, err == nil && w.isDirect(ctx), err); len(dead) > 0 {
+		w.endCalls(dead, err)
 	}
 }
 
@@ -73,7 +76,7 @@ func (w *Watcher[C]) due() (suspects []*Call, orphans []orphan, more bool) {
 	maps.DeleteFunc(w.known, func(_ any, id identity) bool { return time.Since(id.checkedAt) > max(orphanLife, w.Timeout) })
 	w.orphans = slices.DeleteFunc(w.orphans, func(o orphan) bool { return time.Since(o.closedAt) > max(orphanLife, w.Timeout) })
 	for _, o := range w.orphans {
-		if time.Since(o.closedAt) >= w.interval()/2 {
+		if time.Since(o.closedAt) >= 2*clockSlack {
 			orphans = append(orphans, o)
 		}
 	}
@@ -83,7 +86,7 @@ func (w *Watcher[C]) due() (suspects []*Call, orphans []orphan, more bool) {
 
 // judge returns the suspects whose connections are dead. unreachable is nil if the
 // server has listed its sessions.
-func (w *Watcher[C]) judge(suspects []*Call, sessions []session, unreachable error) (dead []*Call) {
+func (w *Watcher[C]) judge(suspects []*Call, sessions []session, direct bool, unreachable error) (dead []*Call) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, call := range suspects {
@@ -91,7 +94,7 @@ func (w *Watcher[C]) judge(suspects []*Call, sessions []session, unreachable err
 			continue
 		}
 		limit := w.Timeout
-		switch doing := w.activityOf(call, sessions); {
+		switch doing := w.activityOf(call, sessions, direct); {
 		case doing == working:
 			call.workingAt, call.idleSightings = time.Now(), 0
 			continue
@@ -107,13 +110,13 @@ func (w *Watcher[C]) judge(suspects []*Call, sessions []session, unreachable err
 }
 
 // activityOf says what the call's session is doing. Behind a pooler that may be any
-// session that became busy at about the time of the call.
-func (w *Watcher[C]) activityOf(call *Call, sessions []session) activity {
+// session that has been busy for a while, since some time after the call began.
+func (w *Watcher[C]) activityOf(call *Call, sessions []session, direct bool) activity {
 	doing := idle
 	for _, s := range sessions {
 		ours := s.id == call.session
-		if w.Multiplexed || call.session == "" {
-			ours = s.age <= time.Since(call.start)+clockSlack && s.age >= max(w.interval()/2, call.sinceHeard()-w.Timeout)
+		if !direct || call.session == "" {
+			ours = s.age <= time.Since(call.start)+clockSlack && s.age >= w.interval()/2
 		}
 		if ours && s.activity != idle && doing != working {
 			doing = s.activity
@@ -138,28 +141,6 @@ func (w *Watcher[C]) endCalls(dead []*Call, unreachable error) {
 			if interrupt := call.interrupt.Load(); interrupt != nil {
 				(*interrupt)()
 			}
-		}
-	}
-}
-
-// endOrphans ends the sessions that outlived their connections, and frees their locks.
-func (w *Watcher[C]) endOrphans(orphans []orphan, sessions []session) {
-	w.mu.Lock()
-	w.orphans = slices.DeleteFunc(w.orphans, func(o orphan) bool { return slices.Contains(orphans, o) })
-	multiplexed := w.Multiplexed
-	w.mu.Unlock()
-	for _, o := range orphans {
-		i := slices.IndexFunc(sessions, func(s session) bool { return s.id == o.session })
-		if multiplexed || i < 0 {
-			continue
-		}
-		// A session whose state is older than the call holds no lock of the call's. Behind
-		// a pooler that went unnoticed, it may be in the middle of another client's work.
-		if sessions[i].age > time.Since(o.usedAt)+clockSlack {
-			continue
-		}
-		if err := w.endSession(o.session); err != nil && w.life.Err() == nil {
-			w.warn("oneq: cannot end the session of a closed connection, which may hold locks", "session", o.session, "error", err)
 		}
 	}
 }

@@ -3,6 +3,9 @@ package production
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net/url"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -10,6 +13,7 @@ import (
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/internal/testing/storetest"
+	"github.com/oneq-go/queue/internal/testserver"
 )
 
 func TestLeasesAreRenewedWhileHandlersHoldTheWholePool(t *testing.T) {
@@ -81,5 +85,72 @@ func TestAHandlerThatDeletesInItsTransactionMayCommitAfterItsLease(t *testing.T)
 			}
 			return nil
 		}, queue.ConsumeOptions{Visibility: lease, UntilEmpty: true}))
+	})
+}
+
+func TestLeasesAreRenewedWhenTheServerAllowsNoMoreConnectionsThanThePool(t *testing.T) {
+	sideBySide(t, backends[:2], func(t *testing.T, b backend) {
+		const size = 4
+		admin := b.database(t)
+		u := storetest.Must(url.Parse(admin))(t)
+		role := u.Path[1:]
+		storetest.OK(t, testserver.Exec(t.Context(), admin,
+			fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD 'x'; ALTER DATABASE %[1]s OWNER TO %[1]s", role)))
+		u.User = url.UserPassword(role, "x")
+		p := b.program(t, u.String(), size)
+		q := storetest.Must(p.Create(t.Context(), "jobs"))(t)
+		send(t, q, "a")
+		outside := storetest.Open(t, b.url(admin)).Queue("jobs")
+
+		// The program keeps its pool full with transactions of 200 ms.
+		busy, stop := context.WithCancel(t.Context())
+		var program sync.WaitGroup
+		defer program.Wait()
+		defer stop()
+		var finished atomic.Int32
+		for range 2 * size {
+			program.Go(func() {
+				for busy.Err() == nil {
+					if _, end, err := p.begin(t.Context()); err == nil {
+						time.Sleep(200 * time.Millisecond)
+						_ = end(false)
+						finished.Add(1)
+					}
+				}
+			})
+		}
+		storetest.Eventually(t, "the pool is full", func() bool { return finished.Load() > 2*size })
+		storetest.OK(t, testserver.Exec(t.Context(), admin, "ALTER ROLE "+role+" CONNECTION LIMIT 1"))
+		storetest.OK(t, q.Consume(t.Context(), func(ctx context.Context, m queue.Message) error {
+			for {
+				now, err := outside.Peek(ctx, queue.PeekOptions{})
+				if err != nil {
+					return queue.Halt(errors.Join(err, context.Cause(ctx)))
+				}
+				if now[0].VisibleAt.After(m.VisibleAt) {
+					stop()
+					return nil
+				}
+				time.Sleep(100 * time.Millisecond)
+			}
+		}, queue.ConsumeOptions{Visibility: 12 * time.Second, UntilEmpty: true}))
+	})
+}
+
+func TestAWaitForALockedMessageEndsAtTheServersOwnLimit(t *testing.T) {
+	sideBySide(t, backends, func(t *testing.T, b backend) {
+		database := b.database(t)
+		limit := map[testserver.Kind]string{testserver.Postgres: "lock_timeout=1000", testserver.MySQL: "innodb_lock_wait_timeout=1"}[b.kind]
+		q := storetest.Must(storetest.Open(t, b.url(database, limit)).Create(t.Context(), "jobs"))(t)
+		send(t, q, "a")
+		receipt := storetest.Must(q.Read(t.Context(), queue.ReadOptions{}))(t)[0].Receipt
+		p := b.program(t, database, 4)
+		tx, end, err := p.begin(t.Context())
+		storetest.OK(t, err)
+		defer func() { storetest.OK(t, end(false)) }()
+		storetest.OK(t, p.Queue("jobs").With(tx).Delete(t.Context(), receipt))
+		if err := start(t, "Delete", func() error { return q.Delete(t.Context(), receipt) })(); err == nil || !strings.Contains(err.Error(), "locked") {
+			t.Errorf("Delete gave %v", err)
+		}
 	})
 }

@@ -224,3 +224,30 @@ func TestABadStallTimeoutIsRefused(t *testing.T) {
 		}
 	})
 }
+
+// Nothing tells a driver on the program's *sql.DB that a pooler is in between.
+func TestBehindAnUnannouncedPoolerNoOtherSessionIsEnded(t *testing.T) {
+	t.Parallel()
+	pooled := testserver.PgBouncerURL(t) + "&default_query_exec_mode=exec"
+	q := storetest.Must(backend{testserver.Postgres, true}.program(t, pooled, 4).Create(t.Context(), "jobs"))(t)
+	send(t, q, "a")
+	// The pooler gives this transaction the session that the driver has just used.
+	bystander := storetest.Must(testserver.DB(t, pooled).BeginTx(t.Context(), nil))(t)
+	storetest.Must(bystander.Exec("SELECT 1"))(t)
+	locker := storetest.Must(testserver.DB(t, pooled).BeginTx(t.Context(), nil))(t)
+	storetest.Must(locker.Exec("LOCK TABLE oneq_dmsg"))(t)
+
+	short, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+	defer cancel()
+	if _, err := q.Send(short, queue.Outgoing{}); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("a Send behind a lock gave %v", err)
+	}
+	patient := start(t, "Send", func() error {
+		_, err := q.Send(t.Context(), queue.Outgoing{})
+		return err
+	})
+	time.Sleep(15 * time.Second)
+	storetest.OK(t, locker.Commit())
+	storetest.OK(t, patient())
+	storetest.OK(t, bystander.Commit())
+}
