@@ -128,6 +128,8 @@ type consumer struct {
 	active deliverySet
 	// onlyHidden says that the last check for an empty queue found a message.
 	onlyHidden bool
+	// peekAfter is one less than the ID of that message.
+	peekAfter int64
 	// readFailures counts the Reads that have failed since one succeeded.
 	readFailures int
 	// handling ends in the second stage of stopping, and settling a little later.
@@ -309,12 +311,27 @@ func (c *consumer) fill(ctx context.Context, free int) (empty bool, _ error) {
 	if c.onlyHidden = false; err != nil || !c.UntilEmpty || len(msgs) > 0 || len(c.slots) > 0 {
 		return false, err
 	}
-	// Metrics would count the whole backlog.
+	found, err := c.hasMessage(ctx)
+	c.onlyHidden = found && len(c.handled)+len(c.unsettled) == 0
+	return err == nil && !found, err
+}
+
+// hasMessage peeks, as Metrics would count the whole backlog. It starts at the message
+// that it found last time, since a store may be slow to find a queue's lowest ID.
+func (c *consumer) hasMessage(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	first, err := c.queue.peek(ctx, PeekOptions{Max: 1})
-	c.onlyHidden = len(first.Messages) > 0 && len(c.handled)+len(c.unsettled) == 0
-	return err == nil && len(first.Messages) == 0, err
+	for {
+		res, err := c.queue.peek(ctx, PeekOptions{After: c.peekAfter, Max: 1})
+		switch {
+		case len(res.Messages) > 0:
+			c.peekAfter = res.Messages[0].ID - 1
+			return true, nil
+		case err != nil || c.peekAfter == 0:
+			return false, err
+		}
+		c.peekAfter = 0
+	}
 }
 
 // read waits for messages. Their leases began no earlier than the time that it returns.

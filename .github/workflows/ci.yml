@@ -13,7 +13,10 @@ jobs:
     name: make ${{ matrix.target }}
     runs-on: ubuntu-latest
     # The tests install their servers from Debian's packages, which takes root.
-    container: golang:1.26-bookworm
+    # The tests of a full disk mount a tmpfs, which takes a privileged container.
+    container:
+      image: golang:1.26-bookworm
+      options: --privileged
     timeout-minutes: 40
     strategy:
       fail-fast: false

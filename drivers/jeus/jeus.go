@@ -19,6 +19,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/jeus/internal/prefix"
@@ -59,6 +60,8 @@ type store struct {
 	pipelined bool
 	// maxPacket is the longest statement that the server takes.
 	maxPacket int
+	// lockTimeout is the server's limit on a wait for a lock, or zero.
+	lockTimeout time.Duration
 
 	// Of these three, only the dialect's own is set.
 	mysql    mysqlcheck.Server
@@ -129,7 +132,10 @@ func New(ctx context.Context, db *sql.DB, opts Options) (_ driver.Driver, err er
 }
 
 func (s *store) Features() driver.Features {
-	return driver.Features{Move: true, Topics: true, Tx: true, Watch: true, CheckHealth: true, NoWait: true, DryRun: true, Logger: s.logger}
+	return driver.Features{
+		Move: true, Topics: true, Tx: true, Watch: true, CheckHealth: true, NoWait: true, DryRun: true,
+		LockTimeout: s.lockTimeout, Logger: s.logger,
+	}
 }
 
 func (s *store) Close() error {

@@ -192,7 +192,7 @@ func (s *session) examineSerial(ctx context.Context, t table) ([]doctor.Finding,
 	case Postgres:
 		return s.examineSequence(ctx, t)
 	case MySQL:
-		query = `SELECT 1 FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = '` + name + `' AND extra LIKE '%auto_increment%'`
+		query = `SELECT 1 FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = '` + name + `' AND CAST(extra AS BINARY) LIKE _binary '%auto_increment%'`
 		repair = []string{fmt.Sprintf("ALTER TABLE %s MODIFY %s BIGINT AUTO_INCREMENT", name, t.key)}
 	case SQLite:
 		query = `SELECT 1 FROM sqlite_schema WHERE name = '` + name + `' AND sql LIKE '%AUTOINCREMENT%'`

@@ -15,7 +15,7 @@ func (s *store) inspectMySQL(ctx context.Context) (err error) {
 		return err
 	}
 	s.mysql.Warn(ctx, s.logger)
-	s.maxPacket, s.pipelined = s.mysql.MaxPacket, s.mysql.Pipelines
+	s.maxPacket, s.pipelined, s.lockTimeout = s.mysql.MaxPacket, s.mysql.Pipelines, s.mysql.LockLimit
 	if !s.mysql.ReadCommitted {
 		s.begin = slices.Insert(s.begin, 0, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
 	}

@@ -32,6 +32,7 @@ func (s *store) inspectPostgres(ctx context.Context) error {
 		if err := server.RequireExactText(); err != nil {
 			return err
 		}
+		s.lockTimeout = server.LockLimit
 		findings, err := s.examineSearchPath(ctx)
 		if err != nil {
 			return err

@@ -5,10 +5,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/connwatch"
 )
 
 // whole undoes a change of several statements if it fails in a transaction that
@@ -52,27 +52,7 @@ func (s *store) rolledBack(ctx context.Context, t *sql.Tx, failure error) bool {
 // the snapshot of the caller's transaction. If the pool has none to spare it
 // does nothing: they may all be in transactions that wait like this one.
 func (s *session) outside(ctx context.Context, work func(*session) error) (ran bool, err error) {
-	wait := ctx
-	if pool := s.db.Stats(); pool.MaxOpenConnections == 1 {
-		return false, nil
-	} else if pool.MaxOpenConnections > 0 {
-		var cancel context.CancelFunc
-		patience := time.Second
-		if pool.InUse >= pool.MaxOpenConnections {
-			patience = 20 * time.Millisecond
-		}
-		wait, cancel = context.WithTimeout(ctx, patience)
-		defer cancel()
-	}
-	conn, err := s.db.Conn(wait)
-	if err != nil {
-		if wait.Err() != nil {
-			return false, ctx.Err()
-		}
-		return false, err
-	}
-	defer conn.Close()
-	return true, work(&session{store: s.store, conn: conn})
+	return s.pool.Spare(ctx, func(conn sqldb.Conn) error { return work(&session{store: s.store, conn: conn}) })
 }
 
 // latest runs work that must read all that is committed, even if the session
@@ -93,7 +73,7 @@ func (s *session) latest(ctx context.Context, work func(*session) error) error {
 			return err
 		}
 		if isolation == "repeatable read" || isolation == "serializable" {
-			return work(&session{store: s.store, conn: s.db})
+			return s.pool.Do(connwatch.Urgent(ctx), func(conn sqldb.Conn) error { return work(&session{store: s.store, conn: conn}) })
 		}
 	case rowLock:
 		if ran, err := s.outside(ctx, work); ran || err != nil {

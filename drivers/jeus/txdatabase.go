@@ -53,7 +53,7 @@ func (s *session) checkDatabase(ctx context.Context, queues destinations) (err e
 		if theirs == "0" {
 			return nil
 		}
-		return s.mysql.Location.Check(ctx, s.conn, s.db)
+		return s.mysql.Location.Check(ctx, s.conn, s.pool)
 	}
 	if theirs == "" {
 		if theirs, err = s.readDatabase(ctx); err != nil {

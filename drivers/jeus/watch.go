@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/connwatch"
 )
 
 func (s *store) Watch(_ context.Context, req driver.WatchRequest) (driver.WatchResult, error) {
@@ -30,6 +31,8 @@ var selectIdle = func() string {
 
 // dueQueues is the one poll for all waiting queues. It takes no lock.
 func (s *store) dueQueues(ctx context.Context, names []string) ([]string, error) {
+	// On a full pool the poll would be slow, and each reader would then look for itself.
+	ctx = connwatch.Urgent(ctx)
 	// nameText is more than a name takes in a statement.
 	const nameText = 100
 	idle := make(map[string]bool, len(names))

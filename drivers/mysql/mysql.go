@@ -110,7 +110,7 @@ func newStore(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Optio
 func (s *store) Features() driver.Features {
 	return driver.Features{
 		Watch: true, Move: true, Topics: true, Tx: true, CheckHealth: true, NoWait: true, DryRun: true,
-		ForeignNames: s.friendica != nil, Logger: s.logger,
+		ForeignNames: s.friendica != nil, LockTimeout: s.server.LockLimit, Logger: s.logger,
 	}
 }
 

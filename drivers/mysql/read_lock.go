@@ -116,9 +116,12 @@ func lockRun(ctx context.Context, q sqldb.Querier, t table, v view, run []int64,
 // and whether there are no others.
 func (s *store) candidates(ctx context.Context, q sqldb.Querier, t table, queue string, n int) (ids []int64, exhausted bool, err error) {
 	if isCallers(q) {
-		if conn := s.spare(ctx); conn != nil {
-			defer conn.Close()
-			return s.candidatesFor(ctx, q, conn, t, queue, n)
+		ran, err := s.onSpare(ctx, func(conn sqldb.Conn) (err error) {
+			ids, exhausted, err = s.candidatesFor(ctx, q, conn, t, queue, n)
+			return err
+		})
+		if ran {
+			return ids, exhausted, err
 		}
 	}
 	ids, err = t.candidates(ctx, q, queue, n)

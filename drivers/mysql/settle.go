@@ -176,18 +176,14 @@ func (s *store) lockLeases(ctx context.Context, q sqldb.Querier, t table, req dr
 // transaction would keep their rows locked, and hold up their new owners.
 func (s *store) worthLocking(ctx context.Context, t table, req driver.SettleRequest) ([]int64, error) {
 	ids := sqldb.LeaseIDs(req.Leases)
-	if conn := s.spare(ctx); conn != nil {
-		defer conn.Close()
-		err := uncommitted(ctx, conn, func() error {
+	_, err := s.onSpare(ctx, func(conn sqldb.Conn) error {
+		return uncommitted(ctx, conn, func() error {
 			h, err := match(ctx, conn, t.view(req.Queue), req.Leases, ids, "")
 			ids = h.HeldIDs()
 			return err
 		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return ids, nil
+	})
+	return ids, err
 }
 
 // match compares leases with the current ones of the rows with the given IDs.

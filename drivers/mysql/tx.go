@@ -3,9 +3,7 @@ package mysql
 import (
 	"context"
 	"database/sql"
-	sqldriver "database/sql/driver"
 	"slices"
-	"time"
 
 	"github.com/oneq-go/queue/internal/sqldb"
 )
@@ -15,56 +13,43 @@ import (
 // that it scans locked, which stops every sender. So the driver looks for rows
 // from a second connection, and in the transaction only locks them by key.
 
-// spare returns a second connection, or nil if the pool has none to give: all
-// may be held by transactions that are waiting here.
-func (s *store) spare(ctx context.Context) *sql.Conn {
-	if stats := s.db.Stats(); stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections {
-		return nil
+// onSpare runs work on a second connection, if the pool has one. If it cannot connect,
+// the transaction itself will do as well.
+func (s *store) onSpare(ctx context.Context, work func(sqldb.Conn) error) (ran bool, err error) {
+	_, err = s.pool.Spare(ctx, func(conn sqldb.Conn) error {
+		ran = true
+		return work(conn)
+	})
+	if !ran {
+		return false, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	// The transaction itself will do when this fails.
-	conn, _ := s.db.Conn(ctx)
-	return conn
+	return true, err
 }
 
 // committed runs a query that must see the latest commits. Without a spare
 // connection it runs in tx, with the lock that makes it see them there.
 func (s *store) committed(ctx context.Context, tx sqldb.Querier, query func(q sqldb.Querier, lock string) error) error {
-	conn := s.spare(ctx)
-	if conn == nil {
-		if err := s.checkLocation(ctx, tx); err != nil {
-			return err
-		}
-		return query(tx, forShare)
+	if ran, err := s.onSpare(ctx, func(conn sqldb.Conn) error { return query(conn, "") }); ran {
+		return err
 	}
-	defer conn.Close()
-	return query(conn, "")
+	if err := s.checkLocation(ctx, tx); err != nil {
+		return err
+	}
+	return query(tx, forShare)
 }
 
 var beginUncommitted = []string{"SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", "START TRANSACTION"}
 
 // uncommitted runs queries on conn that see every write, and so those of the
 // caller's transaction too.
-func uncommitted(ctx context.Context, conn *sql.Conn, queries func() error) error {
-	_, err := execute(ctx, conn, beginUncommitted...)
-	if err == nil {
-		err = queries()
-	}
-	if err == nil {
-		_, err = conn.ExecContext(ctx, "COMMIT")
-	}
-	if err != nil {
-		// The pool must not get the connection back in this state.
-		_ = conn.Raw(func(any) error { return sqldriver.ErrBadConn })
-	}
-	return err
+func uncommitted(ctx context.Context, conn sqldb.Conn, queries func() error) error {
+	return sqldb.ReadInTx(ctx, conn, beginUncommitted, queries)
 }
 
 // candidatesFor finds messages for the caller's transaction to read. In skipping
 // a locked row InnoDB locks the gap after it, so none should be the last of its
 // table: that gap is where every sender inserts.
-func (s *store) candidatesFor(ctx context.Context, tx sqldb.Querier, spare *sql.Conn, t table, queue string, n int) (ids []int64, exhausted bool, err error) {
+func (s *store) candidatesFor(ctx context.Context, tx sqldb.Querier, spare sqldb.Conn, t table, queue string, n int) (ids []int64, exhausted bool, err error) {
 	if t == s.own {
 		if err := fenceLastRow(ctx, spare, queue); err != nil {
 			return nil, false, err
@@ -131,7 +116,7 @@ func (s *store) checkLocation(ctx context.Context, q sqldb.Querier) error {
 	if !isCallers(q) {
 		return nil
 	}
-	return s.server.Location.Check(ctx, q, s.db)
+	return s.server.Location.Check(ctx, q, s.pool)
 }
 
 // whole runs work that writes more than once, and leaves no part of it in the

@@ -88,6 +88,7 @@ func (s *store) Features() driver.Features {
 		ForeignNames: true,
 		CheckHealth:  true,
 		NoWait:       true,
+		LockTimeout:  s.server.lockLimit,
 		DryRun:       true,
 		Logger:       s.options.Logger,
 	}

@@ -65,6 +65,35 @@ func (p *Pool) Do(ctx context.Context, work func(Conn) error) error {
 	return work(c)
 }
 
+// Spare is Do on behalf of a caller's transaction, which needs a second connection. If
+// the pool has none to give soon, Spare does nothing: they may all be held by
+// transactions that are waiting like this one.
+func (p *Pool) Spare(ctx context.Context, work func(Conn) error) (ran bool, err error) {
+	limit := time.Second
+	switch most := p.conns.db.Stats().MaxOpenConnections; {
+	case most == 1:
+		return false, nil
+	case most == 0:
+		return true, p.Do(ctx, work)
+	case p.conns.Full():
+		limit = 5 * time.Millisecond
+	}
+	waiting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	timer := time.AfterFunc(limit, cancel)
+	defer timer.Stop()
+	err = p.Do(waiting, func(conn Conn) error {
+		if ran = timer.Stop(); !ran {
+			return nil
+		}
+		return work(conn)
+	})
+	if !ran && waiting.Err() != nil {
+		return false, ctx.Err()
+	}
+	return ran, err
+}
+
 // OpenDB opens a pool of the driver's own, and notes how [NewPool] is to watch it.
 func OpenDB(connector sqldriver.Connector, config connwatch.Config) *sql.DB {
 	return sql.OpenDB(ownConnector{connector, config})

@@ -165,6 +165,22 @@ func (r Runner) onConn(ctx context.Context, conn Conn, begin bool, work func(Que
 	return err != nil && (!t.committing || r.Refused(err)), err
 }
 
+// ReadInTx runs queries in a transaction on a connection that the work holds already.
+func ReadInTx(ctx context.Context, conn Conn, begin []string, queries func() error) error {
+	err := (&ownTx{conn: conn, begin: begin}).start(ctx)
+	if err == nil {
+		err = queries()
+	}
+	if err == nil {
+		_, err = conn.ExecContext(ctx, "COMMIT")
+	}
+	if err != nil {
+		// The pool must not get the connection back in this state.
+		conn.Discard()
+	}
+	return err
+}
+
 // rollBack makes sure that no open transaction returns to the pool: if the
 // ROLLBACK fails, the connection is closed, which has the same effect.
 func rollBack(ctx context.Context, conn Conn) {

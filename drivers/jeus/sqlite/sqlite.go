@@ -99,11 +99,11 @@ func checkPath(ctx context.Context, path string) (string, error) {
 	}
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, os.ErrNotExist):
-		if err := opening.MayCreate(ctx, fmt.Sprintf("the file %q", path)); err != nil {
-			return "", err
-		}
 		if _, err := os.Stat(filepath.Dir(path)); err != nil {
 			return "", fmt.Errorf("cannot create %q: %w", path, err)
+		}
+		if err := opening.MayCreate(ctx, fmt.Sprintf("the file %q", path)); err != nil {
+			return "", err
 		}
 	case err != nil:
 		return "", err

@@ -2,11 +2,9 @@ package mysqlcheck
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/sqldb"
@@ -51,7 +49,7 @@ func (l *Location) Elsewhere() string {
 
 // Check returns an ErrInvalid if tx is not on the database of the driver's pool.
 // It takes one round trip, and more only if the two seem to differ.
-func (l *Location) Check(ctx context.Context, tx sqldb.Querier, pool *sql.DB) error {
+func (l *Location) Check(ctx context.Context, tx sqldb.Querier, pool *sqldb.Pool) error {
 	theirs, err := l.of(ctx, tx)
 	if HasCode(err, errUnknownVariable) {
 		return fmt.Errorf("%w: the transaction must be on the driver's database, and is on another kind of server", driver.ErrInvalid)
@@ -67,16 +65,15 @@ func (l *Location) Check(ctx context.Context, tx sqldb.Querier, pool *sql.DB) er
 	}
 	// The pool may have followed a failover. If it has no connection to spare, tx
 	// is likely to be one of its own.
-	wait, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	if stats := pool.Stats(); stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections {
+	ran, err := pool.Spare(ctx, func(conn sqldb.Conn) error {
+		// A proxy sends a transaction to the primary, and a lone query perhaps to a replica.
+		return sqldb.ReadInTx(ctx, conn, []string{"START TRANSACTION"}, func() (err error) {
+			ours, err = l.of(ctx, conn)
+			return err
+		})
+	})
+	if !ran && err == nil {
 		return nil
-	}
-	// A proxy sends a transaction to the primary, and a lone query perhaps to a replica.
-	own, err := pool.BeginTx(wait, nil)
-	if err == nil {
-		defer own.Rollback() //nolint:errcheck // It has only read.
-		ours, err = l.of(wait, own)
 	}
 	if err != nil {
 		return fmt.Errorf("the transaction is on another server than the driver last used, and the driver's pool does not answer: %w", err)

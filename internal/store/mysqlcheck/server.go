@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/sqldb"
@@ -30,6 +31,8 @@ type Server struct {
 	ReadCommitted bool
 	// RollsBackOnTimeout says that a lock wait timeout undoes the whole transaction.
 	RollsBackOnTimeout bool
+	// LockLimit is innodb_lock_wait_timeout, and at least a second.
+	LockLimit time.Duration
 	// Pipelines says that a transaction's statements may share a round trip.
 	Pipelines bool
 	// Cluster names the kind of cluster with several writable nodes that the
@@ -79,12 +82,15 @@ func Inspect(ctx context.Context, db sqldb.Querier) (Server, error) {
 }
 
 func (s *Server) learn(ctx context.Context, db sqldb.Querier) (err error) {
+	var lockSeconds int64
 	err = db.QueryRowContext(ctx, `
-		SELECT @@max_allowed_packet, @@innodb_rollback_on_timeout + 0, @@`+s.transactionVariable("isolation")+` = 'READ-COMMITTED'
-		LIMIT 1`).Scan(&s.MaxPacket, &s.RollsBackOnTimeout, &s.ReadCommitted)
+		SELECT @@max_allowed_packet, @@innodb_rollback_on_timeout + 0, @@`+s.transactionVariable("isolation")+` = 'READ-COMMITTED',
+			@@innodb_lock_wait_timeout
+		LIMIT 1`).Scan(&s.MaxPacket, &s.RollsBackOnTimeout, &s.ReadCommitted, &lockSeconds)
 	if err != nil {
 		return err
 	}
+	s.LockLimit = time.Duration(max(1, lockSeconds)) * time.Second
 	if s.Cluster, err = s.findCluster(ctx, db); err != nil {
 		return err
 	}
