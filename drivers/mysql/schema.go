@@ -9,6 +9,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/mysqldb"
+	"github.com/oneq-go/queue/internal/store/opening"
 )
 
 // format is the comment of each of the driver's tables. A table and its comment
@@ -104,6 +105,9 @@ func setUp(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Options)
 	missing, err := missingTables(ctx, db, schema)
 	if err != nil || len(missing) == 0 {
 		return err
+	}
+	if len(missing) < len(schema) {
+		ctx = opening.Found(ctx)
 	}
 	if err := server.BeforeCreate(ctx, db); err != nil {
 		return err

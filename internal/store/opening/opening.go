@@ -20,6 +20,10 @@ func ExistingOnly(ctx context.Context) context.Context {
 	return context.WithValue(ctx, existingOnly{}, true)
 }
 
+// Found returns a context for a driver that has found a part of its store, and may
+// therefore create the rest.
+func Found(ctx context.Context) context.Context { return context.WithValue(ctx, existingOnly{}, nil) }
+
 // MayCreate is what a driver calls before it creates its store. It returns nil, or
 // an [ErrNoStore] that names the place, such as `the file "/srv/oneq.db"`.
 func MayCreate(ctx context.Context, place string) error {
