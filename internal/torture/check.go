@@ -18,6 +18,9 @@ const (
 	storedOnce  promise = "a message is stored once, under an ID of its own"
 	wholeBatch  promise = "a batch is stored whole or not at all"
 	notStored   promise = "ErrNotStored means that nothing was stored"
+	noTrace     promise = "a send that is rolled back stores nothing"
+	heldAlone   promise = "a message that an open transaction holds goes to no other reader"
+	settledOnce promise = "a receipt removes its message once"
 	oneLease    promise = "no two leases of a message are live at once"
 	countRises  promise = "each delivery raises the read count"
 	staysGone   promise = "an acknowledged delete or archive is never undone"
@@ -82,6 +85,7 @@ func (c *checker) checkBatch(number int) {
 			})
 			c.checkIdentity(at, h, id, digest(out.Body, out.Headers, out.Priority))
 			c.checkLeases(at, h.deliveries)
+			c.checkHolds(at, h.deliveries)
 			if c.complete {
 				c.checkEnd(at, h, sent.outcome == succeeded)
 			}
@@ -90,6 +94,8 @@ func (c *checker) checkBatch(number int) {
 	switch {
 	case sent.outcome == refused && len(seen) > 0:
 		c.broke(notStored, seen[0], "it turned up")
+	case sent.outcome == rolledBack && len(seen) > 0:
+		c.broke(noTrace, seen[0], "it turned up")
 	case !c.complete:
 	case sent.outcome == succeeded:
 		for _, at := range missing {
@@ -139,6 +145,9 @@ func (c *checker) checkLeases(at place, deliveries []delivery) {
 		if d.outcome == refused && d.settledAt < d.VisibleAt-rounding {
 			c.broke(oneLease, at, "a receipt was stale during its lease: %+v", d)
 		}
+		if d.settledTwice {
+			c.broke(settledOnce, at, "two calls succeeded: %+v", d)
+		}
 		if i == 0 {
 			continue
 		}
@@ -149,6 +158,18 @@ func (c *checker) checkLeases(at place, deliveries []delivery) {
 		released := before.fate == callRelease && before.outcome != refused
 		if began := min(c.claimedAfter(at, d), d.readEnd); !released && began < before.VisibleAt-rounding {
 			c.broke(oneLease, at, "they overlap by %d µs: %+v", before.VisibleAt-began, deliveries)
+		}
+	}
+}
+
+// checkHolds looks for Reads that began and ended while a transaction had the
+// message, also after the transaction's own lease had run out.
+func (c *checker) checkHolds(at place, deliveries []delivery) {
+	for _, held := range c.holds[at] {
+		for _, d := range deliveries {
+			if d.readStart > held.start && d.readEnd < held.end {
+				c.broke(heldAlone, at, "it was held during %+v: %+v", held, d)
+			}
 		}
 	}
 }

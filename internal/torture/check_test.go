@@ -47,6 +47,20 @@ func (s script) consume(m sighting, count int, at int64) {
 	s.settle(s.read(m, count, at), callDelete, succeeded)
 }
 
+func (s script) hold(m sighting, start, end int64) {
+	s.record(event{Call: callHold, Outcome: rolledBack, Queue: directQueue, Start: start, End: end, Messages: []sighting{m}})
+}
+
+// settledAgain is a message that is deleted, and whose receipt is then used again.
+func settledAgain(stale bool) func(script, sighting) {
+	return func(s script, m sighting) {
+		m = s.read(m, 1, 0)
+		s.settle(m, callDelete, succeeded)
+		m.Stale = stale
+		s.settle(m, callDelete, succeeded)
+	}
+}
+
 // overtaken is a second delivery whose Read looked at the clock during the first
 // lease and returned after it, with another Read undone at some time.
 func overtaken(undoneAt int64) func(script, sighting) {
@@ -78,6 +92,8 @@ func TestLedgerNamesEachBrokenPromise(t *testing.T) {
 			s.consume(m, 2, 1)
 		}, ""},
 		{"slow Read behind an undone one", succeeded, overtaken(second + 1), ""},
+		{"delivered after a rollback", succeeded, func(s script, m sighting) { s.hold(m, 0, second); s.consume(m, 1, second) }, ""},
+		{"stale after its delete", succeeded, settledAgain(true), ""},
 		{"archived", succeeded, func(s script, m sighting) {
 			s.settle(s.read(m, 1, 0), callArchive, succeeded)
 			s.found(directQueue, m, true)
@@ -88,6 +104,9 @@ func TestLedgerNamesEachBrokenPromise(t *testing.T) {
 		{"stuck", succeeded, func(s script, m sighting) { s.found(directQueue, m, false) }, noLoss},
 		{"torn batch", unknown, func(script, sighting) {}, wholeBatch},
 		{"stored though refused", refused, once, notStored},
+		{"stored though rolled back", rolledBack, once, noTrace},
+		{"delivered while held", succeeded, func(s script, m sighting) { s.hold(m, 0, 3*second); s.consume(m, 1, 2*second) }, heldAlone},
+		{"deleted twice", succeeded, settledAgain(false), settledOnce},
 		{"changed", succeeded, func(s script, m sighting) { m.Digest++; once(s, m) }, unchanged},
 		{"in another queue too", succeeded, func(s script, m sighting) { once(s, m); s.found("red", m, false) }, onlyItsOwn},
 		{"under another ID", succeeded, func(s script, m sighting) { m.ID = 1000; once(s, m) }, storedOnce},

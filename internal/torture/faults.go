@@ -17,6 +17,9 @@ const (
 	killServer     fault = "kill-server"
 	restartServer  fault = "restart-server"
 	promoteStandby fault = "promote-standby"
+	switchOver     fault = "switchover"
+	silenceLinks   fault = "silence"
+	holdRows       fault = "hold-rows"
 	cutLinks       fault = "cut"
 	stallLinks     fault = "stall"
 	refuseLinks    fault = "outage"
@@ -28,7 +31,7 @@ const (
 func faultsOf(d driverSpec) []fault {
 	kinds := []fault{killWorker}
 	if d.server != "" {
-		kinds = append(kinds, killServer, restartServer, cutLinks, stallLinks, refuseLinks, loseReplies)
+		kinds = append(kinds, killServer, restartServer, switchOver, cutLinks, stallLinks, silenceLinks, refuseLinks, loseReplies)
 	} else if canLimitFiles {
 		kinds = append(kinds, fillDisk)
 		if d.mapsFiles {
@@ -37,6 +40,9 @@ func faultsOf(d driverSpec) []fault {
 	}
 	if d.server == testserver.Postgres {
 		kinds = append(kinds, promoteStandby)
+	}
+	if !d.noTx {
+		kinds = append(kinds, holdRows)
 	}
 	return kinds
 }
@@ -57,6 +63,12 @@ func (s *supervisor) cause(ctx context.Context, f fault) error {
 		return server.Restart(ctx)
 	case promoteStandby:
 		return s.promoteStandby(ctx)
+	case switchOver:
+		return s.withoutDeadlines(ctx, s.switchOver)
+	case silenceLinks:
+		return s.withoutDeadlines(ctx, s.silence)
+	case holdRows:
+		return s.withoutDeadlines(ctx, s.holdRows)
 	case cutLinks:
 		proxy.Cut()
 		return nil
@@ -116,6 +128,87 @@ func (s *supervisor) promoteStandby(ctx context.Context) error {
 	return errors.Join(err, standby.Promote(ctx), old.Close())
 }
 
+// switchOver moves the address to a new primary. The old one stays up and
+// read-only, with its connections open, until the workers have recovered.
+func (s *supervisor) switchOver(ctx context.Context) (err error) {
+	old := s.store.server
+	replica, err := old.StartReplica(ctx)
+	if err != nil {
+		return err
+	}
+	s.store.server = replica
+	defer func() { err = errors.Join(err, old.Close()) }()
+	// MariaDB restarts for its first replica, and the fault needs open connections.
+	if err := s.awaitRecovery(ctx); err != nil {
+		return err
+	}
+	if err := old.SwitchOver(ctx, replica); err != nil {
+		return err
+	}
+	// Until the address moves, new connections reach the old primary too.
+	if err := s.pause(ctx, 0, 500*time.Millisecond); err != nil {
+		return err
+	}
+	s.store.proxy.Retarget(replica.Addr())
+	return s.awaitNoFailures(ctx)
+}
+
+// silence stops all data on the open connections, while new ones work.
+func (s *supervisor) silence(ctx context.Context) error {
+	s.store.proxy.Silence()
+	// A server keeps the locks of a silent session until its own TCP keepalive
+	// ends it. Cut stands for that, but only once the workers have recovered.
+	defer s.store.proxy.Cut()
+	return s.awaitNoFailures(ctx)
+}
+
+// holdRows has a worker keep a transaction open for seconds, and beyond that
+// until every call that needs none of its rows has shown that it works.
+func (s *supervisor) holdRows(ctx context.Context) error {
+	// Workers take turns, and so do the outcomes.
+	slot := s.caused[holdRows] % len(s.workers)
+	end := []verb{commitHold, rollBackHold}[(s.seed+uint64(s.caused[holdRows]))%2]
+	failed := s.ledger.tally().failed
+	s.lastHold.Store(nil)
+	s.workers[slot].tell(order{Verb: beginHold, Batch: s.ledger.nextBatch()})
+	err := s.awaitWorker(ctx, slot, "a transaction to take its rows", func(*hand) bool { return s.lastHold.Load() != nil })
+	if err != nil {
+		return err
+	}
+	if err := s.pause(ctx, s.visibility/2, s.visibility*3/2); err != nil {
+		return err
+	}
+	// SQLite has one writer, so there everybody waits.
+	if s.driver.server != "" {
+		if err := s.awaitCallers(ctx, "calls beside an open transaction", s.lastHold.Load()); err != nil {
+			return err
+		}
+		if t := s.ledger.tally(); t.failed > failed {
+			return fmt.Errorf("%d call(s) failed beside an open transaction (the last said: %s)", t.failed-failed, t.lastError)
+		}
+	}
+	s.workers[slot].tell(order{Verb: end})
+	return s.awaitWorker(ctx, slot, "the calls that waited for a transaction", func(*hand) bool { return s.lastHold.Load().Outcome != begun })
+}
+
+// withoutDeadlines causes a fault while no call has a deadline. A call that is
+// cancelled closes its connection, which would do the client's work for it.
+func (s *supervisor) withoutDeadlines(ctx context.Context, cause func(context.Context) error) error {
+	s.tellAll(deadlinesOff)
+	defer s.tellAll(deadlinesOn)
+	// Calls that already have a deadline end first.
+	if err := s.awaitNoFailures(ctx); err != nil {
+		return err
+	}
+	return cause(ctx)
+}
+
+func (s *supervisor) tellAll(v verb) {
+	for _, h := range s.workers {
+		h.tell(order{Verb: v})
+	}
+}
+
 // loseReplies cuts connections between a request and its reply: that of a send,
 // of a commit in each client's spelling, and of whatever comes next.
 func (s *supervisor) loseReplies(ctx context.Context) error {
@@ -173,8 +266,6 @@ func (s *supervisor) setDiskFull(full bool, spare uint64) error {
 	case full:
 		verb = limitWrites
 	}
-	for _, h := range s.workers {
-		h.tell(order{Verb: verb})
-	}
+	s.tellAll(verb)
 	return nil
 }

@@ -15,10 +15,9 @@ type hand struct {
 	role role
 	turn int
 	// idle has a token for each batch that the worker could start.
-	idle chan struct{}
-	// When the last successful call of each kind began.
-	sentAt, readAt atomic.Int64
-	drained        atomic.Bool
+	idle    chan struct{}
+	calls   *progress
+	drained atomic.Bool
 }
 
 // hire starts the next worker of a slot.
@@ -28,14 +27,18 @@ func (s *supervisor) hire(slot int) (err error) {
 		h.turn = last.turn + 1
 	}
 	h.role = s.roles[slot][h.turn%len(s.roles[slot])]
+	h.calls = newProgress(h.role, len(s.workload.queues())*readersPerQueue)
 	for range sendersPerWorker {
 		h.idle <- struct{}{}
 	}
 	h.process, err = startProcess(spec{
-		Role: h.role, URL: s.store.url, Workload: s.workload, Visibility: s.visibility,
+		Role: h.role, URL: s.store.url, Pool: s.store.pool, Workload: s.workload, Visibility: s.visibility,
 		Unruly: s.unruly, Abandons: s.abandons, Plant: s.plant, Dice: s.seed + uint64(h.turn*len(s.workers)+slot),
 	}, func(e event) {
 		s.ledger.record(e)
+		if e.Call == callHold {
+			s.lastHold.Store(&e)
+		}
 		h.note(e)
 	})
 	if err != nil {
@@ -49,17 +52,10 @@ func (s *supervisor) hire(slot int) (err error) {
 }
 
 func (h *hand) note(e event) {
-	if e.Outcome == succeeded {
-		switch e.Call {
-		case callSend:
-			h.sentAt.Store(max(e.Start, h.sentAt.Load()))
-		case callRead:
-			h.readAt.Store(max(e.Start, h.readAt.Load()))
-		case callDrain:
-			h.drained.Store(true)
-		}
+	if e.Call == callDrain {
+		h.drained.Store(true)
 	}
-	if e.Call == callSend {
+	if freedSender := h.calls.note(e); freedSender {
 		h.idle <- struct{}{}
 	}
 }
@@ -78,11 +74,13 @@ func (s *supervisor) feed(h *hand) {
 			return
 		}
 		// A worker that has yet to show that it recovered may always send.
-		if s.ledger.tally().backlog > min(maxBacklog, s.messages/2) && h.sentAt.Load() > s.healedAt.Load() && hasReader {
+		if s.ledger.tally().backlog > min(maxBacklog, s.messages/2) && h.calls.sentSince(s.healedAt.Load()) && hasReader {
 			h.idle <- struct{}{}
 			time.Sleep(5 * time.Millisecond)
 			continue
 		}
-		h.tell(order{Verb: sendBatch, Batch: s.ledger.nextBatch()})
+		number := s.ledger.nextBatch()
+		h.calls.beginSend(number)
+		h.tell(order{Verb: sendBatch, Batch: number})
 	}
 }

@@ -12,8 +12,12 @@ type ledger struct {
 	copies  map[place]*history
 	// undone has the times at which the core began to undo a lease.
 	undone map[leaseID][]int64
+	// holds has the times during which a transaction had a message locked.
+	holds  map[place][]interval
 	counts tally
 }
+
+type interval struct{ start, end int64 }
 
 type leaseID struct {
 	queueID
@@ -48,6 +52,8 @@ type delivery struct {
 	fate      call
 	outcome   outcome // refused stands for a stale receipt
 	settledAt int64
+	// settledTwice says that the receipt still worked after it had removed the message.
+	settledTwice bool
 }
 
 // removed reports whether the store said that it took the message off the queue.
@@ -67,7 +73,7 @@ type tally struct {
 }
 
 func newLedger(w workload) *ledger {
-	return &ledger{workload: w, copies: map[place]*history{}, undone: map[leaseID][]int64{}}
+	return &ledger{workload: w, copies: map[place]*history{}, undone: map[leaseID][]int64{}, holds: map[place][]interval{}}
 }
 
 // nextBatch enters a batch that is about to be sent.
@@ -104,6 +110,8 @@ func (l *ledger) record(e event) {
 		l.recordRead(e)
 	case callDelete, callArchive, callRelease:
 		l.recordSettle(e)
+	case callHold:
+		l.recordHold(e)
 	case callUndo:
 		for _, m := range e.Messages {
 			id := leaseID{queueID{e.Queue, m.ID}, m.Count}
@@ -146,6 +154,10 @@ func (l *ledger) recordSettle(e event) {
 			if d.ID != m.ID || d.Count != m.Count || d.VisibleAt != m.VisibleAt {
 				continue
 			}
+			if d.removed() {
+				d.settledTwice = d.settledTwice || e.Outcome == succeeded && !m.Stale
+				continue
+			}
 			d.fate, d.outcome, d.settledAt = e.Call, e.Outcome, e.End
 			if m.Stale {
 				d.outcome = refused
@@ -155,6 +167,14 @@ func (l *ledger) recordSettle(e event) {
 			if d.removed() {
 				l.counts.settled++
 			}
+		}
+	}
+}
+
+func (l *ledger) recordHold(e event) {
+	for _, m := range e.Messages {
+		if at := (place{e.Queue, m.Key}); e.Outcome != begun && !m.Stale {
+			l.holds[at] = append(l.holds[at], interval{e.Start, e.End})
 		}
 	}
 }

@@ -1,9 +1,10 @@
 // Command torture checks that the durable drivers lose nothing under faults.
 //
 // Worker processes send, publish and consume, while a supervisor kills them,
-// kills the server, breaks the network and fills the disk. The workers report
-// each call through a pipe to the supervisor's ledger, which is checked against
-// the contract at the end. docs/reliability.md lists the promises.
+// kills or demotes the server, breaks the network, holds rows and fills the
+// disk. The workers report each call through a pipe to the supervisor's ledger,
+// which is checked against the contract at the end. docs/reliability.md lists
+// the promises.
 package main
 
 import (

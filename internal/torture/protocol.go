@@ -22,8 +22,10 @@ const (
 )
 
 type spec struct {
-	Role       role
-	URL        string
+	Role role
+	URL  string
+	// Pool is how the worker opens a pool for transactions of its own.
+	Pool       poolSpec
 	Workload   workload
 	Visibility time.Duration
 	// Unruly workers give up on some calls, and release some messages.
@@ -48,6 +50,13 @@ const (
 	drainQueues verb = "drain"
 	limitWrites verb = "limit"
 	allowWrites verb = "allow"
+	// While deadlines are off, no call has one.
+	deadlinesOff verb = "deadlines off"
+	deadlinesOn  verb = "deadlines on"
+	// beginHold opens a transaction that holds rows, until commitHold or rollBackHold.
+	beginHold    verb = "begin"
+	commitHold   verb = "commit"
+	rollBackHold verb = "roll back"
 )
 
 type order struct {
@@ -66,6 +75,9 @@ const (
 	callUndo    call = "undo" // the core's own, for a Read whose caller left
 	callDrain   call = "drain"
 	callMove    call = "move"
+	// callHold is a whole transaction. It is begun once it holds its Messages,
+	// and holds them at least from Start to End.
+	callHold call = "hold"
 )
 
 type outcome string
@@ -77,6 +89,8 @@ const (
 	succeeded outcome = "succeeded"
 	// refused means that the call certainly changed nothing.
 	refused outcome = "refused"
+	// rolledBack means that the call was in a transaction that rolled back.
+	rolledBack outcome = "rolled back"
 	// unknown means that the call failed, and may have taken effect.
 	unknown outcome = "unknown"
 )
@@ -86,14 +100,18 @@ type event struct {
 	Call       call
 	Outcome    outcome
 	Start, End int64
-	Error      string     `json:",omitzero"`
-	Batch      int        `json:",omitzero"`
-	IDs        []int64    `json:",omitzero"`
-	Queue      string     `json:",omitzero"`
-	Messages   []sighting `json:",omitzero"`
+	// Reader numbers, from one, the worker's reader that made the call.
+	Reader   int        `json:",omitzero"`
+	Error    string     `json:",omitzero"`
+	Batch    int        `json:",omitzero"`
+	IDs      []int64    `json:",omitzero"`
+	Queue    string     `json:",omitzero"`
+	Messages []sighting `json:",omitzero"`
 	// Lease is the visibility that a Read asked for.
 	Lease int64 `json:",omitzero"`
 	Moved int64 `json:",omitzero"`
+	// ReadStart and ReadEnd are the times of a transaction's Read.
+	ReadStart, ReadEnd int64 `json:",omitzero"`
 }
 
 // A sighting is a message as a call saw it.

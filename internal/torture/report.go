@@ -41,7 +41,8 @@ type result struct {
 	caused    map[fault]int
 	busErrors int
 	smallDisk bool
-	took      time.Duration
+
+	slowestRecovery, took time.Duration
 }
 
 func (r result) String() string {
@@ -55,9 +56,9 @@ func (r result) String() string {
 		}
 		kinds = append(kinds, kind)
 	}
-	summary := fmt.Sprintf("%s, seed %d, %v: %d messages acknowledged, %d deliveries (%d repeats), %d failed calls, %d faults (%s)",
+	summary := fmt.Sprintf("%s, seed %d, %v: %d messages acknowledged, %d deliveries (%d repeats), %d failed calls, %d faults (%s), slowest recovery %v",
 		r.scenario.driver.name, r.scenario.seed, r.took.Round(time.Second),
-		r.acknowledged, r.deliveries, r.redeliveries, r.failed, total, strings.Join(kinds, ", "))
+		r.acknowledged, r.deliveries, r.redeliveries, r.failed, total, strings.Join(kinds, ", "), r.slowestRecovery.Round(100*time.Millisecond))
 	if r.busErrors > 0 {
 		summary += fmt.Sprintf("; a full disk killed %d worker(s) with SIGBUS, a known limit of this store", r.busErrors)
 	}

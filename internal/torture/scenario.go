@@ -51,6 +51,6 @@ func (s scenario) run(ctx context.Context) (_ result, err error) {
 	err = errors.Join(sup.supervise(ctx), sup.store.close())
 	return result{
 		scenario: s, tally: sup.ledger.tally(), caused: sup.caused,
-		busErrors: sup.busErrors, smallDisk: sup.store.mounted, took: time.Since(began),
+		busErrors: sup.busErrors, smallDisk: sup.store.mounted, slowestRecovery: sup.slowestRecovery, took: time.Since(began),
 	}, err
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"net/url"
 	"path/filepath"
 
 	"github.com/oneq-go/queue/internal/testserver"
@@ -16,6 +17,8 @@ type driverSpec struct {
 	server testserver.Kind
 	// exclusive stores belong to one process at a time.
 	exclusive bool
+	// noTx stores cannot join a caller's transaction.
+	noTx bool
 	// mapsFiles says that the store writes through memory maps, where a full disk
 	// is a fatal signal. Its driver refuses writes while space is low, but cannot
 	// stop those that are under way when the rest is taken at once.
@@ -23,7 +26,7 @@ type driverSpec struct {
 }
 
 var (
-	badgerDriver   = driverSpec{name: "badger", prefix: "badger:", exclusive: true, mapsFiles: true}
+	badgerDriver   = driverSpec{name: "badger", prefix: "badger:", exclusive: true, noTx: true, mapsFiles: true}
 	sqliteDriver   = driverSpec{name: "sqlite", prefix: "sqlite:"}
 	postgresDriver = driverSpec{name: "postgres", server: testserver.Postgres}
 	mysqlDriver    = driverSpec{name: "mysql", server: testserver.MySQL}
@@ -48,7 +51,8 @@ func driverNames() []string {
 // Its server is always private and local: faults kill it, and the ledger
 // compares its clock with the workers'.
 type store struct {
-	url string
+	url  string
+	pool poolSpec
 
 	server *testserver.Server
 	proxy  *testserver.Proxy
@@ -77,6 +81,7 @@ func (s *store) onDisk(small bool) (err error) {
 		return err
 	}
 	s.url = filepath.Join(s.dir.Path, "store")
+	s.pool = poolSpec{SQLiteFile: s.url}
 	if small {
 		s.mounted, err = mountDisk(s.dir.Path)
 	}
@@ -91,10 +96,24 @@ func (s *store) onServer(ctx context.Context, kind testserver.Kind) (err error) 
 	if err != nil {
 		return err
 	}
-	if s.proxy, err = testserver.StartProxy(db.URL); err != nil {
+	// MariaDB would let an administrator write to a demoted primary.
+	ordinary, err := s.server.OrdinaryURL(ctx, db.URL)
+	if err != nil {
 		return err
 	}
-	s.url = s.proxy.URL()
+	if s.proxy, err = testserver.StartProxy(ordinary); err != nil {
+		return err
+	}
+	s.pool = poolSpec{ServerURL: s.proxy.URL()}
+	u, err := url.Parse(s.proxy.URL())
+	if err != nil {
+		return err
+	}
+	// A short limit keeps runs short, and shows that slow calls are not taken for dead ones.
+	query := u.Query()
+	query.Set("stall_timeout", "2s")
+	u.RawQuery = query.Encode()
+	s.url = u.String()
 	return nil
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,11 +26,15 @@ type supervisor struct {
 	// See excuse.
 	busErrorExcused bool
 	busErrors       int
+	// slowestRecovery is the longest that the workers took to work again.
+	slowestRecovery time.Duration
 
 	// healedAt is when the last fault ended.
 	healedAt    atomic.Int64
 	stopSending atomic.Bool
-	feeders     sync.WaitGroup
+	// lastHold is the latest event of a worker's transaction.
+	lastHold atomic.Pointer[event]
+	feeders  sync.WaitGroup
 }
 
 func newSupervisor(s scenario) *supervisor {
@@ -98,7 +101,10 @@ func (s *supervisor) torment(ctx context.Context) error {
 		}
 		if err != nil {
 			// Whatever the time limit interrupted is not to blame.
-			return fmt.Errorf("fault %d (%s): %w", i+1, f, cmp.Or(context.Cause(ctx), err))
+			if cause := context.Cause(ctx); cause != nil && !errors.Is(err, cause) {
+				err = cause
+			}
+			return fmt.Errorf("fault %d (%s): %w", i+1, f, err)
 		}
 	}
 	return s.await(ctx, "the last messages", func() bool { return s.ledger.tally().acknowledged >= s.messages || !s.hasSender() })
@@ -117,24 +123,6 @@ func (s *supervisor) schedule() []fault {
 
 func (s *supervisor) hasSender() bool {
 	return slices.ContainsFunc(s.workers, func(h *hand) bool { return h.role != reads })
-}
-
-// awaitRecovery waits until every worker has made new calls that succeeded.
-func (s *supervisor) awaitRecovery(ctx context.Context) error {
-	healed := now()
-	s.healedAt.Store(healed)
-	for slot := range s.workers {
-		err := s.awaitWhile(ctx, "a worker to recover without a restart", func() int { return 0 }, func() bool {
-			h := s.workers[slot]
-			return (h.role == reads || h.sentAt.Load() > healed) && (h.role == sends || h.readAt.Load() > healed)
-		})
-		if errors.Is(err, errStuck) {
-			return fmt.Errorf("%w\n%s", err, s.workers[slot].stacks())
-		} else if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // drain lets the workers empty the queues, and stops them.

@@ -1,0 +1,150 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/oneq-go/queue"
+)
+
+// A caller makes a worker's calls on the store, and records each as an event.
+type caller struct {
+	*worker
+	record func(event)
+}
+
+// caller returns one that reports to the supervisor. Reader is zero unless it is
+// one of the worker's readers.
+func (w *worker) caller(reader int) caller {
+	return caller{w, func(e event) {
+		e.Reader = reader
+		w.report(e)
+	}}
+}
+
+func (c caller) send(ctx context.Context, client *queue.Client, number int) {
+	b := c.Workload.batch(number)
+	ctx, cancel := c.deadline(ctx, number != plantedKey.batch())
+	defer cancel()
+	e := event{Call: callSend, Batch: number, Start: now()}
+	var err error
+	switch q := client.Queue(directQueue); {
+	case b.publish:
+		err = client.Publish(ctx, topic, b.messages...)
+	case len(b.messages) == 1:
+		e.IDs = make([]int64, 1)
+		e.IDs[0], err = q.Send(ctx, b.messages[0])
+	default:
+		e.IDs, err = q.SendBatch(ctx, b.messages)
+	}
+	c.finish(e, err)
+}
+
+func (c caller) consume(ctx context.Context, q *queue.Queue) {
+	lease := c.Visibility
+	for ctx.Err() == nil {
+		fates := map[call][]queue.Message{}
+		for _, m := range c.read(ctx, q, lease) {
+			fate := callDelete
+			switch n := c.roll(100); {
+			case n < 10:
+				fate = callArchive
+			case n < 12 && c.Unruly:
+				fate = callRelease
+			case n == 12 && c.Abandons && lease == c.Visibility:
+				continue
+			}
+			fates[fate] = append(fates[fate], m)
+		}
+		late := false
+		for _, fate := range []call{callDelete, callArchive, callRelease} {
+			if len(fates[fate]) > 0 {
+				late = c.settle(context.WithoutCancel(ctx), q, fate, fates[fate]) || late
+			}
+		}
+		// On an overloaded machine, readers with short leases could take each
+		// other's messages for ever.
+		if late {
+			lease = min(lease*4, 16*c.Visibility)
+		} else {
+			lease = max(lease/2, c.Visibility)
+		}
+	}
+}
+
+func (c caller) read(ctx context.Context, q *queue.Queue, lease time.Duration) []queue.Message {
+	bounded, cancel := c.deadline(ctx, true)
+	defer cancel()
+	most := 1 + c.roll(60)
+	if c.roll(5) == 0 {
+		most += bulk
+	}
+	e := event{Call: callRead, Queue: q.Name(), Lease: lease.Microseconds(), Start: now()}
+	messages, err := q.Read(bounded, queue.ReadOptions{Visibility: lease, Max: most, Wait: 200 * time.Millisecond})
+	if err != nil && ctx.Err() != nil {
+		return nil
+	}
+	for _, m := range messages {
+		e.Messages = append(e.Messages, sight(m))
+	}
+	c.finish(e, err)
+	return messages
+}
+
+// settle reports whether a receipt was stale.
+func (c caller) settle(ctx context.Context, q *queue.Queue, how call, messages []queue.Message) (late bool) {
+	ctx, cancel := c.deadline(ctx, true)
+	defer cancel()
+	e := event{Call: how, Outcome: begun, Queue: q.Name(), Start: now()}
+	var receipts []queue.Receipt
+	for _, m := range messages {
+		receipts = append(receipts, m.Receipt)
+		e.Messages = append(e.Messages, sighting{Key: keyIn(m.Body), ID: m.ID, Count: m.ReadCount, VisibleAt: m.VisibleAt.UnixMicro()})
+	}
+	c.record(e)
+	var err error
+	switch how {
+	case callDelete:
+		err = q.Delete(ctx, receipts...)
+	case callArchive:
+		err = q.Archive(ctx, receipts...)
+	default:
+		err = q.SetVisibility(ctx, 0, receipts...)
+	}
+	if stale, ok := errors.AsType[*queue.StaleError](err); ok {
+		for i, r := range receipts {
+			e.Messages[i].Stale = slices.Contains(stale.Receipts, r)
+		}
+		err, late = nil, true
+	}
+	c.finish(e, err)
+	return late
+}
+
+// finish reports how a call ended.
+func (c caller) finish(e event, err error) {
+	e.End, e.Outcome = now(), succeeded
+	if err != nil {
+		e.Outcome, e.Error = unknown, err.Error()
+		if errors.Is(err, queue.ErrNotStored) {
+			e.Outcome = refused
+		}
+		time.Sleep(errorPause)
+	}
+	c.record(e)
+}
+
+// deadline sometimes leaves a call too little time, so that it is cancelled at
+// any stage. Other calls get no deadline, so only the client can end a stall.
+func (c caller) deadline(ctx context.Context, mayRush bool) (context.Context, context.CancelFunc) {
+	if c.Unruly && mayRush && !c.noDeadlines.Load() && c.roll(50) == 0 {
+		return context.WithTimeout(ctx, time.Duration(c.roll(10_000))*time.Microsecond)
+	}
+	// The core and the database clients take another path for a context that cannot end.
+	if _, has := ctx.Deadline(); !has && c.roll(2) == 0 {
+		return context.WithoutCancel(ctx), func() {}
+	}
+	return context.WithCancel(ctx)
+}

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+)
+
+// A progress follows each sender and reader of one worker, so that a single call
+// that never returns is noticed. It is safe for concurrent use.
+type progress struct {
+	role role
+
+	mu sync.Mutex
+	// sentAt is when the last successful send began.
+	sentAt int64
+	// sending has the time of each order to send that is not yet answered, by batch.
+	sending map[int]int64
+	readers []readerProgress
+}
+
+type readerProgress struct {
+	// read is when its last successful Read ran.
+	read interval
+	// last is its latest event.
+	last event
+}
+
+func newProgress(r role, readers int) *progress {
+	return &progress{role: r, sending: map[int]int64{}, readers: make([]readerProgress, readers)}
+}
+
+func (p *progress) beginSend(batch int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.sending[batch] = now()
+}
+
+// note enters an event, and reports whether it answers a beginSend.
+func (p *progress) note(e event) (answered bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if e.Reader > 0 {
+		r := &p.readers[e.Reader-1]
+		r.last = e
+		if e.Call == callRead && e.Outcome == succeeded {
+			r.read = interval{e.Start, e.End}
+		}
+	}
+	if _, ordered := p.sending[e.Batch]; e.Call != callSend || !ordered {
+		return false
+	}
+	delete(p.sending, e.Batch)
+	if e.Outcome == succeeded {
+		p.sentAt = max(p.sentAt, e.Start)
+	}
+	return true
+}
+
+func (p *progress) sentSince(t int64) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.sentAt > t
+}
+
+// workedSince returns nil if every call from before t has returned, and a send
+// and a Read of each reader have succeeded since. If hold is not nil, it excuses
+// a reader who needs one of that transaction's rows.
+func (p *progress) workedSince(t int64, hold *event) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for batch, began := range p.sending {
+		if began <= t {
+			return fmt.Errorf("the send of batch %d has not returned", batch)
+		}
+	}
+	if p.role != reads && p.sentAt <= t {
+		return errors.New("no send has succeeded")
+	}
+	for i, r := range p.readers {
+		if p.role != sends && r.read.start <= t && !r.mayWaitFor(hold) {
+			return fmt.Errorf("reader %d has not read again; its last report, of %d message(s) in queue %s, was: %s %s",
+				i+1, len(r.last.Messages), r.last.Queue, r.last.Call, r.last.Outcome)
+		}
+	}
+	return nil
+}
+
+// mayWaitFor reports whether r is settling a row that a transaction may have locked.
+func (r readerProgress) mayWaitFor(hold *event) bool {
+	if hold == nil || r.last.Outcome != begun || r.last.Queue != hold.Queue {
+		return false
+	}
+	// A Read in a transaction can keep its lock on a row that another Read won.
+	if r.read.start <= hold.ReadEnd && hold.ReadStart <= r.read.end {
+		return true
+	}
+	// Or the transaction has read a message whose lease had just run out.
+	return slices.ContainsFunc(r.last.Messages, func(m sighting) bool {
+		return slices.ContainsFunc(hold.Messages, func(held sighting) bool { return held.ID == m.ID })
+	})
+}

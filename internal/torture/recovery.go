@@ -1,0 +1,66 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// awaitRecovery waits until every call that was under way has returned, and
+// every worker has made new calls that succeeded.
+func (s *supervisor) awaitRecovery(ctx context.Context) error {
+	defer s.timeRecovery(time.Now())
+	return s.awaitCallers(ctx, "a worker to recover without a restart", nil)
+}
+
+// awaitNoFailures repeats awaitRecovery until no call fails meanwhile. A client
+// that keeps bad connections beside good ones would pass a single round.
+func (s *supervisor) awaitNoFailures(ctx context.Context) error {
+	began := time.Now()
+	defer s.timeRecovery(began)
+	for {
+		before := s.ledger.tally()
+		if err := s.awaitRecovery(ctx); err != nil {
+			return err
+		}
+		after := s.ledger.tally()
+		if after.failed == before.failed {
+			return nil
+		}
+		if time.Since(began) > patience {
+			return fmt.Errorf("calls still fail after %v (the last said: %s)", patience, after.lastError)
+		}
+	}
+}
+
+func (s *supervisor) timeRecovery(began time.Time) {
+	s.slowestRecovery = max(s.slowestRecovery, time.Since(began))
+}
+
+// awaitCallers waits until each worker has worked from now on. See [progress.workedSince].
+func (s *supervisor) awaitCallers(ctx context.Context, what string, hold *event) error {
+	since := now()
+	s.healedAt.Store(since)
+	for slot := range s.workers {
+		var behind error
+		err := s.awaitWorker(ctx, slot, what, func(h *hand) bool {
+			behind = h.calls.workedSince(since, hold)
+			return behind == nil
+		})
+		if err != nil {
+			return errors.Join(behind, err)
+		}
+	}
+	return nil
+}
+
+// awaitWorker waits until a slot's worker is done, whatever the others do. If it
+// is stuck, the error has its stacks.
+func (s *supervisor) awaitWorker(ctx context.Context, slot int, what string, done func(*hand) bool) error {
+	err := s.awaitWhile(ctx, what, func() int { return 0 }, func() bool { return done(s.workers[slot]) })
+	if errors.Is(err, errStuck) || err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("%w\n%s", err, s.workers[slot].stacks())
+	}
+	return err
+}
