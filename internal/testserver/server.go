@@ -229,6 +229,8 @@ func (s *Server) run(ctx context.Context, tool string, args ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, s.Tool(tool), args...)
+	// The child of a killed pg_basebackup keeps the output open until its server stops.
+	cmd.WaitDelay = 10 * time.Second
 	if err := s.confine(cmd); err != nil {
 		return err
 	}
