@@ -10,8 +10,6 @@ import (
 	"os/exec"
 	"runtime"
 	"syscall"
-
-	"github.com/shirou/gopsutil/v4/process"
 )
 
 // Process is a running or finished child.
@@ -83,14 +81,5 @@ func (p *Process) KillTree() error {
 		return nil
 	default:
 	}
-	// Each Postgres backend leads a process group of its own, so the children are
-	// listed, while the parent is frozen and can neither add nor reap one.
-	parent := &process.Process{Pid: int32(p.cmd.Process.Pid)}
-	if parent.Suspend() == nil {
-		children, _ := parent.Children() // having none is an error on some systems
-		for _, c := range children {
-			_ = c.Kill() // it may have ended by itself
-		}
-	}
-	return p.Kill()
+	return errors.Join(killChildren(p.cmd.Process), p.Kill())
 }
