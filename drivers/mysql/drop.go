@@ -40,6 +40,9 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 	return driver.DropResult{}, err
 }
 
+// unlimited overrides sql_select_limit.
+const unlimited = ` LIMIT 18446744073709551615`
+
 // dropping is a Drop under way.
 type dropping struct {
 	*store
@@ -62,7 +65,7 @@ func (d *dropping) try(ctx context.Context, q sqldb.Querier) error {
 		return err
 	}
 	// No row can be added from here on, so one list is complete.
-	ids, err := selectIDs(ctx, q, `SELECT w.id FROM oneq_workerqueue w FORCE INDEX (due) WHERE w.done IN (0, 1) AND `+d.rows.where)
+	ids, err := selectIDs(ctx, q, `SELECT w.id FROM oneq_workerqueue w FORCE INDEX (due) WHERE w.done IN (0, 1) AND `+d.rows.where+unlimited)
 	if err != nil {
 		return err
 	}

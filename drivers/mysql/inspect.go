@@ -10,6 +10,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 )
 
 // flaw is something that a restore or a schema tool has taken from one of the driver's tables.
@@ -100,7 +101,9 @@ func inspect(ctx context.Context, db sqldb.Querier, schema []tableDef) (missing 
 		case def.name == "workerqueue":
 			err = inspectFriendica(t)
 		case t.comment == format:
-			flaws = append(flaws, def.flaws(t)...)
+			if found := def.flaws(t); len(found) > 0 && seesWhole(ctx, db, def.name) {
+				flaws = append(flaws, found...)
+			}
 		case strings.HasPrefix(t.comment, formatPrefix):
 			err = fmt.Errorf("%w: table %s has %.60q, and this release reads %q: upgrade oneq", driver.ErrFormat, def.name, t.comment, format)
 		case def.hasColumnsOf(t):
@@ -113,6 +116,13 @@ func inspect(ctx context.Context, db sqldb.Querier, schema []tableDef) (missing 
 		}
 	}
 	return missing, flaws, nil
+}
+
+// seesWhole reports whether the account may read all of a table. If it may not,
+// information_schema hides columns and indexes, which then only seem to be lost.
+func seesWhole(ctx context.Context, db sqldb.Querier, table string) bool {
+	_, err := db.ExecContext(ctx, "SELECT * FROM "+table+" LIMIT 0")
+	return !mysqlcheck.Denied(err)
 }
 
 // These match the lines of a tableDef.

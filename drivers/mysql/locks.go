@@ -88,6 +88,9 @@ func (s *store) outlast(ctx context.Context, call, queue string, try func(n int)
 		if err := try(n); !errors.Is(err, errBusy) {
 			return err
 		}
+		if time.Since(first) >= s.server.LockLimit {
+			return fmt.Errorf("%w on the queue, for longer than the %v that innodb_lock_wait_timeout allows", errBusy, s.server.LockLimit)
+		}
 		if !warned && time.Since(first) > warnAfter {
 			warned = true
 			s.logger.WarnContext(ctx, "oneq: "+call+" is waiting for an open transaction that has used the queue; information_schema.innodb_trx lists the open ones", "queue", queue)

@@ -116,7 +116,7 @@ func (e *examination) examineStore(ctx context.Context) (complete bool, err erro
 			"GRANT USAGE ON SCHEMA oneq TO "+role+"; GRANT SELECT, INSERT, UPDATE, DELETE ON oneq.subscriptions TO "+role)
 	}
 	if !readsMeta {
-		e.add(doctor.Problem, doctor.Privileges, "role "+role+" may not read pgmq.meta, and so can use no queue", metaGrantSQL(role))
+		e.add(doctor.Problem, doctor.Privileges, "role "+role+" may not read pgmq.meta, and so can use no queue", allGrantsSQL(role))
 		return false, nil
 	}
 	if found.meta {

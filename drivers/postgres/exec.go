@@ -142,9 +142,15 @@ func (s *store) runOn(ctx context.Context, pool *pgxpool.Pool, st statement) err
 	if st.lockWait > 0 {
 		return attempt(st.lockWait)
 	}
+	// A caller who retries waits for a connection while it holds the others' turn. So one
+	// who waits for the main pool must not hold up those who are keeping that pool full.
+	statements := &s.blocked
+	if pool == s.side || connwatch.IsUrgent(ctx) {
+		statements = &s.blockedUrgent
+	}
 	for pacing := s.newLockRetry(); ; {
-		if blocked := s.blocked.get(st.sql); blocked != nil {
-			if done, err := s.blocked.retry(ctx, st.sql, blocked, &pacing, func() error { return attempt(shortLockWait) }); done {
+		if blocked := statements.get(st.sql); blocked != nil {
+			if done, err := statements.retry(ctx, st.sql, blocked, &pacing, func() error { return attempt(shortLockWait) }); done {
 				return err
 			}
 			continue
@@ -152,12 +158,12 @@ func (s *store) runOn(ctx context.Context, pool *pgxpool.Pool, st statement) err
 		var blocked bool
 		err := s.withWatchedConn(ctx, pool, func(conn *pgx.Conn, call *connwatch.Call) error {
 			// It may have become blocked while this caller waited for a connection.
-			if blocked = s.blocked.get(st.sql) != nil; blocked {
+			if blocked = statements.get(st.sql) != nil; blocked {
 				return nil
 			}
 			err := s.execute(ctx, conn, call, st, usualLockWait)
 			if blocked = lockTimedOut(err); blocked {
-				s.blocked.add(st.sql, err)
+				statements.add(st.sql, err)
 			}
 			return err
 		})

@@ -115,7 +115,7 @@ func newStore(pool *pgxpool.Pool, server server, options Options, stallTimeout t
 		Multiplexed: server.pooled, Hosts: pgdb.Hosts(config.ConnConfig),
 	})
 	s.database.Set(server.database)
-	s.blocked.retrying = make(chan struct{}, 1)
+	s.blocked.retrying, s.blockedUrgent.retrying = make(chan struct{}, 1), make(chan struct{}, 1)
 	s.poller = poll.New(options.Logger, s.dueQueues)
 	s.life, s.end = context.WithCancel(context.Background())
 	return s, nil

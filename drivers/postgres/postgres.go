@@ -65,8 +65,8 @@ type store struct {
 	queues cache[*table]
 	routes cache[*route]
 
-	database pgcheck.Database
-	blocked  blockedStatements
+	database               pgcheck.Database
+	blocked, blockedUrgent blockedStatements
 
 	notifier   notifier
 	listener   listener

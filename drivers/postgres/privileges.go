@@ -60,6 +60,17 @@ func metaGrantSQL(role string) string {
 	return "GRANT USAGE ON SCHEMA pgmq TO " + role + "; GRANT SELECT ON pgmq.meta TO " + role
 }
 
+// allGrantsSQL covers every queue, and those that the role who runs it creates later.
+func allGrantsSQL(role string) string {
+	return strings.Join([]string{
+		"GRANT USAGE ON SCHEMA pgmq",
+		"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA pgmq",
+		"GRANT SELECT ON ALL SEQUENCES IN SCHEMA pgmq",
+		"ALTER DEFAULT PRIVILEGES IN SCHEMA pgmq GRANT SELECT, INSERT, UPDATE, DELETE ON TABLES",
+		"ALTER DEFAULT PRIVILEGES IN SCHEMA pgmq GRANT SELECT ON SEQUENCES",
+	}, " TO "+role+"; ") + " TO " + role
+}
+
 // whyForbidden adds the remedy to the failure of a role that may not look queues up.
 func whyForbidden(ctx context.Context, run runner, failure error) error {
 	var role string

@@ -17,11 +17,18 @@ import (
 const purgeSQL = `
 	WITH gone AS (
 		DELETE FROM {queue}
-		WHERE msg_id = ANY (ARRAY(SELECT msg_id FROM {queue} WHERE msg_id = ANY ($1::int8[]) FOR UPDATE SKIP LOCKED))
+		WHERE msg_id = ANY (ARRAY(SELECT msg_id FROM {queue}` + toPurgeSQL + ` FOR UPDATE SKIP LOCKED))
 		RETURNING msg_id
 	)
 	SELECT (SELECT count(*) FROM gone),
-	       ARRAY(SELECT msg_id FROM {queue} WHERE msg_id = ANY ($1::int8[]) EXCEPT SELECT msg_id FROM gone)`
+	       ARRAY(SELECT msg_id FROM {queue}` + toPurgeSQL + ` EXCEPT SELECT msg_id FROM gone)`
+
+// waitingPurgeSQL is for a role that may delete rows but not lock them, which takes UPDATE.
+const waitingPurgeSQL = `WITH gone AS (DELETE FROM {queue}` + toPurgeSQL + ` RETURNING 1) SELECT count(*), '{}'::int8[] FROM gone`
+
+// toPurgeSQL selects nothing unless the table $2 still has the OID $3. A queue that
+// was dropped and created again uses the same IDs for other messages.
+const toPurgeSQL = ` WHERE msg_id = ANY ($1::int8[]) AND to_regclass($2::text)::oid::int8 = $3::int8`
 
 // Purge walks the IDs that the queue had at its start, and comes back at the end
 // for the messages that open transactions held.
@@ -31,10 +38,18 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 			return s.run(ctx, nil, statement{planner: byIndexSQL, sql: t.sql(template), args: args, scan: scan})
 		})
 	}
+	var name string
+	var oid int64
 	var locked []int64
+	template := purgeSQL
 	remove := func(ids []int64) (removed int64, err error) {
 		var left []int64
-		if err := run(purgeSQL, into(&removed, &left), ids); err != nil {
+		err = run(template, into(&removed, &left), ids, name, oid)
+		if template == purgeSQL && pgdb.Code(err) == pgdb.InsufficientPrivilege {
+			template = waitingPurgeSQL
+			err = run(template, into(&removed, &left), ids, name, oid)
+		}
+		if err != nil {
 			return 0, err
 		}
 		locked = append(locked, left...)
@@ -42,7 +57,12 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 	}
 
 	var next, last int64
-	if err := run("SELECT coalesce(min(msg_id), 1), coalesce(max(msg_id), 0) FROM {queue}", into(&next, &last)); err != nil {
+	err := s.onTable(ctx, nil, req.Queue, func(t *table) error {
+		name = inPgmq(t.queue)
+		const boundsSQL = "SELECT coalesce(min(msg_id), 1), coalesce(max(msg_id), 0), to_regclass($1::text)::oid::int8 FROM {queue}"
+		return s.run(ctx, nil, statement{planner: byIndexSQL, sql: t.sql(boundsSQL), args: []any{name}, scan: into(&next, &last, &oid)})
+	})
+	if err != nil {
 		return driver.PurgeResult{}, err
 	}
 	total, err := chunk.Run(ctx, pgdb.TimedOut, func(limit int) (removed int64, done bool, err error) {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,7 +34,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check the store, and say how to mend what is wrong",
 		Long: `Check the connection, the server's settings, privileges, indexes and the clock, or for
-a local store its disk. It changes nothing, and gives the remedy for each finding.
+a local store its disk. It changes no queue, and gives the remedy for each finding.
 
 A problem can lose or stall messages, and makes the exit status 1. A warning does not.
 Run it with the URL that your programs use, since privileges differ by user.`,
@@ -65,6 +67,9 @@ func (a *app) examine(ctx context.Context) []doctor.Finding {
 	} else if err = c.Ping(ctx); err == nil {
 		findings = doctor.OrOK(nil, doctor.Connection, "the store answers; its driver has no other checks")
 	}
+	if err == nil {
+		findings = append(findings, examineDeadLetters(ctx, d)...)
+	}
 	if err = a.closeStore(c, a.storeURL(), err); err != nil {
 		findings = append(findings, doctor.Finding{
 			Severity: doctor.Problem, Area: doctor.Connection,
@@ -73,6 +78,36 @@ func (a *app) examine(ctx context.Context) []doctor.Finding {
 		})
 	}
 	return findings
+}
+
+// examineDeadLetters names the default dead-letter queues that are missing, and that this
+// user could not create. The driver's own findings explain a failure to list the queues.
+func examineDeadLetters(ctx context.Context, d driver.Driver) []doctor.Finding {
+	list, err := d.List(ctx, driver.ListRequest{})
+	if err != nil || !d.Features().DryRun {
+		return nil
+	}
+	exists := map[string]bool{}
+	for _, q := range list.Queues {
+		exists[q.Name] = true
+	}
+	var missing []string
+	for _, name := range slices.Sorted(maps.Keys(exists)) {
+		if dead := queue.DeadLetterName(name); !exists[dead] && !strings.HasSuffix(name, "_dead") {
+			missing = append(missing, dead)
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	if _, err := d.Create(ctx, driver.CreateRequest{Queue: missing[0], DryRun: true}); err == nil {
+		return nil
+	}
+	return []doctor.Finding{{
+		Severity: doctor.Warning, Area: doctor.Privileges,
+		Detail: "this user cannot create the dead-letter queues that are missing, so failed messages would stay in their queues: " + strings.Join(missing, ", "),
+		Remedy: "as a user who may create queues, run: oneq create " + strings.Join(missing, "; oneq create "),
+	}}
 }
 
 func (a *app) openFailure(err error) doctor.Finding {

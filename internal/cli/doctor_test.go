@@ -65,3 +65,21 @@ func TestDoctorReportsAFailureToOpenAsAFinding(t *testing.T) {
 		}
 	}
 }
+
+// noDDL is a store whose user may not create queues any more.
+type noDDL struct{ *store }
+
+func (noDDL) Features() driver.Features { return driver.Features{DryRun: true} }
+
+func (noDDL) Create(context.Context, driver.CreateRequest) (driver.CreateResult, error) {
+	return driver.CreateResult{}, errors.New("permission denied")
+}
+
+func TestDoctorNamesTheDeadLetterQueuesThatTheUserCouldNotCreate(t *testing.T) {
+	s := newStore(t)
+	for _, name := range []string{"covered", "covered_dead", "jobs"} {
+		s.run("create", name)
+	}
+	stores.Store(s.url, noDDL{s})
+	s.run("doctor").await("would stay in their queues: jobs_dead\n").await("run: oneq create jobs_dead\n")
+}

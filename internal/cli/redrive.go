@@ -67,7 +67,7 @@ func (a *app) redrive(name string, options queue.RedriveOptions) error {
 			for _, hint := range a.findOriginals(dead, name, options.IDs) {
 				err = fmt.Errorf("%w\n%s", err, hint)
 			}
-			err = fmt.Errorf("%w\n--id takes the DEAD LETTER ID that oneq peek %s shows, not the ORIGINAL ID", err, dead.Name())
+			err = fmt.Errorf("%w\nnothing was redriven; --id takes the DEAD LETTER ID that oneq peek %s shows, not the ORIGINAL ID", err, dead.Name())
 		}
 		return err
 	})

@@ -15,23 +15,31 @@ type orphan struct {
 	closedAt time.Time
 }
 
-// is reports whether a session is the orphan's, and still as the call left it. One
-// that has changed since may serve another client of a pooler by now.
-func (o orphan) is(s session) bool {
-	return s.id == o.session && s.age >= time.Since(o.closedAt)-clockSlack && s.age <= time.Since(o.start)+clockSlack
+// lingers reports whether a session is the orphan's, and may hold its locks. A transaction
+// that began after the close is another client's, to which a pooler has given the session.
+func (w *Watcher[C]) lingers(o orphan, s session) bool {
+	if w.Server.AgesTransactions && s.age < time.Since(o.closedAt)-clockSlack {
+		return false
+	}
+	return s.id == o.session && s.age <= time.Since(o.start)+clockSlack
 }
 
 // endOrphans ends the sessions that outlived their connections. If the server cannot be
 // asked, the orphans stay for the next check.
 func (w *Watcher[C]) endOrphans(ctx context.Context, orphans []orphan) {
 	lingering := func(sessions []session) []orphan {
-		return slices.DeleteFunc(slices.Clone(orphans), func(o orphan) bool { return !slices.ContainsFunc(sessions, o.is) })
+		return slices.DeleteFunc(slices.Clone(orphans), func(o orphan) bool {
+			return !slices.ContainsFunc(sessions, func(s session) bool { return w.lingers(o, s) })
+		})
 	}
 	sessions, err := w.sessions(ctx)
-	if errors.Is(err, errUnreachable) || ctx.Err() != nil {
+	if err != nil && !errors.Is(err, errNoSessions) {
 		return
 	}
-	if err == nil && len(lingering(sessions)) > 0 && w.isDirect(ctx) {
+	if len(lingering(sessions)) > 0 {
+		if !w.isDirect(ctx) {
+			return
+		}
 		// The same connection looks and ends, since the next might lead to another server.
 		err = w.exclusively(ctx, func() error {
 			return w.query(ctx, func(ctx context.Context, conn C) error {
@@ -44,6 +52,7 @@ func (w *Watcher[C]) endOrphans(ctx context.Context, orphans []orphan) {
 		})
 		if err != nil && ctx.Err() == nil {
 			w.warn("oneq: cannot end the session of a closed connection, which may hold locks", "error", err)
+			return
 		}
 	}
 	w.mu.Lock()

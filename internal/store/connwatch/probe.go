@@ -11,7 +11,10 @@ import (
 // ConnectTimeout is how long a new connection gets for each host, unless the URL says otherwise.
 const ConnectTimeout = 10 * time.Second
 
-var errUnreachable = errors.New("cannot reach the server")
+var (
+	errUnreachable = errors.New("cannot reach the server")
+	errNoSessions  = errors.New("the server does not list its sessions")
+)
 
 // activity is what a session is doing.
 type activity string
@@ -82,7 +85,7 @@ func (w *Watcher[C]) listSessions(ctx context.Context, conn C) (others []session
 		return err
 	})
 	if err == nil && !sawItself {
-		err = errors.New("the server does not list its sessions")
+		err = errNoSessions
 	}
 	if err != nil {
 		return nil, err

@@ -10,6 +10,9 @@ type Server struct {
 	// Sessions returns a row for each session of the same user and database: its ID,
 	// whether it is the one that asks, its activity, and its age in seconds.
 	Sessions string
+	// AgesTransactions says that a session's age counts from the start of its transaction.
+	// Otherwise it counts from the start or end of its last statement.
+	AgesTransactions bool
 	// End returns the statement that ends the session with this number.
 	End func(number int64) string
 	// IsReadOnly reports whether the server refused a write because it is read-only.

@@ -74,7 +74,7 @@ func (w *Watcher[C]) due() (suspects []*Call, orphans []orphan, more bool) {
 		}
 	}
 	maps.DeleteFunc(w.known, func(_ any, id identity) bool { return time.Since(id.checkedAt) > max(orphanLife, w.Timeout) })
-	w.orphans = slices.DeleteFunc(w.orphans, func(o orphan) bool { return time.Since(o.closedAt) > max(orphanLife, w.Timeout) })
+	w.orphans = slices.DeleteFunc(w.orphans, func(o orphan) bool { return w.Multiplexed || time.Since(o.closedAt) > max(orphanLife, w.Timeout) })
 	for _, o := range w.orphans {
 		if time.Since(o.closedAt) >= 2*clockSlack {
 			orphans = append(orphans, o)

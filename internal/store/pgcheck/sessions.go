@@ -31,6 +31,7 @@ var Sessions = connwatch.Server{
 		fmt.Sprintf(activitySQL, `NULL::int`) + `
 		WHERE pg_catalog.pg_get_userbyid(a.usesysid) = session_user
 		  AND a.datid = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())`,
+	AgesTransactions: true,
 	End: func(number int64) string {
 		return `SELECT pg_catalog.pg_terminate_backend(a.pid)` + fmt.Sprintf(activitySQL, strconv.FormatInt(number, 10))
 	},

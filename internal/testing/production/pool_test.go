@@ -3,8 +3,6 @@ package production
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -92,12 +90,7 @@ func TestLeasesAreRenewedWhenTheServerAllowsNoMoreConnectionsThanThePool(t *test
 	sideBySide(t, backends[:2], func(t *testing.T, b backend) {
 		const size = 4
 		admin := b.database(t)
-		u := storetest.Must(url.Parse(admin))(t)
-		role := u.Path[1:]
-		storetest.OK(t, testserver.Exec(t.Context(), admin,
-			fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD 'x'; ALTER DATABASE %[1]s OWNER TO %[1]s", role)))
-		u.User = url.UserPassword(role, "x")
-		p := b.program(t, u.String(), size)
+		p := b.program(t, asUser(t, admin, "CREATE ROLE {user} LOGIN PASSWORD 'x'", "ALTER DATABASE {user} OWNER TO {user}"), size)
 		q := storetest.Must(p.Create(t.Context(), "jobs"))(t)
 		send(t, q, "a")
 		outside := storetest.Open(t, b.url(admin)).Queue("jobs")
@@ -120,7 +113,7 @@ func TestLeasesAreRenewedWhenTheServerAllowsNoMoreConnectionsThanThePool(t *test
 			})
 		}
 		storetest.Eventually(t, "the pool is full", func() bool { return finished.Load() > 2*size })
-		storetest.OK(t, testserver.Exec(t.Context(), admin, "ALTER ROLE "+role+" CONNECTION LIMIT 1"))
+		asUser(t, admin, "ALTER ROLE {user} CONNECTION LIMIT 1")
 		storetest.OK(t, q.Consume(t.Context(), func(ctx context.Context, m queue.Message) error {
 			for {
 				now, err := outside.Peek(ctx, queue.PeekOptions{})
@@ -153,4 +146,35 @@ func TestAWaitForALockedMessageEndsAtTheServersOwnLimit(t *testing.T) {
 			t.Errorf("Delete gave %v", err)
 		}
 	})
+}
+
+// Each of the five Sends has to look the queue up, and the last four hold the whole pool meanwhile.
+func TestSendsInTransactionsThatFillThePoolOutlastALockOnTheCatalog(t *testing.T) {
+	t.Parallel()
+	const size = 4
+	b := backend{kind: testserver.Postgres}
+	database := b.database(t)
+	storetest.Must(storetest.Open(t, database).Create(t.Context(), "jobs"))(t)
+	p := b.program(t, database, size)
+	unlock := lockEverything(t, b, database)
+	results := []func() error{start(t, "Send", func() error {
+		_, err := p.Queue("jobs").Send(t.Context(), queue.Outgoing{})
+		return err
+	})}
+	time.Sleep(500 * time.Millisecond)
+	for range size {
+		results = append(results, start(t, "Send in a transaction", func() error {
+			tx, end, err := p.begin(t.Context())
+			if err != nil {
+				return err
+			}
+			_, err = p.Queue("jobs").With(tx).Send(t.Context(), queue.Outgoing{})
+			return errors.Join(err, end(err == nil))
+		}))
+	}
+	time.Sleep(1500 * time.Millisecond)
+	unlock()
+	for _, result := range results {
+		storetest.OK(t, result())
+	}
 }
