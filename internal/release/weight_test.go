@@ -14,14 +14,14 @@ import (
 // in a test or a test helper adds modules to every user's.
 func TestAProgramGetsFewModules(t *testing.T) {
 	for pkg, limit := range map[string]int{
-		"drivers/memory":           12,
+		"drivers/memory":           4,
 		"drivers/postgres":         25,
 		"drivers/mysql":            25,
 		"drivers/jeus/postgres":    32,
 		"drivers/jeus/mysql":       25,
 		"drivers/jeus/sqlite":      38,
 		"drivers/datastore":        25,
-		"drivers/datastore/badger": 46,
+		"drivers/datastore/badger": 38,
 		"drivers/all":              70,
 	} {
 		t.Run(pkg, func(t *testing.T) {

@@ -1,10 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"time"
 
 	"github.com/oneq-go/queue/internal/testserver"
@@ -249,7 +249,7 @@ func (s *supervisor) fillDisk(ctx context.Context, spare uint64) error {
 // excuse counts and drops the error of the one death that is a documented limit
 // of a driver. The ledger holds it to every other promise.
 func (s *supervisor) excuse(h *hand, death error) error {
-	if death == nil || !s.busErrorExcused || !bytes.Contains(h.stderr.Bytes(), []byte("[signal SIGBUS")) {
+	if death == nil || !s.busErrorExcused || !busErrorInNewFile.Match(h.stderr.Bytes()) {
 		return death
 	}
 	s.busErrors++
@@ -269,3 +269,7 @@ func (s *supervisor) setDiskFull(full bool, spare uint64) error {
 	s.tellAll(verb)
 	return nil
 }
+
+// busErrorInNewFile matches Badger's death while it first writes to a file that it has just
+// made, before the driver can give that file its space.
+var busErrorInNewFile = regexp.MustCompile(`(?s)\[signal SIGBUS.*(table\.CreateTable|logFile\)\.bootstrap)`)

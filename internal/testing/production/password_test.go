@@ -1,4 +1,4 @@
-package urlopt_test
+package production
 
 import (
 	"errors"
