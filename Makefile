@@ -18,26 +18,26 @@ build: ## Compile everything, and the command as bin/oneq
 	go build -o bin/oneq ./cmd/oneq
 
 servers: ## Install the database servers that the tests start, if they are missing
-	go run ./internal/testserver/install
+	go run ./internal/testing/testserver/install
 
 test: servers ## Run every test, on real servers and with the race detector
 	$(call each,$(GOTEST) ./...)
 
 test-all: test ## Also run the SQL drivers on PostgreSQL 18 and MySQL 8.4
-	go run ./internal/testserver/install -all
+	go run ./internal/testing/testserver/install -all
 	ONEQ_TEST_POSTGRES_VERSION=18 ONEQ_TEST_MYSQL_VERSION=8.4 $(GOTEST) -count=1 $(SQL_PACKAGES)
 
 test-containers: ## Run make test with the shared servers in Docker containers
-	go run ./internal/testserver/container $(MAKE) test
+	go run ./internal/testing/testserver/container $(MAKE) test
 
 test-install: ## Install the last commit outside the checkout, and build it for each system
-	go test -tags install -count=1 -timeout 20m -run 'Install|Builds' ./internal/release
+	go test -tags install -count=1 -timeout 20m -run 'Install|Builds' ./internal/testing/release
 
 lint: $(LINT) ## Run golangci-lint on all code, tests too
 	$(call each,$(LINT) run ./...)
 
 torture: servers ## Kill, cut and starve every durable driver, and check that nothing is lost
-	go run ./internal/torture $(ARGS)
+	go run ./internal/testing/torture $(ARGS)
 
 bench: servers ## Measure oneq beside each store's own best queue
 	cd bench && go run . $(ARGS)

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/internal/backoff"
-	"github.com/oneq-go/queue/internal/batch"
+	"github.com/oneq-go/queue/internal/engine/batch"
 	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/wait"
 )

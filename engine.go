@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/batch"
+	"github.com/oneq-go/queue/internal/engine/batch"
 )
 
 // engine is what every handle from one client shares.

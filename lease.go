@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/oneq-go/queue/internal/batch"
+	"github.com/oneq-go/queue/internal/engine/batch"
 )
 
 // leaseKeeper renews one message's lease while its handler runs.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/oneq-go/queue/internal/batch"
+	"github.com/oneq-go/queue/internal/engine/batch"
 	"github.com/oneq-go/queue/internal/limits"
 )
 

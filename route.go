@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/selector"
+	"github.com/oneq-go/queue/internal/engine/selector"
 )
 
 // publish has the driver store messages, and matches selectors for it.

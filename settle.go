@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/batch"
+	"github.com/oneq-go/queue/internal/engine/batch"
 )
 
 // verb is a way to settle a delivery.

@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/selector"
+	"github.com/oneq-go/queue/internal/engine/selector"
 )
 
 const maxClientID = 255

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/batch"
+	"github.com/oneq-go/queue/internal/engine/batch"
 	"github.com/oneq-go/queue/internal/limits"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/oneq-go/queue/bench/internal/contender"
 	"github.com/oneq-go/queue/bench/internal/report"
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/footprint"
+	"github.com/oneq-go/queue/internal/testing/footprint"
 )
 
 // footprintRows measure what a backlog, or an idle consumer, costs besides speed.

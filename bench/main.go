@@ -19,7 +19,7 @@ import (
 	"github.com/oneq-go/queue/bench/internal/contender"
 	"github.com/oneq-go/queue/bench/internal/report"
 	"github.com/oneq-go/queue/bench/internal/workload"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 type options struct {

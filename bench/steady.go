@@ -9,7 +9,7 @@ import (
 	"github.com/oneq-go/queue/bench/internal/contender"
 	"github.com/oneq-go/queue/bench/internal/report"
 	"github.com/oneq-go/queue/bench/internal/workload"
-	"github.com/oneq-go/queue/internal/footprint"
+	"github.com/oneq-go/queue/internal/testing/footprint"
 )
 
 var durableStores = []contender.Store{

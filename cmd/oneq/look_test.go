@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/oneq-go/queue/internal/testing/storetest"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // outcome runs a command, and returns what a script would see of it, and its standard error.

@@ -16,7 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/oneq-go/queue/internal/testing/storetest"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // asCommand makes the test binary run main, so that these tests meet real

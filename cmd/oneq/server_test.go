@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/internal/testing/storetest"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 func withOptions(url, options string) string {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/datastore"
-	"github.com/oneq-go/queue/internal/footprint"
+	"github.com/oneq-go/queue/internal/testing/footprint"
 )
 
 func atMost(t *testing.T, what string, got, limit int) {

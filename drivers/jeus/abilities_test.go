@@ -12,7 +12,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/jeus"
 	"github.com/oneq-go/queue/internal/store/opening"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // wantLocked wants each settling call with NoWait to report the IDs as locked.

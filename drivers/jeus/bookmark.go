@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // bookmark is where the last Read of a busy queue ended.

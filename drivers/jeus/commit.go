@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // Most of a write to SQLite is the sync of its commit, and no other write can

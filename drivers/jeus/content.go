@@ -9,7 +9,7 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // bytesMessage is the one value of mg_type: a body of any bytes.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // insertArrays writes both tables in one statement, whose text is the same for

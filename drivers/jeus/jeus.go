@@ -23,11 +23,11 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/jeus/internal/prefix"
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/poll"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // Options configure the driver.

@@ -18,7 +18,7 @@ import (
 	_ "github.com/oneq-go/queue/drivers/jeus/mysql"
 	_ "github.com/oneq-go/queue/drivers/jeus/postgres"
 	_ "github.com/oneq-go/queue/drivers/jeus/sqlite"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(testserver.Main(m)) }

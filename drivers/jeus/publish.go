@@ -7,7 +7,7 @@ import (
 	"math"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // topic is a topic's subscriptions at one version. It is never changed.

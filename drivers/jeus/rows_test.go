@@ -16,7 +16,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/jeus"
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 func TestPublishedBodyIsStoredOnceAndGoesWithItsLastHolder(t *testing.T) {

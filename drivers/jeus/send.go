@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // Send updates no counter: a message is counted as it leaves. See Metrics.

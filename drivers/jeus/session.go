@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // session is the store as one connection or transaction sees it.

@@ -15,7 +15,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/jeus"
 	"github.com/oneq-go/queue/internal/testing/storetest"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 var onlyPostgres, onlyMySQL = []jeus.Dialect{jeus.Postgres}, []jeus.Dialect{jeus.MySQL}

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {

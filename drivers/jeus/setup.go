@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/opening"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // tablesState is what checkTables finds.

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/diskfree"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 	"github.com/oneq-go/queue/internal/wait"
 )
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/doctor"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // sqliteState is what the store keeps only on SQLite.

@@ -7,8 +7,8 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // whole undoes a change of several statements if it fails in a transaction that

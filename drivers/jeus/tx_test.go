@@ -12,7 +12,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/jeus"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 func TestPurgeAndDropWaitForAnOpenSendAndStopNoOneElse(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/jeus"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // A thousand IDs take two statements on MySQL, and a constraint refuses the second.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/urlopt"
+	"github.com/oneq-go/queue/internal/store/urlopt"
 )
 
 func init() { driver.Register("memory", Open) }

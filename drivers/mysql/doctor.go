@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/doctor"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 func (s *store) CheckHealth(ctx context.Context, _ driver.CheckHealthRequest) (driver.CheckHealthResult, error) {

@@ -13,7 +13,7 @@ import (
 	"github.com/oneq-go/queue/internal/store/doctor"
 	"github.com/oneq-go/queue/internal/store/opening"
 	"github.com/oneq-go/queue/internal/testing/storetest"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 func (e *env) driverAt(url string) driver.Driver {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 	"github.com/oneq-go/queue/internal/wait"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/drivers/mysql"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 func check(err error) {

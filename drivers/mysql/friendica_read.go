@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // None of Friendica's indexes has both the command and the reading order. So a

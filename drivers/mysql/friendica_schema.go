@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/friendica"
+	"github.com/oneq-go/queue/internal/store/friendica"
 )
 
 const sideKey = `FOREIGN KEY (id) REFERENCES workerqueue (id) ON DELETE CASCADE`

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // insertJobs writes jobs as Friendica's own enqueue does, and a side row for

@@ -13,7 +13,7 @@ import (
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/mysql"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 const nullDate = `'0001-01-01 00:00:00'`

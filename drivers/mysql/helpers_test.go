@@ -12,7 +12,7 @@ import (
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/drivers/mysql"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // patience bounds what must happen in the end. It is below InnoDB's lock wait

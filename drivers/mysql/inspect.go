@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // flaw is something that a restore or a schema tool has taken from one of the driver's tables.

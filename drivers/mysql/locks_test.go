@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // traffic keeps a queue nearly empty, and records what went through it.

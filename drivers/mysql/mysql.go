@@ -28,10 +28,10 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/limits"
-	"github.com/oneq-go/queue/internal/mysqldb"
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/mysqldb"
 	"github.com/oneq-go/queue/internal/store/poll"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 func init() {

@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/mysqldb"
-	"github.com/oneq-go/queue/internal/urlopt"
+	"github.com/oneq-go/queue/internal/store/mysqldb"
+	"github.com/oneq-go/queue/internal/store/urlopt"
 )
 
 // Open connects to the database that a URL or a go-sql-driver DSN names, and

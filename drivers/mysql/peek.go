@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // Peek fails for a damaged message only if no sound one follows it.

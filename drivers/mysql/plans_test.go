@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // visited is the server's own count of the index entries that a pool's one

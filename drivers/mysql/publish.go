@@ -8,7 +8,7 @@ import (
 	"math/big"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // Publish is a Send to several queues at once, with a copy for each.

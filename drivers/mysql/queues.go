@@ -7,9 +7,9 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/mysqldb"
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/mysqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 func noQueue(queue string) error {

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // lockFirst does in one statement what lockVisible does in several, but looks

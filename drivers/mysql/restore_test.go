@@ -6,7 +6,7 @@ import (
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/internal/testing/storetest"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // run runs the statements that an error or a finding gives, in one session.

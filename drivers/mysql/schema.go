@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/mysqldb"
+	"github.com/oneq-go/queue/internal/store/mysqldb"
 	"github.com/oneq-go/queue/internal/store/opening"
 )
 

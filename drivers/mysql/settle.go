@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 const updateOwn = `UPDATE oneq_workerqueue w FORCE INDEX (PRIMARY) SET `

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // Nearly always, every lease of a request holds. Then one statement does the

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue"
-	"github.com/oneq-go/queue/internal/mysqldb"
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/mysqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // standIn treats the table as Friendica's workers do: with no transaction and no

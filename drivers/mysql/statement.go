@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // A statement that locks rows forces its index, and also names a column outside

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"math/big"
 	"strings"
 
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // targets are the queues that an insert goes to. It locks their rows against Drop.

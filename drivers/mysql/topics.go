@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (driver.SubscribeResult, error) {

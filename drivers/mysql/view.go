@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // view describes a set of messages in SQL. Their table is called w.

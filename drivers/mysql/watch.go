@@ -9,8 +9,8 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/limits"
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // Watch adds the queue to the one poll for all waiting queues. MySQL has no notifications.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // The pool has one connection, whose session counts its statements and the rows that they visit.

@@ -13,7 +13,7 @@ import (
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/mysql"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // A release moves a row along the index, where a search that is under way may meet it again.

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/oneq-go/queue"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // awkward returns messages that could end a line early, leave one empty or be

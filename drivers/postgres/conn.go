@@ -9,8 +9,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/oneq-go/queue/internal/pgdb"
 	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
 // withConn runs do on a connection. With s.side as the pool, it does not wait for a full s.pool.

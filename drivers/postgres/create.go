@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/pgdb"
+	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
 // briefly is the lock timeout of optional DDL. While that waits for a lock behind

@@ -10,8 +10,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/pgdb"
 	"github.com/oneq-go/queue/internal/store/doctor"
+	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
 // defect is something that a table lacks. Create repairs a queue's where it may,

@@ -9,7 +9,7 @@ import (
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/drivers/postgres"
 	"github.com/oneq-go/queue/internal/store/doctor"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // complaints examines the store on new connections, and returns what is not OK.

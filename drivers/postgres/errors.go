@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/pgdb"
+	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
 // explain names the cause of err. That is the context if it has ended, though

@@ -10,7 +10,7 @@ import (
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/drivers/postgres"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // An order and the message about it are stored together or not at all.

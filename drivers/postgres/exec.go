@@ -9,9 +9,9 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/pgdb"
 	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
+	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
 // maxTries bounds the repeats of work that lost a race with another client.

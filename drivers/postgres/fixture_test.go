@@ -15,7 +15,7 @@ import (
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/postgres"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // patience is how long something that must happen in the end may take.

@@ -13,7 +13,7 @@ import (
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/postgres"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // The columns that pgmq's tables have after enqueued_at.

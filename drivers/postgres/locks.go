@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/internal/backoff"
-	"github.com/oneq-go/queue/internal/pgdb"
+	"github.com/oneq-go/queue/internal/store/pgdb"
 	"github.com/oneq-go/queue/internal/wait"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/drivers/postgres"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // hold runs a statement in a transaction that it leaves open.

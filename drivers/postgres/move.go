@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/pgdb"
+	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
 // moveSQL follows the name of the target. IS TRUE keeps IN from becoming a

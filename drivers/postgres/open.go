@@ -13,11 +13,11 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/pgdb"
 	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
+	"github.com/oneq-go/queue/internal/store/pgdb"
 	"github.com/oneq-go/queue/internal/store/poll"
-	"github.com/oneq-go/queue/internal/urlopt"
+	"github.com/oneq-go/queue/internal/store/urlopt"
 )
 
 // Open connects to the server that a postgres:// URL names. Besides [Options],

@@ -9,8 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/oneq-go/queue/internal/pgdb"
 	"github.com/oneq-go/queue/internal/store/doctor"
+	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/conformance"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // realPgmq returns the URL of a database in which pgmq itself is installed.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/pgdb"
+	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
 const (

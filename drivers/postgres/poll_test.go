@@ -13,7 +13,7 @@ import (
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/drivers/postgres"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // readCounter is a tracer that counts the statements that claim messages, and the polls.

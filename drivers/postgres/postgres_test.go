@@ -12,7 +12,7 @@ import (
 	"github.com/oneq-go/queue/conformance"
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/postgres"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(testserver.Main(m)) }

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/pgdb"
+	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
 // digestSQL sums up the subscriptions of topic $1.

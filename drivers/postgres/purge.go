@@ -7,8 +7,8 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/pgdb"
 	"github.com/oneq-go/queue/internal/store/chunk"
+	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
 // purgeSQL deletes the messages with IDs $1 that no transaction holds, and

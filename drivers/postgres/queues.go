@@ -6,8 +6,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/pgdb"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
+	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
 func (s *store) List(ctx context.Context, _ driver.ListRequest) (driver.ListResult, error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/postgres"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // lateSQL commits a row behind the marks, as a very slow sender would.

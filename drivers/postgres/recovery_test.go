@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/oneq-go/queue"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // follow runs the statements that an error ends with.

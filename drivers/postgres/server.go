@@ -9,8 +9,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/oneq-go/queue/internal/pgdb"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
+	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
 // server is what the driver learns of the other end when it opens.

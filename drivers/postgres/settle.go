@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/pgdb"
 	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
 // heldSQL selects the rows whose leases hold, from sorted IDs and their read

@@ -10,7 +10,7 @@ import (
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 const listenersSQL = ` FROM pg_stat_activity WHERE datname = current_database() AND query LIKE ';%'`

@@ -15,7 +15,7 @@ import (
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/drivers/memory"
 	"github.com/oneq-go/queue/internal/store/opening"
-	"github.com/oneq-go/queue/internal/urlopt"
+	"github.com/oneq-go/queue/internal/store/urlopt"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/internal/cli/lines"
 	"github.com/oneq-go/queue/internal/limits"
-	"github.com/oneq-go/queue/internal/lines"
 )
 
 // batchBytes ends a batch of lines. It is enough to spread a commit's cost, and

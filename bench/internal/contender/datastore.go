@@ -11,7 +11,7 @@ import (
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/drivers/datastore"
 	"github.com/oneq-go/queue/drivers/datastore/badger"
-	"github.com/oneq-go/queue/internal/footprint"
+	"github.com/oneq-go/queue/internal/testing/footprint"
 )
 
 // DatastoreCost is what the datastore driver costs beyond the store under it.

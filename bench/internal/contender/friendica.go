@@ -6,8 +6,8 @@ import (
 	"errors"
 
 	"github.com/oneq-go/queue/bench/internal/workload"
-	"github.com/oneq-go/queue/internal/friendica"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/store/friendica"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 const friendicaCommand = "Notifier"

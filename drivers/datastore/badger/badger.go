@@ -19,7 +19,7 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore"
 	"github.com/oneq-go/queue/drivers/datastore/internal/buffer"
 	"github.com/oneq-go/queue/internal/store/doctor"
-	"github.com/oneq-go/queue/internal/urlopt"
+	"github.com/oneq-go/queue/internal/store/urlopt"
 )
 
 func init() { driver.Register("badger", Open) }

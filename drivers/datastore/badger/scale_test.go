@@ -16,7 +16,7 @@ import (
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/drivers/datastore"
 	"github.com/oneq-go/queue/drivers/datastore/badger"
-	"github.com/oneq-go/queue/internal/footprint"
+	"github.com/oneq-go/queue/internal/testing/footprint"
 )
 
 // scaleVariable sets the number of messages: 100k, the default, 1M, 10M or any other.

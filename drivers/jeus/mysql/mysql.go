@@ -10,8 +10,8 @@ import (
 	"github.com/oneq-go/queue/drivers/jeus"
 	"github.com/oneq-go/queue/drivers/jeus/internal/owned"
 	"github.com/oneq-go/queue/drivers/jeus/internal/prefix"
-	"github.com/oneq-go/queue/internal/mysqldb"
-	"github.com/oneq-go/queue/internal/urlopt"
+	"github.com/oneq-go/queue/internal/store/mysqldb"
+	"github.com/oneq-go/queue/internal/store/urlopt"
 )
 
 func init() {

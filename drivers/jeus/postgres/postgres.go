@@ -15,10 +15,10 @@ import (
 	"github.com/oneq-go/queue/drivers/jeus"
 	"github.com/oneq-go/queue/drivers/jeus/internal/owned"
 	"github.com/oneq-go/queue/drivers/jeus/internal/prefix"
-	"github.com/oneq-go/queue/internal/pgdb"
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/connwatch"
-	"github.com/oneq-go/queue/internal/urlopt"
+	"github.com/oneq-go/queue/internal/store/pgdb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
+	"github.com/oneq-go/queue/internal/store/urlopt"
 )
 
 func init() {

@@ -28,7 +28,7 @@ import (
 	"github.com/oneq-go/queue/drivers/jeus/internal/owned"
 	"github.com/oneq-go/queue/drivers/jeus/internal/prefix"
 	"github.com/oneq-go/queue/internal/store/opening"
-	"github.com/oneq-go/queue/internal/urlopt"
+	"github.com/oneq-go/queue/internal/store/urlopt"
 )
 
 func init() {

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/urlopt"
+	"github.com/oneq-go/queue/internal/store/urlopt"
 )
 
 // DefaultTimeout is how long a connection may be silent while its session is idle.

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // Location tells a caller's transaction on the driver's database from one on

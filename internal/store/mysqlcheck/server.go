@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // Server holds the facts about a server and a pool's sessions that shape a

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/doctor"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // rule is a setting that does harm while the condition bad is true.

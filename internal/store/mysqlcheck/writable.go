@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/sqldb"
 	"github.com/oneq-go/queue/internal/store/opening"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // readOnlyError is CheckWritable's. Like a refused write, it has the pool's connections replaced.

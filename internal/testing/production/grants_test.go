@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/oneq-go/queue/internal/testing/storetest"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // asUser runs the statements, with {user} for a new user's name, and returns that user's URL.

@@ -16,7 +16,7 @@ import (
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/drivers/jeus"
 	"github.com/oneq-go/queue/internal/testing/storetest"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // idleConsumersAreCheap runs 1,000 consumers, each on a queue of its own. statements

@@ -18,7 +18,7 @@ import (
 	"github.com/oneq-go/queue/drivers/mysql"
 	"github.com/oneq-go/queue/drivers/postgres"
 	"github.com/oneq-go/queue/internal/testing/storetest"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 func TestMain(m *testing.M) {

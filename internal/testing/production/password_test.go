@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/mysqldb"
-	"github.com/oneq-go/queue/internal/pgdb"
-	"github.com/oneq-go/queue/internal/urlopt"
+	"github.com/oneq-go/queue/internal/store/mysqldb"
+	"github.com/oneq-go/queue/internal/store/pgdb"
+	"github.com/oneq-go/queue/internal/store/urlopt"
 )
 
 // Each of these returns all that later errors could name: everything but the password.

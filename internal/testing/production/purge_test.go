@@ -8,7 +8,7 @@ import (
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/internal/testing/storetest"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // The Purge is stopped between two of its steps, by its only connection being taken.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/internal/testing/storetest"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // fillPool leaves several connections idle in the client's pool.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/internal/testing/storetest"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 type serverKind testserver.Kind

@@ -5,7 +5,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(testserver.Main(m)) }

@@ -9,7 +9,7 @@ import (
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/drivers/mysql"
 	"github.com/oneq-go/queue/internal/testing/storetest"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 func TestGalera(t *testing.T) {

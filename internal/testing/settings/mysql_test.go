@@ -14,7 +14,7 @@ import (
 	jeusmysql "github.com/oneq-go/queue/drivers/jeus/mysql"
 	"github.com/oneq-go/queue/drivers/mysql"
 	"github.com/oneq-go/queue/internal/testing/storetest"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // mysqlSetting is one row of the table.

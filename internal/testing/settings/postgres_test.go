@@ -16,7 +16,7 @@ import (
 	_ "github.com/oneq-go/queue/drivers/jeus/postgres"
 	"github.com/oneq-go/queue/drivers/postgres"
 	"github.com/oneq-go/queue/internal/testing/storetest"
-	"github.com/oneq-go/queue/internal/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 // postgresCase is a way to configure a database. Unless it names a refusal, every

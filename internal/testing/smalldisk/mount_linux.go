@@ -6,7 +6,7 @@ import (
 	"os/exec"
 	"syscall"
 
-	"github.com/oneq-go/queue/internal/child"
+	"github.com/oneq-go/queue/internal/testing/child"
 )
 
 // startWithPrivateMounts starts a command in a mount namespace of its own. A

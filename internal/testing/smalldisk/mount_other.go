@@ -6,7 +6,7 @@ import (
 	"errors"
 	"os/exec"
 
-	"github.com/oneq-go/queue/internal/child"
+	"github.com/oneq-go/queue/internal/testing/child"
 )
 
 func startWithPrivateMounts(func() *exec.Cmd) (*child.Process, error) {

@@ -1,0 +1,28 @@
+package mysqldb
+
+import (
+	"context"
+	"database/sql"
+
+	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/sqldb"
+)
+
+// Server holds the facts about a server that shape a driver's statements. Its
+// MaxPacket is the URL's maxAllowedPacket if that is less than the server's.
+type Server struct{ mysqlcheck.Server }
+
+// Check learns about a pool's server, and refuses one that cannot hold a queue.
+func Check(ctx context.Context, db *sql.DB) (Server, error) {
+	server, err := mysqlcheck.Inspect(ctx, db)
+	return Server{server}, err
+}
+
+// Runner returns a Runner on the server's pool. Its transactions are READ
+// COMMITTED, and so take no gap locks.
+func (s Server) Runner(pool *sqldb.Pool) sqldb.Runner {
+	return sqldb.Runner{
+		Pool: pool, Begin: []string{"SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "START TRANSACTION"},
+		Conflict: Conflict, Refused: refused, RolledBack: s.rolledBack, NoTable: noTable,
+	}
+}

@@ -1,0 +1,275 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+
+	"github.com/oneq-go/queue/internal/testing/testserver"
+)
+
+type fault string
+
+const (
+	killWorker     fault = "kill-worker"
+	killServer     fault = "kill-server"
+	restartServer  fault = "restart-server"
+	promoteStandby fault = "promote-standby"
+	switchOver     fault = "switchover"
+	silenceLinks   fault = "silence"
+	holdRows       fault = "hold-rows"
+	cutLinks       fault = "cut"
+	stallLinks     fault = "stall"
+	refuseLinks    fault = "outage"
+	loseReplies    fault = "lose-replies"
+	fillDisk       fault = "fill-disk"
+	lowDisk        fault = "low-disk"
+)
+
+func faultsOf(d driverSpec) []fault {
+	kinds := []fault{killWorker}
+	if d.server != "" {
+		kinds = append(kinds, killServer, restartServer, switchOver, cutLinks, stallLinks, silenceLinks, refuseLinks, loseReplies)
+	} else if canLimitFiles {
+		kinds = append(kinds, fillDisk)
+		if d.mapsFiles {
+			kinds = append(kinds, lowDisk)
+		}
+	}
+	if d.server == testserver.Postgres {
+		kinds = append(kinds, promoteStandby)
+	}
+	if !d.noTx {
+		kinds = append(kinds, holdRows)
+	}
+	return kinds
+}
+
+// cause brings a fault about, and returns once it has passed.
+func (s *supervisor) cause(ctx context.Context, f fault) error {
+	server, proxy := s.store.server, s.store.proxy
+	s.busErrorExcused = f == fillDisk && s.driver.mapsFiles
+	switch f {
+	case killWorker:
+		return s.killWorker(ctx)
+	case killServer:
+		if err := server.Kill(); err != nil {
+			return err
+		}
+		return server.Start(ctx)
+	case restartServer:
+		return server.Restart(ctx)
+	case promoteStandby:
+		return s.promoteStandby(ctx)
+	case switchOver:
+		return s.withoutDeadlines(ctx, s.switchOver)
+	case silenceLinks:
+		return s.withoutDeadlines(ctx, s.silence)
+	case holdRows:
+		return s.withoutDeadlines(ctx, s.holdRows)
+	case cutLinks:
+		proxy.Cut()
+		return nil
+	case stallLinks:
+		// Some stalls outlast a lease, and half end with the held data lost.
+		proxy.Stall()
+		defer proxy.Resume()
+		if s.dice.IntN(2) == 0 {
+			defer proxy.Cut()
+		}
+		return s.pause(ctx, s.visibility/4, s.visibility*3/2)
+	case refuseLinks:
+		proxy.Refuse()
+		defer proxy.Resume()
+		return s.pause(ctx, 100*time.Millisecond, time.Second)
+	case loseReplies:
+		return s.loseReplies(ctx)
+	case fillDisk:
+		return s.fillDisk(ctx, s.dice.Uint64N(64<<10))
+	case lowDisk:
+		return s.fillDisk(ctx, 24<<20) // below the 32 MiB at which writes are refused
+	}
+	return fmt.Errorf("unknown fault %q", f)
+}
+
+func (s *supervisor) killWorker(ctx context.Context) error {
+	// Workers take turns, so that the first kill is the first worker's.
+	slot := s.caused[killWorker] % len(s.workers)
+	if err := s.replace(slot); err != nil || !s.unruly || s.dice.IntN(3) > 0 {
+		return err
+	}
+	// Again, while the new one opens the store and repairs it.
+	if err := s.pause(ctx, 0, 200*time.Millisecond); err != nil {
+		return err
+	}
+	return s.replace(slot)
+}
+
+func (s *supervisor) replace(slot int) error {
+	if err := s.workers[slot].kill(); err != nil {
+		return err
+	}
+	return s.hire(slot)
+}
+
+// promoteStandby fails over under load. The proxy plays the address that follows
+// the primary, and clients meet the standby while it is still read-only.
+func (s *supervisor) promoteStandby(ctx context.Context) error {
+	old := s.store.server
+	standby, err := old.StartReplica(ctx)
+	if err != nil {
+		return err
+	}
+	s.store.server = standby
+	err = errors.Join(s.pause(ctx, 100*time.Millisecond, 400*time.Millisecond), old.Kill())
+	s.store.proxy.Retarget(standby.Addr())
+	return errors.Join(err, standby.Promote(ctx), old.Close())
+}
+
+// switchOver moves the address to a new primary. The old one stays up and
+// read-only, with its connections open, until the workers have recovered.
+func (s *supervisor) switchOver(ctx context.Context) (err error) {
+	old := s.store.server
+	replica, err := old.StartReplica(ctx)
+	if err != nil {
+		return err
+	}
+	s.store.server = replica
+	defer func() { err = errors.Join(err, old.Close()) }()
+	// MariaDB restarts for its first replica, and the fault needs open connections.
+	if err := s.awaitRecovery(ctx); err != nil {
+		return err
+	}
+	if err := old.SwitchOver(ctx, replica); err != nil {
+		return err
+	}
+	// Until the address moves, new connections reach the old primary too.
+	if err := s.pause(ctx, 0, 500*time.Millisecond); err != nil {
+		return err
+	}
+	s.store.proxy.Retarget(replica.Addr())
+	return s.awaitNoFailures(ctx)
+}
+
+// silence stops all data on the open connections, while new ones work.
+func (s *supervisor) silence(ctx context.Context) error {
+	s.store.proxy.Silence()
+	// A server keeps the locks of a silent session until its own TCP keepalive
+	// ends it. Cut stands for that, but only once the workers have recovered.
+	defer s.store.proxy.Cut()
+	return s.awaitNoFailures(ctx)
+}
+
+// holdRows has a worker keep a transaction open for seconds, and beyond that
+// until every call that needs none of its rows has shown that it works.
+func (s *supervisor) holdRows(ctx context.Context) error {
+	// Workers take turns, and so do the outcomes.
+	slot := s.caused[holdRows] % len(s.workers)
+	end := []verb{commitHold, rollBackHold}[(s.seed+uint64(s.caused[holdRows]))%2]
+	failed := s.ledger.tally().failed
+	s.lastHold.Store(nil)
+	s.workers[slot].tell(order{Verb: beginHold, Batch: s.ledger.nextBatch()})
+	err := s.awaitWorker(ctx, slot, "a transaction to take its rows", func(*hand) bool { return s.lastHold.Load() != nil })
+	if err != nil {
+		return err
+	}
+	if err := s.pause(ctx, s.visibility/2, s.visibility*3/2); err != nil {
+		return err
+	}
+	// SQLite has one writer, so there everybody waits.
+	if s.driver.server != "" {
+		if err := s.awaitCallers(ctx, "calls beside an open transaction", s.lastHold.Load()); err != nil {
+			return err
+		}
+		if t := s.ledger.tally(); t.failed > failed {
+			return fmt.Errorf("%d call(s) failed beside an open transaction (the last said: %s)", t.failed-failed, t.lastError)
+		}
+	}
+	s.workers[slot].tell(order{Verb: end})
+	return s.awaitWorker(ctx, slot, "the calls that waited for a transaction", func(*hand) bool { return s.lastHold.Load().Outcome != begun })
+}
+
+// withoutDeadlines causes a fault while no call has a deadline. A call that is
+// cancelled closes its connection, which would do the client's work for it.
+func (s *supervisor) withoutDeadlines(ctx context.Context, cause func(context.Context) error) error {
+	s.tellAll(deadlinesOff)
+	defer s.tellAll(deadlinesOn)
+	// Calls that already have a deadline end first.
+	if err := s.awaitNoFailures(ctx); err != nil {
+		return err
+	}
+	return cause(ctx)
+}
+
+func (s *supervisor) tellAll(v verb) {
+	for _, h := range s.workers {
+		h.tell(order{Verb: v})
+	}
+}
+
+// loseReplies cuts connections between a request and its reply: that of a send,
+// of a commit in each client's spelling, and of whatever comes next.
+func (s *supervisor) loseReplies(ctx context.Context) error {
+	// Not every driver makes each of these requests, so none is awaited for long.
+	// The protocols' framing keeps READ COMMITTED from passing for a commit.
+	requests := []string{marker, "COMMIT\x00", "\x03COMMIT", "commit\x00", "", "", ""}
+	for lost := 0; len(requests) > 0 || lost == 0; {
+		request := ""
+		if len(requests) > 0 {
+			request, requests = requests[0], requests[1:]
+		}
+		select {
+		case <-s.store.proxy.LoseReply(request):
+			lost++
+		case <-time.After(300 * time.Millisecond):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+func (s *supervisor) fillDisk(ctx context.Context, spare uint64) error {
+	alsoKill := s.dice.IntN(4) == 0
+	if err := s.setDiskFull(true, spare); err != nil {
+		return err
+	}
+	err := s.pause(ctx, 500*time.Millisecond, 1200*time.Millisecond)
+	if alsoKill {
+		err = errors.Join(err, s.excuse(s.workers[0], s.workers[0].kill()))
+	}
+	if err = errors.Join(err, s.setDiskFull(false, 0)); err != nil || !alsoKill {
+		return err
+	}
+	return s.hire(0)
+}
+
+// excuse counts and drops the error of the one death that is a documented limit
+// of a driver. The ledger holds it to every other promise.
+func (s *supervisor) excuse(h *hand, death error) error {
+	if death == nil || !s.busErrorExcused || !busErrorInNewFile.Match(h.stderr.Bytes()) {
+		return death
+	}
+	s.busErrors++
+	return nil
+}
+
+func (s *supervisor) setDiskFull(full bool, spare uint64) error {
+	verb := allowWrites
+	switch {
+	case s.store.mounted && full:
+		return shrinkDisk(s.store.dir.Path, spare)
+	case s.store.mounted:
+		return restoreDisk(s.store.dir.Path)
+	case full:
+		verb = limitWrites
+	}
+	s.tellAll(verb)
+	return nil
+}
+
+// busErrorInNewFile matches Badger's death while it first writes to a file that it has just
+// made, before the driver can give that file its space.
+var busErrorInNewFile = regexp.MustCompile(`(?s)\[signal SIGBUS.*(table\.CreateTable|logFile\)\.bootstrap)`)

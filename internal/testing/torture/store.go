@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"path/filepath"
+
+	"github.com/oneq-go/queue/internal/testing/testserver"
+)
+
+// A driverSpec says how to set up a store for one durable driver.
+type driverSpec struct {
+	name string
+	// prefix comes before the server's URL, or before the path if there is no server.
+	prefix string
+	server testserver.Kind
+	// exclusive stores belong to one process at a time.
+	exclusive bool
+	// noTx stores cannot join a caller's transaction.
+	noTx bool
+	// mapsFiles says that the store writes through memory maps, where a full disk
+	// is a fatal signal. Its driver refuses writes while space is low, but cannot
+	// stop those that are under way when the rest is taken at once.
+	mapsFiles bool
+}
+
+var (
+	badgerDriver   = driverSpec{name: "badger", prefix: "badger:", exclusive: true, noTx: true, mapsFiles: true}
+	sqliteDriver   = driverSpec{name: "sqlite", prefix: "sqlite:"}
+	postgresDriver = driverSpec{name: "postgres", server: testserver.Postgres}
+	mysqlDriver    = driverSpec{name: "mysql", server: testserver.MySQL}
+
+	drivers = []driverSpec{
+		badgerDriver, sqliteDriver, postgresDriver, mysqlDriver,
+		{name: "jeus+postgres", prefix: "jeus+", server: testserver.Postgres},
+		{name: "jeus+mysql", prefix: "jeus+", server: testserver.MySQL},
+	}
+)
+
+func driverNames() []string {
+	var names []string
+	for _, d := range drivers {
+		names = append(names, d.name)
+	}
+	return names
+}
+
+// A store is an empty place for queues, with the handles that faults pull.
+//
+// Its server is always private and local: faults kill it, and the ledger
+// compares its clock with the workers'.
+type store struct {
+	url  string
+	pool poolSpec
+
+	server *testserver.Server
+	proxy  *testserver.Proxy
+
+	dir     *testserver.Dir
+	mounted bool // dir is a small filesystem of our own
+}
+
+func newStore(ctx context.Context, d driverSpec, smallDisk bool) (*store, error) {
+	s := &store{}
+	var err error
+	if d.server == "" {
+		err = s.onDisk(smallDisk)
+	} else {
+		err = s.onServer(ctx, d.server)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	s.url = d.prefix + s.url
+	return s, nil
+}
+
+func (s *store) onDisk(small bool) (err error) {
+	if s.dir, err = testserver.NewDir("torture"); err != nil {
+		return err
+	}
+	s.url = filepath.Join(s.dir.Path, "store")
+	s.pool = poolSpec{SQLiteFile: s.url}
+	if small {
+		s.mounted, err = mountDisk(s.dir.Path)
+	}
+	return err
+}
+
+func (s *store) onServer(ctx context.Context, kind testserver.Kind) (err error) {
+	if s.server, err = testserver.Start(ctx, kind, testserver.Config{}); err != nil {
+		return err
+	}
+	db, err := s.server.Scratch(ctx)
+	if err != nil {
+		return err
+	}
+	// MariaDB would let an administrator write to a demoted primary.
+	ordinary, err := s.server.OrdinaryURL(ctx, db.URL)
+	if err != nil {
+		return err
+	}
+	if s.proxy, err = testserver.StartProxy(ordinary); err != nil {
+		return err
+	}
+	s.pool = poolSpec{ServerURL: s.proxy.URL()}
+	u, err := url.Parse(s.proxy.URL())
+	if err != nil {
+		return err
+	}
+	// A short limit keeps runs short, and shows that slow calls are not taken for dead ones.
+	query := u.Query()
+	query.Set("stall_timeout", "2s")
+	u.RawQuery = query.Encode()
+	s.url = u.String()
+	return nil
+}
+
+func (s *store) close() error {
+	var errs []error
+	if s.proxy != nil {
+		errs = append(errs, s.proxy.Close())
+	}
+	if s.server != nil {
+		errs = append(errs, s.server.Close())
+	}
+	if s.mounted {
+		errs = append(errs, unmountDisk(s.dir.Path))
+	}
+	if s.dir != nil {
+		errs = append(errs, s.dir.Close())
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,187 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/internal/testing/testserver"
+	"github.com/oneq-go/queue/internal/wait"
+)
+
+const (
+	// A transaction removes this many messages, and as many calls outside it try
+	// to as well. They start rivalPause apart, so that they join different batches.
+	rivals     = 8
+	rivalPause = 200 * time.Millisecond
+	// rivalTimeout is when every second rival gives up.
+	rivalTimeout = 300 * time.Millisecond
+	// The server may choose a transaction as the victim of a deadlock.
+	transactionTries = 3
+)
+
+// A poolSpec names the database under a SQL store. One field is set.
+type poolSpec struct {
+	ServerURL, SQLiteFile string
+}
+
+// open returns a pool, and the options that the docs advise for its transactions.
+func (p poolSpec) open() (*sql.DB, *sql.TxOptions, error) {
+	if p.SQLiteFile != "" {
+		db, err := sql.Open("sqlite", p.SQLiteFile+"?_pragma=busy_timeout(60000)&_txlock=immediate")
+		return db, nil, err
+	}
+	db, err := testserver.OpenDB(p.ServerURL)
+	return db, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, err
+}
+
+// A transaction is a worker's own. What its calls did counts only once its
+// outcome is known, so their events wait here.
+type transaction struct {
+	*sql.Tx
+	calls eventBuffer
+	// removed has the messages that were read before it began, and that it deleted or archived.
+	removed []queue.Message
+}
+
+// An eventBuffer keeps the events of calls that have ended. It is safe for concurrent use.
+type eventBuffer struct {
+	mu     sync.Mutex
+	events []event
+}
+
+func (b *eventBuffer) add(e event) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if e.Outcome != begun {
+		b.events = append(b.events, e)
+	}
+}
+
+func (b *eventBuffer) all() []event {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clone(b.events)
+}
+
+// holdRows keeps a transaction open, with calls of the same client waiting for
+// its rows, until commit says how to end it.
+func (w *worker) holdRows(ctx context.Context, batch int, commit <-chan bool) error {
+	db, options, err := w.Pool.open()
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	q := w.client.Queue(w.Workload.queues()[0])
+	var tx *transaction
+	for range transactionTries {
+		if tx, err = w.begin(ctx, db, options, q, batch); err == nil {
+			break
+		}
+	}
+	if err != nil {
+		return err
+	}
+	hold := event{Call: callHold, Outcome: begun, Queue: q.Name(), Start: now()}
+	for _, e := range tx.calls.all() {
+		hold.Messages = append(hold.Messages, e.Messages...)
+		if e.Call == callRead {
+			hold.ReadStart, hold.ReadEnd = e.Start, e.End
+		}
+	}
+	awaitRivals := w.startRivals(ctx, q, tx.removed)
+	w.report(hold)
+
+	select {
+	case <-ctx.Done():
+		return ctx.Err() // which rolls the transaction back
+	case commits := <-commit:
+		hold.End = now()
+		if commits {
+			hold.Outcome, err = succeeded, tx.Commit()
+		} else {
+			hold.Outcome, err = rolledBack, tx.Rollback()
+		}
+	}
+	if err != nil {
+		return err
+	}
+	// The ledger takes a receipt's uses in the order in which they took effect.
+	for _, e := range slices.Concat(tx.effects(hold.Outcome), awaitRivals(), []event{hold}) {
+		w.report(e)
+	}
+	return nil
+}
+
+// begin opens a transaction, and makes every kind of call in it.
+func (w *worker) begin(ctx context.Context, db *sql.DB, options *sql.TxOptions, q *queue.Queue, batch int) (_ *transaction, err error) {
+	var before []queue.Message
+	for len(before) <= rivals {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		before = append(before, w.caller(0).read(ctx, q, 2*w.Visibility)...)
+	}
+	tx := &transaction{}
+	if tx.Tx, err = db.BeginTx(ctx, options); err != nil {
+		return nil, err
+	}
+	c, client := caller{w, tx.calls.add}, w.client.With(queue.SQLTx(tx.Tx))
+	inTx := client.Queue(q.Name())
+	tx.removed = before[:rivals]
+	c.settle(ctx, inTx, callDelete, before[:rivals/2])
+	c.settle(ctx, inTx, callArchive, before[rivals/2:rivals])
+	c.settle(ctx, inTx, callRelease, before[rivals:])
+	// This Read gets what was just released, if nothing ranks higher. Of its
+	// messages a third are deleted, a third archived, and the rest stay leased.
+	read := c.read(ctx, inTx, w.Visibility)
+	third := len(read) / 3
+	c.settle(ctx, inTx, callDelete, read[:third])
+	c.settle(ctx, inTx, callArchive, read[third:2*third])
+	c.send(ctx, client, batch)
+	for _, e := range tx.calls.all() {
+		if e.Outcome != succeeded {
+			return nil, errors.Join(errors.New(e.Error), tx.Rollback())
+		}
+	}
+	return tx, nil
+}
+
+// effects returns the events that count after an outcome. After a rollback the
+// ledger expects the Reads and settling calls never to have been made.
+func (tx *transaction) effects(o outcome) []event {
+	events := tx.calls.all()
+	if o == succeeded {
+		return events
+	}
+	send := events[slices.IndexFunc(events, func(e event) bool { return e.Call == callSend })]
+	send.Outcome = rolledBack
+	return []event{send}
+}
+
+// startRivals deletes each message in a call of its own, outside the transaction.
+// The function that it returns waits for those calls, and returns their events.
+func (w *worker) startRivals(ctx context.Context, q *queue.Queue, messages []queue.Message) func() []event {
+	var running sync.WaitGroup
+	var calls eventBuffer
+	for i, m := range messages {
+		running.Go(func() {
+			ctx := ctx
+			if i%2 == 1 {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, rivalTimeout)
+				defer cancel()
+			}
+			caller{w, calls.add}.settle(ctx, q, callDelete, []queue.Message{m})
+		})
+		_ = wait.For(ctx, rivalPause) // the caller notices an ended context
+	}
+	return func() []event {
+		running.Wait()
+		return calls.all()
+	}
+}
