@@ -10,7 +10,7 @@
 // optional ability that the driver or its store lacks, and the report at the
 // end, shown by go test -v, names each of those.
 //
-// docs/contract.md maps the contract to the rules, and docs/writing-a-driver.md
+// docs/reference/contract.md maps the contract to the rules, and docs/contributing/writing-a-driver.md
 // is the guide to passing them.
 package conformance
 

@@ -241,7 +241,7 @@ func TestImportingLinksNoDriverOrClient(t *testing.T) {
 }
 
 func TestContractPageMapsEveryRuleAndNoOther(t *testing.T) {
-	page, err := os.ReadFile("../docs/contract.md")
+	page, err := os.ReadFile("../docs/reference/contract.md")
 	if err != nil {
 		t.Fatal(err)
 	}

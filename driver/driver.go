@@ -3,7 +3,7 @@
 //
 // A driver stores; the core does the rest. It validates input, groups
 // concurrent calls, waits, retries, matches selectors and runs consumers, so a
-// driver does none of that. docs/writing-a-driver.md is the guide, and package
+// driver does none of that. docs/contributing/writing-a-driver.md is the guide, and package
 // conformance checks the result.
 //
 // # What a driver may assume

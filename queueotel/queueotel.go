@@ -4,7 +4,7 @@
 // [Telemetry.Queue] and [Telemetry.Publish] trace and count calls, and put the
 // trace in the headers of each message that they send. [Telemetry.Middleware]
 // takes it up again in a consumer, in any process. [Telemetry.Observe] reports
-// the queues' own metrics. docs/telemetry.md lists the spans and instruments.
+// the queues' own metrics. docs/guide/telemetry.md lists the spans and instruments.
 package queueotel
 
 import (

@@ -1,5 +1,5 @@
 // Command oneq sends, reads, measures and moves messages on any of oneq's
-// stores. Run "oneq help" for its commands; docs/cli.md is the manual.
+// stores. Run "oneq help" for its commands; docs/reference/cli.md is the manual.
 package main
 
 import (

@@ -10,7 +10,7 @@
 // beside them, and last the head, whose one Put commits it all. In synced mode,
 // the default, a call also waits for a log record, which it shares with the
 // calls that ran beside it. Buffered mode is the same without the log, so a
-// crash loses what came after the last checkpoint. docs/datastore.md has the
+// crash loses what came after the last checkpoint. docs/drivers/datastore.md has the
 // format.
 package datastore
 

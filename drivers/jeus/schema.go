@@ -25,7 +25,7 @@ type table struct {
 type index struct{ name, columns string }
 
 // schema is JEUS's layout, with keys, and with our columns after JEUS's.
-// docs/jeus.md says what each column holds. Times are Unix microseconds.
+// docs/drivers/jeus.md says what each column holds. Times are Unix microseconds.
 var schema = []table{
 	{name: "meta", key: "server_name", columns: `
 		server_name {text} NOT NULL PRIMARY KEY,

@@ -1,6 +1,6 @@
 // Package mysql keeps queues in MySQL or MariaDB, in a table laid out like
 // Friendica's workerqueue. It can also feed and drain the workerqueue of a live
-// Friendica. docs/mysql.md is the manual.
+// Friendica. docs/drivers/mysql.md is the manual.
 //
 // Importing it registers the URL schemes mysql and mariadb:
 //

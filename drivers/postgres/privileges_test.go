@@ -16,7 +16,7 @@ import (
 
 // documentedGrants returns the manual's grants, for the role that the fixture has as the owner.
 func (f *fixture) documentedGrants() string {
-	page, err := os.ReadFile("../../docs/postgres.md")
+	page, err := os.ReadFile("../../docs/drivers/postgres.md")
 	f.check(err)
 	grants := regexp.MustCompile("(?s)```sql\n(GRANT .*?)```").FindSubmatch(page)[1]
 	return strings.NewReplacer(" TO app", " TO {role}", "FOR ROLE admin", "FOR ROLE CURRENT_USER").Replace(string(grants))

@@ -1,5 +1,5 @@
 // Package selector parses and evaluates JMS message selectors over string
-// headers. docs/selectors.md describes the language.
+// headers. docs/reference/selectors.md describes the language.
 package selector
 
 import (

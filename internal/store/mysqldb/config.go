@@ -42,7 +42,7 @@ var (
 // the options to take, which may be nil, for the driver to take its own.
 //
 // The other options are pool_size, socket, go-sql-driver's parameters, those of other
-// tools (see docs/urls.md) and session variables. Every error is an ErrInvalid, and none repeats the source.
+// tools (see docs/reference/urls.md) and session variables. Every error is an ErrInvalid, and none repeats the source.
 func Parse(source string, take func(*urlopt.URL)) (*Config, error) {
 	source = strings.TrimRight(source, "\r\n")
 	rest := schemePattern.ReplaceAllString(source, "")

@@ -37,7 +37,7 @@ var settings = []string{
 // ParseURL reads a postgres:// or postgresql:// URL from which the driver has
 // taken its own options. For database/sql, use the result's ConnConfig and
 // MaxConns. Errors wrap [driver.ErrInvalid] and show no password. Besides pgx's
-// parameters it takes those of libpq and other tools: see docs/urls.md.
+// parameters it takes those of libpq and other tools: see docs/reference/urls.md.
 //
 // If the URL lists several hosts and no target_session_attrs, connections go to
 // the first that accepts writes.

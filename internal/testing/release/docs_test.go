@@ -96,7 +96,7 @@ func pages(t *testing.T, patterns ...string) map[string]string {
 func TestGoSnippetsInTheDocsCompile(t *testing.T) {
 	_, imports := compiled(t)
 	checked := 0
-	for path, text := range pages(t, "*.md", "docs/*.md") {
+	for path, text := range pages(t, "*.md", "docs/*/*.md") {
 		var program []string
 		for _, snippet := range goSnippet.FindAllStringSubmatch(text, -1) {
 			checked++

@@ -3,7 +3,7 @@
 // Worker processes send, publish and consume, while a supervisor kills them,
 // kills or demotes the server, breaks the network, holds rows and fills the
 // disk. The workers report each call through a pipe to the supervisor's ledger,
-// which is checked against the contract at the end. docs/reliability.md lists
+// which is checked against the contract at the end. docs/reference/reliability.md lists
 // the promises.
 package main
 
