@@ -1,11 +1,11 @@
 package queue
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/engine"
 )
 
 // The errors to test for with errors.Is. The store's own error stays reachable
@@ -25,9 +25,9 @@ var (
 	ErrFormat = driver.ErrFormat
 	// ErrStaleReceipt says that a message was read again or is gone. From
 	// Delete, Archive and SetVisibility, the error is a [*StaleError].
-	ErrStaleReceipt = errors.New("stale receipt")
+	ErrStaleReceipt = engine.ErrStaleReceipt
 	// ErrClosed says that the client is closed.
-	ErrClosed = errors.New("client is closed")
+	ErrClosed = engine.ErrClosed
 )
 
 // StaleError names the receipts of a call that no longer held. The call's other
@@ -51,19 +51,3 @@ func (e *StaleError) Error() string {
 
 // Unwrap returns [ErrStaleReceipt].
 func (e *StaleError) Unwrap() error { return ErrStaleReceipt }
-
-// refused reports whether the store turned down what it was given.
-func refused(err error) bool {
-	return errors.Is(err, ErrInvalid) || errors.Is(err, ErrTooLarge)
-}
-
-// lasting reports whether trying the same call again is pointless.
-func lasting(err error) bool {
-	return refused(err) || errors.Is(err, ErrNoQueue) || errors.Is(err, ErrClosed) ||
-		errors.Is(err, ErrStaleReceipt) || errors.Is(err, ErrFormat) || errors.Is(err, errors.ErrUnsupported)
-}
-
-// miscount is the error for a driver that breaks its side of a batch.
-func miscount(got, want int) error {
-	return fmt.Errorf("the driver returned %d results for a request of %d", got, want)
-}

@@ -2,11 +2,11 @@ package queue
 
 import (
 	"maps"
-	"strings"
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/limits"
+	"github.com/oneq-go/queue/internal/engine"
+	"github.com/oneq-go/queue/internal/engine/deadletter"
 )
 
 // Priority is a message's urgency: the more urgent is read first. Its text form
@@ -57,7 +57,22 @@ type Message struct {
 	Failure *Failure
 }
 
-// fromDriver takes over a driver's message, all but its receipt.
+func toDriver(msgs []Outgoing) []driver.Outgoing {
+	out := make([]driver.Outgoing, len(msgs))
+	for i, m := range msgs {
+		out[i] = driver.Outgoing{Body: m.Body, Headers: m.Headers, Delay: m.Delay, Priority: m.Priority}
+	}
+	return out
+}
+
+// leased is fromDriver for a message that was read, which gets a receipt.
+func (q *Queue) leased(m *driver.Message) Message {
+	msg := fromDriver(m)
+	msg.Receipt = q.receiptOf(m.Lease)
+	return msg
+}
+
+// fromDriver converts a driver's message, and removes the reserved headers from its map.
 func fromDriver(m *driver.Message) Message {
 	msg := Message{
 		ID:         m.ID,
@@ -72,25 +87,11 @@ func fromDriver(m *driver.Message) Message {
 		msg.Body = []byte{}
 	}
 	if len(m.Headers) > 0 {
-		msg.Failure = failureIn(m.Headers)
-		maps.DeleteFunc(m.Headers, func(key, _ string) bool { return reserved(key) })
+		msg.Failure = (*Failure)(deadletter.FailureIn(m.Headers))
+		maps.DeleteFunc(m.Headers, func(key, _ string) bool { return engine.IsReserved(key) })
 	}
 	if len(m.Headers) > 0 {
 		msg.Headers = m.Headers
 	}
 	return msg
-}
-
-func reserved(key string) bool { return strings.HasPrefix(key, limits.ReservedPrefix) }
-
-// sizeOf is what a message counts toward the limit of a batch.
-func sizeOf(body []byte, headers map[string]string) int {
-	n := len(body)
-	if len(headers) == 0 {
-		return n // Starting to range over a map has a cost, even if it is empty.
-	}
-	for key, value := range headers {
-		n += len(key) + len(value)
-	}
-	return n
 }

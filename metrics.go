@@ -3,8 +3,6 @@ package queue
 import (
 	"context"
 	"time"
-
-	"github.com/oneq-go/queue/driver"
 )
 
 // Metrics describe a queue, without its archive, at one instant.
@@ -14,7 +12,7 @@ type Metrics struct {
 	Visible int64
 	// Delayed counts the hidden messages that were never read.
 	Delayed int64
-	// InFlight counts the hidden messages that were: leased, or waiting for a retry.
+	// InFlight counts the hidden messages that were read: those leased, and those waiting for a retry.
 	InFlight int64
 	// Total counts the messages ever sent. It is never too low, and exact unless
 	// a send failed or was rolled back, or the store crashed.
@@ -30,8 +28,9 @@ type Metrics struct {
 	ScrapedAt time.Time
 }
 
-func (q *Queue) measure(ctx context.Context) (Metrics, error) {
-	res, err := q.driver.Metrics(ctx, driver.MetricsRequest{Queue: q.name})
+// Metrics measures the queue. It blocks no sender or reader.
+func (q *Queue) Metrics(ctx context.Context) (Metrics, error) {
+	res, err := q.engine.Metrics(ctx)
 	if err != nil {
 		return Metrics{}, err
 	}

@@ -7,9 +7,11 @@ import (
 	"hash/crc32"
 	"hash/fnv"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/engine"
 )
 
 // Receipt stands for one delivery of a message. It is opaque and comparable.
@@ -47,7 +49,7 @@ func (r Receipt) String() string {
 // ParseReceipt reads the text form of a receipt. Text that was changed or cut
 // short is an [ErrInvalid].
 func ParseReceipt(text string) (Receipt, error) {
-	// Writing it out again checks the prefix, the checksum and the spelling at once.
+	// Encoding the result and comparing it with the text checks the prefix, the checksum and the spelling.
 	if r := decodeReceipt(text); r.count > 0 && r.String() == text {
 		return r, nil
 	}
@@ -98,4 +100,23 @@ func (q *Queue) receiptOf(l driver.Lease) Receipt {
 
 func (q *Queue) leaseOf(r Receipt) driver.Lease {
 	return driver.Lease{ID: r.id, ReadCount: r.count, Token: r.token ^ q.salt}
+}
+
+func checkReceipts(receipts []Receipt) error {
+	if err := engine.CheckCount("the number of receipts", len(receipts)); err != nil {
+		return err
+	}
+	if i := slices.Index(receipts, Receipt{}); i >= 0 {
+		return fmt.Errorf("%w: the receipt at index %d is empty: only Read gives receipts", ErrInvalid, i)
+	}
+	return nil
+}
+
+func staleAmong(receipts []Receipt, held []bool) (stale []Receipt) {
+	for i, ok := range held {
+		if !ok {
+			stale = append(stale, receipts[i])
+		}
+	}
+	return stale
 }

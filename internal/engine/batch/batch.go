@@ -1,59 +1,30 @@
-// Package batch groups concurrent calls. The first call for a key runs at once,
-// and those that arrive while it runs go together as the next batch. No call
-// waits for company, so a lone caller pays nothing.
+// Package batch combines concurrent calls into batches. The first call for a key runs at
+// once, and those that arrive while it runs form the next batch. No call waits for others
+// to arrive, so a lone caller pays nothing.
 package batch
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/oneq-go/queue/internal/limits"
 )
 
 const (
-	// A batch that keeps others waiting for stallAfter, on a row lock or a dead
-	// connection, stops holding its lane. At most maxStalled do so at once,
-	// which bounds memory and connections when the whole store stalls.
+	// A batch that has kept later calls waiting for stallAfter, on a lock or a dead
+	// connection, counts as stalled, and the next batch starts beside it. A lane has at
+	// most maxStalled of them, which bounds memory and connections if the whole store stalls.
 	stallAfter = time.Second
 	maxStalled = 3
-	// Grace is how long work that must not be cut short outlives its callers.
+	// Grace is how long work that should not be interrupted may go on after its callers have left.
 	Grace = 5 * time.Second
-	// A call of bulkLen items or bulkBytes has paid for its round trip already, and
-	// gains more from the store's other cores. Such calls spread over bulkLanes.
+	// A call of bulkLen items or bulkBytes gains little from batching, so up to bulkLanes
+	// of them run in parallel.
 	bulkLen, bulkBytes = 64, 256 << 10
 	bulkLanes          = 8
-	// maxYields bounds the turns that a batch gives to callers on their way in.
-	maxYields = 64
 )
-
-// Crew is what the groups of one client share.
-type Crew struct {
-	goroutines sync.WaitGroup
-	// waking counts the likely callers who are ready to run and have not yet.
-	waking atomic.Int64
-}
-
-// Wait returns once no batch is running. No call may be under way.
-func (c *Crew) Wait() { c.goroutines.Wait() }
-
-// Yield lets the callers of a batch that just ended run first. They tend to call
-// again at once, and without this the batches alternate between one call and all
-// the others, which doubles the round trips.
-func (c *Crew) Yield() {
-	for i := 0; i < maxYields && c.waking.Load() > 0; i++ {
-		runtime.Gosched()
-	}
-}
-
-// Expect tells Yield of n new goroutines that are likely to call. Each must call Started.
-func (c *Crew) Expect(n int) { c.waking.Add(int64(n)) }
-
-// Started is the first act of a goroutine that Expect counted.
-func (c *Crew) Started() { c.waking.Add(-1) }
 
 // Size is what a call adds to a batch, which stays within the contract's limits.
 type Size struct {
@@ -70,14 +41,14 @@ type Call[In, Out any] struct {
 	size Size
 	done chan struct{}
 
-	// Guarded by Group.mu.
-	flight         *flight
+	// Guarded by Batcher.mu.
+	batch          *batch
 	left, finished bool
 }
 
-// Group batches the calls that have the same key.
-type Group[K comparable, In, Out any] struct {
-	Crew *Crew
+// Batcher batches the calls that have the same key.
+type Batcher[K comparable, In, Out any] struct {
+	Scheduler *Scheduler
 	// Run sets Out or Err in each call. Its context ends once every caller has left.
 	Run func(ctx context.Context, key K, calls []*Call[In, Out])
 	// Clone, if set, copies an input that its caller may change after leaving.
@@ -88,7 +59,7 @@ type Group[K comparable, In, Out any] struct {
 
 	mu    sync.Mutex
 	lanes map[laneID[K]]*lane[K, In, Out]
-	// undoing holds for each key the lane that a caller last left with work to undo.
+	// undoing holds, for each key, the lane in which a caller last abandoned work that must be undone.
 	undoing map[K]*lane[K, In, Out]
 }
 
@@ -102,55 +73,55 @@ type laneID[K comparable] struct {
 type lane[K comparable, In, Out any] struct {
 	id    laneID[K]
 	queue []*Call[In, Out]
-	// lead is the flight that the queue waits for.
-	lead    *flight
+	// current is the batch that the queued calls wait for. Stalled batches run beside it.
+	current *batch
 	stalled int
-	// deserted counts the callers who left and whose work is not yet undone.
-	deserted int
+	// abandoned counts the calls whose callers left and whose work is not yet undone.
+	abandoned int
 }
 
-// flight is one run of a batch.
-type flight struct {
-	callers  int
-	deserted int
-	cancel   context.CancelFunc
-	stall    *time.Timer
-	grace    *time.Timer
+// batch is a set of calls that is running.
+type batch struct {
+	callers   int
+	abandoned int
+	cancel    context.CancelFunc
+	stall     *time.Timer
+	grace     *time.Timer
 }
 
 // Do runs one call, alone or in a batch, and returns its own outcome.
-func (g *Group[K, In, Out]) Do(ctx context.Context, key K, in In, size Size) (Out, error) {
+func (b *Batcher[K, In, Out]) Do(ctx context.Context, key K, in In, size Size) (Out, error) {
 	c := &Call[In, Out]{In: in, ctx: ctx, size: size}
 	mayLeave := ctx.Done() != nil
-	if (g.Undo == nil || !mayLeave) && g.Crew.waking.Load() == 0 && g.runAlone(key, c) {
+	if (b.Undo == nil || !mayLeave) && b.Scheduler.likelyCallers.Load() == 0 && b.runAlone(key, c) {
 		return c.Out, c.Err
 	}
-	if mayLeave && g.Clone != nil {
-		c.In = g.Clone(in)
+	if mayLeave && b.Clone != nil {
+		c.In = b.Clone(in)
 	}
 	c.done = make(chan struct{})
-	g.mu.Lock()
-	l := g.lane(key, c.size)
+	b.mu.Lock()
+	l := b.lane(key, c.size)
 	l.queue = append(l.queue, c)
-	g.advance(l)
-	g.mu.Unlock()
+	b.advance(l)
+	b.mu.Unlock()
 
 	select {
 	case <-c.done:
 	case <-ctx.Done():
-		if g.leave(l, c) {
+		if b.leave(l, c) {
 			var none Out
 			return none, ctx.Err()
 		}
 	}
-	g.Crew.waking.Add(-1)
+	b.Scheduler.likelyCallers.Add(-1)
 	return c.Out, c.Err
 }
 
-// lane chooses where a call goes. A caller who left may call again at once, and
-// must not get ahead of the undoing.
-func (g *Group[K, In, Out]) lane(key K, size Size) *lane[K, In, Out] {
-	if l := g.undoing[key]; l != nil {
+// lane chooses the lane for a call. While an abandoned call is being undone, new calls
+// queue behind it, so that a Read that is repeated at once gets the same messages.
+func (b *Batcher[K, In, Out]) lane(key K, size Size) *lane[K, In, Out] {
+	if l := b.undoing[key]; l != nil {
 		return l
 	}
 	first, last := 0, 0
@@ -160,13 +131,13 @@ func (g *Group[K, In, Out]) lane(key K, size Size) *lane[K, In, Out] {
 	var best *lane[K, In, Out]
 	for n := first; n <= last; n++ {
 		id := laneID[K]{key, n}
-		l := g.lanes[id]
+		l := b.lanes[id]
 		if l == nil {
-			if g.lanes == nil {
-				g.lanes, g.undoing = map[laneID[K]]*lane[K, In, Out]{}, map[K]*lane[K, In, Out]{}
+			if b.lanes == nil {
+				b.lanes, b.undoing = map[laneID[K]]*lane[K, In, Out]{}, map[K]*lane[K, In, Out]{}
 			}
 			l = &lane[K, In, Out]{id: id}
-			g.lanes[id] = l
+			b.lanes[id] = l
 			return l
 		}
 		if best == nil || len(l.queue) < len(best.queue) {
@@ -177,116 +148,116 @@ func (g *Group[K, In, Out]) lane(key K, size Size) *lane[K, In, Out] {
 }
 
 // runAlone runs a call on its caller's goroutine if its lane is free.
-func (g *Group[K, In, Out]) runAlone(key K, c *Call[In, Out]) bool {
-	g.mu.Lock()
-	l := g.lane(key, c.size)
-	if l.lead != nil {
-		g.mu.Unlock()
+func (b *Batcher[K, In, Out]) runAlone(key K, c *Call[In, Out]) bool {
+	b.mu.Lock()
+	l := b.lane(key, c.size)
+	if l.current != nil {
+		b.mu.Unlock()
 		return false
 	}
-	f := &flight{}
-	l.lead = f
-	g.mu.Unlock()
+	run := &batch{}
+	l.current = run
+	b.mu.Unlock()
 	defer func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.land(l, f)
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.finishBatch(l, run)
 	}()
-	g.Run(c.ctx, key, []*Call[In, Out]{c})
+	b.Run(c.ctx, key, []*Call[In, Out]{c})
 	return true
 }
 
-// advance sees to it that queued calls will run, and forgets an idle lane.
-func (g *Group[K, In, Out]) advance(l *lane[K, In, Out]) {
-	switch f := l.lead; {
+// advance starts a batch or a stall timer for the queued calls, or removes the lane if it is idle.
+func (b *Batcher[K, In, Out]) advance(l *lane[K, In, Out]) {
+	switch run := l.current; {
 	case len(l.queue) == 0:
-		if f == nil && l.stalled == 0 {
-			delete(g.lanes, l.id)
+		if run == nil && l.stalled == 0 {
+			delete(b.lanes, l.id)
 		}
-	case f == nil:
-		l.lead = &flight{}
-		g.Crew.goroutines.Add(1)
-		go g.drain(l, l.lead)
-	case f.stall == nil && l.stalled < maxStalled:
-		f.stall = time.AfterFunc(stallAfter, func() {
-			g.mu.Lock()
-			defer g.mu.Unlock()
-			if l.lead == f {
-				l.lead = nil
+	case run == nil:
+		l.current = &batch{}
+		b.Scheduler.goroutines.Add(1)
+		go b.drain(l, l.current)
+	case run.stall == nil && l.stalled < maxStalled:
+		run.stall = time.AfterFunc(stallAfter, func() {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			if l.current == run {
+				l.current = nil
 				l.stalled++
-				g.advance(l)
+				b.advance(l)
 			}
 		})
 	}
 }
 
-// land ends a flight.
-func (g *Group[K, In, Out]) land(l *lane[K, In, Out], f *flight) {
-	f.stopTimers()
-	if l.lead == f {
-		l.lead = nil
+// finishBatch takes a batch out of its lane, and lets the next one start.
+func (b *Batcher[K, In, Out]) finishBatch(l *lane[K, In, Out], run *batch) {
+	run.stopTimers()
+	if l.current == run {
+		l.current = nil
 	} else {
 		l.stalled--
 	}
-	g.advance(l)
+	b.advance(l)
 }
 
-func (f *flight) stopTimers() {
-	for _, t := range []*time.Timer{f.stall, f.grace} {
+func (run *batch) stopTimers() {
+	for _, t := range []*time.Timer{run.stall, run.grace} {
 		if t != nil {
 			t.Stop()
 		}
 	}
 }
 
-// drain runs batches for as long as it leads the lane and calls are queued.
-func (g *Group[K, In, Out]) drain(l *lane[K, In, Out], f *flight) {
-	defer g.Crew.goroutines.Done()
+// drain runs one batch after another, until no call is queued or one of its batches stalls.
+func (b *Batcher[K, In, Out]) drain(l *lane[K, In, Out], run *batch) {
+	defer b.Scheduler.goroutines.Done()
 	for {
-		g.Crew.Yield()
-		g.fly(l, f)
-		g.mu.Lock()
-		if l.deserted -= f.deserted; l.deserted == 0 && g.undoing[l.id.key] == l {
-			delete(g.undoing, l.id.key)
+		b.Scheduler.Yield()
+		b.runBatch(l, run)
+		b.mu.Lock()
+		if l.abandoned -= run.abandoned; l.abandoned == 0 && b.undoing[l.id.key] == l {
+			delete(b.undoing, l.id.key)
 		}
-		if l.lead != f || len(l.queue) == 0 {
-			g.land(l, f)
-			g.mu.Unlock()
+		if l.current != run || len(l.queue) == 0 {
+			b.finishBatch(l, run)
+			b.mu.Unlock()
 			return
 		}
-		f.stopTimers()
-		f = &flight{}
-		l.lead = f
-		g.mu.Unlock()
+		run.stopTimers()
+		run = &batch{}
+		l.current = run
+		b.mu.Unlock()
 	}
 }
 
-// fly runs the calls at the head of the queue as one batch.
-func (g *Group[K, In, Out]) fly(l *lane[K, In, Out], f *flight) {
-	g.mu.Lock()
-	calls := l.take(f)
+// runBatch runs the calls at the head of the queue as one batch.
+func (b *Batcher[K, In, Out]) runBatch(l *lane[K, In, Out], run *batch) {
+	b.mu.Lock()
+	calls := l.take(run)
 	if len(calls) == 0 {
-		g.mu.Unlock()
+		b.mu.Unlock()
 		return
 	}
 	detached := sharedContext(calls)
 	ctx, cancel := context.WithCancel(detached)
 	defer cancel()
-	f.callers, f.cancel = len(calls), cancel
-	g.advance(l)
-	g.mu.Unlock()
+	run.callers, run.cancel = len(calls), cancel
+	b.advance(l)
+	b.mu.Unlock()
 
-	g.Run(ctx, l.id.key, calls)
+	b.Run(ctx, l.id.key, calls)
 
-	if unclaimed := g.deliver(calls); len(unclaimed) > 0 {
+	if unclaimed := b.deliver(calls); len(unclaimed) > 0 {
 		ctx, cancel := context.WithTimeout(detached, Grace)
 		defer cancel()
-		g.Undo(ctx, l.id.key, unclaimed)
+		b.Undo(ctx, l.id.key, unclaimed)
 	}
 }
 
 // take removes from the queue as many calls as fit in one batch.
-func (l *lane[K, In, Out]) take(f *flight) []*Call[In, Out] {
+func (l *lane[K, In, Out]) take(run *batch) []*Call[In, Out] {
 	var sum Size
 	n := 0
 	for _, c := range l.queue {
@@ -295,7 +266,7 @@ func (l *lane[K, In, Out]) take(f *flight) []*Call[In, Out] {
 		if n > 0 && (sum.Len > limits.BatchLen || sum.Bytes > limits.BatchBytes) {
 			break
 		}
-		c.flight = f
+		c.batch = run
 		n++
 	}
 	calls := slices.Clone(l.queue[:n])
@@ -303,51 +274,51 @@ func (l *lane[K, In, Out]) take(f *flight) []*Call[In, Out] {
 	return calls
 }
 
-// deliver hands out the outcomes, and returns those that need undoing.
-func (g *Group[K, In, Out]) deliver(calls []*Call[In, Out]) (unclaimed []Out) {
+// deliver wakes the callers who are still waiting, and returns the results of those who left.
+func (b *Batcher[K, In, Out]) deliver(calls []*Call[In, Out]) (unclaimed []Out) {
 	stayed := calls[:0]
-	g.mu.Lock()
+	b.mu.Lock()
 	for _, c := range calls {
 		switch {
 		case !c.left:
 			c.finished = true
 			stayed = append(stayed, c)
-		case g.Undo != nil && c.Err == nil:
+		case b.Undo != nil && c.Err == nil:
 			unclaimed = append(unclaimed, c.Out)
 		}
 	}
-	g.Crew.waking.Add(int64(len(stayed)))
-	g.mu.Unlock()
+	b.Scheduler.likelyCallers.Add(int64(len(stayed)))
+	b.mu.Unlock()
 	for _, c := range stayed {
 		close(c.done)
 	}
 	return unclaimed
 }
 
-// leave withdraws a call whose context ended, unless its outcome is there already.
-func (g *Group[K, In, Out]) leave(l *lane[K, In, Out], c *Call[In, Out]) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+// leave withdraws a call whose context ended. It returns false if the call has finished already.
+func (b *Batcher[K, In, Out]) leave(l *lane[K, In, Out], c *Call[In, Out]) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	if c.finished {
 		return false
 	}
 	c.left = true
-	f := c.flight
-	if f == nil {
+	run := c.batch
+	if run == nil {
 		i := slices.Index(l.queue, c)
 		l.queue = slices.Delete(l.queue, i, i+1)
 		return true
 	}
-	if g.Undo != nil {
-		f.deserted++
-		l.deserted++
-		g.undoing[l.id.key] = l
+	if b.Undo != nil {
+		run.abandoned++
+		l.abandoned++
+		b.undoing[l.id.key] = l
 	}
-	if f.callers--; f.callers == 0 {
-		if g.Undo == nil {
-			f.cancel()
+	if run.callers--; run.callers == 0 {
+		if b.Undo == nil {
+			run.cancel()
 		} else {
-			f.grace = time.AfterFunc(Grace, f.cancel)
+			run.grace = time.AfterFunc(Grace, run.cancel)
 		}
 	}
 	return true

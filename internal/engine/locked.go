@@ -1,4 +1,4 @@
-package queue
+package engine
 
 import (
 	"context"
@@ -14,27 +14,22 @@ import (
 
 // A call that meets another transaction's lock is tried again after a pause
 // between these. It holds no connection and no place in a batch meanwhile.
-const minLockPause, maxLockPause = 10 * time.Millisecond, 500 * time.Millisecond
+const MinLockPause, MaxLockPause = 10 * time.Millisecond, 500 * time.Millisecond
 
-func isLocked(err error) bool {
-	_, locked := errors.AsType[*driver.LockedError](err)
-	return locked
-}
-
-// whileLocked repeats try for as long as it fails with a [*driver.LockedError], up to
+// WhileLocked repeats try for as long as it fails with a [*driver.LockedError], up to
 // the store's own limit on a wait for a lock.
-func (e *engine) whileLocked(ctx context.Context, try func(wasLocked bool) error) error {
+func (e *Engine) WhileLocked(ctx context.Context, try func(wasLocked bool) error) error {
 	err := try(false)
-	if !isLocked(err) {
+	if !IsLocked(err) {
 		return err
 	}
 	began := time.Now()
-	for failures := 1; isLocked(err); failures++ {
-		if limit := e.features.LockTimeout; limit > 0 && time.Since(began) >= limit {
+	for failures := 1; IsLocked(err); failures++ {
+		if limit := e.lockTimeout(); limit > 0 && time.Since(began) >= limit {
 			return fmt.Errorf("%w, for longer than the %v that the store's settings allow a wait", err, limit)
 		}
-		if wait.For(ctx, backoff.After(failures, minLockPause, maxLockPause)) != nil {
-			return withContextError(ctx, err)
+		if wait.For(ctx, backoff.After(failures, MinLockPause, MaxLockPause)) != nil {
+			return WithContextError(ctx, err)
 		}
 		err = try(true)
 	}

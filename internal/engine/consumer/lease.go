@@ -1,4 +1,4 @@
-package queue
+package consumer
 
 import (
 	"context"
@@ -8,13 +8,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/engine"
 	"github.com/oneq-go/queue/internal/engine/batch"
 )
 
 // leaseKeeper renews one message's lease while its handler runs.
 type leaseKeeper struct {
-	*consumer
-	msg *Message
+	*Consumer
+	msg *driver.Message
 	// expires is the earliest time at which the lease can lapse. It counts from before
 	// the call that took or renewed the lease, since the reply may have been slow.
 	expires time.Time
@@ -30,35 +32,40 @@ type leaseKeeper struct {
 // leaseKey is the key of the leaseKeeper in a handler's context.
 type leaseKey struct{}
 
-// noteSettledInTx tells a handler's leaseKeeper if its message is among those that
-// a transaction has just settled.
-func noteSettledInTx(ctx context.Context, receipts []Receipt, held []bool) {
-	if k, ok := ctx.Value(leaseKey{}).(*leaseKeeper); ok {
-		if i := slices.Index(receipts, k.msg.Receipt); i >= 0 && held[i] {
+// NoteSettledInTx is called after a caller's transaction has settled messages. If ctx is a
+// handler's, and its message is among them, that message's leaseKeeper is told.
+func NoteSettledInTx(ctx context.Context, queue string, leases []driver.Lease, held []bool) {
+	if k, ok := ctx.Value(leaseKey{}).(*leaseKeeper); ok && k.queue.Name == queue {
+		if i := slices.Index(leases, k.msg.Lease); i >= 0 && held[i] {
 			k.settledInTx.Store(true)
 		}
 	}
 }
 
-func (c *consumer) renewalKey(wasLocked bool) settleKey {
-	return settleKey{queue: c.queue.name, verb: verbSetVisibility, visibility: c.Visibility, wasLocked: wasLocked}
+// renewOnce extends a message's lease by the consumer's visibility time.
+func (c *Consumer) renewOnce(ctx context.Context, q *engine.Queue, m *driver.Message, wasLocked bool) error {
+	err := q.TrySettle(ctx, engine.Settlement{Action: engine.SetVisibility, Visibility: c.Visibility, WasLocked: wasLocked}, m.Lease)
+	if errors.Is(err, engine.ErrStaleReceipt) {
+		return q.WrapError(string(engine.SetVisibility), c.StaleError(m.Lease))
+	}
+	return err
 }
 
 // confirmLease renews a lease that a slow Read has mostly used up, so that no handler
 // starts on a message that another reader may have. It returns the lease's new start.
-func (c *consumer) confirmLease(m *Message, leased time.Time) (time.Time, error) {
+func (c *Consumer) confirmLease(m *driver.Message, leased time.Time) (time.Time, error) {
 	if time.Since(leased) < c.Visibility-c.Visibility/3 {
 		return leased, nil
 	}
 	ctx, cancel := c.settleContext()
 	defer cancel()
 	asked := time.Now()
-	return asked, c.queue.trySettle(ctx, c.renewalKey(false), m.Receipt)
+	return asked, c.renewOnce(ctx, c.queue, m, false)
 }
 
 // keepLease renews a lease each third of its length, and calls lost if it cannot.
-func (c *consumer) keepLease(m *Message, leased time.Time, lost context.CancelCauseFunc) *leaseKeeper {
-	k := &leaseKeeper{consumer: c, msg: m, expires: leased.Add(c.Visibility), stopped: make(chan struct{}), done: make(chan struct{})}
+func (c *Consumer) keepLease(m *driver.Message, leased time.Time, lost context.CancelCauseFunc) *leaseKeeper {
+	k := &leaseKeeper{Consumer: c, msg: m, expires: leased.Add(c.Visibility), stopped: make(chan struct{}), done: make(chan struct{})}
 	// A handler that is slow to stop still needs its lease.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(c.handling))
 	k.cancel = cancel
@@ -106,21 +113,21 @@ func (k *leaseKeeper) renew(ctx context.Context) error {
 		if err == nil || wasSettled || asked.Before(k.expires) {
 			err = k.try(ctx, err)
 		}
-		pause := min(k.Visibility/20, maxLockPause)
+		pause := min(k.Visibility/20, engine.MaxLockPause)
 		switch settled := k.settledInTx.Load(); {
 		case err == nil:
 			// A transaction that had settled the message has rolled back.
 			k.settledInTx.CompareAndSwap(wasSettled, false)
 			k.expires, pause = asked.Add(k.Visibility), k.Visibility/3-time.Since(asked)
-		case errors.Is(err, ErrStaleReceipt):
+		case errors.Is(err, engine.ErrStaleReceipt):
 			if settled && k.isGone(ctx) {
 				return nil
 			}
 			return err
-		case settled && (isLocked(err) || errors.Is(err, context.DeadlineExceeded)):
+		case settled && (engine.IsLocked(err) || errors.Is(err, context.DeadlineExceeded)):
 			// The handler's own transaction holds the message, which is as good as a lease.
-		case lasting(err) || !time.Now().Before(k.expires):
-			return fmt.Errorf("%w: the lease could not be renewed: %w", ErrStaleReceipt, err)
+		case engine.IsPermanent(err) || !time.Now().Before(k.expires):
+			return fmt.Errorf("%w: the lease could not be renewed: %w", engine.ErrStaleReceipt, err)
 		default:
 			pause = min(pause, time.Until(k.expires))
 		}
@@ -132,34 +139,28 @@ func (k *leaseKeeper) renew(ctx context.Context) error {
 	}
 }
 
-// isGone tells a handler's commit, which leaves no message, from its rollback and another Read.
+// isGone reports whether the message has left the queue. If so, the handler committed its
+// transaction. If not, it rolled back, and another reader has the message.
 func (k *leaseKeeper) isGone(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, batch.Grace)
 	defer cancel()
-	res, err := k.queue.peek(ctx, PeekOptions{After: k.msg.ID - 1, Max: 1})
-	return err == nil && (len(res.Messages) == 0 || res.Messages[0].ID != k.msg.ID)
+	_, found, err := k.queue.Find(ctx, k.msg.ID)
+	return err == nil && !found
 }
 
-// try renews the lease once, given the error of the try before. A batch can stall on
-// a dead connection, so a try in one gets only part of the time, and the next goes alone.
+// try renews the lease once, given the error of the try before. A batch can stall on a dead
+// connection, so a batched try gets a quarter of the lease, and its retry is not batched.
 func (k *leaseKeeper) try(ctx context.Context, last error) error {
 	q, timeout := k.queue, time.Until(k.expires)
 	switch {
 	case k.settledInTx.Load():
 		timeout = k.Visibility / 4
-	case last == nil || isLocked(last):
+	case last == nil || engine.IsLocked(last):
 		timeout = min(timeout, k.Visibility/4)
 	default:
-		q = q.ungrouped()
+		q = q.Unbatched()
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return q.trySettle(ctx, k.renewalKey(isLocked(last)), k.msg.Receipt)
-}
-
-// ungrouped returns a handle whose calls go to the driver one by one.
-func (q *Queue) ungrouped() *Queue {
-	alone := *q
-	alone.alone = true
-	return &alone
+	return k.renewOnce(ctx, q, k.msg, engine.IsLocked(last))
 }

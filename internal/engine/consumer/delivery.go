@@ -1,4 +1,4 @@
-package queue
+package consumer
 
 import (
 	"bytes"
@@ -11,15 +11,18 @@ import (
 	"sync"
 	"time"
 
+	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/backoff"
+	"github.com/oneq-go/queue/internal/engine"
+	"github.com/oneq-go/queue/internal/engine/deadletter"
 	"github.com/oneq-go/queue/internal/limits"
 )
 
-// delivery is one message's way through a consumer, from its Read until it is settled.
+// delivery is one message in a consumer, from its Read until it is settled.
 type delivery struct {
-	*consumer
-	msg *Message
-	// place is the consumer's channel in which the delivery has an entry: slots,
+	*Consumer
+	msg *driver.Message
+	// place is the semaphore in which the delivery holds an entry: the consumer's slots,
 	// handled or unsettled.
 	place chan struct{}
 	lease *leaseKeeper
@@ -27,12 +30,12 @@ type delivery struct {
 
 // deliver runs the handler on a message that was leased no earlier than leased,
 // settles the message, and frees its slot.
-func (c *consumer) deliver(m *Message, leased time.Time) {
-	c.queue.crew.Started()
-	d := &delivery{consumer: c, msg: m, place: c.slots}
+func (c *Consumer) deliver(m *driver.Message, leased time.Time) {
+	c.queue.Scheduler.Started()
+	d := &delivery{Consumer: c, msg: m, place: c.slots}
 	if c.MaxAttempts > 0 && m.ReadCount > c.MaxAttempts {
 		defer d.finish()
-		d.giveUp(m.ReadCount-1, "the last attempt's outcome was not stored: its process died, its lease lapsed or the move to dead letters failed")
+		d.moveToDeadLetter(m.ReadCount-1, "the last attempt's outcome was not stored: its process died, its lease lapsed or the move to dead letters failed")
 		return
 	}
 	leased, err := c.confirmLease(m, leased)
@@ -67,11 +70,11 @@ func (d *delivery) handle(leased time.Time) {
 		}
 		defer d.finish()
 		if d.lease.stop(err == nil); err == nil {
-			d.moveTo(d.handled)
+			d.releaseSlotEarly(d.handled)
 		}
-		d.conclude(err)
+		d.settleResult(err)
 	}()
-	// The handler gets its own copy, so that a dead letter is what was sent.
+	// The handler gets a copy, so that its changes cannot reach a dead letter.
 	own := *d.msg
 	own.Body, own.Headers = bytes.Clone(own.Body), maps.Clone(own.Headers)
 	err = d.handler(context.WithValue(ctx, leaseKey{}, d.lease), own)
@@ -85,8 +88,8 @@ func (d *delivery) abandon() {
 	d.release()
 }
 
-// moveTo gives up the delivery's place for one in another channel, if that has room.
-func (d *delivery) moveTo(place chan struct{}) bool {
+// releaseSlotEarly moves the delivery to another semaphore, if that has room.
+func (d *delivery) releaseSlotEarly(place chan struct{}) bool {
 	if place == d.place {
 		return true
 	}
@@ -100,39 +103,39 @@ func (d *delivery) moveTo(place chan struct{}) bool {
 	}
 }
 
-// conclude settles the message by what its handler returned.
-func (d *delivery) conclude(err error) {
+// settleResult settles the message according to what its handler returned.
+func (d *delivery) settleResult(err error) {
 	if err == nil {
-		v := verbDelete
+		action := engine.Delete
 		if d.Archive {
-			v = verbArchive
+			action = engine.Archive
 		}
-		d.settle(v, 0)
+		d.settle(action, 0)
 		return
 	}
 	attempt := d.msg.ReadCount
-	v := verdictIn(err)
-	if v == nil {
-		v = &verdict{after: backoff.After(attempt, d.MinBackoff, d.MaxBackoff)}
+	asked := actionIn(err)
+	if asked == nil {
+		asked = &ActionError{After: backoff.After(attempt, d.MinBackoff, d.MaxBackoff)}
 	}
 	// fmt survives an Error method that panics, as that of a nil pointer may.
-	reason := storable(fmt.Sprint(err))
+	reason := deadletter.CleanText(fmt.Sprint(err))
 	switch {
-	case v.kind == halt:
+	case asked.Action == Halt:
 		d.halt(err)
 		d.release()
-	case v.kind != permanent && d.handling.Err() != nil:
+	case asked.Action != GiveUp && d.handling.Err() != nil:
 		d.release()
-	case v.kind == permanent || d.MaxAttempts > 0 && attempt >= d.MaxAttempts:
-		d.giveUp(attempt, reason)
+	case asked.Action == GiveUp || d.MaxAttempts > 0 && attempt >= d.MaxAttempts:
+		d.moveToDeadLetter(attempt, reason)
 	default:
-		after := min(max(0, v.after), limits.Duration)
+		after := min(max(0, asked.After), limits.Duration)
 		d.Logger.WarnContext(d.handling, "handler failed", "id", d.msg.ID, "attempt", attempt, "error", reason, "retry_in", after)
-		d.settle(verbSetVisibility, after)
+		d.settle(engine.SetVisibility, after)
 	}
 }
 
-// deliverySet is safe for concurrent use.
+// deliverySet is a set that is safe for concurrent use.
 type deliverySet struct {
 	mu  sync.Mutex
 	all map[*delivery]struct{}

@@ -1,0 +1,84 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// MoveBatch is messages that are to leave one queue, and what they become in another.
+type MoveBatch struct {
+	leases []driver.Lease
+	msgs   []driver.Outgoing
+	// Copied says that an earlier try stored the copies, so that the next need only delete.
+	Copied bool
+	// NewIDs are the messages' IDs in the other queue, once they are there. It stays
+	// nil if the driver's Move does not report them.
+	NewIDs []int64
+}
+
+// Add appends a message, by its lease, and its replacement.
+func (b *MoveBatch) Add(l driver.Lease, m driver.Outgoing) {
+	b.leases, b.msgs = append(b.leases, l), append(b.msgs, m)
+}
+
+// Move takes a batch to another queue, and counts the messages whose leases held. If the
+// move is atomic, it does not wait for a lock, and may fail with a [*driver.LockedError].
+// If it is not, a message is deleted only once its copy is durable, so an interruption
+// leaves both.
+func (q *Queue) Move(ctx context.Context, to *Queue, b *MoveBatch) (moved int64, err error) {
+	if len(b.leases) == 0 {
+		return 0, nil
+	}
+	var held []bool
+	if q.MovesAtomically(to) {
+		held, err = q.moveAtomically(ctx, to, b)
+	} else {
+		held, err = q.copyThenDelete(ctx, to, b)
+	}
+	for _, ok := range held {
+		if ok {
+			moved++
+		}
+	}
+	return moved, err
+}
+
+func (q *Queue) moveAtomically(ctx context.Context, to *Queue, b *MoveBatch) ([]bool, error) {
+	return CallOutsideTx(ctx, q, fmt.Sprintf("move to %q", to.Name), func() ([]bool, error) {
+		res, err := q.driver.Move(ctx, driver.MoveRequest{Queue: q.Name, Leases: b.leases, To: to.Name, Messages: b.msgs, NoWait: q.noWait()})
+		if err != nil {
+			return nil, err
+		}
+		if len(res.Held) != len(b.leases) {
+			return nil, wrongCount(len(res.Held), len(b.leases))
+		}
+		b.NewIDs = res.IDs
+		q.waiting.Wake(to.Name, len(b.msgs))
+		return res.Held, nil
+	})
+}
+
+func (q *Queue) copyThenDelete(ctx context.Context, to *Queue, b *MoveBatch) ([]bool, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	// Stopping between the two steps would leave each message in both queues.
+	ctx, cancel := WithGrace(ctx)
+	defer cancel()
+	_, err := CallOutsideTx(ctx, to, "send", func() (driver.FlushResult, error) {
+		if !b.Copied {
+			ids, err := to.submitSend(ctx, destination{name: to.Name}, b.msgs)
+			if err != nil {
+				return driver.FlushResult{}, err
+			}
+			b.Copied, b.NewIDs = true, ids
+		}
+		return to.driver.Flush(ctx, driver.FlushRequest{})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return q.Settle(ctx, Settlement{Action: Delete}, b.leases)
+}
