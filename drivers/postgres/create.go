@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/store/pgdb"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
 // briefly is the lock timeout of optional DDL. While that waits for a lock behind
@@ -62,7 +62,7 @@ func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.Cr
 		return driver.CreateResult{}, s.repair(ctx, req.Queue, t)
 	}
 	restored, err := s.create(ctx, req)
-	if pgdb.Code(err) == pgdb.InsufficientPrivilege {
+	if pgcheck.Code(err) == pgcheck.InsufficientPrivilege {
 		if remedy := s.checkMayCreate(ctx); remedy != nil {
 			err = fmt.Errorf("%w: %w", err, remedy)
 		}

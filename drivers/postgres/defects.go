@@ -11,6 +11,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/doctor"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
@@ -60,7 +61,7 @@ func identityDefects(run runner, tables ...string) ([]defect, error) {
 // the table a replica identity and calls do again.
 func (s *store) withReplicaIdentity(ctx context.Context, do func() error) error {
 	failure := do()
-	if pgdb.Code(failure) != pgdb.NotInPrerequisiteState {
+	if pgcheck.Code(failure) != pgcheck.NotInPrerequisiteState {
 		return failure
 	}
 	defects, err := identityDefects(s.runner(ctx, nil), "pgmq.meta")
@@ -156,7 +157,7 @@ func (s *store) repair(ctx context.Context, name string, t *table) error {
 	postponed := func(err error) bool {
 		// A queue that was dropped meanwhile did exist when Create began.
 		return lockTimedOut(err) || pgdb.TimedOut(err) && ctx.Err() == nil || pgdb.Missing(err) ||
-			pgdb.Code(err) == pgdb.InsufficientPrivilege || pgdb.RefusedData(err) || errors.Is(err, driver.ErrNoQueue)
+			pgcheck.Code(err) == pgcheck.InsufficientPrivilege || pgdb.RefusedData(err) || errors.Is(err, driver.ErrNoQueue)
 	}
 	defects, err := queueDefects(s.runner(ctx, nil).once, t)
 	if err != nil && !postponed(err) {
@@ -191,12 +192,12 @@ func (s *store) repair(ctx context.Context, name string, t *table) error {
 func (s *store) diagnose(ctx context.Context, tx driver.Tx, t *table, failure error) error {
 	// If a lookup fails, the failure stands by itself.
 	var defects []defect
-	switch run := s.runner(ctx, tx); pgdb.Code(failure) {
-	case pgdb.UniqueViolation:
+	switch run := s.runner(ctx, tx); pgcheck.Code(failure) {
+	case pgcheck.UniqueViolation:
 		defects, _ = sequenceDefects(run.once, t)
-	case pgdb.NotInPrerequisiteState:
+	case pgcheck.NotInPrerequisiteState:
 		defects, _ = identityDefects(run.once, inPgmq(t.queue), inPgmq(t.archive))
-	case pgdb.InsufficientPrivilege:
+	case pgcheck.InsufficientPrivilege:
 		if !t.secured {
 			return fmt.Errorf("%w: as the queue's owner, run: %s", failure, t.grantSQL())
 		}

@@ -268,7 +268,7 @@ func (e *examination) examineQueue(ctx context.Context, name string) error {
 	}
 	defects, err := queueDefects(e.run, t)
 	e.addDefects(defects...)
-	if !granted && pgdb.Code(err) == pgdb.InsufficientPrivilege {
+	if !granted && pgcheck.Code(err) == pgcheck.InsufficientPrivilege {
 		return nil
 	}
 	return err

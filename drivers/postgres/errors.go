@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
@@ -29,7 +30,7 @@ func storeError(err error) error {
 	switch {
 	case errors.Is(err, driver.ErrNoQueue), errors.Is(err, driver.ErrInvalid):
 		return err
-	case pgdb.Code(err) == pgdb.ProgramLimitExceeded:
+	case pgcheck.Code(err) == pgcheck.ProgramLimitExceeded:
 		return fmt.Errorf("%w: %w", driver.ErrTooLarge, err)
 	case pgdb.RefusedData(err):
 		// A constraint or trigger that someone added may object to one message only.

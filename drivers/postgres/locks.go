@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/internal/backoff"
-	"github.com/oneq-go/queue/internal/store/pgdb"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/wait"
 )
 
@@ -28,7 +28,7 @@ const (
 
 func milliseconds(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
 
-func lockTimedOut(err error) bool { return pgdb.Code(err) == pgdb.LockNotAvailable }
+func lockTimedOut(err error) bool { return pgcheck.Code(err) == pgcheck.LockNotAvailable }
 
 // lockRetry paces one call's attempts.
 type lockRetry struct {

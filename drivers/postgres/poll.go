@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
@@ -76,7 +77,7 @@ func (s *store) dueQueues(ctx context.Context, queues []string) (due []string, e
 			continue
 		}
 		err := s.findIdle(ctx, g, idle)
-		if pgdb.Missing(err) || lockTimedOut(err) || pgdb.Code(err) == pgdb.InsufficientPrivilege {
+		if pgdb.Missing(err) || lockTimedOut(err) || pgcheck.Code(err) == pgcheck.InsufficientPrivilege {
 			if err = s.evictUnreadable(ctx, g); err == nil {
 				err = s.findIdle(ctx, g, idle)
 			}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/chunk"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
@@ -45,7 +46,7 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 	remove := func(ids []int64) (removed int64, err error) {
 		var left []int64
 		err = run(template, into(&removed, &left), ids, name, oid)
-		if template == purgeSQL && pgdb.Code(err) == pgdb.InsufficientPrivilege {
+		if template == purgeSQL && pgcheck.Code(err) == pgcheck.InsufficientPrivilege {
 			template = waitingPurgeSQL
 			err = run(template, into(&removed, &left), ids, name, oid)
 		}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/connwatch"
-	"github.com/oneq-go/queue/internal/store/pgdb"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
 // heldSQL selects the rows whose leases hold, from sorted IDs and their read
@@ -45,7 +45,7 @@ func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.S
 		result, err = s.settleIn(ctx, t, req, statement{sql: t.sql(archiveSQL)})
 		return err
 	})
-	if pgdb.Code(err) == pgdb.UniqueViolation {
+	if pgcheck.Code(err) == pgcheck.UniqueViolation {
 		err = fmt.Errorf("the archive may have an older message with this ID, which PruneArchive removes: %w", err)
 	}
 	return result, settleError(err)
@@ -156,7 +156,7 @@ func (s *store) trySettling(ctx context.Context, t *table, st statement) error {
 		switch {
 		case lockTimedOut(err), err == nil && len(ids) > 0:
 			return &driver.LockedError{IDs: ids}
-		case pgdb.Code(err) == pgdb.InsufficientPrivilege:
+		case pgcheck.Code(err) == pgcheck.InsufficientPrivilege:
 			// A role may delete rows that it may not lock.
 			return nil
 		}

@@ -171,7 +171,7 @@ func loadTable(ctx context.Context, run runner, name string) (*table, error) {
 	if errors.Is(err, driver.ErrNoQueue) {
 		return nil, whyMissing(ctx, run, name)
 	}
-	if pgdb.Code(err) == pgdb.InsufficientPrivilege {
+	if pgcheck.Code(err) == pgcheck.InsufficientPrivilege {
 		return nil, whyForbidden(ctx, run, err)
 	}
 	if err := cmp.Or(err, l.checkFormat()); err != nil {
@@ -232,7 +232,7 @@ func (s *store) onTable(ctx context.Context, tx driver.Tx, name string, do func(
 		if err == nil || errors.Is(err, driver.ErrNoQueue) {
 			return err
 		}
-		outdated := pgdb.Missing(err) || pgdb.Code(err) == pgdb.UndefinedColumn || errors.Is(err, errOutdated)
+		outdated := pgdb.Missing(err) || pgcheck.Code(err) == pgcheck.UndefinedColumn || errors.Is(err, errOutdated)
 		if outdated {
 			s.queues.forget(name)
 		}

@@ -57,7 +57,7 @@ func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (dri
 			err = s.transact(ctx, usualLockWait, subscribe)
 		}
 	}
-	if pgdb.Code(err) == pgdb.InvalidColumnReference {
+	if pgcheck.Code(err) == pgcheck.InvalidColumnReference {
 		err = fmt.Errorf("%w: %w", err, subscriptionsKeyDefect)
 	}
 	if err != nil {

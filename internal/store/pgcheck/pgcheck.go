@@ -35,7 +35,7 @@ type readOnlyError struct{}
 func (readOnlyError) Error() string { return "the PostgreSQL server is read-only" }
 
 // SQLState is that of a refused write, so that a driver replaces its connections after either.
-func (readOnlyError) SQLState() string { return "25006" }
+func (readOnlyError) SQLState() string { return ReadOnlyTransaction }
 
 const (
 	standbyRemedy  = "connect to the primary, or list every host in the URL"

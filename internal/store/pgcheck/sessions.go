@@ -1,7 +1,6 @@
 package pgcheck
 
 import (
-	"errors"
 	"fmt"
 	"strconv"
 
@@ -35,14 +34,6 @@ var Sessions = connwatch.Server{
 	End: func(number int64) string {
 		return `SELECT pg_catalog.pg_terminate_backend(a.pid)` + fmt.Sprintf(activitySQL, strconv.FormatInt(number, 10))
 	},
-	IsReadOnly: func(err error) bool { return sqlState(err) == "25006" },
-	Answered:   func(err error) bool { return sqlState(err) != "" },
-}
-
-func sqlState(err error) string {
-	var coded interface{ SQLState() string }
-	if errors.As(err, &coded) {
-		return coded.SQLState()
-	}
-	return ""
+	IsReadOnly: func(err error) bool { return Code(err) == ReadOnlyTransaction },
+	Answered:   func(err error) bool { return Code(err) != "" },
 }

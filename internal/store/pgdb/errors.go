@@ -13,63 +13,31 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
-// The SQLSTATE codes that drivers act on.
-const (
-	UniqueViolation        = "23505"
-	InvalidColumnReference = "42P10"
-	NotInPrerequisiteState = "55000"
-	ReadOnly               = "25006"
-	InsufficientPrivilege  = "42501"
-	UndefinedColumn        = "42703"
-	ProgramLimitExceeded   = "54000"
-	LockNotAvailable       = "55P03"
-)
-
-// The codes that this package's predicates stand for.
-const (
-	transactionTimeout   = "25P04"
-	queryCanceled        = "57014"
-	undefinedSchema      = "3F000"
-	serializationFailure = "40001"
-	deadlock             = "40P01"
-	undefinedTable       = "42P01"
-)
-
-// Code returns the SQLSTATE of an error from the server, and otherwise "".
-func Code(err error) string {
-	// A caller's *sql.Tx may be lib/pq's, whose errors have this method too.
-	var coded interface{ SQLState() string }
-	if errors.As(err, &coded) {
-		return coded.SQLState()
-	}
-	return ""
-}
-
 // Missing reports whether a table or its schema does not exist.
 func Missing(err error) bool {
-	code := Code(err)
-	return code == undefinedTable || code == undefinedSchema
+	code := pgcheck.Code(err)
+	return code == pgcheck.UndefinedTable || code == pgcheck.UndefinedSchema
 }
 
 // Conflict reports whether the server rolled a transaction back in favour of
 // another, so that running it again is safe and likely to work.
 func Conflict(err error) bool {
-	code := Code(err)
-	return code == deadlock || code == serializationFailure
+	code := pgcheck.Code(err)
+	return code == pgcheck.DeadlockDetected || code == pgcheck.SerializationFailure
 }
 
 // TimedOut reports whether the server ended a statement for statement_timeout, or
 // a transaction for transaction_timeout. A cancellation has the same code as the first.
 func TimedOut(err error) bool {
-	code := Code(err)
-	return code == queryCanceled || code == transactionTimeout
+	code := pgcheck.Code(err)
+	return code == pgcheck.QueryCanceled || code == pgcheck.TransactionTimeout
 }
 
 // RefusedData reports whether the server objected to the values in a statement:
 // a data exception, a constraint, or an exception that a trigger raised.
 func RefusedData(err error) bool {
-	code := Code(err)
-	return strings.HasPrefix(code, "22") || strings.HasPrefix(code, "23") || code == "P0001"
+	code := pgcheck.Code(err)
+	return strings.HasPrefix(code, pgcheck.DataClass) || strings.HasPrefix(code, pgcheck.IntegrityClass) || code == pgcheck.RaiseException
 }
 
 // NothingStored reports whether the statement or commit that failed with err
@@ -82,8 +50,8 @@ func NothingStored(err error) bool {
 		// A FATAL can follow the commit. Class 08 is how a pooler reports that it
 		// lost the server, and 40003 says in so many words that nobody knows. A
 		// cancellation (57014) that arrives during a commit can be raised after it.
-		return pgErr.SeverityUnlocalized == "ERROR" && !strings.HasPrefix(pgErr.Code, "08") &&
-			pgErr.Code != "40003" && pgErr.Code != queryCanceled
+		return pgErr.SeverityUnlocalized == "ERROR" && !strings.HasPrefix(pgErr.Code, pgcheck.ConnectionClass) &&
+			pgErr.Code != pgcheck.CompletionUnknown && pgErr.Code != pgcheck.QueryCanceled
 	}
 	return pgconn.SafeToRetry(err) && !errors.Is(err, pgconn.ErrConnClosed)
 }
@@ -95,8 +63,8 @@ func Disconnected(err error) bool {
 		return false
 	}
 	_, network := errors.AsType[net.Error](err)
-	code := Code(err)
-	return network || strings.HasPrefix(code, "57P") || strings.HasPrefix(code, "08") ||
+	code := pgcheck.Code(err)
+	return network || strings.HasPrefix(code, pgcheck.ShutdownClass) || strings.HasPrefix(code, pgcheck.ConnectionClass) ||
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, pgconn.ErrConnClosed)
 }
 
@@ -117,26 +85,26 @@ func Explain(err error) error {
 }
 
 func cause(err error) string {
-	code := Code(err)
+	code := pgcheck.Code(err)
 	switch code {
-	case "28P01":
+	case pgcheck.InvalidPassword:
 		return "wrong PostgreSQL user or password"
-	case "28000":
+	case pgcheck.InvalidAuthorization:
 		return "PostgreSQL refused the login"
-	case "3D000":
+	case pgcheck.UndefinedDatabase:
 		return "no such PostgreSQL database"
-	case InsufficientPrivilege:
+	case pgcheck.InsufficientPrivilege:
 		return "the PostgreSQL role lacks a privilege"
-	case ReadOnly:
+	case pgcheck.ReadOnlyTransaction:
 		if errors.Is(err, pgcheck.ErrReadOnly) {
 			return ""
 		}
 		return "the PostgreSQL server is read-only, as a standby is, or default_transaction_read_only is on"
-	case "53100":
+	case pgcheck.DiskFull:
 		return "the PostgreSQL server's disk is full"
-	case "53300":
+	case pgcheck.TooManyConnections:
 		return "the PostgreSQL server has too many connections"
-	case "57P03":
+	case pgcheck.CannotConnectNow:
 		return "the PostgreSQL server is starting or stopping"
 	}
 	if Disconnected(err) {
