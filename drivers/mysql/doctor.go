@@ -9,6 +9,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/doctor"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -81,7 +82,7 @@ func (s *store) examine(ctx context.Context, q sqldb.Querier) ([]doctor.Finding,
 	for _, examine := range []func(context.Context, sqldb.Querier) ([]doctor.Finding, error){examineOrphans, examineCounter, s.examineForeignKey} {
 		found, err := examine(ctx, q)
 		// A missing privilege has its own finding.
-		if err != nil && !mysqlcheck.Denied(err) {
+		if err != nil && !mysqlerr.Denied(err) {
 			return append(findings, schema...), err
 		}
 		schema = append(schema, found...)

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 	"github.com/oneq-go/queue/internal/wait"
 )
@@ -25,7 +26,7 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 	defer s.known.Delete(req.Queue)
 	defer s.idle.Delete(req.Queue)
 	d := &dropping{store: s, queue: req.Queue, rows: t.view(req.Queue)}
-	d.rows.where = "w.command = " + binary(req.Queue)
+	d.rows.where = "w.command = " + mysqltext.Bytes(req.Queue)
 	err = s.outlast(ctx, "Drop", req.Queue, func(n int) error {
 		d.lockTimeout = 100 * time.Millisecond
 		// On a slow disk the commits of busy senders alone take longer than that.
@@ -34,7 +35,7 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 		}
 		return s.run.Tx(ctx, nil, func(q sqldb.Querier) error { return d.try(ctx, q) })
 	})
-	if mysqlcheck.TimedOut(err) {
+	if mysqlerr.TimedOut(err) {
 		err = fmt.Errorf("the queue is too long to drop within the server's statement timeout, so first Purge it and prune its archive: %w", err)
 	}
 	return driver.DropResult{}, err
@@ -77,7 +78,7 @@ func (d *dropping) try(ctx context.Context, q sqldb.Querier) error {
 		statements = append(byIDs(deleteOwn+` WHERE retrial >= 0 AND id IN`, ids), insertFence)
 	}
 	// Whoever adds to the archive or the counts holds a row's lock, so they come after the rows.
-	name := binary(d.queue)
+	name := mysqltext.Bytes(d.queue)
 	return sqldb.Last(ctx, q, append(statements,
 		unguarded+`DELETE w FROM oneq_archive w FORCE INDEX (PRIMARY) WHERE read_count >= 0 AND command = `+name,
 		unguarded+`DELETE w FROM oneq_removed w FORCE INDEX (PRIMARY) WHERE removed >= 0 AND command = `+name,
@@ -93,8 +94,8 @@ func (d *dropping) lockQueue(ctx context.Context, q sqldb.Querier) error {
 	if d.server.MariaDB {
 		bounded = fmt.Sprintf(`SET STATEMENT max_statement_time = %g FOR SELECT`, d.lockTimeout.Seconds())
 	}
-	err := scanQueue(ctx, q, d.queue, bounded+` 1 FROM oneq_queues WHERE name = `+binary(d.queue)+forUpdate, new(int))
-	if mysqlcheck.TimedOut(err) || mysqlcheck.Locked(err) {
+	err := scanQueue(ctx, q, d.queue, bounded+` 1 FROM oneq_queues WHERE name = `+mysqltext.Bytes(d.queue)+forUpdate, new(int))
+	if mysqlerr.TimedOut(err) || mysqlerr.Locked(err) {
 		return errBusy
 	}
 	return err

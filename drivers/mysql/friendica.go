@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -29,11 +30,11 @@ const (
 	// unowned is false while one of Friendica's workers runs the job.
 	unowned = `w.pid IN (0, ` + marker + `)`
 	// A job with an empty or a zero date counts as new.
-	jobCreated = `IF(w.created > ` + never + `, w.created, ` + now + `)`
+	jobCreated = `IF(w.created > ` + never + `, w.created, ` + mysqltext.Now + `)`
 	// A job that Friendica runs has no deadline, and is always hidden a minute more.
 	jobVisible = `CASE
-		WHEN NOT (` + unowned + `) THEN ` + now + ` + INTERVAL 1 MINUTE
-		WHEN w.next_try <= ` + never + ` THEN LEAST(` + jobCreated + `, ` + now + `)
+		WHEN NOT (` + unowned + `) THEN ` + mysqltext.Now + ` + INTERVAL 1 MINUTE
+		WHEN w.next_try <= ` + never + ` THEN LEAST(` + jobCreated + `, ` + mysqltext.Now + `)
 		WHEN s.next_try = w.next_try THEN s.visible_at
 		ELSE w.next_try END`
 )
@@ -41,7 +42,7 @@ const (
 // isCommand compares twice: by the column's collation, to use an index, and by
 // bytes, because the collation ignores case, accents and trailing spaces.
 func isCommand(command string) string {
-	return fmt.Sprintf(`w.command = _utf8mb4 %s AND CONVERT(w.command USING binary) = %[1]s`, binary(command))
+	return fmt.Sprintf(`w.command = _utf8mb4 %s AND CONVERT(w.command USING binary) = %[1]s`, mysqltext.Bytes(command))
 }
 
 func (*friendicaTable) view(command string) view {
@@ -95,9 +96,9 @@ func (t *friendicaTable) claim(_ sqldb.Querier, rows []row, at, until time.Time)
 // and Friendica takes over if this process is gone.
 func (*friendicaTable) hide(leases []driver.Lease, at, until time.Time) []string {
 	if !until.After(at) {
-		return stamp(leases, "0", never, datetime(at.Truncate(time.Second)), datetime(at))
+		return stamp(leases, "0", never, mysqltext.Time(at.Truncate(time.Second)), mysqltext.Time(at))
 	}
-	return stamp(leases, marker, datetime(at.Truncate(time.Second)), datetime(roundUp(until)), datetime(until))
+	return stamp(leases, marker, mysqltext.Time(at.Truncate(time.Second)), mysqltext.Time(roundUp(until)), mysqltext.Time(until))
 }
 
 func (*friendicaTable) unread(leases []driver.Lease) []string {

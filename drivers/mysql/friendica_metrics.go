@@ -7,6 +7,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/limits"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -21,7 +22,7 @@ func (*friendicaTable) metrics(command string) string {
 			FROM workerqueue w %[8]s
 			WHERE %[9]s
 		) jobs`,
-		now, micros("MIN(created)"), micros("MAX(created)"), micros("MIN(IF(visible <= "+now+", visible, NULL))"), micros(now),
+		mysqltext.Now, mysqltext.Micros("MIN(created)"), mysqltext.Micros("MAX(created)"), mysqltext.Micros("MIN(IF(visible <= "+mysqltext.Now+", visible, NULL))"), mysqltext.Micros(mysqltext.Now),
 		jobVisible, jobCreated, withSide, isCommand(command))
 }
 
@@ -29,11 +30,11 @@ func (*friendicaTable) metrics(command string) string {
 // Each was created when its oldest row was.
 func listCommands(ctx context.Context, q sqldb.Querier) (commands []driver.QueueInfo, err error) {
 	err = sqldb.Each(ctx, q, `
-		SELECT CONVERT(w.command USING binary), `+micros("MIN("+jobCreated+")")+`
+		SELECT CONVERT(w.command USING binary), `+mysqltext.Micros("MIN("+jobCreated+")")+`
 		FROM workerqueue w WHERE w.command IS NOT NULL GROUP BY 1`, nil,
 		func(rows *sql.Rows) error {
 			var info driver.QueueInfo
-			err := rows.Scan(&info.Name, instant{&info.CreatedAt})
+			err := rows.Scan(&info.Name, mysqltext.ScanMicros(&info.CreatedAt))
 			if !limits.Portable(info.Name) && checkCommand(info.Name) == nil {
 				commands = append(commands, info)
 			}

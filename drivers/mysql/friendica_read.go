@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -21,7 +22,7 @@ const (
 
 // jobTurn is when a job became visible, in the whole seconds that Friendica's
 // own rows have. Within a second, jobs go by ID.
-var jobTurn = micros(jobVisible) + ` DIV 1000000`
+var jobTurn = mysqltext.Micros(jobVisible) + ` DIV 1000000`
 
 // countJobs counts, up to a limit and from the index alone, the unfinished jobs
 // of a command and of those that differ from it only in case.
@@ -30,7 +31,7 @@ func countJobs(ctx context.Context, q sqldb.Querier, command string, limit int) 
 		SELECT COUNT(*) FROM (
 			SELECT 1 FROM workerqueue FORCE INDEX (done_command_parameter)
 			WHERE done = 0 AND command = _utf8mb4 %s LIMIT %d
-		) jobs`, binary(command), limit)).Scan(&n)
+		) jobs`, mysqltext.Bytes(command), limit)).Scan(&n)
 	return n, err
 }
 
@@ -64,7 +65,7 @@ func sortJobs(command string, n int) string {
 	return fmt.Sprintf(`
 		SELECT w.id FROM workerqueue w FORCE INDEX (done_command_parameter) %s
 		WHERE w.done = 0 AND %s AND %s <= %s
-		ORDER BY w.priority, %s, w.id LIMIT %d`, withSide, isCommand(command), jobVisible, now, jobTurn, n)
+		ORDER BY w.priority, %s, w.id LIMIT %d`, withSide, isCommand(command), jobVisible, mysqltext.Now, jobTurn, n)
 }
 
 // anyPriority is always true. Spelt so, it gives each of the five a range of the
@@ -82,7 +83,7 @@ func walkJobs(command string, n int) string {
 			FROM workerqueue w FORCE INDEX (done_priority_next_try) %[2]s
 			WHERE w.done = 0 AND `+anyPriority+` AND %[3]s
 				AND %[4]s AND %[5]s <= %[6]s
-			ORDER BY w.priority, w.next_try, w.id LIMIT %[7]d`, jobTurn, withSide, nextTry, isCommand(command), jobVisible, now, n)
+			ORDER BY w.priority, w.next_try, w.id LIMIT %[7]d`, jobTurn, withSide, nextTry, isCommand(command), jobVisible, mysqltext.Now, n)
 	}
 	return fmt.Sprintf(`SELECT id FROM ((%s) UNION ALL (%s)) jobs ORDER BY priority, turn, id LIMIT %d`,
 		walk(`w.next_try <= `+never), walk(`w.next_try > `+never+` AND w.next_try <= UTC_TIMESTAMP() + INTERVAL 1 SECOND`), n)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -13,15 +14,15 @@ import (
 // each that has headers or a delay.
 func (s *store) insertJobs(ctx context.Context, q sqldb.Querier, entries []entry) ([]int64, error) {
 	var at time.Time
-	if err := q.QueryRowContext(ctx, `SELECT `+micros(now)).Scan(instant{&at}); err != nil {
+	if err := q.QueryRowContext(ctx, `SELECT `+mysqltext.Micros(mysqltext.Now)).Scan(mysqltext.ScanMicros(&at)); err != nil {
 		return nil, err
 	}
-	created := datetime(at.Truncate(time.Second))
+	created := mysqltext.Time(at.Truncate(time.Second))
 	nextTry := func(e entry) string {
 		if e.Delay == 0 {
 			return never
 		}
-		return datetime(roundUp(at.Add(e.Delay)))
+		return mysqltext.Time(roundUp(at.Add(e.Delay)))
 	}
 	ids, err := s.insertRuns(ctx, q, "workerqueue", entries, func(run []entry, zero string) string {
 		sql := []byte(`INSERT INTO workerqueue (command, parameter, priority, created, next_try) VALUES `)
@@ -40,7 +41,7 @@ func (s *store) insertJobs(ctx context.Context, q sqldb.Querier, entries []entry
 		for i, e := range run {
 			if e.headers != nil || e.Delay > 0 {
 				values = append(values, fmt.Sprintf("(%d,%s,%d,%s,%s)",
-					next[i], appendHeaders(nil, e.headers), s.friendica.token, nextTry(e), datetime(at.Add(e.Delay))))
+					next[i], mysqltext.AppendBytesOrNull(nil, e.headers), s.friendica.token, nextTry(e), mysqltext.Time(at.Add(e.Delay))))
 			}
 		}
 		if next = next[len(run):]; len(values) > 0 {

@@ -9,7 +9,8 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -44,7 +45,7 @@ func describe(ctx context.Context, db sqldb.Querier) (map[string]*storedTable, e
 		columns = append([]string{"table_name"}, columns...)
 		scanned, targets := make([]sql.NullString, len(columns)), make([]any, len(columns))
 		for i := range columns {
-			columns[i], targets[i] = "CONVERT(CONVERT("+columns[i]+" USING utf8mb4) USING binary)", &scanned[i]
+			columns[i], targets[i] = mysqltext.UTF8Bytes(columns[i]), &scanned[i]
 		}
 		return sqldb.Each(ctx, db, `
 			SELECT `+strings.Join(columns, ", ")+` FROM information_schema.`+view+`
@@ -122,7 +123,7 @@ func inspect(ctx context.Context, db sqldb.Querier, schema []tableDef) (missing 
 // information_schema hides columns and indexes, which then only seem to be lost.
 func seesWhole(ctx context.Context, db sqldb.Querier, table string) bool {
 	_, err := db.ExecContext(ctx, "SELECT * FROM "+table+" LIMIT 0")
-	return !mysqlcheck.Denied(err)
+	return !mysqlerr.Denied(err)
 }
 
 // These match the lines of a tableDef.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/backoff"
-	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 	"github.com/oneq-go/queue/internal/wait"
 )
@@ -61,7 +61,7 @@ func (s *store) whichLocked(ctx context.Context, t table, req driver.SettleReque
 func (s *store) withoutWaiting(ctx context.Context, t table, req driver.SettleRequest, settle func() error) error {
 	for again := false; ; again = true {
 		err := settle()
-		if !req.NoWait || !mysqlcheck.Locked(err) {
+		if !req.NoWait || !mysqlerr.Locked(err) {
 			return err
 		}
 		ids, err := s.whichLocked(ctx, t, req)

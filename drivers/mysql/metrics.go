@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -25,9 +26,9 @@ func (*ownTable) metrics(queue string) string {
 			WHERE done IN (0, 1) AND command = %[1]s
 		) m
 		WHERE q.name = %[1]s`,
-		binary(queue), now, micros(now),
-		micros("MIN(IF(done = 0, created, NULL))"), micros("MAX(IF(done = 0, created, NULL))"),
-		micros("MIN(IF(done = 0 AND next_try <= "+now+", next_try, NULL))"))
+		mysqltext.Bytes(queue), mysqltext.Now, mysqltext.Micros(mysqltext.Now),
+		mysqltext.Micros("MIN(IF(done = 0, created, NULL))"), mysqltext.Micros("MAX(IF(done = 0, created, NULL))"),
+		mysqltext.Micros("MIN(IF(done = 0 AND next_try <= "+mysqltext.Now+", next_try, NULL))"))
 }
 
 func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.MetricsResult, error) {
@@ -42,7 +43,7 @@ func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.
 	// The transaction is there for its isolation level, whatever the session's.
 	err = s.run.Tx(ctx, nil, func(q sqldb.Querier) error {
 		return scanQueue(ctx, q, req.Queue, t.metrics(req.Queue), &m.Visible, &hidden, &m.InFlight, &m.Total,
-			instant{&m.Oldest}, instant{&m.Newest}, instant{&m.OldestVisible}, instant{&m.Now})
+			mysqltext.ScanMicros(&m.Oldest), mysqltext.ScanMicros(&m.Newest), mysqltext.ScanMicros(&m.OldestVisible), mysqltext.ScanMicros(&m.Now))
 	})
 	m.Delayed = hidden - m.InFlight
 	return m, err

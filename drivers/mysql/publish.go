@@ -8,6 +8,7 @@ import (
 	"math/big"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -48,7 +49,7 @@ func (s *store) subscribers(ctx context.Context, req driver.PublishRequest) (sub
 		subs = nil
 		return sqldb.Each(ctx, q, fmt.Sprintf(`
 			SELECT command, selector, (SELECT %s FROM oneq_queues WHERE name = command%s)
-			FROM oneq_subscriptions WHERE topic = %s ORDER BY command%[2]s`, micros("created"), lock, binary(req.Topic)), nil,
+			FROM oneq_subscriptions WHERE topic = %s ORDER BY command%[2]s`, mysqltext.Micros("created"), lock, mysqltext.Bytes(req.Topic)), nil,
 			func(rows *sql.Rows) error {
 				var sub subscriber
 				err := rows.Scan(&sub.queue, &sub.selector, &sub.created)

@@ -9,7 +9,8 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/chunk"
-	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -61,10 +62,10 @@ func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest
 		return driver.PruneArchiveResult{}, err
 	}
 	var before time.Time
-	if err := s.scanIfExists(ctx, t, req.Queue, `SELECT `+micros(fromNow(-req.OlderThan)), instant{&before}); err != nil {
+	if err := s.scanIfExists(ctx, t, req.Queue, `SELECT `+mysqltext.Micros(mysqltext.FromNow(-req.OlderThan)), mysqltext.ScanMicros(&before)); err != nil {
 		return driver.PruneArchiveResult{}, err
 	}
-	v, old := archiveView(req.Queue), `w.archived <= `+datetime(before)
+	v, old := archiveView(req.Queue), `w.archived <= `+mysqltext.Time(before)
 	all := `FROM ` + v.byID + ` WHERE ` + v.where
 	v.where += ` AND ` + old
 	var result driver.PruneArchiveResult
@@ -133,9 +134,9 @@ func (t *ownTable) pages(queue string, last int64) pager {
 		)
 		err = sqldb.Each(ctx, q, fmt.Sprintf(`
 			SELECT w.id, w.priority, %s FROM oneq_workerqueue w FORCE INDEX (due)
-			WHERE %s AND (%s) ORDER BY w.priority, w.next_try, w.id LIMIT %d`, micros("w.next_try"), t.view(queue).where, after, limit), nil,
+			WHERE %s AND (%s) ORDER BY w.priority, w.next_try, w.id LIMIT %d`, mysqltext.Micros("w.next_try"), t.view(queue).where, after, limit), nil,
 			func(rows *sql.Rows) error {
-				err := rows.Scan(&id, &priority, instant{&visible})
+				err := rows.Scan(&id, &priority, mysqltext.ScanMicros(&visible))
 				if seen++; id <= last {
 					ids = append(ids, id)
 				}
@@ -143,7 +144,7 @@ func (t *ownTable) pages(queue string, last int64) pager {
 			})
 		if err == nil {
 			after = fmt.Sprintf(`w.priority > %[1]d OR w.priority = %[1]d AND (w.next_try > %[2]s OR w.next_try = %[2]s AND w.id > %[3]d)`,
-				priority, datetime(visible), id)
+				priority, mysqltext.Time(visible), id)
 		}
 		return ids, seen < limit, err
 	}
@@ -157,7 +158,7 @@ func (s *store) list(ctx context.Context, start func() pager) (ids []int64, err 
 	err = snapshot.Tx(ctx, nil, func(q sqldb.Querier) error {
 		ids = nil
 		next := start()
-		_, err := chunk.Run(ctx, mysqlcheck.TimedOut, func(limit int) (int64, bool, error) {
+		_, err := chunk.Run(ctx, mysqlerr.TimedOut, func(limit int) (int64, bool, error) {
 			page, done, err := next(ctx, q, limit)
 			if err == nil {
 				ids = append(ids, page...)
@@ -178,7 +179,7 @@ func (s *store) remove(ctx context.Context, call, queue string, v view, ids []in
 	}
 	err = s.outlast(ctx, call, queue, func(int) error {
 		var skipped []int64
-		n, err := chunk.Run(ctx, mysqlcheck.TimedOut, func(limit int) (int64, bool, error) {
+		n, err := chunk.Run(ctx, mysqlerr.TimedOut, func(limit int) (int64, bool, error) {
 			var locked, busy []int64
 			run := ids[:min(limit, len(ids))]
 			err := s.run.Tx(ctx, nil, func(q sqldb.Querier) (err error) {

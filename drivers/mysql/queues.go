@@ -8,7 +8,8 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
-	"github.com/oneq-go/queue/internal/store/mysqldb"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -26,7 +27,7 @@ func scanQueue(ctx context.Context, q sqldb.Querier, queue, query string, column
 }
 
 func findQueue(ctx context.Context, q sqldb.Querier, queue, lock string) error {
-	return scanQueue(ctx, q, queue, `SELECT 1 FROM oneq_queues WHERE name = `+binary(queue)+lock, new(int))
+	return scanQueue(ctx, q, queue, `SELECT 1 FROM oneq_queues WHERE name = `+mysqltext.Bytes(queue)+lock, new(int))
 }
 
 func (*ownTable) exists(ctx context.Context, q sqldb.Querier, queue string) error {
@@ -42,8 +43,8 @@ func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.Cr
 		if err := findQueue(ctx, q, req.Queue, ""); !errors.Is(err, driver.ErrNoQueue) {
 			return err
 		}
-		_, err := q.ExecContext(ctx, fmt.Sprintf(`INSERT INTO oneq_queues (name, created) VALUES (%s, %s)`, binary(req.Queue), now))
-		if mysqldb.Duplicate(err) {
+		_, err := q.ExecContext(ctx, fmt.Sprintf(`INSERT INTO oneq_queues (name, created) VALUES (%s, %s)`, mysqltext.Bytes(req.Queue), mysqltext.Now))
+		if mysqlerr.Is(err, mysqlerr.DuplicateKey) {
 			return nil
 		}
 		return err
@@ -56,7 +57,7 @@ func (s *store) mayCreate(ctx context.Context, q sqldb.Querier, queue string) er
 	queues := need("oneq_queues", "name")
 	if err := findQueue(ctx, q, queue, ""); errors.Is(err, driver.ErrNoQueue) {
 		queues = need("oneq_queues", "name", mysqlcheck.Insert)
-	} else if err != nil && !mysqlcheck.Denied(err) {
+	} else if err != nil && !mysqlerr.Denied(err) {
 		return err
 	}
 	return s.server.CheckPrivileges(ctx, q, queues, need("oneq_workerqueue", "done", mysqlcheck.Insert))
@@ -72,9 +73,9 @@ func (s *store) List(ctx context.Context, _ driver.ListRequest) (result driver.L
 
 func (s *store) listQueues(ctx context.Context, q sqldb.Querier) (driver.ListResult, error) {
 	var queues []driver.QueueInfo
-	err := sqldb.Each(ctx, q, `SELECT name, `+micros("created")+` FROM oneq_queues`, nil, func(rows *sql.Rows) error {
+	err := sqldb.Each(ctx, q, `SELECT name, `+mysqltext.Micros("created")+` FROM oneq_queues`, nil, func(rows *sql.Rows) error {
 		var info driver.QueueInfo
-		err := rows.Scan(&info.Name, instant{&info.CreatedAt})
+		err := rows.Scan(&info.Name, mysqltext.ScanMicros(&info.CreatedAt))
 		queues = append(queues, info)
 		return err
 	})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -17,15 +18,15 @@ import (
 func due(queue, mark string) string {
 	return `
 		FROM oneq_workerqueue w FORCE INDEX (due)
-		WHERE w.done = 0 AND w.command = ` + binary(queue) + `
-			AND w.priority IN (10, 20, 30, 40, 50) AND w.next_try <= ` + now + mark + `
+		WHERE w.done = 0 AND w.command = ` + mysqltext.Bytes(queue) + `
+			AND w.priority IN (10, 20, 30, 40, 50) AND w.next_try <= ` + mysqltext.Now + mark + `
 		ORDER BY w.priority, w.next_try, w.id`
 }
 
 func (t *ownTable) probe(ctx context.Context, q sqldb.Querier, queue string) (found bool, err error) {
 	err = scanQueue(ctx, q, queue, `
 		SELECT (SELECT 1 `+due(queue, "")+` LIMIT 1) IS NOT NULL
-		FROM oneq_queues WHERE name = `+binary(queue), &found)
+		FROM oneq_queues WHERE name = `+mysqltext.Bytes(queue), &found)
 	return found, err
 }
 
@@ -48,7 +49,7 @@ func (t *ownTable) claim(q sqldb.Querier, rows []row, at, until time.Time) []str
 		statements = append(statements, fmt.Sprintf(`
 			UPDATE oneq_workerqueue FORCE INDEX (PRIMARY)
 			SET retrial = retrial + (pid <> 0), pid = %d, executed = %s, next_try = %s
-			WHERE %s`, t.pid, datetime(at), datetime(until), locked))
+			WHERE %s`, t.pid, mysqltext.Time(at), mysqltext.Time(until), locked))
 	}
 	return statements
 }

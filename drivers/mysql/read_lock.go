@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/mysqlclaim"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -18,7 +20,7 @@ func lockFirst(ctx context.Context, q sqldb.Querier, v view, req driver.ReadRequ
 		FROM (SELECT w.id %s LIMIT %d) candidates
 		STRAIGHT_JOIN %s ON w.id = candidates.id
 		WHERE w.done = 0 AND w.next_try <= %s
-		FOR UPDATE SKIP LOCKED`, due(req.Queue, mark), req.Max, v.byID, now))
+		FOR UPDATE SKIP LOCKED`, due(req.Queue, mark), req.Max, v.byID, mysqltext.Now))
 	slices.SortFunc(rows, inReadingOrder)
 	return slices.CompactFunc(rows, func(a, b row) bool { return a.ID == b.ID }), err
 }
@@ -40,44 +42,25 @@ func (s *store) lockOwn(ctx context.Context, q sqldb.Querier, req driver.ReadReq
 }
 
 // lockVisible adds visible messages to rows, locked and in reading order, until
-// there are req.Max. It finds candidates without locks, locks them by key, and
-// looks further while others hold them. A scan that locked as it went would also
-// lock the entry after each range, and so hide the first message of the next queue.
-//
-// The search has no snapshot, so it may meet a row twice if a release moves it
-// along the index meanwhile. Both ways of locking drop the repeat.
+// there are req.Max.
 func (s *store) lockVisible(ctx context.Context, q sqldb.Querier, t table, req driver.ReadRequest, rows []row) ([]row, error) {
 	v, inline := t.view(req.Queue), driver.ResultBytes/req.Max
-	tried := map[int64]bool{}
-	for i := range rows {
-		tried[rows[i].ID] = true
-	}
-	for n := req.Max + 16; ; n *= 4 {
-		ids, exhausted, err := s.candidates(ctx, q, t, req.Queue, n)
-		if err != nil {
-			return nil, err
-		}
-		ids = slices.DeleteFunc(ids, func(id int64) bool {
-			repeat := tried[id]
-			tried[id] = true
-			return repeat
-		})
-		for len(ids) > 0 && len(rows) < req.Max {
-			want := req.Max - len(rows)
-			run := ids[:min(want, len(ids), maxIDs)]
+	added, err := mysqlclaim.Lock(mysqlclaim.Search[row]{
+		Max: req.Max - len(rows), FirstLimit: req.Max + 16,
+		Candidates: func(limit int) ([]int64, bool, error) { return s.candidates(ctx, q, t, req.Queue, limit) },
+		LockRows: func(ids []int64, want int) ([]row, int, error) {
+			n := min(want, len(ids), maxIDs)
 			if !isCallers(q) {
-				run = ids[:min(max(len(run), rising(ids)), maxIDs)]
+				n = min(max(n, rising(ids)), maxIDs)
 			}
-			locked, err := lockRun(ctx, q, t, v, run, want, inline)
-			if err != nil {
-				return nil, err
-			}
-			rows, ids = append(rows, locked...), ids[len(run):]
-		}
-		if len(rows) == req.Max || exhausted {
-			return rows, nil
-		}
+			locked, err := lockRun(ctx, q, t, v, ids[:n], want, inline)
+			return locked, n, err
+		},
+	}, rowIDs(rows)...)
+	if err != nil || len(rows) == 0 {
+		return added, err
 	}
+	return append(rows, added...), nil
 }
 
 // rising returns how many of the first ids rise. Among those, the order of the
@@ -103,7 +86,7 @@ func lockRun(ctx context.Context, q sqldb.Querier, t table, v view, run []int64,
 	rows, err := v.selectRows(ctx, q, inline, fmt.Sprintf(`
 		FROM %s
 		WHERE w.id IN (%s) AND %s AND %s <= %s
-		ORDER BY w.id LIMIT %d FOR UPDATE SKIP LOCKED`, v.byID, sqldb.IDList(ids), v.where, v.visible, now, want))
+		ORDER BY w.id LIMIT %d FOR UPDATE SKIP LOCKED`, v.byID, sqldb.IDList(ids), v.where, v.visible, mysqltext.Now, want))
 	place := make(map[int64]int, len(run))
 	for i, id := range run {
 		place[id] = i

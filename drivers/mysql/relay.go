@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 )
 
 // Reads that run side by side would all start at the head of the queue, and
@@ -110,5 +112,5 @@ func (r *relay) rewind() {
 func after(last *row) string {
 	return fmt.Sprintf(`
 		AND (w.priority <> %[1]d OR w.priority = %[1]d AND (w.next_try > %[2]s OR w.next_try = %[2]s AND w.id > %[3]d))`,
-		priorityValue(last.Priority), datetime(last.VisibleAt), last.ID)
+		priorityValue(last.Priority), mysqltext.Time(last.VisibleAt), last.ID)
 }

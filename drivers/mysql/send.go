@@ -12,6 +12,7 @@ import (
 	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 	"github.com/oneq-go/queue/internal/store/mysqldb"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -189,7 +190,7 @@ func (s *store) insertRuns(ctx context.Context, q sqldb.Querier, into string, en
 	for i, e := range entries {
 		for rest := e.Body[len(e.head):]; len(rest) > 0; {
 			part := cut(rest, s.server.Room()/2)
-			update := appendBinary([]byte("UPDATE "+into+" SET parameter = CONCAT(CONVERT(parameter USING binary), "), part)
+			update := mysqltext.AppendBytes([]byte("UPDATE "+into+" SET parameter = CONCAT(CONVERT(parameter USING binary), "), part)
 			rest = rest[len(part):]
 			// Past max_allowed_packet CONCAT gives NULL, which a lax sql_mode would store.
 			update = fmt.Appendf(update, ") WHERE id = %d AND @@max_allowed_packet >= %d", ids[i], len(e.Body))
@@ -219,15 +220,15 @@ func (t *ownTable) insert(run []entry, zero string) string {
 	}
 	sql = append(sql, `) VALUES `...)
 	for i, e := range run {
-		sql = append(appendBinary(append(sql, '('), []byte(e.queue)), ',')
-		sql = append(appendBinary(sql, e.head), ',')
+		sql = append(mysqltext.AppendBytes(append(sql, '('), []byte(e.queue)), ',')
+		sql = append(mysqltext.AppendBytes(sql, e.head), ',')
 		sql = strconv.AppendUint(sql, t.token, 10)
 		if i == 0 {
 			sql = fmt.Appendf(sql, "+(%s)", zero)
 		}
-		sql = append(append(sql, ","+now+","...), fromNow(e.Delay)...)
+		sql = append(append(sql, ","+mysqltext.Now+","...), mysqltext.FromNow(e.Delay)...)
 		if !plain {
-			sql = append(appendHeaders(append(sql, ','), e.headers), ',')
+			sql = append(mysqltext.AppendBytesOrNull(append(sql, ','), e.headers), ',')
 			sql = strconv.AppendInt(sql, int64(priorityValue(e.Priority)), 10)
 		}
 		sql = append(sql, "),"...)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -19,7 +20,7 @@ func (*ownTable) finish(ids []int64) []string {
 }
 
 func (*ownTable) hide(leases []driver.Lease, _, until time.Time) []string {
-	return byIDs(updateOwn+`next_try = `+datetime(until)+` WHERE id IN`, sqldb.LeaseIDs(leases))
+	return byIDs(updateOwn+`next_try = `+mysqltext.Time(until)+` WHERE id IN`, sqldb.LeaseIDs(leases))
 }
 
 func (*ownTable) unread(leases []driver.Lease) []string {
@@ -46,7 +47,7 @@ func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityReque
 	ctx = connwatch.Urgent(ctx)
 	settle := driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx, NoWait: req.NoWait}
 	if s.isPlain(settle) {
-		if err := s.updateAll(ctx, settle, `next_try = `+fromNow(req.Visibility)); isFinal(settle, err) {
+		if err := s.updateAll(ctx, settle, `next_try = `+mysqltext.FromNow(req.Visibility)); isFinal(settle, err) {
 			return allHeld(settle, err)
 		}
 	}
@@ -70,7 +71,7 @@ func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.S
 			INSERT INTO oneq_archive (command, id, parameter, headers, priority, created, next_try, read_count, archived)
 			SELECT %s, w.id, %s, %s, w.priority, %s, %s, %s, %s
 			FROM %s WHERE w.id IN`,
-			binary(req.Queue), v.body, v.headers, v.created, v.visible, v.readCount, now, v.byID), ids)
+			mysqltext.Bytes(req.Queue), v.body, v.headers, v.created, v.visible, v.readCount, mysqltext.Now, v.byID), ids)
 		return lastWhole(ctx, q, append(copies, t.finish(ids)...))
 	})
 }
@@ -191,10 +192,10 @@ func match(ctx context.Context, q sqldb.Querier, v view, leases []driver.Lease, 
 	h := held{Outcomes: sqldb.NewOutcomes(leases)}
 	for _, query := range byIDs(fmt.Sprintf(`
 		SELECT w.id, %s, %s, %s
-		FROM %s WHERE %s AND %s AND w.id IN`, v.readCount, v.token, micros(now), v.byID, v.where, v.settleable), ids) {
+		FROM %s WHERE %s AND %s AND w.id IN`, v.readCount, v.token, mysqltext.Micros(mysqltext.Now), v.byID, v.where, v.settleable), ids) {
 		err := sqldb.Each(ctx, q, query+lock, nil, func(rows *sql.Rows) error {
 			var lease driver.Lease
-			err := rows.Scan(&lease.ID, &lease.ReadCount, &lease.Token, instant{&h.now})
+			err := rows.Scan(&lease.ID, &lease.ReadCount, &lease.Token, mysqltext.ScanMicros(&h.now))
 			h.Match(lease)
 			return err
 		})

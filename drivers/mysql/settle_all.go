@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -29,7 +29,7 @@ func (s *store) isPlain(req driver.SettleRequest) bool {
 // isFinal reports whether err is the outcome of a request. If not, nothing has
 // changed, and settle must find the leases that are stale or locked.
 func isFinal(req driver.SettleRequest, err error) bool {
-	return !errors.Is(err, errNotAll) && (!req.NoWait || !mysqlcheck.Locked(err))
+	return !errors.Is(err, errNotAll) && (!req.NoWait || !mysqlerr.Locked(err))
 }
 
 func allHeld(req driver.SettleRequest, err error) (driver.SettleResult, error) {

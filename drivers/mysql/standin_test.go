@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue"
-	"github.com/oneq-go/queue/internal/store/mysqldb"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -35,7 +35,7 @@ func phpNow() string { return time.Now().UTC().Format(time.DateTime) }
 // exec repeats a statement that lost a deadlock, as Friendica's database layer does.
 func (s *standIn) exec(ctx context.Context, query string, args ...any) error {
 	for {
-		if _, err := s.db.ExecContext(ctx, query, args...); !mysqldb.Conflict(err) {
+		if _, err := s.db.ExecContext(ctx, query, args...); !mysqlerr.Conflict(err) {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -24,7 +25,7 @@ const (
 // the gap in which all senders insert. The next sweep removes it.
 const insertFence = `
 	INSERT INTO oneq_workerqueue (command, parameter, created, next_try, done)
-	VALUES (x'', x'', ` + now + `, ` + now + `, 1)`
+	VALUES (x'', x'', ` + mysqltext.Now + `, ` + mysqltext.Now + `, 1)`
 
 // finished notes that rows may have been marked done.
 func (s *store) finished() {
@@ -74,7 +75,7 @@ func (t *ownTable) count(queue string, removed int64) string {
 	const slots = 32
 	return fmt.Sprintf(`
 		INSERT INTO oneq_removed (command, slot, removed) VALUES (%s, %d, %d)
-		ON DUPLICATE KEY UPDATE removed = removed + %[3]d`, binary(queue), (t.token+t.counts.Add(1))%slots, removed)
+		ON DUPLICATE KEY UPDATE removed = removed + %[3]d`, mysqltext.Bytes(queue), (t.token+t.counts.Add(1))%slots, removed)
 }
 
 func (t *ownTable) sweep(ctx context.Context, q sqldb.Querier) (more bool, err error) {

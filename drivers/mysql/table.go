@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -56,7 +57,7 @@ func (*ownTable) view(queue string) view {
 	const byID = "oneq_workerqueue w FORCE INDEX (PRIMARY)"
 	return view{
 		table: "oneq_workerqueue w", byID: byID, alone: byID, offIndex: "w.retrial >= 0",
-		where: "w.done = 0 AND w.command = " + binary(queue), settleable: "TRUE",
+		where: "w.done = 0 AND w.command = " + mysqltext.Bytes(queue), settleable: "TRUE",
 		readCount: ownReadCount, token: "w.token", created: "w.created", visible: "w.next_try", archived: "NULL",
 		headers: "w.headers", body: "w.parameter",
 	}

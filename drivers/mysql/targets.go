@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -26,12 +27,12 @@ func only(queue string) targets { return targets{queues: []string{queue}} }
 func (t targets) query(bad string) string {
 	gone := fmt.Sprintf(`COUNT(created) <> %d`, len(t.queues))
 	if t.stamp != nil {
-		gone += fmt.Sprintf(` OR SUM(%s) <> %d`, micros("created"), t.stamp)
+		gone += fmt.Sprintf(` OR SUM(%s) <> %d`, mysqltext.Micros("created"), t.stamp)
 	}
 	if bad != "" {
 		gone += ` OR ` + bad
 	}
-	return `SELECT ` + gone + ` FROM oneq_queues FORCE INDEX (PRIMARY) WHERE name IN (` + binaryList("", t.queues) + `)`
+	return `SELECT ` + gone + ` FROM oneq_queues FORCE INDEX (PRIMARY) WHERE name IN (` + mysqltext.BytesList("", t.queues) + `)`
 }
 
 // lock locks the queues with the given clause.

@@ -6,12 +6,13 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (driver.SubscribeResult, error) {
 	sub := req.Subscription
-	values := fmt.Sprintf(`topic = %s, selector = %s, client_id = %s`, binary(sub.Topic), binary(sub.Selector), binary(sub.ClientID))
+	values := fmt.Sprintf(`topic = %s, selector = %s, client_id = %s`, mysqltext.Bytes(sub.Topic), mysqltext.Bytes(sub.Selector), mysqltext.Bytes(sub.ClientID))
 	onConflict := `topic = topic`
 	if req.Replace {
 		onConflict = values
@@ -24,9 +25,9 @@ func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (dri
 		// Either way the row is now locked, so the SELECT finds it.
 		_, err := q.ExecContext(ctx, fmt.Sprintf(`
 			INSERT INTO oneq_subscriptions SET command = %s, %s
-			ON DUPLICATE KEY UPDATE %s`, binary(sub.Queue), values, onConflict))
+			ON DUPLICATE KEY UPDATE %s`, mysqltext.Bytes(sub.Queue), values, onConflict))
 		if err == nil {
-			stored, err = subscriptions(ctx, q, `WHERE command = `+binary(sub.Queue)+forUpdate)
+			stored, err = subscriptions(ctx, q, `WHERE command = `+mysqltext.Bytes(sub.Queue)+forUpdate)
 		}
 		return err
 	})
@@ -43,7 +44,7 @@ func (s *store) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) 
 	}
 	return driver.UnsubscribeResult{}, s.run.Auto(ctx, nil, func(q sqldb.Querier) error {
 		n, err := execute(ctx, q, fmt.Sprintf(`
-			DELETE FROM oneq_subscriptions WHERE command = %s AND topic = %s`, binary(req.Queue), binary(req.Topic)))
+			DELETE FROM oneq_subscriptions WHERE command = %s AND topic = %s`, mysqltext.Bytes(req.Queue), mysqltext.Bytes(req.Topic)))
 		if err != nil || n > 0 {
 			return err
 		}
@@ -54,7 +55,7 @@ func (s *store) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) 
 func (s *store) Subscriptions(ctx context.Context, req driver.SubscriptionsRequest) (driver.SubscriptionsResult, error) {
 	clauses := ""
 	if req.Topic != "" {
-		clauses = `WHERE topic = ` + binary(req.Topic)
+		clauses = `WHERE topic = ` + mysqltext.Bytes(req.Topic)
 	}
 	var subs []driver.Subscription
 	err := s.run.Auto(ctx, nil, func(q sqldb.Querier) (err error) {

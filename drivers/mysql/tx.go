@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"slices"
 
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -71,7 +72,7 @@ func (s *store) candidatesFor(ctx context.Context, tx sqldb.Querier, spare sqldb
 func fenceLastRow(ctx context.Context, q sqldb.Querier, queue string) error {
 	last, err := selectIDs(ctx, q, `
 		SELECT id FROM (SELECT id, done, command, next_try FROM oneq_workerqueue ORDER BY id DESC LIMIT 1) w
-		WHERE done = 0 AND command = `+binary(queue)+` AND next_try <= `+now)
+		WHERE done = 0 AND command = `+mysqltext.Bytes(queue)+` AND next_try <= `+mysqltext.Now)
 	if err == nil && len(last) > 0 {
 		_, err = q.ExecContext(ctx, insertFence)
 	}

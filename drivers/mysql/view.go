@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -30,7 +31,7 @@ type view struct {
 func archiveView(queue string) view {
 	const table = "oneq_archive w FORCE INDEX (PRIMARY)"
 	return view{
-		table: table, byID: table, alone: table, offIndex: "w.read_count >= 0", where: "w.command = " + binary(queue),
+		table: table, byID: table, alone: table, offIndex: "w.read_count >= 0", where: "w.command = " + mysqltext.Bytes(queue),
 		readCount: "w.read_count", token: "0", created: "w.created", visible: "w.next_try", archived: "w.archived",
 		headers: "w.headers", body: "w.parameter",
 	}
@@ -79,7 +80,7 @@ func (v view) selectRows(ctx context.Context, q sqldb.Querier, inline int, claus
 		SELECT w.id, %s, %s, w.priority, %s, %s, %s, %s,
 			%[7]s, IF(%[7]s <= %[8]d, %[9]s, NULL), IF(%[7]s <= %[8]d, %[10]s, NULL)
 		%[11]s`,
-		v.readCount, v.token, micros(v.created), micros(v.visible), micros(v.archived), micros(now),
+		v.readCount, v.token, mysqltext.Micros(v.created), mysqltext.Micros(v.visible), mysqltext.Micros(v.archived), mysqltext.Micros(mysqltext.Now),
 		size, inline, v.headers, v.body, clauses)
 	var (
 		rows     []row
@@ -87,7 +88,7 @@ func (v view) selectRows(ctx context.Context, q sqldb.Querier, inline int, claus
 		priority int64
 	)
 	columns := []any{
-		&r.ID, &r.ReadCount, &r.Token, &priority, instant{&r.EnqueuedAt}, instant{&r.VisibleAt}, instant{&r.ArchivedAt}, instant{&r.now},
+		&r.ID, &r.ReadCount, &r.Token, &priority, mysqltext.ScanMicros(&r.EnqueuedAt), mysqltext.ScanMicros(&r.VisibleAt), mysqltext.ScanMicros(&r.ArchivedAt), mysqltext.ScanMicros(&r.now),
 		&r.size, &r.headers, &r.Body,
 	}
 	err := sqldb.Each(ctx, q, query, nil, func(result *sql.Rows) error {

@@ -10,6 +10,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -55,12 +56,12 @@ func (*ownTable) due(ctx context.Context, q sqldb.Querier, queues []string) ([]s
 	var firsts []string
 	for p := driver.Lowest; p <= driver.Critical; p++ {
 		firsts = append(firsts, fmt.Sprintf(`(SELECT w.next_try %s AND w.priority = %d
-			ORDER BY w.done, w.command, w.priority, w.next_try LIMIT 1) <= %s`, messages, priorityValue(p), now))
+			ORDER BY w.done, w.command, w.priority, w.next_try LIMIT 1) <= %s`, messages, priorityValue(p), mysqltext.Now))
 	}
 	idle := make(map[string]bool, len(queues))
 	err := sqldb.Each(ctx, q, `
 		SELECT q.name, IF((SELECT 1 `+messages+` LIMIT 1) IS NULL, 0, IF(`+strings.Join(firsts, " OR ")+`, 1, 0))
-		FROM oneq_queues q WHERE q.name IN (`+binaryList("", queues)+`)`, nil,
+		FROM oneq_queues q WHERE q.name IN (`+mysqltext.BytesList("", queues)+`)`, nil,
 		func(rows *sql.Rows) error {
 			var (
 				name    string
@@ -79,7 +80,7 @@ func (*ownTable) due(ctx context.Context, q sqldb.Querier, queues []string) ([]s
 func (*friendicaTable) due(ctx context.Context, q sqldb.Querier, commands []string) ([]string, error) {
 	searches := []string{
 		`(done_priority_next_try)` + withSide + ` WHERE w.done = 0 AND ` + anyPriority + ` AND w.next_try <= UTC_TIMESTAMP() + INTERVAL 1 SECOND`,
-		`(done_command_parameter)` + withSide + ` WHERE w.done = 0 AND w.command IN (` + binaryList("_utf8mb4 ", commands) + `)`,
+		`(done_command_parameter)` + withSide + ` WHERE w.done = 0 AND w.command IN (` + mysqltext.BytesList("_utf8mb4 ", commands) + `)`,
 	}
 	for limit := 500; ; limit *= 10 {
 		for _, search := range searches {
@@ -87,7 +88,7 @@ func (*friendicaTable) due(ctx context.Context, q sqldb.Querier, commands []stri
 			err := sqldb.Each(ctx, q, fmt.Sprintf(`
 				SELECT name, COUNT(*), MAX(is_visible) FROM (
 					SELECT CONVERT(w.command USING binary) AS name, %s <= %s AS is_visible FROM workerqueue w FORCE INDEX %s LIMIT %d
-				) jobs GROUP BY name`, jobVisible, now, search, limit), nil,
+				) jobs GROUP BY name`, jobVisible, mysqltext.Now, search, limit), nil,
 				func(rows *sql.Rows) error {
 					var (
 						name sql.NullString

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -14,6 +15,9 @@ import (
 // true. That fails the statement, but not its transaction, under every sql_mode,
 // where a NULL could be turned into a default.
 func Guard(bad string) string { return `((~0 + (` + bad + `)) & 0)` }
+
+// GuardFailed reports whether a [Guard] may have failed the statement.
+func GuardFailed(err error) bool { return mysqlerr.Is(err, mysqlerr.OutOfRange) }
 
 // IDs works out the IDs that an INSERT ... VALUES drew. The server reports only
 // the first. The others follow it auto_increment_increment apart in every

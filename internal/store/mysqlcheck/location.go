@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -44,14 +46,14 @@ func (l *Location) of(ctx context.Context, q sqldb.Querier) (location string, er
 // database. A statement can carry it at no cost in round trips. If it is true, or
 // the statement fails, [Location.Check] decides.
 func (l *Location) Elsewhere() string {
-	return fmt.Sprintf("%s <> x'%x'", l.expr, *l.known.Load())
+	return l.expr + " <> " + mysqltext.Bytes(*l.known.Load())
 }
 
 // Check returns an ErrInvalid if tx is not on the database of the driver's pool.
 // It takes one round trip, and more only if the two seem to differ.
 func (l *Location) Check(ctx context.Context, tx sqldb.Querier, pool *sqldb.Pool) error {
 	theirs, err := l.of(ctx, tx)
-	if HasCode(err, errUnknownVariable) {
+	if mysqlerr.Is(err, mysqlerr.UnknownVariable) {
 		return fmt.Errorf("%w: the transaction must be on the driver's database, and is on another kind of server", driver.ErrInvalid)
 	}
 	ours := *l.known.Load()

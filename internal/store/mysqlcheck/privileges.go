@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/internal/store/doctor"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -37,7 +39,7 @@ func NeedAll(table, column string) Need {
 // the server so takes in roles, wildcards and partial revokes, which
 // information_schema does not.
 func (n Need) probe(p Privilege) string {
-	table, column := QuoteName(n.Table), QuoteName(n.Column)
+	table, column := mysqltext.QuoteName(n.Table), mysqltext.QuoteName(n.Column)
 	switch p {
 	case Insert:
 		// Without IGNORE, a strict MariaDB objects to the columns that are left out.
@@ -56,7 +58,7 @@ func (s Server) missing(ctx context.Context, db sqldb.Querier, needs []Need) (fi
 		var lacking []string
 		for _, p := range need.Privileges {
 			// A read-only server refuses before it looks at privileges.
-			if _, err := db.ExecContext(ctx, need.probe(p)); Denied(err) {
+			if _, err := db.ExecContext(ctx, need.probe(p)); mysqlerr.Denied(err) {
 				lacking = append(lacking, string(p))
 			} else if err != nil && !isReadOnly(err) {
 				return findings, fmt.Errorf("check the %s privilege on table %s: %w", p, need.Table, err)
@@ -66,7 +68,7 @@ func (s Server) missing(ctx context.Context, db sqldb.Querier, needs []Need) (fi
 			continue
 		}
 		list := strings.Join(lacking, ", ")
-		grant, err := s.grant(ctx, db, list, QuoteName(need.Table))
+		grant, err := s.grant(ctx, db, list, mysqltext.QuoteName(need.Table))
 		if err != nil {
 			return findings, err
 		}
@@ -85,7 +87,7 @@ func (s Server) grant(ctx context.Context, db sqldb.Querier, privileges, object 
 	}
 	at := max(strings.LastIndex(values[0], "@"), 0)
 	user, host := values[0][:at], strings.TrimPrefix(values[0][at:], "@")
-	return fmt.Sprintf("GRANT %s ON %s.%s TO %s@%s", privileges, QuoteName(s.Database), object, QuoteName(user), QuoteName(host)), nil
+	return fmt.Sprintf("GRANT %s ON %s.%s TO %s@%s", privileges, mysqltext.QuoteName(s.Database), object, mysqltext.QuoteName(user), mysqltext.QuoteName(host)), nil
 }
 
 // CheckPrivileges changes nothing. Its error names each privilege that the
@@ -114,7 +116,7 @@ func (s Server) ExaminePrivileges(ctx context.Context, db sqldb.Querier, needs .
 // ExplainCreate adds the remedy to the error of a CREATE TABLE that was denied.
 // The table may exist: the server hides one on which the account has no privilege.
 func (s Server) ExplainCreate(ctx context.Context, db sqldb.Querier, failure error) error {
-	if !Denied(failure) {
+	if !mysqlerr.Denied(failure) {
 		return failure
 	}
 	grant, err := s.grant(ctx, db, "SELECT, INSERT, UPDATE, DELETE, CREATE, REFERENCES", "*")

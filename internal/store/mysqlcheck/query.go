@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"strings"
 
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -15,7 +17,7 @@ import (
 func selectText(ctx context.Context, q sqldb.Querier, exprs ...string) ([]string, error) {
 	columns, targets, scanned := make([]string, len(exprs)), make([]any, len(exprs)), make([]sql.NullString, len(exprs))
 	for i, expr := range exprs {
-		columns[i], targets[i] = "CONVERT(CONVERT("+expr+" USING utf8mb4) USING binary)", &scanned[i]
+		columns[i], targets[i] = mysqltext.UTF8Bytes(expr), &scanned[i]
 	}
 	if err := q.QueryRowContext(ctx, "SELECT "+strings.Join(columns, ", ")+" LIMIT 1").Scan(targets...); err != nil {
 		return nil, err
@@ -30,7 +32,7 @@ func selectText(ctx context.Context, q sqldb.Querier, exprs ...string) ([]string
 // optionalVariable returns a variable, or the empty string if the server has no such.
 func optionalVariable(ctx context.Context, q sqldb.Querier, name string) (string, error) {
 	values, err := selectText(ctx, q, "@@"+name)
-	if HasCode(err, errUnknownVariable) {
+	if mysqlerr.Is(err, mysqlerr.UnknownVariable) {
 		return "", nil
 	} else if err != nil {
 		return "", err
@@ -40,8 +42,3 @@ func optionalVariable(ctx context.Context, q sqldb.Querier, name string) (string
 
 // isOn reads a switch, which servers show as a number or as a word.
 func isOn(value string) bool { return value != "" && value != "0" && value != "OFF" }
-
-// QuoteName returns an identifier in the quotes that every sql_mode takes.
-func QuoteName(name string) string {
-	return "`" + strings.ReplaceAll(name, "`", "``") + "`"
-}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
 )
 
 // The ID is hexadecimal past its number, and results are cast, so that no sql_mode
@@ -23,5 +24,5 @@ var Sessions = connwatch.Server{
 		LIMIT 1000000`,
 	End:        func(number int64) string { return fmt.Sprintf(`KILL CONNECTION %d`, number) },
 	IsReadOnly: isReadOnly,
-	Answered:   func(err error) bool { return hasCode(err, func(int) bool { return true }) },
+	Answered:   mysqlerr.FromServer,
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/doctor"
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -163,7 +164,7 @@ func (s Server) Examine(ctx context.Context, db sqldb.Querier) ([]doctor.Finding
 
 	clock, err := doctor.CheckClock(func() (time.Time, error) {
 		var micros int64
-		err := db.QueryRowContext(ctx, `SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) LIMIT 1`).Scan(&micros)
+		err := db.QueryRowContext(ctx, `SELECT `+mysqltext.Micros(mysqltext.Now)+` LIMIT 1`).Scan(&micros)
 		return time.UnixMicro(micros), err
 	})
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
 	"github.com/oneq-go/queue/internal/store/opening"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
@@ -18,7 +19,7 @@ func (e readOnlyError) Error() string { return string(e) }
 
 func isReadOnly(err error) bool {
 	_, found := errors.AsType[readOnlyError](err)
-	return found || HasCode(err, errReadOnlyServer, errReadOnlyTx, errReadOnlyMode)
+	return found || mysqlerr.ReadOnly(err)
 }
 
 // CheckWritable returns an error that names the setting if the server is

@@ -15,6 +15,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -41,7 +42,7 @@ func (c *Config) Connect(ctx context.Context) (*sql.DB, Server, error) {
 	server, err := Check(ctx, db)
 	if err != nil {
 		db.Close()
-		if is(err, errUnknownVariable, errSyntax, errGlobalVariable, errVariableValue, errVariableType, errReadOnlyVariable) {
+		if mysqlerr.Is(err, mysqlerr.UnknownVariable, mysqlerr.Syntax, mysqlerr.GlobalVariable, mysqlerr.VariableValue, mysqlerr.VariableType, mysqlerr.ReadOnlyVariable) {
 			err = fmt.Errorf("%w: the URL's options %v are not the driver's, and the server refused one as a session variable: %w",
 				driver.ErrInvalid, slices.Sorted(maps.Keys(c.Params)), err)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
 )
 
 func TestParseTakesEverySpelling(t *testing.T) {
@@ -62,7 +63,7 @@ func FuzzParse(f *testing.F) {
 func TestOnlySomeErrorsProveThatNothingWasDone(t *testing.T) {
 	const errShutdown, errInterrupted = 1053, 1317
 	for err, want := range map[error]bool{
-		&mysql.MySQLError{Number: errDeadlock}: true, &mysql.MySQLError{Number: errReadOnlyServer}: true, mysql.ErrPktTooLarge: true,
+		&mysql.MySQLError{Number: uint16(mysqlerr.Deadlock)}: true, &mysql.MySQLError{Number: uint16(mysqlerr.ReadOnlyServer)}: true, mysql.ErrPktTooLarge: true,
 		&mysql.MySQLError{Number: errShutdown}: false, &mysql.MySQLError{Number: errInterrupted}: false, mysql.ErrInvalidConn: false,
 	} {
 		if got := refused(fmt.Errorf("send: %w", err)); got != want {

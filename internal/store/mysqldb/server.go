@@ -5,6 +5,7 @@ import (
 	"database/sql"
 
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -23,6 +24,6 @@ func Check(ctx context.Context, db *sql.DB) (Server, error) {
 func (s Server) Runner(pool *sqldb.Pool) sqldb.Runner {
 	return sqldb.Runner{
 		Pool: pool, Begin: []string{"SET TRANSACTION ISOLATION LEVEL READ COMMITTED", "START TRANSACTION"},
-		Conflict: Conflict, Refused: refused, RolledBack: s.rolledBack, NoTable: noTable,
+		Conflict: mysqlerr.Conflict, Refused: refused, RolledBack: s.rolledBack, NoTable: noTable,
 	}
 }
