@@ -6,19 +6,6 @@ import (
 	"strings"
 )
 
-// Dialect is a kind of database.
-type Dialect string
-
-// The dialects.
-const (
-	// SQLite is version 3.42 or later.
-	SQLite Dialect = "sqlite"
-	// Postgres is version 15 or later.
-	Postgres Dialect = "postgres"
-	// MySQL is MySQL 8.0.1 or MariaDB 10.6, or later.
-	MySQL Dialect = "mysql"
-)
-
 // dialect holds all that differs between the databases.
 type dialect struct {
 	// words are pairs of a marker in a statement and what takes its place.
@@ -192,3 +179,19 @@ func (d *dialect) markersFor(prefix string) *strings.Replacer {
 	words = append(words, "{dt_object}", "dt_object")
 	return strings.NewReplacer(slices.Concat(words, tables, statusWords)...)
 }
+
+// Each queue has a gate. Any number of transactions pass it to work on the
+// queue's current version. Purge and Drop shut it, and so wait for those inside,
+// before they end that version. No row is therefore committed to a version that
+// has ended, where it would be lost.
+type gateKind int
+
+const (
+	// writeLock is SQLite's one lock, which serves as every queue's gate.
+	writeLock gateKind = iota
+	// advisoryLock is a lock on a hash of the name. Postgres lets new sharers of
+	// a row lock pass a waiting writer for ever, but not those of this one.
+	advisoryLock
+	// rowLock is a lock on the queue's destination row.
+	rowLock
+)

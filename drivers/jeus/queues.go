@@ -1,141 +1,14 @@
 package jeus
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"strconv"
 
 	"github.com/oneq-go/queue/driver"
 )
-
-// destination is a queue as a transaction found it.
-//
-// Its ID is random, and so serves as the token of its leases. Its versions count
-// up from the ID, so that a version by itself tells whose it is.
-type destination struct {
-	id, version int64
-	// valid is false once it is dropped.
-	valid bool
-	// now is the store's clock.
-	now int64
-	// keepsBytes is the dialect's keepsBytes in the session that found it.
-	keepsBytes bool
-	// database is databaseSQL in the caller's transaction, if that found it.
-	database string
-}
-
-// archive is the version of the queue's archived rows, which no Purge ends.
-func (d destination) archive() int64 { return d.id }
-
-// receiver is the ID of the subscriber row that takes what is sent straight to
-// the queue. That row also holds what changes too often for the destination's:
-// the count of departed messages, and the oldest version not yet swept.
-func (d destination) receiver() int64 { return d.id }
-
-// subscriber is the ID of the subscriber row that ties the queue to a topic.
-func (d destination) subscriber() int64 { return d.id + 1 }
-
-type destinations map[string]destination
-
-func (d destinations) get(name string) (destination, error) {
-	q, ok := d[name]
-	if !ok {
-		return q, fmt.Errorf("%w: %q", driver.ErrNoQueue, name)
-	}
-	return q, nil
-}
-
-// attributes is the content of dt_object.
-type attributes struct {
-	CreatedAt int64 `json:"created_at"`
-}
-
-// findQueues returns those of the queues that exist. Head, unless it is empty,
-// takes the place of the word SELECT.
-func (s *session) findQueues(ctx context.Context, head string, names []string) (destinations, error) {
-	var (
-		name    string
-		q       destination
-		secured bool
-	)
-	columns, fields := ` dt_name, dt_id, dt_lvid, dt_valid, {now}`, []any{&name, &q.id, &q.version, &q.valid, &q.now}
-	// Each call starts with this query, so it also reads what may differ from one
-	// session or moment to the next.
-	if s.keepsBytes != "" {
-		columns, fields = columns+", "+s.keepsBytes, append(fields, &q.keepsBytes)
-	}
-	if s.hasRowSecurity {
-		columns, fields = columns+", {row security}", append(fields, &secured)
-	}
-	if s.callers {
-		columns, fields = columns+", "+s.databaseSQL(), append(fields, &q.database)
-	}
-	query := cmp.Or(head, "SELECT") + columns + ` FROM {dest} {by key} WHERE dt_queue = TRUE AND dt_name `
-	st := stmt(query+`IN ?`, names)
-	if len(names) == 1 {
-		st = stmt(query+`= ?`, names[0])
-	}
-	queues := make(destinations, len(names))
-	err := s.each(ctx, st, func(rows *sql.Rows) error {
-		err := rows.Scan(fields...)
-		queues[name] = q
-		return err
-	})
-	if err == nil && s.hasRowSecurity && len(queues) == 0 {
-		// A policy may be what hides the queue.
-		_, err = s.one(ctx, stmt(`SELECT {row security}`), &secured)
-	}
-	if err == nil && secured {
-		err = s.checkPolicies(ctx)
-	}
-	return queues, err
-}
-
-// lookAtQueue runs work that only reads a queue. It passes no gate, so the
-// version that work is given may end meanwhile.
-func (s *store) lookAtQueue(ctx context.Context, name string, work func(*session, destination) error) error {
-	return s.look(ctx, nil, onQueue(ctx, name, work))
-}
-
-// lookAtQueueByIndex is to lookAtQueue what lookByIndex is to look.
-func (s *store) lookAtQueueByIndex(ctx context.Context, name string, work func(*session, destination) error) error {
-	return s.lookByIndex(ctx, onQueue(ctx, name, work))
-}
-
-func onQueue(ctx context.Context, name string, work func(*session, destination) error) func(*session) error {
-	return func(s *session) error {
-		queues, err := s.findQueues(ctx, "", []string{name})
-		if err != nil {
-			return err
-		}
-		q, err := queues.get(name)
-		if err != nil {
-			return err
-		}
-		return work(s, q)
-	}
-}
-
-// addDestination makes a queue's or a topic's row, unless the name is taken.
-func (s *session) addDestination(ctx context.Context, name string, queue bool) (d destination, added bool, err error) {
-	d.id = 1 + rand.Int64N(1<<62)
-	d.version = d.id + 1
-	if _, err := s.one(ctx, stmt(`SELECT {now}`), &d.now); err != nil {
-		return d, false, err
-	}
-	object, err := json.Marshal(attributes{CreatedAt: d.now})
-	if err != nil {
-		return d, false, err
-	}
-	n, err := s.exec(ctx, stmt(`
-		INSERT {ignore} INTO {dest} (dt_id, dt_name, dt_queue, dt_valid, dt_lvid, dt_dynamic, dt_object)
-		VALUES (?, ?, ?, TRUE, ?, TRUE, ?) {unless taken}`, d.id, name, queue, d.version, object))
-	return d, n > 0, err
-}
 
 func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.CreateResult, error) {
 	// A queue that exists costs no lock.

@@ -1,25 +1,10 @@
 package jeus
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"maps"
-	"slices"
 
 	"github.com/oneq-go/queue/driver"
 )
-
-// whereVisible selects a queue's first visible rows. It walks one range of the
-// index for each priority and sorts nothing, so its cost does not grow with the
-// rows that it leaves.
-const whereVisible = `{by readiness}
-	WHERE dm_status IN {queued} AND dt_lvid = ? AND dm_visible_at <= ?
-	ORDER BY dm_status, dm_visible_at, dm_id LIMIT ? `
-
-func visible(q destination, limit int, lock string) statement {
-	return stmt(selectDeliveries+whereVisible+lock, q.version, q.now, limit)
-}
 
 func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
 	mark, busy := s.bookmarkOf(req.Queue)
@@ -54,56 +39,6 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 	return driver.ReadResult{Messages: messages, More: c.cutShort || damage != nil}, nil
 }
 
-// claim is what a Read's transaction leased.
-type claim struct {
-	queue    destination
-	rows     []delivery
-	contents map[int64]content
-	mark     bookmark
-	// cutShort says that further rows were locked, and did not fit the result.
-	cutShort bool
-}
-
-func (s *session) claim(ctx context.Context, q destination, mark bookmark, req driver.ReadRequest) (claim, error) {
-	locked, mark, err := s.lockFrom(ctx, mark, q, req.Max)
-	if err != nil || len(locked) == 0 {
-		return claim{}, err
-	}
-	rows, until := withinBatch(locked), s.after(q.now, req.Visibility)
-	for i := range rows {
-		rows[i].readCount++
-		rows[i].visibleAt = until
-	}
-	c := claim{queue: q, rows: rows, mark: mark, cutShort: len(rows) < len(locked)}
-	err = s.whole(ctx, func() (err error) {
-		c.contents, err = s.lease(ctx, q, rows, until)
-		return err
-	})
-	return c, err
-}
-
-// lease hides locked rows until a time, and returns the content of each.
-func (s *session) lease(ctx context.Context, q destination, rows []delivery, until int64) (map[int64]content, error) {
-	contents, err := s.contents(ctx, q, rows,
-		s.forIDs(idsOf(rows), `UPDATE {dmsg} {by key} SET dm_lvid = dm_lvid + 1, dm_visible_at = ? WHERE dm_id IN ?`, until)...)
-	if err != nil || len(contents) == len(rows) {
-		return contents, err
-	}
-	// MySQL locks rows that are newer than the caller's snapshot.
-	unseen := keep(slices.Clone(rows), func(d delivery) bool {
-		_, seen := contents[d.body]
-		return !seen
-	})
-	for _, d := range unseen {
-		contents[d.body] = content{damage: errors.New("the body is missing")}
-	}
-	return contents, s.latest(ctx, func(s *session) error {
-		newer, err := s.contents(ctx, q, unseen)
-		maps.Copy(contents, newer)
-		return err
-	})
-}
-
 // idle reports that a queue has nothing to read, without a transaction or a lock.
 func (s *store) idle(ctx context.Context, name string) (idle bool, err error) {
 	err = s.lookAtQueue(ctx, name, func(s *session, q destination) error {
@@ -112,82 +47,4 @@ func (s *store) idle(ctx context.Context, name string) (idle bool, err error) {
 		return err
 	})
 	return idle, err
-}
-
-// lockVisible locks up to limit rows that no one else has locked, in reading order.
-func (s *session) lockVisible(ctx context.Context, q destination, limit int) ([]delivery, error) {
-	if !s.looseLocks {
-		return s.deliveries(ctx, visible(q, limit, "{skip locked}"))
-	}
-	// To lock a range would hide the next queue's first row from its reader, and
-	// keep senders waiting for a caller's commit. So rows are found without a
-	// lock, and then locked by key.
-	var locked []delivery
-	tried := map[int64]bool{}
-	for reach, more := limit, true; more && len(locked) < limit; reach *= 4 {
-		fresh, full, err := s.candidates(ctx, q, reach)
-		if err != nil {
-			return nil, err
-		}
-		fresh, more = keep(fresh, func(d delivery) bool { return !tried[d.id] }), full
-		for len(fresh) > 0 && len(locked) < limit {
-			n := min(len(fresh), limit-len(locked))
-			rows, err := s.deliveriesByID(ctx, idsOf(fresh[:n]), "{skip locked}")
-			if err != nil {
-				return nil, err
-			}
-			for _, d := range fresh[:n] {
-				tried[d.id] = true
-			}
-			fresh = fresh[n:]
-			locked = append(locked, keep(rows, func(d delivery) bool { return d.queuedIn(q) && d.visibleAt <= q.now })...)
-		}
-	}
-	slices.SortFunc(locked, readingOrder)
-	return locked, nil
-}
-
-// candidates returns rows that seem visible, in reading order, and whether there
-// may be more. Only their IDs can be relied on.
-func (s *session) candidates(ctx context.Context, q destination, limit int) (rows []delivery, more bool, err error) {
-	if !s.callers {
-		// The index alone answers this.
-		ids, err := column[int64](ctx, s, stmt(`SELECT dm_id FROM {dmsg} `+whereVisible, q.version, q.now, limit))
-		for _, id := range ids {
-			rows = append(rows, delivery{id: id})
-		}
-		return rows, len(ids) == limit, err
-	}
-	// Only the caller's snapshot has what its transaction has written, and only
-	// another connection has what others did since.
-	if rows, err = s.deliveries(ctx, visible(q, limit, "")); err != nil {
-		return nil, false, err
-	}
-	more = len(rows) == limit
-	_, err = s.outside(ctx, func(s *session) error {
-		current, err := s.deliveriesByID(ctx, idsOf(rows), "")
-		if err != nil {
-			return err
-		}
-		newer, err := s.deliveries(ctx, visible(q, limit, ""))
-		// To lock a row that another reader now holds would keep its Delete waiting.
-		readCounts := make(map[int64]int64, len(current))
-		for _, d := range current {
-			readCounts[d.id] = d.readCount
-		}
-		rows = append(keep(rows, func(d delivery) bool { return readCounts[d.id] <= d.readCount }), newer...)
-		more = more || len(newer) == limit
-		return err
-	})
-	slices.SortFunc(rows, readingOrder)
-	seen := make(map[int64]bool, len(rows))
-	return keep(rows, func(d delivery) bool {
-		first := !seen[d.id]
-		seen[d.id] = true
-		return first
-	}), more, err
-}
-
-func readingOrder(a, b delivery) int {
-	return cmp.Or(cmp.Compare(a.status, b.status), cmp.Compare(a.visibleAt, b.visibleAt), cmp.Compare(a.id, b.id))
 }

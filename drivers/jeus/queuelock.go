@@ -11,22 +11,6 @@ import (
 	"github.com/oneq-go/queue/internal/wait"
 )
 
-// Each queue has a gate. Any number of transactions pass it to work on the
-// queue's current version. Purge and Drop shut it, and so wait for those inside,
-// before they end that version. No row is therefore committed to a version that
-// has ended, where it would be lost.
-type gateKind int
-
-const (
-	// writeLock is SQLite's one lock, which serves as every queue's gate.
-	writeLock gateKind = iota
-	// advisoryLock is a lock on a hash of the name. Postgres lets new sharers of
-	// a row lock pass a waiting writer for ever, but not those of this one.
-	advisoryLock
-	// rowLock is a lock on the queue's destination row.
-	rowLock
-)
-
 const shareRows = " LOCK IN SHARE MODE"
 
 // opening returns the statements that begin a call's own transaction.

@@ -1,0 +1,28 @@
+package jeus
+
+import (
+	"context"
+	"slices"
+
+	"github.com/oneq-go/queue/internal/store/doctor"
+)
+
+// examineSQLite is SQLite's part of Examine: settings, file permissions and disk.
+func (s *store) examineSQLite(ctx context.Context) ([]doctor.Finding, error) {
+	settings, err := s.readSQLiteSettings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	findings := slices.Concat(
+		doctor.OrOK(append(settings.faults(), settings.risks()...), doctor.Settings, "SQLite's settings keep the contract, and each commit is synced"),
+		doctor.OrOK(examinePermissions(s.sqlite.path), doctor.Privileges, "this user can write the database's files and their directory"))
+	var space sqliteSpace
+	err = s.look(ctx, nil, func(s *session) (err error) {
+		space, err = s.measureSpace(ctx)
+		return err
+	})
+	if err != nil {
+		return findings, err
+	}
+	return append(findings, space.findings()...), nil
+}

@@ -1,0 +1,63 @@
+package jeus
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"log/slog"
+	"math"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/jeus/internal/prefix"
+	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
+	"github.com/oneq-go/queue/internal/store/poll"
+	"github.com/oneq-go/queue/internal/store/sqldb"
+)
+
+// sessions says how to watch the connections of each dialect that has a server.
+var sessions = map[Dialect]*connwatch.Server{Postgres: &pgcheck.Sessions, MySQL: &mysqlcheck.Sessions}
+
+// New returns a driver on the caller's pool, and creates the tables if they are
+// missing. A SQLite database must be a file, which it puts in WAL mode. It changes
+// no setting of any connection. Closing the driver leaves the pool open.
+func New(ctx context.Context, db *sql.DB, opts Options) (_ driver.Driver, err error) {
+	if dialects[opts.Dialect] == nil {
+		return nil, fmt.Errorf("%w: Options.Dialect must be jeus.SQLite, jeus.Postgres or jeus.MySQL", driver.ErrInvalid)
+	}
+	if err := prefix.Check(opts.Prefix); err != nil {
+		return nil, err
+	}
+	if db == nil {
+		return nil, fmt.Errorf("%w: the *sql.DB is nil", driver.ErrInvalid)
+	}
+	s := &store{
+		dialect: dialects[opts.Dialect], kind: opts.Dialect, db: db, prefix: cmp.Or(opts.Prefix, prefix.Default),
+		logger: cmp.Or(opts.Logger, slog.Default()), writers: newWriterLine(),
+	}
+	s.pool = sqldb.NewPool(db, sessions[opts.Dialect], s.logger)
+	defer func() {
+		if err != nil {
+			s.pool.Close()
+		}
+	}()
+	s.markers = s.markersFor(s.prefix)
+	s.begin, s.maxPacket = []string{s.dialect.begin}, math.MaxInt32
+	steps := map[Dialect][]func(context.Context) error{
+		SQLite:   {s.setUp, s.inspectSQLite, s.inspectTables},
+		Postgres: {s.inspectPostgres, s.setUp, s.learnDatabase, s.inspectTables},
+		MySQL:    {s.inspectMySQL, s.setUp, s.inspectTables},
+	}
+	for _, step := range steps[s.kind] {
+		if err := step(ctx); err != nil {
+			return nil, err
+		}
+	}
+	s.poller = poll.New(s.logger, s.dueQueues)
+	s.sweeper = sqldb.StartSweeper(sweepDelay, s.logger, s.sweepAll)
+	// A process that died may have left rows behind.
+	s.sweeper.Kick()
+	return s, nil
+}
