@@ -21,7 +21,7 @@ type destination struct {
 	valid bool
 	// now is the store's clock.
 	now int64
-	// keepsBytes is the dialect's keepsBytes in the session that found it.
+	// BinarySafeSQL is the dialect's BinarySafeSQL in the session that found it.
 	keepsBytes bool
 	// database is databaseSQL in the caller's transaction, if that found it.
 	database string
@@ -64,10 +64,10 @@ func (s *session) findQueues(ctx context.Context, head string, names []string) (
 	columns, fields := ` dt_name, dt_id, dt_lvid, dt_valid, {now}`, []any{&name, &q.id, &q.version, &q.valid, &q.now}
 	// Each call starts with this query, so it also reads what may differ from one
 	// session or moment to the next.
-	if s.keepsBytes != "" {
-		columns, fields = columns+", "+s.keepsBytes, append(fields, &q.keepsBytes)
+	if s.BinarySafeSQL != "" {
+		columns, fields = columns+", "+s.BinarySafeSQL, append(fields, &q.keepsBytes)
 	}
-	if s.hasRowSecurity {
+	if s.HasRowSecurity {
 		columns, fields = columns+", {row security}", append(fields, &secured)
 	}
 	if s.callers {
@@ -84,7 +84,7 @@ func (s *session) findQueues(ctx context.Context, head string, names []string) (
 		queues[name] = q
 		return err
 	})
-	if err == nil && s.hasRowSecurity && len(queues) == 0 {
+	if err == nil && s.HasRowSecurity && len(queues) == 0 {
 		// A policy may be what hides the queue.
 		_, err = s.one(ctx, stmt(`SELECT {row security}`), &secured)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/jeus/internal/sqliteerr"
 	"github.com/oneq-go/queue/internal/store/doctor"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
@@ -24,7 +25,7 @@ func (s *session) checkWritable(ctx context.Context) error {
 	}
 	// SQLite refuses a write to a read-only database before it asks for the lock,
 	// and one that is locked has a writer.
-	if _, err := s.exec(ctx, stmt(`UPDATE {meta} SET version = version WHERE FALSE`)); !locked(err) {
+	if _, err := s.exec(ctx, stmt(`UPDATE {meta} SET version = version WHERE FALSE`)); !sqliteerr.Locked(err) {
 		return err
 	}
 	return nil

@@ -33,7 +33,7 @@ func (s *store) inspectTables(ctx context.Context) error {
 		return err
 	})
 	// A role that only sends, say, need not be able to read every table.
-	if err != nil && !hasCode(err, s.denials...) {
+	if err != nil && !hasCode(err, s.Denials...) {
 		return err
 	}
 	var repairs []string
@@ -51,7 +51,7 @@ func (s *session) examineSchema(ctx context.Context) (findings []doctor.Finding,
 		more, err := examine(ctx)
 		findings = append(findings, more...)
 		// These two have findings of their own.
-		if err != nil && (s.isNoTable(err) || hasCode(err, s.denials...)) {
+		if err != nil && (s.isNoTable(err) || hasCode(err, s.Denials...)) {
 			return findings, nil
 		} else if err != nil {
 			return findings, err
@@ -131,7 +131,7 @@ type storedIndex struct {
 // listIndexes returns the indexes of each table.
 func (s *session) listIndexes(ctx context.Context) (map[string][]storedIndex, error) {
 	all := map[string][]storedIndex{}
-	err := s.each(ctx, stmt(s.indexColumns), func(rows *sql.Rows) error {
+	err := s.each(ctx, stmt(s.ListIndexColumns), func(rows *sql.Rows) error {
 		var (
 			table string
 			i     storedIndex

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/oneq-go/queue/drivers/jeus/internal/diskreserve"
+	"github.com/oneq-go/queue/drivers/jeus/internal/fileperm"
 	"github.com/oneq-go/queue/internal/store/doctor"
 )
 
@@ -15,8 +17,8 @@ func (s *store) examineSQLite(ctx context.Context) ([]doctor.Finding, error) {
 	}
 	findings := slices.Concat(
 		doctor.OrOK(append(settings.faults(), settings.risks()...), doctor.Settings, "SQLite's settings keep the contract, and each commit is synced"),
-		doctor.OrOK(examinePermissions(s.sqlite.path), doctor.Privileges, "this user can write the database's files and their directory"))
-	var space sqliteSpace
+		doctor.OrOK(fileperm.Examine(s.sqlite.path), doctor.Privileges, "this user can write the database's files and their directory"))
+	var space diskreserve.Usage
 	err = s.look(ctx, nil, func(s *session) (err error) {
 		space, err = s.measureSpace(ctx)
 		return err
@@ -24,5 +26,5 @@ func (s *store) examineSQLite(ctx context.Context) ([]doctor.Finding, error) {
 	if err != nil {
 		return findings, err
 	}
-	return append(findings, space.findings()...), nil
+	return append(findings, space.Findings()...), nil
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/oneq-go/queue/internal/testing/storetest"
 )
 
+const mib = 1 << 20
+
 // sqliteStore returns a store with the queue "q", on a pool with the DSN's options.
 func sqliteStore(t *testing.T, path, options string) *store {
 	t.Helper()

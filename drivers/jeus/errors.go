@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/jeus/internal/sqliteerr"
 )
 
-func (d *dialect) isNoTable(err error) bool {
-	// SQLite has no code for it.
-	return hasCode(err, d.noTable...) || strings.Contains(err.Error(), "no such table")
+func (s *store) isNoTable(err error) bool {
+	return hasCode(err, s.NoTable...) || sqliteerr.NoTable(err)
 }
 
 // hasCode reports whether err is the server's answer with one of the codes. The
@@ -28,21 +28,20 @@ func hasCode(err error, codes ...string) bool {
 }
 
 // isTimeout reports that the server cancelled a statement for taking too long.
-func (d *dialect) isTimeout(err error) bool { return hasCode(err, d.timeouts...) }
+func (s *store) isTimeout(err error) bool { return hasCode(err, s.Timeouts...) }
 
 // explain adds to the error of a write what the core or the user can do about it.
 func (s *store) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	text := err.Error()
 	switch {
-	case s.repairs == "" && hasCode(err, "23502"), hasCode(err, s.refusals...), s.kind == SQLite && strings.Contains(text, "constraint failed"):
+	case s.repairs == "" && hasCode(err, "23502"), hasCode(err, s.Refusals...), s.kind == SQLite && sqliteerr.ConstraintFailed(err):
 		// One message may be the cause, so the core repeats each caller's share alone.
 		return fmt.Errorf("%w: %w", driver.ErrInvalid, err)
-	case hasCode(err, s.denials...):
+	case hasCode(err, s.Denials...):
 		return fmt.Errorf("%w: oneq doctor prints the GRANT that is missing", err)
-	case hasCode(err, "23502", "23505", "1062", "1176", "1364") || strings.Contains(text, "no such index") || s.isNoTable(err):
+	case hasCode(err, "23502", "23505", "1062", "1176", "1364") || sqliteerr.NoIndex(err) || s.isNoTable(err):
 		// A duplicate key, a missing index, or an ID column that draws no ID.
 		if s.repairs != "" {
 			return fmt.Errorf("%w: to repair the tables, run: %s", err, s.repairs)

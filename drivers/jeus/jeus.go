@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/jeus/internal/dialect"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 	"github.com/oneq-go/queue/internal/store/poll"
 	"github.com/oneq-go/queue/internal/store/sqldb"
@@ -39,7 +40,7 @@ type Options struct {
 
 type store struct {
 	driver.Base
-	*dialect
+	*dialect.Dialect
 	kind   Dialect
 	db     *sql.DB
 	pool   *sqldb.Pool

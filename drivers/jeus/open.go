@@ -9,6 +9,7 @@ import (
 	"math"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/jeus/internal/dialect"
 	"github.com/oneq-go/queue/drivers/jeus/internal/prefix"
 	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
@@ -16,6 +17,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/poll"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
+
+var dialects = map[Dialect]*dialect.Dialect{SQLite: dialect.SQLite, Postgres: dialect.Postgres, MySQL: dialect.MySQL}
 
 // sessions says how to watch the connections of each dialect that has a server.
 var sessions = map[Dialect]*connwatch.Server{Postgres: &pgcheck.Sessions, MySQL: &mysqlcheck.Sessions}
@@ -34,7 +37,7 @@ func New(ctx context.Context, db *sql.DB, opts Options) (_ driver.Driver, err er
 		return nil, fmt.Errorf("%w: the *sql.DB is nil", driver.ErrInvalid)
 	}
 	s := &store{
-		dialect: dialects[opts.Dialect], kind: opts.Dialect, db: db, prefix: cmp.Or(opts.Prefix, prefix.Default),
+		Dialect: dialects[opts.Dialect], kind: opts.Dialect, db: db, prefix: cmp.Or(opts.Prefix, prefix.Default),
 		logger: cmp.Or(opts.Logger, slog.Default()), writers: newWriterLine(),
 	}
 	s.pool = sqldb.NewPool(db, sessions[opts.Dialect], s.logger)
@@ -43,8 +46,8 @@ func New(ctx context.Context, db *sql.DB, opts Options) (_ driver.Driver, err er
 			s.pool.Close()
 		}
 	}()
-	s.markers = s.markersFor(s.prefix)
-	s.begin, s.maxPacket = []string{s.dialect.begin}, math.MaxInt32
+	s.markers = s.newMarkers()
+	s.begin, s.maxPacket = []string{s.Dialect.Begin}, math.MaxInt32
 	steps := map[Dialect][]func(context.Context) error{
 		SQLite:   {s.setUp, s.inspectSQLite, s.inspectTables},
 		Postgres: {s.inspectPostgres, s.setUp, s.learnDatabase, s.inspectTables},

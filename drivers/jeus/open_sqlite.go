@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/oneq-go/queue/drivers/jeus/internal/diskreserve"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -15,7 +16,7 @@ type sqliteState struct {
 	pageLimited bool
 	// reversed says that they have reverse_unordered_selects on.
 	reversed bool
-	space    spaceChecks
+	reserve  diskreserve.Reserve
 }
 
 // inspectSQLite checks the database's settings, once the tables exist. It logs
@@ -32,6 +33,7 @@ func (s *store) inspectSQLite(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("find the SQLite database's file: %w", err)
 	}
+	s.sqlite.reserve.Path, s.sqlite.reserve.Logger = s.sqlite.path, s.logger
 	settings, err := s.readSQLiteSettings(ctx)
 	if err != nil {
 		return err

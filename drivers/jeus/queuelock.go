@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/oneq-go/queue/drivers/jeus/internal/dialect"
 	"github.com/oneq-go/queue/internal/wait"
 )
 
@@ -15,17 +16,17 @@ const shareRows = " LOCK IN SHARE MODE"
 
 // opening returns the statements that begin a call's own transaction.
 func (s *store) opening(c call) []string {
-	if s.gate != advisoryLock || len(c.queues) == 0 {
+	if s.QueueLock != dialect.AdvisoryLock || len(c.queues) == 0 {
 		return s.begin
 	}
 	if c.patience > 0 {
 		return []string{fmt.Sprintf("%s; SET LOCAL lock_timeout = %d; SELECT pg_advisory_xact_lock(%d); SET LOCAL lock_timeout TO DEFAULT",
-			s.dialect.begin, c.patience.Milliseconds(), s.lockKey(c.queues[0]))}
+			s.Dialect.Begin, c.patience.Milliseconds(), s.lockKey(c.queues[0]))}
 	}
 	if c.noWait {
-		return []string{s.dialect.begin + limitLockTimeout + s.shareAdvisoryLocks(c.queues)}
+		return []string{s.Dialect.Begin + limitLockTimeout + s.shareAdvisoryLocks(c.queues)}
 	}
-	return []string{s.dialect.begin + "; " + s.shareAdvisoryLocks(c.queues)}
+	return []string{s.Dialect.Begin + "; " + s.shareAdvisoryLocks(c.queues)}
 }
 
 func (s *store) shareAdvisoryLocks(names []string) string {
@@ -55,7 +56,7 @@ func (s *session) enter(ctx context.Context, c call) (destinations, error) {
 }
 
 func (s *session) passGates(ctx context.Context, c call) (destinations, error) {
-	if s.gate == writeLock {
+	if s.QueueLock == dialect.WriteLock {
 		if err := s.takeWriteLock(ctx); err != nil {
 			return nil, err
 		}
@@ -63,9 +64,9 @@ func (s *session) passGates(ctx context.Context, c call) (destinations, error) {
 	switch {
 	case len(c.queues) == 0:
 		return nil, nil
-	case s.gate == rowLock:
+	case s.QueueLock == dialect.RowLock:
 		return s.lockDestinations(ctx, c)
-	case s.gate == advisoryLock && s.callers:
+	case s.QueueLock == dialect.AdvisoryLock && s.callers:
 		if _, err := s.conn.ExecContext(ctx, s.shareAdvisoryLocks(c.queues)); err != nil {
 			return nil, err
 		}
@@ -130,10 +131,10 @@ func (s *store) shutQueue(ctx context.Context, name string, work func(*session, 
 			// This was no wait for the gate, and may recur for ever.
 			ownTimeouts++
 		}
-		if ownTimeouts == 3 || !hasCode(err, s.lockTimeouts...) && !s.isTimeout(err) {
+		if ownTimeouts == 3 || !hasCode(err, s.LockTimeouts...) && !s.isTimeout(err) {
 			return err
 		}
-		if err = wait.For(ctx, pause); err == nil && s.gate == advisoryLock {
+		if err = wait.For(ctx, pause); err == nil && s.QueueLock == dialect.AdvisoryLock {
 			err = s.outlastHolders(ctx, name)
 		}
 		if err != nil {

@@ -4,12 +4,13 @@ import (
 	"context"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/jeus/internal/dialect"
 )
 
 func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
 	mark, busy := s.bookmarkOf(req.Queue)
 	// On a server, to ask first would add round trips to each Read of a busy queue.
-	if req.Tx == nil && (!busy || s.gate == writeLock) {
+	if req.Tx == nil && (!busy || s.QueueLock == dialect.WriteLock) {
 		if idle, err := s.idle(ctx, req.Queue); idle || err != nil {
 			return driver.ReadResult{PollID: s.poller.ID(req.Queue)}, err
 		}

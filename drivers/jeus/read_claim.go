@@ -73,7 +73,7 @@ func (s *session) lease(ctx context.Context, q destination, rows []delivery, unt
 
 // lockVisible locks up to limit rows that no one else has locked, in reading order.
 func (s *session) lockVisible(ctx context.Context, q destination, limit int) ([]delivery, error) {
-	if !s.looseLocks {
+	if !s.GapLocks {
 		return s.deliveries(ctx, visible(q, limit, "{skip locked}"))
 	}
 	// To lock a range would hide the next queue's first row from its reader, and

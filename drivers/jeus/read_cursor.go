@@ -47,7 +47,7 @@ func (s *store) bookmarkOf(name string) (_ bookmark, busy bool) {
 // lockFrom is lockVisible for a reader that has a bookmark. It also returns the
 // bookmark as it will be once the rows are leased.
 func (s *session) lockFrom(ctx context.Context, b bookmark, q destination, limit int) (rows []delivery, _ bookmark, err error) {
-	if !s.keepsDeadRows || s.callers {
+	if !s.KeepsDeadRows || s.callers {
 		rows, err = s.lockVisible(ctx, q, limit)
 		return rows, b, err
 	}

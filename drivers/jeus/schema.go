@@ -98,7 +98,7 @@ func (s *store) definition(t table) []statement {
 	name := s.tableName(t)
 	var indexes []statement
 	for _, i := range t.indexes {
-		if s.indexesInTable {
+		if s.IndexesInTable {
 			t.columns += fmt.Sprintf(",\nKEY %s_%s (%s)", name, i.name, i.columns)
 		} else {
 			indexes = append(indexes, stmt(fmt.Sprintf("CREATE INDEX %s_%s ON %[1]s (%[3]s)", name, i.name, i.columns)))

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/jeus/internal/dialect"
 	"github.com/oneq-go/queue/internal/store/opening"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
@@ -36,7 +37,7 @@ func (s *store) setUp(ctx context.Context) error {
 		if state, err = s.checkTables(ctx); err == nil && state == tablesMissing {
 			err = s.beforeCreate(ctx)
 		}
-		if err != nil || s.gate != writeLock {
+		if err != nil || s.QueueLock != dialect.WriteLock {
 			return err
 		}
 		return s.useWAL(ctx)
@@ -51,10 +52,10 @@ func (s *store) setUp(ctx context.Context) error {
 	// IF NOT EXISTS is safe against a rival only with SQLite's write lock, with
 	// a lock of our own on Postgres, and by itself on MySQL.
 	begin := s.begin
-	switch s.gate {
-	case writeLock:
+	switch s.QueueLock {
+	case dialect.WriteLock:
 		begin = []string{"BEGIN IMMEDIATE"}
-	case advisoryLock:
+	case dialect.AdvisoryLock:
 		begin = []string{"BEGIN", fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", s.lockKey(""))}
 	}
 	err = whileLocked(ctx, func() error {
@@ -67,7 +68,7 @@ func (s *store) setUp(ctx context.Context) error {
 		return nil
 	case s.kind == MySQL:
 		err = s.mysql.ExplainCreate(ctx, s.db, err)
-	case hasCode(err, s.denials...):
+	case hasCode(err, s.Denials...):
 		err = fmt.Errorf("%w: open the store once as a role that may create tables in the first schema of search_path", err)
 	}
 	return fmt.Errorf("create the tables %s_*: %w", s.prefix, err)
@@ -191,7 +192,7 @@ func (s *store) foreign(reason string) error {
 // listTables returns which of the schema's tables exist, in the schema's order.
 // JEUS writes their names in upper case.
 func (s *session) listTables(ctx context.Context) ([]string, error) {
-	all, err := column[string](ctx, s, stmt(s.tables))
+	all, err := column[string](ctx, s, stmt(s.ListTables))
 	if err != nil {
 		return nil, fmt.Errorf("list the database's tables: %w", err)
 	}

@@ -25,9 +25,9 @@ func (s *session) insert(ctx context.Context, to destination, bodies []body, tar
 	}
 	to.now, to.keepsBytes = targets[0].queue.now, targets[0].queue.keepsBytes
 	write := s.insertRanges
-	if s.chains {
+	if s.WritableCTEs {
 		write = s.insertArrays
-	} else if s.inline {
+	} else if s.InlineValues {
 		write = s.insertValues
 	}
 	err = s.whole(ctx, func() (err error) {

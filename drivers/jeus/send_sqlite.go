@@ -66,6 +66,9 @@ func (s *session) insertRanges(ctx context.Context, to destination, bodies []bod
 	return ids, nil
 }
 
+// rowOverhead is a generous size for a row with its index entries, but no body.
+const rowOverhead = 128
+
 // storedSize estimates the space that rows take. A body that is a little over half
 // a page takes a whole one, and the reserve absorbs what is left over.
 func storedSize(bodies []body, holders []int64) (size int64) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/jeus/internal/dialect"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
@@ -40,10 +41,10 @@ func (s *store) look(ctx context.Context, tx driver.Tx, work func(*session) erro
 // lookByIndex is look for queries that must not scan a table, whatever its
 // statistics say. On Postgres, which takes no hints, that needs a transaction.
 func (s *store) lookByIndex(ctx context.Context, work func(*session) error) error {
-	if s.beginLook == "" {
+	if s.BeginReadOnly == "" {
 		return s.look(ctx, nil, work)
 	}
-	return s.explain(s.runner([]string{s.beginLook}).Tx(ctx, nil, func(conn sqldb.Querier) error {
+	return s.explain(s.runner([]string{s.BeginReadOnly}).Tx(ctx, nil, func(conn sqldb.Querier) error {
 		return work(&session{store: s, conn: conn})
 	}))
 }
@@ -82,7 +83,7 @@ func (s *store) write(ctx context.Context, c call, work func(*session, destinati
 	switch {
 	case c.tx != nil:
 		return s.explain(s.afterCallers(ctx, c.tx, s.transact(ctx, c, inside)))
-	case s.gate == writeLock:
+	case s.QueueLock == dialect.WriteLock:
 		return s.explain(s.writeInTurn(ctx, c, inside))
 	}
 	return s.explain(s.transact(ctx, c, inside))
@@ -113,7 +114,7 @@ func (s *store) writeQueue(ctx context.Context, c call, name string, work func(*
 }
 
 func (s *store) runner(begin []string) sqldb.Runner {
-	conflict := func(err error) bool { return hasCode(err, s.conflicts...) }
+	conflict := func(err error) bool { return hasCode(err, s.Conflicts...) }
 	return sqldb.Runner{Pool: s.pool, Begin: begin, Pipelined: s.pipelined, Conflict: conflict, Refused: conflict, NoTable: s.isNoTable}
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/jeus/internal/dialect"
 	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
@@ -114,7 +115,7 @@ func (s *store) settle(ctx context.Context, req driver.SettleRequest, change fun
 func (s *session) lockLeases(ctx context.Context, q destination, leases []driver.Lease) ([]delivery, []bool, error) {
 	// Another queue's rows are not ours to lock.
 	ids := sqldb.LeaseIDs(slices.DeleteFunc(slices.Clone(leases), func(l driver.Lease) bool { return l.Token != uint64(q.id) }))
-	if s.callers && s.gate != writeLock {
+	if s.callers && s.QueueLock != dialect.WriteLock {
 		var err error
 		if ids, err = s.likelyHeld(ctx, q, leases, ids); err != nil {
 			return nil, nil, err
@@ -126,7 +127,7 @@ func (s *session) lockLeases(ctx context.Context, q destination, leases []driver
 		lock = "{skip locked}"
 	}
 	rows, err := s.deliveriesByID(ctx, ids, lock)
-	if err == nil && s.noWait && s.gate != writeLock && len(rows) < len(ids) {
+	if err == nil && s.noWait && s.QueueLock != dialect.WriteLock && len(rows) < len(ids) {
 		err = s.reportSkipped(ctx, q, leases, rows)
 	}
 	return matching(q, outcomes, rows), outcomes.Held, err
@@ -143,7 +144,7 @@ func matching(q destination, outcomes *sqldb.Outcomes, rows []delivery) []delive
 func (s *session) likelyHeld(ctx context.Context, q destination, leases []driver.Lease, ids []int64) ([]int64, error) {
 	outcomes := sqldb.NewOutcomes(leases)
 	rows, err := s.deliveriesByID(ctx, ids, "")
-	if rows = matching(q, outcomes, rows); err != nil || len(rows) == len(ids) || !s.looseLocks {
+	if rows = matching(q, outcomes, rows); err != nil || len(rows) == len(ids) || !s.GapLocks {
 		return idsOf(rows), err
 	}
 	// The Read may be newer than the transaction's snapshot.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/jeus/internal/dialect"
 )
 
 // A call with NoWait does not wait for its messages' rows at all. The other locks
@@ -27,13 +28,13 @@ func (s *store) writeOrReportLock(ctx context.Context, c call, work func(*sessio
 	if !c.noWait {
 		return s.write(ctx, c, work)
 	}
-	if s.gate == writeLock {
+	if s.QueueLock == dialect.WriteLock {
 		return s.writeOrReportWriteLock(ctx, c, work)
 	}
 	entered := false
 	c.entered = func() { entered = true }
 	err := s.write(ctx, c, work)
-	if ctx.Err() == nil && (hasCode(err, s.lockTimeouts...) || !entered && s.isTimeout(err)) {
+	if ctx.Err() == nil && (hasCode(err, s.LockTimeouts...) || !entered && s.isTimeout(err)) {
 		return &driver.LockedError{}
 	}
 	return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/oneq-go/queue/drivers/jeus/internal/sqliteerr"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -104,7 +105,7 @@ func (s *store) lead(ctx context.Context, c call, work func(*session) error, rid
 	switch {
 	case committing && len(taken) > 0 && refusedForContent(err):
 		return errWriteAlone
-	case committing && !locked(err):
+	case committing && !sqliteerr.Locked(err):
 		outcome = err
 	case !committing && ctx.Err() != nil && c.stores:
 		return sqldb.NotStored(ctx.Err())
@@ -118,7 +119,7 @@ func (s *store) lead(ctx context.Context, c call, work func(*session) error, rid
 // be the cause. Most pages reach the disk only then, so that is where it fills.
 // After any other failure, such as that of the sync, the outcome is unknown.
 func refusedForContent(err error) bool {
-	return sqliteFull(err) || mentions(err, "constraint failed")
+	return sqliteerr.Full(err) || sqliteerr.ConstraintFailed(err)
 }
 
 func waiting(riders chan rider) (_ rider, ok bool) {

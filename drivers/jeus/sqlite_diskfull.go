@@ -4,67 +4,37 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/oneq-go/queue/drivers/jeus/internal/diskreserve"
+	"github.com/oneq-go/queue/drivers/jeus/internal/sqliteerr"
 	"github.com/oneq-go/queue/internal/store/diskfree"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 	"github.com/oneq-go/queue/internal/wait"
 )
 
 const (
-	// roomy is more than all processes together write in one spaceInterval, with
-	// the reserve on top. With that much free, a write runs no further statement.
-	roomy         = 256 * mib
-	spaceInterval = 100 * time.Millisecond
-	// unspilled is the most that a commit adds to the WAL, given a URL's cache_size.
-	// SQLite has written the rest of a larger transaction already.
-	unspilled = 16 * mib
+	// releaseWait is how long another process may take to delete the reserve file.
+	releaseWait = 100 * time.Millisecond
 	// checkpointPatience is how long a write that lacks space waits for readers
 	// to leave the WAL.
 	checkpointPatience = 2 * time.Second
 )
 
-// spaceChecks holds what the last look at the disk found.
-type spaceChecks struct {
-	mu      sync.Mutex
-	checked time.Time
-	// spare is the disk's free space, less the most that a checkpoint can take.
-	spare int64
-	// reserveFileDue is when a Send next sees to the reserve file.
-	reserveFileDue time.Time
-
-	loggedFailure atomic.Bool
-}
-
-// lowOnSpace reports whether a write of n bytes has to measure the space exactly.
-func (s *store) lowOnSpace(n int64) bool {
-	c := &s.sqlite.space
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Since(c.checked) >= spaceInterval {
-		c.checked, c.spare = time.Now(), freeSpace(s.sqlite.path)-diskfree.FileSize(s.sqlite.path+"-wal")
-	}
-	// The bytes are written twice: to the WAL, and to the database's file.
-	c.spare -= 2 * n
-	return c.spare < roomy
-}
-
 // admitRows refuses rows of n bytes that the disk has no room for. The session
 // holds the write lock, so no other process can take the same room.
 func (s *session) admitRows(ctx context.Context, n int64, replacing bool) error {
-	if s.lowOnSpace(n) || s.sqlite.pageLimited {
+	if s.sqlite.reserve.LowOnSpace(n) || s.sqlite.pageLimited {
 		space, err := s.measureSpace(ctx)
 		if err == nil {
-			err = space.admit(n, replacing)
+			err = space.CheckRows(n, replacing)
 		}
 		if err != nil {
 			return sqldb.NotStored(err)
 		}
 	}
 	if !replacing {
-		s.keepReserveFile(ctx, n)
+		s.sqlite.reserve.EnsureFile(ctx, n)
 	}
 	return nil
 }
@@ -73,67 +43,14 @@ func (s *session) admitRows(ctx context.Context, n int64, replacing bool) error 
 // Archive and Read add no rows, but they make rows longer. If admitted is set,
 // admitRows has allowed for all that the transaction writes.
 func (s *session) admitCommit(ctx context.Context, admitted bool) error {
-	if !s.lowOnSpace(0) {
+	if !s.sqlite.reserve.LowOnSpace(0) {
 		return nil
 	}
 	space, err := s.measureSpace(ctx)
 	if err != nil {
 		return err
 	}
-	if short := space.shortOfCommit(); short > 0 {
-		return space.lacks(short)
-	}
-	// Nothing tells how much the commit will add to the WAL. The reserve file keeps
-	// it from taking the checkpoint's room.
-	if !admitted && space.spare() < unspilled && space.reserveFile < space.pending() {
-		s.growReserveFile(ctx, space.pending())
-	}
-	return nil
-}
-
-// keepReserveFile makes the reserve file before n bytes are sent, if it is missing
-// and fits. A small database on a large disk gets none: draining it frees nothing.
-func (s *session) keepReserveFile(ctx context.Context, n int64) {
-	c := &s.sqlite.space
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if n < mib && time.Now().Before(c.reserveFileDue) {
-		return
-	}
-	c.reserveFileDue = time.Now().Add(spaceInterval)
-	path := s.sqlite.path
-	file := diskfree.ReserveFor(path)
-	sp := sqliteSpace{reserveFile: file.Size()}
-	if sp.reserveFile >= maxReserveFile {
-		return
-	}
-	sp.free, sp.file, sp.wal = freeSpace(path), diskfree.FileSize(path), diskfree.FileSize(path+"-wal")
-	want := sp.wantedReserveFile()
-	switch {
-	case sp.reserveFile >= want/2, sp.file+n < mib && sp.free > 4*roomy, sp.free-sp.wal-2*n < 2*want:
-		return
-	}
-	s.growReserveFile(ctx, want)
-}
-
-// growReserveFile only logs a failure, since the write may well succeed without it.
-func (s *session) growReserveFile(ctx context.Context, size int64) {
-	if err := diskfree.ReserveFor(s.sqlite.path).Grow(size); err != nil && !s.sqlite.space.loggedFailure.Swap(true) {
-		s.logger.WarnContext(ctx, "oneq: cannot set disk space aside, so the queues may not drain once the disk is full", "error", err)
-	}
-}
-
-// releaseReserveFile gives the reserve file's space back, by Release or
-// ReleaseIfFull, and reports whether there was any.
-func (s *store) releaseReserveFile(ctx context.Context, release func(diskfree.ReserveFile) (bool, error)) bool {
-	file := diskfree.ReserveFor(s.sqlite.path)
-	released, err := release(file)
-	if err != nil {
-		s.logger.WarnContext(ctx, "oneq: the disk is full, and the reserve file cannot be removed", "error", err)
-	} else if released {
-		s.logger.WarnContext(ctx, "oneq: the disk is full, so the reserve file was removed to let the queues drain", "file", string(file))
-	}
-	return released
+	return s.sqlite.reserve.CheckCommit(ctx, space, admitted)
 }
 
 // withSpace runs a write of the driver's own, and if that lacks space, frees what
@@ -143,16 +60,16 @@ func (s *store) withSpace(ctx context.Context, c call, write func() error) error
 	const tries = 6
 	for try := 1; ; try++ {
 		err := write()
-		refusal, refused := errors.AsType[*spaceError](err)
+		refusal, refused := errors.AsType[*diskreserve.NoSpaceError](err)
 		switch {
-		case walIndexFull(err):
+		case sqliteerr.WALIndexFull(err):
 			// The outcome is unknown, so only the next call gains.
-			s.releaseReserveFile(ctx, diskfree.ReserveFile.ReleaseIfFull)
+			s.sqlite.reserve.ReleaseFile(ctx, diskfree.ReserveFile.ReleaseIfFull)
 			return err
-		case !refused && !sqliteFull(err), refused && !refusal.checkpointHelps:
+		case !refused && !sqliteerr.Full(err), refused && !refusal.CheckpointHelps:
 			return err
 		}
-		draining := !refused || refusal.mayUseReserve
+		draining := !refused || refusal.MayUseReserve
 		cause := errors.New("use fewer messages in one call, purge a queue, prune an archive, or free disk space")
 		if s.sqlite.pageLimited {
 			cause = fmt.Errorf("%w, or raise max_page_count", cause)
@@ -161,8 +78,8 @@ func (s *store) withSpace(ctx context.Context, c call, write func() error) error
 			// SQLite's own failure needs room in the WAL, which then keeps its blocks
 			// from other programs. A refusal needs room for the database's file.
 			if cause = s.emptyWAL(ctx, refused); cause == nil {
-				if try > 1 && draining && s.lowOnSpace(0) {
-					s.releaseReserveFile(ctx, diskfree.ReserveFile.Release)
+				if try > 1 && draining && s.sqlite.reserve.LowOnSpace(0) {
+					s.sqlite.reserve.ReleaseFile(ctx, diskfree.ReserveFile.Release)
 				}
 				continue
 			}
@@ -184,11 +101,11 @@ func (s *store) emptyWAL(ctx context.Context, truncate bool) error {
 		switch {
 		case done:
 			return nil
-		case sqliteFull(err) && s.releaseReserveFile(ctx, diskfree.ReserveFile.Release):
-		case sqliteFull(err) && time.Since(start) > spaceInterval:
+		case sqliteerr.Full(err) && s.sqlite.reserve.ReleaseFile(ctx, diskfree.ReserveFile.Release):
+		case sqliteerr.Full(err) && time.Since(start) > releaseWait:
 			// Until then, another process may have been releasing the reserve file.
 			return s.checkpointDoesNotFit(ctx)
-		case err != nil && !sqliteFull(err):
+		case err != nil && !sqliteerr.Full(err):
 			return fmt.Errorf("run a checkpoint: %w", err)
 		case time.Since(start) > checkpointPatience:
 			return errors.New("an open transaction keeps SQLite from reusing its -wal file: end that transaction, or free disk space")
@@ -228,6 +145,17 @@ func (s *store) checkpointDoesNotFit(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return fmt.Errorf("SQLite cannot copy its -wal file into %q: %s", space.path, space.freeAtLeast())
+		return space.CheckpointError()
 	})
+}
+
+func (s *session) measureSpace(ctx context.Context) (diskreserve.Usage, error) {
+	var pages diskreserve.Pages
+	ctx = s.during(ctx)
+	err := errors.Join(
+		pragma(ctx, s.conn, "page_size", &pages.Size),
+		pragma(ctx, s.conn, "page_count", &pages.Count),
+		pragma(ctx, s.conn, "freelist_count", &pages.Free),
+		pragma(ctx, s.conn, "max_page_count", &pages.Max))
+	return diskreserve.Measure(s.sqlite.path, pages), err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/jeus/internal/sqliteerr"
 	"github.com/oneq-go/queue/internal/store/doctor"
 )
 
@@ -55,8 +56,7 @@ func (s *store) readSQLiteSettings(ctx context.Context) (set sqliteSettings, err
 // leave WAL mode only through its sole connection, so a second one cannot open.
 func (s *session) secondConnectionFails(ctx context.Context) (bool, error) {
 	_, err := s.outside(ctx, func(*session) error { return nil })
-	// The extended codes are for passing states, such as recovery after a crash.
-	if code, ok := sqliteCode(err); ok && code == sqliteBusy {
+	if sqliteerr.PlainBusy(err) {
 		return true, nil
 	}
 	return false, err

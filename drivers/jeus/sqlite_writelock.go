@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/oneq-go/queue/drivers/jeus/internal/sqliteerr"
 	"github.com/oneq-go/queue/internal/store/diskfree"
 	"github.com/oneq-go/queue/internal/wait"
 )
@@ -57,15 +58,15 @@ func (s *session) takeWriteLock(ctx context.Context) error {
 	if s.neverWaits {
 		return nil
 	}
-	if s.callers && s.lowOnSpace(0) {
+	if s.callers && s.sqlite.reserve.LowOnSpace(0) {
 		// The caller's commit cannot be tried again, so it needs the space beforehand.
-		s.releaseReserveFile(ctx, diskfree.ReserveFile.ReleaseIfFull)
+		s.sqlite.reserve.ReleaseFile(ctx, diskfree.ReserveFile.ReleaseIfFull)
 	}
 	start, waited, logged := time.Now(), false, false
 	err := retryWhileLocked(ctx, func() error {
 		_, err := s.exec(ctx, stmt(`UPDATE {meta} SET version = version WHERE FALSE`))
 		waited = waited || err != nil
-		if !logged && !s.callers && locked(err) && time.Since(start) > longLockWait {
+		if !logged && !s.callers && sqliteerr.Locked(err) && time.Since(start) > longLockWait {
 			logged = true
 			s.logger.WarnContext(ctx, "oneq: waiting for SQLite's write lock, which another connection's open transaction holds", "file", s.sqlite.path)
 		}
@@ -73,7 +74,7 @@ func (s *session) takeWriteLock(ctx context.Context) error {
 	})
 	s.neverWaits = err == nil
 	if s.callers {
-		return explainSQLite(err)
+		return sqliteerr.Explain(err)
 	}
 	if waited {
 		s.writers.turnBegan = time.Now()
@@ -83,7 +84,7 @@ func (s *session) takeWriteLock(ctx context.Context) error {
 
 // whileLocked is retryWhileLocked for a whole call, whose error the user sees.
 func whileLocked(ctx context.Context, try func() error) error {
-	return explainSQLite(retryWhileLocked(ctx, try))
+	return sqliteerr.Explain(retryWhileLocked(ctx, try))
 }
 
 // retryWhileLocked tries again for as long as SQLite says that another connection
@@ -92,7 +93,7 @@ func whileLocked(ctx context.Context, try func() error) error {
 func retryWhileLocked(ctx context.Context, try func() error) error {
 	for {
 		err := try()
-		if !locked(err) {
+		if !sqliteerr.Locked(err) {
 			return err
 		}
 		if err := wait.For(ctx, lockPoll/2+rand.N(lockPoll)); err != nil {

@@ -20,6 +20,15 @@ type statement struct {
 
 func stmt(text string, args ...any) statement { return statement{text: text, args: args} }
 
+// newMarkers returns the replacer for the markers in this store's statements.
+func (s *store) newMarkers() *strings.Replacer {
+	names := make([]string, len(schema))
+	for i, t := range schema {
+		names[i] = t.name
+	}
+	return s.Markers(s.prefix, names, statusWords)
+}
+
 // inlineBlob is the longest blob that is written into a statement.
 const inlineBlob = 4 << 10
 
@@ -36,7 +45,7 @@ func (s *session) render(st statement) (string, []any) {
 	for _, arg := range st.args {
 		var before string
 		before, rest, _ = strings.Cut(rest, "?")
-		if s.inline {
+		if s.InlineValues {
 			var done bool
 			if text, done = appendLiteral(append(text, before...), arg); !done {
 				text, params = append(text, '?'), append(params, arg)
@@ -46,15 +55,15 @@ func (s *session) render(st statement) (string, []any) {
 		place := "?"
 		switch list := arg.(type) {
 		case []int64:
-			before, place, arg = strings.TrimSuffix(before, "IN "), s.idList, s.brackets[:1]+sqldb.IDList(list)+s.brackets[1:]
+			before, place, arg = strings.TrimSuffix(before, "IN "), s.InIDList, s.ListBrackets[:1]+sqldb.IDList(list)+s.ListBrackets[1:]
 		case []string:
 			// No name in the store has a character that needs escaping.
-			before, place, arg = strings.TrimSuffix(before, "IN "), s.nameList, s.brackets[:1]+`"`+strings.Join(list, `","`)+`"`+s.brackets[1:]
+			before, place, arg = strings.TrimSuffix(before, "IN "), s.InNameList, s.ListBrackets[:1]+`"`+strings.Join(list, `","`)+`"`+s.ListBrackets[1:]
 		}
 		text, params = append(append(text, before...), place...), append(params, arg)
 	}
 	query := string(append(text, rest...))
-	if s.numbered {
+	if s.NumberedParams {
 		query = sqldb.Numbered(query)
 	}
 	return query, params
@@ -172,7 +181,7 @@ func column[T int64 | string](ctx context.Context, s *session, st statement) ([]
 // returns them all as one, so none may depend on another's effect.
 func (s *session) ahead(ctx context.Context, statements ...statement) (statement, error) {
 	writes, last := statements[:len(statements)-1], statements[len(statements)-1]
-	if !s.chains || len(writes) == 0 {
+	if !s.WritableCTEs || len(writes) == 0 {
 		for _, write := range writes {
 			if _, err := s.exec(ctx, write); err != nil {
 				return last, err
@@ -207,7 +216,7 @@ func (s *session) execAll(ctx context.Context, statements ...statement) error {
 func (s *store) forIDs(ids []int64, text string, args ...any) []statement {
 	var statements []statement
 	for len(ids) > 0 {
-		n := min(len(ids), s.longestList)
+		n := min(len(ids), s.MaxListLength)
 		statements, ids = append(statements, stmt(text, append(args[:len(args):len(args)], ids[:n])...)), ids[n:]
 	}
 	return statements

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/oneq-go/queue/drivers/jeus/internal/sqliteerr"
 	"github.com/oneq-go/queue/internal/store/chunk"
 )
 
@@ -61,7 +62,7 @@ func (s *store) sweepAll(ctx context.Context) (more bool, err error) {
 	// Each queue costs two index entries, however many rows wait. Without the
 	// ORDER BY Postgres may scan the table, and with it MySQL may sort.
 	first := ` LIMIT 1`
-	if s.dialect == dialects[Postgres] {
+	if s.Dialect == dialects[Postgres] {
 		first = ` ORDER BY m.dm_visible_at LIMIT 1`
 	}
 	var names []string
@@ -110,7 +111,7 @@ func (s *store) sweepQueue(ctx context.Context, name string) error {
 // sweepTooLarge reports that a step may succeed with fewer rows: it met the
 // statement timeout of Postgres, MariaDB or MySQL, or did not fit SQLite's disk.
 func sweepTooLarge(err error) bool {
-	return hasCode(err, "57014", "1969", "3024") || sqliteFull(err)
+	return hasCode(err, "57014", "1969", "3024") || sqliteerr.Full(err)
 }
 
 // sweepOnce sweeps up to limit rows, and reports whether none was left. It finds

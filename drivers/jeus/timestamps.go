@@ -15,7 +15,7 @@ func (s *store) after(now int64, d time.Duration) int64 {
 	if d == 0 {
 		return now
 	}
-	return now + d.Microseconds() + s.tick
+	return now + d.Microseconds() + s.ClockTick
 }
 
 // before returns a stored time that is not less than d ago.

@@ -133,7 +133,7 @@ func (s *session) changeTopic(ctx context.Context, name string) (destination, er
 }
 
 func (s *session) findTopic(ctx context.Context, name string) (t destination, found bool, err error) {
-	if !s.hasRowSecurity {
+	if !s.HasRowSecurity {
 		found, err = s.one(ctx, stmt(`SELECT dt_id, dt_lvid FROM {dest} WHERE dt_name = ? AND dt_queue = FALSE`, name), &t.id, &t.version)
 		return t, found, err
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/jeus/internal/dialect"
 	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
@@ -14,7 +15,7 @@ import (
 // whole undoes a change of several statements if it fails in a transaction that
 // its caller may still commit. On PostgreSQL the failure ends that transaction.
 func (s *session) whole(ctx context.Context, change func() error) error {
-	if !s.callers || s.gate == advisoryLock {
+	if !s.callers || s.QueueLock == dialect.AdvisoryLock {
 		return change()
 	}
 	// On SQLite the last statement outlasts the context, and so must the RELEASE:
@@ -36,16 +37,16 @@ func (s *store) afterCallers(ctx context.Context, tx driver.Tx, failure error) e
 func (s *store) rolledBack(ctx context.Context, t *sql.Tx, failure error) bool {
 	const lockWaitTimeout = "1205"
 	switch {
-	case s.gate == writeLock:
+	case s.QueueLock == dialect.WriteLock:
 		// SQLite's error does not tell. BEGIN succeeds only outside a transaction.
 		_, err := t.ExecContext(context.WithoutCancel(ctx), "BEGIN")
 		return err == nil
-	case s.gate == rowLock && hasCode(failure, lockWaitTimeout):
+	case s.QueueLock == dialect.RowLock && hasCode(failure, lockWaitTimeout):
 		// Without an answer it is safer to end a transaction than to trust it.
 		var all bool
 		return t.QueryRowContext(ctx, `SELECT @@innodb_rollback_on_timeout + 0`).Scan(&all) != nil || all
 	}
-	return hasCode(failure, s.rollbacks...)
+	return hasCode(failure, s.Rollbacks...)
 }
 
 // outside runs work on another connection, which sees what was committed after
@@ -61,13 +62,13 @@ func (s *session) latest(ctx context.Context, work func(*session) error) error {
 	if !s.callers {
 		return work(s)
 	}
-	switch s.gate {
-	case writeLock:
+	switch s.QueueLock {
+	case dialect.WriteLock:
 		// The holder of the lock has seen every commit.
 		if err := s.takeWriteLock(ctx); err != nil {
 			return err
 		}
-	case advisoryLock:
+	case dialect.AdvisoryLock:
 		var isolation string
 		if _, err := s.one(ctx, stmt(`SELECT current_setting('transaction_isolation')`), &isolation); err != nil {
 			return err
@@ -75,7 +76,7 @@ func (s *session) latest(ctx context.Context, work func(*session) error) error {
 		if isolation == "repeatable read" || isolation == "serializable" {
 			return s.pool.Do(connwatch.Urgent(ctx), func(conn sqldb.Conn) error { return work(&session{store: s.store, conn: conn}) })
 		}
-	case rowLock:
+	case dialect.RowLock:
 		if ran, err := s.outside(ctx, work); ran || err != nil {
 			return err
 		}

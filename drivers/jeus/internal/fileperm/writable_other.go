@@ -1,6 +1,6 @@
 //go:build !unix
 
-package jeus
+package fileperm
 
 import "io/fs"
 

@@ -1,4 +1,5 @@
-package jeus
+// Package fileperm checks the permissions of a SQLite database's files.
+package fileperm
 
 import (
 	"fmt"
@@ -8,9 +9,9 @@ import (
 	"github.com/oneq-go/queue/internal/store/doctor"
 )
 
-// examinePermissions checks the files that SQLite writes. It must not open them:
+// Examine checks the files that SQLite writes. It must not open them:
 // closing one would drop the process's locks on it.
-func examinePermissions(database string) (found []doctor.Finding) {
+func Examine(database string) (found []doctor.Finding) {
 	for _, path := range []string{filepath.Dir(database), database, database + "-wal", database + "-shm"} {
 		info, err := os.Stat(path)
 		switch {

@@ -1,0 +1,25 @@
+package dialect
+
+import "math"
+
+// SQLite is the dialect of SQLite.
+var SQLite = &Dialect{
+	markers: []string{
+		"{serial}", "INTEGER PRIMARY KEY AUTOINCREMENT", "{text}", "VARCHAR(255)", "{tinyint}", "TINYINT", "{blob}", "BLOB",
+		"{now}", "CAST(round(unixepoch('subsec') * 1000) AS INTEGER) * 1000",
+		// With a bare parameter there, each new value has the statement planned again.
+		"LIMIT ?", "LIMIT 0 + ?",
+		"{by readiness}", "INDEXED BY {dmsg}_ready", "{by queue}", "INDEXED BY {dmsg}_queue",
+		"{unless taken}", "ON CONFLICT DO NOTHING",
+	},
+	ListTables: `SELECT name FROM sqlite_schema WHERE type IN ('table', 'view')`,
+	ListIndexColumns: `
+			SELECT t.name, i.name, i."unique", iif(i.partial, '-', COALESCE(c.name, '-'))
+			FROM sqlite_schema t, pragma_index_list(t.name) i, pragma_index_info(i.name) c
+			WHERE t.name IN {tables} ORDER BY t.name, i.name, c.seqno`,
+	ClockTick: 1000,
+	InIDList:  "IN (SELECT value FROM json_each(?))", InNameList: "IN (SELECT value FROM json_each(?))", ListBrackets: "[]",
+	MaxListLength: math.MaxInt,
+	Begin:         "BEGIN",
+	QueueLock:     WriteLock,
+}

@@ -1,0 +1,120 @@
+// Package diskreserve keeps enough disk space free for a SQLite database's queues
+// to drain.
+//
+// Every write to SQLite needs disk space, even a Delete: the write goes to the WAL,
+// and a checkpoint later copies it to the database file. If that file cannot grow
+// to take the WAL's new pages, the WAL is never reused and all writes fail
+// permanently. So new messages are refused while a reserve is still free, and no
+// transaction commits unless the next checkpoint will fit.
+//
+// Other programs can fill the disk too. Part of the reserve is therefore held in a
+// reserve file beside the database, which is deleted when the disk is full.
+package diskreserve
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/oneq-go/queue/internal/store/diskfree"
+)
+
+const (
+	// roomy is more than all processes together write in one spaceInterval, with
+	// the reserve on top. With that much free, a write runs no further statement.
+	roomy         = 256 * mib
+	spaceInterval = 100 * time.Millisecond
+	// unspilled is the most that a commit adds to the WAL, given a URL's cache_size.
+	// SQLite has written the rest of a larger transaction already.
+	unspilled = 16 * mib
+)
+
+// Reserve manages the reserve of one database, and caches the last measurement
+// of its disk. It is safe for concurrent use.
+type Reserve struct {
+	// Path is the database file.
+	Path   string
+	Logger *slog.Logger
+
+	mu      sync.Mutex
+	checked time.Time
+	// spare is the disk's free space, less the most that a checkpoint can take.
+	spare int64
+	// reserveFileDue is when a Send next sees to the reserve file.
+	reserveFileDue time.Time
+
+	loggedFailure atomic.Bool
+}
+
+// LowOnSpace reports whether a write of n bytes has to measure the space exactly.
+func (r *Reserve) LowOnSpace(n int64) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if time.Since(r.checked) >= spaceInterval {
+		r.checked, r.spare = time.Now(), freeSpace(r.Path)-diskfree.FileSize(r.Path+"-wal")
+	}
+	// The bytes are written twice: to the WAL, and to the database's file.
+	r.spare -= 2 * n
+	return r.spare < roomy
+}
+
+// EnsureFile makes the reserve file before n bytes are sent, if it is missing
+// and fits. A small database on a large disk gets none: draining it frees nothing.
+func (r *Reserve) EnsureFile(ctx context.Context, n int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if n < mib && time.Now().Before(r.reserveFileDue) {
+		return
+	}
+	r.reserveFileDue = time.Now().Add(spaceInterval)
+	path := r.Path
+	file := diskfree.ReserveFor(path)
+	sp := Usage{reserveFile: file.Size()}
+	if sp.reserveFile >= maxReserveFile {
+		return
+	}
+	sp.free, sp.file, sp.wal = freeSpace(path), diskfree.FileSize(path), diskfree.FileSize(path+"-wal")
+	want := sp.wantedReserveFile()
+	switch {
+	case sp.reserveFile >= want/2, sp.file+n < mib && sp.free > 4*roomy, sp.free-sp.wal-2*n < 2*want:
+		return
+	}
+	r.growFile(ctx, want)
+}
+
+// growFile only logs a failure, since the write may well succeed without it.
+func (r *Reserve) growFile(ctx context.Context, size int64) {
+	if err := diskfree.ReserveFor(r.Path).Grow(size); err != nil && !r.loggedFailure.Swap(true) {
+		r.Logger.WarnContext(ctx, "oneq: cannot set disk space aside, so the queues may not drain once the disk is full", "error", err)
+	}
+}
+
+// ReleaseFile gives the reserve file's space back, by Release or
+// ReleaseIfFull, and reports whether there was any.
+func (r *Reserve) ReleaseFile(ctx context.Context, release func(diskfree.ReserveFile) (bool, error)) bool {
+	file := diskfree.ReserveFor(r.Path)
+	released, err := release(file)
+	if err != nil {
+		r.Logger.WarnContext(ctx, "oneq: the disk is full, and the reserve file cannot be removed", "error", err)
+	} else if released {
+		r.Logger.WarnContext(ctx, "oneq: the disk is full, so the reserve file was removed to let the queues drain", "file", string(file))
+	}
+	return released
+}
+
+// CheckCommit returns a *NoSpaceError if the checkpoint after the open transaction
+// would not fit. rowsChecked says that [Usage.CheckRows] has already allowed for
+// everything that the transaction writes.
+func (r *Reserve) CheckCommit(ctx context.Context, space Usage, rowsChecked bool) error {
+	if short := space.shortOfCommit(); short > 0 {
+		return space.lacks(short)
+	}
+	// Nothing tells how much the commit will add to the WAL. The reserve file keeps
+	// it from taking the checkpoint's room.
+	if !rowsChecked && space.spare() < unspilled && space.reserveFile < space.pending() {
+		r.growFile(ctx, space.pending())
+	}
+	return nil
+}

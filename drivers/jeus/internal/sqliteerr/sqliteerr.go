@@ -1,0 +1,78 @@
+// Package sqliteerr classifies SQLite's errors without linking a SQLite client.
+// Only some clients expose the result code, so where possible it matches SQLite's
+// own error texts, which all clients pass on.
+package sqliteerr
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// SQLite's result codes.
+const (
+	sqliteBusy = 5
+	// sqliteBusySnapshot says that the transaction's snapshot is too old to write
+	// from, which no waiting cures.
+	sqliteBusySnapshot = 517
+	// sqliteIOErrShmSize says that the -shm file cannot grow.
+	sqliteIOErrShmSize = 4874
+)
+
+func sqliteCode(err error) (code int, ok bool) {
+	var coded interface{ Code() int }
+	if !errors.As(err, &coded) {
+		return 0, false
+	}
+	return coded.Code(), true
+}
+
+func mentions(err error, text string) bool { return err != nil && strings.Contains(err.Error(), text) }
+
+// Locked reports that another connection holds a lock, and that waiting helps.
+func Locked(err error) bool {
+	if !mentions(err, "database is locked") {
+		return false
+	}
+	code, _ := sqliteCode(err)
+	return code != sqliteBusySnapshot
+}
+
+// PlainBusy reports whether err is SQLITE_BUSY itself. Its extended codes are for
+// temporary states, such as recovery after a crash.
+func PlainBusy(err error) bool {
+	code, ok := sqliteCode(err)
+	return ok && code == sqliteBusy
+}
+
+// ConstraintFailed reports whether a constraint rejected a row.
+func ConstraintFailed(err error) bool { return mentions(err, "constraint failed") }
+
+// NoTable reports whether a table is missing.
+func NoTable(err error) bool { return mentions(err, "no such table") }
+
+// NoIndex reports whether an index that a statement names is missing.
+func NoIndex(err error) bool { return mentions(err, "no such index") }
+
+// Full reports that a write failed for lack of space, and took no effect.
+func Full(err error) bool { return mentions(err, "database or disk is full") }
+
+// WALIndexFull reports that the -shm file cannot grow. A commit that fails so is
+// in the WAL already, and recovery after a crash may find it.
+func WALIndexFull(err error) bool {
+	code, _ := sqliteCode(err)
+	return code == sqliteIOErrShmSize
+}
+
+// Explain adds the causes and the remedy to errors of SQLite's that give neither.
+func Explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case mentions(err, "attempt to write a readonly database"):
+		return fmt.Errorf("%w: remove query_only and mode=ro from the DSN, and let this user write the database's file, its -wal and -shm files and their directory", err)
+	case WALIndexFull(err):
+		return fmt.Errorf("%w: the database's disk is probably full: free 1 MiB, or remove the .oneq-reserve file beside the database", err)
+	}
+	return err
+}
