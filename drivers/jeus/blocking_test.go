@@ -19,9 +19,9 @@ import (
 	"github.com/oneq-go/queue/internal/testing/storetest"
 )
 
-// patient returns a context for calls that must not wait for an open transaction.
+// boundedContext returns a context for calls that must not wait for an open transaction.
 // It ends before MySQL's own limit on a wait for a lock.
-func patient(t *testing.T) context.Context {
+func boundedContext(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), 45*time.Second)
 	t.Cleanup(cancel)
 	return ctx
@@ -40,7 +40,7 @@ func TestBlockedDeleteFailsNoOther(t *testing.T) {
 		tx := d.begin(t, sql.LevelDefault)
 		check(t, lockMessage(t.Context(), tx, messages[blocked].ID))
 
-		ctx := patient(t)
+		ctx := boundedContext(t)
 		var deletes sync.WaitGroup
 		for i, m := range messages {
 			deletes.Go(func() {
@@ -95,7 +95,7 @@ func TestBlockedRenewalsLeaveThePoolFree(t *testing.T) {
 		}[d.dialect]
 		// Each lease is due for renewal within this time. InnoDB refreshes its list
 		// only after 100 ms without a query.
-		ctx := patient(t)
+		ctx := boundedContext(t)
 		for start := time.Now(); time.Since(start) < 2*time.Second && !t.Failed(); time.Sleep(150 * time.Millisecond) {
 			d.wantRows(t, waiters, 0)
 			if _, err := other.Send(ctx, queue.Outgoing{}); err != nil {
@@ -124,7 +124,7 @@ func TestPostgresPurgeAndDropBehindAnOpenTransactionKeepNobodyWaiting(t *testing
 			return err
 		})
 		// Each asks for the lock once. Sends work again for good after that.
-		ctx, quiet := patient(t), 0
+		ctx, quiet := boundedContext(t), 0
 		for ; quiet < 100 && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 			quiet++
 			for _, name := range []string{"purged", "dropped"} {
@@ -172,7 +172,7 @@ func TestIdleReadersShareOnePoll(t *testing.T) {
 				ended[i] <- err
 			})
 		}
-		ctx := patient(t)
+		ctx := boundedContext(t)
 		for before := int64(-1); before < readers || counter.reads.Load() > before; time.Sleep(2 * time.Second) {
 			if before = counter.reads.Load(); ctx.Err() != nil {
 				t.Fatalf("idle readers keep reading, %d times so far", before)

@@ -49,14 +49,14 @@ func scanContent(rows *sql.Rows, inHex bool) (id int64, c content) {
 	return id, c
 }
 
-// contents fetches the rows' bodies by mg_id, after some writes.
-func (s *session) contents(ctx context.Context, q destination, rows []delivery, writes ...statement) (map[int64]content, error) {
+// fetchContents fetches the rows' bodies by mg_id, after some writes.
+func (s *session) fetchContents(ctx context.Context, q destination, rows []delivery, writes ...statement) (map[int64]content, error) {
 	ids := make([]int64, len(rows))
 	for i, d := range rows {
 		ids[i] = d.body
 	}
 	found := make(map[int64]content, len(rows))
-	blobs, inHex := `mg_header_object, mg_length, mg_object`, s.kind == Postgres && !q.keepsBytes
+	blobs, inHex := `mg_header_object, mg_length, mg_object`, s.kind == Postgres && !q.binarySafe
 	if inHex {
 		blobs = `encode(mg_header_object, 'hex'), mg_length, encode(mg_object, 'hex')`
 	}
@@ -67,10 +67,10 @@ func (s *session) contents(ctx context.Context, q destination, rows []delivery, 
 	}
 	for _, query := range s.forIDs(ids, `
 		SELECT mg_id, mg_type, mg_header_length, `+blobs+`
-		FROM {mesge} {by key} WHERE mg_id IN ?`) {
-		query, err := s.ahead(ctx, append(writes, query)...)
+		FROM {mesge} {primary index} WHERE mg_id IN ?`) {
+		query, err := s.combineWithLast(ctx, append(writes, query)...)
 		if err == nil {
-			err = s.each(ctx, query, scan)
+			err = s.queryEach(ctx, query, scan)
 		}
 		if err != nil {
 			return nil, err
@@ -80,17 +80,17 @@ func (s *session) contents(ctx context.Context, q destination, rows []delivery, 
 	return found, nil
 }
 
-// messages joins rows to their contents. It leaves out a row whose content is
+// buildMessages joins rows to their contents. It leaves out a row whose content is
 // gone or damaged, so that one blocks no other. It logs each damaged one, and
 // also names the first in damage.
-func (s *store) messages(ctx context.Context, name string, q destination, rows []delivery, contents map[int64]content) (whole []driver.Message, damage error) {
-	whole = make([]driver.Message, 0, len(rows))
+func (s *store) buildMessages(ctx context.Context, name string, q destination, rows []delivery, contents map[int64]content) (intact []driver.Message, damage error) {
+	intact = make([]driver.Message, 0, len(rows))
 	for _, d := range rows {
 		c, ok := contents[d.body]
 		switch {
 		case !ok:
 		case c.damage == nil:
-			whole = append(whole, driver.Message{
+			intact = append(intact, driver.Message{
 				Lease: d.lease(q), Priority: driver.Priority(d.priority), Headers: c.headers, Body: c.body,
 				EnqueuedAt: timeOf(d.enqueuedAt), VisibleAt: timeOf(d.visibleAt), ArchivedAt: timeOf(d.archivedAt),
 			})
@@ -98,5 +98,5 @@ func (s *store) messages(ctx context.Context, name string, q destination, rows [
 			damage = cmp.Or(damage, sqldb.LeaveOut(ctx, s.logger, name, d.id, fmt.Errorf("mg_id %d: %w", d.body, c.damage)))
 		}
 	}
-	return whole, damage
+	return intact, damage
 }

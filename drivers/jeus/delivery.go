@@ -20,7 +20,7 @@ const (
 	archived     = 7
 )
 
-var statusWords = []string{
+var statusMarkers = []string{
 	"{queued}", "(0, 1, 2, 3, 4)",
 	"{deleted in tx}", fmt.Sprint(deletedInTx), "{archived in tx}", fmt.Sprint(archivedInTx), "{archived}", fmt.Sprint(archived),
 }
@@ -39,15 +39,15 @@ const selectDeliveries = `
 	SELECT dm_id, dm_status, dm_lvid, mg_id, ds_id, dt_lvid, dm_priority, dm_size, dm_enqueued_at, dm_visible_at, dm_archived_at
 	FROM {dmsg} `
 
-// deliveries runs queries that start with selectDeliveries.
-func (s *session) deliveries(ctx context.Context, queries ...statement) ([]delivery, error) {
+// queryDeliveries runs queries that start with selectDeliveries.
+func (s *session) queryDeliveries(ctx context.Context, queries ...statement) ([]delivery, error) {
 	var (
 		found []delivery
 		d     delivery
 	)
 	fields := []any{&d.id, &d.status, &d.readCount, &d.body, &d.subscriber, &d.version, &d.priority, &d.size, &d.enqueuedAt, &d.visibleAt, &d.archivedAt}
 	for _, query := range queries {
-		err := s.each(ctx, query, func(rows *sql.Rows) error {
+		err := s.queryEach(ctx, query, func(rows *sql.Rows) error {
 			err := rows.Scan(fields...)
 			found = append(found, d)
 			return err
@@ -62,7 +62,7 @@ func (s *session) deliveries(ctx context.Context, queries ...statement) ([]deliv
 // deliveriesByID fetches rows by key alone, with a locking clause that may be
 // empty. A further condition could lead the planner to scan an index.
 func (s *session) deliveriesByID(ctx context.Context, ids []int64, lock string) ([]delivery, error) {
-	return s.deliveries(ctx, s.forIDs(ids, selectDeliveries+`{by key} WHERE dm_id IN ? `+lock)...)
+	return s.queryDeliveries(ctx, s.forIDs(ids, selectDeliveries+`{primary index} WHERE dm_id IN ? `+lock)...)
 }
 
 func (d delivery) queuedIn(q destination) bool {
@@ -83,12 +83,12 @@ func idsOf(rows []delivery) []int64 {
 	return ids
 }
 
-func keep(rows []delivery, wanted func(delivery) bool) []delivery {
+func filter(rows []delivery, wanted func(delivery) bool) []delivery {
 	return slices.DeleteFunc(rows, func(d delivery) bool { return !wanted(d) })
 }
 
-// withinBatch returns the first rows whose messages fit in one result.
-func withinBatch(rows []delivery) []delivery {
+// cutToResultSize returns the first rows whose messages fit in one result.
+func cutToResultSize(rows []delivery) []delivery {
 	var size int64
 	for i, d := range rows {
 		if size += d.size; i > 0 && size > driver.ResultBytes {

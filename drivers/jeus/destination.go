@@ -22,21 +22,21 @@ type destination struct {
 	// now is the store's clock.
 	now int64
 	// BinarySafeSQL is the dialect's BinarySafeSQL in the session that found it.
-	keepsBytes bool
+	binarySafe bool
 	// database is databaseSQL in the caller's transaction, if that found it.
 	database string
 }
 
-// archive is the version of the queue's archived rows, which no Purge ends.
-func (d destination) archive() int64 { return d.id }
+// archiveVersion is the version of the queue's archived rows, which no Purge ends.
+func (d destination) archiveVersion() int64 { return d.id }
 
-// receiver is the ID of the subscriber row that takes what is sent straight to
+// directSubscriberID is the ID of the subscriber row that takes what is sent straight to
 // the queue. That row also holds what changes too often for the destination's:
 // the count of departed messages, and the oldest version not yet swept.
-func (d destination) receiver() int64 { return d.id }
+func (d destination) directSubscriberID() int64 { return d.id }
 
-// subscriber is the ID of the subscriber row that ties the queue to a topic.
-func (d destination) subscriber() int64 { return d.id + 1 }
+// topicSubscriberID is the ID of the subscriber row that ties the queue to a topic.
+func (d destination) topicSubscriberID() int64 { return d.id + 1 }
 
 type destinations map[string]destination
 
@@ -57,52 +57,52 @@ type attributes struct {
 // takes the place of the word SELECT.
 func (s *session) findQueues(ctx context.Context, head string, names []string) (destinations, error) {
 	var (
-		name    string
-		q       destination
-		secured bool
+		name          string
+		q             destination
+		rowSecurityOn bool
 	)
 	columns, fields := ` dt_name, dt_id, dt_lvid, dt_valid, {now}`, []any{&name, &q.id, &q.version, &q.valid, &q.now}
 	// Each call starts with this query, so it also reads what may differ from one
 	// session or moment to the next.
 	if s.BinarySafeSQL != "" {
-		columns, fields = columns+", "+s.BinarySafeSQL, append(fields, &q.keepsBytes)
+		columns, fields = columns+", "+s.BinarySafeSQL, append(fields, &q.binarySafe)
 	}
 	if s.HasRowSecurity {
-		columns, fields = columns+", {row security}", append(fields, &secured)
+		columns, fields = columns+", {row security}", append(fields, &rowSecurityOn)
 	}
-	if s.callers {
+	if s.inCallerTx {
 		columns, fields = columns+", "+s.databaseSQL(), append(fields, &q.database)
 	}
-	query := cmp.Or(head, "SELECT") + columns + ` FROM {dest} {by key} WHERE dt_queue = TRUE AND dt_name `
+	query := cmp.Or(head, "SELECT") + columns + ` FROM {dest} {primary index} WHERE dt_queue = TRUE AND dt_name `
 	st := stmt(query+`IN ?`, names)
 	if len(names) == 1 {
 		st = stmt(query+`= ?`, names[0])
 	}
 	queues := make(destinations, len(names))
-	err := s.each(ctx, st, func(rows *sql.Rows) error {
+	err := s.queryEach(ctx, st, func(rows *sql.Rows) error {
 		err := rows.Scan(fields...)
 		queues[name] = q
 		return err
 	})
 	if err == nil && s.HasRowSecurity && len(queues) == 0 {
 		// A policy may be what hides the queue.
-		_, err = s.one(ctx, stmt(`SELECT {row security}`), &secured)
+		_, err = s.queryOne(ctx, stmt(`SELECT {row security}`), &rowSecurityOn)
 	}
-	if err == nil && secured {
+	if err == nil && rowSecurityOn {
 		err = s.checkPolicies(ctx)
 	}
 	return queues, err
 }
 
-// lookAtQueue runs work that only reads a queue. It passes no gate, so the
+// readOnlyQueue runs work that only reads a queue. It passes no gate, so the
 // version that work is given may end meanwhile.
-func (s *store) lookAtQueue(ctx context.Context, name string, work func(*session, destination) error) error {
-	return s.look(ctx, nil, onQueue(ctx, name, work))
+func (s *store) readOnlyQueue(ctx context.Context, name string, work func(*session, destination) error) error {
+	return s.readOnly(ctx, nil, onQueue(ctx, name, work))
 }
 
-// lookAtQueueByIndex is to lookAtQueue what lookByIndex is to look.
-func (s *store) lookAtQueueByIndex(ctx context.Context, name string, work func(*session, destination) error) error {
-	return s.lookByIndex(ctx, onQueue(ctx, name, work))
+// readOnlyQueueIndexed is to readOnlyQueue what readOnlyIndexed is to look.
+func (s *store) readOnlyQueueIndexed(ctx context.Context, name string, work func(*session, destination) error) error {
+	return s.readOnlyIndexed(ctx, onQueue(ctx, name, work))
 }
 
 func onQueue(ctx context.Context, name string, work func(*session, destination) error) func(*session) error {
@@ -123,7 +123,7 @@ func onQueue(ctx context.Context, name string, work func(*session, destination) 
 func (s *session) addDestination(ctx context.Context, name string, queue bool) (d destination, added bool, err error) {
 	d.id = 1 + rand.Int64N(1<<62)
 	d.version = d.id + 1
-	if _, err := s.one(ctx, stmt(`SELECT {now}`), &d.now); err != nil {
+	if _, err := s.queryOne(ctx, stmt(`SELECT {now}`), &d.now); err != nil {
 		return d, false, err
 	}
 	object, err := json.Marshal(attributes{CreatedAt: d.now})
@@ -132,6 +132,6 @@ func (s *session) addDestination(ctx context.Context, name string, queue bool) (
 	}
 	n, err := s.exec(ctx, stmt(`
 		INSERT {ignore} INTO {dest} (dt_id, dt_name, dt_queue, dt_valid, dt_lvid, dt_dynamic, dt_object)
-		VALUES (?, ?, ?, TRUE, ?, TRUE, ?) {unless taken}`, d.id, name, queue, d.version, object))
+		VALUES (?, ?, ?, TRUE, ?, TRUE, ?) {on conflict do nothing}`, d.id, name, queue, d.version, object))
 	return d, n > 0, err
 }

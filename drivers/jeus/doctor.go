@@ -13,7 +13,7 @@ import (
 )
 
 func (s *store) CheckHealth(ctx context.Context, _ driver.CheckHealthRequest) (driver.CheckHealthResult, error) {
-	return driver.CheckHealthResult{}, s.look(ctx, nil, func(s *session) error { return s.checkWritable(ctx) })
+	return driver.CheckHealthResult{}, s.readOnly(ctx, nil, func(s *session) error { return s.checkWritable(ctx) })
 }
 
 func (s *session) checkWritable(ctx context.Context) error {
@@ -39,7 +39,7 @@ func (s *store) Examine(ctx context.Context) (findings []doctor.Finding, err err
 		}
 	}
 	var server, tables []doctor.Finding
-	err = s.look(ctx, nil, func(s *session) error {
+	err = s.readOnly(ctx, nil, func(s *session) error {
 		var serverErr, tablesErr error
 		server, serverErr = s.examineServer(ctx)
 		tables, tablesErr = s.examineSchema(ctx)
@@ -58,7 +58,7 @@ func (s *session) examineServer(ctx context.Context) ([]doctor.Finding, error) {
 		if err != nil {
 			return findings, err
 		}
-		privileges, err := s.examinePrivileges(ctx, neededByAll)
+		privileges, err := s.examinePrivileges(ctx, requiredPrivileges)
 		if err != nil && s.isNoTable(err) {
 			// examineSchema names it.
 			err = nil
@@ -75,7 +75,7 @@ func (s *session) examineServer(ctx context.Context) ([]doctor.Finding, error) {
 
 func (s *session) examinePostgres(ctx context.Context) ([]doctor.Finding, error) {
 	var database, role, version string
-	if _, err := s.one(ctx, stmt(`SELECT current_database(), current_user, current_setting('server_version')`), &database, &role, &version); err != nil {
+	if _, err := s.queryOne(ctx, stmt(`SELECT current_database(), current_user, current_setting('server_version')`), &database, &role, &version); err != nil {
 		return nil, err
 	}
 	findings := []doctor.Finding{{
@@ -84,7 +84,7 @@ func (s *session) examinePostgres(ctx context.Context) ([]doctor.Finding, error)
 	settings, settingsErr := pgcheck.ExamineSettings(ctx, s.queryRow)
 	path, pathErr := s.examineSearchPath(ctx)
 	findings = slices.Concat(findings, settings, path)
-	grants, grantsErr := s.examinePrivileges(ctx, neededByAll)
+	grants, grantsErr := s.examinePrivileges(ctx, requiredPrivileges)
 	policies, policiesErr := pgcheck.ExamineRowSecurity(ctx, s.queryRow, s.tableNames()...)
 	if err := errors.Join(settingsErr, pathErr, grantsErr, policiesErr); err != nil {
 		return slices.Concat(findings, grants, policies), err

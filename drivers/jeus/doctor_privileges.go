@@ -10,25 +10,25 @@ import (
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 )
 
-// needs maps the name of a table, without its prefix, to privileges on it.
-type needs map[string][]string
+// tablePrivileges maps the name of a table, without its prefix, to privileges on it.
+type tablePrivileges map[string][]string
 
 var (
-	allPrivileges = []string{"SELECT", "INSERT", "UPDATE", "DELETE"}
-	neededByAll   = needs{"meta": {"SELECT"}, "dest": allPrivileges, "dsub": allPrivileges, "mesge": allPrivileges, "dmsg": allPrivileges}
+	allPrivileges      = []string{"SELECT", "INSERT", "UPDATE", "DELETE"}
+	requiredPrivileges = tablePrivileges{"meta": {"SELECT"}, "dest": allPrivileges, "dsub": allPrivileges, "mesge": allPrivileges, "dmsg": allPrivileges}
 )
 
 // checkMaySend is Create's dry run. All queues share the tables, so the answer
 // depends only on whether the queue exists.
 func (s *store) checkMaySend(ctx context.Context, exists bool) error {
 	if s.kind == SQLite {
-		return s.look(ctx, nil, func(s *session) error { return s.checkWritable(ctx) })
+		return s.readOnly(ctx, nil, func(s *session) error { return s.checkWritable(ctx) })
 	}
-	wanted := needs{"mesge": {"SELECT", "INSERT"}, "dmsg": {"SELECT", "INSERT"}}
+	wanted := tablePrivileges{"mesge": {"SELECT", "INSERT"}, "dmsg": {"SELECT", "INSERT"}}
 	if !exists {
 		wanted["dest"], wanted["dsub"] = []string{"INSERT"}, []string{"INSERT"}
 	}
-	return s.look(ctx, nil, func(s *session) error {
+	return s.readOnly(ctx, nil, func(s *session) error {
 		findings, err := s.examinePrivileges(ctx, wanted)
 		var details, grants []string
 		for _, f := range findings {
@@ -44,7 +44,7 @@ func (s *store) checkMaySend(ctx context.Context, exists bool) error {
 }
 
 // examinePrivileges finds each table of a server on which a privilege is missing.
-func (s *session) examinePrivileges(ctx context.Context, wanted needs) (findings []doctor.Finding, err error) {
+func (s *session) examinePrivileges(ctx context.Context, wanted tablePrivileges) (findings []doctor.Finding, err error) {
 	tables := slices.DeleteFunc(slices.Clone(schema), func(t table) bool { return wanted[t.name] == nil })
 	if s.kind == MySQL {
 		all := make([]mysqlcheck.Need, len(tables))
@@ -58,7 +58,7 @@ func (s *session) examinePrivileges(ctx context.Context, wanted needs) (findings
 	}
 	for _, t := range tables {
 		var lacking, name, role string
-		found, err := s.one(ctx, stmt(`
+		found, err := s.queryOne(ctx, stmt(`
 			SELECT string_agg(privilege, ', '), (pg_identify_object('pg_catalog.pg_class'::regclass, t, 0)).identity, quote_ident(current_user)
 			FROM to_regclass(?) t, unnest(string_to_array(?, ' ')) privilege
 			WHERE NOT has_table_privilege(t, privilege) GROUP BY t`, s.tableName(t), strings.Join(wanted[t.name], " ")), &lacking, &name, &role)

@@ -23,7 +23,7 @@ func schemaProblem(detail string, statements ...string) doctor.Finding {
 // messages without an error, so that a damaged store can still be drained.
 func (s *store) inspectTables(ctx context.Context) error {
 	var findings []doctor.Finding
-	err := s.look(ctx, nil, func(s *session) (err error) {
+	err := s.readOnly(ctx, nil, func(s *session) (err error) {
 		if findings, err = s.examineEngines(ctx); len(findings) > 0 {
 			return fmt.Errorf("%w: %s: run %s", driver.ErrInvalid, findings[0].Detail, findings[0].Remedy)
 		} else if err != nil {
@@ -64,7 +64,7 @@ func (s *session) examineEngines(ctx context.Context) (findings []doctor.Finding
 	if s.kind != MySQL {
 		return nil, nil
 	}
-	names, err := column[string](ctx, s, stmt(`
+	names, err := queryColumn[string](ctx, s, stmt(`
 		SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name IN {tables} AND engine <> 'InnoDB'`))
 	if len(names) == 0 {
 		return nil, err
@@ -86,12 +86,12 @@ func (s *session) examineTables(ctx context.Context) (findings []doctor.Finding,
 	if err != nil {
 		return nil, err
 	}
-	markTables := fmt.Sprintf("INSERT INTO %s_meta (server_name, version) VALUES ('%s', %d)", s.prefix, serverName, formatVersion)
+	insertMetaRow := fmt.Sprintf("INSERT INTO %s_meta (server_name, version) VALUES ('%s', %d)", s.prefix, serverName, formatVersion)
 	for _, t := range schema {
 		if !slices.Contains(found, t.name) {
 			create := s.definitionText(t)
 			if t.name == "meta" {
-				create = append(create, markTables)
+				create = append(create, insertMetaRow)
 			}
 			findings = append(findings, schemaProblem("the table "+s.tableName(t)+" is missing, or hidden from this user", create...))
 			continue
@@ -104,11 +104,11 @@ func (s *session) examineTables(ctx context.Context) (findings []doctor.Finding,
 			}
 		}
 	}
-	marked, err := s.one(ctx, stmt(`SELECT version FROM {meta} LIMIT 1`), new(int64))
+	marked, err := s.queryOne(ctx, stmt(`SELECT version FROM {meta} LIMIT 1`), new(int64))
 	if err == nil && !marked {
 		findings = append(findings, doctor.Finding{
 			Severity: doctor.Warning, Area: doctor.Schema, Detail: s.prefix + "_meta has lost its row, so earlier releases refuse the tables",
-			Remedy: markTables,
+			Remedy: insertMetaRow,
 		})
 	}
 	return findings, err
@@ -131,7 +131,7 @@ type storedIndex struct {
 // listIndexes returns the indexes of each table.
 func (s *session) listIndexes(ctx context.Context) (map[string][]storedIndex, error) {
 	all := map[string][]storedIndex{}
-	err := s.each(ctx, stmt(s.ListIndexColumns), func(rows *sql.Rows) error {
+	err := s.queryEach(ctx, stmt(s.ListIndexColumns), func(rows *sql.Rows) error {
 		var (
 			table string
 			i     storedIndex
@@ -203,7 +203,7 @@ func (s *session) examineSerial(ctx context.Context, t table) ([]doctor.Finding,
 			fmt.Sprintf("INSERT INTO %s (%s) SELECT %[2]s FROM %[1]s_old", name, columns), "DROP TABLE " + name + "_old",
 		}, create[1:], []string{"COMMIT"})
 	}
-	if sound, err := s.one(ctx, stmt(query), new(int64)); sound || err != nil {
+	if ok, err := s.queryOne(ctx, stmt(query), new(int64)); ok || err != nil {
 		return nil, err
 	}
 	return []doctor.Finding{schemaProblem(fmt.Sprintf("%s.%s has lost its auto-increment, so sends fail or use IDs again", name, t.key), repair...)}, nil
@@ -216,7 +216,7 @@ func (s *session) examineSequence(ctx context.Context, t table) (findings []doct
 		sequence                          sql.NullString
 		hasDefault, logged, rises, canSee bool
 	)
-	_, err := s.one(ctx, stmt(`
+	_, err := s.queryOne(ctx, stmt(`
 		SELECT seq, atthasdef, relpersistence = 'p',
 		       COALESCE(seqincrement > 0 AND seqcache = 1 AND NOT seqcycle, TRUE), COALESCE(has_sequence_privilege(seqrelid, 'SELECT'), FALSE)
 		FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attname = ?
@@ -257,7 +257,7 @@ func (s *session) examineSubscriberRows(ctx context.Context) (findings []doctor.
 	} {
 		from := ` FROM {dest} d WHERE d.dt_queue = TRUE AND NOT EXISTS (SELECT 1 FROM {dsub} s WHERE s.ds_id = ` + row.id + `)`
 		var queues int64
-		if _, err := s.one(ctx, stmt(`SELECT COUNT(*)`+from), &queues); err != nil {
+		if _, err := s.queryOne(ctx, stmt(`SELECT COUNT(*)`+from), &queues); err != nil {
 			return findings, err
 		}
 		if queues > 0 {

@@ -16,10 +16,10 @@ func (s *store) examineSQLite(ctx context.Context) ([]doctor.Finding, error) {
 		return nil, err
 	}
 	findings := slices.Concat(
-		doctor.OrOK(append(settings.faults(), settings.risks()...), doctor.Settings, "SQLite's settings keep the contract, and each commit is synced"),
+		doctor.OrOK(append(settings.fatalFindings(), settings.riskFindings()...), doctor.Settings, "SQLite's settings keep the contract, and each commit is synced"),
 		doctor.OrOK(fileperm.Examine(s.sqlite.path), doctor.Privileges, "this user can write the database's files and their directory"))
 	var space diskreserve.Usage
-	err = s.look(ctx, nil, func(s *session) (err error) {
+	err = s.readOnly(ctx, nil, func(s *session) (err error) {
 		space, err = s.measureSpace(ctx)
 		return err
 	})

@@ -20,8 +20,8 @@ func (c client) findings(area doctor.Area) []doctor.Finding {
 	return slices.DeleteFunc(found, func(f doctor.Finding) bool { return f.Severity == doctor.OK })
 }
 
-// mend wants a finding with the text, runs the remedies of the area, and wants those to clear it.
-func (d database) mend(c client, area doctor.Area, text string) {
+// applyRemedies wants a finding with the text, runs the remedies of the area, and wants those to clear it.
+func (d database) applyRemedies(c client, area doctor.Area, text string) {
 	c.tb.Helper()
 	found := c.findings(area)
 	if !slices.ContainsFunc(found, func(f doctor.Finding) bool { return strings.Contains(f.Detail, text) }) {
@@ -35,7 +35,7 @@ func (d database) mend(c client, area doctor.Area, text string) {
 	}
 }
 
-func TestDoctorFindsNothingInASoundStore(t *testing.T) {
+func TestDoctorFindsNothingInAHealthyStore(t *testing.T) {
 	onEach(t, dialects, func(t *testing.T, d database) {
 		c := d.open(t)
 		c.subscribe("q")
@@ -89,7 +89,7 @@ func TestDoctorRepairsWhatARestoreLoses(t *testing.T) {
 		c.read("q", 2)
 		for _, loss := range slices.Concat(losses[d.dialect], everywhere) {
 			d.exec(t, strings.Split(loss.statements, "; ")...)
-			d.mend(c, doctor.Schema, loss.finding)
+			d.applyRemedies(c, doctor.Schema, loss.finding)
 			c.wantDelivered("q", outgoing(2))
 		}
 		must(c.Drop(c.ctx, driver.DropRequest{Queue: "q"}))(t)
@@ -103,10 +103,10 @@ func TestDoctorNamesMissingGrantsAndHiddenRows(t *testing.T) {
 		d, user := admin.newUser(t)
 		admin.grant(t, user, "SELECT", allTables...)
 		c := d.open(t)
-		admin.mend(c, doctor.Privileges, "lacks INSERT, UPDATE, DELETE")
+		admin.applyRemedies(c, doctor.Privileges, "lacks INSERT, UPDATE, DELETE")
 		if d.dialect == jeus.Postgres {
 			admin.exec(t, "ALTER TABLE oneq_mesge ENABLE ROW LEVEL SECURITY")
-			admin.mend(c, doctor.Privileges, "row-level security")
+			admin.applyRemedies(c, doctor.Privileges, "row-level security")
 		}
 		c.subscribe("new")
 		c.publish("news", 1)

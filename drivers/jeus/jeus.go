@@ -62,9 +62,9 @@ type store struct {
 	postgres postgresState
 	sqlite   sqliteState
 
-	writers writerLine
-	// bookmarks holds the queues whose last Read found a message: string to bookmark.
-	bookmarks sync.Map
+	writers writerQueue
+	// cursors holds the queues whose last Read found a message: string to bookmark.
+	cursors sync.Map
 	// rewinds counts the times that rows were put back, perhaps behind a bookmark.
 	rewinds atomic.Int64
 	// topics holds each topic's subscriptions as last read: string to *topic.
@@ -75,9 +75,9 @@ type store struct {
 
 	poller  *poll.Poller
 	sweeper *sqldb.Sweeper
-	// settledInTx is when a caller's transaction last left rows to sweep, in
+	// lastSettleInTx is when a caller's transaction last left rows to sweep, in
 	// Unix seconds.
-	settledInTx atomic.Int64
+	lastSettleInTx atomic.Int64
 }
 
 func (s *store) Features() driver.Features {

@@ -14,13 +14,13 @@ import (
 // same commit, so Total is exact without a counter for senders to share.
 func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (result driver.MetricsResult, err error) {
 	for current := false; !current && err == nil; {
-		err = s.lookAtQueue(ctx, req.Queue, func(s *session, q destination) error {
+		err = s.readOnlyQueue(ctx, req.Queue, func(s *session, q destination) error {
 			var version, departed, archivedInTx, rows, queued, oldest, newest, oldestVisible int64
 			// A row that was never hidden is visible even if it is newer than q.now.
-			_, err := s.one(ctx, stmt(`
+			_, err := s.queryOne(ctx, stmt(`
 				SELECT COALESCE((SELECT dt_lvid FROM {dest} WHERE dt_id = ?), 0),
 				       COALESCE((SELECT ds_total FROM {dsub} WHERE ds_id = ?), 0),
-				       (SELECT COUNT(*) FROM {dmsg} {by readiness} WHERE dm_status = {archived in tx} AND dt_lvid = ?),
+				       (SELECT COUNT(*) FROM {dmsg} {ready index} WHERE dm_status = {archived in tx} AND dt_lvid = ?),
 				       COUNT(*),
 				       COUNT(CASE WHEN queued THEN 1 END),
 				       COUNT(CASE WHEN queued AND hidden AND dm_lvid = 0 THEN 1 END),
@@ -31,8 +31,8 @@ func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (result 
 				FROM (SELECT dm_lvid, dm_enqueued_at, dm_visible_at,
 				             dm_status < {deleted in tx} AS queued,
 				             dm_visible_at > ? AND dm_visible_at > dm_enqueued_at AS hidden
-				      FROM {dmsg} {by queue} WHERE dt_id = ? AND dt_lvid = ?) m`,
-				q.id, q.receiver(), q.archive(), q.now, q.id, q.version),
+				      FROM {dmsg} {queue index} WHERE dt_id = ? AND dt_lvid = ?) m`,
+				q.id, q.directSubscriberID(), q.archiveVersion(), q.now, q.id, q.version),
 				&version, &departed, &archivedInTx, &rows, &queued, &result.Delayed, &result.InFlight, &oldest, &newest, &oldestVisible)
 			// After a Purge or a Drop, these were the rows of an ended version.
 			current = version == q.version

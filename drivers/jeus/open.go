@@ -20,8 +20,8 @@ import (
 
 var dialects = map[Dialect]*dialect.Dialect{SQLite: dialect.SQLite, Postgres: dialect.Postgres, MySQL: dialect.MySQL}
 
-// sessions says how to watch the connections of each dialect that has a server.
-var sessions = map[Dialect]*connwatch.Server{Postgres: &pgcheck.Sessions, MySQL: &mysqlcheck.Sessions}
+// connWatchers says how to watch the connections of each dialect that has a server.
+var connWatchers = map[Dialect]*connwatch.Server{Postgres: &pgcheck.Sessions, MySQL: &mysqlcheck.Sessions}
 
 // New returns a driver on the caller's pool, and creates the tables if they are
 // missing. A SQLite database must be a file, which it puts in WAL mode. It changes
@@ -38,9 +38,9 @@ func New(ctx context.Context, db *sql.DB, opts Options) (_ driver.Driver, err er
 	}
 	s := &store{
 		Dialect: dialects[opts.Dialect], kind: opts.Dialect, db: db, prefix: cmp.Or(opts.Prefix, prefix.Default),
-		logger: cmp.Or(opts.Logger, slog.Default()), writers: newWriterLine(),
+		logger: cmp.Or(opts.Logger, slog.Default()), writers: newWriterQueue(),
 	}
-	s.pool = sqldb.NewPool(db, sessions[opts.Dialect], s.logger)
+	s.pool = sqldb.NewPool(db, connWatchers[opts.Dialect], s.logger)
 	defer func() {
 		if err != nil {
 			s.pool.Close()
@@ -50,7 +50,7 @@ func New(ctx context.Context, db *sql.DB, opts Options) (_ driver.Driver, err er
 	s.begin, s.maxPacket = []string{s.Dialect.Begin}, math.MaxInt32
 	steps := map[Dialect][]func(context.Context) error{
 		SQLite:   {s.setUp, s.inspectSQLite, s.inspectTables},
-		Postgres: {s.inspectPostgres, s.setUp, s.learnDatabase, s.inspectTables},
+		Postgres: {s.inspectPostgres, s.setUp, s.recordDatabase, s.inspectTables},
 		MySQL:    {s.inspectMySQL, s.setUp, s.inspectTables},
 	}
 	for _, step := range steps[s.kind] {

@@ -24,7 +24,7 @@ type postgresState struct {
 
 // inspectPostgres refuses the settings that break the contract.
 func (s *store) inspectPostgres(ctx context.Context) error {
-	return s.look(ctx, nil, func(s *session) error {
+	return s.readOnly(ctx, nil, func(s *session) error {
 		server, err := pgcheck.Inspect(ctx, s.queryRow)
 		if err != nil {
 			return err
@@ -52,7 +52,7 @@ func (s *session) beforeCreateOnPostgres(ctx context.Context) error {
 		database, path string
 		first          sql.NullString
 	)
-	if _, err := s.one(ctx, stmt(`SELECT current_database(), current_setting('search_path'), current_schema()`), &database, &path, &first); err != nil {
+	if _, err := s.queryOne(ctx, stmt(`SELECT current_database(), current_setting('search_path'), current_schema()`), &database, &path, &first); err != nil {
 		return err
 	}
 	if err := opening.MayCreate(ctx, fmt.Sprintf("the tables %s_* of the database %q, with the search_path %s", s.prefix, database, path)); err != nil {
@@ -96,7 +96,7 @@ const (
 // that is only there by the server's default path.
 func (s *session) examineSearchPath(ctx context.Context) ([]doctor.Finding, error) {
 	var first, home, comment string
-	found, err := s.one(ctx, stmt(`
+	found, err := s.queryOne(ctx, stmt(`
 		SELECT quote_ident(current_schema()), quote_ident(nspname), COALESCE(obj_description(c.oid, 'pg_class'), '')
 		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 		WHERE c.oid = to_regclass('{meta}') AND current_schema() NOT IN (nspname, 'pg_catalog')

@@ -14,15 +14,15 @@ type sqliteState struct {
 	path string
 	// pageLimited says that the pool's connections have a max_page_count.
 	pageLimited bool
-	// reversed says that they have reverse_unordered_selects on.
-	reversed bool
-	reserve  diskreserve.Reserve
+	// reverseSelects says that they have reverse_unordered_selects on.
+	reverseSelects bool
+	reserve        diskreserve.Reserve
 }
 
 // inspectSQLite checks the database's settings, once the tables exist. It logs
 // the risks that the user chose, and refuses a setting that breaks the contract.
 func (s *store) inspectSQLite(ctx context.Context) error {
-	err := s.look(ctx, nil, func(s *session) error {
+	err := s.readOnly(ctx, nil, func(s *session) error {
 		var (
 			position int
 			name     string
@@ -38,12 +38,12 @@ func (s *store) inspectSQLite(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.sqlite.pageLimited, s.sqlite.reversed = settings.maxPageCount < unlimitedPages, settings.reversed
+	s.sqlite.pageLimited, s.sqlite.reverseSelects = settings.maxPageCount < unlimitedPages, settings.reverseSelects
 	s.pool.Exclusive = settings.lockingMode == "exclusive"
-	if err := settings.refusal(); err != nil {
+	if err := settings.validate(); err != nil {
 		return err
 	}
-	for _, f := range settings.risks() {
+	for _, f := range settings.riskFindings() {
 		s.logger.WarnContext(ctx, "oneq: "+f.Detail, "remedy", f.Remedy)
 	}
 	return nil

@@ -171,7 +171,7 @@ func TestSQLiteWaitsForTheWriteLockOnlyToWriteAndOnlyWithinTheContext(t *testing
 	})
 }
 
-func TestSQLiteWriterGetsATurnBesideOneThatNeverRests(t *testing.T) {
+func TestSQLiteWriterGetsATurnBesideAContinuousWriter(t *testing.T) {
 	onEach(t, dialects[:1], func(t *testing.T, d database) {
 		busy, polite := d.open(t, "q"), d.open(t)
 		ctx, stop := context.WithCancel(busy.ctx)

@@ -9,27 +9,27 @@ import (
 
 // Peek fails for a damaged message only if no sound one follows it.
 func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (result driver.PeekResult, err error) {
-	err = s.lookAtQueue(ctx, req.Queue, func(s *session, q destination) error {
+	err = s.readOnlyQueue(ctx, req.Queue, func(s *session, q destination) error {
 		version := q.version
 		if req.Archived {
-			version = q.archive()
+			version = q.archiveVersion()
 		}
 		result = driver.PeekResult{Now: timeOf(q.now)}
 		var damage error
 		// A whole page may be damaged, or deleted between the two queries.
 		for after := req.After; len(result.Messages) == 0; {
-			rows, err := s.deliveries(ctx, stmt(selectDeliveries+`{by queue}
+			rows, err := s.queryDeliveries(ctx, stmt(selectDeliveries+`{queue index}
 				WHERE dt_id = ? AND dt_lvid = ? AND dm_id > ? AND dm_status <> {deleted in tx}
 				ORDER BY dm_id LIMIT ?`, q.id, version, after, req.Max))
 			if err != nil || len(rows) == 0 {
 				return cmp.Or(err, damage)
 			}
-			rows = withinBatch(rows)
-			contents, err := s.contents(ctx, q, rows)
+			rows = cutToResultSize(rows)
+			contents, err := s.fetchContents(ctx, q, rows)
 			if err != nil {
 				return err
 			}
-			result.Messages, err = s.messages(ctx, req.Queue, q, rows, contents)
+			result.Messages, err = s.buildMessages(ctx, req.Queue, q, rows, contents)
 			after, damage = rows[len(rows)-1].id, cmp.Or(damage, err)
 		}
 		// A message sent since the clock was read must not seem delayed.

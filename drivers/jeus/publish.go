@@ -21,8 +21,8 @@ type subscriber struct {
 	queue, selector string
 }
 
-// share is what one subscriber gets of a request: indexes into its messages.
-type share struct {
+// selection is what one subscriber gets of a request: indexes into its messages.
+type selection struct {
 	subscriber
 	messages []int
 }
@@ -34,8 +34,8 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 		return driver.PublishResult{}, err
 	}
 	var t *topic
-	err = s.look(ctx, req.Tx, func(s *session) error {
-		return s.latest(ctx, func(s *session) (err error) {
+	err = s.readOnly(ctx, req.Tx, func(s *session) error {
+		return s.readLatest(ctx, func(s *session) (err error) {
 			t, err = s.currentTopic(ctx, req.Topic)
 			return err
 		})
@@ -44,32 +44,32 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 		return driver.PublishResult{}, sqldb.NotStored(err)
 	}
 	var (
-		shares []share
-		names  []string
+		selections []selection
+		names      []string
 	)
 	for _, sub := range t.subscribers {
 		if selected := req.Select(sub.selector); len(selected) > 0 {
-			shares, names = append(shares, share{sub, selected}), append(names, sub.queue)
+			selections, names = append(selections, selection{sub, selected}), append(names, sub.queue)
 		}
 	}
 	switch {
-	case len(shares) == 0 && req.Tx != nil:
+	case len(selections) == 0 && req.Tx != nil:
 		// The topic may seem empty only because the transaction is on another database.
-		return driver.PublishResult{}, s.look(ctx, req.Tx, func(s *session) error { return s.checkDatabase(ctx, nil) })
-	case len(shares) == 0:
+		return driver.PublishResult{}, s.readOnly(ctx, req.Tx, func(s *session) error { return s.checkDatabase(ctx, nil) })
+	case len(selections) == 0:
 		return driver.PublishResult{}, nil
-	case len(shares) > math.MaxInt16:
+	case len(selections) > math.MaxInt16:
 		return driver.PublishResult{}, fmt.Errorf("%w: a Publish reaches at most %d subscriptions", driver.ErrTooLarge, math.MaxInt16)
 	}
 	var reached []string
-	err = s.write(ctx, call{tx: req.Tx, queues: names, stores: true}, func(s *session, queues destinations) error {
+	err = s.write(ctx, writeOptions{tx: req.Tx, queues: names, storesMessages: true}, func(s *session, queues destinations) error {
 		var targets []target
 		reached = nil
-		for _, share := range shares {
+		for _, selected := range selections {
 			// The queue may have been dropped since, or dropped and made again.
-			if q, ok := queues[share.queue]; ok && q.subscriber() == share.id {
-				reached = append(reached, share.queue)
-				targets = append(targets, target{queue: q, subscriber: share.id, bodies: share.messages})
+			if q, ok := queues[selected.queue]; ok && q.topicSubscriberID() == selected.id {
+				reached = append(reached, selected.queue)
+				targets = append(targets, target{queue: q, subscriber: selected.id, bodies: selected.messages})
 			}
 		}
 		_, err := s.insert(ctx, t.destination, bodies, targets)
@@ -93,7 +93,7 @@ func (s *session) currentTopic(ctx context.Context, name string) (*topic, error)
 		return known.(*topic), nil
 	}
 	t := &topic{destination: row}
-	err = s.each(ctx, stmt(`SELECT ds_id, ds_name, ds_selector FROM {dsub} WHERE dt_id = ? AND ds_valid`, row.id), func(rows *sql.Rows) error {
+	err = s.queryEach(ctx, stmt(`SELECT ds_id, ds_name, ds_selector FROM {dsub} WHERE dt_id = ? AND ds_valid`, row.id), func(rows *sql.Rows) error {
 		var sub subscriber
 		err := rows.Scan(&sub.id, &sub.queue, &sub.selector)
 		t.subscribers = append(t.subscribers, sub)

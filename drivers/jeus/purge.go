@@ -8,22 +8,22 @@ import (
 	"github.com/oneq-go/queue/internal/store/chunk"
 )
 
-// atomicPurge is the most messages that Purge removes in one commit. It must count
+// maxAtomicPurge is the most messages that Purge removes in one commit. It must count
 // them with the queue's gate shut, and so keeps the queue waiting meanwhile.
-const atomicPurge = 10_000
+const maxAtomicPurge = 10_000
 
 // Purge ends the queue's version, which hides all its rows at once. A long queue
 // is first emptied in steps, beside other work.
 func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.PurgeResult, error) {
 	var long bool
-	err := s.lookAtQueueByIndex(ctx, req.Queue, func(s *session, q destination) (err error) {
-		long, err = s.one(ctx, stmt(`SELECT dm_id FROM {dmsg} {by queue} WHERE dt_id = ? AND dt_lvid = ? ORDER BY dm_id LIMIT 1 OFFSET ?`,
-			q.id, q.version, atomicPurge), new(int64))
+	err := s.readOnlyQueueIndexed(ctx, req.Queue, func(s *session, q destination) (err error) {
+		long, err = s.queryOne(ctx, stmt(`SELECT dm_id FROM {dmsg} {queue index} WHERE dt_id = ? AND dt_lvid = ? ORDER BY dm_id LIMIT 1 OFFSET ?`,
+			q.id, q.version, maxAtomicPurge), new(int64))
 		return err
 	})
-	var inSteps, atOnce int64
+	var inChunks, atOnce int64
 	if long || s.isTimeout(err) {
-		inSteps, err = s.removeInSteps(ctx, req.Queue, func(q destination) removal {
+		inChunks, err = s.removeInChunks(ctx, req.Queue, func(q destination) removal {
 			// The end of the version takes the rows that are locked now.
 			return removal{version: q.version, archivedBy: math.MaxInt64, lock: "{skip locked}"}
 		})
@@ -31,19 +31,19 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 	if err != nil {
 		return driver.PurgeResult{}, err
 	}
-	err = s.shutQueue(ctx, req.Queue, func(s *session, q destination) (err error) {
+	err = s.lockExclusive(ctx, req.Queue, func(s *session, q destination) (err error) {
 		var rows int64
 		if rows, atOnce, err = s.countRows(ctx, q); err != nil {
 			return err
 		}
-		return s.execAll(ctx, append(countDeparted(q, rows),
+		return s.execAll(ctx, append(addToDepartedCount(q, rows),
 			stmt(`UPDATE {dest} SET dt_lvid = dt_lvid + 1 WHERE dt_name = ? AND dt_queue = TRUE`, req.Queue))...)
 	})
 	if err != nil {
 		return driver.PurgeResult{}, err
 	}
 	s.sweepNow(ctx, req.Queue)
-	return driver.PurgeResult{Removed: inSteps + atOnce}, nil
+	return driver.PurgeResult{Removed: inChunks + atOnce}, nil
 }
 
 // countRows counts the rows of a queue whose gate is shut, and those of them that
@@ -61,8 +61,8 @@ func (s *session) countRows(ctx context.Context, q destination) (rows, messages 
 
 // PruneArchive works in steps, so that it keeps no lock for long.
 func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest) (driver.PruneArchiveResult, error) {
-	removed, err := s.removeInSteps(ctx, req.Queue, func(q destination) removal {
-		return removal{version: q.archive(), archivedBy: s.before(q.now, req.OlderThan), lock: "{for update}"}
+	removed, err := s.removeInChunks(ctx, req.Queue, func(q destination) removal {
+		return removal{version: q.archiveVersion(), archivedBy: s.before(q.now, req.OlderThan), lock: "{for update}"}
 	})
 	return driver.PruneArchiveResult{Removed: removed}, err
 }
@@ -74,34 +74,34 @@ type removal struct {
 	lock string
 }
 
-// removeInSteps removes rows in the order of their IDs, and returns how many
+// removeInChunks removes rows in the order of their IDs, and returns how many
 // messages those were. It stops at the last ID that there was when it began.
-func (s *store) removeInSteps(ctx context.Context, name string, choose func(destination) removal) (int64, error) {
+func (s *store) removeInChunks(ctx context.Context, name string, choose func(destination) removal) (int64, error) {
 	var (
 		queue      destination
 		r          removal
 		after, end int64
 	)
-	err := s.lookAtQueueByIndex(ctx, name, func(s *session, q destination) error {
+	err := s.readOnlyQueueIndexed(ctx, name, func(s *session, q destination) error {
 		queue, r = q, choose(q)
-		_, err := s.one(ctx, stmt(`SELECT dm_id FROM {dmsg} {by queue} WHERE dt_id = ? AND dt_lvid = ? ORDER BY dm_id DESC LIMIT 1`, q.id, r.version), &end)
+		_, err := s.queryOne(ctx, stmt(`SELECT dm_id FROM {dmsg} {queue index} WHERE dt_id = ? AND dt_lvid = ? ORDER BY dm_id DESC LIMIT 1`, q.id, r.version), &end)
 		return err
 	})
 	if err != nil || end == 0 {
 		return 0, err
 	}
-	return chunk.Run(ctx, sweepTooLarge, func(limit int) (removed int64, done bool, err error) {
+	return chunk.Run(ctx, chunkTooLarge, func(limit int) (removed int64, done bool, err error) {
 		var (
 			p   page
 			ids []int64
 		)
 		// The search may pass over many younger rows, so it holds no lock.
-		err = s.lookByIndex(ctx, func(s *session) (err error) {
+		err = s.readOnlyIndexed(ctx, func(s *session) (err error) {
 			if p, err = s.pageAfter(ctx, queue, r.version, after, limit, stmt(`dm_archived_at <= ?`, r.archivedBy)); err != nil || p.matches == 0 {
 				return err
 			}
-			ids, err = column[int64](ctx, s, stmt(`
-				SELECT dm_id FROM {dmsg} {by queue} WHERE dt_id = ? AND dt_lvid = ? AND dm_id > ? AND dm_id <= ? AND dm_archived_at <= ?
+			ids, err = queryColumn[int64](ctx, s, stmt(`
+				SELECT dm_id FROM {dmsg} {queue index} WHERE dt_id = ? AND dt_lvid = ? AND dm_id > ? AND dm_id <= ? AND dm_archived_at <= ?
 				ORDER BY dm_id`, queue.id, r.version, after, p.last, r.archivedBy))
 			return err
 		})
@@ -117,9 +117,9 @@ func (s *store) removeInSteps(ctx context.Context, name string, choose func(dest
 }
 
 func (s *store) removeByID(ctx context.Context, name string, r removal, ids []int64) (messages int64, err error) {
-	err = s.writeQueue(ctx, call{}, name, func(s *session, q destination) error {
+	err = s.writeToQueue(ctx, writeOptions{}, name, func(s *session, q destination) error {
 		messages = 0
-		if r.version != q.version && r.version != q.archive() {
+		if r.version != q.version && r.version != q.archiveVersion() {
 			// Another Purge or a Drop has ended the version, and counted its rows.
 			return nil
 		}
@@ -127,7 +127,7 @@ func (s *store) removeByID(ctx context.Context, name string, r removal, ids []in
 		if err != nil {
 			return err
 		}
-		rows = keep(rows, func(d delivery) bool { return d.version == r.version })
+		rows = filter(rows, func(d delivery) bool { return d.version == r.version })
 		for _, d := range rows {
 			if d.status != deletedInTx {
 				messages++
@@ -146,9 +146,9 @@ type page struct {
 }
 
 func (s *session) pageAfter(ctx context.Context, q destination, version, after int64, limit int, condition statement) (p page, err error) {
-	_, err = s.one(ctx, stmt(`
+	_, err = s.queryOne(ctx, stmt(`
 		SELECT COUNT(*), COUNT(CASE WHEN matches THEN 1 END), COALESCE(MAX(dm_id), 0)
-		FROM (SELECT dm_id, `+condition.text+` AS matches FROM {dmsg} {by queue}
+		FROM (SELECT dm_id, `+condition.text+` AS matches FROM {dmsg} {queue index}
 		      WHERE dt_id = ? AND dt_lvid = ? AND dm_id > ? ORDER BY dm_id LIMIT ?) p`,
 		append(condition.args, q.id, version, after, limit)...), &p.rows, &p.matches, &p.last)
 	return p, err

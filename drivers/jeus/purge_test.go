@@ -61,7 +61,7 @@ func TestPurgeThatCannotFinishInTimeDoesNotRetryForEver(t *testing.T) {
 	onEach(t, servers, func(t *testing.T, d database) {
 		d.open(t, "q").send("q", 1)
 		d.slowDown(t, "UPDATE ON oneq_dest", "TRUE", "0.5")
-		ctx := patient(t)
+		ctx := boundedContext(t)
 		result, err := d.withStatementTimeout(t).open(t).Purge(ctx, driver.PurgeRequest{Queue: "q"})
 		if ctx.Err() != nil || (err == nil) != (result.Removed == 1) {
 			t.Errorf("Purge = %+v, %v with its context at %v", result, err, ctx.Err())

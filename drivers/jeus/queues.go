@@ -13,7 +13,7 @@ import (
 func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.CreateResult, error) {
 	// A queue that exists costs no lock.
 	var queues destinations
-	err := s.look(ctx, nil, func(s *session) (err error) {
+	err := s.readOnly(ctx, nil, func(s *session) (err error) {
 		queues, err = s.findQueues(ctx, "", []string{req.Queue})
 		return err
 	})
@@ -23,7 +23,7 @@ func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.Cr
 	if err != nil || req.DryRun || len(queues) > 0 {
 		return driver.CreateResult{}, err
 	}
-	return driver.CreateResult{}, s.write(ctx, call{}, func(s *session, _ destinations) error {
+	return driver.CreateResult{}, s.write(ctx, writeOptions{}, func(s *session, _ destinations) error {
 		q, added, err := s.addDestination(ctx, req.Queue, true)
 		if err != nil || !added {
 			return err
@@ -38,15 +38,15 @@ func (s *session) addSubscriberRows(ctx context.Context, name string, q destinat
 	// make a literal NULL.
 	_, err := s.exec(ctx, stmt(`
 		INSERT {ignore} INTO {dsub} (ds_id, ds_client_id, ds_name, ds_selector, ds_valid, ds_lvid, dt_id, dt_lvid, ds_total)
-		VALUES (?, ?, ?, ?, TRUE, 1, ?, ?, 0), (?, ?, ?, ?, FALSE, 0, 0, 0, 0) {unless taken}`,
-		q.receiver(), "", name, "", q.id, q.archive()+1, q.subscriber(), "", name, ""))
+		VALUES (?, ?, ?, ?, TRUE, 1, ?, ?, 0), (?, ?, ?, ?, FALSE, 0, 0, 0, 0) {on conflict do nothing}`,
+		q.directSubscriberID(), "", name, "", q.id, q.archiveVersion()+1, q.topicSubscriberID(), "", name, ""))
 	return err
 }
 
 func (s *store) List(ctx context.Context, _ driver.ListRequest) (result driver.ListResult, err error) {
-	err = s.look(ctx, nil, func(s *session) error {
+	err = s.readOnly(ctx, nil, func(s *session) error {
 		result.Queues = nil
-		return s.each(ctx, stmt(`SELECT dt_name, {dt_object} FROM {dest} WHERE dt_queue AND dt_valid`), func(rows *sql.Rows) error {
+		return s.queryEach(ctx, stmt(`SELECT dt_name, {dt_object} FROM {dest} WHERE dt_queue AND dt_valid`), func(rows *sql.Rows) error {
 			var (
 				name   string
 				object []byte
@@ -69,7 +69,7 @@ func (s *store) List(ctx context.Context, _ driver.ListRequest) (result driver.L
 // caller can give, until the last of its messages is swept.
 func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
 	var dropped string
-	err := s.shutQueue(ctx, req.Queue, func(s *session, q destination) error {
+	err := s.lockExclusive(ctx, req.Queue, func(s *session, q destination) error {
 		old, err := s.lockSubscription(ctx, req.Queue, q)
 		if err == nil && old.Topic != "" {
 			err = s.unsubscribe(ctx, q, old.Topic)
@@ -84,7 +84,7 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 		return err
 	})
 	if err == nil {
-		s.bookmarks.Delete(req.Queue)
+		s.cursors.Delete(req.Queue)
 		s.sweepNow(ctx, dropped)
 	}
 	return driver.DropResult{}, err

@@ -11,7 +11,7 @@ import (
 	"github.com/oneq-go/queue/drivers/jeus"
 )
 
-func TestBusyReaderFindsWhatAppearsBehindItsBookmark(t *testing.T) {
+func TestBusyReaderFindsWhatAppearsBehindItsCursor(t *testing.T) {
 	onEach(t, []jeus.Dialect{jeus.Postgres}, func(t *testing.T, d database) {
 		c := d.open(t, "q")
 		first, second := d.begin(t, sql.LevelDefault), d.begin(t, sql.LevelDefault)
@@ -38,8 +38,8 @@ func TestBusyReaderFindsWhatAppearsBehindItsBookmark(t *testing.T) {
 	})
 }
 
-// The Read that is held up began before the Unread, and stores its bookmark after it.
-func TestReadUnderWayHidesNoUndoneMessageBehindItsBookmark(t *testing.T) {
+// The Read that is held up began before the Unread, and stores its scan cursor after it.
+func TestReadUnderWayHidesNoUndoneMessageBehindItsCursor(t *testing.T) {
 	onEach(t, []jeus.Dialect{jeus.Postgres}, func(t *testing.T, d database) {
 		c := d.open(t, "q")
 		c.send("q", 1100)

@@ -20,20 +20,20 @@ type tablesState int
 const (
 	// tablesMissing includes a set-up that stopped half way.
 	tablesMissing tablesState = iota
-	// tablesUnmarked are whole but for the meta row, as a restore of the schema
+	// tablesWithoutMetaRow are whole but for the meta row, as a restore of the schema
 	// alone leaves them.
-	tablesUnmarked
+	tablesWithoutMetaRow
 	tablesReady
 )
 
 func insertMeta(version int) statement {
-	return stmt(`INSERT {ignore} INTO {meta} (server_name, version) VALUES (?, ?) {unless taken}`, serverName, version)
+	return stmt(`INSERT {ignore} INTO {meta} (server_name, version) VALUES (?, ?) {on conflict do nothing}`, serverName, version)
 }
 
 // setUp checks the tables, and creates them if they are missing.
 func (s *store) setUp(ctx context.Context) error {
 	var state tablesState
-	err := s.look(ctx, nil, func(s *session) (err error) {
+	err := s.readOnly(ctx, nil, func(s *session) (err error) {
 		if state, err = s.checkTables(ctx); err == nil && state == tablesMissing {
 			err = s.beforeCreate(ctx)
 		}
@@ -42,9 +42,9 @@ func (s *store) setUp(ctx context.Context) error {
 		}
 		return s.useWAL(ctx)
 	})
-	if err == nil && state == tablesUnmarked && opening.MayCreate(ctx, "") == nil {
+	if err == nil && state == tablesWithoutMetaRow && opening.MayCreate(ctx, "") == nil {
 		// Only earlier releases need the row, so inspectTables logs it if this fails.
-		_ = s.look(ctx, nil, func(s *session) error { return s.execAll(ctx, insertMeta(formatVersion)) })
+		_ = s.readOnly(ctx, nil, func(s *session) error { return s.execAll(ctx, insertMeta(formatVersion)) })
 	}
 	if err != nil || state != tablesMissing {
 		return err
@@ -58,7 +58,7 @@ func (s *store) setUp(ctx context.Context) error {
 	case dialect.AdvisoryLock:
 		begin = []string{"BEGIN", fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", s.lockKey(""))}
 	}
-	err = whileLocked(ctx, func() error {
+	err = retryAndExplain(ctx, func() error {
 		return s.runner(begin).Tx(ctx, nil, func(conn sqldb.Querier) error {
 			return (&session{store: s, conn: conn}).createTables(ctx)
 		})
@@ -90,7 +90,7 @@ func (s *session) beforeCreate(ctx context.Context) error {
 // lost with the connection that a cancelled call closes.
 func (s *session) useWAL(ctx context.Context) error {
 	var mode string
-	if _, err := s.one(ctx, stmt(`PRAGMA journal_mode = WAL`), &mode); err != nil || mode == "wal" {
+	if _, err := s.queryOne(ctx, stmt(`PRAGMA journal_mode = WAL`), &mode); err != nil || mode == "wal" {
 		return err
 	}
 	return fmt.Errorf("%w: the SQLite database stays in journal mode %q: it must be a file that can use WAL, not a temporary one or one in memory",
@@ -131,14 +131,14 @@ func (s *session) checkTables(ctx context.Context) (tablesState, error) {
 	case err != nil || len(found) == 0:
 		return tablesMissing, err
 	case found[0] != "meta":
-		return tablesMissing, s.foreign(fmt.Sprintf("there is %s_%s but no %[1]s_meta", s.prefix, found[0]))
+		return tablesMissing, s.foreignTablesError(fmt.Sprintf("there is %s_%s but no %[1]s_meta", s.prefix, found[0]))
 	}
 	type metaRow struct {
 		server  sql.NullString
 		version sql.NullInt64
 	}
 	var meta []metaRow
-	err = s.each(ctx, stmt(`SELECT server_name, version FROM {meta} LIMIT 2`), func(rows *sql.Rows) error {
+	err = s.queryEach(ctx, stmt(`SELECT server_name, version FROM {meta} LIMIT 2`), func(rows *sql.Rows) error {
 		meta = append(meta, metaRow{})
 		return rows.Scan(&meta[len(meta)-1].server, &meta[len(meta)-1].version)
 	})
@@ -147,12 +147,12 @@ func (s *session) checkTables(ctx context.Context) (tablesState, error) {
 	}
 	for _, row := range meta {
 		if row.server.String != serverName {
-			return tablesMissing, s.foreign(fmt.Sprintf("they belong to the server %.80q", row.server.String))
+			return tablesMissing, s.foreignTablesError(fmt.Sprintf("they belong to the server %.80q", row.server.String))
 		}
 	}
 	switch {
 	case len(meta) == 0 && len(found) > 1:
-		return tablesUnmarked, s.checkColumns(ctx, found)
+		return tablesWithoutMetaRow, s.checkColumns(ctx, found)
 	case len(meta) == 0 || meta[0].version.Int64 == 0:
 		return tablesMissing, nil
 	case meta[0].version.Int64 != formatVersion:
@@ -165,7 +165,7 @@ func (s *session) checkTables(ctx context.Context) (tablesState, error) {
 // checkColumns tells our tables from a broker's when no meta row does: they have
 // the columns that oneq adds to JEUS's layout.
 func (s *session) checkColumns(ctx context.Context, found []string) error {
-	foreign := s.foreign(s.prefix + "_meta is empty")
+	foreign := s.foreignTablesError(s.prefix + "_meta is empty")
 	if len(found) < len(schema) {
 		return foreign
 	}
@@ -185,14 +185,14 @@ func (s *session) checkColumns(ctx context.Context, found []string) error {
 	return nil
 }
 
-func (s *store) foreign(reason string) error {
+func (s *store) foreignTablesError(reason string) error {
 	return fmt.Errorf("%w: the tables %s_* are not oneq's (%s): choose another prefix", driver.ErrFormat, s.prefix, reason)
 }
 
 // listTables returns which of the schema's tables exist, in the schema's order.
 // JEUS writes their names in upper case.
 func (s *session) listTables(ctx context.Context) ([]string, error) {
-	all, err := column[string](ctx, s, stmt(s.ListTables))
+	all, err := queryColumn[string](ctx, s, stmt(s.ListTables))
 	if err != nil {
 		return nil, fmt.Errorf("list the database's tables: %w", err)
 	}

@@ -15,7 +15,7 @@ func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendRe
 		return driver.SendResult{}, err
 	}
 	var ids []int64
-	err = s.writeQueue(ctx, call{tx: req.Tx, stores: true}, req.Queue, func(s *session, q destination) (err error) {
+	err = s.writeToQueue(ctx, writeOptions{tx: req.Tx, storesMessages: true}, req.Queue, func(s *session, q destination) (err error) {
 		ids, err = s.send(ctx, q, bodies)
 		return err
 	})
@@ -41,15 +41,15 @@ type target struct {
 	bodies []int
 }
 
-// statementText is the room that a statement needs beside its values.
-const statementText = 2 << 10
+// statementOverhead is the room that a statement needs beside its values.
+const statementOverhead = 2 << 10
 
 // encode refuses a message that the server would answer by hanging up.
 func (s *store) encode(messages []driver.Outgoing) ([]body, error) {
 	bodies := make([]body, len(messages))
 	for i, m := range messages {
 		bodies[i] = body{Outgoing: m, headers: sqldb.EncodeHeaders(m.Headers)}
-		if size := bodies[i].size(); size > s.maxPacket-statementText {
+		if size := bodies[i].size(); size > s.maxPacket-statementOverhead {
 			return nil, fmt.Errorf("%w: a message of %d bytes does not fit the server's max_allowed_packet of %d", driver.ErrTooLarge, size, s.maxPacket)
 		}
 	}
@@ -62,5 +62,5 @@ func (s *session) send(ctx context.Context, q destination, bodies []body) ([]int
 	for i := range all {
 		all[i] = i
 	}
-	return s.insert(ctx, q, bodies, []target{{queue: q, subscriber: q.receiver(), bodies: all}})
+	return s.insert(ctx, q, bodies, []target{{queue: q, subscriber: q.directSubscriberID(), bodies: all}})
 }

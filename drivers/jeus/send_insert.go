@@ -6,41 +6,41 @@ import (
 )
 
 const (
-	intoBodies     = `INSERT INTO {mesge} (mg_type, mg_status, dt_id, dt_lvid, mg_header_length, mg_header_object, mg_length, mg_object) `
-	intoDeliveries = `INSERT INTO {dmsg} (dm_status, dm_priority, dm_size, dm_enqueued_at, dm_visible_at, mg_id, ds_id, dt_id, dt_lvid) `
+	insertIntoBodies     = `INSERT INTO {mesge} (mg_type, mg_status, dt_id, dt_lvid, mg_header_length, mg_header_object, mg_length, mg_object) `
+	insertIntoDeliveries = `INSERT INTO {dmsg} (dm_status, dm_priority, dm_size, dm_enqueued_at, dm_visible_at, mg_id, ds_id, dt_id, dt_lvid) `
 )
 
 // insert stores what was sent to a queue or a topic: a row for each body that a
 // target gets, and a row for each time that one does. It returns the IDs of the
 // latter, in order. Each dialect has its own fastest way to take many rows.
 func (s *session) insert(ctx context.Context, to destination, bodies []body, targets []target) (ids []int64, err error) {
-	holders := make([]int64, len(bodies))
+	refCounts := make([]int64, len(bodies))
 	for _, t := range targets {
 		for _, i := range t.bodies {
-			holders[i]++
+			refCounts[i]++
 		}
 	}
-	if !slices.ContainsFunc(holders, func(n int64) bool { return n > 0 }) {
+	if !slices.ContainsFunc(refCounts, func(n int64) bool { return n > 0 }) {
 		return nil, nil
 	}
-	to.now, to.keepsBytes = targets[0].queue.now, targets[0].queue.keepsBytes
+	to.now, to.binarySafe = targets[0].queue.now, targets[0].queue.binarySafe
 	write := s.insertRanges
 	if s.WritableCTEs {
 		write = s.insertArrays
 	} else if s.InlineValues {
 		write = s.insertValues
 	}
-	err = s.whole(ctx, func() (err error) {
-		ids, err = write(ctx, to, bodies, holders, targets)
+	err = s.withSavepoint(ctx, func() (err error) {
+		ids, err = write(ctx, to, bodies, refCounts, targets)
 		return err
 	})
 	return ids, err
 }
 
-// heldOf returns the indexes of the bodies that have a holder.
-func heldOf(holders []int64) []int {
-	held := make([]int, 0, len(holders))
-	for i, n := range holders {
+// referencedBodies returns the indexes of the bodies that have a holder.
+func referencedBodies(refCounts []int64) []int {
+	held := make([]int, 0, len(refCounts))
+	for i, n := range refCounts {
 		if n > 0 {
 			held = append(held, i)
 		}

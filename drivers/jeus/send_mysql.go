@@ -11,8 +11,8 @@ import (
 )
 
 // insertValues writes each table with as many INSERTs as its rows need.
-func (s *session) insertValues(ctx context.Context, to destination, bodies []body, holders []int64, targets []target) ([]int64, error) {
-	bodyIDs, err := s.insertBodies(ctx, to, bodies, holders)
+func (s *session) insertValues(ctx context.Context, to destination, bodies []body, refCounts []int64, targets []target) ([]int64, error) {
+	bodyIDs, err := s.insertBodies(ctx, to, bodies, refCounts)
 	if err != nil {
 		return nil, err
 	}
@@ -23,7 +23,7 @@ func (s *session) insertValues(ctx context.Context, to destination, bodies []bod
 			cells = append(cells, n*len(bodies)+i)
 		}
 	}
-	return s.insertRows(ctx, intoDeliveries, cells, func(int) int { return 0 }, func(args []any, cell int) []any {
+	return s.insertRows(ctx, insertIntoDeliveries, cells, func(int) int { return 0 }, func(args []any, cell int) []any {
 		t, i := &targets[cell/len(bodies)], cell%len(bodies)
 		b := bodies[i]
 		return append(args, int(driver.Critical-b.Priority), int(b.Priority), b.size(), to.now, s.after(to.now, b.Delay),
@@ -32,19 +32,19 @@ func (s *session) insertValues(ctx context.Context, to destination, bodies []bod
 }
 
 // insertBodies stores the bodies that have a holder, and returns the mg_id of each.
-func (s *session) insertBodies(ctx context.Context, to destination, bodies []body, holders []int64) ([]int64, error) {
+func (s *session) insertBodies(ctx context.Context, to destination, bodies []body, refCounts []int64) ([]int64, error) {
 	// In hexadecimal a long blob may not fit a packet, so the INSERT takes its first piece.
-	piece := max(1, (s.maxPacket-statementText)/4)
+	piece := max(1, (s.maxPacket-statementOverhead)/4)
 	blob := func(value []byte) any {
-		if to.keepsBytes {
+		if to.binarySafe {
 			return notNull(value)
 		}
 		return hexBlob(value[:min(piece, len(value))])
 	}
-	held := heldOf(holders)
-	stored, err := s.insertRows(ctx, intoBodies, held, func(i int) int { return bodies[i].size() }, func(args []any, i int) []any {
+	held := referencedBodies(refCounts)
+	stored, err := s.insertRows(ctx, insertIntoBodies, held, func(i int) int { return bodies[i].size() }, func(args []any, i int) []any {
 		b := bodies[i]
-		return append(args, bytesMessage, holders[i], to.id, to.version, len(b.headers), blob(b.headers), len(b.Body), blob(b.Body))
+		return append(args, bytesMessage, refCounts[i], to.id, to.version, len(b.headers), blob(b.headers), len(b.Body), blob(b.Body))
 	})
 	if err != nil {
 		return nil, err
@@ -52,7 +52,7 @@ func (s *session) insertBodies(ctx context.Context, to destination, bodies []bod
 	ids := make([]int64, len(bodies))
 	for n, i := range held {
 		ids[i] = stored[n]
-		if to.keepsBytes {
+		if to.binarySafe {
 			continue
 		}
 		if err := s.appendPieces(ctx, ids[i], "mg_header_object", bodies[i].headers, piece); err != nil {
@@ -80,7 +80,7 @@ func (s *session) insertRows(ctx context.Context, into string, items []int, blob
 	// A statement stays quick to parse, and within a packet even with its blobs
 	// in hexadecimal. No row's numbers take more than twice rowText.
 	const mostRows, rowText = 256, 100
-	limit := sqldb.Limit{Params: mostRows, Bytes: min(4<<20, (s.maxPacket-statementText)/2)}
+	limit := sqldb.Limit{Params: mostRows, Bytes: min(4<<20, (s.maxPacket-statementOverhead)/2)}
 	ids := make([]int64, 0, len(items))
 	var args []any
 	for _, run := range sqldb.Split(items, limit, 1, func(i int) int { return blobBytes(i) + rowText }) {

@@ -11,7 +11,7 @@ import (
 // insertArrays writes both tables in one statement, whose text is the same for
 // any number of rows, so that the server plans it once. The blobs go end to end
 // in two parameters, since SQL clients agree on no way to pass an array of them.
-func (s *session) insertArrays(ctx context.Context, to destination, bodies []body, holders []int64, targets []target) ([]int64, error) {
+func (s *session) insertArrays(ctx context.Context, to destination, bodies []body, refCounts []int64, targets []target) ([]int64, error) {
 	var (
 		headerBytes, bodyBytes                             int
 		held, headerAt, headerLength, bodyAt, bodyLength   []int64
@@ -25,10 +25,10 @@ func (s *session) insertArrays(ctx context.Context, to destination, bodies []bod
 	// SQL counts from one, and counts only the bodies that are stored.
 	position := make([]int64, len(bodies))
 	for i, b := range bodies {
-		if holders[i] == 0 {
+		if refCounts[i] == 0 {
 			continue
 		}
-		held = append(held, holders[i])
+		held = append(held, refCounts[i])
 		position[i] = int64(len(held))
 		headerAt, headerLength = append(headerAt, int64(len(headerBlob)+1)), append(headerLength, int64(len(b.headers)))
 		bodyAt, bodyLength = append(bodyAt, int64(len(bodyBlob)+1)), append(bodyLength, int64(len(b.Body)))
@@ -43,14 +43,14 @@ func (s *session) insertArrays(ctx context.Context, to destination, bodies []bod
 		}
 	}
 	array := func(values []int64) string { return "{" + sqldb.IDList(values) + "}" }
-	ids, err := column[int64](ctx, s, stmt(`
-		WITH bodies AS (`+intoBodies+`
+	ids, err := queryColumn[int64](ctx, s, stmt(`
+		WITH bodies AS (`+insertIntoBodies+`
 			SELECT ?::smallint, holders, ?::bigint, ?::bigint,
 			       header_length, substring(?::bytea FROM header_at FOR header_length),
 			       body_length, substring(?::bytea FROM body_at FOR body_length)
 			FROM unnest(?::int[], ?::int[], ?::int[], ?::int[], ?::int[]) AS b (holders, header_at, header_length, body_at, body_length)
 			RETURNING mg_id)
-		`+intoDeliveries+`
+		`+insertIntoDeliveries+`
 		SELECT ?::int - priority[b], priority[b], (?::int[])[b], ?::bigint, (?::bigint[])[b],
 		       (SELECT array_agg(mg_id ORDER BY mg_id) FROM bodies)[b],
 		       (?::bigint[])[t], (?::bigint[])[t], (?::bigint[])[t]

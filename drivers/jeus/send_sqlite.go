@@ -10,8 +10,8 @@ import (
 // bodyRange is message rows with consecutive IDs that a target gets alike.
 type bodyRange struct {
 	*target
-	// like is one of them, for the priority and the delay.
-	like        *body
+	// sample is one of them, for the priority and the delay.
+	sample      *body
 	first, last int64
 	// position is its place among the call's ranges.
 	position int
@@ -23,16 +23,16 @@ type bodyRange struct {
 //
 // With one writer the rows of a table draw consecutive IDs: AUTOINCREMENT leaves
 // a gap only for a row that fails, and here that fails them all.
-func (s *session) insertRanges(ctx context.Context, to destination, bodies []body, holders []int64, targets []target) ([]int64, error) {
-	held := heldOf(holders)
-	moving := !s.callers && !s.writers.storing
-	if err := s.admitRows(ctx, storedSize(bodies, holders), moving); err != nil {
+func (s *session) insertRanges(ctx context.Context, to destination, bodies []body, refCounts []int64, targets []target) ([]int64, error) {
+	held := referencedBodies(refCounts)
+	moving := !s.inCallerTx && !s.writers.storesMessages
+	if err := s.checkSpaceForRows(ctx, storedSize(bodies, refCounts), moving); err != nil {
 		return nil, err
 	}
-	lastBody, err := insertSelect(ctx, s, intoBodies+`WITH v (holders, headers, body)`,
+	lastBody, err := insertSelect(ctx, s, insertIntoBodies+`WITH v (holders, headers, body)`,
 		stmt(`SELECT ?, holders, ?, ?, length(headers), headers, length(body), body FROM v`, bytesMessage, to.id, to.version),
 		held, func(args []any, i int) []any {
-			return append(args, holders[i], notNull(bodies[i].headers), notNull(bodies[i].Body))
+			return append(args, refCounts[i], notNull(bodies[i].headers), notNull(bodies[i].Body))
 		})
 	if err != nil {
 		return nil, err
@@ -46,15 +46,15 @@ func (s *session) insertRanges(ctx context.Context, to destination, bodies []bod
 	// loop, but under reverse_unordered_selects only an ORDER BY keeps each one
 	// rising. That costs a sort. A caller's transaction may be from any pool.
 	order := ""
-	if rows > len(ranges) && (s.callers || s.sqlite.reversed) {
+	if rows > len(ranges) && (s.inCallerTx || s.sqlite.reverseSelects) {
 		order = ` ORDER BY position, mg_id`
 	}
-	last, err := insertSelect(ctx, s, intoDeliveries+`WITH v (priority, visible_at, subscriber, queue, version, first_id, last_id, position)`,
+	last, err := insertSelect(ctx, s, insertIntoDeliveries+`WITH v (priority, visible_at, subscriber, queue, version, first_id, last_id, position)`,
 		stmt(`
 			SELECT ? - priority, priority, mg_header_length + mg_length, ?, visible_at, mg_id, subscriber, queue, version
 			FROM v CROSS JOIN {mesge} WHERE mg_id BETWEEN first_id AND last_id`+order, int(driver.Critical), to.now),
 		ranges, func(args []any, r bodyRange) []any {
-			return append(args, int(r.like.Priority), s.after(to.now, r.like.Delay), r.subscriber, r.queue.id, r.queue.version, r.first, r.last, r.position)
+			return append(args, int(r.sample.Priority), s.after(to.now, r.sample.Delay), r.subscriber, r.queue.id, r.queue.version, r.first, r.last, r.position)
 		})
 	if err != nil {
 		return nil, err
@@ -71,8 +71,8 @@ const rowOverhead = 128
 
 // storedSize estimates the space that rows take. A body that is a little over half
 // a page takes a whole one, and the reserve absorbs what is left over.
-func storedSize(bodies []body, holders []int64) (size int64) {
-	for i, n := range holders {
+func storedSize(bodies []body, refCounts []int64) (size int64) {
+	for i, n := range refCounts {
 		if n > 0 {
 			size += int64(bodies[i].size())*9/8 + (1+n)*rowOverhead
 		}
@@ -86,8 +86,8 @@ func rangesOf(targets []target, bodies []body, bodyIDs []int64) (ranges []bodyRa
 		var r *bodyRange
 		for _, i := range targets[n].bodies {
 			b, id := &bodies[i], bodyIDs[i]
-			if r == nil || id != r.last+1 || b.Priority != r.like.Priority || b.Delay != r.like.Delay {
-				ranges = append(ranges, bodyRange{target: &targets[n], like: b, first: id, position: len(ranges)})
+			if r == nil || id != r.last+1 || b.Priority != r.sample.Priority || b.Delay != r.sample.Delay {
+				ranges = append(ranges, bodyRange{target: &targets[n], sample: b, first: id, position: len(ranges)})
 				r = &ranges[len(ranges)-1]
 			}
 			r.last = id

@@ -14,97 +14,97 @@ import (
 type session struct {
 	*store
 	conn sqldb.Querier
-	// callers says that this is the caller's transaction, which may stay open
+	// inCallerTx says that this is the caller's transaction, which may stay open
 	// for long, and so must lock nothing that others need.
-	callers bool
+	inCallerTx bool
 	// querySuffix ends each query.
 	querySuffix string
-	// neverWaits says that the session holds SQLite's write lock.
-	neverWaits bool
+	// holdsWriteLock says that the session holds SQLite's write lock.
+	holdsWriteLock bool
 	// noWait says that the session's call has NoWait set.
 	noWait bool
 }
 
-// look runs work that only reads, in the caller's transaction or in none.
-func (s *store) look(ctx context.Context, tx driver.Tx, work func(*session) error) error {
+// readOnly runs work that only reads, in the caller's transaction or in none.
+func (s *store) readOnly(ctx context.Context, tx driver.Tx, work func(*session) error) error {
 	run := func() error {
 		return s.runner(nil).Auto(ctx, tx, func(conn sqldb.Querier) error {
-			return work(&session{store: s, conn: conn, callers: tx != nil})
+			return work(&session{store: s, conn: conn, inCallerTx: tx != nil})
 		})
 	}
 	if tx != nil {
-		return s.afterCallers(ctx, tx, run())
+		return s.checkCallerTx(ctx, tx, run())
 	}
-	return s.explain(whileLocked(ctx, run))
+	return s.explain(retryAndExplain(ctx, run))
 }
 
-// lookByIndex is look for queries that must not scan a table, whatever its
+// readOnlyIndexed is look for queries that must not scan a table, whatever its
 // statistics say. On Postgres, which takes no hints, that needs a transaction.
-func (s *store) lookByIndex(ctx context.Context, work func(*session) error) error {
+func (s *store) readOnlyIndexed(ctx context.Context, work func(*session) error) error {
 	if s.BeginReadOnly == "" {
-		return s.look(ctx, nil, work)
+		return s.readOnly(ctx, nil, work)
 	}
 	return s.explain(s.runner([]string{s.BeginReadOnly}).Tx(ctx, nil, func(conn sqldb.Querier) error {
 		return work(&session{store: s, conn: conn})
 	}))
 }
 
-// call describes a transaction that writes.
-type call struct {
+// writeOptions describes a transaction that writes.
+type writeOptions struct {
 	// tx is the caller's transaction, or nil for a new one.
 	tx driver.Tx
 	// queues are the queues whose gates to pass.
 	queues []string
-	// patience is above zero to shut the gate of the one queue, and is then the
+	// exclusiveLockTimeout is above zero to shut the gate of the one queue, and is then the
 	// longest wait for those who are inside.
-	patience time.Duration
-	// stores says that the error must tell whether nothing was stored.
-	stores bool
+	exclusiveLockTimeout time.Duration
+	// storesMessages says that the error must tell whether nothing was stored.
+	storesMessages bool
 	// noWait makes the call fail with a *driver.LockedError where it would wait
 	// for long.
 	noWait bool
 	// entered, unless it is nil, is called once the gates are passed.
-	entered func()
+	onLocked func()
 }
 
 // write runs work in a transaction, and gives it those of the call's queues
 // that exist. Work may run more than once, and must set its results afresh.
-func (s *store) write(ctx context.Context, c call, work func(*session, destinations) error) error {
-	inside := func(s *session) error {
-		queues, err := s.enter(ctx, c)
+func (s *store) write(ctx context.Context, opts writeOptions, work func(*session, destinations) error) error {
+	lockAndWork := func(s *session) error {
+		queues, err := s.lockAndCheckQueues(ctx, opts)
 		if err != nil {
 			return err
 		}
-		if c.entered != nil {
-			c.entered()
+		if opts.onLocked != nil {
+			opts.onLocked()
 		}
 		return work(s, queues)
 	}
 	switch {
-	case c.tx != nil:
-		return s.explain(s.afterCallers(ctx, c.tx, s.transact(ctx, c, inside)))
+	case opts.tx != nil:
+		return s.explain(s.checkCallerTx(ctx, opts.tx, s.transact(ctx, opts, lockAndWork)))
 	case s.QueueLock == dialect.WriteLock:
-		return s.explain(s.writeInTurn(ctx, c, inside))
+		return s.explain(s.writeBatched(ctx, opts, lockAndWork))
 	}
-	return s.explain(s.transact(ctx, c, inside))
+	return s.explain(s.transact(ctx, opts, lockAndWork))
 }
 
 // transact runs work in the call's transaction, and passes no gate.
-func (s *store) transact(ctx context.Context, c call, work func(*session) error) error {
-	runner := s.runner(s.opening(c))
+func (s *store) transact(ctx context.Context, opts writeOptions, work func(*session) error) error {
+	runner := s.runner(s.beginStatements(opts))
 	run := runner.Tx
-	if c.stores {
+	if opts.storesMessages {
 		run = runner.StoreTx
 	}
-	return run(ctx, c.tx, func(conn sqldb.Querier) error {
-		return work(&session{store: s, conn: conn, callers: c.tx != nil, noWait: c.noWait})
+	return run(ctx, opts.tx, func(conn sqldb.Querier) error {
+		return work(&session{store: s, conn: conn, inCallerTx: opts.tx != nil, noWait: opts.noWait})
 	})
 }
 
-// writeQueue is write for one queue, which must exist.
-func (s *store) writeQueue(ctx context.Context, c call, name string, work func(*session, destination) error) error {
-	c.queues = []string{name}
-	return s.write(ctx, c, func(s *session, queues destinations) error {
+// writeToQueue is write for one queue, which must exist.
+func (s *store) writeToQueue(ctx context.Context, opts writeOptions, name string, work func(*session, destination) error) error {
+	opts.queues = []string{name}
+	return s.write(ctx, opts, func(s *session, queues destinations) error {
 		q, err := queues.get(name)
 		if err != nil {
 			return err
@@ -123,8 +123,8 @@ func (s *session) queryRow(ctx context.Context, query string, args ...any) pgche
 	return s.conn.QueryRowContext(ctx, query, args...)
 }
 
-// locking returns the session with a locking clause on each query.
-func (s *session) locking(clause string) *session {
+// withLockClause returns the session with a locking clause on each query.
+func (s *session) withLockClause(clause string) *session {
 	locking := *s
 	locking.querySuffix = clause
 	return &locking

@@ -12,25 +12,25 @@ import (
 
 func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	return s.settle(ctx, req, func(s *session, q destination, rows []delivery) error {
-		if !s.callers {
+		if !s.inCallerTx {
 			return s.remove(ctx, q, rows)
 		}
 		s.sweepAfterTx()
-		return s.execAll(ctx, s.forIDs(idsOf(rows), `UPDATE {dmsg} {by key} SET dm_status = {deleted in tx} WHERE dm_id IN ?`)...)
+		return s.execAll(ctx, s.forIDs(idsOf(rows), `UPDATE {dmsg} {primary index} SET dm_status = {deleted in tx} WHERE dm_id IN ?`)...)
 	})
 }
 
 // Archive moves the rows to a version of their own. The bodies stay where they are.
 func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	return s.settle(ctx, req, func(s *session, q destination, rows []delivery) error {
-		status, count := archived, countDeparted(q, int64(len(rows)))
-		if s.callers {
+		status, count := archived, addToDepartedCount(q, int64(len(rows)))
+		if s.inCallerTx {
 			s.sweepAfterTx()
 			status, count = archivedInTx, nil
 		}
 		return s.execAll(ctx, append(s.forIDs(idsOf(rows),
-			`UPDATE {dmsg} {by key} SET dm_status = ?, dt_lvid = ?, dm_archived_at = ? WHERE dm_id IN ?`,
-			status, q.archive(), q.now), count...)...)
+			`UPDATE {dmsg} {primary index} SET dm_status = ?, dt_lvid = ?, dm_archived_at = ? WHERE dm_id IN ?`,
+			status, q.archiveVersion(), q.now), count...)...)
 	})
 }
 
@@ -39,16 +39,16 @@ func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityReque
 	ctx = connwatch.Urgent(ctx)
 	return s.settle(ctx, leases, func(s *session, q destination, rows []delivery) error {
 		return s.execAll(ctx, s.forIDs(idsOf(rows),
-			`UPDATE {dmsg} {by key} SET dm_visible_at = ? WHERE dm_id IN ?`, s.after(q.now, req.Visibility))...)
+			`UPDATE {dmsg} {primary index} SET dm_visible_at = ? WHERE dm_id IN ?`, s.after(q.now, req.Visibility))...)
 	})
 }
 
 func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	defer s.rewinds.Add(1)
 	return s.settle(ctx, req, func(s *session, _ destination, rows []delivery) error {
-		read := keep(rows, func(d delivery) bool { return d.readCount > 0 })
+		read := filter(rows, func(d delivery) bool { return d.readCount > 0 })
 		return s.execAll(ctx, s.forIDs(idsOf(read),
-			`UPDATE {dmsg} {by key} SET dm_lvid = dm_lvid - 1, dm_visible_at = dm_enqueued_at WHERE dm_id IN ?`)...)
+			`UPDATE {dmsg} {primary index} SET dm_lvid = dm_lvid - 1, dm_visible_at = dm_enqueued_at WHERE dm_id IN ?`)...)
 	})
 }
 
@@ -61,7 +61,7 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 		held []bool
 		sent []int64
 	)
-	err = s.writeOrReportLock(ctx, call{queues: []string{req.Queue, req.To}, noWait: req.NoWait}, func(s *session, queues destinations) error {
+	err = s.writeOrReportLock(ctx, writeOptions{queues: []string{req.Queue, req.To}, noWait: req.NoWait}, func(s *session, queues destinations) error {
 		from, err := queues.get(req.Queue)
 		if err != nil {
 			return err
@@ -94,7 +94,7 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 // settle locks the rows whose leases hold, and has change change them.
 func (s *store) settle(ctx context.Context, req driver.SettleRequest, change func(*session, destination, []delivery) error) (driver.SettleResult, error) {
 	var held []bool
-	err := s.writeOrReportLock(ctx, call{tx: req.Tx, queues: []string{req.Queue}, noWait: req.NoWait}, func(s *session, queues destinations) error {
+	err := s.writeOrReportLock(ctx, writeOptions{tx: req.Tx, queues: []string{req.Queue}, noWait: req.NoWait}, func(s *session, queues destinations) error {
 		q, err := queues.get(req.Queue)
 		if err != nil {
 			return err
@@ -103,7 +103,7 @@ func (s *store) settle(ctx context.Context, req driver.SettleRequest, change fun
 		if rows, held, err = s.lockLeases(ctx, q, req.Leases); err != nil || len(rows) == 0 {
 			return err
 		}
-		return s.whole(ctx, func() error { return change(s, q, rows) })
+		return s.withSavepoint(ctx, func() error { return change(s, q, rows) })
 	})
 	if err != nil {
 		return driver.SettleResult{}, err
@@ -115,9 +115,9 @@ func (s *store) settle(ctx context.Context, req driver.SettleRequest, change fun
 func (s *session) lockLeases(ctx context.Context, q destination, leases []driver.Lease) ([]delivery, []bool, error) {
 	// Another queue's rows are not ours to lock.
 	ids := sqldb.LeaseIDs(slices.DeleteFunc(slices.Clone(leases), func(l driver.Lease) bool { return l.Token != uint64(q.id) }))
-	if s.callers && s.QueueLock != dialect.WriteLock {
+	if s.inCallerTx && s.QueueLock != dialect.WriteLock {
 		var err error
-		if ids, err = s.likelyHeld(ctx, q, leases, ids); err != nil {
+		if ids, err = s.skipStaleLeases(ctx, q, leases, ids); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -130,27 +130,27 @@ func (s *session) lockLeases(ctx context.Context, q destination, leases []driver
 	if err == nil && s.noWait && s.QueueLock != dialect.WriteLock && len(rows) < len(ids) {
 		err = s.reportSkipped(ctx, q, leases, rows)
 	}
-	return matching(q, outcomes, rows), outcomes.Held, err
+	return matchLeases(q, outcomes, rows), outcomes.Held, err
 }
 
-// matching returns the rows whose leases hold, and records those in outcomes.
-func matching(q destination, outcomes *sqldb.Outcomes, rows []delivery) []delivery {
-	return keep(rows, func(d delivery) bool { return d.queuedIn(q) && outcomes.Match(d.lease(q)) })
+// matchLeases returns the rows whose leases hold, and records those in outcomes.
+func matchLeases(q destination, outcomes *sqldb.Outcomes, rows []delivery) []delivery {
+	return filter(rows, func(d delivery) bool { return d.queuedIn(q) && outcomes.Match(d.lease(q)) })
 }
 
-// likelyHeld leaves out the IDs of leases that are surely stale. The caller's
+// skipStaleLeases leaves out the IDs of leases that are surely stale. The caller's
 // transaction would keep its lock on such a row, which is another reader's now,
 // or on the gap where it was.
-func (s *session) likelyHeld(ctx context.Context, q destination, leases []driver.Lease, ids []int64) ([]int64, error) {
+func (s *session) skipStaleLeases(ctx context.Context, q destination, leases []driver.Lease, ids []int64) ([]int64, error) {
 	outcomes := sqldb.NewOutcomes(leases)
 	rows, err := s.deliveriesByID(ctx, ids, "")
-	if rows = matching(q, outcomes, rows); err != nil || len(rows) == len(ids) || !s.GapLocks {
+	if rows = matchLeases(q, outcomes, rows); err != nil || len(rows) == len(ids) || !s.GapLocks {
 		return idsOf(rows), err
 	}
 	// The Read may be newer than the transaction's snapshot.
-	ran, err := s.outside(ctx, func(s *session) error {
+	ran, err := s.onSpareConn(ctx, func(s *session) error {
 		newer, err := s.deliveriesByID(ctx, ids, "")
-		matching(q, outcomes, newer)
+		matchLeases(q, outcomes, newer)
 		return err
 	})
 	if !ran {
@@ -166,7 +166,7 @@ func (s *session) remove(ctx context.Context, q destination, rows []delivery) er
 		uncounted   int64
 	)
 	for _, d := range rows {
-		if d.subscriber == q.receiver() {
+		if d.subscriber == q.directSubscriberID() {
 			own = append(own, d.body)
 		} else {
 			shared = append(shared, d.body)
@@ -178,23 +178,23 @@ func (s *session) remove(ctx context.Context, q destination, rows []delivery) er
 	// Queues that let go of a body at the same time take turns at its count, so
 	// exactly one of them sees it reach zero.
 	slices.Sort(shared)
-	for _, release := range s.forIDs(shared, `UPDATE {mesge} {by key} SET mg_status = mg_status - 1 WHERE mg_id IN ?`) {
+	for _, release := range s.forIDs(shared, `UPDATE {mesge} {primary index} SET mg_status = mg_status - 1 WHERE mg_id IN ?`) {
 		if _, err := s.exec(ctx, release); err != nil {
 			return err
 		}
 	}
 	return s.execAll(ctx, slices.Concat(
-		s.forIDs(idsOf(rows), `DELETE FROM {dmsg} {by key} WHERE dm_id IN ?`),
-		s.forIDs(own, `DELETE FROM {mesge} {by key} WHERE mg_id IN ?`),
-		s.forIDs(shared, `DELETE FROM {mesge} {by key} WHERE mg_status = 0 AND mg_id IN ?`),
-		countDeparted(q, uncounted))...)
+		s.forIDs(idsOf(rows), `DELETE FROM {dmsg} {primary index} WHERE dm_id IN ?`),
+		s.forIDs(own, `DELETE FROM {mesge} {primary index} WHERE mg_id IN ?`),
+		s.forIDs(shared, `DELETE FROM {mesge} {primary index} WHERE mg_status = 0 AND mg_id IN ?`),
+		addToDepartedCount(q, uncounted))...)
 }
 
-// countDeparted adds to the queue's count of the messages that have left it.
+// addToDepartedCount adds to the queue's count of the messages that have left it.
 // Other calls wait for that row until the commit, so this comes last.
-func countDeparted(q destination, n int64) []statement {
+func addToDepartedCount(q destination, n int64) []statement {
 	if n == 0 {
 		return nil
 	}
-	return []statement{stmt(`UPDATE {dsub} SET ds_total = ds_total + ? WHERE ds_id = ?`, n, q.receiver())}
+	return []statement{stmt(`UPDATE {dsub} SET ds_total = ds_total + ? WHERE ds_id = ?`, n, q.directSubscriberID())}
 }

@@ -14,40 +14,40 @@ import (
 // that it needs, such as the queue's count, are held for the length of a commit by
 // every call like it, so for those it waits a second.
 const (
-	longestLockWait = time.Second
-	// limitLockTimeout follows BEGIN on Postgres.
-	limitLockTimeout = "; SET LOCAL lock_timeout = 1000; "
-	// limitLockWaits applies to each statement on MariaDB.
-	limitLockWaits = "innodb_lock_wait_timeout = 1, lock_wait_timeout = 1"
-	// limitedSelect is for MySQL, where only a query can have a limit of its own.
-	limitedSelect = "SELECT /*+ MAX_EXECUTION_TIME(1000) */"
+	noWaitLockTimeout = time.Second
+	// noWaitPostgres follows BEGIN on Postgres.
+	noWaitPostgres = "; SET LOCAL lock_timeout = 1000; "
+	// noWaitMariaDB applies to each statement on MariaDB.
+	noWaitMariaDB = "innodb_lock_wait_timeout = 1, lock_wait_timeout = 1"
+	// noWaitMySQLSelect is for MySQL, where only a query can have a limit of its own.
+	noWaitMySQLSelect = "SELECT /*+ MAX_EXECUTION_TIME(1000) */"
 )
 
 // writeOrReportLock is write for a call that may have noWait set.
-func (s *store) writeOrReportLock(ctx context.Context, c call, work func(*session, destinations) error) error {
-	if !c.noWait {
-		return s.write(ctx, c, work)
+func (s *store) writeOrReportLock(ctx context.Context, opts writeOptions, work func(*session, destinations) error) error {
+	if !opts.noWait {
+		return s.write(ctx, opts, work)
 	}
 	if s.QueueLock == dialect.WriteLock {
-		return s.writeOrReportWriteLock(ctx, c, work)
+		return s.writeOrReportWriteLock(ctx, opts, work)
 	}
-	entered := false
-	c.entered = func() { entered = true }
-	err := s.write(ctx, c, work)
-	if ctx.Err() == nil && (hasCode(err, s.LockTimeouts...) || !entered && s.isTimeout(err)) {
+	locked := false
+	opts.onLocked = func() { locked = true }
+	err := s.write(ctx, opts, work)
+	if ctx.Err() == nil && (hasCode(err, s.LockTimeouts...) || !locked && s.isTimeout(err)) {
 		return &driver.LockedError{}
 	}
 	return err
 }
 
 // writeOrReportWriteLock limits the wait for SQLite's one lock, but not the work.
-func (s *store) writeOrReportWriteLock(ctx context.Context, c call, work func(*session, destinations) error) error {
-	waiting, giveUp := context.WithCancel(ctx)
+func (s *store) writeOrReportWriteLock(ctx context.Context, opts writeOptions, work func(*session, destinations) error) error {
+	waitCtx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
-	timer := time.AfterFunc(longestLockWait, giveUp)
+	timer := time.AfterFunc(noWaitLockTimeout, giveUp)
 	defer timer.Stop()
-	c.entered = func() { timer.Stop() }
-	err := s.write(waiting, c, work)
+	opts.onLocked = func() { timer.Stop() }
+	err := s.write(waitCtx, opts, work)
 	if ctx.Err() == nil && errors.Is(err, context.Canceled) {
 		return &driver.LockedError{}
 	}
@@ -66,7 +66,7 @@ func (s *session) reportSkipped(ctx context.Context, q destination, leases []dri
 	}
 	rows, err := s.deliveriesByID(ctx, ids, "")
 	// A lease may be of a Read that has not committed, and so ahead of its row.
-	rows = keep(rows, func(d delivery) bool { return d.queuedIn(q) && d.readCount <= int64(skipped[d.id].ReadCount) })
+	rows = filter(rows, func(d delivery) bool { return d.queuedIn(q) && d.readCount <= int64(skipped[d.id].ReadCount) })
 	if err != nil || len(rows) == 0 {
 		return err
 	}

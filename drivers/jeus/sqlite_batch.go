@@ -15,86 +15,86 @@ import (
 // calls. If anything fails, and surely nothing was committed, each writes again
 // alone.
 
-// rider is a waiting writer, whose work may go in another's transaction.
-type rider struct {
+// pendingWrite is a waiting writer, whose work may go in another's transaction.
+type pendingWrite struct {
 	work    func(*session) error
 	outcome chan error
 }
 
-// errWriteAlone says that a shared transaction was rolled back.
-var errWriteAlone = errors.New("another call failed in the same transaction")
+// errRetryUnbatched says that a shared transaction was rolled back.
+var errRetryUnbatched = errors.New("another call failed in the same transaction")
 
-// writeInTurn runs work in a transaction of the driver's own on SQLite.
-func (s *store) writeInTurn(ctx context.Context, c call, work func(*session) error) error {
+// writeBatched runs work in a transaction of the driver's own on SQLite.
+func (s *store) writeBatched(ctx context.Context, opts writeOptions, work func(*session) error) error {
 	marked := func(s *session) error {
-		s.writers.storing = c.stores
+		s.writers.storesMessages = opts.storesMessages
 		return work(s)
 	}
-	return s.withSpace(ctx, c, func() error {
+	return s.retryOnFullDisk(ctx, opts, func() error {
 		// Purge counts every row, which is too long for others to wait for.
-		if c.patience == 0 {
-			if err := s.lineUp(ctx, c, marked, s.writers.riders); !errors.Is(err, errWriteAlone) {
+		if opts.exclusiveLockTimeout == 0 {
+			if err := s.enqueueWrite(ctx, opts, marked, s.writers.pending); !errors.Is(err, errRetryUnbatched) {
 				return err
 			}
 		}
-		return s.lineUp(ctx, c, marked, nil)
+		return s.enqueueWrite(ctx, opts, marked, nil)
 	})
 }
 
-// lineUp waits to be taken as a rider, or to reach the front and take others.
+// enqueueWrite waits to be taken as a rider, or to reach the front and take others.
 // If riders is nil it shares nothing.
-func (s *store) lineUp(ctx context.Context, c call, work func(*session) error, riders chan rider) error {
-	me := rider{work: work, outcome: make(chan error, 1)}
+func (s *store) enqueueWrite(ctx context.Context, opts writeOptions, work func(*session) error, pending chan pendingWrite) error {
+	self := pendingWrite{work: work, outcome: make(chan error, 1)}
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case riders <- me:
+	case pending <- self:
 		// The transaction holds the write lock, so it ends without waiting for anyone.
-		return <-me.outcome
-	case s.writers.front <- struct{}{}:
+		return <-self.outcome
+	case s.writers.active <- struct{}{}:
 	}
-	defer s.writers.leave()
-	s.writers.beginTurn()
-	return whileLocked(ctx, func() error { return s.lead(ctx, c, work, riders) })
+	defer s.writers.release()
+	s.writers.yieldIfDue()
+	return retryAndExplain(ctx, func() error { return s.runBatch(ctx, opts, work, pending) })
 }
 
-// lead runs work and then that of any riders, and commits.
-func (s *store) lead(ctx context.Context, c call, work func(*session) error, riders chan rider) error {
+// runBatch runs work and then that of any riders, and commits.
+func (s *store) runBatch(ctx context.Context, opts writeOptions, work func(*session) error, pending chan pendingWrite) error {
 	// The context must not end the transaction once others have a part in it.
 	shared, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	detach := context.AfterFunc(ctx, cancel)
 	defer detach()
 
-	var taken []rider
-	outcome := errWriteAlone
+	var joined []pendingWrite
+	outcome := errRetryUnbatched
 	defer func() {
-		for _, r := range taken {
+		for _, r := range joined {
 			r.outcome <- outcome
 		}
 	}()
 	committing := false
-	err := s.transact(shared, c, func(s *session) error {
+	err := s.transact(shared, opts, func(s *session) error {
 		if err := work(s); err != nil {
 			return err
 		}
 		if !detach() {
 			return ctx.Err()
 		}
-		for began := time.Now(); time.Since(began) < turn; {
-			r, ok := waiting(riders)
+		for began := time.Now(); time.Since(began) < timeSlice; {
+			r, ok := nextPending(pending)
 			if !ok {
 				break
 			}
-			taken = append(taken, r)
+			joined = append(joined, r)
 			if r.work(s) != nil {
-				return errWriteAlone
+				return errRetryUnbatched
 			}
 		}
 		// Purge and Drop write next to nothing, and are the way out of a full disk.
-		if c.patience == 0 {
-			if err := s.admitCommit(shared, c.stores && len(taken) == 0); err != nil && len(taken) > 0 {
-				return errWriteAlone
+		if opts.exclusiveLockTimeout == 0 {
+			if err := s.checkSpaceForCommit(shared, opts.storesMessages && len(joined) == 0); err != nil && len(joined) > 0 {
+				return errRetryUnbatched
 			} else if err != nil {
 				return err
 			}
@@ -103,11 +103,11 @@ func (s *store) lead(ctx context.Context, c call, work func(*session) error, rid
 		return nil
 	})
 	switch {
-	case committing && len(taken) > 0 && refusedForContent(err):
-		return errWriteAlone
+	case committing && len(joined) > 0 && commitRejected(err):
+		return errRetryUnbatched
 	case committing && !sqliteerr.Locked(err):
 		outcome = err
-	case !committing && ctx.Err() != nil && c.stores:
+	case !committing && ctx.Err() != nil && opts.storesMessages:
 		return sqldb.NotStored(ctx.Err())
 	case !committing && ctx.Err() != nil:
 		return ctx.Err()
@@ -115,18 +115,18 @@ func (s *store) lead(ctx context.Context, c call, work func(*session) error, rid
 	return err
 }
 
-// refusedForContent reports that a COMMIT took no effect, and that one writer may
+// commitRejected reports that a COMMIT took no effect, and that one writer may
 // be the cause. Most pages reach the disk only then, so that is where it fills.
 // After any other failure, such as that of the sync, the outcome is unknown.
-func refusedForContent(err error) bool {
+func commitRejected(err error) bool {
 	return sqliteerr.Full(err) || sqliteerr.ConstraintFailed(err)
 }
 
-func waiting(riders chan rider) (_ rider, ok bool) {
+func nextPending(pending chan pendingWrite) (_ pendingWrite, ok bool) {
 	select {
-	case r := <-riders:
+	case r := <-pending:
 		return r, true
 	default:
-		return rider{}, false
+		return pendingWrite{}, false
 	}
 }

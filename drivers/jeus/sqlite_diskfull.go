@@ -16,14 +16,14 @@ import (
 const (
 	// releaseWait is how long another process may take to delete the reserve file.
 	releaseWait = 100 * time.Millisecond
-	// checkpointPatience is how long a write that lacks space waits for readers
+	// checkpointTimeout is how long a write that lacks space waits for readers
 	// to leave the WAL.
-	checkpointPatience = 2 * time.Second
+	checkpointTimeout = 2 * time.Second
 )
 
-// admitRows refuses rows of n bytes that the disk has no room for. The session
+// checkSpaceForRows refuses rows of n bytes that the disk has no room for. The session
 // holds the write lock, so no other process can take the same room.
-func (s *session) admitRows(ctx context.Context, n int64, replacing bool) error {
+func (s *session) checkSpaceForRows(ctx context.Context, n int64, replacing bool) error {
 	if s.sqlite.reserve.LowOnSpace(n) || s.sqlite.pageLimited {
 		space, err := s.measureSpace(ctx)
 		if err == nil {
@@ -39,10 +39,10 @@ func (s *session) admitRows(ctx context.Context, n int64, replacing bool) error 
 	return nil
 }
 
-// admitCommit refuses a transaction after which the checkpoint would not fit.
+// checkSpaceForCommit refuses a transaction after which the checkpoint would not fit.
 // Archive and Read add no rows, but they make rows longer. If admitted is set,
-// admitRows has allowed for all that the transaction writes.
-func (s *session) admitCommit(ctx context.Context, admitted bool) error {
+// checkSpaceForRows has allowed for all that the transaction writes.
+func (s *session) checkSpaceForCommit(ctx context.Context, rowsChecked bool) error {
 	if !s.sqlite.reserve.LowOnSpace(0) {
 		return nil
 	}
@@ -50,12 +50,12 @@ func (s *session) admitCommit(ctx context.Context, admitted bool) error {
 	if err != nil {
 		return err
 	}
-	return s.sqlite.reserve.CheckCommit(ctx, space, admitted)
+	return s.sqlite.reserve.CheckCommit(ctx, space, rowsChecked)
 }
 
-// withSpace runs a write of the driver's own, and if that lacks space, frees what
+// retryOnFullDisk runs a write of the driver's own, and if that lacks space, frees what
 // it can and runs it again.
-func (s *store) withSpace(ctx context.Context, c call, write func() error) error {
+func (s *store) retryOnFullDisk(ctx context.Context, opts writeOptions, write func() error) error {
 	// Other processes may take the space first.
 	const tries = 6
 	for try := 1; ; try++ {
@@ -86,7 +86,7 @@ func (s *store) withSpace(ctx context.Context, c call, write func() error) error
 		} else if !draining {
 			return err
 		}
-		if err = fmt.Errorf("%w: %w", err, cause); c.stores {
+		if err = fmt.Errorf("%w: %w", err, cause); opts.storesMessages {
 			return sqldb.NotStored(err)
 		}
 		return err
@@ -104,13 +104,13 @@ func (s *store) emptyWAL(ctx context.Context, truncate bool) error {
 		case sqliteerr.Full(err) && s.sqlite.reserve.ReleaseFile(ctx, diskfree.ReserveFile.Release):
 		case sqliteerr.Full(err) && time.Since(start) > releaseWait:
 			// Until then, another process may have been releasing the reserve file.
-			return s.checkpointDoesNotFit(ctx)
+			return s.checkpointSpaceError(ctx)
 		case err != nil && !sqliteerr.Full(err):
 			return fmt.Errorf("run a checkpoint: %w", err)
-		case time.Since(start) > checkpointPatience:
+		case time.Since(start) > checkpointTimeout:
 			return errors.New("an open transaction keeps SQLite from reusing its -wal file: end that transaction, or free disk space")
 		}
-		if err := wait.For(ctx, lockPoll); err != nil {
+		if err := wait.For(ctx, lockPollInterval); err != nil {
 			return err
 		}
 	}
@@ -121,9 +121,9 @@ func (s *store) checkpoint(ctx context.Context, truncate bool) (done bool, err e
 	select {
 	case <-ctx.Done():
 		return false, ctx.Err()
-	case s.writers.front <- struct{}{}:
+	case s.writers.active <- struct{}{}:
 	}
-	defer s.writers.leave()
+	defer s.writers.release()
 	query := `PRAGMA wal_checkpoint(RESTART)`
 	if truncate {
 		query = `PRAGMA wal_checkpoint(TRUNCATE)`
@@ -132,15 +132,15 @@ func (s *store) checkpoint(ctx context.Context, truncate bool) (done bool, err e
 		busy           bool
 		frames, copied int64
 	)
-	err = s.look(ctx, nil, func(s *session) error {
-		_, err := s.one(ctx, stmt(query), &busy, &frames, &copied)
+	err = s.readOnly(ctx, nil, func(s *session) error {
+		_, err := s.queryOne(ctx, stmt(query), &busy, &frames, &copied)
 		return err
 	})
 	return err == nil && !busy, err
 }
 
-func (s *store) checkpointDoesNotFit(ctx context.Context) error {
-	return s.look(ctx, nil, func(s *session) error {
+func (s *store) checkpointSpaceError(ctx context.Context) error {
+	return s.readOnly(ctx, nil, func(s *session) error {
 		space, err := s.measureSpace(ctx)
 		if err != nil {
 			return err
@@ -151,7 +151,7 @@ func (s *store) checkpointDoesNotFit(ctx context.Context) error {
 
 func (s *session) measureSpace(ctx context.Context) (diskreserve.Usage, error) {
 	var pages diskreserve.Pages
-	ctx = s.during(ctx)
+	ctx = s.statementContext(ctx)
 	err := errors.Join(
 		pragma(ctx, s.conn, "page_size", &pages.Size),
 		pragma(ctx, s.conn, "page_count", &pages.Count),

@@ -17,9 +17,9 @@ const unlimitedPages = 1<<30 - 1
 // sqliteSettings are those of the pool's settings that bear on the contract. The
 // driver's statements give the same results under any value of the others.
 type sqliteSettings struct {
-	synchronous, autocheckpoint, maxPageCount int64
-	lockingMode                               string
-	queryOnly, readUncommitted, reversed      bool
+	synchronous, autocheckpoint, maxPageCount  int64
+	lockingMode                                string
+	queryOnly, readUncommitted, reverseSelects bool
 	// oneConnection says that the pool never has a second connection.
 	oneConnection bool
 	// leavesWAL says that each new connection tries to set another journal_mode.
@@ -31,13 +31,13 @@ type sqliteSettings struct {
 // readSQLiteSettings takes one connection to stand for the whole pool.
 func (s *store) readSQLiteSettings(ctx context.Context) (set sqliteSettings, err error) {
 	set.oneConnection = s.db.Stats().MaxOpenConnections == 1
-	err = s.look(ctx, nil, func(s *session) error {
+	err = s.readOnly(ctx, nil, func(s *session) error {
 		err := errors.Join(
 			pragma(ctx, s.conn, "synchronous", &set.synchronous),
 			pragma(ctx, s.conn, "wal_autocheckpoint", &set.autocheckpoint),
 			pragma(ctx, s.conn, "max_page_count", &set.maxPageCount),
 			pragma(ctx, s.conn, "locking_mode", &set.lockingMode),
-			pragma(ctx, s.conn, "reverse_unordered_selects", &set.reversed),
+			pragma(ctx, s.conn, "reverse_unordered_selects", &set.reverseSelects),
 			pragma(ctx, s.conn, "query_only", &set.queryOnly),
 			pragma(ctx, s.conn, "read_uncommitted", &set.readUncommitted))
 		if err != nil || set.lockingMode == "exclusive" {
@@ -55,7 +55,7 @@ func (s *store) readSQLiteSettings(ctx context.Context) (set sqliteSettings, err
 // secondConnectionFails detects a journal_mode in the pool's DSN. A database can
 // leave WAL mode only through its sole connection, so a second one cannot open.
 func (s *session) secondConnectionFails(ctx context.Context) (bool, error) {
-	_, err := s.outside(ctx, func(*session) error { return nil })
+	_, err := s.onSpareConn(ctx, func(*session) error { return nil })
 	if sqliteerr.PlainBusy(err) {
 		return true, nil
 	}
@@ -78,15 +78,15 @@ func (s *session) showsUncommittedRows(ctx context.Context) (seen bool, err erro
 	if err != nil {
 		return false, err
 	}
-	_, err = s.outside(ctx, func(s *session) error {
-		_, err := s.one(ctx, stmt(`SELECT EXISTS (SELECT 1 FROM {dsub} WHERE ds_id = -1)`), &seen)
+	_, err = s.onSpareConn(ctx, func(s *session) error {
+		_, err := s.queryOne(ctx, stmt(`SELECT EXISTS (SELECT 1 FROM {dsub} WHERE ds_id = -1)`), &seen)
 		return err
 	})
 	return seen, err
 }
 
-// faults returns the settings under which the driver cannot keep the contract.
-func (set sqliteSettings) faults() (found []doctor.Finding) {
+// fatalFindings returns the settings under which the driver cannot keep the contract.
+func (set sqliteSettings) fatalFindings() (found []doctor.Finding) {
 	add := func(detail, remedy string) {
 		found = append(found, doctor.Finding{Severity: doctor.Problem, Area: doctor.Settings, Detail: detail, Remedy: remedy})
 	}
@@ -101,16 +101,16 @@ func (set sqliteSettings) faults() (found []doctor.Finding) {
 	return found
 }
 
-func (set sqliteSettings) refusal() error {
+func (set sqliteSettings) validate() error {
 	var errs []error
-	for _, f := range set.faults() {
+	for _, f := range set.fatalFindings() {
 		errs = append(errs, fmt.Errorf("%w: %s: %s", driver.ErrInvalid, f.Detail, f.Remedy))
 	}
 	return errors.Join(errs...)
 }
 
-// risks returns the settings that the user may have good reasons for.
-func (set sqliteSettings) risks() (found []doctor.Finding) {
+// riskFindings returns the settings that the user may have good reasons for.
+func (set sqliteSettings) riskFindings() (found []doctor.Finding) {
 	add := func(severity doctor.Severity, detail, remedy string) {
 		found = append(found, doctor.Finding{Severity: severity, Area: doctor.Settings, Detail: detail, Remedy: remedy})
 	}

@@ -15,50 +15,50 @@ import (
 // that has written for a whole turn pauses for longer than the others sleep
 // between tries.
 const (
-	lockPoll  = time.Millisecond
-	turn      = 40 * time.Millisecond
-	turnPause = 2 * lockPoll
+	lockPollInterval = time.Millisecond
+	timeSlice        = 40 * time.Millisecond
+	yieldPause       = 2 * lockPollInterval
 	// longLockWait is when a writer logs why it is waiting.
 	longLockWait = 5 * time.Second
 )
 
-// writerLine lets one driver's writers at the write lock in order of arrival.
-type writerLine struct {
-	// front holds the one writer that is out of the line, and guards the times and storing.
-	front           chan struct{}
-	turnBegan, left time.Time
-	// storing says that the work which the front is running is a Send or Publish.
-	storing bool
-	// riders offers the waiting writers to the one at the front.
-	riders chan rider
+// writerQueue lets one driver's writers at the write lock in order of arrival.
+type writerQueue struct {
+	// active holds the one writer that is out of the line, and guards the times and storing.
+	active                  chan struct{}
+	sliceStart, lastRelease time.Time
+	// storesMessages says that the work which the front is running is a Send or Publish.
+	storesMessages bool
+	// pending offers the waiting writers to the one at the front.
+	pending chan pendingWrite
 }
 
-func newWriterLine() writerLine {
-	return writerLine{front: make(chan struct{}, 1), riders: make(chan rider)}
+func newWriterQueue() writerQueue {
+	return writerQueue{active: make(chan struct{}, 1), pending: make(chan pendingWrite)}
 }
 
-// beginTurn is for the writer that has just come to the front.
-func (w *writerLine) beginTurn() {
-	if w.left.Sub(w.turnBegan) >= turn {
-		time.Sleep(turnPause - time.Since(w.left))
+// yieldIfDue is for the writer that has just come to the front.
+func (w *writerQueue) yieldIfDue() {
+	if w.lastRelease.Sub(w.sliceStart) >= timeSlice {
+		time.Sleep(yieldPause - time.Since(w.lastRelease))
 	}
-	if time.Since(w.left) >= turnPause {
-		w.turnBegan = time.Now()
+	if time.Since(w.lastRelease) >= yieldPause {
+		w.sliceStart = time.Now()
 	}
 }
 
-func (w *writerLine) leave() {
-	w.left = time.Now()
-	<-w.front
+func (w *writerQueue) release() {
+	w.lastRelease = time.Now()
+	<-w.active
 }
 
 // takeWriteLock makes the session's transaction SQLite's writer. That must come
 // before its first read: after one, it fails if another has committed since.
 func (s *session) takeWriteLock(ctx context.Context) error {
-	if s.neverWaits {
+	if s.holdsWriteLock {
 		return nil
 	}
-	if s.callers && s.sqlite.reserve.LowOnSpace(0) {
+	if s.inCallerTx && s.sqlite.reserve.LowOnSpace(0) {
 		// The caller's commit cannot be tried again, so it needs the space beforehand.
 		s.sqlite.reserve.ReleaseFile(ctx, diskfree.ReserveFile.ReleaseIfFull)
 	}
@@ -66,24 +66,24 @@ func (s *session) takeWriteLock(ctx context.Context) error {
 	err := retryWhileLocked(ctx, func() error {
 		_, err := s.exec(ctx, stmt(`UPDATE {meta} SET version = version WHERE FALSE`))
 		waited = waited || err != nil
-		if !logged && !s.callers && sqliteerr.Locked(err) && time.Since(start) > longLockWait {
+		if !logged && !s.inCallerTx && sqliteerr.Locked(err) && time.Since(start) > longLockWait {
 			logged = true
 			s.logger.WarnContext(ctx, "oneq: waiting for SQLite's write lock, which another connection's open transaction holds", "file", s.sqlite.path)
 		}
 		return err
 	})
-	s.neverWaits = err == nil
-	if s.callers {
+	s.holdsWriteLock = err == nil
+	if s.inCallerTx {
 		return sqliteerr.Explain(err)
 	}
 	if waited {
-		s.writers.turnBegan = time.Now()
+		s.writers.sliceStart = time.Now()
 	}
 	return err
 }
 
-// whileLocked is retryWhileLocked for a whole call, whose error the user sees.
-func whileLocked(ctx context.Context, try func() error) error {
+// retryAndExplain is retryWhileLocked for a whole call, whose error the user sees.
+func retryAndExplain(ctx context.Context, try func() error) error {
 	return sqliteerr.Explain(retryWhileLocked(ctx, try))
 }
 
@@ -96,7 +96,7 @@ func retryWhileLocked(ctx context.Context, try func() error) error {
 		if !sqliteerr.Locked(err) {
 			return err
 		}
-		if err := wait.For(ctx, lockPoll/2+rand.N(lockPoll)); err != nil {
+		if err := wait.For(ctx, lockPollInterval/2+rand.N(lockPollInterval)); err != nil {
 			return err
 		}
 	}

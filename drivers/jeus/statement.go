@@ -26,11 +26,11 @@ func (s *store) newMarkers() *strings.Replacer {
 	for i, t := range schema {
 		names[i] = t.name
 	}
-	return s.Markers(s.prefix, names, statusWords)
+	return s.Markers(s.prefix, names, statusMarkers)
 }
 
-// inlineBlob is the longest blob that is written into a statement.
-const inlineBlob = 4 << 10
+// maxInlineBlob is the longest blob that is written into a statement.
+const maxInlineBlob = 4 << 10
 
 // hexBlob is a blob that is written into the statement however long it is.
 type hexBlob []byte
@@ -75,11 +75,11 @@ func (s *session) appendSettings(text []byte, query string) []byte {
 	const unsafe = "sql_safe_updates = 0"
 	switch deletes := strings.HasPrefix(query, "DELETE"); {
 	case deletes && s.noWait:
-		return append(text, "SET STATEMENT "+unsafe+", "+limitLockWaits+" FOR "...)
+		return append(text, "SET STATEMENT "+unsafe+", "+noWaitMariaDB+" FOR "...)
 	case deletes:
 		return append(text, "SET STATEMENT "+unsafe+" FOR "...)
 	case s.noWait:
-		return append(text, "SET STATEMENT "+limitLockWaits+" FOR "...)
+		return append(text, "SET STATEMENT "+noWaitMariaDB+" FOR "...)
 	}
 	return text
 }
@@ -97,7 +97,7 @@ func appendLiteral(text []byte, arg any) (_ []byte, done bool) {
 	case string:
 		return appendHex(text, []byte(v)), true
 	case []byte:
-		if len(v) <= inlineBlob {
+		if len(v) <= maxInlineBlob {
 			return appendHex(text, v), true
 		}
 	case hexBlob:
@@ -118,10 +118,10 @@ func appendHex(text, value []byte) []byte {
 	return append(hex.AppendEncode(append(text, "x'"...), value), '\'')
 }
 
-// during returns the context for one statement. To watch one costs a goroutine,
+// statementContext returns the context for one statement. To watch one costs a goroutine,
 // which is more than a statement that never waits is worth.
-func (s *session) during(ctx context.Context) context.Context {
-	if s.neverWaits && ctx.Err() == nil {
+func (s *session) statementContext(ctx context.Context) context.Context {
+	if s.holdsWriteLock && ctx.Err() == nil {
 		return context.WithoutCancel(ctx)
 	}
 	return ctx
@@ -130,13 +130,13 @@ func (s *session) during(ctx context.Context) context.Context {
 // exec runs a statement and returns the number of rows that it affected.
 func (s *session) exec(ctx context.Context, st statement) (int64, error) {
 	query, params := s.render(st)
-	return sqldb.Affected(s.during(ctx), s.conn, query, params...)
+	return sqldb.Affected(s.statementContext(ctx), s.conn, query, params...)
 }
 
 // insertID runs an INSERT, and returns the last ID that it drew on SQLite.
 func (s *session) insertID(ctx context.Context, st statement) (int64, error) {
 	query, params := s.render(st)
-	result, err := s.conn.ExecContext(s.during(ctx), query, params...)
+	result, err := s.conn.ExecContext(s.statementContext(ctx), query, params...)
 	if err != nil {
 		return 0, err
 	}
@@ -148,26 +148,26 @@ func placeholders(rows, columns int) string {
 	return sqldb.Repeat("("+sqldb.Repeat("?", columns)+")", rows)
 }
 
-// each runs a query and calls scan for each row.
-func (s *session) each(ctx context.Context, st statement, scan func(*sql.Rows) error) error {
+// queryEach runs a query and calls scan for each row.
+func (s *session) queryEach(ctx context.Context, st statement, scan func(*sql.Rows) error) error {
 	st.text += s.querySuffix
 	query, params := s.render(st)
-	return sqldb.Each(s.during(ctx), s.conn, query, params, scan)
+	return sqldb.Each(s.statementContext(ctx), s.conn, query, params, scan)
 }
 
-// one scans the row of a query that has at most one.
-func (s *session) one(ctx context.Context, st statement, dest ...any) (found bool, err error) {
-	err = s.each(ctx, st, func(rows *sql.Rows) error {
+// queryOne scans the row of a query that has at most one.
+func (s *session) queryOne(ctx context.Context, st statement, dest ...any) (found bool, err error) {
+	err = s.queryEach(ctx, st, func(rows *sql.Rows) error {
 		found = true
 		return rows.Scan(dest...)
 	})
 	return found, err
 }
 
-// column returns the values of a query of one column.
-func column[T int64 | string](ctx context.Context, s *session, st statement) ([]T, error) {
+// queryColumn returns the values of a query of one column.
+func queryColumn[T int64 | string](ctx context.Context, s *session, st statement) ([]T, error) {
 	var values []T
-	err := s.each(ctx, st, func(rows *sql.Rows) error {
+	err := s.queryEach(ctx, st, func(rows *sql.Rows) error {
 		var v T
 		err := rows.Scan(&v)
 		values = append(values, v)
@@ -176,10 +176,10 @@ func column[T int64 | string](ctx context.Context, s *session, st statement) ([]
 	return values, err
 }
 
-// ahead runs all but the last of some statements, and returns the last to be
+// combineWithLast runs all but the last of some statements, and returns the last to be
 // run. Where the dialect chains statements it saves their round trips, and
 // returns them all as one, so none may depend on another's effect.
-func (s *session) ahead(ctx context.Context, statements ...statement) (statement, error) {
+func (s *session) combineWithLast(ctx context.Context, statements ...statement) (statement, error) {
 	writes, last := statements[:len(statements)-1], statements[len(statements)-1]
 	if !s.WritableCTEs || len(writes) == 0 {
 		for _, write := range writes {
@@ -204,7 +204,7 @@ func (s *session) execAll(ctx context.Context, statements ...statement) error {
 	if len(statements) == 0 {
 		return nil
 	}
-	last, err := s.ahead(ctx, statements...)
+	last, err := s.combineWithLast(ctx, statements...)
 	if err == nil {
 		_, err = s.exec(ctx, last)
 	}

@@ -20,9 +20,9 @@ const (
 	// sweepBytes ends a transaction early, since to free a body SQLite reads all of it.
 	sweepBytes = 16 << 20
 	sweepDelay = time.Second
-	// txWatch is how long sweeps go on after a caller's transaction left rows,
+	// sweepAfterTxPeriod is how long sweeps go on after a caller's transaction left rows,
 	// since nothing tells the driver when it commits.
-	txWatch = time.Minute
+	sweepAfterTxPeriod = time.Minute
 )
 
 // sweepNow sweeps a queue on the caller's time, so that a program that purges
@@ -39,12 +39,12 @@ func (s *store) sweepNow(ctx context.Context, name string) {
 }
 
 func (s *store) sweepAfterTx() {
-	s.settledInTx.Store(time.Now().Unix())
+	s.lastSettleInTx.Store(time.Now().Unix())
 	s.sweeper.Kick()
 }
 
 func (s *store) sweepBeforeClose() {
-	if s.settledInTx.Load() != 0 {
+	if s.lastSettleInTx.Load() != 0 {
 		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 		defer cancel()
 		// What is left falls to the next driver that opens the store.
@@ -56,7 +56,7 @@ func (s *store) sweepBeforeClose() {
 
 // sweepAll sweeps every queue that needs it. If none does, it only reads.
 func (s *store) sweepAll(ctx context.Context) (more bool, err error) {
-	if time.Since(time.Unix(s.settledInTx.Load(), 0)) < txWatch {
+	if time.Since(time.Unix(s.lastSettleInTx.Load(), 0)) < sweepAfterTxPeriod {
 		s.sweeper.Kick()
 	}
 	// Each queue costs two index entries, however many rows wait. Without the
@@ -66,12 +66,12 @@ func (s *store) sweepAll(ctx context.Context) (more bool, err error) {
 		first = ` ORDER BY m.dm_visible_at LIMIT 1`
 	}
 	var names []string
-	err = s.look(ctx, nil, func(s *session) (err error) {
-		names, err = column[string](ctx, s, stmt(`
+	err = s.readOnly(ctx, nil, func(s *session) (err error) {
+		names, err = queryColumn[string](ctx, s, stmt(`
 			SELECT d.dt_name FROM {dest} d JOIN {dsub} s ON s.ds_id = d.dt_id
 			WHERE s.dt_lvid < d.dt_lvid
-			   OR (SELECT 1 FROM {dmsg} m {by readiness} WHERE m.dm_status = {deleted in tx} AND m.dt_lvid = d.dt_lvid`+first+`) = 1
-			   OR (SELECT 1 FROM {dmsg} m {by readiness} WHERE m.dm_status = {archived in tx} AND m.dt_lvid = d.dt_id`+first+`) = 1`))
+			   OR (SELECT 1 FROM {dmsg} m {ready index} WHERE m.dm_status = {deleted in tx} AND m.dt_lvid = d.dt_lvid`+first+`) = 1
+			   OR (SELECT 1 FROM {dmsg} m {ready index} WHERE m.dm_status = {archived in tx} AND m.dt_lvid = d.dt_id`+first+`) = 1`))
 		return err
 	})
 	// A queue that cannot be swept holds up no other.
@@ -88,9 +88,9 @@ type sweepCursor struct{ queue, version, id int64 }
 
 func (s *store) sweepQueue(ctx context.Context, name string) error {
 	var cursor sweepCursor
-	_, err := chunk.Run(ctx, sweepTooLarge, func(limit int) (_ int64, done bool, err error) {
+	_, err := chunk.Run(ctx, chunkTooLarge, func(limit int) (_ int64, done bool, err error) {
 		var next sweepCursor
-		err = s.write(ctx, call{queues: []string{name}}, func(s *session, queues destinations) (err error) {
+		err = s.write(ctx, writeOptions{queues: []string{name}}, func(s *session, queues destinations) (err error) {
 			next, done = cursor, true
 			if q, found := queues[name]; found {
 				done, err = s.sweepOnce(ctx, q, &next, min(limit, sweepBatch))
@@ -108,16 +108,16 @@ func (s *store) sweepQueue(ctx context.Context, name string) error {
 	return nil
 }
 
-// sweepTooLarge reports that a step may succeed with fewer rows: it met the
+// chunkTooLarge reports that a step may succeed with fewer rows: it met the
 // statement timeout of Postgres, MariaDB or MySQL, or did not fit SQLite's disk.
-func sweepTooLarge(err error) bool {
+func chunkTooLarge(err error) bool {
 	return hasCode(err, "57014", "1969", "3024") || sqliteerr.Full(err)
 }
 
 // sweepOnce sweeps up to limit rows, and reports whether none was left. It finds
 // rows without a lock: to lock a range would touch the live row after it.
 func (s *session) sweepOnce(ctx context.Context, q destination, cursor *sweepCursor, limit int) (done bool, err error) {
-	ids, err := s.endedRows(ctx, q, cursor, limit)
+	ids, err := s.obsoleteRows(ctx, q, cursor, limit)
 	if err != nil {
 		return false, err
 	}
@@ -125,9 +125,9 @@ func (s *session) sweepOnce(ctx context.Context, q destination, cursor *sweepCur
 		cursor.id, err = s.sweepRows(ctx, q, ids)
 		return false, err
 	}
-	const settled = `SELECT dm_id FROM {dmsg} {by readiness} WHERE dm_status = ? AND dt_lvid = ? LIMIT ?`
-	for _, find := range []statement{stmt(settled, deletedInTx, q.version, limit), stmt(settled, archivedInTx, q.archive(), limit)} {
-		if ids, err = column[int64](ctx, s, find); err != nil {
+	const settled = `SELECT dm_id FROM {dmsg} {ready index} WHERE dm_status = ? AND dt_lvid = ? LIMIT ?`
+	for _, find := range []statement{stmt(settled, deletedInTx, q.version, limit), stmt(settled, archivedInTx, q.archiveVersion(), limit)} {
+		if ids, err = queryColumn[int64](ctx, s, find); err != nil {
 			return false, err
 		}
 		if len(ids) > 0 {
@@ -136,33 +136,33 @@ func (s *session) sweepOnce(ctx context.Context, q destination, cursor *sweepCur
 		}
 	}
 	if q.valid {
-		return true, s.execAll(ctx, stmt(`UPDATE {dsub} SET dt_lvid = ? WHERE ds_id = ? AND dt_lvid < ?`, q.version, q.receiver(), q.version))
+		return true, s.execAll(ctx, stmt(`UPDATE {dsub} SET dt_lvid = ? WHERE ds_id = ? AND dt_lvid < ?`, q.version, q.directSubscriberID(), q.version))
 	}
 	return true, s.execAll(ctx,
-		stmt(`DELETE FROM {dsub} WHERE ds_id = ?`, q.receiver()),
-		stmt(`DELETE FROM {dsub} WHERE ds_id = ?`, q.subscriber()),
+		stmt(`DELETE FROM {dsub} WHERE ds_id = ?`, q.directSubscriberID()),
+		stmt(`DELETE FROM {dsub} WHERE ds_id = ?`, q.topicSubscriberID()),
 		stmt(`DELETE FROM {dest} WHERE dt_id = ?`, q.id))
 }
 
-// endedRows returns the next rows after the cursor, all of one ended version, to
+// obsoleteRows returns the next rows after the cursor, all of one ended version, to
 // which it moves the cursor. A dropped queue's archive counts as ended.
-func (s *session) endedRows(ctx context.Context, q destination, cursor *sweepCursor, limit int) ([]int64, error) {
+func (s *session) obsoleteRows(ctx context.Context, q destination, cursor *sweepCursor, limit int) ([]int64, error) {
 	if cursor.queue != q.id {
-		*cursor = sweepCursor{queue: q.id, version: q.archive()}
+		*cursor = sweepCursor{queue: q.id, version: q.archiveVersion()}
 		if q.valid {
 			cursor.version++
 		}
 	}
 	for cursor.version < q.version {
-		ids, err := column[int64](ctx, s, stmt(`
-			SELECT dm_id FROM {dmsg} {by queue} WHERE dt_id = ? AND dt_lvid = ? AND dm_id > ? ORDER BY dm_id LIMIT ?`,
+		ids, err := queryColumn[int64](ctx, s, stmt(`
+			SELECT dm_id FROM {dmsg} {queue index} WHERE dt_id = ? AND dt_lvid = ? AND dm_id > ? ORDER BY dm_id LIMIT ?`,
 			q.id, cursor.version, cursor.id, limit))
 		if err != nil || len(ids) > 0 {
 			return ids, err
 		}
 		next := q.version
-		_, err = s.one(ctx, stmt(`
-			SELECT dt_lvid FROM {dmsg} {by queue} WHERE dt_id = ? AND dt_lvid > ? AND dt_lvid < ? ORDER BY dt_lvid LIMIT 1`,
+		_, err = s.queryOne(ctx, stmt(`
+			SELECT dt_lvid FROM {dmsg} {queue index} WHERE dt_id = ? AND dt_lvid > ? AND dt_lvid < ? ORDER BY dt_lvid LIMIT 1`,
 			q.id, cursor.version, q.version), &next)
 		if err != nil {
 			return nil, err
@@ -181,11 +181,11 @@ func (s *session) sweepRows(ctx context.Context, q destination, ids []int64) (la
 	if err != nil || len(rows) == 0 {
 		return last, err
 	}
-	if q.valid && rows[0].version == q.archive() {
+	if q.valid && rows[0].version == q.archiveVersion() {
 		// Another sweep may have counted some while this one waited for their locks.
-		rows = keep(rows, func(d delivery) bool { return d.status == archivedInTx })
-		return last, s.execAll(ctx, append(s.forIDs(idsOf(rows), `UPDATE {dmsg} {by key} SET dm_status = {archived} WHERE dm_id IN ?`),
-			countDeparted(q, int64(len(rows)))...)...)
+		rows = filter(rows, func(d delivery) bool { return d.status == archivedInTx })
+		return last, s.execAll(ctx, append(s.forIDs(idsOf(rows), `UPDATE {dmsg} {primary index} SET dm_status = {archived} WHERE dm_id IN ?`),
+			addToDepartedCount(q, int64(len(rows)))...)...)
 	}
 	slices.SortFunc(rows, func(a, b delivery) int { return cmp.Compare(a.id, b.id) })
 	var size int64

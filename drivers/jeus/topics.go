@@ -12,7 +12,7 @@ import (
 
 func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (result driver.SubscribeResult, err error) {
 	want := req.Subscription
-	err = s.writeQueue(ctx, call{}, want.Queue, func(s *session, q destination) error {
+	err = s.writeToQueue(ctx, writeOptions{}, want.Queue, func(s *session, q destination) error {
 		old, err := s.lockSubscription(ctx, want.Queue, q)
 		if err != nil || old == want || old.Topic != "" && !req.Replace {
 			result.Subscription = old
@@ -23,21 +23,21 @@ func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (res
 				return err
 			}
 		}
-		t, err := s.changeTopic(ctx, want.Topic)
+		t, err := s.bumpTopicVersion(ctx, want.Topic)
 		if err != nil {
 			return err
 		}
 		result.Subscription = want
 		_, err = s.exec(ctx, stmt(`
 			UPDATE {dsub} SET ds_valid = TRUE, ds_lvid = ds_lvid + 1, ds_client_id = ?, ds_selector = ?, dt_id = ?, dt_lvid = ?
-			WHERE ds_id = ?`, want.ClientID, want.Selector, t.id, t.version, q.subscriber()))
+			WHERE ds_id = ?`, want.ClientID, want.Selector, t.id, t.version, q.topicSubscriberID()))
 		return err
 	})
 	return result, err
 }
 
 func (s *store) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) (driver.UnsubscribeResult, error) {
-	return driver.UnsubscribeResult{}, s.writeQueue(ctx, call{}, req.Queue, func(s *session, q destination) error {
+	return driver.UnsubscribeResult{}, s.writeToQueue(ctx, writeOptions{}, req.Queue, func(s *session, q destination) error {
 		old, err := s.lockSubscription(ctx, req.Queue, q)
 		if err != nil || old.Topic != req.Topic {
 			return err
@@ -51,7 +51,7 @@ func (s *store) Subscriptions(ctx context.Context, req driver.SubscriptionsReque
 	if req.Topic != "" {
 		query = stmt(selectSubscriptions+` AND t.dt_name = ?`, req.Topic)
 	}
-	err = s.look(ctx, nil, func(s *session) (err error) {
+	err = s.readOnly(ctx, nil, func(s *session) (err error) {
 		result.Subscriptions, err = s.subscriptions(ctx, query)
 		return err
 	})
@@ -64,7 +64,7 @@ const selectSubscriptions = `
 	WHERE s.ds_valid AND t.dt_queue = FALSE`
 
 func (s *session) subscriptions(ctx context.Context, query statement) (found []driver.Subscription, err error) {
-	err = s.each(ctx, query, func(rows *sql.Rows) error {
+	err = s.queryEach(ctx, query, func(rows *sql.Rows) error {
 		var sub driver.Subscription
 		err := rows.Scan(&sub.Topic, &sub.Queue, &sub.Selector, &sub.ClientID)
 		found = append(found, sub)
@@ -77,18 +77,18 @@ func (s *session) subscriptions(ctx context.Context, query statement) (found []d
 // none, and keeps others from changing it.
 func (s *session) lockSubscription(ctx context.Context, name string, q destination) (driver.Subscription, error) {
 	var valid bool
-	lock := stmt(`SELECT ds_valid FROM {dsub} WHERE ds_id = ? {for update}`, q.subscriber())
-	found, err := s.one(ctx, lock, &valid)
+	lock := stmt(`SELECT ds_valid FROM {dsub} WHERE ds_id = ? {for update}`, q.topicSubscriberID())
+	found, err := s.queryOne(ctx, lock, &valid)
 	if err == nil && !found {
 		// A partial restore must not leave a queue that cannot be dropped.
 		if err = s.addSubscriberRows(ctx, name, q); err == nil {
-			_, err = s.one(ctx, lock, &valid)
+			_, err = s.queryOne(ctx, lock, &valid)
 		}
 	}
 	if err != nil || !valid {
 		return driver.Subscription{}, err
 	}
-	subs, err := s.subscriptions(ctx, stmt(selectSubscriptions+` AND s.ds_id = ?`, q.subscriber()))
+	subs, err := s.subscriptions(ctx, stmt(selectSubscriptions+` AND s.ds_id = ?`, q.topicSubscriberID()))
 	if err != nil || len(subs) == 0 {
 		return driver.Subscription{}, err
 	}
@@ -97,16 +97,16 @@ func (s *session) lockSubscription(ctx context.Context, name string, q destinati
 
 // unsubscribe ends a locked subscription, and its topic if it was the last.
 func (s *session) unsubscribe(ctx context.Context, q destination, topic string) error {
-	t, err := s.changeTopic(ctx, topic)
+	t, err := s.bumpTopicVersion(ctx, topic)
 	if err != nil {
 		return err
 	}
 	_, err = s.exec(ctx, stmt(`
-		UPDATE {dsub} SET ds_valid = FALSE, ds_lvid = ds_lvid + 1, dt_id = 0, dt_lvid = 0 WHERE ds_id = ?`, q.subscriber()))
+		UPDATE {dsub} SET ds_valid = FALSE, ds_lvid = ds_lvid + 1, dt_id = 0, dt_lvid = 0 WHERE ds_id = ?`, q.topicSubscriberID()))
 	if err != nil {
 		return err
 	}
-	others, err := column[int64](ctx, s, stmt(`SELECT ds_id FROM {dsub} WHERE dt_id = ? LIMIT 1`, t.id))
+	others, err := queryColumn[int64](ctx, s, stmt(`SELECT ds_id FROM {dsub} WHERE dt_id = ? LIMIT 1`, t.id))
 	if err != nil || len(others) > 0 {
 		return err
 	}
@@ -114,9 +114,9 @@ func (s *session) unsubscribe(ctx context.Context, q destination, topic string) 
 	return s.execAll(ctx, stmt(`DELETE FROM {dest} WHERE dt_name = ? AND dt_queue = FALSE`, topic))
 }
 
-// changeTopic raises a topic's version, or makes the topic. Either way it locks
+// bumpTopicVersion raises a topic's version, or makes the topic. Either way it locks
 // the row, so that changes to one topic take turns.
-func (s *session) changeTopic(ctx context.Context, name string) (destination, error) {
+func (s *session) bumpTopicVersion(ctx context.Context, name string) (destination, error) {
 	for {
 		n, err := s.exec(ctx, stmt(`UPDATE {dest} SET dt_lvid = dt_lvid + 1 WHERE dt_name = ? AND dt_queue = FALSE`, name))
 		if err != nil {
@@ -134,15 +134,15 @@ func (s *session) changeTopic(ctx context.Context, name string) (destination, er
 
 func (s *session) findTopic(ctx context.Context, name string) (t destination, found bool, err error) {
 	if !s.HasRowSecurity {
-		found, err = s.one(ctx, stmt(`SELECT dt_id, dt_lvid FROM {dest} WHERE dt_name = ? AND dt_queue = FALSE`, name), &t.id, &t.version)
+		found, err = s.queryOne(ctx, stmt(`SELECT dt_id, dt_lvid FROM {dest} WHERE dt_name = ? AND dt_queue = FALSE`, name), &t.id, &t.version)
 		return t, found, err
 	}
 	// A Publish to a topic that a policy hides would succeed and store nothing.
-	var secured bool
-	_, err = s.one(ctx, stmt(`
+	var rowSecurityOn bool
+	_, err = s.queryOne(ctx, stmt(`
 		SELECT COALESCE(dt_id, 0), COALESCE(dt_lvid, 0), {row security}
-		FROM (SELECT) always LEFT JOIN {dest} ON dt_name = ? AND dt_queue = FALSE`, name), &t.id, &t.version, &secured)
-	if err == nil && secured {
+		FROM (SELECT) always LEFT JOIN {dest} ON dt_name = ? AND dt_queue = FALSE`, name), &t.id, &t.version, &rowSecurityOn)
+	if err == nil && rowSecurityOn {
 		err = s.checkPolicies(ctx)
 	}
 	return t, t.id != 0, err

@@ -12,21 +12,21 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// whole undoes a change of several statements if it fails in a transaction that
+// withSavepoint undoes a change of several statements if it fails in a transaction that
 // its caller may still commit. On PostgreSQL the failure ends that transaction.
-func (s *session) whole(ctx context.Context, change func() error) error {
-	if !s.callers || s.QueueLock == dialect.AdvisoryLock {
+func (s *session) withSavepoint(ctx context.Context, change func() error) error {
+	if !s.inCallerTx || s.QueueLock == dialect.AdvisoryLock {
 		return change()
 	}
 	// On SQLite the last statement outlasts the context, and so must the RELEASE:
 	// its failure would leave the change in place.
-	return sqldb.Savepoint(s.during(ctx), s.conn, change)
+	return sqldb.Savepoint(s.statementContext(ctx), s.conn, change)
 }
 
-// afterCallers takes the outcome of work in the caller's transaction. SQLite and
+// checkCallerTx takes the outcome of work in the caller's transaction. SQLite and
 // MySQL answer some failures by rolling all of it back, and then commit each
 // further statement alone. Ending the *sql.Tx makes those fail instead.
-func (s *store) afterCallers(ctx context.Context, tx driver.Tx, failure error) error {
+func (s *store) checkCallerTx(ctx context.Context, tx driver.Tx, failure error) error {
 	t, err := sqldb.CallerTx(tx)
 	if failure == nil || err != nil || !s.rolledBack(ctx, t, failure) {
 		return failure
@@ -49,17 +49,17 @@ func (s *store) rolledBack(ctx context.Context, t *sql.Tx, failure error) bool {
 	return hasCode(failure, s.Rollbacks...)
 }
 
-// outside runs work on another connection, which sees what was committed after
+// onSpareConn runs work on another connection, which sees what was committed after
 // the snapshot of the caller's transaction. If the pool has none to spare it
 // does nothing: they may all be in transactions that wait like this one.
-func (s *session) outside(ctx context.Context, work func(*session) error) (ran bool, err error) {
+func (s *session) onSpareConn(ctx context.Context, work func(*session) error) (ran bool, err error) {
 	return s.pool.Spare(ctx, func(conn sqldb.Conn) error { return work(&session{store: s.store, conn: conn}) })
 }
 
-// latest runs work that must read all that is committed, even if the session
+// readLatest runs work that must read all that is committed, even if the session
 // is a transaction with an older snapshot.
-func (s *session) latest(ctx context.Context, work func(*session) error) error {
-	if !s.callers {
+func (s *session) readLatest(ctx context.Context, work func(*session) error) error {
+	if !s.inCallerTx {
 		return work(s)
 	}
 	switch s.QueueLock {
@@ -70,18 +70,18 @@ func (s *session) latest(ctx context.Context, work func(*session) error) error {
 		}
 	case dialect.AdvisoryLock:
 		var isolation string
-		if _, err := s.one(ctx, stmt(`SELECT current_setting('transaction_isolation')`), &isolation); err != nil {
+		if _, err := s.queryOne(ctx, stmt(`SELECT current_setting('transaction_isolation')`), &isolation); err != nil {
 			return err
 		}
 		if isolation == "repeatable read" || isolation == "serializable" {
 			return s.pool.Do(connwatch.Urgent(ctx), func(conn sqldb.Conn) error { return work(&session{store: s.store, conn: conn}) })
 		}
 	case dialect.RowLock:
-		if ran, err := s.outside(ctx, work); ran || err != nil {
+		if ran, err := s.onSpareConn(ctx, work); ran || err != nil {
 			return err
 		}
 		// A locking read sees past the snapshot too, but keeps Subscribe waiting.
-		return work(s.locking(shareRows))
+		return work(s.withLockClause(shareLockClause))
 	}
 	return work(s)
 }

@@ -11,22 +11,22 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// leavers holds the function that the SQL function leave() calls next.
-var leavers = make(chan context.CancelFunc, 1)
+// cancelFuncs holds the function that the SQL function leave() calls next.
+var cancelFuncs = make(chan context.CancelFunc, 1)
 
 func init() {
 	sqlite.MustRegisterScalarFunction("leave", 0, func(*sqlite.FunctionContext, []sqldriver.Value) (sqldriver.Value, error) {
-		(<-leavers)()
+		(<-cancelFuncs)()
 		return true, nil
 	})
 }
 
-func TestASendInASQLiteTransactionTellsTheTruthIfItsContextEndsLate(t *testing.T) {
+func TestASendInASQLiteTransactionReportsItsRealOutcomeIfItsContextEndsLate(t *testing.T) {
 	onEach(t, dialects[:1], func(t *testing.T, d database) {
 		c := d.open(t, "q")
 		d.exec(t, `CREATE TRIGGER late AFTER INSERT ON oneq_dmsg BEGIN SELECT leave(); END`)
 		ctx, leave := context.WithCancel(c.ctx)
-		leavers <- leave
+		cancelFuncs <- leave
 		tx := d.begin(t, sql.LevelDefault)
 		result, err := c.Send(ctx, driver.SendRequest{Queue: "q", Messages: outgoing(1), Tx: tx})
 		check(t, tx.Tx.Commit())

@@ -23,13 +23,13 @@ func (s *store) databaseSQL() string {
 }
 
 func (s *session) readDatabase(ctx context.Context) (database string, err error) {
-	_, err = s.one(ctx, stmt(`SELECT `+s.databaseSQL()), &database)
+	_, err = s.queryOne(ctx, stmt(`SELECT `+s.databaseSQL()), &database)
 	return database, err
 }
 
-// learnDatabase records which database the driver's pool is on, on Postgres.
-func (s *store) learnDatabase(ctx context.Context) error {
-	err := s.look(ctx, nil, func(s *session) error {
+// recordDatabase records which database the driver's pool is on, on Postgres.
+func (s *store) recordDatabase(ctx context.Context) error {
+	err := s.readOnly(ctx, nil, func(s *session) error {
 		database, err := s.readDatabase(ctx)
 		s.postgres.database.Set(database)
 		return err
@@ -64,7 +64,7 @@ func (s *session) checkDatabase(ctx context.Context, queues destinations) (err e
 		return s.checkFile(ctx, theirs)
 	}
 	return s.postgres.database.Check(theirs, func() (ours string, err error) {
-		_, err = s.outside(ctx, func(s *session) (err error) {
+		_, err = s.onSpareConn(ctx, func(s *session) (err error) {
 			ours, err = s.readDatabase(ctx)
 			return err
 		})
@@ -80,7 +80,7 @@ func (s *session) checkFile(ctx context.Context, main string) error {
 	// The caller may have attached the driver's file. SQLite takes a table from the
 	// first database that has it.
 	file := main
-	_, err := s.one(ctx, stmt(`
+	_, err := s.queryOne(ctx, stmt(`
 		SELECT d.file FROM pragma_database_list d JOIN pragma_table_list t ON t.schema = d.name
 		WHERE t.name = '{dest}' ORDER BY d.seq LIMIT 1`), &file)
 	if err != nil {

@@ -23,7 +23,7 @@ var selectIdle = func() string {
 	var hidden []string
 	for status := range deletedInTx {
 		hidden = append(hidden, fmt.Sprintf(`
-			COALESCE((SELECT m.dm_visible_at FROM {dmsg} m {by readiness} WHERE m.dm_status = %d AND m.dt_lvid = d.dt_lvid
+			COALESCE((SELECT m.dm_visible_at FROM {dmsg} m {ready index} WHERE m.dm_status = %d AND m.dt_lvid = d.dt_lvid
 			          ORDER BY m.dm_status, m.dt_lvid, m.dm_visible_at LIMIT 1) > {now}, TRUE)`, status))
 	}
 	return `SELECT d.dt_name FROM {dest} d WHERE d.dt_queue = TRUE AND ` + strings.Join(hidden, " AND ") + ` AND d.dt_name IN ?`
@@ -36,9 +36,9 @@ func (s *store) dueQueues(ctx context.Context, names []string) ([]string, error)
 	// nameText is more than a name takes in a statement.
 	const nameText = 100
 	idle := make(map[string]bool, len(names))
-	for some := range slices.Chunk(names, max(1, (s.maxPacket-statementText)/nameText)) {
-		err := s.lookByIndex(ctx, func(s *session) error {
-			return s.each(ctx, stmt(selectIdle, some), func(rows *sql.Rows) error {
+	for some := range slices.Chunk(names, max(1, (s.maxPacket-statementOverhead)/nameText)) {
+		err := s.readOnlyIndexed(ctx, func(s *session) error {
+			return s.queryEach(ctx, stmt(selectIdle, some), func(rows *sql.Rows) error {
 				var name string
 				err := rows.Scan(&name)
 				idle[name] = true

@@ -72,15 +72,15 @@ func (d *Dialect) Markers(prefix string, tableNames, extra []string) *strings.Re
 		tables, quoted = append(tables, "{"+name+"}", prefix+"_"+name), append(quoted, "'"+prefix+"_"+name+"'")
 	}
 	tables = append(tables, "{tables}", "("+strings.Join(quoted, ", ")+")")
-	words := slices.Clone(d.markers)
-	for i := 1; i < len(words); i += 2 {
-		words[i] = strings.NewReplacer(tables...).Replace(words[i])
+	pairs := slices.Clone(d.markers)
+	for i := 1; i < len(pairs); i += 2 {
+		pairs[i] = strings.NewReplacer(tables...).Replace(pairs[i])
 	}
-	for _, optional := range []string{"{engine}", "{for update}", "{skip locked}", "{by key}", "{by readiness}", "{by queue}", "{ignore}", "{unless taken}"} {
-		words = append(words, optional, "")
+	for _, optional := range []string{"{engine}", "{for update}", "{skip locked}", "{primary index}", "{ready index}", "{queue index}", "{ignore}", "{on conflict do nothing}"} {
+		pairs = append(pairs, optional, "")
 	}
-	words = append(words, "{dt_object}", "dt_object")
-	return strings.NewReplacer(slices.Concat(words, tables, extra)...)
+	pairs = append(pairs, "{dt_object}", "dt_object")
+	return strings.NewReplacer(slices.Concat(pairs, tables, extra)...)
 }
 
 // Each queue has a gate. Any number of transactions pass it to work on the

@@ -11,9 +11,9 @@ var MySQL = &Dialect{
 		// A scan would wait for every locked row. Only the form of DELETE that
 		// names its table twice takes an index hint, and MariaDB heeds it only if
 		// the condition needs more than the key.
-		"DELETE FROM {dmsg} {by key} WHERE", "DELETE {dmsg} FROM {dmsg} FORCE INDEX (PRIMARY) WHERE dm_size >= 0 AND",
-		"DELETE FROM {mesge} {by key} WHERE", "DELETE {mesge} FROM {mesge} FORCE INDEX (PRIMARY) WHERE mg_length >= 0 AND",
-		"{by key}", "FORCE INDEX (PRIMARY)", "{by readiness}", "FORCE INDEX ({dmsg}_ready)", "{by queue}", "FORCE INDEX ({dmsg}_queue)",
+		"DELETE FROM {dmsg} {primary index} WHERE", "DELETE {dmsg} FROM {dmsg} FORCE INDEX (PRIMARY) WHERE dm_size >= 0 AND",
+		"DELETE FROM {mesge} {primary index} WHERE", "DELETE {mesge} FROM {mesge} FORCE INDEX (PRIMARY) WHERE mg_length >= 0 AND",
+		"{primary index}", "FORCE INDEX (PRIMARY)", "{ready index}", "FORCE INDEX ({dmsg}_ready)", "{queue index}", "FORCE INDEX ({dmsg}_queue)",
 		"{ignore}", "IGNORE",
 	},
 	ListTables: `SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE()`,

@@ -12,7 +12,7 @@ var Postgres = &Dialect{
 		"{for update}", "FOR UPDATE", "{skip locked}", "FOR UPDATE SKIP LOCKED",
 		// This is JSON, which as text depends on no bytea_output.
 		"{dt_object}", "convert_from(dt_object, 'UTF8')",
-		"{unless taken}", "ON CONFLICT DO NOTHING",
+		"{on conflict do nothing}", "ON CONFLICT DO NOTHING",
 	},
 	ListTables: `SELECT relname FROM pg_catalog.pg_class WHERE relkind IN ('r', 'p', 'v') AND pg_catalog.pg_table_is_visible(oid)`,
 	ListIndexColumns: `

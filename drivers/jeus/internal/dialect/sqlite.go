@@ -9,8 +9,8 @@ var SQLite = &Dialect{
 		"{now}", "CAST(round(unixepoch('subsec') * 1000) AS INTEGER) * 1000",
 		// With a bare parameter there, each new value has the statement planned again.
 		"LIMIT ?", "LIMIT 0 + ?",
-		"{by readiness}", "INDEXED BY {dmsg}_ready", "{by queue}", "INDEXED BY {dmsg}_queue",
-		"{unless taken}", "ON CONFLICT DO NOTHING",
+		"{ready index}", "INDEXED BY {dmsg}_ready", "{queue index}", "INDEXED BY {dmsg}_queue",
+		"{on conflict do nothing}", "ON CONFLICT DO NOTHING",
 	},
 	ListTables: `SELECT name FROM sqlite_schema WHERE type IN ('table', 'view')`,
 	ListIndexColumns: `

@@ -22,13 +22,13 @@ import (
 )
 
 const (
-	// roomy is more than all processes together write in one spaceInterval, with
+	// ampleSpace is more than all processes together write in one measureInterval, with
 	// the reserve on top. With that much free, a write runs no further statement.
-	roomy         = 256 * mib
-	spaceInterval = 100 * time.Millisecond
-	// unspilled is the most that a commit adds to the WAL, given a URL's cache_size.
+	ampleSpace      = 256 * mib
+	measureInterval = 100 * time.Millisecond
+	// maxCommitGrowth is the most that a commit adds to the WAL, given a URL's cache_size.
 	// SQLite has written the rest of a larger transaction already.
-	unspilled = 16 * mib
+	maxCommitGrowth = 16 * mib
 )
 
 // Reserve manages the reserve of one database, and caches the last measurement
@@ -52,12 +52,12 @@ type Reserve struct {
 func (r *Reserve) LowOnSpace(n int64) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if time.Since(r.checked) >= spaceInterval {
+	if time.Since(r.checked) >= measureInterval {
 		r.checked, r.spare = time.Now(), freeSpace(r.Path)-diskfree.FileSize(r.Path+"-wal")
 	}
 	// The bytes are written twice: to the WAL, and to the database's file.
 	r.spare -= 2 * n
-	return r.spare < roomy
+	return r.spare < ampleSpace
 }
 
 // EnsureFile makes the reserve file before n bytes are sent, if it is missing
@@ -68,17 +68,17 @@ func (r *Reserve) EnsureFile(ctx context.Context, n int64) {
 	if n < mib && time.Now().Before(r.reserveFileDue) {
 		return
 	}
-	r.reserveFileDue = time.Now().Add(spaceInterval)
+	r.reserveFileDue = time.Now().Add(measureInterval)
 	path := r.Path
 	file := diskfree.ReserveFor(path)
-	sp := Usage{reserveFile: file.Size()}
-	if sp.reserveFile >= maxReserveFile {
+	u := Usage{reserveFile: file.Size()}
+	if u.reserveFile >= maxReserveFile {
 		return
 	}
-	sp.free, sp.file, sp.wal = freeSpace(path), diskfree.FileSize(path), diskfree.FileSize(path+"-wal")
-	want := sp.wantedReserveFile()
+	u.free, u.file, u.wal = freeSpace(path), diskfree.FileSize(path), diskfree.FileSize(path+"-wal")
+	want := u.wantedReserveFile()
 	switch {
-	case sp.reserveFile >= want/2, sp.file+n < mib && sp.free > 4*roomy, sp.free-sp.wal-2*n < 2*want:
+	case u.reserveFile >= want/2, u.file+n < mib && u.free > 4*ampleSpace, u.free-u.wal-2*n < 2*want:
 		return
 	}
 	r.growFile(ctx, want)
@@ -108,13 +108,13 @@ func (r *Reserve) ReleaseFile(ctx context.Context, release func(diskfree.Reserve
 // would not fit. rowsChecked says that [Usage.CheckRows] has already allowed for
 // everything that the transaction writes.
 func (r *Reserve) CheckCommit(ctx context.Context, space Usage, rowsChecked bool) error {
-	if short := space.shortOfCommit(); short > 0 {
-		return space.lacks(short)
+	if short := space.commitShortfall(); short > 0 {
+		return space.diskFullError(short)
 	}
 	// Nothing tells how much the commit will add to the WAL. The reserve file keeps
 	// it from taking the checkpoint's room.
-	if !rowsChecked && space.spare() < unspilled && space.reserveFile < space.pending() {
-		r.growFile(ctx, space.pending())
+	if !rowsChecked && space.spare() < maxCommitGrowth && space.reserveFile < space.checkpointGrowth() {
+		r.growFile(ctx, space.checkpointGrowth())
 	}
 	return nil
 }

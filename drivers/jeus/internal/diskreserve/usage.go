@@ -48,89 +48,89 @@ type Pages struct{ Size, Count, Free, Max int64 }
 
 // Measure returns the current usage of the database at path.
 func Measure(path string, pages Pages) Usage {
-	sp := Usage{path: path, pageSize: pages.Size, size: pages.Count * pages.Size, freePages: pages.Free * pages.Size, limit: pages.Max * pages.Size}
+	u := Usage{path: path, pageSize: pages.Size, size: pages.Count * pages.Size, freePages: pages.Free * pages.Size, limit: pages.Max * pages.Size}
 	// Another process's checkpoint may be moving free space into the file. In this
 	// order those bytes are missed, where the other would count them twice.
-	sp.file, sp.wal, sp.reserveFile = diskfree.FileSize(path), diskfree.FileSize(path+"-wal"), diskfree.ReserveFor(path).Size()
-	sp.free = freeSpace(path)
-	return sp
+	u.file, u.wal, u.reserveFile = diskfree.FileSize(path), diskfree.FileSize(path+"-wal"), diskfree.ReserveFor(path).Size()
+	u.free = freeSpace(path)
+	return u
 }
 
-// pending is how much the next checkpoint adds to the database's file.
-func (sp Usage) pending() int64 { return max(0, sp.size-sp.file) }
+// checkpointGrowth is how much the next checkpoint adds to the database's file.
+func (u Usage) checkpointGrowth() int64 { return max(0, u.size-u.file) }
 
 // spare is the free space that is left after the next checkpoint.
-func (sp Usage) spare() int64 { return sp.free - sp.pending() }
+func (u Usage) spare() int64 { return u.free - u.checkpointGrowth() }
 
-func (sp Usage) reserve() int64 {
-	return min(maxReserve, (sp.free+sp.file+sp.wal+sp.reserveFile)/4)
+func (u Usage) reserve() int64 {
+	return min(maxReserve, (u.free+u.file+u.wal+u.reserveFile)/4)
 }
 
-func (sp Usage) wantedReserveFile() int64 { return min(maxReserveFile, sp.reserve()/4) }
+func (u Usage) wantedReserveFile() int64 { return min(maxReserveFile, u.reserve()/4) }
 
 // margin is room in the WAL for the calls that free pages, which no growth may take.
-func (sp Usage) margin() int64 { return max(sp.reserve()/32, 32*sp.pageSize) }
+func (u Usage) margin() int64 { return max(u.reserve()/32, 32*u.pageSize) }
 
-// shortOfCommit is how many bytes the open transaction lacks to commit safely.
-func (sp Usage) shortOfCommit() int64 {
-	if sp.pending() == 0 {
+// commitShortfall is how many bytes the open transaction lacks to commit safely.
+func (u Usage) commitShortfall() int64 {
+	if u.checkpointGrowth() == 0 {
 		return 0
 	}
-	return sp.margin() - sp.spare()
+	return u.margin() - u.spare()
 }
 
-// shortOfRows is how many bytes are lacking to add rows of n bytes. They are
+// rowsShortfall is how many bytes are lacking to add rows of n bytes. They are
 // written to the WAL, and to new pages too unless there are enough free ones.
 // It leaves a second margin, so that Reads go on after dead letters are refused.
-func (sp Usage) shortOfRows(n int64) int64 {
-	if n <= sp.freePages {
+func (u Usage) rowsShortfall(n int64) int64 {
+	if n <= u.freePages {
 		return 0
 	}
-	return n + (n - sp.freePages) + 2*sp.margin() - sp.spare()
+	return n + (n - u.freePages) + 2*u.margin() - u.spare()
 }
 
-// shortOfReserve is how many bytes of the reserve new messages of n bytes would take.
-func (sp Usage) shortOfReserve(n int64) int64 {
-	return n + sp.reserve() - (sp.spare() + sp.reserveFile + sp.freePages)
+// reserveShortfall is how many bytes of the reserve new messages of n bytes would take.
+func (u Usage) reserveShortfall(n int64) int64 {
+	return n + u.reserve() - (u.spare() + u.reserveFile + u.freePages)
 }
 
 // pageReserve is the reserve below max_page_count, which does not count the WAL.
-func (sp Usage) pageReserve() int64 { return min(maxReserve, sp.limit/8) }
+func (u Usage) pageReserve() int64 { return min(maxReserve, u.limit/8) }
 
-// shortOfPages is shortOfReserve for max_page_count.
-func (sp Usage) shortOfPages(n int64) int64 {
-	return n + sp.pageReserve() - (sp.limit - sp.size + sp.freePages)
+// pageShortfall is reserveShortfall for max_page_count.
+func (u Usage) pageShortfall(n int64) int64 {
+	return n + u.pageReserve() - (u.limit - u.size + u.freePages)
 }
 
 const (
-	freeMessages = "consume or purge messages, prune an archive"
-	drainsStill  = "reading, settling and purging still work"
+	remedyFreeMessages = "consume or purge messages, prune an archive"
+	drainingStillWorks = "reading, settling and purging still work"
 )
 
 // CheckRows returns a *NoSpaceError unless there is room for n bytes of rows. Only
 // those that replace other rows may use the reserve.
-func (sp Usage) CheckRows(n int64, replacing bool) error {
-	short := sp.shortOfRows(n)
+func (u Usage) CheckRows(n int64, replacing bool) error {
+	short := u.rowsShortfall(n)
 	switch {
 	case replacing && short > 0:
-		return sp.lacks(short)
-	case replacing && sp.shortOfPages(n) <= sp.pageReserve()*7/8:
+		return u.diskFullError(short)
+	case replacing && u.pageShortfall(n) <= u.pageReserve()*7/8:
 		return nil
-	case sp.shortOfPages(n) > 0:
+	case u.pageShortfall(n) > 0:
 		return &NoSpaceError{text: fmt.Sprintf("the database is nearly full, and the last %s of the %s that max_page_count allows are kept so that the queues can drain: %s, or raise max_page_count",
-			inMiB(sp.pageReserve()), inMiB(sp.limit), freeMessages)}
+			inMiB(u.pageReserve()), inMiB(u.limit), remedyFreeMessages)}
 	}
-	if short = max(short, sp.shortOfReserve(n)); short > 0 {
-		return &NoSpaceError{CheckpointHelps: short <= sp.wal, text: fmt.Sprintf(
+	if short = max(short, u.reserveShortfall(n)); short > 0 {
+		return &NoSpaceError{CheckpointHelps: short <= u.wal, text: fmt.Sprintf(
 			"the disk of %q is nearly full, and its last %s are kept so that the queues can drain: %s, or free disk space",
-			sp.path, inMiB(sp.reserve()), freeMessages)}
+			u.path, inMiB(u.reserve()), remedyFreeMessages)}
 	}
 	return nil
 }
 
-func (sp Usage) lacks(short int64) error {
+func (u Usage) diskFullError(short int64) error {
 	return &NoSpaceError{CheckpointHelps: true, MayUseReserve: true, text: fmt.Sprintf(
-		"the disk of %q is full, and this call needs %s more", sp.path, inMiB(short))}
+		"the disk of %q is full, and this call needs %s more", u.path, inMiB(short))}
 }
 
 // NoSpaceError is a write that the driver refused for lack of space.
