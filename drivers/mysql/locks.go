@@ -7,9 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/backoff"
-	"github.com/oneq-go/queue/internal/store/mysqlerr"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 	"github.com/oneq-go/queue/internal/wait"
 )
@@ -23,14 +22,14 @@ import (
 // holds. It also returns those that one does. q is READ COMMITTED.
 func lockFree(ctx context.Context, q sqldb.Querier, v view, ids []int64) (locked, busy []int64, err error) {
 	query := `SELECT w.id FROM ` + v.alone + ` WHERE ` + v.where + ` AND ` + v.offIndex + ` AND w.id IN`
-	queries := byIDs(query, ids)
+	queries := statement.ByIDs(query, ids)
 	for i := range queries {
-		queries[i] += forUpdate + skipLocked
+		queries[i] += statement.ForUpdate + statement.SkipLocked
 	}
-	if locked, err = selectIDs(ctx, q, queries...); err != nil {
+	if locked, err = statement.SelectIDs(ctx, q, queries...); err != nil {
 		return nil, nil, err
 	}
-	busy, err = selectIDs(ctx, q, byIDs(query, without(ids, locked))...)
+	busy, err = statement.SelectIDs(ctx, q, statement.ByIDs(query, without(ids, locked))...)
 	return locked, busy, err
 }
 
@@ -41,42 +40,6 @@ func without(ids, others []int64) []int64 {
 	}
 	return slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return drop[id] })
 }
-
-// whichLocked names the messages for which a settling call could not wait. It
-// names none if the lock was on something else, or is gone.
-func (s *store) whichLocked(ctx context.Context, t table, req driver.SettleRequest) (ids []int64, err error) {
-	v := t.view(req.Queue)
-	// A finished row, or another queue's, holds up a stale lease just as well.
-	v.where = "TRUE"
-	all := sqldb.LeaseIDs(req.Leases)
-	err = s.run.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
-		_, ids, err = lockFree(ctx, q, v, all)
-		return err
-	})
-	return ids, err
-}
-
-// withoutWaiting runs a settling call, and if it has NoWait, turns its failure
-// to get a lock into a LockedError.
-func (s *store) withoutWaiting(ctx context.Context, t table, req driver.SettleRequest, settle func() error) error {
-	for again := false; ; again = true {
-		err := settle()
-		if !req.NoWait || !mysqlerr.Locked(err) {
-			return err
-		}
-		ids, err := s.whichLocked(ctx, t, req)
-		if err != nil {
-			return err
-		}
-		// Most locks are those of another call, and are gone by now.
-		if len(ids) > 0 || again {
-			return &driver.LockedError{IDs: ids}
-		}
-	}
-}
-
-// errBusy says that an open transaction holds a lock that a Purge or Drop needs.
-var errBusy = errors.New("an open transaction holds a lock")
 
 // outlast calls try until it stops failing with errBusy, and holds no connection
 // in between. The pauses keep the tries to a small share of the time.

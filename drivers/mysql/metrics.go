@@ -9,9 +9,9 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// metrics is one statement, and so one snapshot, in which a row is either in
+// MetricsQuery is one statement, and so one snapshot, in which a row is either in
 // the table or counted as removed. It reads the index alone.
-func (*ownTable) metrics(queue string) string {
+func (*ownTable) MetricsQuery(queue string) string {
 	return fmt.Sprintf(`
 		SELECT m.visible, m.hidden, m.in_flight,
 			m.present + (SELECT IFNULL(SUM(removed), 0) FROM oneq_removed WHERE command = %[1]s),
@@ -42,7 +42,7 @@ func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.
 	)
 	// The transaction is there for its isolation level, whatever the session's.
 	err = s.run.Tx(ctx, nil, func(q sqldb.Querier) error {
-		return scanQueue(ctx, q, req.Queue, t.metrics(req.Queue), &m.Visible, &hidden, &m.InFlight, &m.Total,
+		return scanQueue(ctx, q, req.Queue, t.MetricsQuery(req.Queue), &m.Visible, &hidden, &m.InFlight, &m.Total,
 			mysqltext.ScanMicros(&m.Oldest), mysqltext.ScanMicros(&m.Newest), mysqltext.ScanMicros(&m.OldestVisible), mysqltext.ScanMicros(&m.Now))
 	})
 	m.Delayed = hidden - m.InFlight

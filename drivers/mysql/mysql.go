@@ -27,6 +27,7 @@ import (
 	"sync/atomic"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql/internal/friendica"
 	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 	"github.com/oneq-go/queue/internal/store/mysqldb"
@@ -119,7 +120,7 @@ func (s *store) table(queue string) (table, error) {
 	if s.friendica == nil || limits.Portable(queue) {
 		return s.own, nil
 	}
-	return s.friendica, checkCommand(queue)
+	return s.friendica, friendica.CheckCommand(queue)
 }
 
 func (s *store) Close() error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -15,7 +16,7 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekRe
 	if err != nil {
 		return driver.PeekResult{}, err
 	}
-	v := t.view(req.Queue)
+	v := t.View(req.Queue)
 	if req.Archived {
 		v = archiveView(req.Queue)
 	}
@@ -30,7 +31,7 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekRe
 				return err
 			}
 			if len(rows) == 0 {
-				return cmp.Or(t.exists(ctx, q, req.Queue), damage)
+				return cmp.Or(t.Exists(ctx, q, req.Queue), damage)
 			}
 			last := rows[len(rows)-1]
 			messages, err := s.messages(ctx, req.Queue, rows)
@@ -48,13 +49,13 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekRe
 // either walks the primary key or sorts the queue, and must not sort bodies.
 func page(ctx context.Context, q sqldb.Querier, v view, req driver.PeekRequest) ([]row, error) {
 	for {
-		ids, err := selectIDs(ctx, q, fmt.Sprintf(`
+		ids, err := statement.SelectIDs(ctx, q, fmt.Sprintf(`
 			SELECT w.id FROM %s WHERE %s AND w.id > %d ORDER BY w.id LIMIT %d`, v.table, v.where, req.After, req.Max))
 		if err != nil || len(ids) == 0 {
 			return nil, err
 		}
 		var rows []row
-		for _, clauses := range byIDs(`FROM `+v.byID+` WHERE `+v.where+` AND w.id IN`, ids) {
+		for _, clauses := range statement.ByIDs(`FROM `+v.byID+` WHERE `+v.where+` AND w.id IN`, ids) {
 			some, err := v.selectRows(ctx, q, driver.ResultBytes/len(ids), clauses+` ORDER BY w.id`)
 			if err != nil {
 				return nil, err

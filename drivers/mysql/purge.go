@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/chunk"
 	"github.com/oneq-go/queue/internal/store/mysqlerr"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
@@ -28,7 +29,7 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 	if err != nil {
 		return driver.PurgeResult{}, err
 	}
-	v := t.view(req.Queue)
+	v := t.View(req.Queue)
 	// A job that Friendica runs is Friendica's to finish or defer.
 	v.where += " AND " + v.settleable
 	// Stopping at the present last ID keeps a busy sender from making it endless.
@@ -39,22 +40,20 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 	defer s.finished()
 	var result driver.PurgeResult
 	for {
-		ids, err := s.list(ctx, func() pager { return t.pages(req.Queue, last) })
+		ids, err := s.list(ctx, func() pager { return t.Pages(req.Queue, last) })
 		if err != nil {
 			return result, err
 		}
-		n, err := s.remove(ctx, "Purge", req.Queue, v, ids, func(locked []int64) []string { return t.purge(req.Queue, locked) })
+		n, err := s.remove(ctx, "Purge", req.Queue, v, ids, func(locked []int64) []string { return t.Purge(req.Queue, locked) })
 		if result.Removed += n; err != nil || len(ids) < longestList {
 			return result, err
 		}
 	}
 }
 
-func (t *ownTable) purge(queue string, ids []int64) []string {
-	return append(byIDs(deleteOwn+` WHERE done = 0 AND id IN`, ids), insertFence, t.count(queue, int64(len(ids))))
+func (t *ownTable) Purge(queue string, ids []int64) []string {
+	return append(statement.ByIDs(deleteOwn+` WHERE done = 0 AND id IN`, ids), insertFence, t.count(queue, int64(len(ids))))
 }
-
-func (t *friendicaTable) purge(_ string, ids []int64) []string { return t.finish(ids) }
 
 func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest) (driver.PruneArchiveResult, error) {
 	t, err := s.table(req.Queue)
@@ -75,7 +74,7 @@ func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest
 			return result, err
 		}
 		n, err := s.remove(ctx, "PruneArchive", req.Queue, v, ids, func(locked []int64) []string {
-			return byIDs(unguarded+`DELETE w `+all+` AND w.read_count >= 0 AND w.id IN`, locked)
+			return statement.ByIDs(statement.NoSafeUpdates+`DELETE w `+all+` AND w.read_count >= 0 AND w.id IN`, locked)
 		})
 		if result.Removed += n; err != nil || len(ids) < longestList {
 			return result, err
@@ -87,7 +86,7 @@ func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest
 // scanIfExists scans a query's one value, or returns an ErrNoQueue.
 func (s *store) scanIfExists(ctx context.Context, t table, queue, query string, value any) error {
 	return s.run.Auto(ctx, nil, func(q sqldb.Querier) error {
-		if err := t.exists(ctx, q, queue); err != nil {
+		if err := t.Exists(ctx, q, queue); err != nil {
 			return err
 		}
 		return q.QueryRowContext(ctx, query).Scan(value)
@@ -119,12 +118,8 @@ func pagesByID(from, wanted string, after int64) pager {
 	}
 }
 
-func (t *friendicaTable) pages(command string, last int64) pager {
-	return pagesByID(fmt.Sprintf(`FROM workerqueue w WHERE %s AND w.id <= %d`, t.view(command).where, last), unowned, 0)
-}
-
-// pages goes in the order of the index, since none has a queue in ID order.
-func (t *ownTable) pages(queue string, last int64) pager {
+// Pages goes in the order of the index, since none has a queue in ID order.
+func (t *ownTable) Pages(queue string, last int64) pager {
 	after := "TRUE"
 	return func(ctx context.Context, q sqldb.Querier, limit int) (ids []int64, done bool, err error) {
 		var (
@@ -134,7 +129,7 @@ func (t *ownTable) pages(queue string, last int64) pager {
 		)
 		err = sqldb.Each(ctx, q, fmt.Sprintf(`
 			SELECT w.id, w.priority, %s FROM oneq_workerqueue w FORCE INDEX (due)
-			WHERE %s AND (%s) ORDER BY w.priority, w.next_try, w.id LIMIT %d`, mysqltext.Micros("w.next_try"), t.view(queue).where, after, limit), nil,
+			WHERE %s AND (%s) ORDER BY w.priority, w.next_try, w.id LIMIT %d`, mysqltext.Micros("w.next_try"), t.View(queue).where, after, limit), nil,
 			func(rows *sql.Rows) error {
 				err := rows.Scan(&id, &priority, mysqltext.ScanMicros(&visible))
 				if seen++; id <= last {

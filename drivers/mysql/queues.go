@@ -7,15 +7,12 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql/internal/friendica"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 	"github.com/oneq-go/queue/internal/store/mysqlerr"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
-
-func noQueue(queue string) error {
-	return fmt.Errorf("%w: %q", driver.ErrNoQueue, queue)
-}
 
 // scanQueue scans a query that gives no row if the queue is missing.
 func scanQueue(ctx context.Context, q sqldb.Querier, queue, query string, columns ...any) error {
@@ -30,7 +27,7 @@ func findQueue(ctx context.Context, q sqldb.Querier, queue, lock string) error {
 	return scanQueue(ctx, q, queue, `SELECT 1 FROM oneq_queues WHERE name = `+mysqltext.Bytes(queue)+lock, new(int))
 }
 
-func (*ownTable) exists(ctx context.Context, q sqldb.Querier, queue string) error {
+func (*ownTable) Exists(ctx context.Context, q sqldb.Querier, queue string) error {
 	return findQueue(ctx, q, queue, "")
 }
 
@@ -82,6 +79,6 @@ func (s *store) listQueues(ctx context.Context, q sqldb.Querier) (driver.ListRes
 	if err != nil || s.friendica == nil {
 		return driver.ListResult{Queues: queues}, err
 	}
-	commands, err := listCommands(ctx, q)
+	commands, err := friendica.ListCommands(ctx, q)
 	return driver.ListResult{Queues: append(queues, commands...)}, err
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
@@ -23,25 +24,25 @@ func due(queue, mark string) string {
 		ORDER BY w.priority, w.next_try, w.id`
 }
 
-func (t *ownTable) probe(ctx context.Context, q sqldb.Querier, queue string) (found bool, err error) {
+func (t *ownTable) Probe(ctx context.Context, q sqldb.Querier, queue string) (found bool, err error) {
 	err = scanQueue(ctx, q, queue, `
 		SELECT (SELECT 1 `+due(queue, "")+` LIMIT 1) IS NOT NULL
 		FROM oneq_queues WHERE name = `+mysqltext.Bytes(queue), &found)
 	return found, err
 }
 
-func (*ownTable) candidates(ctx context.Context, q sqldb.Querier, queue string, n int) ([]int64, error) {
-	return selectIDs(ctx, q, fmt.Sprintf(`SELECT w.id %s LIMIT %d`, due(queue, ""), n))
+func (*ownTable) Candidates(ctx context.Context, q sqldb.Querier, queue string, n int) ([]int64, error) {
+	return statement.SelectIDs(ctx, q, fmt.Sprintf(`SELECT w.id %s LIMIT %d`, due(queue, ""), n))
 }
 
-func (t *ownTable) claim(q sqldb.Querier, rows []row, at, until time.Time) []string {
+func (t *ownTable) Claim(q sqldb.Querier, rows []row, at, until time.Time) []string {
 	for i := range rows {
 		rows[i].ReadCount++
 	}
-	conditions := ranges(rowIDs(rows))
+	conditions := statement.IDRanges(rowIDs(rows))
 	if isCallers(q) {
 		// Under REPEATABLE READ a range would lock gaps as well.
-		conditions = byIDs("id IN", rowIDs(rows))
+		conditions = statement.ByIDs("id IN", rowIDs(rows))
 	}
 	var statements []string
 	for _, locked := range conditions {
@@ -63,7 +64,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 	if _, idle := s.idle.Load(req.Queue); idle && req.Tx == nil {
 		var found bool
 		err := s.run.Auto(ctx, nil, func(q sqldb.Querier) (err error) {
-			found, err = t.probe(ctx, q, req.Queue)
+			found, err = t.Probe(ctx, q, req.Queue)
 			return err
 		})
 		if err != nil || !found {
@@ -105,14 +106,14 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 		if len(rows) == 0 {
 			return s.existsFor(ctx, q, t, req.Queue)
 		}
-		if rows, more, err = t.view(req.Queue).load(ctx, q, rows, forUpdate); err != nil {
+		if rows, more, err = t.View(req.Queue).load(ctx, q, rows, statement.ForUpdate); err != nil {
 			return err
 		}
 		at := slices.MaxFunc(rows, func(a, b row) int { return a.now.Compare(b.now) }).now
 		for i := range rows {
 			rows[i].VisibleAt = at.Add(req.Visibility)
 		}
-		return lastWhole(ctx, q, t.claim(q, rows, at, at.Add(req.Visibility)))
+		return lastWhole(ctx, q, t.Claim(q, rows, at, at.Add(req.Visibility)))
 	})
 	if err != nil {
 		return driver.ReadResult{}, err

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/mysqldb"
 	"github.com/oneq-go/queue/internal/store/opening"
 )
@@ -48,7 +49,7 @@ var ownSchema = []tableDef{
 		priority  TINYINT UNSIGNED NOT NULL DEFAULT 30,
 		created   DATETIME(6) NOT NULL,
 		pid       INT UNSIGNED NOT NULL DEFAULT 0,
-		executed  DATETIME(6) NOT NULL DEFAULT ` + never + `,
+		executed  DATETIME(6) NOT NULL DEFAULT ` + statement.EmptyDate + `,
 		next_try  DATETIME(6) NOT NULL,
 		retrial   BIGINT NOT NULL DEFAULT 0,
 		done      BOOLEAN NOT NULL DEFAULT 0,

@@ -9,9 +9,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql/internal/friendica"
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
-	"github.com/oneq-go/queue/internal/store/mysqldb"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
@@ -41,7 +42,7 @@ func (s *store) entries(t table, queue string, messages []driver.Outgoing) ([]en
 			return nil, err
 		}
 		if t != s.own {
-			if err := checkParameter(e.Body); err != nil {
+			if err := friendica.CheckParameter(e.Body); err != nil {
 				return nil, err
 			}
 		}
@@ -120,7 +121,7 @@ func (s *store) put(ctx context.Context, tx driver.Tx, t table, to targets, entr
 			return err
 		}
 		return whole(ctx, q, func() (err error) {
-			ids, err = s.insert(ctx, q, t, to, entries, forShare)
+			ids, err = s.insert(ctx, q, t, to, entries, statement.ForShare)
 			return refusal(err)
 		})
 	})
@@ -145,9 +146,6 @@ func (s *store) insertGuarded(ctx context.Context, q sqldb.Querier, to targets, 
 	}
 	return mysqlcheck.Drawn(result, len(entries), step)
 }
-
-// refusal marks the errors that one message may be the cause of, so that the core splits its batch.
-func refusal(err error) error { return mysqldb.Invalid(mysqldb.TooLarge(err)) }
 
 // fitsOne reports whether one INSERT has room for the entries and their guard.
 func (s *store) fitsOne(to targets, entries []entry) bool {
@@ -194,7 +192,7 @@ func (s *store) insertRuns(ctx context.Context, q sqldb.Querier, into string, en
 			rest = rest[len(part):]
 			// Past max_allowed_packet CONCAT gives NULL, which a lax sql_mode would store.
 			update = fmt.Appendf(update, ") WHERE id = %d AND @@max_allowed_packet >= %d", ids[i], len(e.Body))
-			n, err := execute(ctx, q, string(update))
+			n, err := statement.Exec(ctx, q, string(update))
 			if err != nil {
 				return nil, err
 			}
@@ -229,7 +227,7 @@ func (t *ownTable) insert(run []entry, zero string) string {
 		sql = append(append(sql, ","+mysqltext.Now+","...), mysqltext.FromNow(e.Delay)...)
 		if !plain {
 			sql = append(mysqltext.AppendBytesOrNull(append(sql, ','), e.headers), ',')
-			sql = strconv.AppendInt(sql, int64(priorityValue(e.Priority)), 10)
+			sql = strconv.AppendInt(sql, int64(statement.EncodePriority(e.Priority)), 10)
 		}
 		sql = append(sql, "),"...)
 	}

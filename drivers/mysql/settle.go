@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
@@ -15,18 +16,18 @@ import (
 
 const updateOwn = `UPDATE oneq_workerqueue w FORCE INDEX (PRIMARY) SET `
 
-func (*ownTable) finish(ids []int64) []string {
-	return byIDs(updateOwn+`done = 1 WHERE done = 0 AND id IN`, ids)
+func (*ownTable) Finish(ids []int64) []string {
+	return statement.ByIDs(updateOwn+`done = 1 WHERE done = 0 AND id IN`, ids)
 }
 
-func (*ownTable) hide(leases []driver.Lease, _, until time.Time) []string {
-	return byIDs(updateOwn+`next_try = `+mysqltext.Time(until)+` WHERE id IN`, sqldb.LeaseIDs(leases))
+func (*ownTable) Hide(leases []driver.Lease, _, until time.Time) []string {
+	return statement.ByIDs(updateOwn+`next_try = `+mysqltext.Time(until)+` WHERE id IN`, sqldb.LeaseIDs(leases))
 }
 
-func (*ownTable) unread(leases []driver.Lease) []string {
+func (*ownTable) Unread(leases []driver.Lease) []string {
 	// retrial comes last, so that the others see its former value.
-	return byIDs(updateOwn+`
-		next_try = created, pid = IF(retrial = 0, 0, pid), executed = IF(retrial = 0, `+never+`, executed),
+	return statement.ByIDs(updateOwn+`
+		next_try = created, pid = IF(retrial = 0, 0, pid), executed = IF(retrial = 0, `+statement.EmptyDate+`, executed),
 		retrial = GREATEST(retrial - 1, 0)
 		WHERE id IN`, sqldb.LeaseIDs(leases))
 }
@@ -39,7 +40,7 @@ func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.Se
 		}
 	}
 	return s.settle(ctx, req, func(q sqldb.Querier, t table, h held) error {
-		return lastWhole(ctx, q, t.finish(h.HeldIDs()))
+		return lastWhole(ctx, q, t.Finish(h.HeldIDs()))
 	})
 }
 
@@ -52,27 +53,27 @@ func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityReque
 		}
 	}
 	return s.settle(ctx, settle, func(q sqldb.Querier, t table, h held) error {
-		return lastWhole(ctx, q, t.hide(sqldb.Kept(req.Leases, h.Held), h.now, h.now.Add(req.Visibility)))
+		return lastWhole(ctx, q, t.Hide(sqldb.Kept(req.Leases, h.Held), h.now, h.now.Add(req.Visibility)))
 	})
 }
 
 func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	defer s.relays.rewind(req.Queue)
 	return s.settle(ctx, req, func(q sqldb.Querier, t table, h held) error {
-		return sqldb.Last(ctx, q, t.unread(sqldb.Kept(req.Leases, h.Held))...)
+		return sqldb.Last(ctx, q, t.Unread(sqldb.Kept(req.Leases, h.Held))...)
 	})
 }
 
 func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	defer s.finished()
 	return s.settle(ctx, req, func(q sqldb.Querier, t table, h held) error {
-		v, ids := t.view(req.Queue), h.HeldIDs()
-		copies := byIDs(fmt.Sprintf(`
+		v, ids := t.View(req.Queue), h.HeldIDs()
+		copies := statement.ByIDs(fmt.Sprintf(`
 			INSERT INTO oneq_archive (command, id, parameter, headers, priority, created, next_try, read_count, archived)
 			SELECT %s, w.id, %s, %s, w.priority, %s, %s, %s, %s
 			FROM %s WHERE w.id IN`,
 			mysqltext.Bytes(req.Queue), v.body, v.headers, v.created, v.visible, v.readCount, mysqltext.Now, v.byID), ids)
-		return lastWhole(ctx, q, append(copies, t.finish(ids)...))
+		return lastWhole(ctx, q, append(copies, t.Finish(ids)...))
 	})
 }
 
@@ -86,11 +87,11 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 		return driver.SettleResult{}, err
 	}
 	defer s.finished()
-	lock := forShare
+	lock := statement.ForShare
 	if req.NoWait && s.server.MariaDB {
-		lock += noWait
+		lock += statement.NoWait
 	} else if req.NoWait {
-		lock = " FOR SHARE" + noWait
+		lock = " FOR SHARE" + statement.NoWait
 	}
 	var ids []int64
 	result, err := s.settle(ctx, driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, NoWait: req.NoWait}, func(q sqldb.Querier, from table, h held) (err error) {
@@ -98,7 +99,7 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 		if ids, err = s.insert(ctx, q, to, only(req.To), sqldb.Kept(entries, h.Held), lock); err != nil {
 			return err
 		}
-		return sqldb.Last(ctx, q, from.finish(h.HeldIDs())...)
+		return sqldb.Last(ctx, q, from.Finish(h.HeldIDs())...)
 	})
 	result.IDs = make([]int64, len(result.Held))
 	for i, moved := range result.Held {
@@ -143,11 +144,11 @@ func (s *store) settle(ctx context.Context, req driver.SettleRequest, change fun
 
 // lockLeases locks the rows of a request, and finds the leases that hold.
 func (s *store) lockLeases(ctx context.Context, q sqldb.Querier, t table, req driver.SettleRequest) (held, error) {
-	v := t.view(req.Queue)
+	v := t.View(req.Queue)
 	if !isCallers(q) {
-		lock := forUpdate
+		lock := statement.ForUpdate
 		if req.NoWait {
-			lock += noWait
+			lock += statement.NoWait
 		}
 		return match(ctx, q, v, req.Leases, sqldb.LeaseIDs(req.Leases), lock)
 	}
@@ -160,17 +161,17 @@ func (s *store) lockLeases(ctx context.Context, q sqldb.Querier, t table, req dr
 		// database, and saves the round trip that asks.
 		here := v
 		here.where += " AND NOT (" + s.server.Location.Elsewhere() + ")"
-		if h, err := match(ctx, q, here, req.Leases, ids, forUpdate); err != nil || slices.Contains(h.Held, true) {
+		if h, err := match(ctx, q, here, req.Leases, ids, statement.ForUpdate); err != nil || slices.Contains(h.Held, true) {
 			return h, err
 		}
 	}
 	if err := s.checkLocation(ctx, q); err != nil {
 		return held{}, err
 	}
-	if ids, err = t.lockable(ctx, q, ids, ""); err != nil {
+	if ids, err = t.Lockable(ctx, q, ids, ""); err != nil {
 		return held{}, err
 	}
-	return match(ctx, q, v, req.Leases, ids, forUpdate)
+	return match(ctx, q, v, req.Leases, ids, statement.ForUpdate)
 }
 
 // worthLocking leaves out the leases that are plainly stale. The caller's
@@ -179,7 +180,7 @@ func (s *store) worthLocking(ctx context.Context, t table, req driver.SettleRequ
 	ids := sqldb.LeaseIDs(req.Leases)
 	_, err := s.onSpare(ctx, func(conn sqldb.Conn) error {
 		return uncommitted(ctx, conn, func() error {
-			h, err := match(ctx, conn, t.view(req.Queue), req.Leases, ids, "")
+			h, err := match(ctx, conn, t.View(req.Queue), req.Leases, ids, "")
 			ids = h.HeldIDs()
 			return err
 		})
@@ -190,7 +191,7 @@ func (s *store) worthLocking(ctx context.Context, t table, req driver.SettleRequ
 // match compares leases with the current ones of the rows with the given IDs.
 func match(ctx context.Context, q sqldb.Querier, v view, leases []driver.Lease, ids []int64, lock string) (held, error) {
 	h := held{Outcomes: sqldb.NewOutcomes(leases)}
-	for _, query := range byIDs(fmt.Sprintf(`
+	for _, query := range statement.ByIDs(fmt.Sprintf(`
 		SELECT w.id, %s, %s, %s
 		FROM %s WHERE %s AND %s AND w.id IN`, v.readCount, v.token, mysqltext.Micros(mysqltext.Now), v.byID, v.where, v.settleable), ids) {
 		err := sqldb.Each(ctx, q, query+lock, nil, func(rows *sql.Rows) error {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/oneq-go/queue/drivers/mysql/internal/friendica"
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
@@ -56,7 +58,7 @@ func (s *store) sweep(ctx context.Context) (more bool, err error) {
 	})
 	if err == nil && !more && s.friendica != nil {
 		err = s.run.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
-			more, err = sweepFriendica(ctx, q)
+			more, err = friendica.Sweep(ctx, q, sweepBatch)
 			return err
 		})
 	}
@@ -66,7 +68,7 @@ func (s *store) sweep(ctx context.Context) (more bool, err error) {
 	return more && err == nil, err
 }
 
-const deleteOwn = unguarded + `DELETE w FROM oneq_workerqueue w FORCE INDEX (PRIMARY)`
+const deleteOwn = statement.NoSafeUpdates + `DELETE w FROM oneq_workerqueue w FORCE INDEX (PRIMARY)`
 
 // count adds to a queue's removed rows. It goes in the transaction that deletes
 // them, so that no snapshot sees the total change. The slots take turns, or
@@ -100,23 +102,10 @@ func (t *ownTable) sweep(ctx context.Context, q sqldb.Querier) (more bool, err e
 		return false, err
 	}
 	delete(counts, "")
-	statements := append([]string{insertFence}, byIDs(deleteOwn+` WHERE done = 1 AND id IN`, ids)...)
+	statements := append([]string{insertFence}, statement.ByIDs(deleteOwn+` WHERE done = 1 AND id IN`, ids)...)
 	// Sweepers that count in one order cannot deadlock.
 	for _, queue := range slices.Sorted(maps.Keys(counts)) {
 		statements = append(statements, t.count(queue, counts[queue]))
 	}
 	return len(ids) == sweepBatch, sqldb.Last(ctx, q, statements...)
-}
-
-// sweepFriendica does Friendica's own cleaning, for a table that no Friendica
-// looks after, but only of jobs that have been through this driver.
-func sweepFriendica(ctx context.Context, q sqldb.Querier) (more bool, err error) {
-	ids, err := selectIDs(ctx, q, fmt.Sprintf(`
-		SELECT w.id FROM workerqueue w FORCE INDEX (done_executed) STRAIGHT_JOIN oneq_friendica s ON s.id = w.id
-		WHERE w.done = 1 AND w.executed < UTC_TIMESTAMP() - INTERVAL 1 HOUR
-		LIMIT %d`, sweepBatch))
-	if err != nil {
-		return false, err
-	}
-	return len(ids) == sweepBatch, sqldb.Last(ctx, q, byIDs(unguarded+`DELETE w FROM workerqueue w FORCE INDEX (PRIMARY) WHERE done = 1 AND id IN`, ids)...)
 }

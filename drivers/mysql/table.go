@@ -13,32 +13,32 @@ import (
 // table is what differs between oneq_workerqueue and Friendica's workerqueue.
 // The methods that return statements are given rows that are locked already.
 type table interface {
-	// view returns the unfinished messages of a queue.
-	view(queue string) view
-	// exists returns an ErrNoQueue if the queue is missing.
-	exists(ctx context.Context, q sqldb.Querier, queue string) error
-	// probe cheaply reports whether a queue may have a visible message.
-	probe(ctx context.Context, q sqldb.Querier, queue string) (bool, error)
-	// due returns those of the queues that have a visible message or are missing.
-	due(ctx context.Context, q sqldb.Querier, queues []string) ([]string, error)
-	// pages lists the messages for a Purge, up to the ID last.
-	pages(queue string, last int64) pager
-	// candidates returns up to n visible messages in reading order, and locks none.
-	candidates(ctx context.Context, q sqldb.Querier, queue string, n int) ([]int64, error)
-	// lockable returns those of ids that can be locked through the view, in the
+	// View returns the unfinished messages of a queue.
+	View(queue string) view
+	// Exists returns an ErrNoQueue if the queue is missing.
+	Exists(ctx context.Context, q sqldb.Querier, queue string) error
+	// Probe cheaply reports whether a queue may have a visible message.
+	Probe(ctx context.Context, q sqldb.Querier, queue string) (bool, error)
+	// Ready returns those of the queues that have a visible message or are missing.
+	Ready(ctx context.Context, q sqldb.Querier, queues []string) ([]string, error)
+	// Pages lists the messages for a Purge, up to the ID last.
+	Pages(queue string, last int64) pager
+	// Candidates returns up to n visible messages in reading order, and locks none.
+	Candidates(ctx context.Context, q sqldb.Querier, queue string, n int) ([]int64, error)
+	// Lockable returns those of ids that can be locked through the view, in the
 	// caller's transaction, without locking a gap. skip is empty or SKIP LOCKED.
-	lockable(ctx context.Context, q sqldb.Querier, ids []int64, skip string) ([]int64, error)
+	Lockable(ctx context.Context, q sqldb.Querier, ids []int64, skip string) ([]int64, error)
 
-	// claim hides rows until a time, and gives them their new leases. Its
+	// Claim hides rows until a time, and gives them their new leases. Its
 	// statements suit q, which may be the caller's transaction.
-	claim(q sqldb.Querier, rows []row, at, until time.Time) []string
-	hide(leases []driver.Lease, at, until time.Time) []string
-	unread(leases []driver.Lease) []string
-	finish(ids []int64) []string
-	purge(queue string, ids []int64) []string
+	Claim(q sqldb.Querier, rows []row, at, until time.Time) []string
+	Hide(leases []driver.Lease, at, until time.Time) []string
+	Unread(leases []driver.Lease) []string
+	Finish(ids []int64) []string
+	Purge(queue string, ids []int64) []string
 
-	// metrics returns a query for one row of the columns that Metrics scans.
-	metrics(queue string) string
+	// MetricsQuery returns a query for one row of the columns that Metrics scans.
+	MetricsQuery(queue string) string
 }
 
 // ownTable is oneq_workerqueue.
@@ -53,7 +53,7 @@ type ownTable struct {
 
 const ownReadCount = "w.retrial + (w.pid <> 0)"
 
-func (*ownTable) view(queue string) view {
+func (*ownTable) View(queue string) view {
 	const byID = "oneq_workerqueue w FORCE INDEX (PRIMARY)"
 	return view{
 		table: "oneq_workerqueue w", byID: byID, alone: byID, offIndex: "w.retrial >= 0",

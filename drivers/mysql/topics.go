@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
@@ -19,7 +20,7 @@ func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (dri
 	}
 	var stored []driver.Subscription
 	err := s.run.Tx(ctx, nil, func(q sqldb.Querier) error {
-		if err := findQueue(ctx, q, sub.Queue, forShare); err != nil {
+		if err := findQueue(ctx, q, sub.Queue, statement.ForShare); err != nil {
 			return err
 		}
 		// Either way the row is now locked, so the SELECT finds it.
@@ -27,7 +28,7 @@ func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (dri
 			INSERT INTO oneq_subscriptions SET command = %s, %s
 			ON DUPLICATE KEY UPDATE %s`, mysqltext.Bytes(sub.Queue), values, onConflict))
 		if err == nil {
-			stored, err = subscriptions(ctx, q, `WHERE command = `+mysqltext.Bytes(sub.Queue)+forUpdate)
+			stored, err = subscriptions(ctx, q, `WHERE command = `+mysqltext.Bytes(sub.Queue)+statement.ForUpdate)
 		}
 		return err
 	})
@@ -43,12 +44,12 @@ func (s *store) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) 
 		return driver.UnsubscribeResult{}, err
 	}
 	return driver.UnsubscribeResult{}, s.run.Auto(ctx, nil, func(q sqldb.Querier) error {
-		n, err := execute(ctx, q, fmt.Sprintf(`
+		n, err := statement.Exec(ctx, q, fmt.Sprintf(`
 			DELETE FROM oneq_subscriptions WHERE command = %s AND topic = %s`, mysqltext.Bytes(req.Queue), mysqltext.Bytes(req.Topic)))
 		if err != nil || n > 0 {
 			return err
 		}
-		return t.exists(ctx, q, req.Queue)
+		return t.Exists(ctx, q, req.Queue)
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"slices"
 
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
@@ -36,7 +37,7 @@ func (s *store) committed(ctx context.Context, tx sqldb.Querier, query func(q sq
 	if err := s.checkLocation(ctx, tx); err != nil {
 		return err
 	}
-	return query(tx, forShare)
+	return query(tx, statement.ForShare)
 }
 
 var beginUncommitted = []string{"SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", "START TRANSACTION"}
@@ -57,20 +58,20 @@ func (s *store) candidatesFor(ctx context.Context, tx sqldb.Querier, spare sqldb
 		}
 	}
 	err = uncommitted(ctx, spare, func() (err error) {
-		ids, err = t.candidates(ctx, spare, queue, n)
+		ids, err = t.Candidates(ctx, spare, queue, n)
 		return err
 	})
 	if err != nil {
 		return nil, false, err
 	}
 	exhausted = len(ids) < n
-	ids, err = withoutOthersSends(ctx, tx, spare, t.view(queue), ids)
+	ids, err = withoutOthersSends(ctx, tx, spare, t.View(queue), ids)
 	return ids, exhausted, err
 }
 
 // fenceLastRow adds a fence if the last row is a visible message of the queue.
 func fenceLastRow(ctx context.Context, q sqldb.Querier, queue string) error {
-	last, err := selectIDs(ctx, q, `
+	last, err := statement.SelectIDs(ctx, q, `
 		SELECT id FROM (SELECT id, done, command, next_try FROM oneq_workerqueue ORDER BY id DESC LIMIT 1) w
 		WHERE done = 0 AND command = `+mysqltext.Bytes(queue)+` AND next_try <= `+mysqltext.Now)
 	if err == nil && len(last) > 0 {
@@ -87,7 +88,7 @@ func withoutOthersSends(ctx context.Context, tx, spare sqldb.Querier, v view, id
 	}
 	for _, q := range []sqldb.Querier{spare, tx} {
 		rest := slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return !unseen[id] })
-		seen, err := selectIDs(ctx, q, byIDs(`SELECT w.id FROM `+v.byID+` WHERE w.id IN`, rest)...)
+		seen, err := statement.SelectIDs(ctx, q, statement.ByIDs(`SELECT w.id FROM `+v.byID+` WHERE w.id IN`, rest)...)
 		if err != nil {
 			return nil, err
 		}
@@ -101,7 +102,7 @@ func withoutOthersSends(ctx context.Context, tx, spare sqldb.Querier, v view, id
 // existsFor checks for a queue on behalf of work in q, which may be the caller's transaction.
 func (s *store) existsFor(ctx context.Context, q sqldb.Querier, t table, queue string) error {
 	if !isCallers(q) || t != s.own {
-		return t.exists(ctx, q, queue)
+		return t.Exists(ctx, q, queue)
 	}
 	return s.committed(ctx, q, func(q sqldb.Querier, lock string) error { return findQueue(ctx, q, queue, lock) })
 }
@@ -139,6 +140,6 @@ func lastWhole(ctx context.Context, q sqldb.Querier, statements []string) error 
 	return whole(ctx, q, last)
 }
 
-func (*ownTable) lockable(_ context.Context, _ sqldb.Querier, ids []int64, _ string) ([]int64, error) {
+func (*ownTable) Lockable(_ context.Context, _ sqldb.Querier, ids []int64, _ string) ([]int64, error) {
 	return ids, nil
 }

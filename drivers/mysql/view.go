@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
@@ -93,7 +94,7 @@ func (v view) selectRows(ctx context.Context, q sqldb.Querier, inline int, claus
 	}
 	err := sqldb.Each(ctx, q, query, nil, func(result *sql.Rows) error {
 		err := result.Scan(columns...)
-		r.Priority = priorityOf(int(priority))
+		r.Priority = statement.DecodePriority(int(priority))
 		rows = append(rows, r)
 		return err
 	})
@@ -118,7 +119,7 @@ func (v view) load(ctx context.Context, q sqldb.Querier, rows []row, lock string
 		return rows, cut, nil
 	}
 	whole := map[int64]row{}
-	for _, clauses := range byIDs("FROM "+v.byID+" WHERE "+v.where+" AND w.id IN", lacking) {
+	for _, clauses := range statement.ByIDs("FROM "+v.byID+" WHERE "+v.where+" AND w.id IN", lacking) {
 		loaded, err := v.selectRows(ctx, q, driver.ResultBytes, clauses+lock)
 		if err != nil {
 			return nil, false, err

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
@@ -36,7 +37,7 @@ func (s *store) poll(ctx context.Context, queues []string) (due []string, err er
 	for t, names := range byTable {
 		for run := range slices.Chunk(names, max(1, s.statementBytes()/longestName)) {
 			err := s.run.Auto(ctx, nil, func(q sqldb.Querier) error {
-				found, err := t.due(ctx, q, run)
+				found, err := t.Ready(ctx, q, run)
 				due = append(due, found...)
 				return err
 			})
@@ -48,15 +49,15 @@ func (s *store) poll(ctx context.Context, queues []string) (due []string, err er
 	return due, nil
 }
 
-// due looks at one index entry for an empty queue, and otherwise at the first of
+// Ready looks at one index entry for an empty queue, and otherwise at the first of
 // each priority, however many messages are hidden behind it. MySQL would sort
 // them all if the ORDER BY left out the columns that are fixed.
-func (*ownTable) due(ctx context.Context, q sqldb.Querier, queues []string) ([]string, error) {
+func (*ownTable) Ready(ctx context.Context, q sqldb.Querier, queues []string) ([]string, error) {
 	const messages = ` FROM oneq_workerqueue w FORCE INDEX (due) WHERE w.done = 0 AND w.command = q.name`
 	var firsts []string
 	for p := driver.Lowest; p <= driver.Critical; p++ {
 		firsts = append(firsts, fmt.Sprintf(`(SELECT w.next_try %s AND w.priority = %d
-			ORDER BY w.done, w.command, w.priority, w.next_try LIMIT 1) <= %s`, messages, priorityValue(p), mysqltext.Now))
+			ORDER BY w.done, w.command, w.priority, w.next_try LIMIT 1) <= %s`, messages, statement.EncodePriority(p), mysqltext.Now))
 	}
 	idle := make(map[string]bool, len(queues))
 	err := sqldb.Each(ctx, q, `
@@ -72,40 +73,4 @@ func (*ownTable) due(ctx context.Context, q sqldb.Querier, queues []string) ([]s
 			return err
 		})
 	return slices.DeleteFunc(slices.Clone(queues), func(name string) bool { return idle[name] }), err
-}
-
-// due has no index that is cheap for every backlog. It looks in turn at the jobs
-// of all commands whose time has come, and at all jobs of these commands, with a
-// growing limit, and so costs about what the shorter list does.
-func (*friendicaTable) due(ctx context.Context, q sqldb.Querier, commands []string) ([]string, error) {
-	searches := []string{
-		`(done_priority_next_try)` + withSide + ` WHERE w.done = 0 AND ` + anyPriority + ` AND w.next_try <= UTC_TIMESTAMP() + INTERVAL 1 SECOND`,
-		`(done_command_parameter)` + withSide + ` WHERE w.done = 0 AND w.command IN (` + mysqltext.BytesList("_utf8mb4 ", commands) + `)`,
-	}
-	for limit := 500; ; limit *= 10 {
-		for _, search := range searches {
-			visible, seen := map[string]bool{}, 0
-			err := sqldb.Each(ctx, q, fmt.Sprintf(`
-				SELECT name, COUNT(*), MAX(is_visible) FROM (
-					SELECT CONVERT(w.command USING binary) AS name, %s <= %s AS is_visible FROM workerqueue w FORCE INDEX %s LIMIT %d
-				) jobs GROUP BY name`, jobVisible, mysqltext.Now, search, limit), nil,
-				func(rows *sql.Rows) error {
-					var (
-						name sql.NullString
-						jobs int
-						some sql.NullBool
-					)
-					err := rows.Scan(&name, &jobs, &some)
-					visible[name.String], seen = some.Bool, seen+jobs
-					return err
-				})
-			if err != nil {
-				return nil, err
-			}
-			due := slices.DeleteFunc(slices.Clone(commands), func(name string) bool { return !visible[name] })
-			if seen < limit || len(due) == len(commands) {
-				return due, nil
-			}
-		}
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"math/big"
 	"strings"
 
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
@@ -48,5 +49,5 @@ func (t targets) lock(ctx context.Context, q sqldb.Querier, clause string) error
 // guard returns an expression for zero that locks the queues. It fails its
 // statement if one is gone, or if the condition bad is true.
 func (t targets) guard(bad string) string {
-	return mysqlcheck.Guard(t.query(bad) + forShare)
+	return mysqlcheck.Guard(t.query(bad) + statement.ForShare)
 }

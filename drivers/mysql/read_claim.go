@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/mysqlclaim"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
@@ -32,7 +33,7 @@ func inReadingOrder(a, b row) int {
 // lockOwn is lockVisible for the driver's own table and transaction, where the
 // first statement is nearly always enough.
 func (s *store) lockOwn(ctx context.Context, q sqldb.Querier, req driver.ReadRequest, mark string) ([]row, error) {
-	rows, err := lockFirst(ctx, q, s.own.view(req.Queue), req, mark)
+	rows, err := lockFirst(ctx, q, s.own.View(req.Queue), req, mark)
 	if err != nil || len(rows) == req.Max {
 		return rows, err
 	}
@@ -44,14 +45,14 @@ func (s *store) lockOwn(ctx context.Context, q sqldb.Querier, req driver.ReadReq
 // lockVisible adds visible messages to rows, locked and in reading order, until
 // there are req.Max.
 func (s *store) lockVisible(ctx context.Context, q sqldb.Querier, t table, req driver.ReadRequest, rows []row) ([]row, error) {
-	v, inline := t.view(req.Queue), driver.ResultBytes/req.Max
+	v, inline := t.View(req.Queue), driver.ResultBytes/req.Max
 	added, err := mysqlclaim.Lock(mysqlclaim.Search[row]{
 		Max: req.Max - len(rows), FirstLimit: req.Max + 16,
 		Candidates: func(limit int) ([]int64, bool, error) { return s.candidates(ctx, q, t, req.Queue, limit) },
 		LockRows: func(ids []int64, want int) ([]row, int, error) {
-			n := min(want, len(ids), maxIDs)
+			n := min(want, len(ids), statement.MaxIDs)
 			if !isCallers(q) {
-				n = min(max(n, rising(ids)), maxIDs)
+				n = min(max(n, rising(ids)), statement.MaxIDs)
 			}
 			locked, err := lockRun(ctx, q, t, v, ids[:n], want, inline)
 			return locked, n, err
@@ -79,7 +80,7 @@ func lockRun(ctx context.Context, q sqldb.Querier, t table, v view, run []int64,
 	ids := run
 	if isCallers(q) {
 		var err error
-		if ids, err = t.lockable(ctx, q, run, skipLocked); err != nil || len(ids) == 0 {
+		if ids, err = t.Lockable(ctx, q, run, statement.SkipLocked); err != nil || len(ids) == 0 {
 			return nil, err
 		}
 	}
@@ -107,6 +108,6 @@ func (s *store) candidates(ctx context.Context, q sqldb.Querier, t table, queue 
 			return ids, exhausted, err
 		}
 	}
-	ids, err = t.candidates(ctx, q, queue, n)
+	ids, err = t.Candidates(ctx, q, queue, n)
 	return ids, len(ids) < n, err
 }

@@ -1,4 +1,4 @@
-package mysql
+package friendica
 
 import (
 	"context"
@@ -11,8 +11,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// metrics counts a job that Friendica runs or has deferred as in flight.
-func (*friendicaTable) metrics(command string) string {
+// MetricsQuery counts a job that Friendica runs or has deferred as in flight.
+func (*Table) MetricsQuery(command string) string {
 	return fmt.Sprintf(`
 		SELECT COUNT(IF(visible <= %[1]s, 1, NULL)), COUNT(IF(visible > %[1]s, 1, NULL)), COUNT(IF(visible > %[1]s AND taken, 1, NULL)),
 			COUNT(*), %[2]s, %[3]s, %[4]s, %[5]s
@@ -23,19 +23,19 @@ func (*friendicaTable) metrics(command string) string {
 			WHERE %[9]s
 		) jobs`,
 		mysqltext.Now, mysqltext.Micros("MIN(created)"), mysqltext.Micros("MAX(created)"), mysqltext.Micros("MIN(IF(visible <= "+mysqltext.Now+", visible, NULL))"), mysqltext.Micros(mysqltext.Now),
-		jobVisible, jobCreated, withSide, isCommand(command))
+		VisibleAt, CreatedAt, JoinSideTable, IsCommand(command))
 }
 
-// listCommands returns the commands that have a row and can be used as queues.
+// ListCommands returns the commands that have a row and can be used as queues.
 // Each was created when its oldest row was.
-func listCommands(ctx context.Context, q sqldb.Querier) (commands []driver.QueueInfo, err error) {
+func ListCommands(ctx context.Context, q sqldb.Querier) (commands []driver.QueueInfo, err error) {
 	err = sqldb.Each(ctx, q, `
-		SELECT CONVERT(w.command USING binary), `+mysqltext.Micros("MIN("+jobCreated+")")+`
+		SELECT CONVERT(w.command USING binary), `+mysqltext.Micros("MIN("+CreatedAt+")")+`
 		FROM workerqueue w WHERE w.command IS NOT NULL GROUP BY 1`, nil,
 		func(rows *sql.Rows) error {
 			var info driver.QueueInfo
 			err := rows.Scan(&info.Name, mysqltext.ScanMicros(&info.CreatedAt))
-			if !limits.Portable(info.Name) && checkCommand(info.Name) == nil {
+			if !limits.Portable(info.Name) && CheckCommand(info.Name) == nil {
 				commands = append(commands, info)
 			}
 			return err

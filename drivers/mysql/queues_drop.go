@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/mysqlerr"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
@@ -25,7 +26,7 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 	}
 	defer s.known.Delete(req.Queue)
 	defer s.idle.Delete(req.Queue)
-	d := &dropping{store: s, queue: req.Queue, rows: t.view(req.Queue)}
+	d := &dropping{store: s, queue: req.Queue, rows: t.View(req.Queue)}
 	d.rows.where = "w.command = " + mysqltext.Bytes(req.Queue)
 	err = s.outlast(ctx, "Drop", req.Queue, func(n int) error {
 		d.lockTimeout = 100 * time.Millisecond
@@ -66,7 +67,7 @@ func (d *dropping) try(ctx context.Context, q sqldb.Querier) error {
 		return err
 	}
 	// No row can be added from here on, so one list is complete.
-	ids, err := selectIDs(ctx, q, `SELECT w.id FROM oneq_workerqueue w FORCE INDEX (due) WHERE w.done IN (0, 1) AND `+d.rows.where+unlimited)
+	ids, err := statement.SelectIDs(ctx, q, `SELECT w.id FROM oneq_workerqueue w FORCE INDEX (due) WHERE w.done IN (0, 1) AND `+d.rows.where+unlimited)
 	if err != nil {
 		return err
 	}
@@ -75,13 +76,13 @@ func (d *dropping) try(ctx context.Context, q sqldb.Querier) error {
 	}
 	var statements []string
 	if len(ids) > 0 {
-		statements = append(byIDs(deleteOwn+` WHERE retrial >= 0 AND id IN`, ids), insertFence)
+		statements = append(statement.ByIDs(deleteOwn+` WHERE retrial >= 0 AND id IN`, ids), insertFence)
 	}
 	// Whoever adds to the archive or the counts holds a row's lock, so they come after the rows.
 	name := mysqltext.Bytes(d.queue)
 	return sqldb.Last(ctx, q, append(statements,
-		unguarded+`DELETE w FROM oneq_archive w FORCE INDEX (PRIMARY) WHERE read_count >= 0 AND command = `+name,
-		unguarded+`DELETE w FROM oneq_removed w FORCE INDEX (PRIMARY) WHERE removed >= 0 AND command = `+name,
+		statement.NoSafeUpdates+`DELETE w FROM oneq_archive w FORCE INDEX (PRIMARY) WHERE read_count >= 0 AND command = `+name,
+		statement.NoSafeUpdates+`DELETE w FROM oneq_removed w FORCE INDEX (PRIMARY) WHERE removed >= 0 AND command = `+name,
 		`DELETE FROM oneq_subscriptions WHERE command = `+name,
 		`DELETE FROM oneq_queues WHERE name = `+name)...)
 }
@@ -94,7 +95,7 @@ func (d *dropping) lockQueue(ctx context.Context, q sqldb.Querier) error {
 	if d.server.MariaDB {
 		bounded = fmt.Sprintf(`SET STATEMENT max_statement_time = %g FOR SELECT`, d.lockTimeout.Seconds())
 	}
-	err := scanQueue(ctx, q, d.queue, bounded+` 1 FROM oneq_queues WHERE name = `+mysqltext.Bytes(d.queue)+forUpdate, new(int))
+	err := scanQueue(ctx, q, d.queue, bounded+` 1 FROM oneq_queues WHERE name = `+mysqltext.Bytes(d.queue)+statement.ForUpdate, new(int))
 	if mysqlerr.TimedOut(err) || mysqlerr.Locked(err) {
 		return errBusy
 	}

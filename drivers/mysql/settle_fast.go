@@ -9,15 +9,13 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/mysqlerr"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // Nearly always, every lease of a request holds. Then one statement does the
 // work and its count of rows proves it, with no SELECT before.
-
-// errNotAll says that nothing changed, and settle must find the stale leases.
-var errNotAll = errors.New("not every lease holds")
 
 // isPlain reports whether a request may be tried this way, which needs a
 // transaction that the driver can roll back.
@@ -80,8 +78,8 @@ func (s *store) deleteAll(ctx context.Context, req driver.SettleRequest) error {
 // their IDs. The statement is verb, the table, and then set.
 func (s *store) changeAll(ctx context.Context, q sqldb.Querier, req driver.SettleRequest, verb, set string) error {
 	leases := slices.SortedFunc(slices.Values(req.Leases), func(a, b driver.Lease) int { return cmp.Compare(a.ID, b.ID) })
-	for run := range slices.Chunk(leases, maxIDs) {
-		n, err := execute(ctx, q, s.changing(req, run, verb, set))
+	for run := range slices.Chunk(leases, statement.MaxIDs) {
+		n, err := statement.Exec(ctx, q, s.changing(req, run, verb, set))
 		if err != nil {
 			return err
 		}
@@ -94,11 +92,11 @@ func (s *store) changeAll(ctx context.Context, q sqldb.Querier, req driver.Settl
 
 // changing returns changeAll's statement for one run of leases.
 func (s *store) changing(req driver.SettleRequest, run []driver.Lease, verb, set string) string {
-	v := s.own.view(req.Queue)
+	v := s.own.View(req.Queue)
 	where := ` WHERE ` + v.where + ` AND (` + holding(run) + `)`
 	switch {
 	case !req.NoWait:
-		return unguarded + verb + v.byID + set + where
+		return statement.NoSafeUpdates + verb + v.byID + set + where
 	case s.server.MariaDB:
 		return `SET STATEMENT sql_safe_updates = 0, innodb_lock_wait_timeout = 0 FOR ` + verb + v.byID + set + where
 	}

@@ -1,4 +1,6 @@
-package mysql
+// Package statement holds the clauses, ID lists and column values from which the
+// mysql driver builds its SQL. Statements have no parameters: see package mysqltext.
+package statement
 
 import (
 	"context"
@@ -16,40 +18,40 @@ import (
 // for rows of other queues.
 
 const (
-	forShare  = " LOCK IN SHARE MODE"
-	forUpdate = " FOR UPDATE"
-	// skipLocked and noWait follow forUpdate.
-	skipLocked = " SKIP LOCKED"
-	noWait     = " NOWAIT"
+	ForShare  = " LOCK IN SHARE MODE"
+	ForUpdate = " FOR UPDATE"
+	// SkipLocked and noWait follow forUpdate.
+	SkipLocked = " SKIP LOCKED"
+	NoWait     = " NOWAIT"
 )
 
-// unguarded goes before a DELETE that names its table twice, as it must to take
+// NoSafeUpdates goes before a DELETE that names its table twice, as it must to take
 // an index hint. Under sql_safe_updates MariaDB refuses that form for a list of
 // keys. To MySQL, which does not, this is a comment.
-const unguarded = `/*M! SET STATEMENT sql_safe_updates = 0 FOR */ `
+const NoSafeUpdates = `/*M! SET STATEMENT sql_safe_updates = 0 FOR */ `
 
-// maxIDs bounds an IN list. From 1,000 values up MariaDB turns one into a
+// MaxIDs bounds an IN list. From 1,000 values up MariaDB turns one into a
 // join, which may scan and lock other rows.
-const maxIDs = 500
+const MaxIDs = 500
 
-// byIDs returns statement, which ends in IN, once for each run of ids.
-func byIDs(statement string, ids []int64) []string {
+// ByIDs returns statement, which ends in IN, once for each run of ids.
+func ByIDs(statement string, ids []int64) []string {
 	var statements []string
-	for run := range slices.Chunk(ids, maxIDs) {
+	for run := range slices.Chunk(ids, MaxIDs) {
 		statements = append(statements, statement+" ("+sqldb.IDList(run)+")")
 	}
 	return statements
 }
 
-// ranges returns, for each run of ids, a condition that id is among them.
+// IDRanges returns, for each run of ids, a condition that id is among them.
 // Consecutive IDs become a range, which costs the server one descent of the
 // primary key and not one each. A range stops short of its last ID, because the
 // server also locks the row after it. If that row is gone it locks the next, so
 // a statement that may wait uses ranges only for rows that are locked already.
-func ranges(ids []int64) []string {
+func IDRanges(ids []int64) []string {
 	const shortest = 4
 	var conditions []string
-	for run := range slices.Chunk(slices.Sorted(slices.Values(ids)), maxIDs) {
+	for run := range slices.Chunk(slices.Sorted(slices.Values(ids)), MaxIDs) {
 		var (
 			spans  strings.Builder
 			single []int64
@@ -70,8 +72,8 @@ func ranges(ids []int64) []string {
 	return conditions
 }
 
-// selectIDs runs queries for one column of integers.
-func selectIDs(ctx context.Context, q sqldb.Querier, queries ...string) (ids []int64, err error) {
+// SelectIDs runs queries for one column of integers.
+func SelectIDs(ctx context.Context, q sqldb.Querier, queries ...string) (ids []int64, err error) {
 	for _, query := range queries {
 		err := sqldb.Each(ctx, q, query, nil, func(rows *sql.Rows) error {
 			var id int64
@@ -86,8 +88,8 @@ func selectIDs(ctx context.Context, q sqldb.Querier, queries ...string) (ids []i
 	return ids, nil
 }
 
-// execute runs statements and returns the number of rows that they affected.
-func execute(ctx context.Context, q sqldb.Querier, statements ...string) (total int64, err error) {
+// Exec runs statements and returns the number of rows that they affected.
+func Exec(ctx context.Context, q sqldb.Querier, statements ...string) (total int64, err error) {
 	for _, statement := range statements {
 		n, err := sqldb.Affected(ctx, q, statement)
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 )
 
@@ -112,5 +113,5 @@ func (r *relay) rewind() {
 func after(last *row) string {
 	return fmt.Sprintf(`
 		AND (w.priority <> %[1]d OR w.priority = %[1]d AND (w.next_try > %[2]s OR w.next_try = %[2]s AND w.id > %[3]d))`,
-		priorityValue(last.Priority), mysqltext.Time(last.VisibleAt), last.ID)
+		statement.EncodePriority(last.Priority), mysqltext.Time(last.VisibleAt), last.ID)
 }

@@ -1,4 +1,4 @@
-package mysql
+package friendica
 
 import (
 	"bytes"
@@ -12,8 +12,8 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// checkCommand refuses a name that Friendica would not take for a worker class.
-func checkCommand(command string) error {
+// CheckCommand refuses a name that Friendica would not take for a worker class.
+func CheckCommand(command string) error {
 	var reason string
 	switch {
 	case command == "" || command == "0":
@@ -30,9 +30,9 @@ func checkCommand(command string) error {
 	return fmt.Errorf("%w: %.110q cannot be a Friendica command: %s", driver.ErrInvalid, command, reason)
 }
 
-// checkParameter refuses a body that PHP would not decode to an array.
+// CheckParameter refuses a body that PHP would not decode to an array.
 // Friendica would run such a job with no arguments, and its admin page would fail.
-func checkParameter(body []byte) error {
+func CheckParameter(body []byte) error {
 	var reason string
 	switch {
 	case !utf8.Valid(body):

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/oneq-go/queue/drivers/mysql/internal/friendica"
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
@@ -20,14 +22,14 @@ func (s *store) insertJobs(ctx context.Context, q sqldb.Querier, entries []entry
 	created := mysqltext.Time(at.Truncate(time.Second))
 	nextTry := func(e entry) string {
 		if e.Delay == 0 {
-			return never
+			return statement.EmptyDate
 		}
-		return mysqltext.Time(roundUp(at.Add(e.Delay)))
+		return mysqltext.Time(friendica.RoundUp(at.Add(e.Delay)))
 	}
 	ids, err := s.insertRuns(ctx, q, "workerqueue", entries, func(run []entry, zero string) string {
 		sql := []byte(`INSERT INTO workerqueue (command, parameter, priority, created, next_try) VALUES `)
 		for _, e := range run {
-			sql = fmt.Appendf(sql, "(x'%x',x'%x',%d+%s,%s,%s),", e.queue, e.head, priorityValue(e.Priority), zero, created, nextTry(e))
+			sql = fmt.Appendf(sql, "(x'%x',x'%x',%d+%s,%s,%s),", e.queue, e.head, statement.EncodePriority(e.Priority), zero, created, nextTry(e))
 			zero = "0"
 		}
 		return string(sql[:len(sql)-1])

@@ -1,10 +1,13 @@
-package mysql
+package friendica
 
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
@@ -22,7 +25,7 @@ const (
 
 // jobTurn is when a job became visible, in the whole seconds that Friendica's
 // own rows have. Within a second, jobs go by ID.
-var jobTurn = mysqltext.Micros(jobVisible) + ` DIV 1000000`
+var jobTurn = mysqltext.Micros(VisibleAt) + ` DIV 1000000`
 
 // countJobs counts, up to a limit and from the index alone, the unfinished jobs
 // of a command and of those that differ from it only in case.
@@ -35,15 +38,15 @@ func countJobs(ctx context.Context, q sqldb.Querier, command string, limit int) 
 	return n, err
 }
 
-func (t *friendicaTable) probe(ctx context.Context, q sqldb.Querier, command string) (bool, error) {
-	ids, err := t.candidates(ctx, q, command, 1)
+func (t *Table) Probe(ctx context.Context, q sqldb.Querier, command string) (bool, error) {
+	ids, err := t.Candidates(ctx, q, command, 1)
 	return len(ids) > 0, err
 }
 
-// candidates sorts if that should be faster than the command's last walk was.
+// Candidates sorts if that should be faster than the command's last walk was.
 // The server cannot choose: a walk's cost depends on how many jobs of other
 // commands come first.
-func (t *friendicaTable) candidates(ctx context.Context, q sqldb.Querier, command string, n int) ([]int64, error) {
+func (t *Table) Candidates(ctx context.Context, q sqldb.Querier, command string, n int) ([]int64, error) {
 	stored, _ := t.walks.Load(command)
 	walk, _ := stored.(time.Duration)
 	limit := max(fewJobs, int(walk/sortCost))
@@ -54,18 +57,18 @@ func (t *friendicaTable) candidates(ctx context.Context, q sqldb.Querier, comman
 	if jobs < limit {
 		// The memory of a slow walk fades, since the jobs in its way may have gone.
 		t.walks.Store(command, walk-time.Duration(jobs)*sortCost/20)
-		return selectIDs(ctx, q, sortJobs(command, n))
+		return statement.SelectIDs(ctx, q, sortJobs(command, n))
 	}
 	start := time.Now()
 	defer func() { t.walks.Store(command, time.Since(start)) }()
-	return selectIDs(ctx, q, walkJobs(command, n))
+	return statement.SelectIDs(ctx, q, walkJobs(command, n))
 }
 
 func sortJobs(command string, n int) string {
 	return fmt.Sprintf(`
 		SELECT w.id FROM workerqueue w FORCE INDEX (done_command_parameter) %s
 		WHERE w.done = 0 AND %s AND %s <= %s
-		ORDER BY w.priority, %s, w.id LIMIT %d`, withSide, isCommand(command), jobVisible, mysqltext.Now, jobTurn, n)
+		ORDER BY w.priority, %s, w.id LIMIT %d`, JoinSideTable, IsCommand(command), VisibleAt, mysqltext.Now, jobTurn, n)
 }
 
 // anyPriority is always true. Spelt so, it gives each of the five a range of the
@@ -83,8 +86,27 @@ func walkJobs(command string, n int) string {
 			FROM workerqueue w FORCE INDEX (done_priority_next_try) %[2]s
 			WHERE w.done = 0 AND `+anyPriority+` AND %[3]s
 				AND %[4]s AND %[5]s <= %[6]s
-			ORDER BY w.priority, w.next_try, w.id LIMIT %[7]d`, jobTurn, withSide, nextTry, isCommand(command), jobVisible, mysqltext.Now, n)
+			ORDER BY w.priority, w.next_try, w.id LIMIT %[7]d`, jobTurn, JoinSideTable, nextTry, IsCommand(command), VisibleAt, mysqltext.Now, n)
 	}
 	return fmt.Sprintf(`SELECT id FROM ((%s) UNION ALL (%s)) jobs ORDER BY priority, turn, id LIMIT %d`,
-		walk(`w.next_try <= `+never), walk(`w.next_try > `+never+` AND w.next_try <= UTC_TIMESTAMP() + INTERVAL 1 SECOND`), n)
+		walk(`w.next_try <= `+statement.EmptyDate), walk(`w.next_try > `+statement.EmptyDate+` AND w.next_try <= UTC_TIMESTAMP() + INTERVAL 1 SECOND`), n)
+}
+
+// Lockable gives each job a side row, since locking a missing one locks its gap.
+func (*Table) Lockable(ctx context.Context, q sqldb.Querier, ids []int64, skip string) (locked []int64, err error) {
+	for run := range slices.Chunk(ids, statement.MaxIDs) {
+		some, err := statement.SelectIDs(ctx, q, `
+			SELECT id FROM workerqueue FORCE INDEX (PRIMARY)
+			WHERE id IN (`+sqldb.IDList(run)+`) AND done = 0 FOR UPDATE`+skip)
+		if err == nil && len(some) > 0 {
+			_, err = q.ExecContext(ctx, `
+				INSERT INTO oneq_friendica (id) VALUES (`+strings.ReplaceAll(sqldb.IDList(some), ",", "),(")+`)
+				ON DUPLICATE KEY UPDATE id = id`)
+		}
+		if err != nil {
+			return nil, err
+		}
+		locked = append(locked, some...)
+	}
+	return locked, nil
 }

@@ -1,0 +1,50 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql/internal/friendica"
+	"github.com/oneq-go/queue/internal/store/sqldb"
+)
+
+// friendicaTable is the table of Friendica's jobs. Package friendica has most of its SQL.
+type friendicaTable struct {
+	friendica.Table
+	token uint64
+}
+
+func (*friendicaTable) View(command string) view {
+	const byID = "workerqueue w FORCE INDEX (PRIMARY)"
+	return view{
+		table: "workerqueue w", byID: byID + friendica.JoinSideTable, alone: byID, offIndex: "(w.pid + w.priority >= 0 OR w.executed > w.created)",
+		where: "w.done = 0 AND " + friendica.IsCommand(command), settleable: friendica.NotRunning,
+		readCount: `GREATEST(IFNULL(s.read_count, 0), NOT (` + friendica.NotRunning + `))`,
+		// Once Friendica defers a job its token changes, and receipts go stale.
+		token:   `IF(s.next_try = w.next_try, s.token, CRC32(CONCAT(w.created, w.next_try)))`,
+		created: friendica.CreatedAt, visible: friendica.VisibleAt, archived: "NULL",
+		headers: "s.headers", body: "IFNULL(CONVERT(w.parameter USING binary), x'')",
+	}
+}
+
+// Exists finds every command, since Friendica keeps no list of them.
+func (*friendicaTable) Exists(context.Context, sqldb.Querier, string) error { return nil }
+
+// Claim leaves retrial alone, which would use up Friendica's retries.
+func (t *friendicaTable) Claim(_ sqldb.Querier, rows []row, at, until time.Time) []string {
+	leases := make([]driver.Lease, len(rows))
+	for i := range rows {
+		rows[i].ReadCount++
+		rows[i].Token = t.token
+		leases[i] = rows[i].Lease
+	}
+	return t.Hide(leases, at, until)
+}
+
+func (t *friendicaTable) Pages(command string, last int64) pager {
+	return pagesByID(fmt.Sprintf(`FROM workerqueue w WHERE %s AND w.id <= %d`, t.View(command).where, last), friendica.NotRunning, 0)
+}
+
+func (t *friendicaTable) Purge(_ string, ids []int64) []string { return t.Finish(ids) }
