@@ -86,7 +86,7 @@ func TestFailedCallLeavesNothingInTheTransaction(t *testing.T) {
 			_, err := q.Read(e.ctx(), queue.ReadOptions{Visibility: time.Hour})
 			return err
 		})
-		e.yields(q, "[]")
+		e.wantBodies(q, "[]")
 	})
 	t.Run("SetVisibility", func(t *testing.T) {
 		e := &env{TB: t, db: e.db, c: e.c}
@@ -127,11 +127,11 @@ func TestTransactionThatLostADeadlockTakesNoMoreWork(t *testing.T) {
 	failure := losing.SetVisibility(ctx, time.Hour, held[1])
 	e.ok(<-won)
 	e.ok(winner.Rollback())
-	e.goesNoFurther(loser, q, failure, "1213")
+	e.wantRolledBack(loser, q, failure, "1213")
 }
 
-// goesNoFurther checks that a failure has ended tx, and left nothing to read.
-func (e *env) goesNoFurther(tx *sql.Tx, q *queue.Queue, failure error, words string) {
+// wantRolledBack checks that a failure has ended tx, and left nothing to read.
+func (e *env) wantRolledBack(tx *sql.Tx, q *queue.Queue, failure error, words string) {
 	e.Helper()
 	if failure == nil || !strings.Contains(failure.Error(), words) {
 		e.Fatalf("got error %v, want a mention of %q", failure, words)
@@ -139,12 +139,12 @@ func (e *env) goesNoFurther(tx *sql.Tx, q *queue.Queue, failure error, words str
 	if _, err := q.With(queue.SQLTx(tx)).Send(e.ctx(), body("alone")); err == nil || tx.Commit() == nil {
 		e.Error("the transaction went on after the server had rolled it back")
 	}
-	e.yields(q)
+	e.wantBodies(q)
 }
 
 // On MariaDB the test turns on what is the default from 11.6.2. MySQL has no
 // such check, and there the Delete must succeed.
-func TestTransactionWhoseSnapshotIsTooOldIsWholeOrEnded(t *testing.T) {
+func TestTransactionWithAnOldSnapshotSucceedsOrRollsBack(t *testing.T) {
 	e := newEnv(t, "")
 	q, tx := e.queue("jobs"), e.begin()
 	checks := value[int](t, e.db, `SELECT VERSION() LIKE '%MariaDB%'`) == 1
@@ -158,11 +158,11 @@ func TestTransactionWhoseSnapshotIsTooOldIsWholeOrEnded(t *testing.T) {
 	e.send(q, body("later than the snapshot"))
 	err := in.Delete(e.ctx(), e.read(q, 1, 1)[0].Receipt)
 	if checks {
-		e.goesNoFurther(tx, q, err, "1020")
+		e.wantRolledBack(tx, q, err, "1020")
 		return
 	}
 	e.ok(errors.Join(err, tx.Commit()))
-	e.yields(q, "first")
+	e.wantBodies(q, "first")
 }
 
 // testTimeoutEndsTransaction needs innodb_rollback_on_timeout.
@@ -175,7 +175,7 @@ func testTimeoutEndsTransaction(e *env) {
 	e.ok(err)
 	in := q.With(queue.SQLTx(tx))
 	e.send(in, body("first"))
-	e.goesNoFurther(tx, q, in.Delete(e.ctx(), held), "1205")
+	e.wantRolledBack(tx, q, in.Delete(e.ctx(), held), "1205")
 }
 
 func TestTransactionOnAnotherDatabaseIsNamed(t *testing.T) {
@@ -211,8 +211,8 @@ func TestPublishMissesAQueueThatWasMadeAgainMeanwhile(t *testing.T) {
 		}
 		_, err := d.Publish(e.ctx(), req)
 		e.ok(errors.Join(err, commit()))
-		e.yields(e.c.Queue("kept"), "m")
-		e.yields(e.c.Queue("remade"))
+		e.wantBodies(e.c.Queue("kept"), "m")
+		e.wantBodies(e.c.Queue("remade"))
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 func (s *store) CheckHealth(ctx context.Context, _ driver.CheckHealthRequest) (driver.CheckHealthResult, error) {
-	return driver.CheckHealthResult{}, s.run.Auto(ctx, nil, func(q sqldb.Querier) error {
+	return driver.CheckHealthResult{}, s.runner.Auto(ctx, nil, func(q sqldb.Querier) error {
 		if err := s.server.CheckWritable(ctx, q); err != nil {
 			return err
 		}
@@ -45,7 +45,7 @@ func (s *store) needs() []mysqlcheck.Need {
 
 // Examine implements doctor.Examiner.
 func (s *store) Examine(ctx context.Context) (findings []doctor.Finding, err error) {
-	err = s.run.Auto(ctx, nil, func(q sqldb.Querier) (err error) {
+	err = s.runner.Auto(ctx, nil, func(q sqldb.Querier) (err error) {
 		findings, err = s.examine(ctx, q)
 		return err
 	})
@@ -57,7 +57,7 @@ func (s *store) examine(ctx context.Context, q sqldb.Querier) ([]doctor.Finding,
 	if err != nil {
 		return findings, err
 	}
-	missing, flaws, err := inspect(ctx, q, schemaFor(s.friendica != nil))
+	missing, defects, err := inspect(ctx, q, schemaFor(s.friendica != nil))
 	if err != nil {
 		return findings, err
 	}
@@ -65,9 +65,9 @@ func (s *store) examine(ctx context.Context, q sqldb.Querier) ([]doctor.Finding,
 	for _, def := range missing {
 		schema = append(schema, schemaProblem(fmt.Sprintf("table %s is missing, or hidden from this account", def.name), "restart the program: Open creates it"))
 	}
-	for _, f := range flaws {
+	for _, f := range defects {
 		finding := schemaProblem(f.detail, f.repair)
-		if f.onlySlows {
+		if f.performanceOnly {
 			finding.Severity = doctor.Warning
 		}
 		schema = append(schema, finding)
@@ -143,6 +143,6 @@ func (s *store) examineForeignKey(ctx context.Context, q sqldb.Querier) ([]docto
 	return []doctor.Finding{{
 		Severity: doctor.Warning, Area: doctor.Schema,
 		Detail: "table oneq_friendica has no foreign key to workerqueue, so its rows stay when their jobs are removed",
-		Remedy: "DELETE FROM oneq_friendica WHERE id NOT IN (SELECT id FROM workerqueue); ALTER TABLE oneq_friendica ADD " + sideKey,
+		Remedy: "DELETE FROM oneq_friendica WHERE id NOT IN (SELECT id FROM workerqueue); ALTER TABLE oneq_friendica ADD " + sideTableKey,
 	}}, nil
 }

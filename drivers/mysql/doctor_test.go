@@ -24,13 +24,13 @@ func (e *env) driverAt(url string) driver.Driver {
 	return d
 }
 
-// keptOpen is a driver that its client does not close.
-type keptOpen struct{ driver.Driver }
+// unclosedDriver is a driver that its client does not close.
+type unclosedDriver struct{ driver.Driver }
 
-func (keptOpen) Close() error { return nil }
+func (unclosedDriver) Close() error { return nil }
 
-// complaints returns the findings of an area that are not OK.
-func (e *env) complaints(d driver.Driver, area doctor.Area) []doctor.Finding {
+// problems returns the findings of an area that are not OK.
+func (e *env) problems(d driver.Driver, area doctor.Area) []doctor.Finding {
 	e.Helper()
 	findings, err := d.(doctor.Examiner).Examine(e.ctx())
 	e.ok(err)
@@ -44,17 +44,17 @@ func (e *env) complaints(d driver.Driver, area doctor.Area) []doctor.Finding {
 // remedy checks that there is one complaint, which has the words, and returns its remedy.
 func (e *env) remedy(d driver.Driver, area doctor.Area, words string) string {
 	e.Helper()
-	found := e.complaints(d, area)
+	found := e.problems(d, area)
 	if len(found) != 1 || !strings.Contains(found[0].Detail, words) {
 		e.Fatalf("the findings are %+v, want one about %q", found, words)
 	}
 	return found[0].Remedy
 }
 
-func (e *env) sound(d driver.Driver, areas ...doctor.Area) {
+func (e *env) wantHealthy(d driver.Driver, areas ...doctor.Area) {
 	e.Helper()
 	for _, area := range areas {
-		if found := e.complaints(d, area); len(found) > 0 {
+		if found := e.problems(d, area); len(found) > 0 {
 			e.Fatalf("the findings are %+v, want none", found)
 		}
 	}
@@ -66,14 +66,14 @@ func TestDoctorFindsLostBookkeeping(t *testing.T) {
 	d, q := e.driverAt(e.url), e.queue("jobs")
 	e.send(q, numbered(3)...)
 	e.ok(q.Archive(e.ctx(), receipts(e.read(q, 2, 2))...))
-	e.sound(d, doctor.Connection, doctor.Privileges, doctor.Schema, doctor.Clock)
+	e.wantHealthy(d, doctor.Connection, doctor.Privileges, doctor.Schema, doctor.Clock)
 
 	e.run(`DELETE FROM oneq_queues`)
 	if remedy := e.remedy(d, doctor.Schema, "no row in oneq_queues"); remedy != `oneq create "jobs"` {
 		t.Errorf("the remedy is %s", remedy)
 	}
-	e.yields(e.queue("jobs"), "[2]")
-	e.sound(d, doctor.Schema)
+	e.wantBodies(e.queue("jobs"), "[2]")
+	e.wantHealthy(d, doctor.Schema)
 
 	key := value[string](t, e.db, `SELECT constraint_name FROM information_schema.referential_constraints WHERE constraint_schema = DATABASE()`)
 	for damage, words := range map[string]string{
@@ -84,15 +84,15 @@ func TestDoctorFindsLostBookkeeping(t *testing.T) {
 		e.run(damage)
 		// None of these keeps a client from opening.
 		e.run(e.remedy(e.driverAt(e.url), doctor.Schema, words))
-		e.sound(d, doctor.Schema)
+		e.wantHealthy(d, doctor.Schema)
 	}
 	e.send(q, body("new"))
-	e.ok(q.Archive(e.ctx(), e.yields(q, "new")[0].Receipt))
+	e.ok(q.Archive(e.ctx(), e.wantBodies(q, "new")[0].Receipt))
 
 	e.run(`DROP TABLE oneq_removed`)
 	e.remedy(d, doctor.Schema, "oneq_removed is missing")
 	e.driverAt(e.url)
-	e.sound(d, doctor.Schema)
+	e.wantHealthy(d, doctor.Schema)
 }
 
 // account returns e's URL for a new account with the given privileges on the database.
@@ -129,14 +129,14 @@ func TestMissingPrivilegesAreNamedWithTheirGrants(t *testing.T) {
 	e.ok(dryRun("jobs_dead"))
 	e.grant(dryRun("other_dead"), "lacks INSERT on table oneq_queues")
 	e.ok(dryRun("other_dead"))
-	e.none(`SELECT COUNT(*) FROM oneq_queues WHERE name = 'other_dead'`)
+	e.wantNoRows(`SELECT COUNT(*) FROM oneq_queues WHERE name = 'other_dead'`)
 
-	for _, finding := range e.complaints(d, doctor.Privileges) {
+	for _, finding := range e.problems(d, doctor.Privileges) {
 		e.run(finding.Remedy)
 	}
-	e.sound(d, doctor.Privileges)
+	e.wantHealthy(d, doctor.Privileges)
 	// What the doctor asks for is enough.
-	c := queue.New(keptOpen{d})
+	c := queue.New(unclosedDriver{d})
 	defer c.Close()
 	storetest.RoundTrip(t, c)
 	job := c.Queue("Notifier")
@@ -156,7 +156,7 @@ func TestFirstOpenNamesTheGrantThatItLacks(t *testing.T) {
 	e.driverAt(account)
 }
 
-func TestOpenThatOnlyLooksCreatesNothing(t *testing.T) {
+func TestReadOnlyOpenCreatesNothing(t *testing.T) {
 	t.Parallel()
 	e := &env{TB: t, url: testserver.MySQLURL(t)}
 	_, err := mysql.Open(opening.ExistingOnly(e.ctx()), e.url)
@@ -173,7 +173,7 @@ func testDoctorOnSettings(e *env) {
 	e.run(`SET GLOBAL max_allowed_packet = 67108864`)
 	defer e.run(`SET GLOBAL max_allowed_packet = 1048576`)
 	d := e.driverAt(e.url)
-	e.sound(d, doctor.Settings, doctor.Connection)
+	e.wantHealthy(d, doctor.Settings, doctor.Connection)
 	statement := func(remedy string) string {
 		_, remedy, _ = strings.Cut(remedy, "run ")
 		remedy, _, _ = strings.Cut(remedy, ", and")
@@ -183,7 +183,7 @@ func testDoctorOnSettings(e *env) {
 		name, _, _ := strings.Cut(setting, " ")
 		e.run(`SET GLOBAL ` + setting)
 		e.run(statement(e.remedy(e.driverAt(e.url), doctor.Settings, name)))
-		e.sound(e.driverAt(e.url), doctor.Settings)
+		e.wantHealthy(e.driverAt(e.url), doctor.Settings)
 	}
 	e.remedy(e.driverAt(withOptions(e.url, "sql_log_bin=0")), doctor.Settings, "sql_log_bin")
 	e.remedy(e.driverAt(withOptions(e.url, "max_join_size=1000000")), doctor.Settings, "max_join_size")

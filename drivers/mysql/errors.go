@@ -12,11 +12,11 @@ func noQueue(queue string) error {
 	return fmt.Errorf("%w: %q", driver.ErrNoQueue, queue)
 }
 
-// refusal marks the errors that one message may be the cause of, so that the core splits its batch.
-func refusal(err error) error { return mysqldb.Invalid(mysqldb.TooLarge(err)) }
+// classifyRefusal marks the errors that one message may be the cause of, so that the core splits its batch.
+func classifyRefusal(err error) error { return mysqldb.Invalid(mysqldb.TooLarge(err)) }
 
 // errBusy says that an open transaction holds a lock that a Purge or Drop needs.
 var errBusy = errors.New("an open transaction holds a lock")
 
-// errNotAll says that nothing changed, and settle must find the stale leases.
-var errNotAll = errors.New("not every lease holds")
+// errStaleLease says that nothing changed, and settle must find the stale leases.
+var errStaleLease = errors.New("not every lease holds")

@@ -38,7 +38,7 @@ func TestJobIsWrittenAsFriendicaWouldWriteIt(t *testing.T) {
 	state("0 0 0 never never")
 	m := e.read(q, 1, 1)[0]
 	state("0 marker 0 0 1")
-	e.none(`SELECT COUNT(*) FROM workerqueue WHERE next_try < '` + m.VisibleAt.UTC().Format("2006-01-02 15:04:05.000000") + `'`)
+	e.wantNoRows(`SELECT COUNT(*) FROM workerqueue WHERE next_try < '` + m.VisibleAt.UTC().Format("2006-01-02 15:04:05.000000") + `'`)
 	e.ok(q.SetVisibility(e.ctx(), 0, m.Receipt))
 	state("0 0 0 never 0")
 	if m = e.read(q, 1, 1)[0]; m.ReadCount != 2 || m.Headers["k"] != "v" || m.Priority != queue.High {
@@ -46,7 +46,7 @@ func TestJobIsWrittenAsFriendicaWouldWriteIt(t *testing.T) {
 	}
 	e.ok(q.Delete(e.ctx(), m.Receipt))
 	state("1 marker 0 0 1")
-	e.none(`SELECT COUNT(*) FROM oneq_workerqueue`)
+	e.wantNoRows(`SELECT COUNT(*) FROM oneq_workerqueue`)
 }
 
 func TestJobIsNeverVisibleEarly(t *testing.T) {
@@ -86,14 +86,14 @@ func TestReceiptEndsWhenFriendicaTakesTheJob(t *testing.T) {
 		e.send(q, body("[]"))
 		r := e.read(q, 1, 1)[0].Receipt
 		exec(t, e.db, change)
-		e.yields(q)
+		e.wantBodies(q)
 		for _, err := range []error{q.SetVisibility(e.ctx(), time.Hour, r), q.Delete(e.ctx(), r)} {
 			if (holds && err != nil) || (!holds && !errors.Is(err, queue.ErrStaleReceipt)) {
 				t.Errorf("after %s, settling gave %v", change, err)
 			}
 		}
 		exec(t, e.db, `DELETE FROM workerqueue`)
-		e.none(`SELECT COUNT(*) FROM oneq_friendica`)
+		e.wantNoRows(`SELECT COUNT(*) FROM oneq_friendica`)
 	}
 }
 
@@ -108,8 +108,8 @@ func TestUnreadGivesAJobBackUnread(t *testing.T) {
 	e.ok(err)
 	_, err = d.Unread(e.ctx(), driver.SettleRequest{Queue: "Notifier", Leases: []driver.Lease{read.Messages[0].Lease}})
 	e.ok(err)
-	e.none(`SELECT COUNT(*) FROM workerqueue WHERE pid <> 0 OR executed <> ` + nullDate + ` OR next_try <> ` + nullDate)
-	if m := e.yields(q, "[0]", "[1]")[0]; m.ReadCount != 1 {
+	e.wantNoRows(`SELECT COUNT(*) FROM workerqueue WHERE pid <> 0 OR executed <> ` + nullDate + ` OR next_try <> ` + nullDate)
+	if m := e.wantBodies(q, "[0]", "[1]")[0]; m.ReadCount != 1 {
 		t.Errorf("the read count is %d, want 1", m.ReadCount)
 	}
 }
@@ -134,7 +134,7 @@ func TestWhatFriendicaWouldMisreadIsRefused(t *testing.T) {
 	_, err := e.c.Queue("0").Send(e.ctx(), body("[]"))
 	e.refused(err, queue.ErrNoQueue, "")
 	e.refused(e.c.Drop(e.ctx(), "Notifier"), errors.ErrUnsupported, "purged")
-	e.none(`SELECT COUNT(*) FROM workerqueue`)
+	e.wantNoRows(`SELECT COUNT(*) FROM workerqueue`)
 	e.send(q, body(` ["\ud83d\ude00", "\\ud83d", "\"`+strings.Repeat("[", 600)+`"]`))
 }
 
@@ -170,14 +170,14 @@ func TestOddRowsNeverBlockAReader(t *testing.T) {
 				e.Errorf("the metrics are %+v", m)
 			}
 			bodies := []string{"", "not JSON", `{"a":1}`, `["zero"]`, "7"}
-			e.ok(q.SetVisibility(e.ctx(), 0, receipts(e.yields(q, bodies...))...))
-			e.ok(q.Archive(e.ctx(), receipts(e.yields(q, bodies...))...))
+			e.ok(q.SetVisibility(e.ctx(), 0, receipts(e.wantBodies(q, bodies...))...))
+			e.ok(q.Archive(e.ctx(), receipts(e.wantBodies(q, bodies...))...))
 			if n, err := q.Purge(e.ctx()); n != extra || err != nil {
 				e.Errorf("Purge gave %d, %v, want %d", n, err, extra)
 			}
-			e.none(`SELECT COUNT(*) - 8 FROM workerqueue WHERE done = 0 AND pid = 0`)
-			e.none(`SELECT COUNT(*) FROM workerqueue WHERE executed < ` + nullDate + ` OR next_try < ` + nullDate)
-			e.none(`SELECT COUNT(*) FROM oneq_archive WHERE created < '2000-01-01'`)
+			e.wantNoRows(`SELECT COUNT(*) - 8 FROM workerqueue WHERE done = 0 AND pid = 0`)
+			e.wantNoRows(`SELECT COUNT(*) FROM workerqueue WHERE executed < ` + nullDate + ` OR next_try < ` + nullDate)
+			e.wantNoRows(`SELECT COUNT(*) FROM oneq_archive WHERE created < '2000-01-01'`)
 
 			infos, err := e.c.List(e.ctx())
 			e.ok(err)
@@ -192,7 +192,7 @@ func TestOddRowsNeverBlockAReader(t *testing.T) {
 	}
 }
 
-func TestJobsComeByPriorityAndThenInTurn(t *testing.T) {
+func TestJobsComeByPriorityAndThenByVisibleTime(t *testing.T) {
 	withEachPlan(t, "parseTime=true", func(e *env, extra int64) {
 		ago := func(minutes int) string { return fmt.Sprintf("UTC_TIMESTAMP() - INTERVAL %d MINUTE", minutes) }
 		job := func(text string, priority, created int, nextTry string, retrial, pid int) string {
@@ -211,7 +211,7 @@ func TestJobsComeByPriorityAndThenInTurn(t *testing.T) {
 				e.Fatalf("read %s, want %s", got, want)
 			}
 		}
-		e.yields(q, "new", "low")
+		e.wantBodies(q, "new", "low")
 	})
 }
 
@@ -221,30 +221,30 @@ func TestJobGoesToDeadLettersAndBack(t *testing.T) {
 	e.send(q, queue.Outgoing{Body: []byte(`[7]`), Headers: map[string]string{"k": "v"}, Priority: queue.Low})
 	fail := func(context.Context, queue.Message) error { return queue.Permanent(errors.New("no")) }
 	e.ok(q.Consume(e.ctx(), fail, queue.ConsumeOptions{UntilEmpty: true, Logger: slog.New(slog.DiscardHandler)}))
-	e.none(`SELECT COUNT(*) FROM workerqueue WHERE done = 0`)
+	e.wantNoRows(`SELECT COUNT(*) FROM workerqueue WHERE done = 0`)
 	dead := e.c.Queue(queue.DeadLetterName(q.Name()))
 	letters, err := dead.Peek(e.ctx(), queue.PeekOptions{})
 	e.ok(err)
 	if len(letters) != 1 || letters[0].Failure == nil || letters[0].Failure.Queue != q.Name() {
 		t.Fatalf("the dead letters are %+v", letters)
 	}
-	e.none(`SELECT COUNT(*) - 1 FROM oneq_workerqueue WHERE done = 0`)
+	e.wantNoRows(`SELECT COUNT(*) - 1 FROM oneq_workerqueue WHERE done = 0`)
 
 	// A move that fails at its last step leaves the letter where it was.
 	exec(t, e.db, `ALTER TABLE oneq_workerqueue ADD CONSTRAINT undone CHECK (done = 0 OR priority <> 40)`)
 	if _, err := q.Redrive(e.ctx(), queue.RedriveOptions{}); err == nil {
 		t.Fatal("Redrive succeeded though the letter cannot be finished")
 	}
-	e.yields(q)
+	e.wantBodies(q)
 	exec(t, e.db, `ALTER TABLE oneq_workerqueue DROP CONSTRAINT undone`)
 
 	if n, err := q.Redrive(e.ctx(), queue.RedriveOptions{}); n != 1 || err != nil {
 		t.Fatalf("Redrive gave %d, %v", n, err)
 	}
-	if m := e.yields(q, "[7]")[0]; m.Headers["k"] != "v" || m.Priority != queue.Low || m.ReadCount != 1 {
+	if m := e.wantBodies(q, "[7]")[0]; m.Headers["k"] != "v" || m.Priority != queue.Low || m.ReadCount != 1 {
 		t.Errorf("the job came back as %+v", m)
 	}
-	e.yields(dead)
+	e.wantBodies(dead)
 }
 
 func TestFriendicasJobsMoveToAnotherStore(t *testing.T) {
@@ -255,8 +255,8 @@ func TestFriendicasJobsMoveToAnotherStore(t *testing.T) {
 	if results[0].Moved != 1 || results[0].InFlight != 1 {
 		t.Errorf("Move gave %+v", results)
 	}
-	to.yields(to.queue("Notifier"), "[1]")
-	from.yields(from.queue("Notifier"))
+	to.wantBodies(to.queue("Notifier"), "[1]")
+	from.wantBodies(from.queue("Notifier"))
 }
 
 func TestOnlyOurOwnOldJobsAreSwept(t *testing.T) {

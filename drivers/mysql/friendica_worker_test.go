@@ -15,10 +15,10 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// standIn treats the table as Friendica's workers do: with no transaction and no
+// friendicaWorker treats the table as Friendica's workers do: with no transaction and no
 // row lock, by its own clock in whole seconds, and under a lock that only they
 // share. It sends no signal: it knows which pids are its own.
-type standIn struct {
+type friendicaWorker struct {
 	db   *sql.DB
 	lock sync.Mutex
 	// run returns false to defer the job.
@@ -33,7 +33,7 @@ const (
 func phpNow() string { return time.Now().UTC().Format(time.DateTime) }
 
 // exec repeats a statement that lost a deadlock, as Friendica's database layer does.
-func (s *standIn) exec(ctx context.Context, query string, args ...any) error {
+func (s *friendicaWorker) exec(ctx context.Context, query string, args ...any) error {
 	for {
 		if _, err := s.db.ExecContext(ctx, query, args...); !mysqlerr.Conflict(err) {
 			return err
@@ -41,7 +41,7 @@ func (s *standIn) exec(ctx context.Context, query string, args ...any) error {
 	}
 }
 
-func (s *standIn) ids(ctx context.Context, query string, args ...any) (ids []int64, err error) {
+func (s *friendicaWorker) ids(ctx context.Context, query string, args ...any) (ids []int64, err error) {
 	err = sqldb.Each(ctx, s.db, query, args, func(rows *sql.Rows) error {
 		ids = append(ids, 0)
 		return rows.Scan(&ids[len(ids)-1])
@@ -50,7 +50,7 @@ func (s *standIn) ids(ctx context.Context, query string, args ...any) (ids []int
 }
 
 // claim picks due jobs, most urgent first. Its UPDATE does not check next_try again.
-func (s *standIn) claim(ctx context.Context, pid int) error {
+func (s *friendicaWorker) claim(ctx context.Context, pid int) error {
 	s.lock.Lock()
 	defer s.lock.Unlock()
 	ids, err := s.ids(ctx, `
@@ -64,7 +64,7 @@ func (s *standIn) claim(ctx context.Context, pid int) error {
 }
 
 // work runs the jobs that carry its pid, whatever their next_try.
-func (s *standIn) work(ctx context.Context, pid int) error {
+func (s *friendicaWorker) work(ctx context.Context, pid int) error {
 	if err := s.claim(ctx, pid); err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (s *standIn) work(ctx context.Context, pid int) error {
 }
 
 // clearStale frees the jobs whose pid is no live process, and keeps their next_try.
-func (s *standIn) clearStale(ctx context.Context) error {
+func (s *friendicaWorker) clearStale(ctx context.Context) error {
 	s.lock.Lock()
 	defer s.lock.Unlock()
 	const others = `done = 0 AND pid <> 0 AND pid NOT BETWEEN ? AND ?`
@@ -132,7 +132,7 @@ func TestFriendicaAndOneqDrainOneTableTogether(t *testing.T) {
 			count.Add(1)
 		}
 	}
-	friendica := &standIn{db: e.db, run: func(id int64) bool {
+	friendica := &friendicaWorker{db: e.db, run: func(id int64) bool {
 		if early := time.Until(hiddenUntil[id]); early > 0 {
 			t.Errorf("the stand-in got job %d %v before its lease ended", id, early)
 		}
@@ -142,7 +142,7 @@ func TestFriendicaAndOneqDrainOneTableTogether(t *testing.T) {
 		own(id, "the stand-in", &theirs)
 		return true
 	}}
-	ctx, cancel := context.WithTimeout(t.Context(), 4*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 4*testTimeout)
 	defer cancel()
 	repeat := func(step func() error) {
 		wg.Go(func() {
@@ -174,7 +174,7 @@ func TestFriendicaAndOneqDrainOneTableTogether(t *testing.T) {
 	if theirs.Load() <= lost || ours.Load() == 0 {
 		t.Error("the two did not compete")
 	}
-	e.none(`SELECT COUNT(*) FROM workerqueue WHERE done = 0`)
+	e.wantNoRows(`SELECT COUNT(*) FROM workerqueue WHERE done = 0`)
 	if after := definition(); after != before {
 		t.Errorf("the table was\n%s\nand is\n%s", before, after)
 	}

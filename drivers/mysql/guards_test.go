@@ -15,11 +15,11 @@ import (
 	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
-// shifting connects to a real server, and changes auto_increment_increment just
+// incrementChanger connects to a real server, and changes auto_increment_increment just
 // before every fourth INSERT, as Galera does to open sessions when a node joins.
-type shifting struct{ sqldriver.Connector }
+type incrementChanger struct{ sqldriver.Connector }
 
-type shiftingConn struct {
+type incrementChangerConn struct {
 	plainConn
 	inserts int
 }
@@ -30,15 +30,15 @@ type plainConn interface {
 	sqldriver.QueryerContext
 }
 
-func (s shifting) Connect(ctx context.Context) (sqldriver.Conn, error) {
+func (s incrementChanger) Connect(ctx context.Context) (sqldriver.Conn, error) {
 	conn, err := s.Connector.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return &shiftingConn{plainConn: conn.(plainConn)}, nil
+	return &incrementChangerConn{plainConn: conn.(plainConn)}, nil
 }
 
-func (c *shiftingConn) ExecContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Result, error) {
+func (c *incrementChangerConn) ExecContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Result, error) {
 	if strings.Contains(query, "INSERT INTO") {
 		if c.inserts++; c.inserts%4 == 0 {
 			if _, err := c.plainConn.ExecContext(ctx, fmt.Sprint("SET auto_increment_increment = ", 1+c.inserts%3), nil); err != nil {
@@ -56,7 +56,7 @@ func TestIDsAreRightWhileTheIncrementChanges(t *testing.T) {
 		e.ok(err)
 		connector, err := gomysql.NewConnector(config)
 		e.ok(err)
-		db := sql.OpenDB(shifting{connector})
+		db := sql.OpenDB(incrementChanger{connector})
 		db.SetMaxOpenConns(1)
 		e.Cleanup(func() { db.Close() })
 		sender := e.onPool(db).Queue(q.Name())
@@ -104,7 +104,7 @@ func TestTransactionOnAnotherDatabaseWithTheSameQueueIsRefused(t *testing.T) {
 	tx := other.begin()
 	e.refusesTx(tx, "must be on the driver's database")
 	e.ok(tx.Commit())
-	other.none(`SELECT (SELECT COUNT(*) FROM oneq_workerqueue) + (SELECT COUNT(*) FROM workerqueue)`)
+	other.wantNoRows(`SELECT (SELECT COUNT(*) FROM oneq_workerqueue) + (SELECT COUNT(*) FROM workerqueue)`)
 }
 
 // testAnotherServer has a database of one name on two servers.
@@ -126,5 +126,5 @@ func TestSendCommitsInASessionThatHasSinceTurnedAutocommitOff(t *testing.T) {
 	q := e.onPool(db).Queue("jobs")
 	exec(t, db, `SET autocommit = 0`)
 	e.send(q, body("kept"))
-	e.yields(e.queue("jobs"), "kept")
+	e.wantBodies(e.queue("jobs"), "kept")
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
-// patience bounds what must happen in the end. It is below InnoDB's lock wait
+// testTimeout bounds what must happen in the end. It is below InnoDB's lock wait
 // timeout, so a call that waits for a lock fails.
-const patience = 45 * time.Second
+const testTimeout = 45 * time.Second
 
 // env is a client, and a plain pool on the same database.
 type env struct {
@@ -65,7 +65,7 @@ func (e *env) onPool(db *sql.DB) *queue.Client {
 }
 
 func (e *env) ctx() context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testTimeout)
 	e.Cleanup(cancel)
 	return ctx
 }
@@ -147,8 +147,8 @@ func (e *env) read(q *queue.Queue, limit, want int) []queue.Message {
 	return msgs
 }
 
-// yields reads everything visible, and checks the bodies.
-func (e *env) yields(q *queue.Queue, want ...string) []queue.Message {
+// wantBodies reads everything visible, and checks the bodies.
+func (e *env) wantBodies(q *queue.Queue, want ...string) []queue.Message {
 	e.Helper()
 	msgs := e.read(q, len(want)+1, len(want))
 	for i, m := range msgs {
@@ -168,15 +168,15 @@ func (e *env) metrics(q *queue.Queue) queue.Metrics {
 
 func (e *env) eventually(what string, done func() bool) {
 	e.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			e.Fatalf("still waiting until %s", what)
 		}
 	}
 }
 
-// none checks that a query counts no rows.
-func (e *env) none(query string) {
+// wantNoRows checks that a query counts no rows.
+func (e *env) wantNoRows(query string) {
 	e.Helper()
 	if n := value[int](e, e.db, query); n != 0 {
 		e.Fatalf("%s gave %d, want 0", query, n)

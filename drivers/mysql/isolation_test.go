@@ -117,12 +117,12 @@ func TestDropAndPurgeBehindAnOpenTransactionStallNobody(t *testing.T) {
 					e.ok(err)
 				}
 			}
-			e.none(`SELECT COUNT(*) FROM oneq_workerqueue WHERE command = 'jobs' AND done = 0`)
+			e.wantNoRows(`SELECT COUNT(*) FROM oneq_workerqueue WHERE command = 'jobs' AND done = 0`)
 		})
 	}
 }
 
-func TestDropGetsItsTurnOnABusyQueue(t *testing.T) {
+func TestDropIsNotStarvedOnABusyQueue(t *testing.T) {
 	e := newEnv(t, "")
 	q := e.queue("jobs")
 	var wg sync.WaitGroup
@@ -143,8 +143,8 @@ func TestDropGetsItsTurnOnABusyQueue(t *testing.T) {
 	e.eventually("the queue is busy", func() bool { return e.metrics(q).Total > 200 })
 	e.ok(e.c.Drop(e.ctx(), "jobs"))
 	wg.Wait()
-	e.none(`SELECT COUNT(*) FROM oneq_workerqueue WHERE command = 'jobs'`)
-	e.none(`SELECT COUNT(*) FROM oneq_removed`)
+	e.wantNoRows(`SELECT COUNT(*) FROM oneq_workerqueue WHERE command = 'jobs'`)
+	e.wantNoRows(`SELECT COUNT(*) FROM oneq_removed`)
 }
 
 func TestRowThatATriggerRefusesFailsNoOtherCall(t *testing.T) {

@@ -18,10 +18,10 @@ import (
 // second, and only a session can set it. So a call that must harm no other locks
 // its rows with a SELECT that does not wait, and tries again later.
 
-// lockFree locks those of the view's rows among ids that no other transaction
+// tryLock locks those of the view's rows among ids that no other transaction
 // holds. It also returns those that one does. q is READ COMMITTED.
-func lockFree(ctx context.Context, q sqldb.Querier, v view, ids []int64) (locked, busy []int64, err error) {
-	query := `SELECT w.id FROM ` + v.alone + ` WHERE ` + v.where + ` AND ` + v.offIndex + ` AND w.id IN`
+func tryLock(ctx context.Context, q sqldb.Querier, v view, ids []int64) (locked, busy []int64, err error) {
+	query := `SELECT w.id FROM ` + v.byIDUnjoined + ` WHERE ` + v.where + ` AND ` + v.nonIndexCondition + ` AND w.id IN`
 	queries := statement.ByIDs(query, ids)
 	for i := range queries {
 		queries[i] += statement.ForUpdate + statement.SkipLocked
@@ -41,9 +41,9 @@ func without(ids, others []int64) []int64 {
 	return slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return drop[id] })
 }
 
-// outlast calls try until it stops failing with errBusy, and holds no connection
+// retryWhileBusy calls try until it stops failing with errBusy, and holds no connection
 // in between. The pauses keep the tries to a small share of the time.
-func (s *store) outlast(ctx context.Context, call, queue string, try func(n int) error) error {
+func (s *store) retryWhileBusy(ctx context.Context, call, queue string, try func(n int) error) error {
 	const warnAfter = 5 * time.Second
 	first, warned := time.Now(), false
 	for n := 1; ; n++ {

@@ -66,7 +66,7 @@ func TestEightSendersAndEightReadersNeverSeeADeadlock(t *testing.T) {
 	e.ok(err)
 	q := e.queue("jobs")
 	e.db.SetMaxIdleConns(16)
-	ctx, cancel := context.WithTimeout(t.Context(), duration+2*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), duration+2*testTimeout)
 	defer cancel()
 	report := func(err error) {
 		if err != nil {
@@ -144,8 +144,8 @@ func TestClaimWaitsForNoRowBesideItsOwn(t *testing.T) {
 		e.send(q, numbered(10)...)
 		e.read(reader, 30, 30)
 		e.send(neighbour, body("after"))
-		e.yields(neighbour, "after")
-		e.yields(q)
+		e.wantBodies(neighbour, "after")
+		e.wantBodies(q)
 	}
 }
 
@@ -241,7 +241,7 @@ func TestOpenTransactionBlocksNobody(t *testing.T) {
 			onBothTables(t, func(e *env, q *queue.Queue) {
 				work(e, q, q.With(queue.SQLTx(e.begin())))
 				e.send(q, body(`["after"]`))
-				e.ok(q.Delete(e.ctx(), e.yields(q, `["after"]`)[0].Receipt))
+				e.ok(q.Delete(e.ctx(), e.wantBodies(q, `["after"]`)[0].Receipt))
 			})
 		})
 	}
@@ -255,7 +255,7 @@ func TestSkippingTheLastRowBlocksNoSender(t *testing.T) {
 	e.ok(err)
 	e.read(q.With(queue.SQLTx(e.begin())), 10, 0)
 	e.send(q, body("after"))
-	e.yields(q, "after")
+	e.wantBodies(q, "after")
 }
 
 func TestOpenTransactionBlocksNoCreateOrSubscribe(t *testing.T) {
@@ -291,12 +291,12 @@ func TestTransactionOnThePoolsOnlyConnection(t *testing.T) {
 		in := c.With(queue.SQLTx(tx))
 		e.send(in.Queue(q.Name()), body("[]"))
 		e.refused(in.Queue(q.Name()).Delete(e.ctx(), gone...), queue.ErrStaleReceipt, "")
-		e.ok(in.Queue(q.Name()).Archive(e.ctx(), e.yields(in.Queue(q.Name()), "[]")[0].Receipt))
+		e.ok(in.Queue(q.Name()).Archive(e.ctx(), e.wantBodies(in.Queue(q.Name()), "[]")[0].Receipt))
 		e.ok(in.Publish(e.ctx(), "orders", body("m")))
 		e.send(q, body(`["outside"]`))
 		e.ok(tx.Commit())
-		e.yields(q, `["outside"]`)
-		e.yields(e.c.Queue("billing"), "m")
+		e.wantBodies(q, `["outside"]`)
+		e.wantBodies(e.c.Queue("billing"), "m")
 	})
 }
 
@@ -336,7 +336,7 @@ func TestDropWaitsForAnOpenSendAndLeavesNothing(t *testing.T) {
 	}
 	e.ok(tx.Commit())
 	e.ok(<-dropped)
-	e.yields(e.queue("jobs"))
+	e.wantBodies(e.queue("jobs"))
 }
 
 func TestTotalIsSteadyWhileRowsAreRemoved(t *testing.T) {

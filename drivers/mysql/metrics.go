@@ -41,7 +41,7 @@ func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.
 		hidden int64
 	)
 	// The transaction is there for its isolation level, whatever the session's.
-	err = s.run.Tx(ctx, nil, func(q sqldb.Querier) error {
+	err = s.runner.Tx(ctx, nil, func(q sqldb.Querier) error {
 		return scanQueue(ctx, q, req.Queue, t.MetricsQuery(req.Queue), &m.Visible, &hidden, &m.InFlight, &m.Total,
 			mysqltext.ScanMicros(&m.Oldest), mysqltext.ScanMicros(&m.Newest), mysqltext.ScanMicros(&m.OldestVisible), mysqltext.ScanMicros(&m.Now))
 	})

@@ -61,11 +61,11 @@ type store struct {
 	logger *slog.Logger
 	// run's transactions are READ COMMITTED, which those that scan an index need
 	// so as to lock no gaps. byKey's save the round trip that asks for it.
-	run, byKey sqldb.Runner
-	// reading's are READ UNCOMMITTED. They lock as run's do, and check each row
+	runner, keyRunner sqldb.Runner
+	// readRunner's are READ UNCOMMITTED. They lock as run's do, and check each row
 	// once it is locked. Their search for candidates passes over the claims that
 	// others have yet to commit, and has no old versions of rows to rebuild.
-	reading sqldb.Runner
+	readRunner sqldb.Runner
 
 	own *ownTable
 	// friendica is nil without Options.Friendica.
@@ -74,12 +74,12 @@ type store struct {
 	// known holds the names of queues that were seen to exist, and idle those
 	// whose last Read found nothing. Both only choose between correct ways.
 	known, idle sync.Map
-	relays      relays
+	scanCursors scanCursors
 
 	poller  *poll.Poller
 	sweeper *sqldb.Sweeper
-	// unswept says that this driver has finished messages since its last sweep.
-	unswept atomic.Bool
+	// needsSweep says that this driver has finished messages since its last sweep.
+	needsSweep atomic.Bool
 }
 
 func newStore(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Options) (*store, error) {
@@ -95,13 +95,13 @@ func newStore(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Optio
 		s.friendica = &friendicaTable{token: token}
 	}
 	s.pool = sqldb.NewPool(db, &mysqlcheck.Sessions, s.logger)
-	s.run = server.Runner(s.pool)
-	s.run.Pipelined = server.Pipelines
-	s.byKey, s.reading = s.run, s.run
-	if !s.run.Pipelined {
-		s.byKey.Begin = []string{"START TRANSACTION"}
+	s.runner = server.Runner(s.pool)
+	s.runner.Pipelined = server.Pipelines
+	s.keyRunner, s.readRunner = s.runner, s.runner
+	if !s.runner.Pipelined {
+		s.keyRunner.Begin = []string{"START TRANSACTION"}
 	}
-	s.reading.Begin = beginUncommitted
+	s.readRunner.Begin = beginUncommitted
 	server.Warn(ctx, s.logger)
 	s.poller = poll.New(s.logger, s.poll)
 	s.sweeper = sqldb.StartSweeper(sweepDelay, s.logger, s.sweep)
@@ -126,7 +126,7 @@ func (s *store) table(queue string) (table, error) {
 func (s *store) Close() error {
 	s.poller.Close()
 	s.sweeper.Stop()
-	s.lastSweep()
+	s.sweepOnClose()
 	s.pool.Close()
 	if s.ownsDB {
 		return s.db.Close()

@@ -22,11 +22,11 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekRe
 	}
 	var result driver.PeekResult
 	// The transaction is there for its isolation level, whatever the session's.
-	err = s.run.Tx(ctx, nil, func(q sqldb.Querier) error {
+	err = s.runner.Tx(ctx, nil, func(q sqldb.Querier) error {
 		var damage error
 		// A whole page may be damaged.
 		for next := req; ; {
-			rows, err := page(ctx, q, v, next)
+			rows, err := peekPage(ctx, q, v, next)
 			if err != nil {
 				return err
 			}
@@ -45,9 +45,9 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekRe
 	return result, err
 }
 
-// page selects IDs before rows. No index has a queue in ID order, so the server
+// peekPage selects IDs before rows. No index has a queue in ID order, so the server
 // either walks the primary key or sorts the queue, and must not sort bodies.
-func page(ctx context.Context, q sqldb.Querier, v view, req driver.PeekRequest) ([]row, error) {
+func peekPage(ctx context.Context, q sqldb.Querier, v view, req driver.PeekRequest) ([]row, error) {
 	for {
 		ids, err := statement.SelectIDs(ctx, q, fmt.Sprintf(`
 			SELECT w.id FROM %s WHERE %s AND w.id > %d ORDER BY w.id LIMIT %d`, v.table, v.where, req.After, req.Max))

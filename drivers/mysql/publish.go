@@ -30,7 +30,7 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 		if len(to.queues) == 0 {
 			return driver.PublishResult{}, nil
 		}
-		if _, err = s.put(ctx, req.Tx, s.own, to, copies); !errors.Is(err, driver.ErrNoQueue) {
+		if _, err = s.storeEntries(ctx, req.Tx, s.own, to, copies); !errors.Is(err, driver.ErrNoQueue) {
 			return driver.PublishResult{Queues: to.queues}, err
 		}
 	}
@@ -57,9 +57,9 @@ func (s *store) subscribers(ctx context.Context, req driver.PublishRequest) (sub
 				return err
 			})
 	}
-	err = s.run.Auto(ctx, req.Tx, func(q sqldb.Querier) error {
-		if isCallers(q) {
-			return s.committed(ctx, q, find)
+	err = s.runner.Auto(ctx, req.Tx, func(q sqldb.Querier) error {
+		if isCallerTx(q) {
+			return s.queryCommitted(ctx, q, find)
 		}
 		return find(q, "")
 	})
@@ -67,12 +67,12 @@ func (s *store) subscribers(ctx context.Context, req driver.PublishRequest) (sub
 }
 
 func route(req driver.PublishRequest, subs []subscriber, originals []entry) (to targets, copies []entry) {
-	to.stamp = new(big.Int)
+	to.createdSum = new(big.Int)
 	for _, sub := range subs {
 		selected := req.Select(sub.selector)
 		if len(selected) > 0 {
 			to.queues = append(to.queues, sub.queue)
-			to.stamp.Add(to.stamp, big.NewInt(sub.created.Int64))
+			to.createdSum.Add(to.createdSum, big.NewInt(sub.created.Int64))
 		}
 		for _, i := range selected {
 			e := originals[i]

@@ -19,8 +19,8 @@ import (
 // wait for no open transaction that has only added rows. Both steps go in short
 // statements, which get through under a statement timeout.
 
-// longestList bounds the IDs that are held in memory.
-const longestList = 1 << 20
+// maxListedIDs bounds the IDs that are held in memory.
+const maxListedIDs = 1 << 20
 
 var beginSnapshot = []string{"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "START TRANSACTION"}
 
@@ -37,22 +37,22 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 	if err := s.scanIfExists(ctx, t, req.Queue, `SELECT IFNULL(MAX(w.id), 0) FROM `+v.table, &last); err != nil {
 		return driver.PurgeResult{}, err
 	}
-	defer s.finished()
+	defer s.scheduleSweep()
 	var result driver.PurgeResult
 	for {
-		ids, err := s.list(ctx, func() pager { return t.Pages(req.Queue, last) })
+		ids, err := s.listIDs(ctx, func() pager { return t.Pages(req.Queue, last) })
 		if err != nil {
 			return result, err
 		}
-		n, err := s.remove(ctx, "Purge", req.Queue, v, ids, func(locked []int64) []string { return t.Purge(req.Queue, locked) })
-		if result.Removed += n; err != nil || len(ids) < longestList {
+		n, err := s.removeInChunks(ctx, "Purge", req.Queue, v, ids, func(locked []int64) []string { return t.Purge(req.Queue, locked) })
+		if result.Removed += n; err != nil || len(ids) < maxListedIDs {
 			return result, err
 		}
 	}
 }
 
 func (t *ownTable) Purge(queue string, ids []int64) []string {
-	return append(statement.ByIDs(deleteOwn+` WHERE done = 0 AND id IN`, ids), insertFence, t.count(queue, int64(len(ids))))
+	return append(statement.ByIDs(deleteOwn+` WHERE done = 0 AND id IN`, ids), insertSentinel, t.countRemoved(queue, int64(len(ids))))
 }
 
 func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest) (driver.PruneArchiveResult, error) {
@@ -69,14 +69,14 @@ func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest
 	v.where += ` AND ` + old
 	var result driver.PruneArchiveResult
 	for after := int64(0); ; {
-		ids, err := s.list(ctx, func() pager { return pagesByID(all, old, after) })
+		ids, err := s.listIDs(ctx, func() pager { return pagesByID(all, old, after) })
 		if err != nil {
 			return result, err
 		}
-		n, err := s.remove(ctx, "PruneArchive", req.Queue, v, ids, func(locked []int64) []string {
+		n, err := s.removeInChunks(ctx, "PruneArchive", req.Queue, v, ids, func(locked []int64) []string {
 			return statement.ByIDs(statement.NoSafeUpdates+`DELETE w `+all+` AND w.read_count >= 0 AND w.id IN`, locked)
 		})
-		if result.Removed += n; err != nil || len(ids) < longestList {
+		if result.Removed += n; err != nil || len(ids) < maxListedIDs {
 			return result, err
 		}
 		after = ids[len(ids)-1]
@@ -85,7 +85,7 @@ func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest
 
 // scanIfExists scans a query's one value, or returns an ErrNoQueue.
 func (s *store) scanIfExists(ctx context.Context, t table, queue, query string, value any) error {
-	return s.run.Auto(ctx, nil, func(q sqldb.Querier) error {
+	return s.runner.Auto(ctx, nil, func(q sqldb.Querier) error {
 		if err := t.Exists(ctx, q, queue); err != nil {
 			return err
 		}
@@ -94,7 +94,7 @@ func (s *store) scanIfExists(ctx context.Context, t table, queue, query string, 
 }
 
 // pager looks at the next rows, up to limit, and returns the IDs of those to
-// remove. After an error it stays where it was.
+// removeInChunks. After an error it stays where it was.
 type pager func(ctx context.Context, q sqldb.Querier, limit int) (ids []int64, done bool, err error)
 
 // pagesByID pages through the rows of a FROM and WHERE for those that meet the
@@ -145,10 +145,10 @@ func (t *ownTable) Pages(queue string, last int64) pager {
 	}
 }
 
-// list returns the IDs, rising, of about longestList rows at most. Its pages
+// listIDs returns the IDs, rising, of about longestList rows at most. Its pages
 // share a snapshot, so it misses no row that a Read or a release moves meanwhile.
-func (s *store) list(ctx context.Context, start func() pager) (ids []int64, err error) {
-	snapshot := s.run
+func (s *store) listIDs(ctx context.Context, start func() pager) (ids []int64, err error) {
+	snapshot := s.runner
 	snapshot.Begin = beginSnapshot
 	err = snapshot.Tx(ctx, nil, func(q sqldb.Querier) error {
 		ids = nil
@@ -158,7 +158,7 @@ func (s *store) list(ctx context.Context, start func() pager) (ids []int64, err 
 			if err == nil {
 				ids = append(ids, page...)
 			}
-			return 0, done || len(ids) >= longestList, err
+			return 0, done || len(ids) >= maxListedIDs, err
 		})
 		return err
 	})
@@ -166,27 +166,27 @@ func (s *store) list(ctx context.Context, start func() pager) (ids []int64, err 
 	return ids, err
 }
 
-// remove applies statements to those of ids that are still in the view, in many
+// removeInChunks applies statements to those of ids that are still in the view, in many
 // transactions. The rows that an open transaction holds come last.
-func (s *store) remove(ctx context.Context, call, queue string, v view, ids []int64, statements func(locked []int64) []string) (total int64, err error) {
+func (s *store) removeInChunks(ctx context.Context, call, queue string, v view, ids []int64, statements func(locked []int64) []string) (total int64, err error) {
 	if len(ids) == 0 {
 		return 0, nil
 	}
-	err = s.outlast(ctx, call, queue, func(int) error {
+	err = s.retryWhileBusy(ctx, call, queue, func(int) error {
 		var skipped []int64
 		n, err := chunk.Run(ctx, mysqlerr.TimedOut, func(limit int) (int64, bool, error) {
 			var locked, busy []int64
-			run := ids[:min(limit, len(ids))]
-			err := s.run.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
-				if locked, busy, err = lockFree(ctx, q, v, run); err != nil || len(locked) == 0 {
+			part := ids[:min(limit, len(ids))]
+			err := s.runner.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
+				if locked, busy, err = tryLock(ctx, q, v, part); err != nil || len(locked) == 0 {
 					return err
 				}
-				return sqldb.Last(ctx, q, statements(locked)...)
+				return sqldb.ExecFinal(ctx, q, statements(locked)...)
 			})
 			if err != nil {
 				return 0, false, err
 			}
-			ids, skipped = ids[len(run):], append(skipped, busy...)
+			ids, skipped = ids[len(part):], append(skipped, busy...)
 			return int64(len(locked)), len(ids) == 0, nil
 		})
 		if total, ids = total+n, skipped; err == nil && len(ids) > 0 {

@@ -55,7 +55,7 @@ func TestPurgeVisitsEachRowAFewTimes(t *testing.T) {
 	if visits := visited(db) - before; err != nil || n != 9000 || visits > 3*9000 {
 		t.Errorf("Purge removed %d with error %v, and visited %d entries", n, err, visits)
 	}
-	e.none(`SELECT COUNT(*) - 1000 FROM oneq_workerqueue WHERE done = 0`)
+	e.wantNoRows(`SELECT COUNT(*) - 1000 FROM oneq_workerqueue WHERE done = 0`)
 }
 
 func TestPurgeLeavesAJobThatFriendicaIsRunning(t *testing.T) {

@@ -33,9 +33,9 @@ func (*ownTable) Exists(ctx context.Context, q sqldb.Querier, queue string) erro
 
 func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.CreateResult, error) {
 	if req.DryRun {
-		return driver.CreateResult{}, s.run.Auto(ctx, nil, func(q sqldb.Querier) error { return s.mayCreate(ctx, q, req.Queue) })
+		return driver.CreateResult{}, s.runner.Auto(ctx, nil, func(q sqldb.Querier) error { return s.checkCanCreate(ctx, q, req.Queue) })
 	}
-	err := s.run.Auto(ctx, nil, func(q sqldb.Querier) error {
+	err := s.runner.Auto(ctx, nil, func(q sqldb.Querier) error {
 		// Looking first needs no lock and no privilege to write.
 		if err := findQueue(ctx, q, req.Queue, ""); !errors.Is(err, driver.ErrNoQueue) {
 			return err
@@ -49,8 +49,8 @@ func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.Cr
 	return driver.CreateResult{}, err
 }
 
-// mayCreate checks that the account could send to a queue, and make it if it is missing.
-func (s *store) mayCreate(ctx context.Context, q sqldb.Querier, queue string) error {
+// checkCanCreate checks that the account could send to a queue, and make it if it is missing.
+func (s *store) checkCanCreate(ctx context.Context, q sqldb.Querier, queue string) error {
 	queues := need("oneq_queues", "name")
 	if err := findQueue(ctx, q, queue, ""); errors.Is(err, driver.ErrNoQueue) {
 		queues = need("oneq_queues", "name", mysqlcheck.Insert)
@@ -61,7 +61,7 @@ func (s *store) mayCreate(ctx context.Context, q sqldb.Querier, queue string) er
 }
 
 func (s *store) List(ctx context.Context, _ driver.ListRequest) (result driver.ListResult, err error) {
-	err = s.run.Auto(ctx, nil, func(q sqldb.Querier) (err error) {
+	err = s.runner.Auto(ctx, nil, func(q sqldb.Querier) (err error) {
 		result, err = s.listQueues(ctx, q)
 		return err
 	})

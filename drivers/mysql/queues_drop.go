@@ -26,15 +26,15 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 	}
 	defer s.known.Delete(req.Queue)
 	defer s.idle.Delete(req.Queue)
-	d := &dropping{store: s, queue: req.Queue, rows: t.View(req.Queue)}
+	d := &dropCall{store: s, queue: req.Queue, rows: t.View(req.Queue)}
 	d.rows.where = "w.command = " + mysqltext.Bytes(req.Queue)
-	err = s.outlast(ctx, "Drop", req.Queue, func(n int) error {
+	err = s.retryWhileBusy(ctx, "Drop", req.Queue, func(n int) error {
 		d.lockTimeout = 100 * time.Millisecond
 		// On a slow disk the commits of busy senders alone take longer than that.
 		if n%8 == 0 {
 			d.lockTimeout *= 5
 		}
-		return s.run.Tx(ctx, nil, func(q sqldb.Querier) error { return d.try(ctx, q) })
+		return s.runner.Tx(ctx, nil, func(q sqldb.Querier) error { return d.try(ctx, q) })
 	})
 	if mysqlerr.TimedOut(err) {
 		err = fmt.Errorf("the queue is too long to drop within the server's statement timeout, so first Purge it and prune its archive: %w", err)
@@ -42,11 +42,11 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 	return driver.DropResult{}, err
 }
 
-// unlimited overrides sql_select_limit.
-const unlimited = ` LIMIT 18446744073709551615`
+// noLimit overrides sql_select_limit.
+const noLimit = ` LIMIT 18446744073709551615`
 
-// dropping is a Drop under way.
-type dropping struct {
+// dropCall is a Drop under way.
+type dropCall struct {
 	*store
 	queue string
 	// rows has the finished ones too.
@@ -56,9 +56,9 @@ type dropping struct {
 	busy []int64
 }
 
-func (d *dropping) try(ctx context.Context, q sqldb.Querier) error {
+func (d *dropCall) try(ctx context.Context, q sqldb.Querier) error {
 	// While these are held, there is no point in keeping the senders out.
-	if _, busy, err := lockFree(ctx, q, d.rows, d.busy); err != nil {
+	if _, busy, err := tryLock(ctx, q, d.rows, d.busy); err != nil {
 		return err
 	} else if len(busy) > 0 {
 		return errBusy
@@ -67,7 +67,7 @@ func (d *dropping) try(ctx context.Context, q sqldb.Querier) error {
 		return err
 	}
 	// No row can be added from here on, so one list is complete.
-	ids, err := statement.SelectIDs(ctx, q, `SELECT w.id FROM oneq_workerqueue w FORCE INDEX (due) WHERE w.done IN (0, 1) AND `+d.rows.where+unlimited)
+	ids, err := statement.SelectIDs(ctx, q, `SELECT w.id FROM oneq_workerqueue w FORCE INDEX (due) WHERE w.done IN (0, 1) AND `+d.rows.where+noLimit)
 	if err != nil {
 		return err
 	}
@@ -76,11 +76,11 @@ func (d *dropping) try(ctx context.Context, q sqldb.Querier) error {
 	}
 	var statements []string
 	if len(ids) > 0 {
-		statements = append(statement.ByIDs(deleteOwn+` WHERE retrial >= 0 AND id IN`, ids), insertFence)
+		statements = append(statement.ByIDs(deleteOwn+` WHERE retrial >= 0 AND id IN`, ids), insertSentinel)
 	}
 	// Whoever adds to the archive or the counts holds a row's lock, so they come after the rows.
 	name := mysqltext.Bytes(d.queue)
-	return sqldb.Last(ctx, q, append(statements,
+	return sqldb.ExecFinal(ctx, q, append(statements,
 		statement.NoSafeUpdates+`DELETE w FROM oneq_archive w FORCE INDEX (PRIMARY) WHERE read_count >= 0 AND command = `+name,
 		statement.NoSafeUpdates+`DELETE w FROM oneq_removed w FORCE INDEX (PRIMARY) WHERE removed >= 0 AND command = `+name,
 		`DELETE FROM oneq_subscriptions WHERE command = `+name,
@@ -90,7 +90,7 @@ func (d *dropping) try(ctx context.Context, q sqldb.Querier) error {
 // lockQueue waits for the queue's writers, and keeps new ones out. With NOWAIT
 // it would never get its turn among busy senders, and a lock wait timeout has
 // whole seconds, so a statement timeout bounds the wait.
-func (d *dropping) lockQueue(ctx context.Context, q sqldb.Querier) error {
+func (d *dropCall) lockQueue(ctx context.Context, q sqldb.Querier) error {
 	bounded := fmt.Sprintf(`SELECT /*+ MAX_EXECUTION_TIME(%d) */`, d.lockTimeout.Milliseconds())
 	if d.server.MariaDB {
 		bounded = fmt.Sprintf(`SET STATEMENT max_statement_time = %g FOR SELECT`, d.lockTimeout.Seconds())
@@ -103,13 +103,13 @@ func (d *dropping) lockQueue(ctx context.Context, q sqldb.Querier) error {
 }
 
 // lockRows gives the Reads and settling calls that are under way time to commit.
-func (d *dropping) lockRows(ctx context.Context, q sqldb.Querier, ids []int64) (err error) {
-	const looks = 10
-	for range looks {
-		if _, ids, err = lockFree(ctx, q, d.rows, ids); err != nil || len(ids) == 0 {
+func (d *dropCall) lockRows(ctx context.Context, q sqldb.Querier, ids []int64) (err error) {
+	const attempts = 10
+	for range attempts {
+		if _, ids, err = tryLock(ctx, q, d.rows, ids); err != nil || len(ids) == 0 {
 			return err
 		}
-		if err := wait.For(ctx, d.lockTimeout/looks); err != nil {
+		if err := wait.For(ctx, d.lockTimeout/attempts); err != nil {
 			return err
 		}
 	}

@@ -12,27 +12,27 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// due selects a queue's visible messages in reading order. Listing the
+// fromVisible selects a queue's visible messages in reading order. Listing the
 // priorities makes five ranges of the index, each of which ends where its
 // hidden messages begin. The index gives the order, so nothing is sorted.
-// mark is empty, or a relay's.
-func due(queue, mark string) string {
+// position is empty, or a relay's.
+func fromVisible(queue, position string) string {
 	return `
 		FROM oneq_workerqueue w FORCE INDEX (due)
 		WHERE w.done = 0 AND w.command = ` + mysqltext.Bytes(queue) + `
-			AND w.priority IN (10, 20, 30, 40, 50) AND w.next_try <= ` + mysqltext.Now + mark + `
+			AND w.priority IN (10, 20, 30, 40, 50) AND w.next_try <= ` + mysqltext.Now + position + `
 		ORDER BY w.priority, w.next_try, w.id`
 }
 
 func (t *ownTable) Probe(ctx context.Context, q sqldb.Querier, queue string) (found bool, err error) {
 	err = scanQueue(ctx, q, queue, `
-		SELECT (SELECT 1 `+due(queue, "")+` LIMIT 1) IS NOT NULL
+		SELECT (SELECT 1 `+fromVisible(queue, "")+` LIMIT 1) IS NOT NULL
 		FROM oneq_queues WHERE name = `+mysqltext.Bytes(queue), &found)
 	return found, err
 }
 
 func (*ownTable) Candidates(ctx context.Context, q sqldb.Querier, queue string, n int) ([]int64, error) {
-	return statement.SelectIDs(ctx, q, fmt.Sprintf(`SELECT w.id %s LIMIT %d`, due(queue, ""), n))
+	return statement.SelectIDs(ctx, q, fmt.Sprintf(`SELECT w.id %s LIMIT %d`, fromVisible(queue, ""), n))
 }
 
 func (t *ownTable) Claim(q sqldb.Querier, rows []row, at, until time.Time) []string {
@@ -40,7 +40,7 @@ func (t *ownTable) Claim(q sqldb.Querier, rows []row, at, until time.Time) []str
 		rows[i].ReadCount++
 	}
 	conditions := statement.IDRanges(rowIDs(rows))
-	if isCallers(q) {
+	if isCallerTx(q) {
 		// Under REPEATABLE READ a range would lock gaps as well.
 		conditions = statement.ByIDs("id IN", rowIDs(rows))
 	}
@@ -63,7 +63,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 	// A poll of an idle queue is one statement, not a transaction.
 	if _, idle := s.idle.Load(req.Queue); idle && req.Tx == nil {
 		var found bool
-		err := s.run.Auto(ctx, nil, func(q sqldb.Querier) (err error) {
+		err := s.runner.Auto(ctx, nil, func(q sqldb.Querier) (err error) {
 			found, err = t.Probe(ctx, q, req.Queue)
 			return err
 		})
@@ -78,25 +78,25 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 	)
 	lock := func(q sqldb.Querier) ([]row, error) { return s.lockVisible(ctx, q, t, req, nil) }
 	if t == s.own && req.Tx == nil {
-		r, leave := s.relays.join(req.Queue)
+		c, release := s.scanCursors.acquire(req.Queue)
 		defer func() {
 			// Rows before the mark were locked and then not claimed.
 			if err != nil || more {
-				r.rewind()
+				c.rewind()
 			}
-			leave()
+			release()
 		}()
 		again := false
 		lock = func(q sqldb.Querier) ([]row, error) {
 			// A try that lost a conflict has left the mark after its rows.
 			if again {
-				r.rewind()
+				c.rewind()
 			}
 			again = true
-			return r.search(ctx, func(mark string) ([]row, error) { return s.lockOwn(ctx, q, req, mark) })
+			return c.search(ctx, func(position string) ([]row, error) { return s.lockOwn(ctx, q, req, position) })
 		}
 	}
-	err = s.reading.Tx(ctx, req.Tx, func(q sqldb.Querier) (err error) {
+	err = s.readRunner.Tx(ctx, req.Tx, func(q sqldb.Querier) (err error) {
 		if err := s.checkLocation(ctx, q); err != nil {
 			return err
 		}
@@ -104,7 +104,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 			return err
 		}
 		if len(rows) == 0 {
-			return s.existsFor(ctx, q, t, req.Queue)
+			return s.checkExists(ctx, q, t, req.Queue)
 		}
 		if rows, more, err = t.View(req.Queue).load(ctx, q, rows, statement.ForUpdate); err != nil {
 			return err
@@ -113,7 +113,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 		for i := range rows {
 			rows[i].VisibleAt = at.Add(req.Visibility)
 		}
-		return lastWhole(ctx, q, t.Claim(q, rows, at, at.Add(req.Visibility)))
+		return execFinalAtomically(ctx, q, t.Claim(q, rows, at, at.Add(req.Visibility)))
 	})
 	if err != nil {
 		return driver.ReadResult{}, err

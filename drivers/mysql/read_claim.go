@@ -14,14 +14,14 @@ import (
 )
 
 // lockFirst does in one statement what lockVisible does in several, but looks
-// only at the first req.Max candidates after the mark. FOR UPDATE does not reach
+// singleTarget at the first req.Max candidates after the mark. FOR UPDATE does not reach
 // into the derived table.
-func lockFirst(ctx context.Context, q sqldb.Querier, v view, req driver.ReadRequest, mark string) ([]row, error) {
+func lockFirst(ctx context.Context, q sqldb.Querier, v view, req driver.ReadRequest, position string) ([]row, error) {
 	rows, err := v.selectRows(ctx, q, driver.ResultBytes/req.Max, fmt.Sprintf(`
 		FROM (SELECT w.id %s LIMIT %d) candidates
 		STRAIGHT_JOIN %s ON w.id = candidates.id
 		WHERE w.done = 0 AND w.next_try <= %s
-		FOR UPDATE SKIP LOCKED`, due(req.Queue, mark), req.Max, v.byID, mysqltext.Now))
+		FOR UPDATE SKIP LOCKED`, fromVisible(req.Queue, position), req.Max, v.byID, mysqltext.Now))
 	slices.SortFunc(rows, inReadingOrder)
 	return slices.CompactFunc(rows, func(a, b row) bool { return a.ID == b.ID }), err
 }
@@ -32,8 +32,8 @@ func inReadingOrder(a, b row) int {
 
 // lockOwn is lockVisible for the driver's own table and transaction, where the
 // first statement is nearly always enough.
-func (s *store) lockOwn(ctx context.Context, q sqldb.Querier, req driver.ReadRequest, mark string) ([]row, error) {
-	rows, err := lockFirst(ctx, q, s.own.View(req.Queue), req, mark)
+func (s *store) lockOwn(ctx context.Context, q sqldb.Querier, req driver.ReadRequest, position string) ([]row, error) {
+	rows, err := lockFirst(ctx, q, s.own.View(req.Queue), req, position)
 	if err != nil || len(rows) == req.Max {
 		return rows, err
 	}
@@ -51,10 +51,10 @@ func (s *store) lockVisible(ctx context.Context, q sqldb.Querier, t table, req d
 		Candidates: func(limit int) ([]int64, bool, error) { return s.candidates(ctx, q, t, req.Queue, limit) },
 		LockRows: func(ids []int64, want int) ([]row, int, error) {
 			n := min(want, len(ids), statement.MaxIDs)
-			if !isCallers(q) {
-				n = min(max(n, rising(ids)), statement.MaxIDs)
+			if !isCallerTx(q) {
+				n = min(max(n, ascendingPrefix(ids)), statement.MaxIDs)
 			}
-			locked, err := lockRun(ctx, q, t, v, ids[:n], want, inline)
+			locked, err := lockCandidates(ctx, q, t, v, ids[:n], want, inline)
 			return locked, n, err
 		},
 	}, rowIDs(rows)...)
@@ -64,10 +64,10 @@ func (s *store) lockVisible(ctx context.Context, q sqldb.Querier, t table, req d
 	return append(rows, added...), nil
 }
 
-// rising returns how many of the first ids rise. Among those, the order of the
+// ascendingPrefix returns how many of the first ids rise. Among those, the order of the
 // primary key is the reading order, so one statement with a LIMIT can pass over
 // many locked rows and take the right ones.
-func rising(ids []int64) int {
+func ascendingPrefix(ids []int64) int {
 	n := 1
 	for n < len(ids) && ids[n] > ids[n-1] {
 		n++
@@ -75,12 +75,12 @@ func rising(ids []int64) int {
 	return n
 }
 
-// lockRun locks up to want of the candidates that are still visible, in the order given.
-func lockRun(ctx context.Context, q sqldb.Querier, t table, v view, run []int64, want, inline int) ([]row, error) {
-	ids := run
-	if isCallers(q) {
+// lockCandidates locks up to want of the candidates that are still visible, in the order given.
+func lockCandidates(ctx context.Context, q sqldb.Querier, t table, v view, part []int64, want, inline int) ([]row, error) {
+	ids := part
+	if isCallerTx(q) {
 		var err error
-		if ids, err = t.Lockable(ctx, q, run, statement.SkipLocked); err != nil || len(ids) == 0 {
+		if ids, err = t.Lockable(ctx, q, part, statement.SkipLocked); err != nil || len(ids) == 0 {
 			return nil, err
 		}
 	}
@@ -88,8 +88,8 @@ func lockRun(ctx context.Context, q sqldb.Querier, t table, v view, run []int64,
 		FROM %s
 		WHERE w.id IN (%s) AND %s AND %s <= %s
 		ORDER BY w.id LIMIT %d FOR UPDATE SKIP LOCKED`, v.byID, sqldb.IDList(ids), v.where, v.visible, mysqltext.Now, want))
-	place := make(map[int64]int, len(run))
-	for i, id := range run {
+	place := make(map[int64]int, len(part))
+	for i, id := range part {
 		place[id] = i
 	}
 	slices.SortFunc(rows, func(a, b row) int { return cmp.Compare(place[a.ID], place[b.ID]) })
@@ -99,9 +99,9 @@ func lockRun(ctx context.Context, q sqldb.Querier, t table, v view, run []int64,
 // candidates returns some of the first n messages that work in q could read,
 // and whether there are no others.
 func (s *store) candidates(ctx context.Context, q sqldb.Querier, t table, queue string, n int) (ids []int64, exhausted bool, err error) {
-	if isCallers(q) {
-		ran, err := s.onSpare(ctx, func(conn sqldb.Conn) (err error) {
-			ids, exhausted, err = s.candidatesFor(ctx, q, conn, t, queue, n)
+	if isCallerTx(q) {
+		ran, err := s.onSpareConn(ctx, func(conn sqldb.Conn) (err error) {
+			ids, exhausted, err = s.candidatesForTx(ctx, q, conn, t, queue, n)
 			return err
 		})
 		if ran {

@@ -3,13 +3,13 @@ package mysql
 import "testing"
 
 func TestSearchUnderWayDoesNotUndoARewind(t *testing.T) {
-	var rs relays
-	r, leave := rs.join("jobs")
-	defer leave()
+	var cursors scanCursors
+	r, release := cursors.acquire("jobs")
+	defer release()
 	// search finds one row, and returns the mark from which it started.
 	search := func(meanwhile func()) (from string) {
-		_, err := r.search(t.Context(), func(mark string) ([]row, error) {
-			from = mark
+		_, err := r.search(t.Context(), func(position string) ([]row, error) {
+			from = position
 			meanwhile()
 			return make([]row, 1), nil
 		})
@@ -18,7 +18,7 @@ func TestSearchUnderWayDoesNotUndoARewind(t *testing.T) {
 		}
 		return from
 	}
-	search(func() { rs.rewind("jobs") })
+	search(func() { cursors.rewind("jobs") })
 	if from := search(func() {}); from != "" {
 		t.Errorf("the search after a rewind started from %q, want the head", from)
 	}

@@ -15,7 +15,7 @@ func (e *env) run(statements string) {
 	exec(e, testserver.DB(e, withOptions(e.url, "multiStatements=true")), statements)
 }
 
-func TestOpenNamesTheStatementsThatMendATable(t *testing.T) {
+func TestOpenNamesTheStatementsThatRepairATable(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t, "friendica=true")
 	e.send(e.queue("jobs"), body("kept"))

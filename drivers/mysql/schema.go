@@ -125,12 +125,12 @@ func setUp(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Options)
 
 // missingTables refuses tables with flaws, and names the statements that mend them.
 func missingTables(ctx context.Context, db *sql.DB, schema []tableDef) ([]tableDef, error) {
-	missing, flaws, err := inspect(ctx, db, schema)
-	if err != nil || !slices.ContainsFunc(flaws, func(f flaw) bool { return !f.onlySlows }) {
+	missing, defects, err := inspect(ctx, db, schema)
+	if err != nil || !slices.ContainsFunc(defects, func(f defect) bool { return !f.performanceOnly }) {
 		return missing, err
 	}
 	var details, repairs []string
-	for _, f := range flaws {
+	for _, f := range defects {
 		details, repairs = append(details, f.detail), append(repairs, f.repair)
 	}
 	return nil, fmt.Errorf("%w: %s. To mend that, run: %s", driver.ErrFormat, strings.Join(details, "; "), strings.Join(repairs, "; "))

@@ -14,13 +14,13 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// flaw is something that a restore or a schema tool has taken from one of the driver's tables.
-type flaw struct {
+// defect is something that a restore or a schema tool has taken from one of the driver's tables.
+type defect struct {
 	detail string
 	// repair is the statement that mends it.
 	repair string
-	// onlySlows says that the driver works all the same.
-	onlySlows bool
+	// performanceOnly says that the driver works all the same.
+	performanceOnly bool
 }
 
 // storedTable is a table as the server describes it.
@@ -84,7 +84,7 @@ func describe(ctx context.Context, db sqldb.Querier) (map[string]*storedTable, e
 
 // inspect returns the tables that are missing and the flaws of the others. It
 // refuses a table that is another program's or a newer release's.
-func inspect(ctx context.Context, db sqldb.Querier, schema []tableDef) (missing []tableDef, flaws []flaw, err error) {
+func inspect(ctx context.Context, db sqldb.Querier, schema []tableDef) (missing []tableDef, defects []defect, err error) {
 	tables, err := describe(ctx, db)
 	if err != nil {
 		return nil, nil, fmt.Errorf("look for oneq's tables: %w", err)
@@ -96,19 +96,19 @@ func inspect(ctx context.Context, db sqldb.Querier, schema []tableDef) (missing 
 			continue
 		}
 		if t.engine != "InnoDB" {
-			flaws = append(flaws, def.flaw(fmt.Sprintf("has engine %q, and a queue needs InnoDB's transactions", t.engine), "ENGINE = InnoDB"))
+			defects = append(defects, def.defect(fmt.Sprintf("has engine %q, and a queue needs InnoDB's transactions", t.engine), "ENGINE = InnoDB"))
 		}
 		switch {
 		case def.name == "workerqueue":
 			err = inspectFriendica(t)
 		case t.comment == format:
-			if found := def.flaws(t); len(found) > 0 && seesWhole(ctx, db, def.name) {
-				flaws = append(flaws, found...)
+			if found := def.defects(t); len(found) > 0 && canReadTable(ctx, db, def.name) {
+				defects = append(defects, found...)
 			}
 		case strings.HasPrefix(t.comment, formatPrefix):
 			err = fmt.Errorf("%w: table %s has %.60q, and this release reads %q: upgrade oneq", driver.ErrFormat, def.name, t.comment, format)
 		case def.hasColumnsOf(t):
-			flaws = append(append(flaws, def.flaw("has lost its comment", "COMMENT = '"+format+"'")), def.flaws(t)...)
+			defects = append(append(defects, def.defect("has lost its comment", "COMMENT = '"+format+"'")), def.defects(t)...)
 		default:
 			err = fmt.Errorf("%w: table %s is not oneq's: its comment is %.60q, not %q", driver.ErrFormat, def.name, t.comment, format)
 		}
@@ -116,12 +116,12 @@ func inspect(ctx context.Context, db sqldb.Querier, schema []tableDef) (missing 
 			return nil, nil, err
 		}
 	}
-	return missing, flaws, nil
+	return missing, defects, nil
 }
 
-// seesWhole reports whether the account may read all of a table. If it may not,
+// canReadTable reports whether the account may read all of a table. If it may not,
 // information_schema hides columns and indexes, which then only seem to be lost.
-func seesWhole(ctx context.Context, db sqldb.Querier, table string) bool {
+func canReadTable(ctx context.Context, db sqldb.Querier, table string) bool {
 	_, err := db.ExecContext(ctx, "SELECT * FROM "+table+" LIMIT 0")
 	return !mysqlerr.Denied(err)
 }
@@ -132,8 +132,8 @@ var (
 	indexPattern  = regexp.MustCompile(`(?m)^\s+((?:PRIMARY KEY|KEY (\w+)) \((.*?)\).*?),?$`)
 )
 
-func (def tableDef) flaw(detail, change string) flaw {
-	return flaw{detail: "table " + def.name + " " + detail, repair: "ALTER TABLE " + def.name + " " + change}
+func (def tableDef) defect(detail, change string) defect {
+	return defect{detail: "table " + def.name + " " + detail, repair: "ALTER TABLE " + def.name + " " + change}
 }
 
 func (def tableDef) hasColumnsOf(t *storedTable) bool {
@@ -143,8 +143,8 @@ func (def tableDef) hasColumnsOf(t *storedTable) bool {
 	})
 }
 
-// flaws compares a table with its definition. Columns and indexes that were added do no harm.
-func (def tableDef) flaws(t *storedTable) (flaws []flaw) {
+// defects compares a table with its definition. Columns and indexes that were added do no harm.
+func (def tableDef) defects(t *storedTable) (defects []defect) {
 	index := func(name, columns, definition string) {
 		drop := "DROP KEY " + name
 		if name == "" {
@@ -154,13 +154,13 @@ func (def tableDef) flaws(t *storedTable) (flaws []flaw) {
 		if strings.HasPrefix(stored+",", columns+",") {
 			return
 		}
-		f := def.flaw("has lost its index "+name, "ADD "+definition)
+		f := def.defect("has lost its index "+name, "ADD "+definition)
 		if has {
-			f = def.flaw("has other columns in its index "+name, drop+", ADD "+definition)
+			f = def.defect("has other columns in its index "+name, drop+", ADD "+definition)
 		}
 		// No statement forces that index, and no row relies on it to be unique.
-		f.onlySlows = name == "topic"
-		flaws = append(flaws, f)
+		f.performanceOnly = name == "topic"
+		defects = append(defects, f)
 	}
 	// The keys come first, since AUTO_INCREMENT needs one.
 	for _, m := range indexPattern.FindAllStringSubmatch(def.create, -1) {
@@ -171,19 +171,19 @@ func (def tableDef) flaws(t *storedTable) (flaws []flaw) {
 		c, has := t.columns[name]
 		switch {
 		case !has:
-			flaws = append(flaws, def.flaw("has lost its column "+name, "ADD "+definition))
+			defects = append(defects, def.defect("has lost its column "+name, "ADD "+definition))
 		case strings.Contains(definition, "AUTO_INCREMENT") && !strings.Contains(c.extra, "auto_increment"):
-			flaws = append(flaws, def.flaw("has lost the AUTO_INCREMENT of its column "+name, "MODIFY "+definition))
+			defects = append(defects, def.defect("has lost the AUTO_INCREMENT of its column "+name, "MODIFY "+definition))
 		case strings.Contains(definition, "DEFAULT") && !c.hasDefault:
-			flaws = append(flaws, def.flaw("has lost the default of its column "+name, "MODIFY "+definition))
+			defects = append(defects, def.defect("has lost the default of its column "+name, "MODIFY "+definition))
 		case c.changesValuesOf(dataType, definition):
-			flaws = append(flaws, def.flaw(fmt.Sprintf("has the type %.30q for its column %s, which would change values", c.dataType, name), "MODIFY "+definition))
+			defects = append(defects, def.defect(fmt.Sprintf("has the type %.30q for its column %s, which would change values", c.dataType, name), "MODIFY "+definition))
 		}
 		if m[4] != "" {
 			index("", name, "PRIMARY KEY ("+name+")")
 		}
 	}
-	return flaws
+	return defects
 }
 
 // changesValuesOf reports whether the column would convert, cut or round what the defined one holds.

@@ -10,7 +10,7 @@ import (
 	"github.com/oneq-go/queue/internal/store/friendica"
 )
 
-const sideKey = `FOREIGN KEY (id) REFERENCES workerqueue (id) ON DELETE CASCADE`
+const sideTableKey = `FOREIGN KEY (id) REFERENCES workerqueue (id) ON DELETE CASCADE`
 
 var friendicaSchema = []tableDef{
 	{"workerqueue", friendica.WorkerQueue},
@@ -25,7 +25,7 @@ var friendicaSchema = []tableDef{
 		token      BIGINT NOT NULL DEFAULT 0,
 		next_try   DATETIME,
 		visible_at DATETIME(6),
-		` + sideKey + `
+		` + sideTableKey + `
 	)` + tableOptions},
 }
 

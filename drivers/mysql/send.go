@@ -27,10 +27,10 @@ type entry struct {
 	head []byte
 }
 
-// rowText is ample for the text of a row beside its body and headers.
-const rowText = 768
+// rowOverhead is ample for the text of a row beside its body and headers.
+const rowOverhead = 768
 
-func (e entry) size() int { return 2*(len(e.head)+len(e.headers)) + rowText }
+func (e entry) size() int { return 2*(len(e.head)+len(e.headers)) + rowOverhead }
 
 // entries checks messages against the table and the server's packet size.
 func (s *store) entries(t table, queue string, messages []driver.Outgoing) ([]entry, error) {
@@ -38,7 +38,7 @@ func (s *store) entries(t table, queue string, messages []driver.Outgoing) ([]en
 	for i := range messages {
 		e := entry{Outgoing: &messages[i], queue: queue, headers: sqldb.EncodeHeaders(messages[i].Headers)}
 		// Only the body can go in parts, so the headers must fit as hexadecimal.
-		if err := s.server.Fits(len(e.Body) + 2*len(e.headers) + rowText); err != nil {
+		if err := s.server.Fits(len(e.Body) + 2*len(e.headers) + rowOverhead); err != nil {
 			return nil, err
 		}
 		if t != s.own {
@@ -46,15 +46,15 @@ func (s *store) entries(t table, queue string, messages []driver.Outgoing) ([]en
 				return nil, err
 			}
 		}
-		e.head = cut(e.Body, (s.server.Room()-e.size())/2)
+		e.head = cutUTF8(e.Body, (s.server.Room()-e.size())/2)
 		entries[i] = e
 	}
 	return entries, nil
 }
 
-// cut returns up to n bytes of b. It splits no character, which Friendica's
+// cutUTF8 returns up to n bytes of b. It splits no character, which Friendica's
 // text column would refuse.
-func cut(b []byte, n int) []byte {
+func cutUTF8(b []byte, n int) []byte {
 	if len(b) <= n {
 		return b
 	}
@@ -64,8 +64,8 @@ func cut(b []byte, n int) []byte {
 	return b[:n]
 }
 
-// runs cuts entries into those of each INSERT.
-func (s *store) runs(entries []entry) [][]entry {
+// splitEntries cuts entries into those of each INSERT.
+func (s *store) splitEntries(entries []entry) [][]entry {
 	return sqldb.Split(entries, sqldb.Limit{Bytes: s.statementBytes()}, 0, entry.size)
 }
 
@@ -83,7 +83,7 @@ func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendRe
 			return driver.SendResult{}, err
 		}
 	}
-	ids, err := s.put(ctx, req.Tx, t, only(req.Queue), entries)
+	ids, err := s.storeEntries(ctx, req.Tx, t, singleTarget(req.Queue), entries)
 	if errors.Is(err, driver.ErrNoQueue) {
 		s.known.Delete(req.Queue)
 	}
@@ -96,8 +96,8 @@ func (s *store) checkKnown(ctx context.Context, tx driver.Tx, t table, queue str
 	if _, ok := s.known.Load(queue); ok {
 		return nil
 	}
-	return s.run.Auto(ctx, tx, func(q sqldb.Querier) error {
-		err := s.existsFor(ctx, q, t, queue)
+	return s.runner.Auto(ctx, tx, func(q sqldb.Querier) error {
+		err := s.checkExists(ctx, q, t, queue)
 		if err == nil {
 			s.known.Store(queue, true)
 		}
@@ -105,24 +105,24 @@ func (s *store) checkKnown(ctx context.Context, tx driver.Tx, t table, queue str
 	})
 }
 
-// put stores entries, which go to the given queues, in one statement if it can.
-func (s *store) put(ctx context.Context, tx driver.Tx, t table, to targets, entries []entry) (ids []int64, err error) {
-	if t == s.own && s.fitsOne(to, entries) {
-		err = s.run.StoreAuto(ctx, tx, func(q sqldb.Querier) (err error) {
+// storeEntries stores entries, which go to the given queues, in one statement if it can.
+func (s *store) storeEntries(ctx context.Context, tx driver.Tx, t table, to targets, entries []entry) (ids []int64, err error) {
+	if t == s.own && s.fitsOneInsert(to, entries) {
+		err = s.runner.StoreAuto(ctx, tx, func(q sqldb.Querier) (err error) {
 			ids, err = s.insertGuarded(ctx, q, to, entries)
-			return refusal(err)
+			return classifyRefusal(err)
 		})
 		if !mysqlcheck.GuardFailed(err) {
 			return ids, err
 		}
 	}
-	err = s.byKey.StoreTx(ctx, tx, func(q sqldb.Querier) error {
+	err = s.keyRunner.StoreTx(ctx, tx, func(q sqldb.Querier) error {
 		if err := s.checkLocation(ctx, q); err != nil {
 			return err
 		}
-		return whole(ctx, q, func() (err error) {
+		return withSavepoint(ctx, q, func() (err error) {
 			ids, err = s.insert(ctx, q, t, to, entries, statement.ForShare)
-			return refusal(err)
+			return classifyRefusal(err)
 		})
 	})
 	return ids, err
@@ -133,7 +133,7 @@ func (s *store) put(ctx context.Context, tx driver.Tx, t table, to targets, entr
 func (s *store) insertGuarded(ctx context.Context, q sqldb.Querier, to targets, entries []entry) ([]int64, error) {
 	// Sessions that are newer than Open may have autocommit off, and nothing would commit this.
 	bad := "@@autocommit = 0"
-	if isCallers(q) {
+	if isCallerTx(q) {
 		bad = s.server.Location.Elsewhere()
 	}
 	step, changed := s.server.IDs.Step()
@@ -144,11 +144,11 @@ func (s *store) insertGuarded(ctx context.Context, q sqldb.Querier, to targets, 
 	if err != nil {
 		return nil, err
 	}
-	return mysqlcheck.Drawn(result, len(entries), step)
+	return mysqlcheck.InsertedIDs(result, len(entries), step)
 }
 
-// fitsOne reports whether one INSERT has room for the entries and their guard.
-func (s *store) fitsOne(to targets, entries []entry) bool {
+// fitsOneInsert reports whether one INSERT has room for the entries and their guard.
+func (s *store) fitsOneInsert(to targets, entries []entry) bool {
 	size := 2 * (limits.Name + 2) * (len(to.queues) - 1)
 	for _, e := range entries {
 		if len(e.head) < len(e.Body) {
@@ -171,15 +171,15 @@ func (s *store) insert(ctx context.Context, q sqldb.Querier, t table, to targets
 	if err := to.lock(ctx, q, lock); err != nil {
 		return nil, err
 	}
-	return s.insertRuns(ctx, q, "oneq_workerqueue", entries, s.own.insert)
+	return s.insertChunks(ctx, q, "oneq_workerqueue", entries, s.own.insert)
 }
 
-// insertRuns runs the INSERT of each run of entries, and completes long bodies.
+// insertChunks runs the INSERT of each run of entries, and completes long bodies.
 // The INSERT adds the expression zero to one of its numbers.
-func (s *store) insertRuns(ctx context.Context, q sqldb.Querier, into string, entries []entry, insert func(run []entry, zero string) string) ([]int64, error) {
+func (s *store) insertChunks(ctx context.Context, q sqldb.Querier, into string, entries []entry, insert func(part []entry, zero string) string) ([]int64, error) {
 	ids := make([]int64, 0, len(entries))
-	for _, run := range s.runs(entries) {
-		inserted, err := s.server.IDs.Insert(ctx, q, len(run), func(zero string) (sql.Result, error) { return q.ExecContext(ctx, insert(run, zero)) })
+	for _, part := range s.splitEntries(entries) {
+		inserted, err := s.server.IDs.Insert(ctx, q, len(part), func(zero string) (sql.Result, error) { return q.ExecContext(ctx, insert(part, zero)) })
 		if err != nil {
 			return nil, err
 		}
@@ -187,9 +187,9 @@ func (s *store) insertRuns(ctx context.Context, q sqldb.Querier, into string, en
 	}
 	for i, e := range entries {
 		for rest := e.Body[len(e.head):]; len(rest) > 0; {
-			part := cut(rest, s.server.Room()/2)
-			update := mysqltext.AppendBytes([]byte("UPDATE "+into+" SET parameter = CONCAT(CONVERT(parameter USING binary), "), part)
-			rest = rest[len(part):]
+			piece := cutUTF8(rest, s.server.Room()/2)
+			update := mysqltext.AppendBytes([]byte("UPDATE "+into+" SET parameter = CONCAT(CONVERT(parameter USING binary), "), piece)
+			rest = rest[len(piece):]
 			// Past max_allowed_packet CONCAT gives NULL, which a lax sql_mode would store.
 			update = fmt.Appendf(update, ") WHERE id = %d AND @@max_allowed_packet >= %d", ids[i], len(e.Body))
 			n, err := statement.Exec(ctx, q, string(update))
@@ -206,10 +206,10 @@ func (s *store) insertRuns(ctx context.Context, q sqldb.Querier, into string, en
 
 // insert returns the INSERT of a run. zero is added to the first row's token.
 // Each value costs the server's parser, so defaults are left out if they can be.
-func (t *ownTable) insert(run []entry, zero string) string {
+func (t *ownTable) insert(part []entry, zero string) string {
 	size, plain := len(zero), true
-	for _, e := range run {
-		size += e.size() - rowText/2
+	for _, e := range part {
+		size += e.size() - rowOverhead/2
 		plain = plain && e.headers == nil && e.Priority == driver.Normal
 	}
 	sql := append(make([]byte, 0, size), `INSERT INTO oneq_workerqueue (command, parameter, token, created, next_try`...)
@@ -217,7 +217,7 @@ func (t *ownTable) insert(run []entry, zero string) string {
 		sql = append(sql, `, headers, priority`...)
 	}
 	sql = append(sql, `) VALUES `...)
-	for i, e := range run {
+	for i, e := range part {
 		sql = append(mysqltext.AppendBytes(append(sql, '('), []byte(e.queue)), ',')
 		sql = append(mysqltext.AppendBytes(sql, e.head), ',')
 		sql = strconv.AppendUint(sql, t.token, 10)

@@ -26,9 +26,9 @@ func (s *store) insertJobs(ctx context.Context, q sqldb.Querier, entries []entry
 		}
 		return mysqltext.Time(friendica.RoundUp(at.Add(e.Delay)))
 	}
-	ids, err := s.insertRuns(ctx, q, "workerqueue", entries, func(run []entry, zero string) string {
+	ids, err := s.insertChunks(ctx, q, "workerqueue", entries, func(part []entry, zero string) string {
 		sql := []byte(`INSERT INTO workerqueue (command, parameter, priority, created, next_try) VALUES `)
-		for _, e := range run {
+		for _, e := range part {
 			sql = fmt.Appendf(sql, "(x'%x',x'%x',%d+%s,%s,%s),", e.queue, e.head, statement.EncodePriority(e.Priority), zero, created, nextTry(e))
 			zero = "0"
 		}
@@ -38,15 +38,15 @@ func (s *store) insertJobs(ctx context.Context, q sqldb.Querier, entries []entry
 		return nil, err
 	}
 	next := ids
-	for _, run := range s.runs(entries) {
+	for _, part := range s.splitEntries(entries) {
 		var values []string
-		for i, e := range run {
+		for i, e := range part {
 			if e.headers != nil || e.Delay > 0 {
 				values = append(values, fmt.Sprintf("(%d,%s,%d,%s,%s)",
 					next[i], mysqltext.AppendBytesOrNull(nil, e.headers), s.friendica.token, nextTry(e), mysqltext.Time(at.Add(e.Delay))))
 			}
 		}
-		if next = next[len(run):]; len(values) > 0 {
+		if next = next[len(part):]; len(values) > 0 {
 			_, err := q.ExecContext(ctx, `INSERT INTO oneq_friendica (id, headers, token, next_try, visible_at) VALUES `+strings.Join(values, ","))
 			if err != nil {
 				return nil, err

@@ -15,20 +15,20 @@ import (
 // targets are the queues that an insert goes to. It locks their rows against Drop.
 type targets struct {
 	queues []string
-	// stamp, unless nil, says that a queue which was dropped and made again will
+	// createdSum, unless nil, says that a queue which was dropped and made again will
 	// not do, since it has lost its subscription. It is the sum of the queues'
 	// creation times in microseconds. Those rise, so no two changes cancel.
-	stamp *big.Int
+	createdSum *big.Int
 }
 
-func only(queue string) targets { return targets{queues: []string{queue}} }
+func singleTarget(queue string) targets { return targets{queues: []string{queue}} }
 
 // query selects whether a queue is gone or the condition bad, which may be empty,
 // is true. Selecting a column outside the key keeps the server from scanning all of it.
 func (t targets) query(bad string) string {
 	gone := fmt.Sprintf(`COUNT(created) <> %d`, len(t.queues))
-	if t.stamp != nil {
-		gone += fmt.Sprintf(` OR SUM(%s) <> %d`, mysqltext.Micros("created"), t.stamp)
+	if t.createdSum != nil {
+		gone += fmt.Sprintf(` OR SUM(%s) <> %d`, mysqltext.Micros("created"), t.createdSum)
 	}
 	if bad != "" {
 		gone += ` OR ` + bad

@@ -48,8 +48,8 @@ func TestSessionSettingsChangeNothing(t *testing.T) {
 				}
 				_, err := q.Send(e.ctx(), queue.Outgoing{Body: []byte("[]"), Delay: time.Hour})
 				e.ok(err)
-				e.ok(q.SetVisibility(e.ctx(), 0, receipts(e.yields(q, bodies...))...))
-				e.ok(q.Archive(e.ctx(), receipts(e.yields(q, bodies...))...))
+				e.ok(q.SetVisibility(e.ctx(), 0, receipts(e.wantBodies(q, bodies...))...))
+				e.ok(q.Archive(e.ctx(), receipts(e.wantBodies(q, bodies...))...))
 				archived, err := q.Peek(e.ctx(), queue.PeekOptions{Archived: true, Max: 10})
 				e.ok(err)
 				m := archived[0]
@@ -67,7 +67,7 @@ func TestSessionSettingsChangeNothing(t *testing.T) {
 			e.ok(e.c.Drop(e.ctx(), missing))
 			_, err := e.c.Queue(missing).SendBatch(e.ctx(), numbered(2))
 			e.refused(err, queue.ErrNoQueue, missing)
-			e.none(`SELECT COUNT(*) FROM oneq_workerqueue WHERE done = 0`)
+			e.wantNoRows(`SELECT COUNT(*) FROM oneq_workerqueue WHERE done = 0`)
 		})
 	}
 }
@@ -90,7 +90,7 @@ func TestOnAPrivateServer(t *testing.T) {
 	t.Run("autocommit is off", func(t *testing.T) {
 		e := envAt(t, server.Database(t), "")
 		e.send(e.queue("jobs"), body("kept"))
-		e.yields(e.open("").Queue("jobs"), "kept")
+		e.wantBodies(e.open("").Queue("jobs"), "kept")
 		_, err := mysql.New(e.ctx(), e.db, mysql.Options{})
 		e.refused(err, queue.ErrInvalid, "autocommit")
 	})
@@ -126,7 +126,7 @@ func testSmallPackets(e *env, name string) {
 
 	nearlyAPacket := array(1<<20 - 4096)
 	e.send(q, body("[]"), body(nearlyAPacket), body(array(600_000)))
-	e.ok(q.Archive(e.ctx(), receipts(e.yields(q, "[]", nearlyAPacket, array(600_000)))...))
+	e.ok(q.Archive(e.ctx(), receipts(e.wantBodies(q, "[]", nearlyAPacket, array(600_000)))...))
 
 	// The last of 5 MB of messages fails, alone and in a transaction that is then committed.
 	batch := make([]queue.Outgoing, 5000)
@@ -144,7 +144,7 @@ func testSmallPackets(e *env, name string) {
 		}
 	}
 	e.ok(tx.Commit())
-	e.yields(q)
+	e.wantBodies(q)
 
 	batch[4999].Priority = queue.Normal
 	ids := e.send(q, batch...)
@@ -281,7 +281,7 @@ func TestExistingTablesNeedNoDDLPrivilege(t *testing.T) {
 		e.c = e.open("friendica=true")
 		for _, q := range []*queue.Queue{e.queue("jobs"), e.queue("Notifier")} {
 			e.send(q, body("[]"))
-			e.ok(q.Archive(e.ctx(), e.yields(q, "[]")[0].Receipt))
+			e.ok(q.Archive(e.ctx(), e.wantBodies(q, "[]")[0].Receipt))
 		}
 		e.ok(e.c.Drop(e.ctx(), "jobs"))
 	}
@@ -312,7 +312,7 @@ func TestBatchIsSplitToTheURLsPacketSize(t *testing.T) {
 	e := newEnv(t, "maxAllowedPacket=65536")
 	q, text := e.queue("jobs"), strings.Repeat("x", 40_000)
 	e.send(q, body(text), body(text))
-	e.yields(q, text, text)
+	e.wantBodies(q, text, text)
 }
 
 func TestDamagedMessageIsNamedAndHoldsUpNoOther(t *testing.T) {
@@ -324,12 +324,12 @@ func TestDamagedMessageIsNamedAndHoldsUpNoOther(t *testing.T) {
 	e.ok(err)
 	defer d.Close()
 	// gave checks a call's messages and log. With no sound message, its error names the first damaged one.
-	gave := func(messages []driver.Message, err error, sound []int64, damaged ...int64) {
+	gave := func(messages []driver.Message, err error, wantHealthy []int64, damaged ...int64) {
 		t.Helper()
-		if !slices.EqualFunc(messages, sound, func(m driver.Message, id int64) bool { return m.ID == id }) {
-			t.Errorf("got %v, want messages %v", messages, sound)
+		if !slices.EqualFunc(messages, wantHealthy, func(m driver.Message, id int64) bool { return m.ID == id }) {
+			t.Errorf("got %v, want messages %v", messages, wantHealthy)
 		}
-		if len(sound) > 0 {
+		if len(wantHealthy) > 0 {
 			e.ok(err)
 		} else if name := fmt.Sprintf("message %d ", damaged[0]); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("got error %v, want a mention of %q", err, name)

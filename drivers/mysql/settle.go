@@ -33,47 +33,47 @@ func (*ownTable) Unread(leases []driver.Lease) []string {
 }
 
 func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
-	defer s.finished()
-	if s.isPlain(req) {
-		if err := s.deleteAll(ctx, req); isFinal(req, err) {
+	defer s.scheduleSweep()
+	if s.canUseFastPath(req) {
+		if err := s.fastDelete(ctx, req); isFinal(req, err) {
 			return allHeld(req, err)
 		}
 	}
-	return s.settle(ctx, req, func(q sqldb.Querier, t table, h held) error {
-		return lastWhole(ctx, q, t.Finish(h.HeldIDs()))
+	return s.settle(ctx, req, func(q sqldb.Querier, t table, h heldLeases) error {
+		return execFinalAtomically(ctx, q, t.Finish(h.HeldIDs()))
 	})
 }
 
 func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
 	ctx = connwatch.Urgent(ctx)
 	settle := driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx, NoWait: req.NoWait}
-	if s.isPlain(settle) {
-		if err := s.updateAll(ctx, settle, `next_try = `+mysqltext.FromNow(req.Visibility)); isFinal(settle, err) {
+	if s.canUseFastPath(settle) {
+		if err := s.fastUpdate(ctx, settle, `next_try = `+mysqltext.FromNow(req.Visibility)); isFinal(settle, err) {
 			return allHeld(settle, err)
 		}
 	}
-	return s.settle(ctx, settle, func(q sqldb.Querier, t table, h held) error {
-		return lastWhole(ctx, q, t.Hide(sqldb.Kept(req.Leases, h.Held), h.now, h.now.Add(req.Visibility)))
+	return s.settle(ctx, settle, func(q sqldb.Querier, t table, h heldLeases) error {
+		return execFinalAtomically(ctx, q, t.Hide(sqldb.Kept(req.Leases, h.Held), h.now, h.now.Add(req.Visibility)))
 	})
 }
 
 func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
-	defer s.relays.rewind(req.Queue)
-	return s.settle(ctx, req, func(q sqldb.Querier, t table, h held) error {
-		return sqldb.Last(ctx, q, t.Unread(sqldb.Kept(req.Leases, h.Held))...)
+	defer s.scanCursors.rewind(req.Queue)
+	return s.settle(ctx, req, func(q sqldb.Querier, t table, h heldLeases) error {
+		return sqldb.ExecFinal(ctx, q, t.Unread(sqldb.Kept(req.Leases, h.Held))...)
 	})
 }
 
 func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
-	defer s.finished()
-	return s.settle(ctx, req, func(q sqldb.Querier, t table, h held) error {
+	defer s.scheduleSweep()
+	return s.settle(ctx, req, func(q sqldb.Querier, t table, h heldLeases) error {
 		v, ids := t.View(req.Queue), h.HeldIDs()
 		copies := statement.ByIDs(fmt.Sprintf(`
 			INSERT INTO oneq_archive (command, id, parameter, headers, priority, created, next_try, read_count, archived)
 			SELECT %s, w.id, %s, %s, w.priority, %s, %s, %s, %s
 			FROM %s WHERE w.id IN`,
 			mysqltext.Bytes(req.Queue), v.body, v.headers, v.created, v.visible, v.readCount, mysqltext.Now, v.byID), ids)
-		return lastWhole(ctx, q, append(copies, t.Finish(ids)...))
+		return execFinalAtomically(ctx, q, append(copies, t.Finish(ids)...))
 	})
 }
 
@@ -86,7 +86,7 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 	if err != nil {
 		return driver.SettleResult{}, err
 	}
-	defer s.finished()
+	defer s.scheduleSweep()
 	lock := statement.ForShare
 	if req.NoWait && s.server.MariaDB {
 		lock += statement.NoWait
@@ -94,12 +94,12 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 		lock = " FOR SHARE" + statement.NoWait
 	}
 	var ids []int64
-	result, err := s.settle(ctx, driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, NoWait: req.NoWait}, func(q sqldb.Querier, from table, h held) (err error) {
+	result, err := s.settle(ctx, driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, NoWait: req.NoWait}, func(q sqldb.Querier, from table, h heldLeases) (err error) {
 		// With no entries too, this finds a missing queue.
-		if ids, err = s.insert(ctx, q, to, only(req.To), sqldb.Kept(entries, h.Held), lock); err != nil {
+		if ids, err = s.insert(ctx, q, to, singleTarget(req.To), sqldb.Kept(entries, h.Held), lock); err != nil {
 			return err
 		}
-		return sqldb.Last(ctx, q, from.Finish(h.HeldIDs())...)
+		return sqldb.ExecFinal(ctx, q, from.Finish(h.HeldIDs())...)
 	})
 	result.IDs = make([]int64, len(result.Held))
 	for i, moved := range result.Held {
@@ -110,30 +110,30 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 	return result, err
 }
 
-// held says which of a request's leases hold, and when by the server's clock.
-type held struct {
+// heldLeases says which of a request's leases hold, and when by the server's clock.
+type heldLeases struct {
 	*sqldb.Outcomes
 	now time.Time
 }
 
 // settle locks the rows of the leases, finds those that hold, and has change act on them.
-func (s *store) settle(ctx context.Context, req driver.SettleRequest, change func(sqldb.Querier, table, held) error) (driver.SettleResult, error) {
+func (s *store) settle(ctx context.Context, req driver.SettleRequest, change func(sqldb.Querier, table, heldLeases) error) (driver.SettleResult, error) {
 	t, err := s.table(req.Queue)
 	if err != nil {
 		return driver.SettleResult{}, err
 	}
-	var h held
-	err = s.withoutWaiting(ctx, t, req, func() error {
-		return s.run.Tx(ctx, req.Tx, func(q sqldb.Querier) (err error) {
+	var h heldLeases
+	err = s.withLockedError(ctx, t, req, func() error {
+		return s.runner.Tx(ctx, req.Tx, func(q sqldb.Querier) (err error) {
 			if h, err = s.lockLeases(ctx, q, t, req); err != nil {
 				return err
 			}
 			if !slices.Contains(h.Held, true) {
-				if err := s.existsFor(ctx, q, t, req.Queue); err != nil {
+				if err := s.checkExists(ctx, q, t, req.Queue); err != nil {
 					return err
 				}
 			}
-			return refusal(change(q, t, h))
+			return classifyRefusal(change(q, t, h))
 		})
 	})
 	if err != nil {
@@ -143,44 +143,44 @@ func (s *store) settle(ctx context.Context, req driver.SettleRequest, change fun
 }
 
 // lockLeases locks the rows of a request, and finds the leases that hold.
-func (s *store) lockLeases(ctx context.Context, q sqldb.Querier, t table, req driver.SettleRequest) (held, error) {
+func (s *store) lockLeases(ctx context.Context, q sqldb.Querier, t table, req driver.SettleRequest) (heldLeases, error) {
 	v := t.View(req.Queue)
-	if !isCallers(q) {
+	if !isCallerTx(q) {
 		lock := statement.ForUpdate
 		if req.NoWait {
 			lock += statement.NoWait
 		}
-		return match(ctx, q, v, req.Leases, sqldb.LeaseIDs(req.Leases), lock)
+		return matchLeases(ctx, q, v, req.Leases, sqldb.LeaseIDs(req.Leases), lock)
 	}
-	ids, err := s.worthLocking(ctx, t, req)
+	ids, err := s.withoutStale(ctx, t, req)
 	if err != nil {
-		return held{}, err
+		return heldLeases{}, err
 	}
 	if t == s.own {
 		// A lease that holds under this condition shows that q is on the right
 		// database, and saves the round trip that asks.
 		here := v
 		here.where += " AND NOT (" + s.server.Location.Elsewhere() + ")"
-		if h, err := match(ctx, q, here, req.Leases, ids, statement.ForUpdate); err != nil || slices.Contains(h.Held, true) {
+		if h, err := matchLeases(ctx, q, here, req.Leases, ids, statement.ForUpdate); err != nil || slices.Contains(h.Held, true) {
 			return h, err
 		}
 	}
 	if err := s.checkLocation(ctx, q); err != nil {
-		return held{}, err
+		return heldLeases{}, err
 	}
 	if ids, err = t.Lockable(ctx, q, ids, ""); err != nil {
-		return held{}, err
+		return heldLeases{}, err
 	}
-	return match(ctx, q, v, req.Leases, ids, statement.ForUpdate)
+	return matchLeases(ctx, q, v, req.Leases, ids, statement.ForUpdate)
 }
 
-// worthLocking leaves out the leases that are plainly stale. The caller's
+// withoutStale leaves out the leases that are plainly stale. The caller's
 // transaction would keep their rows locked, and hold up their new owners.
-func (s *store) worthLocking(ctx context.Context, t table, req driver.SettleRequest) ([]int64, error) {
+func (s *store) withoutStale(ctx context.Context, t table, req driver.SettleRequest) ([]int64, error) {
 	ids := sqldb.LeaseIDs(req.Leases)
-	_, err := s.onSpare(ctx, func(conn sqldb.Conn) error {
-		return uncommitted(ctx, conn, func() error {
-			h, err := match(ctx, conn, t.View(req.Queue), req.Leases, ids, "")
+	_, err := s.onSpareConn(ctx, func(conn sqldb.Conn) error {
+		return readUncommitted(ctx, conn, func() error {
+			h, err := matchLeases(ctx, conn, t.View(req.Queue), req.Leases, ids, "")
 			ids = h.HeldIDs()
 			return err
 		})
@@ -188,9 +188,9 @@ func (s *store) worthLocking(ctx context.Context, t table, req driver.SettleRequ
 	return ids, err
 }
 
-// match compares leases with the current ones of the rows with the given IDs.
-func match(ctx context.Context, q sqldb.Querier, v view, leases []driver.Lease, ids []int64, lock string) (held, error) {
-	h := held{Outcomes: sqldb.NewOutcomes(leases)}
+// matchLeases compares leases with the current ones of the rows with the given IDs.
+func matchLeases(ctx context.Context, q sqldb.Querier, v view, leases []driver.Lease, ids []int64, lock string) (heldLeases, error) {
+	h := heldLeases{Outcomes: sqldb.NewOutcomes(leases)}
 	for _, query := range statement.ByIDs(fmt.Sprintf(`
 		SELECT w.id, %s, %s, %s
 		FROM %s WHERE %s AND %s AND w.id IN`, v.readCount, v.token, mysqltext.Micros(mysqltext.Now), v.byID, v.where, v.settleable), ids) {

@@ -8,29 +8,29 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// whichLocked names the messages for which a settling call could not wait. It
+// lockedIDs names the messages for which a settling call could not wait. It
 // names none if the lock was on something else, or is gone.
-func (s *store) whichLocked(ctx context.Context, t table, req driver.SettleRequest) (ids []int64, err error) {
+func (s *store) lockedIDs(ctx context.Context, t table, req driver.SettleRequest) (ids []int64, err error) {
 	v := t.View(req.Queue)
 	// A finished row, or another queue's, holds up a stale lease just as well.
 	v.where = "TRUE"
 	all := sqldb.LeaseIDs(req.Leases)
-	err = s.run.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
-		_, ids, err = lockFree(ctx, q, v, all)
+	err = s.runner.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
+		_, ids, err = tryLock(ctx, q, v, all)
 		return err
 	})
 	return ids, err
 }
 
-// withoutWaiting runs a settling call, and if it has NoWait, turns its failure
+// withLockedError runs a settling call, and if it has NoWait, turns its failure
 // to get a lock into a LockedError.
-func (s *store) withoutWaiting(ctx context.Context, t table, req driver.SettleRequest, settle func() error) error {
+func (s *store) withLockedError(ctx context.Context, t table, req driver.SettleRequest, settle func() error) error {
 	for again := false; ; again = true {
 		err := settle()
 		if !req.NoWait || !mysqlerr.Locked(err) {
 			return err
 		}
-		ids, err := s.whichLocked(ctx, t, req)
+		ids, err := s.lockedIDs(ctx, t, req)
 		if err != nil {
 			return err
 		}

@@ -17,29 +17,29 @@ import (
 const (
 	sweepDelay = time.Second
 	sweepBatch = 2000
-	// lastSweepTime bounds the sweep in Close.
-	lastSweepTime = time.Second
+	// closeSweepTimeout bounds the sweep in Close.
+	closeSweepTimeout = time.Second
 )
 
-// insertFence goes with a DELETE from oneq_workerqueue, so that a row
+// insertSentinel goes with a DELETE from oneq_workerqueue, so that a row
 // stands above any that is gone. A REPEATABLE READ transaction that looks for a
 // missing ID locks the gap where it was, and without the fence that could be
 // the gap in which all senders insert. The next sweep removes it.
-const insertFence = `
+const insertSentinel = `
 	INSERT INTO oneq_workerqueue (command, parameter, created, next_try, done)
 	VALUES (x'', x'', ` + mysqltext.Now + `, ` + mysqltext.Now + `, 1)`
 
-// finished notes that rows may have been marked done.
-func (s *store) finished() {
-	s.unswept.Store(true)
+// scheduleSweep notes that rows may have been marked done.
+func (s *store) scheduleSweep() {
+	s.needsSweep.Store(true)
 	s.sweeper.Kick()
 }
 
-// lastSweep keeps short-lived processes from leaving all their rows behind.
-func (s *store) lastSweep() {
-	ctx, cancel := context.WithTimeout(context.Background(), lastSweepTime)
+// sweepOnClose keeps short-lived processes from leaving all their rows behind.
+func (s *store) sweepOnClose() {
+	ctx, cancel := context.WithTimeout(context.Background(), closeSweepTimeout)
 	defer cancel()
-	for s.unswept.Load() {
+	for s.needsSweep.Load() {
 		if _, err := s.sweep(ctx); err != nil {
 			if ctx.Err() == nil {
 				s.logger.Warn("oneq: cannot remove finished rows at Close; the next client that finishes a message will", "error", err)
@@ -51,19 +51,19 @@ func (s *store) lastSweep() {
 
 // sweep removes one batch of finished rows, whichever process finished them.
 func (s *store) sweep(ctx context.Context) (more bool, err error) {
-	s.unswept.Store(false)
-	err = s.run.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
+	s.needsSweep.Store(false)
+	err = s.runner.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
 		more, err = s.own.sweep(ctx, q)
 		return err
 	})
 	if err == nil && !more && s.friendica != nil {
-		err = s.run.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
+		err = s.runner.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
 			more, err = friendica.Sweep(ctx, q, sweepBatch)
 			return err
 		})
 	}
 	if more || err != nil {
-		s.unswept.Store(true)
+		s.needsSweep.Store(true)
 	}
 	return more && err == nil, err
 }
@@ -73,7 +73,7 @@ const deleteOwn = statement.NoSafeUpdates + `DELETE w FROM oneq_workerqueue w FO
 // count adds to a queue's removed rows. It goes in the transaction that deletes
 // them, so that no snapshot sees the total change. The slots take turns, or
 // concurrent Deletes would wait for each other's commits.
-func (t *ownTable) count(queue string, removed int64) string {
+func (t *ownTable) countRemoved(queue string, removed int64) string {
 	const slots = 32
 	return fmt.Sprintf(`
 		INSERT INTO oneq_removed (command, slot, removed) VALUES (%s, %d, %d)
@@ -98,14 +98,14 @@ func (t *ownTable) sweep(ctx context.Context, q sqldb.Querier) (more bool, err e
 			counts[queue]++
 			return err
 		})
-	if fences := counts[""]; err != nil || (int64(len(ids)) == fences && fences <= 1) {
+	if sentinels := counts[""]; err != nil || (int64(len(ids)) == sentinels && sentinels <= 1) {
 		return false, err
 	}
 	delete(counts, "")
-	statements := append([]string{insertFence}, statement.ByIDs(deleteOwn+` WHERE done = 1 AND id IN`, ids)...)
+	statements := append([]string{insertSentinel}, statement.ByIDs(deleteOwn+` WHERE done = 1 AND id IN`, ids)...)
 	// Sweepers that count in one order cannot deadlock.
 	for _, queue := range slices.Sorted(maps.Keys(counts)) {
-		statements = append(statements, t.count(queue, counts[queue]))
+		statements = append(statements, t.countRemoved(queue, counts[queue]))
 	}
-	return len(ids) == sweepBatch, sqldb.Last(ctx, q, statements...)
+	return len(ids) == sweepBatch, sqldb.ExecFinal(ctx, q, statements...)
 }

@@ -45,8 +45,8 @@ type table interface {
 type ownTable struct {
 	token uint64
 	pid   int
-	// fence is the ID of a fence that this driver has committed, or zero.
-	fence atomic.Int64
+	// sentinelID is the ID of a fence that this driver has committed, or zero.
+	sentinelID atomic.Int64
 	// counts numbers the additions to oneq_removed.
 	counts atomic.Uint64
 }
@@ -56,7 +56,7 @@ const ownReadCount = "w.retrial + (w.pid <> 0)"
 func (*ownTable) View(queue string) view {
 	const byID = "oneq_workerqueue w FORCE INDEX (PRIMARY)"
 	return view{
-		table: "oneq_workerqueue w", byID: byID, alone: byID, offIndex: "w.retrial >= 0",
+		table: "oneq_workerqueue w", byID: byID, byIDUnjoined: byID, nonIndexCondition: "w.retrial >= 0",
 		where: "w.done = 0 AND w.command = " + mysqltext.Bytes(queue), settleable: "TRUE",
 		readCount: ownReadCount, token: "w.token", created: "w.created", visible: "w.next_try", archived: "NULL",
 		headers: "w.headers", body: "w.parameter",

@@ -19,7 +19,7 @@ type friendicaTable struct {
 func (*friendicaTable) View(command string) view {
 	const byID = "workerqueue w FORCE INDEX (PRIMARY)"
 	return view{
-		table: "workerqueue w", byID: byID + friendica.JoinSideTable, alone: byID, offIndex: "(w.pid + w.priority >= 0 OR w.executed > w.created)",
+		table: "workerqueue w", byID: byID + friendica.JoinSideTable, byIDUnjoined: byID, nonIndexCondition: "(w.pid + w.priority >= 0 OR w.executed > w.created)",
 		where: "w.done = 0 AND " + friendica.IsCommand(command), settleable: friendica.NotRunning,
 		readCount: `GREATEST(IFNULL(s.read_count, 0), NOT (` + friendica.NotRunning + `))`,
 		// Once Friendica defers a job its token changes, and receipts go stale.

@@ -19,7 +19,7 @@ func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (dri
 		onConflict = values
 	}
 	var stored []driver.Subscription
-	err := s.run.Tx(ctx, nil, func(q sqldb.Querier) error {
+	err := s.runner.Tx(ctx, nil, func(q sqldb.Querier) error {
 		if err := findQueue(ctx, q, sub.Queue, statement.ForShare); err != nil {
 			return err
 		}
@@ -43,7 +43,7 @@ func (s *store) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) 
 	if err != nil {
 		return driver.UnsubscribeResult{}, err
 	}
-	return driver.UnsubscribeResult{}, s.run.Auto(ctx, nil, func(q sqldb.Querier) error {
+	return driver.UnsubscribeResult{}, s.runner.Auto(ctx, nil, func(q sqldb.Querier) error {
 		n, err := statement.Exec(ctx, q, fmt.Sprintf(`
 			DELETE FROM oneq_subscriptions WHERE command = %s AND topic = %s`, mysqltext.Bytes(req.Queue), mysqltext.Bytes(req.Topic)))
 		if err != nil || n > 0 {
@@ -59,7 +59,7 @@ func (s *store) Subscriptions(ctx context.Context, req driver.SubscriptionsReque
 		clauses = `WHERE topic = ` + mysqltext.Bytes(req.Topic)
 	}
 	var subs []driver.Subscription
-	err := s.run.Auto(ctx, nil, func(q sqldb.Querier) (err error) {
+	err := s.runner.Auto(ctx, nil, func(q sqldb.Querier) (err error) {
 		subs, err = subscriptions(ctx, q, clauses)
 		return err
 	})

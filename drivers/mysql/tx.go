@@ -15,9 +15,9 @@ import (
 // that it scans locked, which stops every sender. So the driver looks for rows
 // from a second connection, and in the transaction only locks them by key.
 
-// onSpare runs work on a second connection, if the pool has one. If it cannot connect,
+// onSpareConn runs work on a second connection, if the pool has one. If it cannot connect,
 // the transaction itself will do as well.
-func (s *store) onSpare(ctx context.Context, work func(sqldb.Conn) error) (ran bool, err error) {
+func (s *store) onSpareConn(ctx context.Context, work func(sqldb.Conn) error) (ran bool, err error) {
 	_, err = s.pool.Spare(ctx, func(conn sqldb.Conn) error {
 		ran = true
 		return work(conn)
@@ -28,10 +28,10 @@ func (s *store) onSpare(ctx context.Context, work func(sqldb.Conn) error) (ran b
 	return true, err
 }
 
-// committed runs a query that must see the latest commits. Without a spare
+// queryCommitted runs a query that must see the latest commits. Without a spare
 // connection it runs in tx, with the lock that makes it see them there.
-func (s *store) committed(ctx context.Context, tx sqldb.Querier, query func(q sqldb.Querier, lock string) error) error {
-	if ran, err := s.onSpare(ctx, func(conn sqldb.Conn) error { return query(conn, "") }); ran {
+func (s *store) queryCommitted(ctx context.Context, tx sqldb.Querier, query func(q sqldb.Querier, lock string) error) error {
+	if ran, err := s.onSpareConn(ctx, func(conn sqldb.Conn) error { return query(conn, "") }); ran {
 		return err
 	}
 	if err := s.checkLocation(ctx, tx); err != nil {
@@ -42,22 +42,22 @@ func (s *store) committed(ctx context.Context, tx sqldb.Querier, query func(q sq
 
 var beginUncommitted = []string{"SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", "START TRANSACTION"}
 
-// uncommitted runs queries on conn that see every write, and so those of the
+// readUncommitted runs queries on conn that see every write, and so those of the
 // caller's transaction too.
-func uncommitted(ctx context.Context, conn sqldb.Conn, queries func() error) error {
+func readUncommitted(ctx context.Context, conn sqldb.Conn, queries func() error) error {
 	return sqldb.ReadInTx(ctx, conn, beginUncommitted, queries)
 }
 
-// candidatesFor finds messages for the caller's transaction to read. In skipping
+// candidatesForTx finds messages for the caller's transaction to read. In skipping
 // a locked row InnoDB locks the gap after it, so none should be the last of its
 // table: that gap is where every sender inserts.
-func (s *store) candidatesFor(ctx context.Context, tx sqldb.Querier, spare sqldb.Conn, t table, queue string, n int) (ids []int64, exhausted bool, err error) {
+func (s *store) candidatesForTx(ctx context.Context, tx sqldb.Querier, spare sqldb.Conn, t table, queue string, n int) (ids []int64, exhausted bool, err error) {
 	if t == s.own {
-		if err := fenceLastRow(ctx, spare, queue); err != nil {
+		if err := addSentinelIfLast(ctx, spare, queue); err != nil {
 			return nil, false, err
 		}
 	}
-	err = uncommitted(ctx, spare, func() (err error) {
+	err = readUncommitted(ctx, spare, func() (err error) {
 		ids, err = t.Candidates(ctx, spare, queue, n)
 		return err
 	})
@@ -65,23 +65,23 @@ func (s *store) candidatesFor(ctx context.Context, tx sqldb.Querier, spare sqldb
 		return nil, false, err
 	}
 	exhausted = len(ids) < n
-	ids, err = withoutOthersSends(ctx, tx, spare, t.View(queue), ids)
+	ids, err = withoutUncommittedSends(ctx, tx, spare, t.View(queue), ids)
 	return ids, exhausted, err
 }
 
-// fenceLastRow adds a fence if the last row is a visible message of the queue.
-func fenceLastRow(ctx context.Context, q sqldb.Querier, queue string) error {
+// addSentinelIfLast adds a fence if the last row is a visible message of the queue.
+func addSentinelIfLast(ctx context.Context, q sqldb.Querier, queue string) error {
 	last, err := statement.SelectIDs(ctx, q, `
 		SELECT id FROM (SELECT id, done, command, next_try FROM oneq_workerqueue ORDER BY id DESC LIMIT 1) w
 		WHERE done = 0 AND command = `+mysqltext.Bytes(queue)+` AND next_try <= `+mysqltext.Now)
 	if err == nil && len(last) > 0 {
-		_, err = q.ExecContext(ctx, insertFence)
+		_, err = q.ExecContext(ctx, insertSentinel)
 	}
 	return err
 }
 
-// withoutOthersSends keeps the rows that are committed or that tx inserted.
-func withoutOthersSends(ctx context.Context, tx, spare sqldb.Querier, v view, ids []int64) ([]int64, error) {
+// withoutUncommittedSends keeps the rows that are committed or that tx inserted.
+func withoutUncommittedSends(ctx context.Context, tx, spare sqldb.Querier, v view, ids []int64) ([]int64, error) {
 	unseen := make(map[int64]bool, len(ids))
 	for _, id := range ids {
 		unseen[id] = true
@@ -99,45 +99,45 @@ func withoutOthersSends(ctx context.Context, tx, spare sqldb.Querier, v view, id
 	return slices.DeleteFunc(ids, func(id int64) bool { return unseen[id] }), nil
 }
 
-// existsFor checks for a queue on behalf of work in q, which may be the caller's transaction.
-func (s *store) existsFor(ctx context.Context, q sqldb.Querier, t table, queue string) error {
-	if !isCallers(q) || t != s.own {
+// checkExists checks for a queue on behalf of work in q, which may be the caller's transaction.
+func (s *store) checkExists(ctx context.Context, q sqldb.Querier, t table, queue string) error {
+	if !isCallerTx(q) || t != s.own {
 		return t.Exists(ctx, q, queue)
 	}
-	return s.committed(ctx, q, func(q sqldb.Querier, lock string) error { return findQueue(ctx, q, queue, lock) })
+	return s.queryCommitted(ctx, q, func(q sqldb.Querier, lock string) error { return findQueue(ctx, q, queue, lock) })
 }
 
-// isCallers reports whether q is the caller's transaction. The driver's own are never a *sql.Tx.
-func isCallers(q sqldb.Querier) bool {
+// isCallerTx reports whether q is the caller's transaction. The driver's own are never a *sql.Tx.
+func isCallerTx(q sqldb.Querier) bool {
 	_, ok := q.(*sql.Tx)
 	return ok
 }
 
 // checkLocation refuses a caller's transaction that is on another database.
 func (s *store) checkLocation(ctx context.Context, q sqldb.Querier) error {
-	if !isCallers(q) {
+	if !isCallerTx(q) {
 		return nil
 	}
 	return s.server.Location.Check(ctx, q, s.pool)
 }
 
-// whole runs work that writes more than once, and leaves no part of it in the
+// withSavepoint runs work that writes more than once, and leaves no part of it in the
 // caller's transaction if it fails.
-func whole(ctx context.Context, q sqldb.Querier, work func() error) error {
-	if isCallers(q) {
+func withSavepoint(ctx context.Context, q sqldb.Querier, work func() error) error {
+	if isCallerTx(q) {
 		return sqldb.Savepoint(ctx, q, work)
 	}
 	return work()
 }
 
-// lastWhole is sqldb.Last for work that may be in the caller's transaction. One
+// execFinalAtomically is sqldb.Last for work that may be in the caller's transaction. One
 // statement is whole by itself, and saves the round trips of a savepoint.
-func lastWhole(ctx context.Context, q sqldb.Querier, statements []string) error {
-	last := func() error { return sqldb.Last(ctx, q, statements...) }
+func execFinalAtomically(ctx context.Context, q sqldb.Querier, statements []string) error {
+	last := func() error { return sqldb.ExecFinal(ctx, q, statements...) }
 	if len(statements) <= 1 {
 		return last()
 	}
-	return whole(ctx, q, last)
+	return withSavepoint(ctx, q, last)
 }
 
 func (*ownTable) Lockable(_ context.Context, _ sqldb.Querier, ids []int64, _ string) ([]int64, error) {

@@ -19,10 +19,10 @@ type view struct {
 	// table is a FROM clause that leaves the index to the server, byID one that
 	// goes by the primary key, and where selects the messages from either.
 	table, byID, where string
-	// alone is byID without the tables that are joined to w.
-	alone string
-	// offIndex is always true, and names columns that no one index has.
-	offIndex string
+	// byIDUnjoined is byID without the tables that are joined to w.
+	byIDUnjoined string
+	// nonIndexCondition is always true, and names columns that no one index has.
+	nonIndexCondition string
 	// settleable excludes messages that another program is working on.
 	settleable string
 
@@ -32,7 +32,7 @@ type view struct {
 func archiveView(queue string) view {
 	const table = "oneq_archive w FORCE INDEX (PRIMARY)"
 	return view{
-		table: table, byID: table, alone: table, offIndex: "w.read_count >= 0", where: "w.command = " + mysqltext.Bytes(queue),
+		table: table, byID: table, byIDUnjoined: table, nonIndexCondition: "w.read_count >= 0", where: "w.command = " + mysqltext.Bytes(queue),
 		readCount: "w.read_count", token: "0", created: "w.created", visible: "w.next_try", archived: "w.archived",
 		headers: "w.headers", body: "w.parameter",
 	}
@@ -51,18 +51,18 @@ func (r *row) loaded() bool { return len(r.Body)+len(r.headers) == r.size }
 
 // messages decodes rows. It leaves out one whose headers are damaged, so that it
 // holds up no other. It logs each of those, and also names the first in damage.
-func (s *store) messages(ctx context.Context, queue string, rows []row) (sound []driver.Message, damage error) {
-	sound = make([]driver.Message, 0, len(rows))
+func (s *store) messages(ctx context.Context, queue string, rows []row) (valid []driver.Message, damage error) {
+	valid = make([]driver.Message, 0, len(rows))
 	for i := range rows {
 		m := rows[i].Message
 		var err error
 		if m.Headers, err = sqldb.DecodeHeaders(rows[i].headers); err == nil {
-			sound = append(sound, m)
+			valid = append(valid, m)
 			continue
 		}
 		damage = cmp.Or(damage, sqldb.LeaveOut(ctx, s.logger, queue, m.ID, err))
 	}
-	return sound, damage
+	return valid, damage
 }
 
 func rowIDs(rows []row) []int64 {
@@ -104,7 +104,7 @@ func (v view) selectRows(ctx context.Context, q sqldb.Querier, inline int, claus
 // load cuts rows to what fits one result, and loads the content that they lack.
 // It drops the rows that are gone, which none is if they are locked.
 func (v view) load(ctx context.Context, q sqldb.Querier, rows []row, lock string) (_ []row, cut bool, err error) {
-	var lacking []int64
+	var unloaded []int64
 	total := 0
 	for i := range rows {
 		if total += rows[i].size; total > driver.ResultBytes && i > 0 {
@@ -112,14 +112,14 @@ func (v view) load(ctx context.Context, q sqldb.Querier, rows []row, lock string
 			break
 		}
 		if !rows[i].loaded() {
-			lacking = append(lacking, rows[i].ID)
+			unloaded = append(unloaded, rows[i].ID)
 		}
 	}
-	if len(lacking) == 0 {
+	if len(unloaded) == 0 {
 		return rows, cut, nil
 	}
-	whole := map[int64]row{}
-	for _, clauses := range statement.ByIDs("FROM "+v.byID+" WHERE "+v.where+" AND w.id IN", lacking) {
+	complete := map[int64]row{}
+	for _, clauses := range statement.ByIDs("FROM "+v.byID+" WHERE "+v.where+" AND w.id IN", unloaded) {
 		loaded, err := v.selectRows(ctx, q, driver.ResultBytes, clauses+lock)
 		if err != nil {
 			return nil, false, err
@@ -128,11 +128,11 @@ func (v view) load(ctx context.Context, q sqldb.Querier, rows []row, lock string
 			if !r.loaded() {
 				return nil, false, fmt.Errorf("message %d has %d bytes, which the server did not send", r.ID, r.size)
 			}
-			whole[r.ID] = r
+			complete[r.ID] = r
 		}
 	}
 	for i := range rows {
-		if r, ok := whole[rows[i].ID]; ok {
+		if r, ok := complete[rows[i].ID]; ok {
 			rows[i] = r
 		}
 	}

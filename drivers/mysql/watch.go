@@ -21,13 +21,13 @@ func (s *store) Watch(_ context.Context, req driver.WatchRequest) (driver.WatchR
 }
 
 // poll is the poller's query. It takes no lock on a row.
-func (s *store) poll(ctx context.Context, queues []string) (due []string, err error) {
+func (s *store) poll(ctx context.Context, queues []string) (ready []string, err error) {
 	// A poll that waited for a full pool would have every waiting Read look for itself, which keeps it full.
 	ctx = connwatch.Urgent(ctx)
 	byTable := map[table][]string{}
 	for _, queue := range queues {
 		if t, err := s.table(queue); err != nil {
-			due = append(due, queue)
+			ready = append(ready, queue)
 		} else {
 			byTable[t] = append(byTable[t], queue)
 		}
@@ -35,10 +35,10 @@ func (s *store) poll(ctx context.Context, queues []string) (due []string, err er
 	// A command has up to 100 characters of four bytes, each written in hexadecimal.
 	const longestName = 2*max(limits.Name, 400) + 16
 	for t, names := range byTable {
-		for run := range slices.Chunk(names, max(1, s.statementBytes()/longestName)) {
-			err := s.run.Auto(ctx, nil, func(q sqldb.Querier) error {
-				found, err := t.Ready(ctx, q, run)
-				due = append(due, found...)
+		for part := range slices.Chunk(names, max(1, s.statementBytes()/longestName)) {
+			err := s.runner.Auto(ctx, nil, func(q sqldb.Querier) error {
+				found, err := t.Ready(ctx, q, part)
+				ready = append(ready, found...)
 				return err
 			})
 			if err != nil {
@@ -46,7 +46,7 @@ func (s *store) poll(ctx context.Context, queues []string) (due []string, err er
 			}
 		}
 	}
-	return due, nil
+	return ready, nil
 }
 
 // Ready looks at one index entry for an empty queue, and otherwise at the first of

@@ -40,7 +40,7 @@ func (ids *IDs) Step() (step int64, changed string) {
 
 // Insert returns the IDs of the n rows that insert adds through q, in one
 // statement without IGNORE. That statement must add the expression zero to one
-// of its numbers. If the increment has changed it then fails, and runs again.
+// query its numbers. If the increment has changed it then fails, and runs again.
 func (ids *IDs) Insert(ctx context.Context, q sqldb.Querier, n int, insert func(zero string) (sql.Result, error)) ([]int64, error) {
 	const tries = 50
 	for try := 1; ; try++ {
@@ -51,7 +51,7 @@ func (ids *IDs) Insert(ctx context.Context, q sqldb.Querier, n int, insert func(
 		}
 		result, err := insert(zero)
 		if err == nil {
-			return Drawn(result, n, step)
+			return InsertedIDs(result, n, step)
 		}
 		if n == 1 || !GuardFailed(err) {
 			return nil, err
@@ -66,8 +66,8 @@ func (ids *IDs) Insert(ctx context.Context, q sqldb.Querier, n int, insert func(
 	}
 }
 
-// Drawn returns the IDs of an INSERT of n rows whose guard has checked the step.
-func Drawn(result sql.Result, n int, step int64) ([]int64, error) {
+// InsertedIDs returns the IDs of an INSERT of n rows whose guard has checked the step.
+func InsertedIDs(result sql.Result, n int, step int64) ([]int64, error) {
 	first, err := result.LastInsertId()
 	if err != nil {
 		return nil, err

@@ -32,12 +32,12 @@ func locate(ctx context.Context, db sqldb.Querier, s Server) (*Location, error) 
 		server = "@@hostname, CONVERT(@@port USING ascii), CONVERT(@@server_id USING ascii)"
 	}
 	l := &Location{expr: `CONCAT_WS(x'00', IFNULL(IF(@@lower_case_table_names = 0, DATABASE(), LOWER(DATABASE())), x'00'), ` + server + `)`}
-	here, err := l.of(ctx, db)
+	here, err := l.query(ctx, db)
 	l.known.Store(&here)
 	return l, err
 }
 
-func (l *Location) of(ctx context.Context, q sqldb.Querier) (location string, err error) {
+func (l *Location) query(ctx context.Context, q sqldb.Querier) (location string, err error) {
 	err = q.QueryRowContext(ctx, `SELECT `+l.expr+` LIMIT 1`).Scan(&location)
 	return location, err
 }
@@ -52,7 +52,7 @@ func (l *Location) Elsewhere() string {
 // Check returns an ErrInvalid if tx is not on the database of the driver's pool.
 // It takes one round trip, and more only if the two seem to differ.
 func (l *Location) Check(ctx context.Context, tx sqldb.Querier, pool *sqldb.Pool) error {
-	theirs, err := l.of(ctx, tx)
+	theirs, err := l.query(ctx, tx)
 	if mysqlerr.Is(err, mysqlerr.UnknownVariable) {
 		return fmt.Errorf("%w: the transaction must be on the driver's database, and is on another kind of server", driver.ErrInvalid)
 	}
@@ -70,7 +70,7 @@ func (l *Location) Check(ctx context.Context, tx sqldb.Querier, pool *sqldb.Pool
 	ran, err := pool.Spare(ctx, func(conn sqldb.Conn) error {
 		// A proxy sends a transaction to the primary, and a lone query perhaps to a replica.
 		return sqldb.ReadInTx(ctx, conn, []string{"START TRANSACTION"}, func() (err error) {
-			ours, err = l.of(ctx, conn)
+			ours, err = l.query(ctx, conn)
 			return err
 		})
 	})

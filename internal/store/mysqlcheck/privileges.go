@@ -52,8 +52,8 @@ func (n Need) probe(p Privilege) string {
 	return fmt.Sprintf("SELECT * FROM %s LIMIT 0", table)
 }
 
-// missing returns a finding for each table on which the account lacks a privilege.
-func (s Server) missing(ctx context.Context, db sqldb.Querier, needs []Need) (findings []doctor.Finding, err error) {
+// missingPrivileges returns a finding for each table on which the account lacks a privilege.
+func (s Server) missingPrivileges(ctx context.Context, db sqldb.Querier, needs []Need) (findings []doctor.Finding, err error) {
 	for _, need := range needs {
 		var lacking []string
 		for _, p := range need.Privileges {
@@ -93,7 +93,7 @@ func (s Server) grant(ctx context.Context, db sqldb.Querier, privileges, object 
 // CheckPrivileges changes nothing. Its error names each privilege that the
 // account lacks, and the statement that grants it.
 func (s Server) CheckPrivileges(ctx context.Context, db sqldb.Querier, needs ...Need) error {
-	findings, err := s.missing(ctx, db, needs)
+	findings, err := s.missingPrivileges(ctx, db, needs)
 	if err != nil || len(findings) == 0 {
 		return err
 	}
@@ -106,7 +106,7 @@ func (s Server) CheckPrivileges(ctx context.Context, db sqldb.Querier, needs ...
 
 // ExaminePrivileges is CheckPrivileges for "oneq doctor".
 func (s Server) ExaminePrivileges(ctx context.Context, db sqldb.Querier, needs ...Need) ([]doctor.Finding, error) {
-	findings, err := s.missing(ctx, db, needs)
+	findings, err := s.missingPrivileges(ctx, db, needs)
 	if err != nil {
 		return findings, err
 	}

@@ -72,16 +72,16 @@ func Inspect(ctx context.Context, db sqldb.Querier) (Server, error) {
 		return Server{}, fmt.Errorf("%w: the sessions have character_set_results %s, in which the client cannot read numbers: add charset=utf8mb4 to the URL or DSN",
 			driver.ErrInvalid, first[2])
 	}
-	if err := s.learn(ctx, db); err != nil {
+	if err := s.loadSettings(ctx, db); err != nil {
 		return Server{}, fmt.Errorf("read the server's settings: %w", err)
 	}
-	if err := s.refuse(ctx, db); err != nil {
+	if err := s.checkSettings(ctx, db); err != nil {
 		return Server{}, err
 	}
 	return s, nil
 }
 
-func (s *Server) learn(ctx context.Context, db sqldb.Querier) (err error) {
+func (s *Server) loadSettings(ctx context.Context, db sqldb.Querier) (err error) {
 	var lockSeconds int64
 	err = db.QueryRowContext(ctx, `
 		SELECT @@max_allowed_packet, @@innodb_rollback_on_timeout + 0, @@`+s.transactionVariable("isolation")+` = 'READ-COMMITTED',

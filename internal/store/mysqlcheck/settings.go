@@ -15,14 +15,14 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// rule is a setting that does harm while the condition bad is true.
-type rule struct {
+// settingRule is a setting that does harm while the condition bad is true.
+type settingRule struct {
 	bad, detail, remedy string
 	severity            doctor.Severity
 }
 
-// refusals are the settings under which a driver cannot keep the contract.
-var refusals = []rule{
+// requiredSettings are the settings under which a driver cannot keep the contract.
+var requiredSettings = []settingRule{
 	{
 		bad:    "@@autocommit = 0",
 		detail: "the pool's sessions have autocommit off",
@@ -50,10 +50,10 @@ var refusals = []rule{
 	},
 }
 
-// risks returns the settings that a driver works under, at a price.
-func (s Server) risks() []rule {
+// riskySettings returns the settings that a driver works under, at a price.
+func (s Server) riskySettings() []settingRule {
 	const persist = ", and put it in the server's configuration"
-	rules := []rule{
+	rules := []settingRule{
 		{
 			bad: "@@innodb_flush_log_at_trx_commit IN (0, 2)", severity: doctor.Problem,
 			detail: "innodb_flush_log_at_trx_commit is not 1, so a crash or power failure can lose the last second of acknowledged messages",
@@ -81,7 +81,7 @@ func (s Server) risks() []rule {
 		},
 	}
 	if !s.MariaDB {
-		rules = append(rules, rule{
+		rules = append(rules, settingRule{
 			bad: "@@range_optimizer_max_mem_size BETWEEN 1 AND 1048575", severity: doctor.Warning,
 			detail: "range_optimizer_max_mem_size is below 1 MiB, so a large batch may scan the whole table and wait for unrelated rows",
 			remedy: "add range_optimizer_max_mem_size=8388608 to the URL or DSN",
@@ -90,8 +90,8 @@ func (s Server) risks() []rule {
 	return rules
 }
 
-// broken returns the rules whose condition is true.
-func broken(ctx context.Context, db sqldb.Querier, rules []rule) (found []rule, err error) {
+// violated returns the rules whose condition is true.
+func violated(ctx context.Context, db sqldb.Querier, rules []settingRule) (found []settingRule, err error) {
 	conditions := make([]string, len(rules))
 	for i, r := range rules {
 		conditions[i] = "(" + r.bad + ")"
@@ -108,9 +108,9 @@ func broken(ctx context.Context, db sqldb.Querier, rules []rule) (found []rule, 
 	return found, nil
 }
 
-// refuse names every setting that breaks the contract, so that one round of changes mends them all.
-func (Server) refuse(ctx context.Context, db sqldb.Querier) error {
-	found, err := broken(ctx, db, refusals)
+// checkSettings names every setting that breaks the contract, so that one round of changes mends them all.
+func (Server) checkSettings(ctx context.Context, db sqldb.Querier) error {
+	found, err := violated(ctx, db, requiredSettings)
 	if len(found) == 0 {
 		return err
 	}
@@ -149,7 +149,7 @@ func (s Server) Examine(ctx context.Context, db sqldb.Querier) ([]doctor.Finding
 	}
 	findings := []doctor.Finding{connection}
 
-	found, err := broken(ctx, db, slices.Concat(refusals, s.risks()))
+	found, err := violated(ctx, db, slices.Concat(requiredSettings, s.riskySettings()))
 	if err != nil {
 		return findings, err
 	}

@@ -14,7 +14,7 @@ type Conn interface {
 	Querier
 	// Discard has the connection closed afterwards, and not used again.
 	Discard()
-	heardRow()
+	noteRowReceived()
 }
 
 type conn struct {
@@ -33,8 +33,8 @@ type conn struct {
 
 func (c *conn) Discard() { c.broken = true }
 
-// starting returns the context for a statement that is about to be sent.
-func (c *conn) starting(ctx context.Context, query string, args []any) context.Context {
+// statementContext returns the context for a statement that is about to be sent.
+func (c *conn) statementContext(ctx context.Context, query string, args []any) context.Context {
 	if c.call == nil {
 		return ctx
 	}
@@ -50,19 +50,19 @@ func (c *conn) starting(ctx context.Context, query string, args []any) context.C
 }
 
 func (c *conn) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	return c.sql.ExecContext(c.starting(ctx, query, args), query, args...)
+	return c.sql.ExecContext(c.statementContext(ctx, query, args), query, args...)
 }
 
 func (c *conn) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	return c.sql.QueryContext(c.starting(ctx, query, args), query, args...)
+	return c.sql.QueryContext(c.statementContext(ctx, query, args), query, args...)
 }
 
 func (c *conn) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
-	return c.sql.QueryRowContext(c.starting(ctx, query, args), query, args...)
+	return c.sql.QueryRowContext(c.statementContext(ctx, query, args), query, args...)
 }
 
-// heardRow tells the watcher that a result is still arriving.
-func (c *conn) heardRow() { c.call.Heard() }
+// noteRowReceived tells the watcher that a result is still arriving.
+func (c *conn) noteRowReceived() { c.call.Heard() }
 
 func (c *conn) Key() (key any) {
 	_ = c.sql.Raw(func(inner any) error {

@@ -40,8 +40,8 @@ func DecodeHeaders(blob []byte) (map[string]string, error) {
 	headers := map[string]string{}
 	for rest := string(blob[1:]); rest != ""; {
 		key, tail, _ := strings.Cut(rest, "\x00")
-		value, tail, whole := strings.Cut(tail, "\x00")
-		if !whole {
+		value, tail, complete := strings.Cut(tail, "\x00")
+		if !complete {
 			return nil, errors.New("stored headers are cut short")
 		}
 		headers[key], rest = value, tail

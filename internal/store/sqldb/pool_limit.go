@@ -5,13 +5,13 @@ import (
 	"sync"
 )
 
-// raised holds the pools whose limits are raised now. Drivers may share a pool.
-var raised = struct {
+// raisedLimits holds the pools whose limits are raised now. Drivers may share a pool.
+var raisedLimits = struct {
 	sync.Mutex
-	pools map[*sql.DB]*raise
-}{pools: map[*sql.DB]*raise{}}
+	pools map[*sql.DB]*raisedLimit
+}{pools: map[*sql.DB]*raisedLimit{}}
 
-type raise struct {
+type raisedLimit struct {
 	// limit is the pool's own, and set what it was last raised to.
 	limit, set int
 	holders    int
@@ -23,18 +23,18 @@ func raiseLimit(db *sql.DB) (restore func()) {
 }
 
 func changeLimit(db *sql.DB, holders int) {
-	raised.Lock()
-	defer raised.Unlock()
-	r, stats := raised.pools[db], db.Stats()
+	raisedLimits.Lock()
+	defer raisedLimits.Unlock()
+	r, stats := raisedLimits.pools[db], db.Stats()
 	if r == nil {
-		r = &raise{}
-		raised.pools[db] = r
+		r = &raisedLimit{}
+		raisedLimits.pools[db] = r
 	}
 	if stats.MaxOpenConnections != r.set {
 		r.limit = stats.MaxOpenConnections // The pool's owner has set it.
 	}
 	if r.holders += holders; r.holders == 0 {
-		delete(raised.pools, db)
+		delete(raisedLimits.pools, db)
 	}
 	if r.set = r.limit; r.limit == 0 {
 		return

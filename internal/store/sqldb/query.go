@@ -19,10 +19,10 @@ func Each(ctx context.Context, q Querier, query string, args []any, scan func(*s
 		return err
 	}
 	defer rows.Close()
-	watched, _ := q.(interface{ heardRow() })
+	watched, _ := q.(interface{ noteRowReceived() })
 	for rows.Next() {
 		if watched != nil {
-			watched.heardRow()
+			watched.noteRowReceived()
 		}
 		if err := scan(rows); err != nil {
 			return err

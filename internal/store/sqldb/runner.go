@@ -19,7 +19,7 @@ import (
 //
 // On the pool, work that loses a conflict runs again from the start, so it
 // must set its results afresh each time. In the caller's transaction it runs
-// once, and nothing is committed or rolled back, but see RolledBack.
+// runOnce, and nothing is committed or rolled back, but see RolledBack.
 type Runner struct {
 	Pool *Pool
 	// Begin holds the statements that open a transaction. They and the COMMIT
@@ -118,7 +118,7 @@ func (r Runner) run(ctx context.Context, tx driver.Tx, begin bool, work func(Que
 	const tries, longestPause = 50, 100 * time.Millisecond
 	pause := time.Millisecond
 	for try := 1; ; try++ {
-		undone, err = r.once(ctx, begin, work)
+		undone, err = r.runOnce(ctx, begin, work)
 		if err == nil || try == tries || !r.Conflict(err) {
 			return undone, withCause(ctx, err)
 		}
@@ -130,16 +130,16 @@ func (r Runner) run(ctx context.Context, tx driver.Tx, begin bool, work func(Que
 	}
 }
 
-func (r Runner) once(ctx context.Context, begin bool, work func(Querier) error) (undone bool, err error) {
+func (r Runner) runOnce(ctx context.Context, begin bool, work func(Querier) error) (undone bool, err error) {
 	undone = true
 	err = r.Pool.Do(ctx, func(conn Conn) (err error) {
-		undone, err = r.onConn(ctx, conn, begin, work)
+		undone, err = r.runOnConn(ctx, conn, begin, work)
 		return err
 	})
 	return undone, err
 }
 
-func (r Runner) onConn(ctx context.Context, conn Conn, begin bool, work func(Querier) error) (undone bool, err error) {
+func (r Runner) runOnConn(ctx context.Context, conn Conn, begin bool, work func(Querier) error) (undone bool, err error) {
 	if !begin {
 		err = work(conn)
 		return err != nil && r.Refused(err), err

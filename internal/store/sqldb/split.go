@@ -15,20 +15,20 @@ type Limit struct {
 // parameters and the bytes that an item takes. An item over the limit by
 // itself gets a run of its own.
 func Split[T any](items []T, limit Limit, params int, size func(T) int) [][]T {
-	var runs [][]T
+	var parts [][]T
 	start, bytes := 0, 0
 	for i, item := range items {
 		n := size(item)
 		if i > start && ((i-start+1)*params > limit.Params || bytes+n > limit.Bytes) {
-			runs = append(runs, items[start:i:i])
+			parts = append(parts, items[start:i:i])
 			start, bytes = i, 0
 		}
 		bytes += n
 	}
 	if start < len(items) {
-		runs = append(runs, items[start:])
+		parts = append(parts, items[start:])
 	}
-	return runs
+	return parts
 }
 
 // Repeat returns n copies of item with commas between: Repeat("?", 3) is a

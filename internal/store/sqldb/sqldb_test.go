@@ -67,7 +67,7 @@ func TestOwnTransactionIsWholeAndRetried(t *testing.T) {
 			t.Fatal(err)
 		}
 		rows(1)
-		if err := r.Tx(ctx, nil, func(q Querier) error { return Last(ctx, q, insert, insert) }); err != nil {
+		if err := r.Tx(ctx, nil, func(q Querier) error { return ExecFinal(ctx, q, insert, insert) }); err != nil {
 			t.Fatal(err)
 		}
 		rows(3)

@@ -25,8 +25,8 @@ func (t *ownTx) start(ctx context.Context) error {
 	return nil
 }
 
-// opening puts the opening statements before a query, if they are still to be sent.
-func (t *ownTx) opening(query string) string {
+// withBegin puts the opening statements before a query, if they are still to be sent.
+func (t *ownTx) withBegin(query string) string {
 	if len(t.begin) > 0 {
 		query = strings.Join(t.begin, "; ") + "; " + query
 		t.begin = nil
@@ -35,22 +35,22 @@ func (t *ownTx) opening(query string) string {
 }
 
 func (t *ownTx) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	return t.conn.ExecContext(ctx, t.opening(query), args...)
+	return t.conn.ExecContext(ctx, t.withBegin(query), args...)
 }
 
 func (t *ownTx) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	return t.conn.QueryContext(ctx, t.opening(query), args...)
+	return t.conn.QueryContext(ctx, t.withBegin(query), args...)
 }
 
 func (t *ownTx) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
-	return t.conn.QueryRowContext(ctx, t.opening(query), args...)
+	return t.conn.QueryRowContext(ctx, t.withBegin(query), args...)
 }
 
-func (t *ownTx) heardRow() { t.conn.heardRow() }
+func (t *ownTx) noteRowReceived() { t.conn.noteRowReceived() }
 
-// Last runs the statements that end a piece of work, which must then return
-// Last's error. In a pipelined transaction the COMMIT travels with the last.
-func Last(ctx context.Context, q Querier, statements ...string) error {
+// ExecFinal runs the statements that end a piece of work, which must then return
+// ExecFinal's error. In a pipelined transaction the COMMIT travels with the last.
+func ExecFinal(ctx context.Context, q Querier, statements ...string) error {
 	for i, statement := range statements {
 		if t, ok := q.(*ownTx); ok && t.pipelined && i == len(statements)-1 {
 			t.committing = true

@@ -42,7 +42,7 @@ func CheckParameter(body []byte) error {
 	case bytes.TrimSpace(body)[0] != '[':
 		reason = "is JSON of another kind"
 	default:
-		reason = phpObjection(body)
+		reason = phpDecodeProblem(body)
 	}
 	if reason == "" {
 		return nil
@@ -50,8 +50,8 @@ func CheckParameter(body []byte) error {
 	return fmt.Errorf("%w: the body of a Friendica job must be a JSON array of arguments, and this one %s", driver.ErrInvalid, reason)
 }
 
-// phpObjection returns what PHP's decoder has against a text that Go's accepts.
-func phpObjection(text []byte) string {
+// phpDecodeProblem returns what PHP's decoder has against a text that Go's accepts.
+func phpDecodeProblem(text []byte) string {
 	const phpDepth = 512
 	depth, quoted := 0, false
 	for i := 0; i < len(text); i++ {

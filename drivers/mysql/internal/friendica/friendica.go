@@ -14,21 +14,21 @@ import (
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 )
 
-// marker is the pid of every job that this driver holds. Friendica sends
+// reservedPID is the pid of every job that this driver holds. Friendica sends
 // signals to a job's pid, so it must be no process's: above Linux's limit of
 // 2^22, and below 2^31, from where kill takes it for a process group.
-const marker = "2000000000"
+const reservedPID = "2000000000"
 
 // Table is Friendica's workerqueue, w, with oneq_friendica, s, beside it.
 type Table struct {
-	// walks holds, for each command, the time that its last walk took.
-	walks sync.Map
+	// scanTimes holds, for each command, the time that its last walk took.
+	scanTimes sync.Map
 }
 
 const (
 	JoinSideTable = ` LEFT JOIN oneq_friendica s FORCE INDEX (PRIMARY) ON s.id = w.id`
 	// NotRunning is false while one of Friendica's workers runs the job.
-	NotRunning = `w.pid IN (0, ` + marker + `)`
+	NotRunning = `w.pid IN (0, ` + reservedPID + `)`
 	// A job with an empty or a zero date counts as new.
 	CreatedAt = `IF(w.created > ` + statement.EmptyDate + `, w.created, ` + mysqltext.Now + `)`
 	// A job that Friendica runs has no deadline, and is always hidden a minute more.

@@ -17,9 +17,9 @@ import (
 // and Friendica takes over if this process is gone.
 func (*Table) Hide(leases []driver.Lease, at, until time.Time) []string {
 	if !until.After(at) {
-		return stamp(leases, "0", statement.EmptyDate, mysqltext.Time(at.Truncate(time.Second)), mysqltext.Time(at))
+		return writeState(leases, "0", statement.EmptyDate, mysqltext.Time(at.Truncate(time.Second)), mysqltext.Time(at))
 	}
-	return stamp(leases, marker, mysqltext.Time(at.Truncate(time.Second)), mysqltext.Time(RoundUp(until)), mysqltext.Time(until))
+	return writeState(leases, reservedPID, mysqltext.Time(at.Truncate(time.Second)), mysqltext.Time(RoundUp(until)), mysqltext.Time(until))
 }
 
 func (*Table) Unread(leases []driver.Lease) []string {
@@ -27,17 +27,17 @@ func (*Table) Unread(leases []driver.Lease) []string {
 	for i := range former {
 		former[i].ReadCount = max(former[i].ReadCount-1, 0)
 	}
-	return stamp(former, "0", statement.EmptyDate, statement.EmptyDate, statement.EmptyDate)
+	return writeState(former, "0", statement.EmptyDate, statement.EmptyDate, statement.EmptyDate)
 }
 
-// stamp writes the state of jobs, and their leases beside them.
-func stamp(leases []driver.Lease, pid, executed, nextTry, visibleAt string) []string {
+// writeState writes the state of jobs, and their leases beside them.
+func writeState(leases []driver.Lease, pid, executed, nextTry, visibleAt string) []string {
 	statements := statement.ByIDs(fmt.Sprintf(`
 		UPDATE workerqueue FORCE INDEX (PRIMARY) SET pid = %s, executed = %s, next_try = %s
 		WHERE id IN`, pid, executed, nextTry), sqldb.LeaseIDs(leases))
-	for run := range slices.Chunk(leases, statement.MaxIDs) {
-		values := make([]string, len(run))
-		for i, lease := range run {
+	for part := range slices.Chunk(leases, statement.MaxIDs) {
+		values := make([]string, len(part))
+		for i, lease := range part {
 			values[i] = fmt.Sprintf("(%d,%d,%d,%s,%s)", lease.ID, lease.ReadCount, lease.Token, nextTry, visibleAt)
 		}
 		statements = append(statements, fmt.Sprintf(`

@@ -18,5 +18,5 @@ func Sweep(ctx context.Context, q sqldb.Querier, limit int) (more bool, err erro
 	if err != nil {
 		return false, err
 	}
-	return len(ids) == limit, sqldb.Last(ctx, q, statement.ByIDs(statement.NoSafeUpdates+`DELETE w FROM workerqueue w FORCE INDEX (PRIMARY) WHERE done = 1 AND id IN`, ids)...)
+	return len(ids) == limit, sqldb.ExecFinal(ctx, q, statement.ByIDs(statement.NoSafeUpdates+`DELETE w FROM workerqueue w FORCE INDEX (PRIMARY) WHERE done = 1 AND id IN`, ids)...)
 }

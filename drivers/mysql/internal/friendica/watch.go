@@ -38,9 +38,9 @@ func (*Table) Ready(ctx context.Context, q sqldb.Querier, commands []string) ([]
 			if err != nil {
 				return nil, err
 			}
-			due := slices.DeleteFunc(slices.Clone(commands), func(name string) bool { return !visible[name] })
-			if seen < limit || len(due) == len(commands) {
-				return due, nil
+			ready := slices.DeleteFunc(slices.Clone(commands), func(name string) bool { return !visible[name] })
+			if seen < limit || len(ready) == len(commands) {
+				return ready, nil
 			}
 		}
 	}

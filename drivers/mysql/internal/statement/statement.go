@@ -37,8 +37,8 @@ const MaxIDs = 500
 // ByIDs returns statement, which ends in IN, once for each run of ids.
 func ByIDs(statement string, ids []int64) []string {
 	var statements []string
-	for run := range slices.Chunk(ids, MaxIDs) {
-		statements = append(statements, statement+" ("+sqldb.IDList(run)+")")
+	for part := range slices.Chunk(ids, MaxIDs) {
+		statements = append(statements, statement+" ("+sqldb.IDList(part)+")")
 	}
 	return statements
 }
@@ -51,21 +51,21 @@ func ByIDs(statement string, ids []int64) []string {
 func IDRanges(ids []int64) []string {
 	const shortest = 4
 	var conditions []string
-	for run := range slices.Chunk(slices.Sorted(slices.Values(ids)), MaxIDs) {
+	for part := range slices.Chunk(slices.Sorted(slices.Values(ids)), MaxIDs) {
 		var (
 			spans  strings.Builder
 			single []int64
 		)
-		for len(run) > 0 {
+		for len(part) > 0 {
 			n := 1
-			for n < len(run) && run[n] == run[n-1]+1 {
+			for n < len(part) && part[n] == part[n-1]+1 {
 				n++
 			}
 			if n > shortest {
-				fmt.Fprintf(&spans, "id BETWEEN %d AND %d OR ", run[0], run[n-2])
-				run, n = run[n-1:], 1
+				fmt.Fprintf(&spans, "id BETWEEN %d AND %d OR ", part[0], part[n-2])
+				part, n = part[n-1:], 1
 			}
-			single, run = append(single, run[:n]...), run[n:]
+			single, part = append(single, part[:n]...), part[n:]
 		}
 		conditions = append(conditions, spans.String()+"id IN ("+sqldb.IDList(single)+")")
 	}
