@@ -82,7 +82,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 		defer func() {
 			// Rows before the mark were locked and then not claimed.
 			if err != nil || more {
-				c.rewind()
+				c.Rewind()
 			}
 			release()
 		}()
@@ -90,7 +90,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 		lock = func(q sqldb.Querier) ([]row, error) {
 			// A try that lost a conflict has left the mark after its rows.
 			if again {
-				c.rewind()
+				c.Rewind()
 			}
 			again = true
 			return c.search(ctx, func(position string) ([]row, error) { return s.lockOwn(ctx, q, req, position) })

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
+	"github.com/oneq-go/queue/internal/store/cursor"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 )
 
@@ -34,15 +35,10 @@ type scanCursors struct {
 type scanCursor struct {
 	// readers is guarded by relays.mu.
 	readers int
-	turn    chan struct{}
-
-	mu sync.Mutex
-	// position is a condition on w for the messages after those locked last, or empty.
-	position string
-	// lap is when a search last started from the head.
-	lap time.Time
-	// rewinds tells a search that it may have passed rows which are free again.
-	rewinds int
+	// searching is a semaphore that lets one Read search at a time.
+	searching chan struct{}
+	// The position is an SQL condition for the rows after the last locked row.
+	cursor.Cursor[string]
 }
 
 // acquire adds a Read, which calls leave once its transaction has ended.
@@ -53,7 +49,7 @@ func (cursors *scanCursors) acquire(queue string) (c *scanCursor, release func()
 		if cursors.byQueue == nil {
 			cursors.byQueue = map[string]*scanCursor{}
 		}
-		c = &scanCursor{turn: make(chan struct{}, 1)}
+		c = &scanCursor{searching: make(chan struct{}, 1)}
 		cursors.byQueue[queue] = c
 	}
 	c.readers++
@@ -71,41 +67,25 @@ func (cursors *scanCursors) rewind(queue string) {
 	cursors.mu.Lock()
 	defer cursors.mu.Unlock()
 	if c := cursors.byQueue[queue]; c != nil {
-		c.rewind()
+		c.Rewind()
 	}
 }
 
 // search runs lock in its turn, and marks the last of the rows that it returns.
 func (c *scanCursor) search(ctx context.Context, lock func(position string) ([]row, error)) ([]row, error) {
 	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
+	case c.searching <- struct{}{}:
+		defer func() { <-c.searching }()
 	case <-time.After(searchWaitLimit):
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	c.mu.Lock()
-	if c.position == "" || time.Since(c.lap) > cursorMaxAge {
-		c.position, c.lap = "", time.Now()
-	}
-	position, rewinds := c.position, c.rewinds
-	c.mu.Unlock()
-	rows, err := lock(position)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if err == nil && len(rows) > 0 && c.rewinds == rewinds {
-		c.position = positionAfter(&rows[len(rows)-1])
+	scan := c.Begin(time.Now(), cursor.Expiry{MaxAge: cursorMaxAge})
+	rows, err := lock(scan.From)
+	if err == nil && len(rows) > 0 {
+		c.Advance(scan, positionAfter(&rows[len(rows)-1]))
 	}
 	return rows, err
-}
-
-// rewind makes the next search start from the head. It is called once rows
-// behind the mark are visible and unlocked.
-func (c *scanCursor) rewind() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.position = ""
-	c.rewinds++
 }
 
 // positionAfter narrows due to the messages that follow last, and those of any other

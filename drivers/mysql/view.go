@@ -11,6 +11,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
+	"github.com/oneq-go/queue/internal/store/sizecut"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -104,13 +105,9 @@ func (v view) selectRows(ctx context.Context, q sqldb.Querier, inline int, claus
 // load cuts rows to what fits one result, and loads the content that they lack.
 // It drops the rows that are gone, which none is if they are locked.
 func (v view) load(ctx context.Context, q sqldb.Querier, rows []row, lock string) (_ []row, cut bool, err error) {
+	rows, cut = sizecut.Within(rows, func(r *row) int { return r.size })
 	var unloaded []int64
-	total := 0
 	for i := range rows {
-		if total += rows[i].size; total > driver.ResultBytes && i > 0 {
-			rows, cut = rows[:i], true
-			break
-		}
 		if !rows[i].loaded() {
 			unloaded = append(unloaded, rows[i].ID)
 		}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/backoff"
 	"github.com/oneq-go/queue/internal/wait"
 )
 
@@ -116,17 +117,15 @@ func (r Runner) run(ctx context.Context, tx driver.Tx, begin bool, work func(Que
 		return false, withCause(ctx, err)
 	}
 	const tries, longestPause = 50, 100 * time.Millisecond
-	pause := time.Millisecond
 	for try := 1; ; try++ {
 		undone, err = r.runOnce(ctx, begin, work)
 		if err == nil || try == tries || !r.Conflict(err) {
 			return undone, withCause(ctx, err)
 		}
 		// The jitter keeps two rivals from meeting again.
-		if wait.For(ctx, rand.N(pause)) != nil {
+		if wait.For(ctx, rand.N(backoff.After(try, time.Millisecond, longestPause))) != nil {
 			return undone, withCause(ctx, err)
 		}
-		pause = min(2*pause, longestPause)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/oneq-go/queue/internal/backoff"
 	"github.com/oneq-go/queue/internal/wait"
 )
 
@@ -29,7 +30,7 @@ func StartSweeper(delay time.Duration, logger *slog.Logger, sweep func(context.C
 
 func (s *Sweeper) run(ctx context.Context, delay time.Duration, sweep func(context.Context) (bool, error)) {
 	defer close(s.done)
-	for pause := delay; ; {
+	for pause, failures := delay, 0; ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -43,10 +44,11 @@ func (s *Sweeper) run(ctx context.Context, delay time.Duration, sweep func(conte
 			more, err = sweep(ctx)
 		}
 		if err == nil || ctx.Err() != nil {
-			pause = delay
+			pause, failures = delay, 0
 			continue
 		}
-		pause = min(2*pause, max(delay, time.Minute))
+		failures++
+		pause = backoff.After(failures, 2*delay, max(2*delay, time.Minute))
 		s.logger.WarnContext(ctx, "oneq: cannot remove finished rows, which take up space until it can", "error", err, "retry_in", pause)
 		s.Kick()
 	}
