@@ -8,33 +8,11 @@ package memory
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/store/urlopt"
 )
-
-func init() { driver.Register("memory", Open) }
-
-// Open returns an empty store for the URL "memory:", which takes no options.
-func Open(_ context.Context, url string) (driver.Driver, error) {
-	u := urlopt.Parse(url)
-	path := u.Path()
-	if err := u.Done(); err != nil {
-		return nil, err
-	}
-	if path != "" {
-		return nil, fmt.Errorf("%w: the URL memory: takes no path", driver.ErrInvalid)
-	}
-	return New(), nil
-}
-
-// New returns an empty store.
-func New() driver.Driver {
-	return &store{opened: time.Now(), queues: map[string]*queue{}, topics: map[string]map[string]*queue{}}
-}
 
 // store has one lock, which makes every call atomic, across queues too.
 type store struct {
@@ -79,31 +57,5 @@ func (s *store) with(ctx context.Context, name string, fn func(q *queue, now ins
 		q.reveal(now)
 		fn(q, now)
 		return nil
-	})
-}
-
-func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.CreateResult, error) {
-	return driver.CreateResult{}, s.locked(ctx, func(now instant) error {
-		if s.queues[req.Queue] == nil {
-			s.queues[req.Queue] = newQueue(now)
-		}
-		return nil
-	})
-}
-
-func (s *store) List(ctx context.Context, _ driver.ListRequest) (res driver.ListResult, err error) {
-	err = s.locked(ctx, func(instant) error {
-		for name, q := range s.queues {
-			res.Queues = append(res.Queues, driver.QueueInfo{Name: name, CreatedAt: q.createdAt})
-		}
-		return nil
-	})
-	return res, err
-}
-
-func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
-	return driver.DropResult{}, s.with(ctx, req.Queue, func(q *queue, _ instant) {
-		s.unsubscribe(q)
-		delete(s.queues, req.Queue)
 	})
 }

@@ -236,3 +236,11 @@ func (s *store) transactOnce(ctx context.Context, lockWait time.Duration, do fun
 		}
 	}
 }
+
+// runOutside runs a statement that must not be part of tx, which may be nil.
+func (s *store) runOutside(ctx context.Context, tx driver.Tx, st statement) error {
+	if tx != nil {
+		return s.runOn(ctx, s.side, st)
+	}
+	return s.runOn(ctx, s.pool, st)
+}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/postgres/internal/jsonb"
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
@@ -108,7 +109,7 @@ func (s *store) readRoute(ctx context.Context, req driver.PublishRequest) (*rout
 }
 
 func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.PublishResult, error) {
-	c, err := encodeAll(req.Messages, s.options.NormalizeJSON)
+	c, err := jsonb.Encode(req.Messages, s.options.NormalizeJSON)
 	if err != nil {
 		return driver.PublishResult{}, err
 	}
@@ -142,7 +143,7 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 
 // publish is not done if the route was out of date, and has then stored nothing.
 // An empty digest says that the route was read during this call.
-func (s *store) publish(ctx context.Context, req driver.PublishRequest, c columns, rt *route, digest string) (result driver.PublishResult, done bool, err error) {
+func (s *store) publish(ctx context.Context, req driver.PublishRequest, c jsonb.Columns, rt *route, digest string) (result driver.PublishResult, done bool, err error) {
 	n := len(req.Messages)
 	bits := bytes.Repeat([]byte{'0'}, n*len(rt.targets))
 	for i, t := range rt.targets {
@@ -165,7 +166,7 @@ func (s *store) publish(ctx context.Context, req driver.PublishRequest, c column
 	}
 	err = s.run(ctx, req.Tx, statement{
 		sql:  rt.sql,
-		args: []any{req.Topic, digest, c.messages, c.headers, c.delays, string(bits), rt.tables, rt.oids},
+		args: []any{req.Topic, digest, c.Messages, c.Headers, c.Delays, string(bits), rt.tables, rt.oids},
 		scan: into(&done),
 	})
 	switch {
@@ -173,7 +174,7 @@ func (s *store) publish(ctx context.Context, req driver.PublishRequest, c column
 		return driver.PublishResult{}, false, nil
 	case err != nil:
 		return driver.PublishResult{}, true, storeError(err)
-	case done && req.Tx == nil && c.anyVisible():
+	case done && req.Tx == nil && c.AnyVisible():
 		s.notify(n, result.Queues...)
 	}
 	return result, done, nil

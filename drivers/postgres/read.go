@@ -10,13 +10,14 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/postgres/internal/jsonb"
 	"github.com/oneq-go/queue/internal/limits"
 )
 
 // rankSQL and tieSQL are the first and last columns of the read index. Adding
 // zero keeps the planner from taking that index for one on msg_id.
 const (
-	rankSQL = `CASE headers ->> '` + priorityHeader + `'
+	rankSQL = `CASE headers ->> '` + jsonb.PriorityHeader + `'
 		WHEN 'critical' THEN 1 WHEN 'high' THEN 2 WHEN 'low' THEN 4 WHEN 'lowest' THEN 5 ELSE 3 END`
 	tieSQL = `msg_id + 0`
 )

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/postgres/internal/jsonb"
 )
 
 // insertSQL stores the rows of a relation m, in its order. It sets enqueued_at
@@ -28,7 +29,7 @@ const sendSQL = `
 	RETURNING msg_id`
 
 func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
-	c, err := encodeAll(req.Messages, s.options.NormalizeJSON)
+	c, err := jsonb.Encode(req.Messages, s.options.NormalizeJSON)
 	if err != nil {
 		return driver.SendResult{}, err
 	}
@@ -41,7 +42,7 @@ func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendRe
 		ids = make([]int64, 0, len(req.Messages))
 		return s.run(ctx, req.Tx, statement{
 			sql:   t.sql(sendSQL),
-			args:  []any{c.messages, c.headers, c.delays},
+			args:  []any{c.Messages, c.Headers, c.Delays},
 			scan:  intoIDs(&ids),
 			reset: func() { ids = ids[:0] },
 		})
@@ -53,7 +54,7 @@ func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendRe
 		return driver.SendResult{}, fmt.Errorf("a trigger or rule on the queue's table let %d of %d messages in", len(ids), len(req.Messages))
 	}
 	slices.Sort(ids)
-	if req.Tx == nil && c.anyVisible() {
+	if req.Tx == nil && c.AnyVisible() {
 		s.notify(len(ids), req.Queue)
 	}
 	return driver.SendResult{IDs: ids}, nil

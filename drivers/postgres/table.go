@@ -12,8 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/pgdb"
@@ -125,9 +123,6 @@ func newTable(l layout) *table {
 	)}
 }
 
-// inPgmq quotes the name of a relation in pgmq's schema.
-func inPgmq(name string) string { return pgx.Identifier{"pgmq", name}.Sanitize() }
-
 // sql fills in the names in a constant statement.
 func (t *table) sql(template string) string {
 	sql, ok := t.expanded.Load(template)
@@ -196,14 +191,6 @@ func loadTable(ctx context.Context, run runner, name string) (*table, error) {
 		}
 	}
 	return t, nil
-}
-
-// runOutside runs a statement that must not be part of tx, which may be nil.
-func (s *store) runOutside(ctx context.Context, tx driver.Tx, st statement) error {
-	if tx != nil {
-		return s.runOn(ctx, s.side, st)
-	}
-	return s.runOn(ctx, s.pool, st)
 }
 
 // errOutdated has onTable read the layout again.

@@ -106,24 +106,3 @@ func (q *queue) next() *message {
 	}
 	return nil
 }
-
-func (q *queue) measure(now instant) driver.MetricsResult {
-	res := driver.MetricsResult{
-		Visible:  int64(q.visible()),
-		Delayed:  int64(q.delayed),
-		InFlight: int64(q.hidden.len() - q.delayed),
-		Total:    q.lastID,
-		Now:      now.time(),
-	}
-	if q.byID.live > 0 {
-		res.Oldest, res.Newest = q.byID.first().enqueuedAt.time(), q.byID.last().enqueuedAt.time()
-	}
-	for i := range q.ready {
-		if head := q.ready[i].head; head != nil {
-			if at := head.visibleAt.time(); res.OldestVisible.IsZero() || at.Before(res.OldestVisible) {
-				res.OldestVisible = at
-			}
-		}
-	}
-	return res
-}

@@ -6,38 +6,6 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
-	msgs, ids := adopt(req.Messages), make([]int64, len(req.Messages))
-	err := s.with(ctx, req.Queue, func(q *queue, now instant) {
-		for i, m := range msgs {
-			ids[i] = q.add(m, req.Messages[i].Delay, now)
-		}
-	})
-	return driver.SendResult{IDs: ids}, err
-}
-
-func (s *store) Read(ctx context.Context, req driver.ReadRequest) (res driver.ReadResult, err error) {
-	err = s.with(ctx, req.Queue, func(q *queue, now instant) {
-		res.Messages = make([]driver.Message, min(req.Max, q.visible()))
-		size := 0
-		for i := range res.Messages {
-			if res.More = size >= driver.ResultBytes; res.More {
-				res.Messages = res.Messages[:i]
-				return
-			}
-			m := q.next()
-			size += len(m.body)
-			q.unplace(m)
-			m.readCount++
-			m.visibleAt = now.add(req.Visibility)
-			q.hide(m)
-			res.Messages[i] = m.export(q.token)
-		}
-	})
-	detach(res.Messages)
-	return res, err
-}
-
 // settle calls change on each message whose lease holds.
 func (s *store) settle(ctx context.Context, name string, leases []driver.Lease, change func(*queue, *message, instant)) (driver.SettleResult, error) {
 	held := make([]bool, len(leases))
@@ -97,35 +65,4 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 		return nil
 	})
 	return driver.SettleResult{Held: held, IDs: ids}, err
-}
-
-func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (res driver.PeekResult, err error) {
-	err = s.with(ctx, req.Queue, func(q *queue, now instant) {
-		if res.Now = now.time(); req.Archived {
-			res.Messages = q.archive.page(req.After, req.Max)
-		} else {
-			res.Messages = q.byID.page(req.After, req.Max, q.token)
-		}
-	})
-	res.Messages = fitting(res.Messages)
-	detach(res.Messages)
-	return res, err
-}
-
-func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (res driver.PurgeResult, err error) {
-	err = s.with(ctx, req.Queue, func(q *queue, _ instant) {
-		res.Removed = int64(q.byID.live)
-		q.backlog = backlog{}
-	})
-	return res, err
-}
-
-func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest) (res driver.PruneArchiveResult, err error) {
-	err = s.with(ctx, req.Queue, func(q *queue, now instant) { res.Removed = q.archive.prune(now.add(-req.OlderThan).time()) })
-	return res, err
-}
-
-func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (res driver.MetricsResult, err error) {
-	err = s.with(ctx, req.Queue, func(q *queue, now instant) { res = q.measure(now) })
-	return res, err
 }

@@ -1,14 +1,13 @@
 package postgres
 
 import (
-	"bytes"
-	"encoding/base64"
 	"math"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/postgres/internal/jsonb"
 )
 
 // decoder scans rows that start with msg_id, read_ct, enqueued_at, vt, message
@@ -21,8 +20,7 @@ type decoder struct {
 	id, readCount    int64
 	enqueuedAt, vt   pgtype.Timestamptz
 	message, headers []byte
-	// compact is room for a message's compact spelling.
-	compact []byte
+	columns          jsonb.Decoder
 }
 
 // newDecoder takes the destinations of any further columns.
@@ -36,7 +34,7 @@ func (d *decoder) scan(r row) (driver.Message, error) {
 	if err := r.Scan(d.dest...); err != nil {
 		return driver.Message{}, err
 	}
-	m := d.decode(d.message, d.headers)
+	m := d.columns.Decode(d.message, d.headers)
 	// The enqueue time tells this row from one that had its ID before a Drop.
 	m.Lease = driver.Lease{ID: d.id, ReadCount: int(d.readCount), Token: uint64(rawTime(d.enqueuedAt)) ^ d.salt}
 	m.EnqueuedAt, m.VisibleAt = timeOf(d.enqueuedAt), timeOf(d.vt)
@@ -73,55 +71,4 @@ func timeOf(t pgtype.Timestamptz) time.Time {
 		return earliest
 	}
 	return t.Time
-}
-
-// decode takes the two columns as the server spells them, and may keep them.
-func (d *decoder) decode(message, headers []byte) driver.Message {
-	m := driver.Message{Body: message}
-	for key, value := range members(headers) {
-		switch string(key) {
-		case "":
-			// No sender could pass an empty key on.
-		case bodyHeader:
-			if body, ok := d.restore(message, value); ok {
-				m.Body = body
-			}
-		case priorityHeader:
-			// The names are those of rankSQL, and as exact.
-			for p := driver.Lowest; p <= driver.Critical; p++ {
-				if string(value) == p.String() {
-					m.Priority = p
-				}
-			}
-		default:
-			if m.Headers == nil {
-				m.Headers = map[string]string{}
-			}
-			m.Headers[string(key)] = string(value)
-		}
-	}
-	return m
-}
-
-// restore returns the body that a bodyHeader stands for, unless it is of an
-// unknown form or was written for another message.
-func (d *decoder) restore(message, header []byte) (body []byte, ok bool) {
-	var buf [32]byte
-	if bytes.HasPrefix(header, []byte(jsonForm)) {
-		d.compact = appendRespaced(d.compact[:0], message, "")
-		patch, found := bytes.CutPrefix(header, appendMark(buf[:0], jsonForm, d.compact))
-		if !found {
-			return nil, false
-		}
-		return applyPatch(patch, d.compact)
-	}
-	if !bytes.HasPrefix(message, []byte(`"`)) {
-		return nil, false
-	}
-	body, _, ok = unquote(message)
-	if bytes.Equal(header, appendMark(buf[:0], base64Form, message)) {
-		body, err := base64.StdEncoding.AppendDecode(nil, body)
-		return body, ok && err == nil
-	}
-	return body, ok && bytes.Equal(header, appendMark(buf[:0], textForm, message))
 }

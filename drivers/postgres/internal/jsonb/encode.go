@@ -1,4 +1,4 @@
-package postgres
+package jsonb
 
 import (
 	"bytes"
@@ -15,8 +15,8 @@ import (
 
 // The headers in which the driver keeps what pgmq has no column for.
 const (
-	// priorityHeader holds the name of a priority other than normal.
-	priorityHeader = "oneq-priority"
+	// PriorityHeader holds the name of a priority other than normal.
+	PriorityHeader = "oneq-priority"
 	// bodyHeader says how to get the body from the message column, where that is
 	// not simply its text. It starts with a mark.
 	bodyHeader = "oneq-body"
@@ -41,12 +41,12 @@ func appendMark(dst []byte, form string, message []byte) []byte {
 // columns are the messages of a request, column by column. The JSON of each is a
 // line of one text, as it never has a raw line feed: pgx takes longer to build an
 // array than the server takes to split the lines. No headers is an empty line.
-type columns struct {
-	messages, headers string
-	delays            []int64
+type Columns struct {
+	Messages, Headers string
+	Delays            []int64
 }
 
-func (c columns) anyVisible() bool { return slices.Contains(c.delays, 0) }
+func (c Columns) AnyVisible() bool { return slices.Contains(c.Delays, 0) }
 
 // encoder holds the buffers for encoding one message after another.
 type encoder struct {
@@ -64,14 +64,14 @@ func (c *encoder) release() {
 	}
 }
 
-func encodeAll(messages []driver.Outgoing, normalize bool) (columns, error) {
+func Encode(messages []driver.Outgoing, normalize bool) (Columns, error) {
 	c := encoders.Get().(*encoder)
 	defer c.release()
 	delays := make([]int64, len(messages))
 	for i, m := range messages {
-		for _, key := range [...]string{priorityHeader, bodyHeader} {
+		for _, key := range [...]string{PriorityHeader, bodyHeader} {
 			if _, ok := m.Headers[key]; ok {
-				return columns{}, fmt.Errorf("%w: header %s is the Postgres driver's own", driver.ErrInvalid, key)
+				return Columns{}, fmt.Errorf("%w: header %s is the Postgres driver's own", driver.ErrInvalid, key)
 			}
 		}
 		if i > 0 {
@@ -80,7 +80,7 @@ func encodeAll(messages []driver.Outgoing, normalize bool) (columns, error) {
 		c.encode(m, normalize)
 		delays[i] = m.Delay.Milliseconds()
 	}
-	return columns{messages: string(c.messages), headers: string(c.headers), delays: delays}, nil
+	return Columns{Messages: string(c.messages), Headers: string(c.headers), Delays: delays}, nil
 }
 
 // encode appends the JSON for the message and headers columns.
@@ -103,7 +103,7 @@ func (c *encoder) encode(m driver.Outgoing, normalize bool) {
 	}
 	c.messages, c.speller.out = append(c.messages, spelt...), spelt
 	if m.Priority != driver.Normal {
-		h = appendQuoted(append(h, `,"`+priorityHeader+`":`...), m.Priority.String())
+		h = appendQuoted(append(h, `,"`+PriorityHeader+`":`...), m.Priority.String())
 	}
 	for key, value := range m.Headers {
 		h = appendQuoted(append(appendQuoted(append(h, ','), key), ':'), value)

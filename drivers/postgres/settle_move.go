@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/postgres/internal/jsonb"
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
@@ -18,7 +19,7 @@ const moveSQL = insertSQL + `
 	SELECT msg_id, CASE WHEN row_number() OVER () = count(*) OVER () THEN ARRAY(SELECT msg_id FROM sent ORDER BY 1) END FROM gone`
 
 func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.SettleResult, error) {
-	c, err := encodeAll(req.Messages, s.options.NormalizeJSON)
+	c, err := jsonb.Encode(req.Messages, s.options.NormalizeJSON)
 	if err != nil {
 		return driver.SettleResult{}, err
 	}
@@ -37,7 +38,7 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 		}
 		sql := "WITH gone AS (" + from.sql(deleteSQL) + "), sent AS (INSERT INTO " + inPgmq(to.queue) + moveSQL
 		result, err = s.settleIn(ctx, from, driver.SettleRequest{Leases: req.Leases, NoWait: req.NoWait},
-			statement{sql: sql, args: []any{c.messages, c.headers, c.delays, replaces}}, &newIDs)
+			statement{sql: sql, args: []any{c.Messages, c.Headers, c.Delays, replaces}}, &newIDs)
 		if pgdb.Missing(err) {
 			s.queues.forget(req.To)
 		}
@@ -46,7 +47,7 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 	if err != nil {
 		return driver.SettleResult{}, settleError(err)
 	}
-	if c.anyVisible() {
+	if c.AnyVisible() {
 		s.notify(len(req.Leases), req.To)
 	}
 	// The new IDs rise in request order.

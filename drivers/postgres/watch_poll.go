@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
@@ -41,20 +40,6 @@ type pollGroup struct {
 type pollMember struct {
 	table    *table
 	waitedAt time.Time
-}
-
-func (s *store) Watch(_ context.Context, req driver.WatchRequest) (driver.WatchResult, error) {
-	result := s.poller.Watch(req)
-	// Through a pooler, LISTEN would stay behind on a connection that others use.
-	if s.options.PollOnly || s.server.pooled {
-		return result, nil
-	}
-	stopPolling, stopListening := result.Stop, s.listenFor(req)
-	result.Stop = func() {
-		stopPolling()
-		stopListening()
-	}
-	return result, nil
 }
 
 // pollID admits a queue to the poll after an empty Read, which shows that its

@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -113,15 +112,6 @@ func listSQL(name, table, createdAt string) string {
 		`SELECT %s, bool_or(relkind = 'p'), bool_or(relpersistence = 'u'), %s FROM pg_class `+
 		`WHERE oid = %[3]s::regclass OR oid IN (SELECT inhrelid FROM pg_inherits WHERE inhparent = %[3]s::regclass)`,
 		literal(name), createdAt, literal(table))
-}
-
-// literal quotes text so that standard_conforming_strings makes no difference.
-func literal(text string) string {
-	quoted := "'" + strings.ReplaceAll(text, "'", "''") + "'"
-	if strings.Contains(text, `\`) {
-		return "E" + strings.ReplaceAll(quoted, `\`, `\\`)
-	}
-	return quoted
 }
 
 // restoreQueue adds what a queue lacks of which a table is left, and keeps its messages.

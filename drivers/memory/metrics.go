@@ -1,0 +1,33 @@
+package memory
+
+import (
+	"context"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (res driver.MetricsResult, err error) {
+	err = s.with(ctx, req.Queue, func(q *queue, now instant) { res = q.measure(now) })
+	return res, err
+}
+
+func (q *queue) measure(now instant) driver.MetricsResult {
+	res := driver.MetricsResult{
+		Visible:  int64(q.visible()),
+		Delayed:  int64(q.delayed),
+		InFlight: int64(q.hidden.len() - q.delayed),
+		Total:    q.lastID,
+		Now:      now.time(),
+	}
+	if q.byID.live > 0 {
+		res.Oldest, res.Newest = q.byID.first().enqueuedAt.time(), q.byID.last().enqueuedAt.time()
+	}
+	for i := range q.ready {
+		if head := q.ready[i].head; head != nil {
+			if at := head.visibleAt.time(); res.OldestVisible.IsZero() || at.Before(res.OldestVisible) {
+				res.OldestVisible = at
+			}
+		}
+	}
+	return res
+}

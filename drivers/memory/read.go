@@ -1,0 +1,29 @@
+package memory
+
+import (
+	"context"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+func (s *store) Read(ctx context.Context, req driver.ReadRequest) (res driver.ReadResult, err error) {
+	err = s.with(ctx, req.Queue, func(q *queue, now instant) {
+		res.Messages = make([]driver.Message, min(req.Max, q.visible()))
+		size := 0
+		for i := range res.Messages {
+			if res.More = size >= driver.ResultBytes; res.More {
+				res.Messages = res.Messages[:i]
+				return
+			}
+			m := q.next()
+			size += len(m.body)
+			q.unplace(m)
+			m.readCount++
+			m.visibleAt = now.add(req.Visibility)
+			q.hide(m)
+			res.Messages[i] = m.export(q.token)
+		}
+	})
+	detach(res.Messages)
+	return res, err
+}
