@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/postgres/internal/notify"
 	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/pgdb"
@@ -118,5 +119,7 @@ func newStore(pool *pgxpool.Pool, server server, options Options, stallTimeout t
 	s.blocked.retrying, s.blockedUrgent.retrying = make(chan struct{}, 1), make(chan struct{}, 1)
 	s.poller = poll.New(options.Logger, s.dueQueues)
 	s.life, s.end = context.WithCancel(context.Background())
+	owner := notify.Owner{Life: s.life, Background: &s.background, Logger: options.Logger}
+	s.notifier, s.listener = notify.NewNotifier(owner, s.sendNotifications), notify.NewListener(owner, s.listenerConn)
 	return s, nil
 }

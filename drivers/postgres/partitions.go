@@ -65,7 +65,7 @@ func (s *store) tendIfDue(t *table) {
 			return err
 		})
 		if err := cmp.Or(err, stuck); err != nil && !pgdb.Missing(err) {
-			t.upkeepLog.warn(s.options.Logger, "oneq: cannot add or drop the queue's partitions; no message is lost", "table", inPgmq(t.queue), "error", err)
+			t.upkeepLog.Warn(s.options.Logger, "oneq: cannot add or drop the queue's partitions; no message is lost", "table", inPgmq(t.queue), "error", err)
 		}
 		t.tendAfter.Store(int64(time.Since(t.loadedAt) + tendEvery))
 	})

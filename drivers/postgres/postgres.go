@@ -19,6 +19,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/postgres/internal/notify"
 	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/poll"
@@ -68,8 +69,8 @@ type store struct {
 	database               pgcheck.Database
 	blocked, blockedUrgent blockedStatements
 
-	notifier   notifier
-	listener   listener
+	notifier   *notify.Notifier
+	listener   *notify.Listener
 	poller     *poll.Poller
 	pollGroups []*pollGroup
 

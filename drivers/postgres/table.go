@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/postgres/internal/faillog"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
@@ -98,7 +99,7 @@ type table struct {
 	tendAfter, contendedUntil atomic.Int64
 	// upkeepPending says that the queue was used since its partitions were looked at.
 	upkeepPending atomic.Bool
-	upkeepLog     failureLog
+	upkeepLog     faillog.Log
 	// pollable says that a Read found the queue empty, and no poll has failed on it since.
 	pollable atomic.Bool
 }

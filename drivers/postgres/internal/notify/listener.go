@@ -1,4 +1,4 @@
-package postgres
+package notify
 
 import (
 	"context"
@@ -8,35 +8,44 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/postgres/internal/faillog"
 	"github.com/oneq-go/queue/internal/backoff"
 	"github.com/oneq-go/queue/internal/store/pgdb"
 	"github.com/oneq-go/queue/internal/wait"
 )
 
 const (
-	// listenCheck is how often a silent connection has to prove that it is alive,
+	// checkInterval is how often a silent connection has to prove that it is alive,
 	// and how long it has to do so.
-	listenCheck  = 30 * time.Second
-	minReconnect = 100 * time.Millisecond
-	maxReconnect = 5 * time.Second
+	checkInterval = 30 * time.Second
+	minReconnect  = 100 * time.Millisecond
+	maxReconnect  = 5 * time.Second
 )
 
 // listener holds the watches, which share one connection.
-type listener struct {
+type Listener struct {
+	owner   Owner
+	connect func(context.Context) (*pgx.Conn, error)
+
 	mu      sync.Mutex
 	watches map[string]map[*driver.WatchRequest]struct{}
 	// interrupt ends the wait for a notification when a channel is wanted.
 	interrupt context.CancelFunc
 }
 
+// NewListener returns a Listener that connects at the first call of [Listener.Watch].
+// connect must return a connection that the Listener may keep and close.
+func NewListener(owner Owner, connect func(context.Context) (*pgx.Conn, error)) *Listener {
+	return &Listener{owner: owner, connect: connect}
+}
+
 // listenFor passes a queue's notifications to a watch until stop is called.
-func (s *store) listenFor(req driver.WatchRequest) (stop func()) {
-	l := &s.listener
+func (l *Listener) Watch(req driver.WatchRequest) (stop func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.watches == nil {
 		l.watches = map[string]map[*driver.WatchRequest]struct{}{}
-		s.background.Go(s.keepListening)
+		l.owner.Background.Go(l.keepListening)
 	}
 	for _, channel := range channels(req.Queue) {
 		if l.watches[channel] == nil {
@@ -57,7 +66,7 @@ func (s *store) listenFor(req driver.WatchRequest) (stop func()) {
 	}
 }
 
-func (l *listener) wake(channel string) {
+func (l *Listener) wake(channel string) {
 	l.mu.Lock()
 	var wakes []func()
 	for watch := range l.watches[channel] {
@@ -70,7 +79,7 @@ func (l *listener) wake(channel string) {
 }
 
 // wanted returns the channels that are watched, and has the next new one call interrupt.
-func (l *listener) wanted(interrupt context.CancelFunc) map[string]bool {
+func (l *Listener) wanted(interrupt context.CancelFunc) map[string]bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.interrupt = interrupt
@@ -85,29 +94,29 @@ func (l *listener) wanted(interrupt context.CancelFunc) map[string]bool {
 	return wanted
 }
 
-func (s *store) keepListening() {
-	var log failureLog
+func (l *Listener) keepListening() {
+	var log faillog.Log
 	for failures := 1; ; failures++ {
 		began := time.Now()
-		pooled, err := s.side.Acquire(s.life)
+		conn, err := l.connect(l.owner.Life)
 		if err == nil {
-			err = s.listen(pooled.Hijack())
+			err = l.listen(conn)
 		}
-		if s.life.Err() != nil {
+		if l.owner.Life.Err() != nil {
 			return
 		}
-		log.warn(s.options.Logger, "oneq: cannot listen for wake-ups; readers poll until that works again", "error", pgdb.Explain(err))
+		log.Warn(l.owner.Logger, "oneq: cannot listen for wake-ups; readers poll until that works again", "error", pgdb.Explain(err))
 		if time.Since(began) > maxReconnect {
 			failures = 1
 		}
-		_ = wait.For(s.life, backoff.After(failures, minReconnect, maxReconnect))
+		_ = wait.For(l.owner.Life, backoff.After(failures, minReconnect, maxReconnect))
 	}
 }
 
 // listen returns when the connection fails or the driver closes.
-func (s *store) listen(conn *pgx.Conn) error {
+func (l *Listener) listen(conn *pgx.Conn) error {
 	defer func() {
-		ctx, cancel := context.WithTimeout(context.Background(), notifyTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), timeout)
 		defer cancel()
 		_ = conn.Close(ctx)
 		select {
@@ -116,12 +125,12 @@ func (s *store) listen(conn *pgx.Conn) error {
 		}
 	}()
 	var listening map[string]bool
-	for s.life.Err() == nil {
-		turn, cancel := context.WithTimeout(s.life, listenCheck)
-		wanted := s.listener.wanted(cancel)
-		err := s.tune(conn, listening, wanted)
+	for l.owner.Life.Err() == nil {
+		ctx, cancel := context.WithTimeout(l.owner.Life, checkInterval)
+		wanted := l.wanted(cancel)
+		err := l.syncChannels(conn, listening, wanted)
 		if err == nil {
-			err = s.listener.relay(turn, conn)
+			err = l.receive(ctx, conn)
 		}
 		cancel()
 		if err != nil {
@@ -134,7 +143,7 @@ func (s *store) listen(conn *pgx.Conn) error {
 
 // tune changes the channels that conn listens to. With nothing to change, the
 // empty statement still tests the connection.
-func (s *store) tune(conn *pgx.Conn, listening, wanted map[string]bool) error {
+func (l *Listener) syncChannels(conn *pgx.Conn, listening, wanted map[string]bool) error {
 	sql := ";"
 	for channel := range listening {
 		if !wanted[channel] {
@@ -148,27 +157,27 @@ func (s *store) tune(conn *pgx.Conn, listening, wanted map[string]bool) error {
 			added = append(added, channel)
 		}
 	}
-	ctx, cancel := context.WithTimeout(s.life, listenCheck)
+	ctx, cancel := context.WithTimeout(l.owner.Life, checkInterval)
 	defer cancel()
 	if _, err := conn.Exec(ctx, sql); err != nil {
 		return err
 	}
 	// Whatever was sent before now went unheard.
 	for _, channel := range added {
-		s.listener.wake(channel)
+		l.wake(channel)
 	}
 	return nil
 }
 
 // relay passes notifications on until the turn ends or the connection fails.
-func (l *listener) relay(turn context.Context, conn *pgx.Conn) error {
+func (l *Listener) receive(ctx context.Context, conn *pgx.Conn) error {
 	for {
-		notification, err := conn.WaitForNotification(turn)
+		notification, err := conn.WaitForNotification(ctx)
 		if notification != nil {
 			l.wake(notification.Channel)
 		}
 		if err != nil {
-			if turn.Err() != nil && !conn.IsClosed() {
+			if ctx.Err() != nil && !conn.IsClosed() {
 				err = nil
 			}
 			return err
