@@ -47,11 +47,11 @@ func TestSendsThatArriveDuringOneGoTogetherAsTheNext(t *testing.T) {
 			equal(t, "ID", id, int64(i+1))
 		}
 		same(t, "batches", s.seen("Send"), 1, 9)
-		equal(t, "time spent waiting for company", time.Since(start), 0)
+		equal(t, "time spent waiting for other callers", time.Since(start), 0)
 	})
 }
 
-func TestBulkSendsRunSideBySideAndThenGroupWithinTheLimit(t *testing.T) {
+func TestBulkSendsRunSideBySideAndThenFormBatchesWithinTheLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, q, release := heldSpy(t, "Send")
 		for range 8 + 17 {

@@ -18,7 +18,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var errOutage = errors.New("store is down")
 
-// spy is the memory driver with grouping on, a record of its calls, and hooks
+// spy is the memory driver with batching on, a record of its calls, and hooks
 // that delay or fail them.
 type spy struct {
 	driver.Driver

@@ -16,7 +16,7 @@ import (
 type lockedRow struct{ *spy }
 
 func (l lockedRow) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
-	// The pause lets the renewals that fall due together form a group.
+	// The pause lets the renewals that fall due together form a batch.
 	time.Sleep(time.Millisecond)
 	if slices.ContainsFunc(req.Leases, func(l driver.Lease) bool { return l.ID == 3 }) {
 		<-ctx.Done()

@@ -1,7 +1,7 @@
 // Package driver defines what a storage backend implements to serve package
 // queue. Programs that only use queues never need it.
 //
-// A driver stores; the core does the rest. It validates input, groups
+// A driver stores; the core does the rest. It validates input, batches
 // concurrent calls, waits, retries, matches selectors and runs consumers, so a
 // driver does none of that. docs/contributing/writing-a-driver.md is the guide, and package
 // conformance checks the result.
@@ -31,7 +31,7 @@
 //   - A call on a missing queue fails with [ErrNoQueue]. The store's own
 //     errors stay reachable by errors.As, and none shows a password.
 //   - A store in a newer or foreign format is refused with [ErrFormat].
-//   - A failure of the store fails that call only. The next one tries afresh.
+//   - A failure of the store fails that call only. The next call tries again.
 //
 // # Growth
 //
@@ -48,7 +48,7 @@ import (
 )
 
 // Driver is a store of queues. An implementation embeds [Base]. A wrapper
-// embeds the Driver that it wraps, and so hides none of its abilities.
+// embeds the Driver that it wraps, so that the optional methods pass through.
 type Driver interface {
 	// Create makes a queue. If it exists, Create succeeds and leaves its
 	// messages and kind alone. Many processes may call it at once.
@@ -65,9 +65,9 @@ type Driver interface {
 	// never used again in this queue, not after a crash either.
 	//
 	// An error that wraps ErrNotStored, ErrInvalid or ErrTooLarge promises that
-	// nothing was stored. The core retries after the first. After the other
-	// two it sends each caller's share of the request apart, so use them
-	// whenever one message may be the cause.
+	// nothing was stored. After ErrNotStored the core retries. After ErrInvalid
+	// or ErrTooLarge it splits the batch by caller and sends the parts separately,
+	// so use those two whenever one message may be the cause.
 	Send(context.Context, SendRequest) (SendResult, error)
 
 	// Read claims visible messages: in one atomic step it hides each for the
@@ -180,10 +180,10 @@ type Features struct {
 	// program named. Any method but Create and Subscribe may then be given a
 	// queue name of up to 255 bytes of UTF-8 without NUL.
 	ForeignNames bool
-	// Ungrouped says that calls are too cheap to gain from being grouped, and
-	// never block for long. Each then reaches the driver on its caller's
-	// goroutine, and a Read that has claimed messages must return them even if
-	// its context has ended.
+	// Ungrouped says that calls are too cheap to gain from batching, and never
+	// block for long. Each call then reaches the driver on its caller's goroutine.
+	// A Read that has claimed messages must return them even if its context has
+	// ended.
 	Ungrouped bool
 	// CheckHealth declares [Driver.CheckHealth]. Without it the core calls List.
 	CheckHealth bool

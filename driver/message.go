@@ -43,9 +43,9 @@ type Message struct {
 type Lease struct {
 	ID        int64
 	ReadCount int
-	// Token is whatever else keeps the three fields from matching another
-	// message, such as one with the same ID in a queue that was dropped and
-	// made again, or in another store. A random number drawn when the queue is
+	// Token keeps a lease from matching another message with the same ID and
+	// read count, such as one in a queue that was dropped and created again, or
+	// in another store. A random number drawn when the queue is
 	// created will do. An archived message needs none.
 	Token uint64
 }

@@ -29,7 +29,7 @@ type ListResult struct {
 type QueueInfo struct {
 	Name      string
 	CreatedAt time.Time
-	// Unlogged and Partitioned say whether the driver took up those hints.
+	// Unlogged and Partitioned say whether the driver followed those hints.
 	Unlogged    bool
 	Partitioned bool
 }
@@ -63,9 +63,9 @@ type ReadRequest struct {
 	Tx         Tx
 }
 
-// ResultBytes bounds a [ReadResult] or [PeekResult], since 10,000 of the largest
-// bodies fit in no process: all its bodies but the last must total less. A driver
-// may stop sooner.
+// ResultBytes limits the size of a [ReadResult] or [PeekResult], because 10,000
+// bodies of 8 MiB would not fit in memory. Without its last body, a result must be
+// smaller than this. A driver may stop sooner.
 const ResultBytes = 64 << 20
 
 // ReadResult holds the claimed messages, in reading order.

@@ -1,7 +1,7 @@
 package driver
 
 // Subscription feeds a queue from a topic. Topics need no creating, and their
-// names are apart from those of queues.
+// names are separate from the names of queues.
 type Subscription struct {
 	Topic string
 	Queue string

@@ -48,7 +48,7 @@ func run(t *testing.T, dir string, env []string, command ...string) string {
 type listed struct {
 	ImportPath, Name, Dir, Export string
 	Standard                      bool
-	GoFiles, Deps                 []string
+	GoFiles, Imports, Deps        []string
 }
 
 // short is the import path within the module.
@@ -65,7 +65,7 @@ func (p listed) public() bool {
 // packages returns the module's packages and all that they import, by import path.
 func packages(t *testing.T, flags ...string) map[string]listed {
 	t.Helper()
-	command := append([]string{"go", "list", "-deps", "-json=ImportPath,Name,Dir,Export,Standard,GoFiles,Deps"}, flags...)
+	command := append([]string{"go", "list", "-deps", "-json=ImportPath,Name,Dir,Export,Standard,GoFiles,Imports,Deps"}, flags...)
 	all := map[string]listed{}
 	for dec := json.NewDecoder(strings.NewReader(run(t, root, nil, append(command, "./...")...))); dec.More(); {
 		var p listed
