@@ -2,28 +2,15 @@ package datastore
 
 import (
 	"encoding/binary"
-	"errors"
 	"slices"
 
 	"github.com/oneq-go/queue/driver"
-)
-
-// The steps of a log record. Each but the first concerns the queue last named.
-const (
-	stepQueue = iota + 1
-	stepAppend
-	stepState
-	stepRemove
-	stepArchive
-	stepImported
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
 // An operation is the part of a call that runs under the engine's lock. It
 // does no I/O. If it fails, its changes are rolled back, and it may be run again.
 type operation func(*change) error
-
-// errNoRoom asks for a checkpoint, or more IDs, before an operation runs again.
-var errNoRoom = errors.New("the write buffer is full")
 
 // change applies operations to the index, and keeps what it takes to log them
 // and to roll them back.
@@ -50,8 +37,8 @@ type undo struct {
 	q    *queue
 	p    *page
 	i    int
-	old  entry
-	// imported is the former value, for stepImported.
+	old  format.Entry
+	// imported is the former value, for StepImported.
 	imported uint64
 }
 
@@ -75,13 +62,13 @@ func (c *change) rollBack(keep int) {
 	archived := map[*queue]int{}
 	for _, u := range slices.Backward(c.undo[keep:]) {
 		switch u.step {
-		case stepAppend:
+		case format.StepAppend:
 			u.q.pop()
-		case stepState, stepRemove:
+		case format.StepState, format.StepRemove:
 			u.q.set(u.p, u.i, u.old)
-		case stepArchive:
+		case format.StepArchive:
 			archived[u.q] = u.i
-		case stepImported:
+		case format.StepImported:
 			u.q.imported = u.imported
 		}
 	}
@@ -97,7 +84,7 @@ func (c *change) finish() {
 		u := &c.undo[i]
 		u.q.active = c.now
 		// A page that empties before it is written never is.
-		if u.step == stepRemove && u.p.live == 0 && u.p.segment == 0 && u.p.dirty && !u.p.writing {
+		if u.step == format.StepRemove && u.p.live == 0 && u.p.segment == 0 && u.p.dirty && !u.p.writing {
 			u.q.replace(u.q.pageOf(u.p.first), 1, nil)
 		}
 	}
@@ -115,7 +102,7 @@ func (c *change) step(u undo) (logged bool) {
 		return false
 	}
 	if c.named != u.q {
-		c.log, c.named = appendUints(c.log, stepQueue, u.q.token), u.q
+		c.log, c.named = format.AppendUints(c.log, format.StepQueue, u.q.Token), u.q
 	}
 	c.log = append(c.log, u.step)
 	return true
@@ -123,21 +110,21 @@ func (c *change) step(u undo) (logged bool) {
 
 // admit must precede n calls of add.
 func (c *change) admit(q *queue, n int) error {
-	if c.e.full() || c.e.Buffered && q.lastID+int64(n) > q.reserved {
+	if c.e.full() || c.e.Buffered && q.LastID+int64(n) > q.reserved {
 		return errNoRoom
 	}
 	return nil
 }
 
 func (c *change) add(q *queue, m *driver.Outgoing) int64 {
-	id := q.lastID + 1
-	size := frameBound(m)
+	id := q.LastID + 1
+	size := format.FrameBound(m)
 	p := q.tail(id, size)
 	start := len(p.data)
-	p.data = appendFrame(grow(p.data, size), id, c.now, m)
-	q.push(p, entry{id: id, enqueued: c.now, visible: c.now + int64(m.Delay), lane: uint8(driver.Critical - m.Priority)})
-	if c.step(undo{step: stepAppend, q: q}) {
-		c.log = appendBytes(grow(c.log, size), p.data[start:])
+	p.data = format.AppendFrame(grow(p.data, size), id, c.now, m)
+	q.push(p, format.Entry{ID: id, Enqueued: c.now, Visible: c.now + int64(m.Delay), Lane: uint8(driver.Critical - m.Priority)})
+	if c.step(undo{step: format.StepAppend, q: q}) {
+		c.log = format.AppendBytes(grow(c.log, size), p.data[start:])
 	}
 	return id
 }
@@ -158,32 +145,32 @@ func grow(b []byte, n int) []byte {
 	return append(make([]byte, 0, max(len(b)+n, 2*len(b))), b...)
 }
 
-func (c *change) set(q *queue, p *page, i int, en entry) {
-	if c.step(undo{step: stepState, q: q, p: p, i: i, old: p.entries[i]}) {
-		c.log = appendState(appendUints(c.log, uint64(en.id)), &en)
+func (c *change) set(q *queue, p *page, i int, en format.Entry) {
+	if c.step(undo{step: format.StepState, q: q, p: p, i: i, old: p.entries[i]}) {
+		c.log = format.AppendState(format.AppendUints(c.log, uint64(en.ID)), &en)
 	}
 	q.set(p, i, en)
 }
 
 func (c *change) remove(q *queue, p *page, i int) {
 	en := p.entries[i]
-	if c.step(undo{step: stepRemove, q: q, p: p, i: i, old: en}) {
-		c.log = appendUints(c.log, uint64(en.id))
+	if c.step(undo{step: format.StepRemove, q: q, p: p, i: i, old: en}) {
+		c.log = format.AppendUints(c.log, uint64(en.ID))
 	}
-	en.gone = true
+	en.Gone = true
 	q.set(p, i, en)
 }
 
-func (c *change) archive(q *queue, s stored) {
-	if c.step(undo{step: stepArchive, q: q, i: len(q.archived)}) {
-		c.log = appendArchived(c.log, &s)
+func (c *change) archive(q *queue, s format.Stored) {
+	if c.step(undo{step: format.StepArchive, q: q, i: len(q.archived)}) {
+		c.log = format.AppendArchived(c.log, &s)
 	}
 	q.addArchived(s)
 }
 
 func (c *change) markImported(q *queue, mark uint64) {
-	if c.step(undo{step: stepImported, q: q, imported: q.imported}) {
-		c.log = appendUints(c.log, mark)
+	if c.step(undo{step: format.StepImported, q: q, imported: q.imported}) {
+		c.log = format.AppendUints(c.log, mark)
 	}
 	q.imported = mark
 }

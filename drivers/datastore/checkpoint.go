@@ -3,6 +3,9 @@ package datastore
 import (
 	"fmt"
 	"slices"
+
+	"github.com/oneq-go/queue/drivers/datastore/internal/batchwriter"
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
 // checkpointGoal is what a checkpoint does beside writing the changes.
@@ -17,12 +20,12 @@ type checkpointGoal struct {
 type checkpoint struct {
 	e      *engine
 	goal   checkpointGoal
-	w      *writer
+	w      *batchwriter.Writer
 	queues []*queueCheckpoint
 	// logs and logBytes measure the part of the log that it covers.
 	logs, logBytes int
 	// It has written the first of these, and does away with the second.
-	written, replaced []record
+	written, replaced []format.Record
 	// inHead says that a head that commits it may have reached the store.
 	inHead bool
 	// spare is the disk space that compacting segments may still take.
@@ -32,8 +35,8 @@ type checkpoint struct {
 type queueCheckpoint struct {
 	q        *queue
 	merges   []*merge
-	archived []stored
-	runs     []run
+	archived []format.Stored
+	runs     []format.Run
 	imported uint64
 }
 
@@ -51,7 +54,7 @@ func (e *engine) checkpoint(goal checkpointGoal) error {
 	e.commitMu.Lock()
 	e.mu.Lock()
 	c := e.planCheckpoint(goal)
-	needed := len(c.queues)+c.logs+len(e.garbage) > 0 || e.head.stale || goal.last && e.Buffered
+	needed := len(c.queues)+c.logs+len(e.garbage) > 0 || e.head.Stale || goal.last && e.Buffered
 	e.mu.Unlock()
 	e.commitMu.Unlock()
 	if !needed {
@@ -90,29 +93,29 @@ func (c *checkpoint) write() error {
 			return err
 		}
 	}
-	if err := c.w.sync(); err != nil {
+	if err := c.w.Sync(); err != nil {
 		return fmt.Errorf("write a checkpoint: %w", err)
 	}
 	return nil
 }
 
 // put writes a new record, and returns its number.
-func (c *checkpoint) put(value []byte, of kind, fields ...uint64) uint64 {
-	if c.w.err != nil {
+func (c *checkpoint) put(value []byte, of format.Kind, fields ...uint64) uint64 {
+	if c.w.Err() != nil {
 		return 0
 	}
 	c.e.mu.Lock()
 	r := c.e.newRecord(of, fields...)
 	c.e.mu.Unlock()
 	c.written = append(c.written, r)
-	c.w.put(r.key, value)
-	return r.number
+	c.w.Put(r.Key, value)
+	return r.Number
 }
 
-func (c *checkpoint) editHead(h *head) {
+func (c *checkpoint) editHead(h *format.Head) {
 	for _, qc := range c.queues {
-		if qc.imported != qc.q.importedAtCheckpoint {
-			h.queue(qc.q.name).importedAtCheckpoint = qc.imported
+		if qc.imported != qc.q.ImportedAtCheckpoint {
+			h.Queue(qc.q.Name).ImportedAtCheckpoint = qc.imported
 		}
 	}
 }
@@ -128,7 +131,7 @@ func (c *checkpoint) apply() {
 		}
 		q.refresh(now)
 		q.dropArchived(0, len(qc.archived))
-		q.runs, q.importedAtCheckpoint = qc.runs, qc.imported
+		q.runs, q.ImportedAtCheckpoint = qc.runs, qc.imported
 	}
 }
 
@@ -150,7 +153,7 @@ func (c *checkpoint) giveUp() {
 
 // failedCheckpoint is what a checkpoint that gave up may have left in the store.
 type failedCheckpoint struct {
-	written []record
+	written []format.Record
 	inHead  bool
 }
 
@@ -163,7 +166,7 @@ func (e *engine) clearFailed() error {
 	}
 	var err error
 	e.commitMu.Lock()
-	if e.failed.inHead || !e.head.reserves(e.failed.written[len(e.failed.written)-1]) {
+	if e.failed.inHead || !e.head.Reserves(e.failed.written[len(e.failed.written)-1]) {
 		err = e.writeHead(e.life, headEdit{})
 	}
 	e.commitMu.Unlock()

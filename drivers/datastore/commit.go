@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/oneq-go/queue/drivers/datastore/internal/diskstore"
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
 // partBytes bounds a log record, since stores bound their values. The excess
@@ -152,7 +153,7 @@ func (e *engine) commit() {
 			e.warn("oneq: a write failed after its caller had left", err)
 		}
 	}()
-	if e.head.stale {
+	if e.head.Stale {
 		err = e.writeHead(e.life, headEdit{})
 	}
 
@@ -204,11 +205,11 @@ func (e *engine) writeLog(steps []byte) error {
 		return err
 	}
 	parts := (len(steps) - 1) / partBytes
-	records := make([]record, parts+1)
+	records := make([]format.Record, parts+1)
 	for i := range parts {
-		records[i] = e.newRecord(kindPart)
+		records[i] = e.newRecord(format.KindPart)
 	}
-	records[parts] = e.newRecord(kindLog)
+	records[parts] = e.newRecord(format.KindLog)
 
 	e.mu.Unlock()
 	err := e.putLog(records, steps)
@@ -218,7 +219,7 @@ func (e *engine) writeLog(steps []byte) error {
 		// The record may be there all the same. Nothing may be logged after it
 		// until a head disowns it.
 		e.garbage = append(e.garbage, records...)
-		e.head.stale = true
+		e.head.Stale = true
 		e.writeFailed.Store(true)
 		return fmt.Errorf("write the log: %w", err)
 	}
@@ -227,28 +228,21 @@ func (e *engine) writeLog(steps []byte) error {
 	return nil
 }
 
-func (e *engine) putLog(records []record, steps []byte) error {
+func (e *engine) putLog(records []format.Record, steps []byte) error {
 	parts := len(records) - 1
 	w := e.writer(e.life)
 	for _, part := range records[:parts] {
-		w.put(part.key, encodeLog(0, steps[:partBytes]))
+		w.Put(part.Key, format.EncodeLog(0, steps[:partBytes]))
 		steps = steps[partBytes:]
 	}
-	if err := w.sync(); err != nil {
+	if err := w.Sync(); err != nil {
 		return err
 	}
-	w.put(records[parts].key, encodeLog(parts, steps))
-	return w.sync()
+	w.Put(records[parts].Key, format.EncodeLog(parts, steps))
+	return w.Sync()
 }
 
-// encodeLog makes a record whose steps go on from those of the parts with the
-// numbers just before its own.
-func encodeLog(parts int, steps []byte) []byte {
-	b := appendUints(beginChunk(make([]byte, 0, len(steps)+2*chunkOverhead)), uint64(parts))
-	return endChunk(append(b, steps...), 0)
-}
-
-func (e *engine) newRecord(of kind, fields ...uint64) record {
+func (e *engine) newRecord(of format.Kind, fields ...uint64) format.Record {
 	e.nextRecord++
-	return e.keys.record(of, e.nextRecord-1, fields...)
+	return e.keys.Record(of, e.nextRecord-1, fields...)
 }

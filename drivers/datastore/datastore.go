@@ -15,9 +15,7 @@
 package datastore
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -25,17 +23,47 @@ import (
 	"time"
 
 	ds "github.com/ipfs/go-datastore"
-	dssync "github.com/ipfs/go-datastore/sync"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/datastore/internal/batchwriter"
 	"github.com/oneq-go/queue/drivers/datastore/internal/buffer"
 	"github.com/oneq-go/queue/drivers/datastore/internal/diskstore"
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 	"github.com/oneq-go/queue/drivers/datastore/internal/throttle"
 )
 
-// errClosed is for [ImportDSQueue], the one caller that the core does not keep
-// from a closed driver.
-var errClosed = errors.New("the driver is closed")
+// Options configure a driver. The zero value is synced mode under /oneq.
+//
+// The options of the buffer have go-dsqueue's defaults, and zero means what it
+// does there. Three are therefore pointers, nil for the default: write
+// BufferSize: new(0).
+type Options struct {
+	// Prefix is the key under which everything is kept. The default is /oneq.
+	Prefix string
+
+	// Buffered makes calls return before their changes are written. A crash
+	// then loses recent sends, and recently deleted messages come again.
+	Buffered bool
+	// BufferSize is how many messages, of all queues together, gather before
+	// they are written. The default is 16,384. Zero is no limit on their
+	// number; 32 MiB of them are written in any case.
+	BufferSize *int
+	// IdleWriteTime is how long a queue goes without input or output before
+	// the buffer is written. The default is a minute. It must be more than a
+	// second, or zero for never.
+	IdleWriteTime *time.Duration
+	// CloseTimeout is how long Close tries to write the buffer. The default is
+	// ten seconds. Zero waits until it is written.
+	CloseTimeout *time.Duration
+	// DedupCacheSize is how many recent bodies each queue remembers. A Send of
+	// one of them stores nothing and returns the first message's ID, even if
+	// that message is gone. Zero, the default, turns this off.
+	DedupCacheSize int
+
+	// Logger hears of corrupt records and of failures in the background. The
+	// default is [slog.Default].
+	Logger *slog.Logger
+}
 
 // engine is the driver. Three goroutines serve it: the committer, which writes
 // the log; the maintainer, which writes checkpoints and changes the head; and
@@ -45,7 +73,7 @@ type engine struct {
 	buffer.Config
 	logger *slog.Logger
 	store  ds.Batching
-	keys   keyspace
+	keys   format.Keyspace
 	cache  segmentCache
 	// disk is the store, if that knows its disk.
 	disk     diskstore.Store
@@ -71,7 +99,7 @@ type engine struct {
 	// commitMu is held while the log or the head is written. Whoever takes it
 	// finds nothing in the index that may yet be rolled back. It comes before mu.
 	commitMu sync.Mutex
-	head     headState
+	head     format.HeadState
 
 	// mu guards the rest. It is never held over a call to the store.
 	mu      sync.Mutex
@@ -81,71 +109,19 @@ type engine struct {
 	waiting []*call
 	change  change
 	backlog unwritten
-	// nextRecord numbers the records of every kind.
+	// NextRecord numbers the records of every kind.
 	nextRecord uint64
 	// logs are the log records that no checkpoint covers yet.
-	logs     []record
+	logs     []format.Record
 	logBytes int
 	// garbage may be deleted once a head that leaves it out is durable.
-	garbage []record
+	garbage []format.Record
 	// disowned is garbage that such a head has left out. Only the maintainer changes it.
-	disowned []record
-}
-
-// New returns a driver that keeps its queues in store, which must be safe for
-// concurrent use. Only one driver at a time may use a prefix of a store, and
-// go-datastore has no lock to enforce that. Close leaves the store open.
-func New(ctx context.Context, store ds.Batching, opts Options) (driver.Driver, error) {
-	config, err := buffer.Configure(opts.Buffered, opts.BufferSize, opts.IdleWriteTime, opts.CloseTimeout, opts.DedupCacheSize)
-	if err != nil {
-		return nil, err
-	}
-	switch s := store.(type) {
-	case nil:
-		return nil, fmt.Errorf("%w: the datastore is nil", driver.ErrInvalid)
-	case *ds.MapDatastore:
-		store = dssync.MutexWrap(s)
-	}
-	e := &engine{
-		Config:     config,
-		logger:     cmp.Or(opts.Logger, slog.Default()),
-		store:      store,
-		keys:       newKeyspace(opts.Prefix),
-		closing:    make(chan struct{}),
-		wakeCommit: make(chan struct{}, 1),
-		wakeCheck:  make(chan struct{}, 1),
-		jobs:       make(chan job),
-		ahead:      make(chan segmentRef, 1),
-		queues:     map[string]*queue{},
-	}
-	e.change.e = e
-	if disk, ok := store.(diskstore.Store); ok {
-		e.disk = disk
-		disk.Attach(e.logger)
-	}
-	if err := e.recover(ctx); err != nil {
-		return nil, fmt.Errorf("open the queues under %s: %w", e.keys.root, err)
-	}
-	e.life, e.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	e.workers.Go(e.runMaintainer)
-	loading, stop := context.WithCancel(e.life)
-	e.stopLoader = stop
-	e.workers.Go(func() { e.runLoader(loading) })
-	if !e.Buffered {
-		e.workers.Go(e.runCommitter)
-	}
-	return e, nil
+	disowned []format.Record
 }
 
 func (e *engine) Features() driver.Features {
 	return driver.Features{Move: true, Topics: true, Ungrouped: e.Buffered, CheckHealth: true, Logger: e.logger}
-}
-
-func (e *engine) Flush(ctx context.Context, _ driver.FlushRequest) (driver.FlushResult, error) {
-	if !e.Buffered {
-		return driver.FlushResult{}, ctx.Err()
-	}
-	return driver.FlushResult{}, e.maintain(ctx, func() error { return e.checkpoint(checkpointGoal{}) })
 }
 
 func (e *engine) Close() error {
@@ -197,4 +173,8 @@ func signal(c chan<- struct{}) {
 	case c <- struct{}{}:
 	default:
 	}
+}
+
+func (e *engine) writer(ctx context.Context) *batchwriter.Writer {
+	return batchwriter.New(ctx, e.store, e.keys.Root)
 }

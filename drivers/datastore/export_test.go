@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
 // Checkpoint forces in synced mode what Flush does in buffered mode.
@@ -22,7 +23,7 @@ func Waiting(d driver.Driver) int {
 
 // NewerHead is a head as the next format would have it.
 func NewerHead() []byte {
-	return endChunk(appendUints(append(beginChunk(nil), headMagic...), formatVersion+1), 0)
+	return format.EndChunk(format.AppendUints(append(format.BeginChunk(nil), format.HeadMagic...), format.Version+1), 0)
 }
 
 // SpendIDs leaves a queue with so many of the IDs that the head has reserved,
@@ -31,5 +32,5 @@ func SpendIDs(d driver.Driver, queue string, left int64) {
 	e := d.(*engine)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.queues[queue].lastID = e.queues[queue].reserved - left
+	e.queues[queue].LastID = e.queues[queue].reserved - left
 }

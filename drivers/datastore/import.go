@@ -12,6 +12,8 @@ import (
 	ds "github.com/ipfs/go-datastore"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/datastore/internal/batchwriter"
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 	"github.com/oneq-go/queue/internal/limits"
 )
 
@@ -90,7 +92,7 @@ func (im *importer) run(ctx context.Context) error {
 			batch, msgs, bytes = nil, nil, 0
 		}
 	}
-	if err := im.write(ctx, func(w *writer) { w.delete(im.journal) }); err != nil {
+	if err := im.write(ctx, func(w *batchwriter.Writer) { w.Delete(im.journal) }); err != nil {
 		return err
 	}
 	if len(refused) > 0 {
@@ -106,19 +108,19 @@ func (im *importer) item(key string) ([]byte, bool) {
 	return item, err == nil && len(item) > 0 && len(item) <= limits.Body && strings.Trim(counter, "0123456789abcdef") == ""
 }
 
-func (im *importer) write(ctx context.Context, changes func(*writer)) error {
-	w := &writer{ctx: ctx, store: im.src, root: ds.NewKey("/")}
+func (im *importer) write(ctx context.Context, changes func(*batchwriter.Writer)) error {
+	w := batchwriter.New(ctx, im.src, ds.NewKey("/"))
 	changes(w)
-	return w.sync()
+	return w.Sync()
 }
 
 func (im *importer) move(ctx context.Context, keys []string, msgs []driver.Outgoing) error {
 	mark := rand.Uint64() | 1
-	note := appendUints(beginChunk(nil), mark, uint64(len(keys)))
+	note := format.AppendUints(format.BeginChunk(nil), mark, uint64(len(keys)))
 	for _, key := range keys {
-		note = appendBytes(note, key)
+		note = format.AppendBytes(note, key)
 	}
-	if err := im.write(ctx, func(w *writer) { w.put(im.journal, endChunk(note, 0)) }); err != nil {
+	if err := im.write(ctx, func(w *batchwriter.Writer) { w.Put(im.journal, format.EndChunk(note, 0)) }); err != nil {
 		return err
 	}
 	err := im.e.do(ctx, func(c *change) error {
@@ -147,9 +149,9 @@ func (im *importer) release(ctx context.Context, keys []string) error {
 	if _, err := im.e.Flush(ctx, driver.FlushRequest{}); err != nil {
 		return err
 	}
-	return im.write(ctx, func(w *writer) {
+	return im.write(ctx, func(w *batchwriter.Writer) {
 		for _, key := range keys {
-			w.delete(ds.NewKey(key))
+			w.Delete(ds.NewKey(key))
 		}
 	})
 }
@@ -161,16 +163,16 @@ func (im *importer) resume(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	d := openChunk(note)
-	mark := d.uint()
-	keys := make([]string, d.count())
+	d := format.OpenChunk(note)
+	mark := d.Uint()
+	keys := make([]string, d.Count())
 	for i := range keys {
-		keys[i] = d.text()
+		keys[i] = d.Text()
 	}
 	var copied bool
 	err = im.e.do(ctx, func(*change) error {
 		q, err := im.e.queue(im.queue)
-		copied = err == nil && !d.failed && q.imported == mark
+		copied = err == nil && !d.Failed && q.imported == mark
 		return err
 	}, nil)
 	if err != nil || !copied {

@@ -1,62 +1,254 @@
 package datastore
 
-import "encoding/binary"
+import (
+	"cmp"
+	"crypto/sha256"
+	"slices"
+	"sort"
 
-// Each entry of an index record starts with its lane and these flags. Most
-// have neither, and take about five bytes.
-const (
-	laneMask = 7
-	// flagGap says that the ID or the frame does not follow the one before.
-	flagGap = 8
-	// flagState says that the message was delayed or read.
-	flagState = 16
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
-// encodeIndex lists the messages of a segment that are still in the queue.
-func encodeIndex(segment uint64, size int, entries []entry) []byte {
-	b := appendUints(beginChunk(make([]byte, 0, 64+6*len(entries))), segment, uint64(size), uint64(len(entries)))
-	var prev entry
-	for i := range entries {
-		en := &entries[i]
-		flags := uint64(en.lane)
-		idGap, byteGap := uint64(en.id-prev.id-1), uint64(en.offset-prev.offset-prev.size)
-		if idGap != 0 || byteGap != 0 {
-			flags |= flagGap
-		}
-		if en.visible != en.enqueued || en.reads != 0 || en.epoch != 0 {
-			flags |= flagState
-		}
-		b = binary.AppendVarint(appendUints(b, flags, uint64(en.size)), en.enqueued-prev.enqueued)
-		if flags&flagGap != 0 {
-			b = appendUints(b, idGap, byteGap)
-		}
-		if flags&flagState != 0 {
-			b = appendState(b, en)
-		}
-		prev = *en
-	}
-	return endChunk(b, 0)
+// unwritten measures what the next checkpoint has to write, for all queues.
+type unwritten struct {
+	// messages and bytes are those held in memory, queued or archived.
+	messages, bytes int
+	// pages counts the written pages that have changed since.
+	pages int
 }
 
-func decodeIndex(value []byte) (*page, bool) {
-	d := openChunk(value)
-	p := &page{segment: d.uint(), size: int(d.uint())}
-	p.entries = make([]entry, d.count())
-	var prev entry
-	for i := range p.entries {
-		flags := d.uint()
-		en := entry{id: prev.id + 1, offset: prev.offset + prev.size, lane: d.lane(flags & laneMask), size: uint32(d.uint())}
-		en.enqueued = prev.enqueued + d.int()
-		en.visible = en.enqueued
-		if flags&flagGap != 0 {
-			en.id += int64(d.uint())
-			en.offset += uint32(d.uint())
-		}
-		if flags&flagState != 0 {
-			d.state(&en)
-		}
-		d.require(en.id > prev.id && int64(en.offset)+int64(en.size) <= int64(p.size))
-		p.entries[i], prev = en, en
-	}
-	return p, !d.failed && len(p.entries) > 0
+// queue is the index of one queue.
+type queue struct {
+	format.QueueHead
+	backlog *unwritten
+
+	pages []*page
+	heaps [format.Lanes + 1]pageHeap
+	stale []*page
+	dirty map[*page]struct{}
+	// delayed and inFlight are the sums of the pages' summaries.
+	length, delayed, inFlight int64
+
+	// archived are the messages that no run holds yet. runs is replaced, never
+	// changed, so a reader may keep it without the lock.
+	archived []format.Stored
+	runs     []format.Run
+
+	// reserved is the last ID that the head allows in buffered mode.
+	reserved int64
+	// imported is QueueHead's checkpointed field of that name, brought up to date.
+	imported uint64
+	// passedOn says that a message was archived or moved since the store was opened.
+	passedOn bool
+	// active is the time of the last change.
+	active int64
+	dedup  *simplelru.LRU[[sha256.Size]byte, int64]
 }
+
+func (e *engine) newQueue(h format.QueueHead) *queue {
+	q := &queue{QueueHead: h, backlog: &e.backlog, dirty: map[*page]struct{}{}, imported: h.ImportedAtCheckpoint, reserved: h.LastID}
+	for i := range q.heaps {
+		q.heaps[i].by = i
+	}
+	if e.DedupCacheSize > 0 {
+		q.dedup, _ = simplelru.NewLRU[[sha256.Size]byte, int64](e.DedupCacheSize, nil) // Fails only if the size is not positive.
+	}
+	return q
+}
+
+func (q *queue) changed() bool {
+	return len(q.dirty) > 0 || len(q.archived) > 0 || q.imported != q.ImportedAtCheckpoint
+}
+
+// pageOf returns the place of the page where id belongs, or -1 before the first.
+func (q *queue) pageOf(id int64) int {
+	return sort.Search(len(q.pages), func(i int) bool { return q.pages[i].first > id }) - 1
+}
+
+// find returns a message's page and place, or a nil page.
+func (q *queue) find(id int64) (*page, int) {
+	at := q.pageOf(id)
+	if at < 0 {
+		return nil, 0
+	}
+	p := q.pages[at]
+	i, found := p.seek(id)
+	if !found || p.entries[i].Gone {
+		return nil, 0
+	}
+	return p, i
+}
+
+// held is find, for a lease that holds.
+func (q *queue) held(l driver.Lease) (*page, int) {
+	p, i := q.find(l.ID)
+	if p == nil || p.entries[i].Lease(q.Token) != l {
+		return nil, 0
+	}
+	return p, i
+}
+
+// tail returns the page that takes the next message, with room for its frame.
+func (q *queue) tail(id int64, size int) *page {
+	var p *page
+	if len(q.pages) > 0 {
+		p = q.pages[len(q.pages)-1]
+	}
+	open := p != nil && p.segment == 0 && !p.writing
+	if open && len(p.entries) < pageMessages && len(p.data)+size <= pageBytes {
+		return p
+	}
+	next := &page{first: id}
+	if open && size < pageBytes {
+		// A queue that filled one page will likely fill another.
+		next.entries = make([]format.Entry, 0, len(p.entries))
+		next.data = make([]byte, 0, min(len(p.data)+size, pageBytes))
+	}
+	q.pages = append(q.pages, next)
+	return next
+}
+
+// push enters the frame that was just appended to the tail's data.
+func (q *queue) push(p *page, en format.Entry) {
+	en.Offset, en.Size = uint32(p.size), uint32(len(p.data)-p.size)
+	p.entries = append(p.entries, en)
+	p.size = len(p.data)
+	q.backlog.bytes += int(en.Size)
+	q.LastID = max(q.LastID, en.ID)
+	q.count(p, &en, 1)
+	q.touch(p)
+}
+
+// pop undoes push.
+func (q *queue) pop() {
+	p := q.pages[len(q.pages)-1]
+	en := p.entries[len(p.entries)-1]
+	p.entries, p.data, p.size = p.entries[:len(p.entries)-1], p.data[:en.Offset], int(en.Offset)
+	q.backlog.bytes -= int(en.Size)
+	q.LastID = en.ID - 1
+	q.count(p, &en, -1)
+	q.touch(p)
+	if len(p.entries) == 0 {
+		q.replace(len(q.pages)-1, 1, nil)
+	}
+}
+
+func (q *queue) set(p *page, i int, en format.Entry) {
+	q.count(p, &p.entries[i], -1)
+	p.entries[i] = en
+	q.count(p, &en, 1)
+	q.touch(p)
+}
+
+func (q *queue) count(p *page, en *format.Entry, sign int) {
+	if en.Gone {
+		return
+	}
+	p.live += sign
+	p.liveBytes += sign * int(en.Size)
+	q.length += int64(sign)
+	if p.segment == 0 {
+		q.backlog.messages += sign
+	}
+}
+
+func (q *queue) touch(p *page) {
+	q.setDirty(p, true)
+	if !p.stale {
+		p.stale = true
+		q.stale = append(q.stale, p)
+	}
+}
+
+func (q *queue) setDirty(p *page, dirty bool) {
+	if p.dirty == dirty {
+		return
+	}
+	p.dirty = dirty
+	sign := 1
+	if dirty {
+		q.dirty[p] = struct{}{}
+	} else {
+		delete(q.dirty, p)
+		sign = -1
+	}
+	if p.segment != 0 {
+		q.backlog.pages += sign
+	}
+}
+
+// replace puts a written page, or none, in the place of n pages.
+func (q *queue) replace(at, n int, with *page) {
+	for _, p := range q.pages[at : at+n] {
+		q.setDirty(p, false)
+		if p.stale {
+			q.stale = slices.DeleteFunc(q.stale, func(s *page) bool { return s == p })
+		}
+		for i := range q.heaps {
+			q.heaps[i].update(p, never)
+		}
+		q.length -= int64(p.live)
+		q.delayed -= int64(p.delayed)
+		q.inFlight -= int64(p.inFlight)
+		if p.segment == 0 {
+			q.backlog.messages -= p.live
+			q.backlog.bytes -= p.size
+		}
+	}
+	switch {
+	case with != nil:
+		for i := range with.entries {
+			q.count(with, &with.entries[i], 1)
+		}
+		with.stale = true
+		q.stale = append(q.stale, with)
+		q.pages = slices.Replace(q.pages, at, at+n, with)
+	case at == 0:
+		// The usual case, which must not move the whole backlog.
+		clear(q.pages[:n])
+		q.pages = q.pages[n:]
+	default:
+		q.pages = slices.Delete(q.pages, at, at+n)
+	}
+}
+
+// addArchived and dropArchived keep the backlog in step with q.archived.
+func (q *queue) addArchived(s format.Stored) {
+	q.archived = append(q.archived, s)
+	q.backlog.messages++
+	q.backlog.bytes += len(s.Frame)
+}
+
+func (q *queue) dropArchived(from, to int) {
+	for _, s := range q.archived[from:to] {
+		q.backlog.messages--
+		q.backlog.bytes -= len(s.Frame)
+	}
+	// A copy, since a checkpoint may be reading the old list.
+	q.archived = slices.Concat(q.archived[:from], q.archived[to:])
+}
+
+// refresh brings the heaps up to date with the pages that have changed.
+func (q *queue) refresh(now int64) {
+	for _, p := range q.stale {
+		p.stale = false
+		q.summarize(p, now)
+	}
+	clear(q.stale)
+	q.stale = q.stale[:0]
+}
+
+func (q *queue) summarize(p *page, now int64) {
+	q.delayed -= int64(p.delayed)
+	q.inFlight -= int64(p.inFlight)
+	for i, least := range p.summarize(now) {
+		q.heaps[i].update(p, least)
+	}
+	q.delayed += int64(p.delayed)
+	q.inFlight += int64(p.inFlight)
+}
+
+func byFirstID(a, b *page) int { return cmp.Compare(a.first, b.first) }

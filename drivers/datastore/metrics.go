@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
 // metricsPages is how many pages Metrics scans before it lets others have the lock.
@@ -42,10 +43,10 @@ func (e *engine) tryMetrics(name string) (res driver.MetricsResult, done bool, e
 
 	res = driver.MetricsResult{
 		Visible: q.length - q.delayed - q.inFlight, Delayed: q.delayed, InFlight: q.inFlight,
-		Total: q.lastID, Now: time.Unix(0, now),
+		Total: q.LastID, Now: time.Unix(0, now),
 	}
 	next := int64(never)
-	for lane := range lanes {
+	for lane := range format.Lanes {
 		next = min(next, q.heaps[lane].turn(0).visible)
 	}
 	if next <= now {
@@ -62,11 +63,11 @@ func (e *engine) tryMetrics(name string) (res driver.MetricsResult, done bool, e
 // that is not empty. Checkpoints bound the empty pages that it passes.
 func (q *queue) ends() (first, last int64) {
 	entries := q.pages[slices.IndexFunc(q.pages, func(p *page) bool { return p.live > 0 })].entries
-	first = entries[slices.IndexFunc(entries, func(en entry) bool { return !en.gone })].enqueued
+	first = entries[slices.IndexFunc(entries, func(en format.Entry) bool { return !en.Gone })].Enqueued
 	for _, p := range slices.Backward(q.pages) {
 		for i := len(p.entries) - 1; p.live > 0; i-- {
-			if !p.entries[i].gone {
-				return first, p.entries[i].enqueued
+			if !p.entries[i].Gone {
+				return first, p.entries[i].Enqueued
 			}
 		}
 	}

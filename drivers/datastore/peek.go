@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
 // Peek is an operation, though it changes nothing, so that it shows nothing
@@ -15,7 +16,7 @@ func (e *engine) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekR
 	}
 	var (
 		q     *queue
-		found []stored
+		found []format.Stored
 		now   int64
 	)
 	err := e.do(ctx, func(c *change) (err error) {
@@ -28,11 +29,11 @@ func (e *engine) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekR
 	if err != nil {
 		return driver.PeekResult{}, err
 	}
-	return driver.PeekResult{Messages: messages(found, q.token), Now: time.Unix(0, now)}, nil
+	return driver.PeekResult{Messages: format.Messages(found, q.Token), Now: time.Unix(0, now)}, nil
 }
 
-func (c *change) peek(q *queue, after int64, limit int) ([]stored, error) {
-	var found []stored
+func (c *change) peek(q *queue, after int64, limit int) ([]format.Stored, error) {
+	var found []format.Stored
 	bytes := 0
 	for _, p := range q.pages[max(q.pageOf(after), 0):] {
 		if len(found) == limit || len(found) > 0 && bytes+p.size > callBytes {
@@ -43,7 +44,7 @@ func (c *change) peek(q *queue, after int64, limit int) ([]stored, error) {
 		}
 		bytes += p.size
 		for i, _ := p.seek(after); i < len(p.entries) && len(found) < limit; i++ {
-			if en := &p.entries[i]; en.gone || en.id == after {
+			if en := &p.entries[i]; en.Gone || en.ID == after {
 				continue
 			}
 			s, err := c.fetch(q, p, i)

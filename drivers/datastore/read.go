@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
 // callBytes bounds the segments that one Read or Peek draws on, and with them
@@ -24,7 +25,7 @@ func (e *engine) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadR
 	if err != nil || len(r.claimed) == 0 {
 		return driver.ReadResult{}, err
 	}
-	return driver.ReadResult{Messages: messages(r.claimed, r.q.token), More: r.more}, nil
+	return driver.ReadResult{Messages: format.Messages(r.claimed, r.q.Token), More: r.more}, nil
 }
 
 // reading is one try at a Read.
@@ -32,7 +33,7 @@ type reading struct {
 	q       *queue
 	limit   int
 	until   int64
-	claimed []stored
+	claimed []format.Stored
 	more    bool
 	// pages are those drawn on, and bytes their size.
 	pages map[*page]bool
@@ -40,7 +41,7 @@ type reading struct {
 }
 
 func (r *reading) claim(c *change) error {
-	for lane := 0; lane < lanes && len(r.claimed) < r.limit; {
+	for lane := 0; lane < format.Lanes && len(r.claimed) < r.limit; {
 		r.q.refresh(c.now)
 		h := &r.q.heaps[lane]
 		if h.turn(0).visible > c.now {
@@ -65,9 +66,9 @@ func (r *reading) claim(c *change) error {
 			if err != nil {
 				return err
 			}
-			s.visible, s.epoch = r.until, c.e.head.epoch
-			s.reads++
-			c.set(r.q, p, i, s.entry)
+			s.Visible, s.Epoch = r.until, c.e.head.Epoch
+			s.Reads++
+			c.set(r.q, p, i, s.Entry)
 			r.claimed = append(r.claimed, s)
 		}
 	}
@@ -99,12 +100,12 @@ func (c *change) due(h *pageHeap) []int {
 	entries := h.pages[0].entries
 	places, sorted, last := c.places[:0], true, int64(0)
 	for i := range entries {
-		if en := &entries[i]; !en.gone && int(en.lane) == h.by && (turn{en.visible, en.id}).before(end) {
-			places, sorted, last = append(places, i), sorted && last <= en.visible, en.visible
+		if en := &entries[i]; !en.Gone && int(en.Lane) == h.by && (turn{en.Visible, en.ID}).before(end) {
+			places, sorted, last = append(places, i), sorted && last <= en.Visible, en.Visible
 		}
 	}
 	if !sorted {
-		slices.SortFunc(places, func(i, j int) int { return cmp.Or(cmp.Compare(entries[i].visible, entries[j].visible), i-j) })
+		slices.SortFunc(places, func(i, j int) int { return cmp.Or(cmp.Compare(entries[i].Visible, entries[j].Visible), i-j) })
 	}
 	c.places = places
 	return places
@@ -113,7 +114,7 @@ func (c *change) due(h *pageHeap) []int {
 // abandon undoes a Read whose caller left while it was being logged.
 func (r *reading) abandon(c *change) error {
 	for _, s := range r.claimed {
-		if p, i := r.q.held(s.lease(r.q.token)); p != nil {
+		if p, i := r.q.held(s.Lease(r.q.Token)); p != nil {
 			c.unread(r.q, p, i)
 		}
 	}

@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	ds "github.com/ipfs/go-datastore"
+
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
 const (
@@ -70,13 +71,13 @@ func (c *change) missingError() *missingError {
 // fetch returns a message with its frame. If that is not in memory it notes
 // the segment and returns no frame: the operation goes on, to find what else
 // it needs, and is then rolled back.
-func (c *change) fetch(q *queue, p *page, i int) (stored, error) {
-	s := stored{entry: p.entries[i]}
+func (c *change) fetch(q *queue, p *page, i int) (format.Stored, error) {
+	s := format.Stored{Entry: p.entries[i]}
 	if p.segment == 0 {
-		s.frame = frameAt(p.data, &s.entry)
+		s.Frame = format.FrameAt(p.data, &s.Entry)
 		return s, nil
 	}
-	ref := segmentRef{q: q, number: p.segment, id: s.id}
+	ref := segmentRef{q: q, number: p.segment, id: s.ID}
 	data, ok := c.loaded[p.segment]
 	if !ok {
 		data, ok = c.e.cache.data[p.segment]
@@ -89,24 +90,11 @@ func (c *change) fetch(q *queue, p *page, i int) (stored, error) {
 		}
 		return s, nil
 	}
-	if !intact(data, &s.entry) {
+	if !format.Intact(data, &s.Entry) {
 		return s, &damageError{segment: ref, data: data}
 	}
-	s.frame = frameAt(data, &s.entry)
+	s.Frame = format.FrameAt(data, &s.Entry)
 	return s, nil
-}
-
-// frameAt returns nil if the segment is cut short.
-func frameAt(data []byte, en *entry) []byte {
-	if end := int64(en.offset) + int64(en.size); end <= int64(len(data)) {
-		return slices.Clip(data[en.offset:end])
-	}
-	return nil
-}
-
-func intact(data []byte, en *entry) bool {
-	sent, ok := checkFrame(frameAt(data, en))
-	return ok && sent.id == en.id
 }
 
 // load adds segments to those that a call holds. The call holds them itself
@@ -119,7 +107,7 @@ func (e *engine) load(ctx context.Context, refs []segmentRef, loaded map[uint64]
 		if _, ok := loaded[ref.number]; ok {
 			continue
 		}
-		data, err := e.get(ctx, e.keys.record(kindSegment, ref.number, ref.q.token).key)
+		data, err := e.get(ctx, e.keys.Record(format.KindSegment, ref.number, ref.q.Token).Key)
 		if err != nil {
 			return nil, err
 		}

@@ -46,7 +46,7 @@ func (e *engine) Delete(ctx context.Context, req driver.SettleRequest) (driver.S
 func (e *engine) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
 	return e.settle(ctx, req.Queue, req.Leases, nil, func(c *change, q *queue, p *page, i, _ int) error {
 		en := p.entries[i]
-		en.visible = c.now + int64(req.Visibility)
+		en.Visible = c.now + int64(req.Visibility)
 		c.set(q, p, i, en)
 		return nil
 	})
@@ -61,7 +61,7 @@ func (e *engine) Unread(ctx context.Context, req driver.SettleRequest) (driver.S
 
 func (c *change) unread(q *queue, p *page, i int) {
 	en := p.entries[i]
-	en.visible, en.reads = en.enqueued, max(en.reads, 1)-1
+	en.Visible, en.Reads = en.Enqueued, max(en.Reads, 1)-1
 	c.set(q, p, i, en)
 }
 
@@ -78,7 +78,7 @@ func (e *engine) Archive(ctx context.Context, req driver.SettleRequest) (driver.
 			return err
 		}
 		// A copy, or one message would keep its whole segment in memory.
-		s.frame, s.archived = slices.Clone(s.frame), c.now
+		s.Frame, s.Archived = slices.Clone(s.Frame), c.now
 		c.archive(q, s)
 		q.passedOn = true
 		c.remove(q, p, i)

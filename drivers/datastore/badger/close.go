@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/oneq-go/queue/drivers/datastore/badger/internal/dbdir"
 )
 
 // closeChecks is how often in a row Close finds Badger blocked before it stops waiting.
@@ -32,7 +34,7 @@ func (s *store) awaitClose(result <-chan error) error {
 		if cause := s.blocked.Load(); cause == nil {
 			checks = 0
 		} else if checks >= closeChecks {
-			return fmt.Errorf("nothing written is lost, but %q stays locked until Badger can write its last table or the process ends: %w", s.dir.path, *cause)
+			return fmt.Errorf("nothing written is lost, but %q stays locked until Badger can write its last table or the process ends: %w", s.dir.Path, *cause)
 		}
 	}
 }
@@ -57,11 +59,11 @@ func (s *store) close() (err error) {
 	}
 	s.stopWatcher()
 	// The path may lead to another store's files by now.
-	if s.dir.check() == nil {
+	if s.dir.Check() == nil {
 		s.space.releaseBallast()
-		err = errors.Join(err, removeEmptyLogs(s.dir.path))
+		err = errors.Join(err, dbdir.RemoveEmptyLogs(s.dir.Path))
 	}
-	s.dir.unlock()
+	s.dir.Unlock()
 	return err
 }
 

@@ -200,7 +200,7 @@ func (f valueLogFile) worthRewriting(ratio float64) bool {
 
 // deadestFile returns the file with the most dead bytes. Badger rewrites no other.
 func (s *store) deadestFile() (deadest valueLogFile, err error) {
-	file, err := os.Open(filepath.Join(s.dir.path, discardName))
+	file, err := os.Open(filepath.Join(s.dir.Path, discardName))
 	if err != nil {
 		return deadest, err
 	}
@@ -216,7 +216,7 @@ func (s *store) deadestFile() (deadest valueLogFile, err error) {
 		} else if f.dead <= deadest.dead {
 			continue
 		}
-		if info, err := os.Stat(filepath.Join(s.dir.path, fmt.Sprintf(valueLogFormat, f.number))); err == nil {
+		if info, err := os.Stat(filepath.Join(s.dir.Path, fmt.Sprintf(valueLogFormat, f.number))); err == nil {
 			f.size = info.Size()
 			deadest = f
 		}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	badgerdb "github.com/dgraph-io/badger/v4"
+
+	"github.com/oneq-go/queue/drivers/datastore/badger/internal/dbdir"
 )
 
 // reopenEvery spaces out the tries to open a database that failed to open.
@@ -65,10 +67,10 @@ func (s *store) reopen() error {
 }
 
 func (s *store) openDB() error {
-	if err := cmp.Or(s.dir.check(), removeEmptyLogs(s.dir.path)); err != nil {
+	if err := cmp.Or(s.dir.Check(), dbdir.RemoveEmptyLogs(s.dir.Path)); err != nil {
 		return err
 	}
-	if err := s.space.require(leftoverBytes(s.dir.path) + slackBytes/4); err != nil {
+	if err := s.space.require(leftoverBytes(s.dir.Path) + slackBytes/4); err != nil {
 		return err
 	}
 	defer s.space.expectFile()()
@@ -77,7 +79,7 @@ func (s *store) openDB() error {
 	case err == nil:
 	case strings.Contains(err.Error(), "Another process is using this Badger database"):
 		// Badger gives this cause as text only.
-		return errInUse
+		return dbdir.ErrInUse
 	default:
 		return err
 	}

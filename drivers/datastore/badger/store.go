@@ -4,17 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	badgerdb "github.com/dgraph-io/badger/v4"
-	"github.com/dgraph-io/badger/v4/options"
 	ds "github.com/ipfs/go-datastore"
 
-	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/datastore/badger/internal/dbdir"
 	"github.com/oneq-go/queue/drivers/datastore/internal/diskstore"
 	"github.com/oneq-go/queue/drivers/datastore/internal/throttle"
 )
@@ -31,7 +29,7 @@ var errClosed = errors.New("the Badger store is closed")
 
 // store adapts Badger to go-datastore.
 type store struct {
-	dir   *directory
+	dir   *dbdir.Dir
 	opts  badgerdb.Options
 	space *space
 
@@ -78,61 +76,6 @@ type store struct {
 
 var _ diskstore.Store = (*store)(nil)
 
-// NewStore opens the Badger database in a directory, or makes one, as a
-// go-datastore store for [datastore.New] or any other user. Every write is
-// durable when it returns, values are up to 31 MiB, and the space of deleted
-// values is reclaimed in the background. The store is also a
-// [ds.GCDatastore] and a [ds.PersistentDatastore].
-//
-// If a crash or a full disk interrupts that reclaiming, a key that was deleted
-// meanwhile can come back. The queues are proof against this.
-func NewStore(path string) (ds.Batching, error) {
-	s, err := openStore(context.Background(), badgerOptions(path), true)
-	if err != nil {
-		return nil, err
-	}
-	return s, nil
-}
-
-// openStore refuses another program's database unless share is set.
-func openStore(ctx context.Context, opts badgerdb.Options, share bool) (*store, error) {
-	if opts.Dir == "" {
-		return nil, fmt.Errorf("%w: Badger needs a directory, as in badger:data", driver.ErrInvalid)
-	}
-	dir, err := openDirectory(ctx, opts.Dir, share)
-	if err != nil {
-		return nil, err
-	}
-	s := &store{dir: dir, space: newSpace(dir.path, opts.ValueLogFileSize, share), done: make(chan struct{})}
-	s.opts = opts.WithDir(dir.path).WithValueDir(dir.path).WithBypassLockGuard(locksDirectory).
-		WithValueLogFileSize(s.space.logBytes).WithLogger(logWatcher{s})
-	s.watcher.Go(func() { s.space.watch(s.done) })
-	if err := s.openDB(); err != nil {
-		s.stopWatcher()
-		dir.unlock()
-		return nil, unusable(dir.path, err)
-	}
-	s.startCollector()
-	return s, nil
-}
-
-func badgerOptions(path string) badgerdb.Options {
-	return badgerdb.DefaultOptions(path).
-		// DB.Sync covers the current log files only, and so misses a write that
-		// came just before they were switched.
-		WithSyncWrites(true).
-		WithValueThreshold(valueThreshold).
-		WithValueLogFileSize(valueLogBytes).
-		// A small memtable and no block cache make opening quick. The system's
-		// page cache serves, since tables are not compressed.
-		WithMemTableSize(memTableBytes).
-		WithCompression(options.None).
-		WithBlockCacheSize(0).
-		WithNumCompactors(2).
-		WithDetectConflicts(false).
-		WithMetricsEnabled(false)
-}
-
 // use runs f unless the store is closed, or broken and cannot be opened again.
 func (s *store) use(ctx context.Context, f func() error) error {
 	if err := ctx.Err(); err != nil {
@@ -170,7 +113,7 @@ func (s *store) useAsItIs(f func() error) (err error) {
 // checkWrite comes before all that may have Badger make a file, so that a
 // passing fault fails that step and does not break the database.
 func (s *store) checkWrite() error {
-	return cmp.Or(s.broken(), s.dir.check())
+	return cmp.Or(s.broken(), s.dir.Check())
 }
 
 func (s *store) warn(message string, err error) {
@@ -182,27 +125,11 @@ func (s *store) Attach(logger *slog.Logger) { s.logger.Store(logger) }
 
 func (s *store) Room() diskstore.Room { return s.space.room() }
 
-func (s *store) CheckHealth(ctx context.Context) error {
-	return s.use(ctx, func() error {
-		if err := s.checkWrite(); err != nil {
-			return err
-		}
-		if !writable(s.dir.path) {
-			return unusable(s.dir.path, errReadOnly)
-		}
-		free := s.space.measure() + s.space.ballast.Load()
-		if needed := s.space.unflushed.Load() + slackBytes + deleteRoom; free < needed {
-			return fullError(free, needed)
-		}
-		return nil
-	})
-}
-
 // Sync has nothing left to do.
 func (s *store) Sync(ctx context.Context, _ ds.Key) error {
 	return s.use(ctx, func() error { return nil })
 }
 
 func (s *store) DiskUsage(ctx context.Context) (uint64, error) {
-	return uint64(dirSize(s.dir.path)), ctx.Err()
+	return uint64(dbdir.Size(s.dir.Path)), ctx.Err()
 }

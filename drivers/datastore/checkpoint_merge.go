@@ -3,6 +3,8 @@ package datastore
 import (
 	"maps"
 	"slices"
+
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
 // smallPage is the size up to which a page is always worth merging.
@@ -12,7 +14,7 @@ const smallPage = 16 << 10
 type merge struct {
 	old []*page
 	// live are the entries of each old page at the checkpoint's instant.
-	live [][]entry
+	live [][]format.Entry
 	// result has the same entries, at their new offsets. It is nil if there are none.
 	result *page
 }
@@ -65,9 +67,9 @@ func (q *queue) newMerge(from, to int) *merge {
 	for _, p := range m.old {
 		p.writing = true
 		q.setDirty(p, false)
-		live := make([]entry, 0, p.live)
+		live := make([]format.Entry, 0, p.live)
 		for i := 0; len(live) < p.live; i++ {
-			if !p.entries[i].gone {
+			if !p.entries[i].Gone {
 				live = append(live, p.entries[i])
 			}
 		}
@@ -105,7 +107,7 @@ func (m *merge) copiedBytes() (copied int64) {
 	for i, old := range m.old {
 		bytes := 0
 		for j := range m.live[i] {
-			bytes += int(m.live[i][j].size)
+			bytes += int(m.live[i][j].Size)
 		}
 		if old.segment != 0 && (len(m.old) > 1 || wantsSegment(old, bytes)) {
 			copied += int64(bytes)
@@ -119,11 +121,11 @@ func (c *checkpoint) writeMerge(q *queue, m *merge, compact bool) error {
 	entries := slices.Concat(m.live...)
 	bytes := 0
 	for i := range entries {
-		bytes += int(entries[i].size)
+		bytes += int(entries[i].Size)
 	}
 	// sole is the page that has all the messages, if one does.
 	var sole, kept *page
-	if i := slices.IndexFunc(m.live, func(live []entry) bool { return len(live) == len(entries) }); i >= 0 {
+	if i := slices.IndexFunc(m.live, func(live []format.Entry) bool { return len(live) == len(entries) }); i >= 0 {
 		sole = m.old[i]
 	}
 
@@ -134,16 +136,16 @@ func (c *checkpoint) writeMerge(q *queue, m *merge, compact bool) error {
 	case sole != nil && (!wantsSegment(sole, bytes) || !compact && sole.segment != 0):
 		p.segment, p.size, kept = sole.segment, sole.size, sole
 	case sole != nil && sole.size == bytes:
-		p.segment = c.put(sole.data, kindSegment, q.token)
+		p.segment = c.put(sole.data, format.KindSegment, q.Token)
 	default:
 		data, err := c.gatherFrames(q, m, p)
 		if err != nil {
 			return err
 		}
-		p.segment = c.put(data, kindSegment, q.token)
+		p.segment = c.put(data, format.KindSegment, q.Token)
 	}
 	if p != nil {
-		p.index = c.put(encodeIndex(p.segment, p.size, entries), kindIndex, q.token)
+		p.index = c.put(format.EncodeIndex(p.segment, p.size, entries), format.KindIndex, q.Token)
 	}
 	m.result = p
 	for _, old := range m.old {
@@ -162,15 +164,15 @@ func (c *checkpoint) gatherFrames(q *queue, m *merge, p *page) ([]byte, error) {
 		data := old.data
 		if n > 0 && old.segment != 0 {
 			var err error
-			if data, err = c.e.get(c.e.life, c.e.keys.record(kindSegment, old.segment, q.token).key); err != nil {
+			if data, err = c.e.get(c.e.life, c.e.keys.Record(format.KindSegment, old.segment, q.Token).Key); err != nil {
 				return nil, err
 			}
 		}
 		for j := range rest[:n] {
 			en := &rest[j]
-			copy(out[offset:], frameAt(data, en))
-			en.offset = offset
-			offset += en.size
+			copy(out[offset:], format.FrameAt(data, en))
+			en.Offset = offset
+			offset += en.Size
 		}
 		rest = rest[n:]
 	}
@@ -198,13 +200,13 @@ func (q *queue) applyMerge(m *merge) {
 }
 
 // carryOver needs every ID of to among those of from.
-func carryOver(to, from []entry) {
+func carryOver(to, from []format.Entry) {
 	for i := range to {
-		for from[0].id != to[i].id {
+		for from[0].ID != to[i].ID {
 			from = from[1:]
 		}
-		offset := to[i].offset
+		offset := to[i].Offset
 		to[i] = from[0]
-		to[i].offset = offset
+		to[i].Offset = offset
 	}
 }

@@ -1,13 +1,13 @@
 //go:build !linux && !darwin
 
-package badger
+package dbdir
 
 // Elsewhere these checks are left to Badger and to the system.
 
-const locksDirectory = false
+const LocksDirectory = false
 
 func lockDir(string) (unlock func(), err error) { return func() {}, nil }
 
-func writable(string) bool { return true }
+func Writable(string) bool { return true }
 
 func checkDescriptors(string) error { return nil }

@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
 const (
@@ -15,38 +15,19 @@ const (
 	pageMessages = 512
 	pageBytes    = 256 << 10
 
-	// A lane is a priority, numbered from the most urgent.
-	lanes = 5
 	// byWake is the order of pages by when their counts go out of date. It
 	// follows the lanes' orders.
-	byWake = lanes
+	byWake = format.Lanes
 
 	never = math.MaxInt64
 )
-
-// entry is all that memory holds of a written message: 40 bytes, no pointers.
-type entry struct {
-	id, enqueued, visible int64
-	// offset and size place the message's frame in its page's segment.
-	offset, size uint32
-	reads        uint32
-	// epoch is the store's at the last Read. A crash may lose that Read, and
-	// the epoch then keeps the next from giving out the same receipt.
-	epoch uint16
-	lane  uint8
-	gone  bool
-}
-
-func (en *entry) lease(token uint64) driver.Lease {
-	return driver.Lease{ID: en.id, ReadCount: int(en.reads), Token: token + uint64(en.epoch)}
-}
 
 // page is a run of a queue's messages in ID order, whose frames make up one
 // segment. Entries keep their places; a checkpoint replaces the whole page.
 type page struct {
 	// first is no more than any ID here, and above every ID of the page before.
 	first           int64
-	entries         []entry
+	entries         []format.Entry
 	live, liveBytes int
 
 	// segment and index are record numbers. They are zero until the page is
@@ -62,8 +43,8 @@ type page struct {
 	// The summary: the least visibility time in each lane, then the least that
 	// is still to come; the page's place in the heap of each, from one; and the
 	// hidden messages.
-	least             [lanes + 1]int64
-	place             [lanes + 1]int32
+	least             [format.Lanes + 1]int64
+	place             [format.Lanes + 1]int32
 	delayed, inFlight int32
 }
 
@@ -71,29 +52,29 @@ type page struct {
 func (p *page) seek(id int64) (int, bool) {
 	// IDs have no gaps until the page is compacted.
 	if len(p.entries) > 0 {
-		if i := uint64(id - p.entries[0].id); i < uint64(len(p.entries)) && p.entries[i].id == id {
+		if i := uint64(id - p.entries[0].ID); i < uint64(len(p.entries)) && p.entries[i].ID == id {
 			return int(i), true
 		}
 	}
-	return slices.BinarySearchFunc(p.entries, id, func(en entry, id int64) int { return cmp.Compare(en.id, id) })
+	return slices.BinarySearchFunc(p.entries, id, func(en format.Entry, id int64) int { return cmp.Compare(en.ID, id) })
 }
 
-func (p *page) summarize(now int64) (least [lanes + 1]int64) {
+func (p *page) summarize(now int64) (least [format.Lanes + 1]int64) {
 	least = [...]int64{never, never, never, never, never, never}
 	p.delayed, p.inFlight = 0, 0
 	for i := range p.entries {
 		en := &p.entries[i]
-		if en.gone {
+		if en.Gone {
 			continue
 		}
-		if en.visible < least[en.lane] {
-			least[en.lane] = en.visible
+		if en.Visible < least[en.Lane] {
+			least[en.Lane] = en.Visible
 		}
-		if en.visible <= now {
+		if en.Visible <= now {
 			continue
 		}
-		least[byWake] = min(least[byWake], en.visible)
-		if en.reads == 0 {
+		least[byWake] = min(least[byWake], en.Visible)
+		if en.Reads == 0 {
 			p.delayed++
 		} else {
 			p.inFlight++

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
 func (e *engine) Create(ctx context.Context, req driver.CreateRequest) (driver.CreateResult, error) {
@@ -14,10 +15,10 @@ func (e *engine) Create(ctx context.Context, req driver.CreateRequest) (driver.C
 		if e.queues[req.Queue] != nil {
 			return nil, nil
 		}
-		q := queueHead{name: req.Queue, token: rand.Uint64(), created: e.now()}
+		q := format.QueueHead{Name: req.Queue, Token: rand.Uint64(), Created: e.now()}
 		return &headEdit{
-			edit:  func(h *head) { h.queues = append(h.queues, q) },
-			apply: func() { e.queues[q.name] = e.newQueue(q) },
+			edit:  func(h *format.Head) { h.Queues = append(h.Queues, q) },
+			apply: func() { e.queues[q.Name] = e.newQueue(q) },
 		}, nil
 	})
 }
@@ -27,7 +28,7 @@ func (e *engine) List(ctx context.Context, _ driver.ListRequest) (driver.ListRes
 	defer e.mu.Unlock()
 	var res driver.ListResult
 	for _, q := range e.queues {
-		res.Queues = append(res.Queues, driver.QueueInfo{Name: q.name, CreatedAt: time.Unix(0, q.created)})
+		res.Queues = append(res.Queues, driver.QueueInfo{Name: q.Name, CreatedAt: time.Unix(0, q.Created)})
 	}
 	return res, ctx.Err()
 }
@@ -40,37 +41,18 @@ func (e *engine) Drop(ctx context.Context, req driver.DropRequest) (driver.DropR
 		}
 		return &headEdit{
 			garbage: garbage,
-			edit: func(h *head) {
-				h.queues = slices.DeleteFunc(h.queues, func(other queueHead) bool { return other.name == q.name })
+			edit: func(h *format.Head) {
+				h.Queues = slices.DeleteFunc(h.Queues, func(other format.QueueHead) bool { return other.Name == q.Name })
 			},
 			apply: func() {
 				q.clear()
 				q.dropArchived(0, len(q.archived))
 				q.runs = nil
-				delete(e.queues, q.name)
+				delete(e.queues, q.Name)
 				e.indexTopics()
 			},
 		}
 	})
-}
-
-func (e *engine) Purge(ctx context.Context, req driver.PurgeRequest) (driver.PurgeResult, error) {
-	var removed int64
-	err := e.discard(ctx, req.Queue, func(q *queue) *headEdit {
-		before := e.nextRecord
-		return &headEdit{
-			garbage: e.pageRecords(q),
-			edit:    func(h *head) { h.queue(q.name).purgedBefore = before },
-			apply: func() {
-				removed, q.purgedBefore = q.length, before
-				q.clear()
-			},
-		}
-	})
-	if err != nil {
-		return driver.PurgeResult{}, err
-	}
-	return driver.PurgeResult{Removed: removed}, nil
 }
 
 // discard amends the head to do away with a queue's messages. In buffered mode
@@ -106,20 +88,20 @@ func (q *queue) clear() {
 	}
 }
 
-func (e *engine) pageRecords(q *queue) []record {
-	var records []record
+func (e *engine) pageRecords(q *queue) []format.Record {
+	var records []format.Record
 	for _, p := range q.pages {
 		records = e.appendPageRecords(records, q, p, true)
 	}
 	return records
 }
 
-func (e *engine) appendPageRecords(records []record, q *queue, p *page, withSegment bool) []record {
+func (e *engine) appendPageRecords(records []format.Record, q *queue, p *page, withSegment bool) []format.Record {
 	if p.index != 0 {
-		records = append(records, e.keys.record(kindIndex, p.index, q.token))
+		records = append(records, e.keys.Record(format.KindIndex, p.index, q.Token))
 	}
 	if p.segment != 0 && withSegment {
-		records = append(records, e.keys.record(kindSegment, p.segment, q.token))
+		records = append(records, e.keys.Record(format.KindSegment, p.segment, q.Token))
 	}
 	return records
 }

@@ -13,6 +13,7 @@ import (
 	ds "github.com/ipfs/go-datastore"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
 // lostLogIDs is how many IDs each queue skips after a log record that cannot
@@ -24,25 +25,25 @@ type recovery struct {
 	e       *engine
 	byToken map[uint64]*queue
 	// found are the records that count, in the order of their numbers.
-	found map[kind][]foundRecord
+	found map[format.Kind][]foundRecord
 	// damaged says that receipts may have been given out that nothing recalls.
 	damaged bool
 }
 
 type foundRecord struct {
-	record
+	format.Record
 	fields []uint64
 }
 
 func (e *engine) recover(ctx context.Context) error {
-	if e.keys.renamedBy(e.store) {
+	if renamedBy(e.keys, e.store) {
 		return errRenamed
 	}
 	// What a dead process wrote and did not sync must not vanish once it is built on.
-	if err := e.store.Sync(ctx, e.keys.root); err != nil {
+	if err := e.store.Sync(ctx, e.keys.Root); err != nil {
 		return err
 	}
-	keys, err := listKeys(ctx, e.store, e.keys.root)
+	keys, err := listKeys(ctx, e.store, e.keys.Root)
 	if err != nil {
 		return err
 	}
@@ -50,20 +51,20 @@ func (e *engine) recover(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	e.head, e.nextRecord = h.headState, h.nextRecord+reservedRecords
-	r := &recovery{e: e, byToken: map[uint64]*queue{}, found: map[kind][]foundRecord{}}
-	for _, qh := range h.queues {
+	e.head, e.nextRecord = h.HeadState, h.NextRecord+format.ReservedRecords
+	r := &recovery{e: e, byToken: map[uint64]*queue{}, found: map[format.Kind][]foundRecord{}}
+	for _, qh := range h.Queues {
 		q := e.newQueue(qh)
-		e.queues[q.name], r.byToken[q.token] = q, q
+		e.queues[q.Name], r.byToken[q.Token] = q, q
 	}
 	e.indexTopics()
-	r.sortOut(keys, h.live)
+	r.sortOut(keys, h.Live)
 	if err := r.loadPages(ctx); err != nil {
 		return err
 	}
-	for _, f := range r.found[kindArchive] {
+	for _, f := range r.found[format.KindArchive] {
 		q := r.byToken[f.fields[1]]
-		q.runs = append(q.runs, runOfKey(f.fields))
+		q.runs = append(q.runs, format.RunOfKey(f.fields))
 	}
 	if err := r.replayLog(ctx); err != nil {
 		return err
@@ -74,10 +75,10 @@ func (e *engine) recover(ctx context.Context) error {
 	}
 
 	// The head's copies differ, if it is stale already, and so may their garbage.
-	agreed := !e.head.stale
-	if h.unclean || r.damaged {
-		e.head.epoch++
-		e.head.stale = true
+	agreed := !e.head.Stale
+	if h.Unclean || r.damaged {
+		e.head.Epoch++
+		e.head.Stale = true
 	}
 	// In synced mode a stale head can wait for the first write, which lets a
 	// full store be looked into.
@@ -95,9 +96,9 @@ func (e *engine) recover(ctx context.Context) error {
 // sweepAtOpen deletes the garbage that needs no new head. The rest, and all of
 // it after a failure, goes with the next checkpoint.
 func (e *engine) sweepAtOpen(ctx context.Context) {
-	var now, later []record
+	var now, later []format.Record
 	for _, r := range e.garbage {
-		if e.head.reserves(r) {
+		if e.head.Reserves(r) {
 			now = append(now, r)
 		} else {
 			later = append(later, r)
@@ -112,15 +113,15 @@ func (e *engine) sweepAtOpen(ctx context.Context) {
 
 // readHead returns the newer of the head's copies, or a first head for an
 // empty prefix. It writes nothing unless it has found a copy that it can read.
-func (e *engine) readHead(ctx context.Context, keys []string) (*head, error) {
+func (e *engine) readHead(ctx context.Context, keys []string) (*format.Head, error) {
 	var (
-		best   *head
-		values [headCopies][]byte
+		best   *format.Head
+		values [format.HeadCopies][]byte
 		bad    []uint64
 	)
-	for i := range uint64(headCopies) {
+	for i := range uint64(format.HeadCopies) {
 		var err error
-		key := e.keys.record(kindHead, i).key
+		key := e.keys.Record(format.KindHead, i).Key
 		if values[i], err = e.get(ctx, key); err != nil {
 			return nil, err
 		}
@@ -128,61 +129,61 @@ func (e *engine) readHead(ctx context.Context, keys []string) (*head, error) {
 		if values[i] != nil && !slices.Contains(keys, key.String()) {
 			return nil, errRenamed
 		}
-		h, err := decodeHead(values[i])
+		h, err := format.DecodeHead(values[i])
 		switch {
 		case err != nil:
 			return nil, err
 		case h == nil && values[i] != nil:
 			bad = append(bad, i)
-		case h != nil && (best == nil || h.serial > best.serial):
+		case h != nil && (best == nil || h.Serial > best.Serial):
 			best = h
 		}
 	}
 	switch {
 	case len(keys) == 0:
-		return &head{headState: headState{nextRecord: 1}}, nil
+		return &format.Head{HeadState: format.HeadState{NextRecord: 1}}, nil
 	case best == nil && len(bad) > 0:
-		return nil, fmt.Errorf("%w %s, and no other copy of the head is intact", ErrCorrupt, e.keys.record(kindHead, bad[0]).key)
+		return nil, fmt.Errorf("%w %s, and no other copy of the head is intact", ErrCorrupt, e.keys.Record(format.KindHead, bad[0]).Key)
 	case best == nil:
 		return nil, fmt.Errorf("%w: the prefix holds keys that are not oneq's: choose another", driver.ErrFormat)
 	}
 	for _, i := range bad {
-		if err := e.keep(ctx, e.keys.record(kindHead, i).key, values[i], "the head's other copy serves"); err != nil {
+		if err := e.keep(ctx, e.keys.Record(format.KindHead, i).Key, values[i], "the head's other copy serves"); err != nil {
 			return nil, err
 		}
 	}
-	best.stale = !bytes.Equal(values[0], values[1])
+	best.Stale = !bytes.Equal(values[0], values[1])
 	return best, nil
 }
 
 // sortOut tells the records that count from the garbage.
-func (r *recovery) sortOut(keys []string, live recordSet) {
+func (r *recovery) sortOut(keys []string, live format.RecordSet) {
 	e := r.e
 	var corrupt []string
 	for _, key := range keys {
-		of, fields := e.keys.parse(key)
-		if of == kindCorrupt {
+		of, fields := e.keys.Parse(key)
+		if of == format.KindCorrupt {
 			corrupt = append(corrupt, key)
 		}
-		if fields == nil || of == kindHead {
+		if fields == nil || of == format.KindHead {
 			continue
 		}
-		rec := record{number: fields[0], key: ds.RawKey(key)}
-		e.nextRecord = max(e.nextRecord, rec.number+1)
-		void := !live.has(rec.number)
-		if of == kindLog || of == kindPart {
-			void = void && rec.number < e.head.nextRecord
+		rec := format.Record{Number: fields[0], Key: ds.RawKey(key)}
+		e.nextRecord = max(e.nextRecord, rec.Number+1)
+		void := !live.Has(rec.Number)
+		if of == format.KindLog || of == format.KindPart {
+			void = void && rec.Number < e.head.NextRecord
 		} else {
 			void = void || r.byToken[fields[1]] == nil
 		}
 		if void {
 			e.garbage = append(e.garbage, rec)
 		} else {
-			r.found[of] = append(r.found[of], foundRecord{record: rec, fields: fields})
+			r.found[of] = append(r.found[of], foundRecord{Record: rec, fields: fields})
 		}
 	}
 	for _, list := range r.found {
-		slices.SortFunc(list, func(a, b foundRecord) int { return cmp.Compare(a.number, b.number) })
+		slices.SortFunc(list, func(a, b foundRecord) int { return cmp.Compare(a.Number, b.Number) })
 	}
 	if len(corrupt) > 0 {
 		e.logger.Warn("oneq: the store holds copies of corrupt records", slog.Int("count", len(corrupt)), slog.String("first", slices.Min(corrupt)))
@@ -198,23 +199,23 @@ func (r *recovery) loadPages(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for i, f := range r.found[kindIndex] {
+	for i, f := range r.found[format.KindIndex] {
 		q, p := r.byToken[f.fields[1]], indexes[i].page
 		if p == nil {
-			if err := e.keep(ctx, f.key, indexes[i].damaged, "messages of "+q.name+" that were deleted may come again"); err != nil {
+			if err := e.keep(ctx, f.Key, indexes[i].damaged, "messages of "+q.Name+" that were deleted may come again"); err != nil {
 				return err
 			}
-			e.garbage = append(e.garbage, f.record)
+			e.garbage = append(e.garbage, f.Record)
 			continue
 		}
-		p.index, p.first, indexed[p.segment] = f.number, p.entries[0].id, true
+		p.index, p.first, indexed[p.segment] = f.Number, p.entries[0].ID, true
 		pages[q] = append(pages[q], p)
 	}
-	for _, f := range r.found[kindSegment] {
-		if indexed[f.number] {
+	for _, f := range r.found[format.KindSegment] {
+		if indexed[f.Number] {
 			continue
 		}
-		p, err := r.salvage(ctx, f.record)
+		p, err := r.salvage(ctx, f.Record)
 		if err != nil {
 			return err
 		}
@@ -241,19 +242,19 @@ type loadedIndex struct {
 
 // readIndexes is most of the work of opening, so every core takes a share.
 func (r *recovery) readIndexes(ctx context.Context) ([]loadedIndex, error) {
-	found := r.found[kindIndex]
+	found := r.found[format.KindIndex]
 	indexes, errs := make([]loadedIndex, len(found)), make([]error, runtime.GOMAXPROCS(0))
 	var readers sync.WaitGroup
 	for share := range errs {
 		readers.Go(func() {
 			for i := share; i < len(found); i += len(errs) {
-				value, err := r.e.get(ctx, found[i].key)
+				value, err := r.e.get(ctx, found[i].Key)
 				if err != nil {
 					errs[share] = err
 					return
 				}
-				if p, ok := decodeIndex(value); ok {
-					indexes[i].page = p
+				if index, ok := format.DecodeIndex(value); ok {
+					indexes[i].page = &page{segment: index.Segment, size: index.Size, entries: index.Entries}
 				} else {
 					indexes[i].damaged = value
 				}
@@ -266,21 +267,21 @@ func (r *recovery) readIndexes(ctx context.Context) ([]loadedIndex, error) {
 
 // salvage makes a page of a segment that has lost its index record. Its
 // messages come back as they were sent, since a repeat is better than a loss.
-func (r *recovery) salvage(ctx context.Context, segment record) (*page, error) {
+func (r *recovery) salvage(ctx context.Context, segment format.Record) (*page, error) {
 	e := r.e
 	r.damaged = true
-	data, err := e.get(ctx, segment.key)
+	data, err := e.get(ctx, segment.Key)
 	if err != nil {
 		return nil, err
 	}
-	p := &page{segment: segment.number, size: len(data), entries: scanSegment(data)}
+	p := &page{segment: segment.Number, size: len(data), entries: format.ScanSegment(data)}
 	intact := 0
 	for i := range p.entries {
-		p.entries[i].epoch = e.head.epoch + 1
-		intact += int(p.entries[i].size)
+		p.entries[i].Epoch = e.head.Epoch + 1
+		intact += int(p.entries[i].Size)
 	}
 	if intact < len(data) {
-		if err := e.keep(ctx, segment.key, data, "its damaged messages leave their queue"); err != nil {
+		if err := e.keep(ctx, segment.Key, data, "its damaged messages leave their queue"); err != nil {
 			return nil, err
 		}
 	}
@@ -288,65 +289,6 @@ func (r *recovery) salvage(ctx context.Context, segment record) (*page, error) {
 		e.garbage = append(e.garbage, segment)
 		return nil, nil
 	}
-	p.first = p.entries[0].id
+	p.first = p.entries[0].ID
 	return p, nil
-}
-
-func (r *recovery) replayLog(ctx context.Context) error {
-	e := r.e
-	// Parts without a log record go with the next checkpoint, like the rest.
-	for _, f := range r.found[kindPart] {
-		e.logs = append(e.logs, f.record)
-	}
-	lost := false
-	for _, f := range r.found[kindLog] {
-		e.logs = append(e.logs, f.record)
-		values, d, err := r.readLog(ctx, f.record)
-		if err != nil {
-			return err
-		}
-		e.logBytes += len(d.rest)
-		if !d.failed && replay(d, f.number, r.byToken) {
-			continue
-		}
-		lost = true
-		for key, value := range values {
-			if err := e.keep(ctx, key, value, "the calls that it logged are lost"); err != nil {
-				return err
-			}
-		}
-	}
-	if lost {
-		r.damaged = true
-		for _, q := range e.queues {
-			q.lastID += lostLogIDs
-		}
-	}
-	return nil
-}
-
-// readLog returns the values of a log record and its parts, and their steps.
-func (r *recovery) readLog(ctx context.Context, log record) (map[ds.Key][]byte, decoder, error) {
-	value, err := r.e.get(ctx, log.key)
-	values := map[ds.Key][]byte{log.key: value}
-	d := openChunk(value)
-	parts := d.uint()
-	d.require(parts <= uint64(len(r.found[kindPart])))
-	if err != nil || d.failed || parts == 0 {
-		return values, d, err
-	}
-	var steps [][]byte
-	for ; parts > 0; parts-- {
-		key := r.e.keys.record(kindPart, log.number-parts).key
-		if values[key], err = r.e.get(ctx, key); err != nil {
-			return nil, d, err
-		}
-		part := openChunk(values[key])
-		d.require(part.uint() == 0 && !part.failed)
-		steps = append(steps, part.rest)
-	}
-	if !d.failed {
-		d.rest = slices.Concat(append(steps, d.rest)...)
-	}
-	return values, d, nil
 }

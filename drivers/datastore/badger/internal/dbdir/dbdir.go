@@ -1,4 +1,5 @@
-package badger
+// Package dbdir creates, locks and checks the directory of a Badger database.
+package dbdir
 
 import (
 	"context"
@@ -20,55 +21,55 @@ import (
 const markerName = "ONEQ"
 
 var (
-	errInUse    = errors.New("another process or client has it open, and Badger allows one at a time")
-	errReadOnly = errors.New("it is read-only")
+	ErrInUse    = errors.New("another process or client has it open, and Badger allows one at a time")
+	ErrReadOnly = errors.New("it is read-only")
 	errMoved    = errors.New("it was moved, replaced or deleted while it was open; put it back")
 	errForeign  = fmt.Errorf("%w: it holds other files; name a new or empty directory", driver.ErrFormat)
 	errShared   = fmt.Errorf("%w: it is another program's Badger database; add ?prefix=/oneq to share it", driver.ErrFormat)
 )
 
-// directory is a locked directory that holds a Badger database, or is about to.
-type directory struct {
-	// path is absolute and has no symbolic link. Badger opens files by name for as
+// Dir is a locked directory that holds a Badger database, or is about to.
+type Dir struct {
+	// Path is absolute and has no symbolic link. Badger opens files by name for as
 	// long as it runs, so a change of either would send them to another directory.
-	path   string
+	Path   string
 	info   fs.FileInfo
-	unlock func()
+	Unlock func()
 }
 
-func unusable(path string, cause error) error {
+func Unusable(path string, cause error) error {
 	return fmt.Errorf("cannot use the directory %q: %w", path, cause)
 }
 
-// openDirectory makes the directory, or checks it. It changes nothing in one
+// Open makes the directory, or checks it. It changes nothing in one
 // that it refuses.
-func openDirectory(ctx context.Context, name string, share bool) (*directory, error) {
+func Open(ctx context.Context, name string, share bool) (*Dir, error) {
 	path, err := absolute(name)
 	if err != nil {
-		return nil, unusable(name, err)
+		return nil, Unusable(name, err)
 	}
 	mayCreate := opening.MayCreate(ctx, fmt.Sprintf("the directory %q", path))
 	switch info, err := os.Stat(path); {
 	case err == nil && !info.IsDir():
-		return nil, unusable(path, fmt.Errorf("%w: it is a file, not a directory", driver.ErrInvalid))
+		return nil, Unusable(path, fmt.Errorf("%w: it is a file, not a directory", driver.ErrInvalid))
 	case errors.Is(err, fs.ErrNotExist) && mayCreate != nil:
 		return nil, mayCreate
 	}
-	d := &directory{}
+	d := &Dir{}
 	if err := d.lock(path); err != nil {
-		return nil, unusable(path, err)
+		return nil, Unusable(path, err)
 	}
 	empty, err := d.checkContent(share)
-	if err == nil && mayCreate != nil && !isBadger(d.path) {
-		d.unlock()
+	if err == nil && mayCreate != nil && !isBadger(d.Path) {
+		d.Unlock()
 		return nil, mayCreate
 	}
 	if err == nil && empty {
-		err = os.WriteFile(filepath.Join(d.path, markerName), nil, 0o600)
+		err = os.WriteFile(filepath.Join(d.Path, markerName), nil, 0o600)
 	}
 	if err != nil {
-		d.unlock()
-		return nil, unusable(path, err)
+		d.Unlock()
+		return nil, Unusable(path, err)
 	}
 	return d, nil
 }
@@ -86,23 +87,23 @@ func absolute(path string) (string, error) {
 	return filepath.Join(wd, path), err
 }
 
-func (d *directory) lock(path string) (err error) {
+func (d *Dir) lock(path string) (err error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return err
 	}
-	if d.path, err = filepath.EvalSymlinks(path); err != nil {
+	if d.Path, err = filepath.EvalSymlinks(path); err != nil {
 		// Some volumes on Windows cannot be resolved, and work all the same.
-		d.path = path
+		d.Path = path
 	}
-	if d.info, err = os.Stat(d.path); err != nil {
+	if d.info, err = os.Stat(d.Path); err != nil {
 		return err
 	}
-	d.unlock, err = lockDir(d.path)
+	d.Unlock, err = lockDir(d.Path)
 	return err
 }
 
-func (d *directory) checkContent(share bool) (empty bool, err error) {
-	files, err := os.ReadDir(d.path)
+func (d *Dir) checkContent(share bool) (empty bool, err error) {
+	files, err := os.ReadDir(d.Path)
 	if err != nil {
 		return false, err
 	}
@@ -110,31 +111,31 @@ func (d *directory) checkContent(share bool) (empty bool, err error) {
 	files = slices.DeleteFunc(files, func(f fs.DirEntry) bool { return f.Name() == "lost+found" })
 	switch {
 	case len(files) == 0 || slices.ContainsFunc(files, func(f fs.DirEntry) bool { return f.Name() == markerName && f.Type().IsRegular() }):
-	case !isBadger(d.path):
+	case !isBadger(d.Path):
 		return false, errForeign
 	case !share:
 		return false, errShared
 	}
-	if !writable(d.path) {
-		return false, errReadOnly
+	if !Writable(d.Path) {
+		return false, ErrReadOnly
 	}
 	return len(files) == 0, nil
 }
 
-// check fails if Badger could not open new files, or would put them elsewhere.
-func (d *directory) check() error {
-	info, err := os.Stat(d.path)
+// Check fails if Badger could not open new files, or would put them elsewhere.
+func (d *Dir) Check() error {
+	info, err := os.Stat(d.Path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(info, d.info) {
-		return unusable(d.path, errMoved)
+		return Unusable(d.Path, errMoved)
 	} else if err != nil {
 		return err
 	}
-	return checkDescriptors(d.path)
+	return checkDescriptors(d.Path)
 }
 
-// probe makes a file and removes it. That finds what check cannot, such as a lack of inodes.
-func (d *directory) probe() error {
-	f, err := os.CreateTemp(d.path, markerName+"-PROBE-")
+// Probe makes a file and removes it. That finds what check cannot, such as a lack of inodes.
+func (d *Dir) Probe() error {
+	f, err := os.CreateTemp(d.Path, markerName+"-PROBE-")
 	if err != nil {
 		return err
 	}
@@ -152,10 +153,10 @@ func isBadger(path string) bool {
 	return err == nil && string(magic[:]) == "Bdgr"
 }
 
-// removeEmptyLogs clears up after a process that was killed while Badger made
+// RemoveEmptyLogs clears up after a process that was killed while Badger made
 // or deleted a log file, and removes the one that [logFiles] made in advance.
 // Badger fails to open on one of no length.
-func removeEmptyLogs(path string) error {
+func RemoveEmptyLogs(path string) error {
 	files, err := os.ReadDir(path)
 	if err != nil {
 		return err
@@ -175,9 +176,9 @@ func removeEmptyLogs(path string) error {
 	return nil
 }
 
-// dirSize adds up the lengths of the files. Those of the open logs are set in
+// Size adds up the lengths of the files. Those of the open logs are set in
 // advance, so it overstates an open store by a constant.
-func dirSize(path string) int64 {
+func Size(path string) int64 {
 	files, _ := os.ReadDir(path) // An estimate will do.
 	var size int64
 	for _, f := range files {

@@ -1,6 +1,6 @@
 //go:build linux || darwin
 
-package badger
+package dbdir
 
 import (
 	"errors"
@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// locksDirectory says that lockDir takes the lock that Badger would. The adapter
+// LocksDirectory says that lockDir takes the lock that Badger would. The adapter
 // then holds it in Badger's place, also while it opens the database again.
-const locksDirectory = true
+const LocksDirectory = true
 
 func lockDir(path string) (unlock func(), err error) {
 	dir, err := os.Open(path)
@@ -22,7 +22,7 @@ func lockDir(path string) (unlock func(), err error) {
 	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		dir.Close()
 		if errors.Is(err, unix.EWOULDBLOCK) {
-			return nil, errInUse
+			return nil, ErrInUse
 		}
 		return nil, err
 	}
@@ -33,8 +33,8 @@ func lockDir(path string) (unlock func(), err error) {
 	}, nil
 }
 
-// writable holds even the superuser to a mode that lets nobody write.
-func writable(path string) bool {
+// Writable holds even the superuser to a mode that lets nobody write.
+func Writable(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode()&0o222 != 0 && unix.Access(path, unix.W_OK) == nil
 }

@@ -144,7 +144,7 @@ func (e *engine) makeRoom() error {
 	e.mu.Lock()
 	full, short := e.full(), false
 	for _, q := range e.queues {
-		short = short || e.Buffered && q.reserved-q.lastID < reservedIDs/2
+		short = short || e.Buffered && q.reserved-q.LastID < reservedIDs/2
 	}
 	e.mu.Unlock()
 	switch {

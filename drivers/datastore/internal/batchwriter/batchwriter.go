@@ -1,4 +1,6 @@
-package datastore
+// Package batchwriter writes any number of changes to a go-datastore store, in
+// batches of bounded size.
+package batchwriter
 
 import (
 	"context"
@@ -11,9 +13,9 @@ const (
 	writerKeys  = 4096
 )
 
-// writer makes a run of changes to a store, in batches of bounded size. After
+// Writer makes a run of changes to a store, in batches of bounded size. After
 // a failure it does nothing, and sync returns the error.
-type writer struct {
+type Writer struct {
 	ctx   context.Context
 	store ds.Batching
 	root  ds.Key
@@ -24,24 +26,28 @@ type writer struct {
 	err         error
 }
 
-func (e *engine) writer(ctx context.Context) *writer {
-	return &writer{ctx: ctx, store: e.store, root: e.keys.root}
+// New returns a writer whose Sync covers the keys under root.
+func New(ctx context.Context, store ds.Batching, root ds.Key) *Writer {
+	return &Writer{ctx: ctx, store: store, root: root}
 }
 
-// put gives value to the store, which may keep it: it must never change again.
-func (w *writer) put(key ds.Key, value []byte) {
+// Err returns the first failure so far.
+func (w *Writer) Err() error { return w.err }
+
+// Put gives value to the store, which may keep it: it must never change again.
+func (w *Writer) Put(key ds.Key, value []byte) {
 	if w.begin(len(value)) {
 		w.err = w.batch.Put(w.ctx, key, value)
 	}
 }
 
-func (w *writer) delete(key ds.Key) {
+func (w *Writer) Delete(key ds.Key) {
 	if w.begin(0) {
 		w.err = w.batch.Delete(w.ctx, key)
 	}
 }
 
-func (w *writer) begin(size int) bool {
+func (w *Writer) begin(size int) bool {
 	if w.bytes >= writerBytes || w.keys >= writerKeys {
 		w.commit()
 	}
@@ -55,22 +61,22 @@ func (w *writer) begin(size int) bool {
 }
 
 // ok also checks the context, which many stores ignore.
-func (w *writer) ok() bool {
+func (w *Writer) ok() bool {
 	if w.err == nil {
 		w.err = w.ctx.Err()
 	}
 	return w.err == nil
 }
 
-func (w *writer) commit() {
+func (w *Writer) commit() {
 	if w.batch != nil && w.ok() {
 		w.err = w.batch.Commit(w.ctx)
 	}
 	w.batch, w.keys, w.bytes = nil, 0, 0
 }
 
-// sync makes the changes so far durable, before any that follow.
-func (w *writer) sync() error {
+// Sync makes the changes so far durable, before any that follow.
+func (w *Writer) Sync() error {
 	w.commit()
 	if w.unsynced && w.ok() {
 		w.err = w.store.Sync(w.ctx, w.root)

@@ -1,4 +1,4 @@
-package datastore
+package format
 
 import (
 	"encoding/binary"
@@ -15,12 +15,12 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-func beginChunk(b []byte) []byte {
+func BeginChunk(b []byte) []byte {
 	return append(b, 0, 0, 0, 0)
 }
 
-// endChunk completes the chunk that was begun at b[start].
-func endChunk(b []byte, start int) []byte {
+// EndChunk completes the chunk that was begun at b[start].
+func EndChunk(b []byte, start int) []byte {
 	binary.LittleEndian.PutUint32(b[start:], uint32(len(b)-start-chunkHeader))
 	return binary.LittleEndian.AppendUint32(b, crc32.Checksum(b[start:], castagnoli))
 }
@@ -34,80 +34,80 @@ func cutChunk(b []byte) (chunk, rest []byte) {
 	return b[:n], b[n:]
 }
 
-// openChunk returns a decoder of the chunk's content, which has failed already
+// OpenChunk returns a decoder of the chunk's content, which has failed already
 // unless the chunk is intact.
-func openChunk(chunk []byte) decoder {
+func OpenChunk(chunk []byte) Decoder {
 	end := len(chunk) - crc32.Size
 	if len(chunk) < chunkOverhead || int(binary.LittleEndian.Uint32(chunk)) != end-chunkHeader ||
 		binary.LittleEndian.Uint32(chunk[end:]) != crc32.Checksum(chunk[:end], castagnoli) {
-		return decoder{failed: true}
+		return Decoder{Failed: true}
 	}
-	return decoder{rest: chunk[chunkHeader:end]}
+	return Decoder{Rest: chunk[chunkHeader:end]}
 }
 
-// decoder reads fields in turn. After a failure they are all zero.
-type decoder struct {
-	rest   []byte
-	failed bool
+// Decoder reads fields in turn. After a failure they are all zero.
+type Decoder struct {
+	Rest   []byte
+	Failed bool
 }
 
-func (d *decoder) require(ok bool) {
+func (d *Decoder) Require(ok bool) {
 	if !ok {
-		d.rest, d.failed = nil, true
+		d.Rest, d.Failed = nil, true
 	}
 }
 
-func (d *decoder) uint() uint64 {
-	if len(d.rest) > 0 && d.rest[0] < 0x80 {
-		v := d.rest[0]
-		d.rest = d.rest[1:]
+func (d *Decoder) Uint() uint64 {
+	if len(d.Rest) > 0 && d.Rest[0] < 0x80 {
+		v := d.Rest[0]
+		d.Rest = d.Rest[1:]
 		return uint64(v)
 	}
-	v, n := binary.Uvarint(d.rest)
-	if d.require(n > 0); d.failed {
+	v, n := binary.Uvarint(d.Rest)
+	if d.Require(n > 0); d.Failed {
 		return 0
 	}
-	d.rest = d.rest[n:]
+	d.Rest = d.Rest[n:]
 	return v
 }
 
-func (d *decoder) int() int64 {
-	v := d.uint()
+func (d *Decoder) int() int64 {
+	v := d.Uint()
 	return int64(v>>1) ^ -int64(v&1)
 }
 
-// count reads the length of a list, whose items take a byte or more each.
-func (d *decoder) count() int {
-	n := d.uint()
-	if d.require(n <= uint64(len(d.rest))); d.failed {
+// Count reads the length of a list, whose items take a byte or more each.
+func (d *Decoder) Count() int {
+	n := d.Uint()
+	if d.Require(n <= uint64(len(d.Rest))); d.Failed {
 		return 0
 	}
 	return int(n)
 }
 
-func (d *decoder) bytes() []byte {
-	n := d.count()
-	b := d.rest[:n]
-	d.rest = d.rest[n:]
+func (d *Decoder) Bytes() []byte {
+	n := d.Count()
+	b := d.Rest[:n]
+	d.Rest = d.Rest[n:]
 	return b
 }
 
-func (d *decoder) text() string { return string(d.bytes()) }
+func (d *Decoder) Text() string { return string(d.Bytes()) }
 
-func (d *decoder) lane(v uint64) uint8 {
-	if d.require(v < lanes); d.failed {
+func (d *Decoder) lane(v uint64) uint8 {
+	if d.Require(v < Lanes); d.Failed {
 		return 0
 	}
 	return uint8(v)
 }
 
-func appendUints(b []byte, values ...uint64) []byte {
+func AppendUints(b []byte, values ...uint64) []byte {
 	for _, v := range values {
 		b = binary.AppendUvarint(b, v)
 	}
 	return b
 }
 
-func appendBytes[T string | []byte](b []byte, v T) []byte {
+func AppendBytes[T string | []byte](b []byte, v T) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(v))), v...)
 }

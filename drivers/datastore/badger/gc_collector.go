@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/oneq-go/queue/drivers/datastore/badger/internal/dbdir"
 )
 
 const (
@@ -106,7 +108,7 @@ func (s *store) collectionDue(last time.Time) bool {
 	}
 	dead := c.dead.Load()
 	// A collection's cost grows with the store, so its gain must too.
-	return dead > 0 && time.Since(last) >= collectEvery || dead >= s.space.logBytes && dead >= dirSize(s.dir.path)/8
+	return dead > 0 && time.Since(last) >= collectEvery || dead >= s.space.logBytes && dead >= dbdir.Size(s.dir.Path)/8
 }
 
 // Reclaim implements [diskstore.Store]. It does not wait for the end of a long

@@ -16,11 +16,11 @@ func (s *store) takeBallast() {
 
 // checkNewFile fails unless Badger could make a file of this size now.
 func (s *store) checkNewFile(size int64) error {
-	if err := s.dir.check(); err != nil {
+	if err := s.dir.Check(); err != nil {
 		return err
 	}
 	// The space is measured last, as close to the write as can be.
-	return cmp.Or(s.dir.probe(), s.space.require(size))
+	return cmp.Or(s.dir.Probe(), s.space.require(size))
 }
 
 // awaitNewFile is checkNewFile for a step of Badger's that cannot be made to fail.

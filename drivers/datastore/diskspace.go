@@ -8,6 +8,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/datastore/internal/diskstore"
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
 // As a disk fills, calls are refused in the reverse order of their use for
@@ -38,7 +39,7 @@ func (e *engine) spare() int64 {
 func framesBound(msgs []driver.Outgoing) int {
 	size := 0
 	for i := range msgs {
-		size += frameBound(&msgs[i])
+		size += format.FrameBound(&msgs[i])
 	}
 	return size
 }

@@ -7,13 +7,14 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/datastore/internal/diskstore"
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 	"github.com/oneq-go/queue/internal/store/doctor"
 )
 
 // CheckHealth writes only if the last write failed. It then writes the head
 // again, as the next call would have to.
 func (e *engine) CheckHealth(ctx context.Context, _ driver.CheckHealthRequest) (driver.CheckHealthResult, error) {
-	_, err := e.get(ctx, e.keys.record(kindHead, 0).key)
+	_, err := e.get(ctx, e.keys.Record(format.KindHead, 0).Key)
 	if err == nil && e.disk != nil {
 		err = e.disk.CheckHealth(ctx)
 	}
@@ -35,7 +36,7 @@ func (e *engine) Examine(ctx context.Context) ([]doctor.Finding, error) {
 	}
 	findings := doctor.OrOK(settings, doctor.Settings, "every change is synced before its call returns")
 
-	corrupt := e.keys.root.ChildString(string(kindCorrupt))
+	corrupt := e.keys.Root.ChildString(string(format.KindCorrupt))
 	copies, err := listKeys(ctx, e.store, corrupt)
 	if err != nil {
 		return findings, fmt.Errorf("list the copies of corrupt records: %w", err)

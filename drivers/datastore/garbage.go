@@ -3,6 +3,8 @@ package datastore
 import (
 	"context"
 	"slices"
+
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
 const (
@@ -61,10 +63,10 @@ func (e *engine) finishSweep(ctx context.Context) error {
 	return nil
 }
 
-func (e *engine) deleteRecords(ctx context.Context, records []record) error {
+func (e *engine) deleteRecords(ctx context.Context, records []format.Record) error {
 	w := e.writer(ctx)
 	for _, r := range records {
-		w.delete(r.key)
+		w.Delete(r.Key)
 	}
-	return w.sync()
+	return w.Sync()
 }

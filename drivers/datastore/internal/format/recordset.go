@@ -1,22 +1,22 @@
-package datastore
+package format
 
 import (
 	"slices"
 	"sort"
 )
 
-// recordSet holds record numbers as ascending spans. A checkpoint's records
+// RecordSet holds record numbers as ascending spans. A checkpoint's records
 // have neighbouring numbers, so a backlog takes few.
-type recordSet []span
+type RecordSet []span
 
 // span is the numbers from first up to, but without, end.
 type span struct{ first, end uint64 }
 
-// newRecordSet sorts both its arguments.
-func newRecordSet(numbers, except []uint64) recordSet {
+// NewRecordSet sorts both its arguments.
+func NewRecordSet(numbers, except []uint64) RecordSet {
 	slices.Sort(numbers)
 	slices.Sort(except)
-	var set recordSet
+	var set RecordSet
 	for _, n := range numbers {
 		if _, found := slices.BinarySearch(except, n); found {
 			continue
@@ -30,35 +30,35 @@ func newRecordSet(numbers, except []uint64) recordSet {
 	return set
 }
 
-func (s recordSet) has(number uint64) bool {
+func (s RecordSet) Has(number uint64) bool {
 	i := sort.Search(len(s), func(i int) bool { return s[i].end > number })
 	return i < len(s) && s[i].first <= number
 }
 
-func appendNumbers(numbers []uint64, records []record) []uint64 {
+func AppendNumbers(numbers []uint64, records []Record) []uint64 {
 	for _, r := range records {
-		numbers = append(numbers, r.number)
+		numbers = append(numbers, r.Number)
 	}
 	return numbers
 }
 
-func appendRecordSet(b []byte, set recordSet) []byte {
-	b = appendUints(b, uint64(len(set)))
+func appendRecordSet(b []byte, set RecordSet) []byte {
+	b = AppendUints(b, uint64(len(set)))
 	var end uint64
 	for _, s := range set {
-		b, end = appendUints(b, s.first-end, s.end-s.first), s.end
+		b, end = AppendUints(b, s.first-end, s.end-s.first), s.end
 	}
 	return b
 }
 
-func (d *decoder) recordSet() recordSet {
+func (d *Decoder) recordSet() RecordSet {
 	var (
-		set recordSet
+		set RecordSet
 		end uint64
 	)
-	for range d.count() {
-		first := end + d.uint()
-		end = first + d.uint()
+	for range d.Count() {
+		first := end + d.Uint()
+		end = first + d.Uint()
 		set = append(set, span{first, end})
 	}
 	return set

@@ -2,18 +2,13 @@ package datastore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 
 	ds "github.com/ipfs/go-datastore"
-)
 
-// ErrCorrupt says that stored data is lost or failed its checksum. The call that
-// meets a corrupt message fails with it, naming the record, and sets the message
-// aside; the next call goes on with the others. A store's Get may wrap it, for a
-// value that is lost for good.
-var ErrCorrupt = errors.New("corrupt record")
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
+)
 
 // damageError asks for a segment's damaged messages to be set aside.
 type damageError struct {
@@ -27,9 +22,9 @@ func (*damageError) Error() string { return ErrCorrupt.Error() }
 // messages out of their queue. It returns the error that names them.
 func (e *engine) setAside(ctx context.Context, damage *damageError) error {
 	ref, q := damage.segment, damage.segment.q
-	key := e.keys.record(kindSegment, ref.number, q.token).key
+	key := e.keys.Record(format.KindSegment, ref.number, q.Token).Key
 	var lost []int64
-	err := e.keep(ctx, key, damage.data, "its damaged messages leave queue "+q.name)
+	err := e.keep(ctx, key, damage.data, "its damaged messages leave queue "+q.Name)
 	if err == nil {
 		err = e.do(ctx, func(c *change) error {
 			lost = nil
@@ -38,8 +33,8 @@ func (e *engine) setAside(ctx context.Context, damage *damageError) error {
 			}
 			p := q.pages[q.pageOf(ref.id)]
 			for i := range p.entries {
-				if en := &p.entries[i]; !en.gone && !intact(damage.data, en) {
-					lost = append(lost, en.id)
+				if en := &p.entries[i]; !en.Gone && !format.Intact(damage.data, en) {
+					lost = append(lost, en.ID)
 					c.remove(q, p, i)
 				}
 			}
@@ -50,24 +45,17 @@ func (e *engine) setAside(ctx context.Context, damage *damageError) error {
 		return fmt.Errorf("%w %s, at message %d: %w", ErrCorrupt, key, ref.id, err)
 	}
 	return fmt.Errorf("%w %s, at message %d: %d unreadable messages have left queue %q, and the record is kept as %s",
-		ErrCorrupt, key, ref.id, len(lost), q.name, e.keys.corrupt(key))
+		ErrCorrupt, key, ref.id, len(lost), q.Name, e.keys.Corrupt(key))
 }
 
 // keep copies a damaged record to where the driver never deletes it, and says so.
 func (e *engine) keep(ctx context.Context, key ds.Key, value []byte, effect string) error {
-	kept := e.keys.corrupt(key)
+	kept := e.keys.Corrupt(key)
 	e.logger.Error("oneq: corrupt record: "+effect, slog.String("record", key.String()), slog.String("copy", kept.String()))
 	w := e.writer(ctx)
-	w.put(kept, value)
-	if err := w.sync(); err != nil {
+	w.Put(kept, value)
+	if err := w.Sync(); err != nil {
 		return fmt.Errorf("keep a copy of %s: %w", key, err)
 	}
 	return nil
-}
-
-// warn reports a failure that no caller hears of, unless Close caused it.
-func (e *engine) warn(what string, err error) {
-	if e.life.Err() == nil {
-		e.warnings.Warn(e.logger, what, err)
-	}
 }

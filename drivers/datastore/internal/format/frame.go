@@ -1,0 +1,141 @@
+package format
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"slices"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// A frame is the chunk that holds all that never changes about a message. The
+// same bytes serve in the log, in a segment and in the archive.
+func AppendFrame(b []byte, id, now int64, m *driver.Outgoing) []byte {
+	start := len(b)
+	b = AppendUints(BeginChunk(b), uint64(id), uint64(now), uint64(m.Delay), uint64(driver.Critical-m.Priority), uint64(len(m.Headers)))
+	for k, v := range m.Headers {
+		b = AppendBytes(AppendBytes(b, k), v)
+	}
+	return EndChunk(append(b, m.Body...), start)
+}
+
+// FrameBound is no less than the size of m's frame.
+func FrameBound(m *driver.Outgoing) int {
+	n := chunkOverhead + 4*binary.MaxVarintLen64 + len(m.Body)
+	for k, v := range m.Headers {
+		n += len(k) + len(v) + 2*binary.MaxVarintLen32
+	}
+	return n
+}
+
+// frameEntry reads the start of a frame: the message as it was sent.
+func (d *Decoder) frameEntry() Entry {
+	en := Entry{ID: int64(d.Uint()), Enqueued: int64(d.Uint())}
+	en.Visible = en.Enqueued + int64(d.Uint())
+	en.Lane = d.lane(d.Uint())
+	return en
+}
+
+// CheckFrame returns a frame's message as it was sent, if the frame is intact.
+func CheckFrame(frame []byte) (Entry, bool) {
+	d := OpenChunk(frame)
+	en := d.frameEntry()
+	en.Size = uint32(len(frame))
+	for range d.Count() {
+		d.Bytes()
+		d.Bytes()
+	}
+	return en, !d.Failed
+}
+
+// Stored is a message's state, with a frame that CheckFrame has passed.
+type Stored struct {
+	Entry
+	Frame []byte
+	// Archived is zero for a message in its queue.
+	Archived int64
+}
+
+// Message shares no memory with the frame.
+func (s *Stored) Message(token uint64) driver.Message {
+	d := Decoder{Rest: s.Frame[chunkHeader : len(s.Frame)-crc32.Size]}
+	d.frameEntry()
+	m := driver.Message{
+		Lease:      s.Lease(token),
+		EnqueuedAt: time.Unix(0, s.Enqueued),
+		VisibleAt:  time.Unix(0, s.Visible),
+		Priority:   driver.Critical - driver.Priority(s.Lane),
+	}
+	if s.Archived != 0 {
+		m.ArchivedAt = time.Unix(0, s.Archived)
+	}
+	if n := d.Count(); n > 0 {
+		m.Headers = make(map[string]string, n)
+		for range n {
+			key := d.Text()
+			m.Headers[key] = d.Text()
+		}
+	}
+	m.Body = slices.Clone(d.Rest)
+	return m
+}
+
+func Messages(list []Stored, token uint64) []driver.Message {
+	out := make([]driver.Message, len(list))
+	for i := range list {
+		out[i] = list[i].Message(token)
+	}
+	return out
+}
+
+// AppendState writes all that a Read changes.
+func AppendState(b []byte, en *Entry) []byte {
+	return AppendUints(binary.AppendVarint(b, en.Visible-en.Enqueued), uint64(en.Reads), uint64(en.Epoch))
+}
+
+func (d *Decoder) State(en *Entry) {
+	en.Visible, en.Reads, en.Epoch = en.Enqueued+d.int(), uint32(d.Uint()), uint16(d.Uint())
+}
+
+func AppendArchived(b []byte, s *Stored) []byte {
+	return AppendUints(AppendState(AppendBytes(b, s.Frame), &s.Entry), uint64(s.Archived))
+}
+
+func (d *Decoder) Archived() Stored {
+	s := Stored{Frame: d.Bytes()}
+	var ok bool
+	s.Entry, ok = CheckFrame(s.Frame)
+	d.Require(ok)
+	d.State(&s.Entry)
+	s.Archived = int64(d.Uint())
+	return s
+}
+
+// ScanSegment returns the intact messages of a segment, as they were sent.
+func ScanSegment(data []byte) []Entry {
+	var entries []Entry
+	for rest := data; len(rest) > 0; {
+		offset := len(data) - len(rest)
+		var frame []byte
+		frame, rest = cutChunk(rest)
+		if en, ok := CheckFrame(frame); ok {
+			en.Offset = uint32(offset)
+			entries = append(entries, en)
+		}
+	}
+	return entries
+}
+
+// FrameAt returns nil if the segment is cut short.
+func FrameAt(data []byte, en *Entry) []byte {
+	if end := int64(en.Offset) + int64(en.Size); end <= int64(len(data)) {
+		return slices.Clip(data[en.Offset:end])
+	}
+	return nil
+}
+
+func Intact(data []byte, en *Entry) bool {
+	sent, ok := CheckFrame(FrameAt(data, en))
+	return ok && sent.ID == en.ID
+}

@@ -1,0 +1,71 @@
+package format
+
+import "encoding/binary"
+
+// Each entry of an index record starts with its lane and these flags. Most
+// have neither, and take about five bytes.
+const (
+	laneMask = 7
+	// flagGap says that the ID or the frame does not follow the one before.
+	flagGap = 8
+	// flagState says that the message was delayed or read.
+	flagState = 16
+)
+
+// EncodeIndex lists the messages of a segment that are still in the queue.
+func EncodeIndex(segment uint64, size int, entries []Entry) []byte {
+	b := AppendUints(BeginChunk(make([]byte, 0, 64+6*len(entries))), segment, uint64(size), uint64(len(entries)))
+	var prev Entry
+	for i := range entries {
+		en := &entries[i]
+		flags := uint64(en.Lane)
+		idGap, byteGap := uint64(en.ID-prev.ID-1), uint64(en.Offset-prev.Offset-prev.Size)
+		if idGap != 0 || byteGap != 0 {
+			flags |= flagGap
+		}
+		if en.Visible != en.Enqueued || en.Reads != 0 || en.Epoch != 0 {
+			flags |= flagState
+		}
+		b = binary.AppendVarint(AppendUints(b, flags, uint64(en.Size)), en.Enqueued-prev.Enqueued)
+		if flags&flagGap != 0 {
+			b = AppendUints(b, idGap, byteGap)
+		}
+		if flags&flagState != 0 {
+			b = AppendState(b, en)
+		}
+		prev = *en
+	}
+	return EndChunk(b, 0)
+}
+
+// Index is the content of an index record.
+type Index struct {
+	// Segment is the record number of the segment, and Size is its length in bytes.
+	Segment uint64
+	Size    int
+	Entries []Entry
+}
+
+// DecodeIndex returns false if the record is corrupt or lists no message.
+func DecodeIndex(value []byte) (Index, bool) {
+	d := OpenChunk(value)
+	index := Index{Segment: d.Uint(), Size: int(d.Uint())}
+	index.Entries = make([]Entry, d.Count())
+	var prev Entry
+	for i := range index.Entries {
+		flags := d.Uint()
+		en := Entry{ID: prev.ID + 1, Offset: prev.Offset + prev.Size, Lane: d.lane(flags & laneMask), Size: uint32(d.Uint())}
+		en.Enqueued = prev.Enqueued + d.int()
+		en.Visible = en.Enqueued
+		if flags&flagGap != 0 {
+			en.ID += int64(d.Uint())
+			en.Offset += uint32(d.Uint())
+		}
+		if flags&flagState != 0 {
+			d.State(&en)
+		}
+		d.Require(en.ID > prev.ID && int64(en.Offset)+int64(en.Size) <= int64(index.Size))
+		index.Entries[i], prev = en, en
+	}
+	return index, !d.Failed && len(index.Entries) > 0
+}

@@ -1,0 +1,57 @@
+package datastore
+
+import (
+	"context"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/datastore/internal/format"
+)
+
+func (e *engine) Purge(ctx context.Context, req driver.PurgeRequest) (driver.PurgeResult, error) {
+	var removed int64
+	err := e.discard(ctx, req.Queue, func(q *queue) *headEdit {
+		before := e.nextRecord
+		return &headEdit{
+			garbage: e.pageRecords(q),
+			edit:    func(h *format.Head) { h.Queue(q.Name).PurgedBefore = before },
+			apply: func() {
+				removed, q.PurgedBefore = q.length, before
+				q.clear()
+			},
+		}
+	})
+	if err != nil {
+		return driver.PurgeResult{}, err
+	}
+	return driver.PurgeResult{Removed: removed}, nil
+}
+
+// pruning is a PruneArchive, for a checkpoint to carry out.
+type pruning struct {
+	q       *queue
+	cutoff  int64
+	removed int64
+}
+
+func (p *pruning) covers(q *queue) bool { return p != nil && p.q == q }
+
+func (e *engine) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest) (driver.PruneArchiveResult, error) {
+	p := &pruning{cutoff: never}
+	err := e.maintain(ctx, func() (err error) {
+		e.mu.Lock()
+		p.q, err = e.queue(req.Queue)
+		if req.OlderThan > 0 {
+			p.cutoff = e.now() - int64(req.OlderThan)
+		}
+		e.mu.Unlock()
+		if err != nil {
+			return err
+		}
+		return e.checkpoint(checkpointGoal{prune: p})
+	})
+	if err != nil {
+		return driver.PruneArchiveResult{}, err
+	}
+	_ = e.finishSweep(ctx) // The change stands, even if the caller cannot wait.
+	return driver.PruneArchiveResult{Removed: p.removed}, nil
+}
