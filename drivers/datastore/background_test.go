@@ -48,7 +48,7 @@ func TestLargePurgeLetsOtherQueuesChangeWhileItDeletes(t *testing.T) {
 	})
 }
 
-func TestChangeThatFailsAfterItsCallerLeftIsLogged(t *testing.T) {
+func TestChangeThatFailsAfterCancellationIsLogged(t *testing.T) {
 	for name, call := range map[string]func(*fixture) error{
 		"Send": func(f *fixture) error { _, err := f.trySend("a"); return err },
 		"Purge": func(f *fixture) error {

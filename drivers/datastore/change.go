@@ -18,9 +18,9 @@ type change struct {
 	e   *engine
 	now int64
 	log []byte
-	// named is the queue that the log last named.
-	named *queue
-	undo  []undo
+	// loggedQueue is the queue that the log last named.
+	loggedQueue *queue
+	undo        []undo
 
 	// loaded are the segments that the running operation's caller fetched for
 	// it, used those of them that it drew on, and missing those that it turned
@@ -28,8 +28,8 @@ type change struct {
 	loaded  map[uint64][]byte
 	used    []uint64
 	missing []segmentRef
-	// places is scratch space for Read.
-	places []int
+	// positions is scratch space for Read.
+	positions []int
 }
 
 type undo struct {
@@ -48,11 +48,11 @@ func (c *change) apply(op operation, loaded map[uint64][]byte) error {
 	logLen, undoLen := len(c.log), len(c.undo)
 	err := op(c)
 	if err == nil && c.missing != nil {
-		err = c.missingError()
+		err = c.notLoadedError()
 	}
 	if err != nil {
 		c.rollBack(undoLen)
-		c.log, c.named = c.log[:logLen], nil
+		c.log, c.loggedQueue = c.log[:logLen], nil
 	}
 	c.loaded = nil
 	return err
@@ -82,7 +82,7 @@ func (c *change) rollBack(keep int) {
 func (c *change) finish() {
 	for i := range c.undo {
 		u := &c.undo[i]
-		u.q.active = c.now
+		u.q.lastActive = c.now
 		// A page that empties before it is written never is.
 		if u.step == format.StepRemove && u.p.live == 0 && u.p.segment == 0 && u.p.dirty && !u.p.writing {
 			u.q.replace(u.q.pageOf(u.p.first), 1, nil)
@@ -91,27 +91,27 @@ func (c *change) finish() {
 	clear(c.undo)
 	c.undo = c.undo[:0]
 	if c.e.checkpointDue() {
-		signal(c.e.wakeCheck)
+		signal(c.e.wakeMaintainer)
 	}
 }
 
-// step notes how to undo a step, and starts its entry in the log if there is one.
-func (c *change) step(u undo) (logged bool) {
+// recordStep notes how to undo a step, and starts its entry in the log if there is one.
+func (c *change) recordStep(u undo) (logged bool) {
 	c.undo = append(c.undo, u)
 	if c.e.Buffered {
 		return false
 	}
-	if c.named != u.q {
-		c.log, c.named = format.AppendUints(c.log, format.StepQueue, u.q.Token), u.q
+	if c.loggedQueue != u.q {
+		c.log, c.loggedQueue = format.AppendUints(c.log, format.StepQueue, u.q.Token), u.q
 	}
 	c.log = append(c.log, u.step)
 	return true
 }
 
-// admit must precede n calls of add.
-func (c *change) admit(q *queue, n int) error {
-	if c.e.full() || c.e.Buffered && q.LastID+int64(n) > q.reserved {
-		return errNoRoom
+// checkCapacity must precede n calls of add.
+func (c *change) checkCapacity(q *queue, n int) error {
+	if c.e.bufferFull() || c.e.Buffered && q.LastID+int64(n) > q.maxReservedID {
+		return errBufferFull
 	}
 	return nil
 }
@@ -122,15 +122,15 @@ func (c *change) add(q *queue, m *driver.Outgoing) int64 {
 	p := q.tail(id, size)
 	start := len(p.data)
 	p.data = format.AppendFrame(grow(p.data, size), id, c.now, m)
-	q.push(p, format.Entry{ID: id, Enqueued: c.now, Visible: c.now + int64(m.Delay), Lane: uint8(driver.Critical - m.Priority)})
-	if c.step(undo{step: format.StepAppend, q: q}) {
+	q.push(p, format.Entry{ID: id, Enqueued: c.now, Visible: c.now + int64(m.Delay), Rank: uint8(driver.Critical - m.Priority)})
+	if c.recordStep(undo{step: format.StepAppend, q: q}) {
 		c.log = format.AppendBytes(grow(c.log, size), p.data[start:])
 	}
 	return id
 }
 
-// expect sizes the log once for a batch, which may be 64 MiB.
-func (c *change) expect(size int) {
+// growLog sizes the log once for a batch, which may be 64 MiB.
+func (c *change) growLog(size int) {
 	if !c.e.Buffered {
 		c.log = grow(c.log, size+2*binary.MaxVarintLen64)
 	}
@@ -146,7 +146,7 @@ func grow(b []byte, n int) []byte {
 }
 
 func (c *change) set(q *queue, p *page, i int, en format.Entry) {
-	if c.step(undo{step: format.StepState, q: q, p: p, i: i, old: p.entries[i]}) {
+	if c.recordStep(undo{step: format.StepState, q: q, p: p, i: i, old: p.entries[i]}) {
 		c.log = format.AppendState(format.AppendUints(c.log, uint64(en.ID)), &en)
 	}
 	q.set(p, i, en)
@@ -154,23 +154,23 @@ func (c *change) set(q *queue, p *page, i int, en format.Entry) {
 
 func (c *change) remove(q *queue, p *page, i int) {
 	en := p.entries[i]
-	if c.step(undo{step: format.StepRemove, q: q, p: p, i: i, old: en}) {
+	if c.recordStep(undo{step: format.StepRemove, q: q, p: p, i: i, old: en}) {
 		c.log = format.AppendUints(c.log, uint64(en.ID))
 	}
-	en.Gone = true
+	en.Removed = true
 	q.set(p, i, en)
 }
 
-func (c *change) archive(q *queue, s format.Stored) {
-	if c.step(undo{step: format.StepArchive, q: q, i: len(q.archived)}) {
+func (c *change) archive(q *queue, s format.StoredMessage) {
+	if c.recordStep(undo{step: format.StepArchive, q: q, i: len(q.archived)}) {
 		c.log = format.AppendArchived(c.log, &s)
 	}
 	q.addArchived(s)
 }
 
-func (c *change) markImported(q *queue, mark uint64) {
-	if c.step(undo{step: format.StepImported, q: q, imported: q.imported}) {
-		c.log = format.AppendUints(c.log, mark)
+func (c *change) setImportedBatch(q *queue, batchID uint64) {
+	if c.recordStep(undo{step: format.StepImported, q: q, imported: q.imported}) {
+		c.log = format.AppendUints(c.log, batchID)
 	}
-	q.imported = mark
+	q.imported = batchID
 }

@@ -8,42 +8,42 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
-// checkpointGoal is what a checkpoint does beside writing the changes.
-type checkpointGoal struct {
+// checkpointOptions is what a checkpoint does beside writing the changes.
+type checkpointOptions struct {
 	// last is for Close.
 	last  bool
-	prune *pruning
+	prune *pruneRequest
 }
 
 // checkpoint writes the index as it stands at one instant, while calls go on
 // changing it. Its records are all new, and count once the head is written.
 type checkpoint struct {
 	e      *engine
-	goal   checkpointGoal
+	opts   checkpointOptions
 	w      *batchwriter.Writer
 	queues []*queueCheckpoint
 	// logs and logBytes measure the part of the log that it covers.
 	logs, logBytes int
 	// It has written the first of these, and does away with the second.
 	written, replaced []format.Record
-	// inHead says that a head that commits it may have reached the store.
-	inHead bool
-	// spare is the disk space that compacting segments may still take.
-	spare int64
+	// headMayBeWritten says that a head that commits it may have reached the store.
+	headMayBeWritten bool
+	// compactionBudget is the disk space that compacting segments may still take.
+	compactionBudget int64
 }
 
 type queueCheckpoint struct {
-	q        *queue
-	merges   []*merge
-	archived []format.Stored
-	runs     []format.Run
-	imported uint64
+	q              *queue
+	merges         []*merge
+	archived       []format.StoredMessage
+	archiveRecords []format.ArchiveRecord
+	imported       uint64
 }
 
 // checkpoint is called by the maintainer, or after it has ended.
-func (e *engine) checkpoint(goal checkpointGoal) error {
-	if err := e.clearFailed(); err != nil {
-		if !goal.last {
+func (e *engine) checkpoint(opts checkpointOptions) error {
+	if err := e.cleanUpFailedCheckpoint(); err != nil {
+		if !opts.last {
 			return err
 		}
 		// There is no later try, so the messages come before the space.
@@ -53,8 +53,8 @@ func (e *engine) checkpoint(goal checkpointGoal) error {
 	}
 	e.commitMu.Lock()
 	e.mu.Lock()
-	c := e.planCheckpoint(goal)
-	needed := len(c.queues)+c.logs+len(e.garbage) > 0 || e.head.Stale || goal.last && e.Buffered
+	c := e.planCheckpoint(opts)
+	needed := len(c.queues)+c.logs+len(e.garbage) > 0 || e.head.NeedsRewrite || opts.last && e.Buffered
 	e.mu.Unlock()
 	e.commitMu.Unlock()
 	if !needed {
@@ -63,23 +63,23 @@ func (e *engine) checkpoint(goal checkpointGoal) error {
 
 	err := c.write()
 	if err == nil {
-		c.inHead = true
+		c.headMayBeWritten = true
 		e.commitMu.Lock()
-		err = e.writeHeadAndSweep(headEdit{edit: c.editHead, apply: c.apply, written: c.written, garbage: c.replaced, last: goal.last})
+		err = e.writeHeadAndDeleteGarbage(headEdit{edit: c.editHead, apply: c.apply, written: c.written, garbage: c.replaced, last: opts.last})
 	}
 	if err != nil {
-		c.giveUp()
+		c.abort()
 	}
 	return err
 }
 
-func (e *engine) planCheckpoint(goal checkpointGoal) *checkpoint {
-	c := &checkpoint{e: e, goal: goal, w: e.writer(e.life), logs: len(e.logs), logBytes: e.logBytes, replaced: slices.Clone(e.logs)}
-	c.spare = e.spare() - e.room().Reserve/2
+func (e *engine) planCheckpoint(opts checkpointOptions) *checkpoint {
+	c := &checkpoint{e: e, opts: opts, w: e.writer(e.writeCtx), logs: len(e.logs), logBytes: e.logBytes, replaced: slices.Clone(e.logs)}
+	c.compactionBudget = e.freeAfterCheckpoint() - e.diskSpace().Reserve/2
 	for _, q := range e.queues {
-		if q.changed() || goal.prune.covers(q) {
+		if q.changed() || opts.prune.covers(q) {
 			c.queues = append(c.queues, &queueCheckpoint{
-				q: q, merges: q.planMerges(), archived: slices.Clip(q.archived), runs: q.runs, imported: q.imported,
+				q: q, merges: q.planMerges(), archived: slices.Clip(q.archived), archiveRecords: q.archiveRecords, imported: q.imported,
 			})
 		}
 	}
@@ -131,13 +131,13 @@ func (c *checkpoint) apply() {
 		}
 		q.refresh(now)
 		q.dropArchived(0, len(qc.archived))
-		q.runs, q.ImportedAtCheckpoint = qc.runs, qc.imported
+		q.archiveRecords, q.ImportedAtCheckpoint = qc.archiveRecords, qc.imported
 	}
 }
 
-// giveUp leaves everything to the next checkpoint.
-func (c *checkpoint) giveUp() {
-	c.e.failed = failedCheckpoint{written: c.written, inHead: c.inHead}
+// abort leaves everything to the next checkpoint.
+func (c *checkpoint) abort() {
+	c.e.failed = failedCheckpoint{written: c.written, headMayBeWritten: c.headMayBeWritten}
 	c.e.writeFailed.Store(true)
 	c.e.mu.Lock()
 	defer c.e.mu.Unlock()
@@ -153,28 +153,28 @@ func (c *checkpoint) giveUp() {
 
 // failedCheckpoint is what a checkpoint that gave up may have left in the store.
 type failedCheckpoint struct {
-	written []format.Record
-	inHead  bool
+	written          []format.Record
+	headMayBeWritten bool
 }
 
-// clearFailed must succeed before another checkpoint. These records do not wait
+// cleanUpFailedCheckpoint must succeed before another checkpoint. These records do not wait
 // as garbage, which always takes a head to delete: every try would add a copy
 // of the buffer to a store that may be full.
-func (e *engine) clearFailed() error {
+func (e *engine) cleanUpFailedCheckpoint() error {
 	if len(e.failed.written) == 0 {
 		return nil
 	}
 	var err error
 	e.commitMu.Lock()
-	if e.failed.inHead || !e.head.Reserves(e.failed.written[len(e.failed.written)-1]) {
-		err = e.writeHead(e.life, headEdit{})
+	if e.failed.headMayBeWritten || !e.head.Reserves(e.failed.written[len(e.failed.written)-1]) {
+		err = e.writeHead(e.writeCtx, headEdit{})
 	}
 	e.commitMu.Unlock()
 	if err != nil {
 		return err
 	}
-	e.failed.inHead = false
-	if err := e.deleteRecords(e.life, e.failed.written); err != nil {
+	e.failed.headMayBeWritten = false
+	if err := e.deleteRecords(e.writeCtx, e.failed.written); err != nil {
 		return fmt.Errorf("delete the records of a failed checkpoint: %w", err)
 	}
 	e.failed.written = nil

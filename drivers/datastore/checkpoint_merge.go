@@ -19,8 +19,8 @@ type merge struct {
 	result *page
 }
 
-// wantsSegment says that a page has no segment, or one that is mostly dead.
-func wantsSegment(p *page, liveBytes int) bool {
+// needsNewSegment says that a page has no segment, or one that is mostly dead.
+func needsNewSegment(p *page, liveBytes int) bool {
 	return p.segment == 0 || liveBytes < p.size/2
 }
 
@@ -36,7 +36,7 @@ func (q *queue) planMerges() []*merge {
 		}
 		from := q.pageOf(p.first)
 		to, live, bytes := from+1, p.live, p.liveBytes
-		takes := func(at int) bool {
+		tryAdd := func(at int) bool {
 			if at < 0 || at >= len(q.pages) || q.pages[at].writing {
 				return false
 			}
@@ -47,11 +47,11 @@ func (q *queue) planMerges() []*merge {
 			live, bytes = live+n.live, bytes+n.liveBytes
 			return true
 		}
-		for grow := wantsSegment(p, p.liveBytes); grow; {
+		for grow := needsNewSegment(p, p.liveBytes); grow; {
 			switch {
-			case takes(from - 1):
+			case tryAdd(from - 1):
 				from--
-			case takes(to):
+			case tryAdd(to):
 				to++
 			default:
 				grow = false
@@ -69,7 +69,7 @@ func (q *queue) newMerge(from, to int) *merge {
 		q.setDirty(p, false)
 		live := make([]format.Entry, 0, p.live)
 		for i := 0; len(live) < p.live; i++ {
-			if !p.entries[i].Gone {
+			if !p.entries[i].Removed {
 				live = append(live, p.entries[i])
 			}
 		}
@@ -84,8 +84,8 @@ func (q *queue) newMerge(from, to int) *merge {
 func (c *checkpoint) writeMerges(qc *queueCheckpoint) {
 	var done []*merge
 	for _, m := range qc.merges {
-		if copied := m.copiedBytes(); copied == 0 || copied <= c.spare {
-			c.spare -= copied
+		if copied := m.copiedBytes(); copied == 0 || copied <= c.compactionBudget {
+			c.compactionBudget -= copied
 			err := c.writeMerge(qc.q, m, true)
 			if err == nil {
 				done = append(done, m)
@@ -109,7 +109,7 @@ func (m *merge) copiedBytes() (copied int64) {
 		for j := range m.live[i] {
 			bytes += int(m.live[i][j].Size)
 		}
-		if old.segment != 0 && (len(m.old) > 1 || wantsSegment(old, bytes)) {
+		if old.segment != 0 && (len(m.old) > 1 || needsNewSegment(old, bytes)) {
 			copied += int64(bytes)
 		}
 	}
@@ -123,20 +123,20 @@ func (c *checkpoint) writeMerge(q *queue, m *merge, compact bool) error {
 	for i := range entries {
 		bytes += int(entries[i].Size)
 	}
-	// sole is the page that has all the messages, if one does.
-	var sole, kept *page
+	// only is the page that has all the messages, if one does.
+	var only, kept *page
 	if i := slices.IndexFunc(m.live, func(live []format.Entry) bool { return len(live) == len(entries) }); i >= 0 {
-		sole = m.old[i]
+		only = m.old[i]
 	}
 
 	p := &page{first: m.old[0].first, entries: entries, size: bytes}
 	switch {
 	case len(entries) == 0:
 		p = nil
-	case sole != nil && (!wantsSegment(sole, bytes) || !compact && sole.segment != 0):
-		p.segment, p.size, kept = sole.segment, sole.size, sole
-	case sole != nil && sole.size == bytes:
-		p.segment = c.put(sole.data, format.KindSegment, q.Token)
+	case only != nil && (!needsNewSegment(only, bytes) || !compact && only.segment != 0):
+		p.segment, p.size, kept = only.segment, only.size, only
+	case only != nil && only.size == bytes:
+		p.segment = c.put(only.data, format.KindSegment, q.Token)
 	default:
 		data, err := c.gatherFrames(q, m, p)
 		if err != nil {
@@ -164,7 +164,7 @@ func (c *checkpoint) gatherFrames(q *queue, m *merge, p *page) ([]byte, error) {
 		data := old.data
 		if n > 0 && old.segment != 0 {
 			var err error
-			if data, err = c.e.get(c.e.life, c.e.keys.Record(format.KindSegment, old.segment, q.Token).Key); err != nil {
+			if data, err = c.e.get(c.e.writeCtx, c.e.keys.Record(format.KindSegment, old.segment, q.Token).Key); err != nil {
 				return nil, err
 			}
 		}
@@ -188,7 +188,7 @@ func (q *queue) applyMerge(m *merge) {
 			n := len(m.live[i])
 			if old.dirty {
 				changed = true
-				carryOver(rest[:n], old.entries)
+				copyStates(rest[:n], old.entries)
 			}
 			rest = rest[n:]
 		}
@@ -199,8 +199,8 @@ func (q *queue) applyMerge(m *merge) {
 	}
 }
 
-// carryOver needs every ID of to among those of from.
-func carryOver(to, from []format.Entry) {
+// copyStates needs every ID of to among those of from.
+func copyStates(to, from []format.Entry) {
 	for i := range to {
 		for from[0].ID != to[i].ID {
 			from = from[1:]

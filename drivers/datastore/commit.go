@@ -15,43 +15,43 @@ import (
 // goes before it, in parts.
 const partBytes = 4 << 20
 
-// keptLogBytes is the largest log buffer that serves the next commit too.
-const keptLogBytes = 1 << 20
+// maxReusedLogBytes is the largest log buffer that serves the next commit too.
+const maxReusedLogBytes = 1 << 20
 
-// call is an operation on its way through the committer.
-type call struct {
+// pendingCall is an operation on its way through the committer.
+type pendingCall struct {
 	op     operation
 	loaded map[uint64][]byte
 	// abandon, if set, is run when op took effect after its caller had left.
-	abandon operation
+	compensate operation
 
 	// done is closed under the engine's lock, once err is set.
-	done chan struct{}
-	err  error
-	left bool
+	done       chan struct{}
+	err        error
+	callerGone bool
 }
 
 // do runs an operation, doing for it between tries whatever needs the store.
 // The operation never runs after do has returned.
-func (e *engine) do(ctx context.Context, op, abandon operation) error {
+func (e *engine) execute(ctx context.Context, op, compensate operation) error {
 	var loaded map[uint64][]byte
 	reclaims := reclaimTries
 	for {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		err := e.try(ctx, op, abandon, loaded)
+		err := e.executeOnce(ctx, op, compensate, loaded)
 		if err == nil {
 			return nil
 		}
-		if missing, ok := errors.AsType[*missingError](err); ok {
+		if missing, ok := errors.AsType[*notLoadedError](err); ok {
 			if loaded, err = e.load(ctx, missing.segments, missing.kept); err != nil {
 				return err
 			}
 			continue
 		}
-		if damage, ok := errors.AsType[*damageError](err); ok {
-			return e.setAside(ctx, damage)
+		if corrupt, ok := errors.AsType[*corruptSegmentError](err); ok {
+			return e.quarantine(ctx, corrupt)
 		}
 		if e.disk != nil && reclaims > 0 && errors.Is(err, diskstore.ErrFull) {
 			if reclaims--; !e.reclaim(ctx) {
@@ -59,16 +59,16 @@ func (e *engine) do(ctx context.Context, op, abandon operation) error {
 			}
 			continue
 		}
-		if !errors.Is(err, errNoRoom) {
+		if !errors.Is(err, errBufferFull) {
 			return err
 		}
-		if err := e.maintain(ctx, e.makeRoom); err != nil {
-			return fmt.Errorf("%w: %w", errNoRoom, err)
+		if err := e.runOnMaintainer(ctx, e.makeBufferSpace); err != nil {
+			return fmt.Errorf("%w: %w", errBufferFull, err)
 		}
 	}
 }
 
-func (e *engine) try(ctx context.Context, op, abandon operation, loaded map[uint64][]byte) error {
+func (e *engine) executeOnce(ctx context.Context, op, compensate operation, loaded map[uint64][]byte) error {
 	e.mu.Lock()
 	select {
 	case <-e.closing:
@@ -82,7 +82,7 @@ func (e *engine) try(ctx context.Context, op, abandon operation, loaded map[uint
 		e.change.finish()
 		return err
 	}
-	c := &call{op: op, abandon: abandon, loaded: loaded, done: make(chan struct{})}
+	c := &pendingCall{op: op, compensate: compensate, loaded: loaded, done: make(chan struct{})}
 	e.enqueue(c)
 	e.mu.Unlock()
 
@@ -97,22 +97,22 @@ func (e *engine) try(ctx context.Context, op, abandon operation, loaded map[uint
 	case <-c.done:
 		return c.err
 	default:
-		c.left = true
-		e.waiting = slices.DeleteFunc(e.waiting, func(w *call) bool { return w == c })
+		c.callerGone = true
+		e.pending = slices.DeleteFunc(e.pending, func(w *pendingCall) bool { return w == c })
 		return ctx.Err()
 	}
 }
 
-func (e *engine) enqueue(c *call) {
-	e.waiting = append(e.waiting, c)
-	signal(e.wakeCommit)
+func (e *engine) enqueue(c *pendingCall) {
+	e.pending = append(e.pending, c)
+	signal(e.wakeCommitter)
 }
 
 func (e *engine) runCommitter() {
 	for {
 		select {
-		case <-e.wakeCommit:
-			e.gather()
+		case <-e.wakeCommitter:
+			e.waitForMoreCalls()
 			e.commit()
 		case <-e.closing:
 			// What is left undoes the Reads of callers who have gone.
@@ -122,15 +122,15 @@ func (e *engine) runCommitter() {
 	}
 }
 
-// gather yields for as long as that brings more calls. Callers that the last
+// waitForMoreCalls yields for as long as that brings more calls. Callers that the last
 // commit released are about to call again, and would otherwise just miss this one.
-func (e *engine) gather() {
+func (e *engine) waitForMoreCalls() {
 	const rounds = 8
 	seen := 0
 	for range rounds {
 		runtime.Gosched()
 		e.mu.Lock()
-		n := len(e.waiting)
+		n := len(e.pending)
 		e.mu.Unlock()
 		if n == seen {
 			return
@@ -145,21 +145,21 @@ func (e *engine) commit() {
 	e.commitMu.Lock()
 	defer e.commitMu.Unlock()
 	var (
-		err     error
-		unheard bool
+		err        error
+		unreported bool
 	)
 	defer func() {
-		if unheard {
+		if unreported {
 			e.warn("oneq: a write failed after its caller had left", err)
 		}
 	}()
-	if e.head.Stale {
-		err = e.writeHead(e.life, headEdit{})
+	if e.head.NeedsRewrite {
+		err = e.writeHead(e.writeCtx, headEdit{})
 	}
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	group := e.applyWaiting()
+	batch := e.applyPending()
 	log := e.change.log
 	if len(log) == 0 {
 		err = nil
@@ -170,38 +170,38 @@ func (e *engine) commit() {
 		e.change.rollBack(0)
 	}
 	e.change.finish()
-	e.change.log, e.change.named = log[:0], nil
-	if cap(log) > keptLogBytes {
+	e.change.log, e.change.loggedQueue = log[:0], nil
+	if cap(log) > maxReusedLogBytes {
 		e.change.log = nil
 	}
-	for _, c := range group {
+	for _, c := range batch {
 		c.err = err
 		close(c.done)
-		if c.left && err == nil && c.abandon != nil {
-			e.enqueue(&call{op: c.abandon, done: make(chan struct{}), left: true})
-		} else if c.left && err != nil {
-			unheard = true
+		if c.callerGone && err == nil && c.compensate != nil {
+			e.enqueue(&pendingCall{op: c.compensate, done: make(chan struct{}), callerGone: true})
+		} else if c.callerGone && err != nil {
+			unreported = true
 		}
 	}
 }
 
-// applyWaiting answers the calls that fail, and returns the others.
-func (e *engine) applyWaiting() []*call {
-	group := e.waiting[:0]
-	for _, c := range e.waiting {
+// applyPending answers the calls that fail, and returns the others.
+func (e *engine) applyPending() []*pendingCall {
+	batch := e.pending[:0]
+	for _, c := range e.pending {
 		if c.err = e.change.apply(c.op, c.loaded); c.err != nil {
 			close(c.done)
 		} else {
-			group = append(group, c)
+			batch = append(batch, c)
 		}
 	}
-	e.waiting = nil
-	return group
+	e.pending = nil
+	return batch
 }
 
 // writeLog is called with mu held, and releases it while it writes.
 func (e *engine) writeLog(steps []byte) error {
-	if err := e.checkLog(len(steps)); err != nil {
+	if err := e.checkSpaceForLog(len(steps)); err != nil {
 		return err
 	}
 	parts := (len(steps) - 1) / partBytes
@@ -219,7 +219,7 @@ func (e *engine) writeLog(steps []byte) error {
 		// The record may be there all the same. Nothing may be logged after it
 		// until a head disowns it.
 		e.garbage = append(e.garbage, records...)
-		e.head.Stale = true
+		e.head.NeedsRewrite = true
 		e.writeFailed.Store(true)
 		return fmt.Errorf("write the log: %w", err)
 	}
@@ -230,7 +230,7 @@ func (e *engine) writeLog(steps []byte) error {
 
 func (e *engine) putLog(records []format.Record, steps []byte) error {
 	parts := len(records) - 1
-	w := e.writer(e.life)
+	w := e.writer(e.writeCtx)
 	for _, part := range records[:parts] {
 		w.Put(part.Key, format.EncodeLog(0, steps[:partBytes]))
 		steps = steps[partBytes:]

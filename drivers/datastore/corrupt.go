@@ -10,30 +10,30 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
-// damageError asks for a segment's damaged messages to be set aside.
-type damageError struct {
+// corruptSegmentError asks for a segment's damaged messages to be set aside.
+type corruptSegmentError struct {
 	segment segmentRef
 	data    []byte
 }
 
-func (*damageError) Error() string { return ErrCorrupt.Error() }
+func (*corruptSegmentError) Error() string { return ErrCorrupt.Error() }
 
-// setAside keeps a copy of a damaged segment, then takes its unreadable
+// quarantine keeps a copy of a damaged segment, then takes its unreadable
 // messages out of their queue. It returns the error that names them.
-func (e *engine) setAside(ctx context.Context, damage *damageError) error {
-	ref, q := damage.segment, damage.segment.q
+func (e *engine) quarantine(ctx context.Context, corrupt *corruptSegmentError) error {
+	ref, q := corrupt.segment, corrupt.segment.q
 	key := e.keys.Record(format.KindSegment, ref.number, q.Token).Key
 	var lost []int64
-	err := e.keep(ctx, key, damage.data, "its damaged messages leave queue "+q.Name)
+	err := e.saveCorruptCopy(ctx, key, corrupt.data, "its damaged messages leave queue "+q.Name)
 	if err == nil {
-		err = e.do(ctx, func(c *change) error {
+		err = e.execute(ctx, func(c *change) error {
 			lost = nil
 			if !ref.current() {
 				return nil
 			}
 			p := q.pages[q.pageOf(ref.id)]
 			for i := range p.entries {
-				if en := &p.entries[i]; !en.Gone && !format.Intact(damage.data, en) {
+				if en := &p.entries[i]; !en.Removed && !format.Intact(corrupt.data, en) {
 					lost = append(lost, en.ID)
 					c.remove(q, p, i)
 				}
@@ -48,8 +48,8 @@ func (e *engine) setAside(ctx context.Context, damage *damageError) error {
 		ErrCorrupt, key, ref.id, len(lost), q.Name, e.keys.Corrupt(key))
 }
 
-// keep copies a damaged record to where the driver never deletes it, and says so.
-func (e *engine) keep(ctx context.Context, key ds.Key, value []byte, effect string) error {
+// saveCorruptCopy copies a damaged record to where the driver never deletes it, and says so.
+func (e *engine) saveCorruptCopy(ctx context.Context, key ds.Key, value []byte, effect string) error {
 	kept := e.keys.Corrupt(key)
 	e.logger.Error("oneq: corrupt record: "+effect, slog.String("record", key.String()), slog.String("copy", kept.String()))
 	w := e.writer(ctx)

@@ -16,8 +16,8 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore"
 )
 
-// player is one run of the script.
-type player struct {
+// scriptRun is one run of the script.
+type scriptRun struct {
 	*fixture
 	// held are the messages that the last Read returned.
 	held []driver.Message
@@ -30,41 +30,41 @@ type step struct {
 	// durable steps are so in buffered mode too. The script puts each that
 	// changes the head after a checkpoint, so that one state follows from it.
 	durable bool
-	run     func(*player) error
+	run     func(*scriptRun) error
 }
 
 func errOf[T any](_ T, err error) error { return err }
 
 func script() []step {
-	checkpoint := step{"checkpoint", true, func(p *player) error { return datastore.Checkpoint(p.ctx, p.Driver) }}
+	checkpoint := step{"checkpoint", true, func(p *scriptRun) error { return datastore.Checkpoint(p.ctx, p.Driver) }}
 	create := func(name string) step {
-		return step{"create", true, func(p *player) error { return errOf(p.Create(p.ctx, driver.CreateRequest{Queue: name})) }}
+		return step{"create", true, func(p *scriptRun) error { return errOf(p.Create(p.ctx, driver.CreateRequest{Queue: name})) }}
 	}
 	subscribe := func(name string) step {
-		return step{"subscribe", true, func(p *player) error {
+		return step{"subscribe", true, func(p *scriptRun) error {
 			return errOf(p.Subscribe(p.ctx, driver.SubscribeRequest{Subscription: driver.Subscription{Topic: "t", Queue: name}}))
 		}}
 	}
 	send := func(bodies ...string) step {
-		return step{"send", false, func(p *player) error {
+		return step{"send", false, func(p *scriptRun) error {
 			ids, err := p.trySend(bodies...)
 			p.lastID = slices.Max(append(ids, p.lastID))
 			return err
 		}}
 	}
 	read := func(n int) step {
-		return step{"read", false, func(p *player) (err error) {
+		return step{"read", false, func(p *scriptRun) (err error) {
 			p.held, err = p.tryRead(n)
 			return err
 		}}
 	}
 	remove := func(from, to int) step {
-		return step{"delete", false, func(p *player) error { return errOf(p.Delete(p.ctx, p.leases(p.held[from:to]))) }}
+		return step{"delete", false, func(p *scriptRun) error { return errOf(p.Delete(p.ctx, p.leases(p.held[from:to]))) }}
 	}
 	archive := func(from, to int) step {
-		return step{"archive", false, func(p *player) error { return errOf(p.Archive(p.ctx, p.leases(p.held[from:to]))) }}
+		return step{"archive", false, func(p *scriptRun) error { return errOf(p.Archive(p.ctx, p.leases(p.held[from:to]))) }}
 	}
-	publish := step{"publish", false, func(p *player) error {
+	publish := step{"publish", false, func(p *scriptRun) error {
 		return errOf(p.Publish(p.ctx, driver.PublishRequest{Topic: "t", Messages: outgoing("p1", "p2"), Select: func(string) []int { return []int{0, 1} }}))
 	}}
 	return []step{
@@ -74,22 +74,22 @@ func script() []step {
 		send("lone"), checkpoint,
 		// One survivor in each of two segments, for a checkpoint to compact.
 		read(12), remove(1, 5), archive(6, 8), remove(8, 10), publish, checkpoint,
-		{"move", false, func(p *player) error {
+		{"move", false, func(p *scriptRun) error {
 			return errOf(p.Move(p.ctx, driver.MoveRequest{Queue: "a", Leases: p.leases(p.held[:1]).Leases, To: "b", Messages: outgoing("moved")}))
 		}},
-		{"release", false, func(p *player) error {
+		{"release", false, func(p *scriptRun) error {
 			return errOf(p.SetVisibility(p.ctx, driver.SetVisibilityRequest{Queue: "a", Leases: p.leases(p.held[5:6]).Leases}))
 		}},
 		archive(10, 11), checkpoint,
-		{"prune", true, func(p *player) error { return errOf(p.PruneArchive(p.ctx, driver.PruneArchiveRequest{Queue: "a"})) }},
-		{"unsubscribe", true, func(p *player) error {
+		{"prune", true, func(p *scriptRun) error { return errOf(p.PruneArchive(p.ctx, driver.PruneArchiveRequest{Queue: "a"})) }},
+		{"unsubscribe", true, func(p *scriptRun) error {
 			return errOf(p.Unsubscribe(p.ctx, driver.UnsubscribeRequest{Topic: "t", Queue: "b"}))
 		}},
-		{"drop", true, func(p *player) error { return errOf(p.Drop(p.ctx, driver.DropRequest{Queue: "b"})) }},
+		{"drop", true, func(p *scriptRun) error { return errOf(p.Drop(p.ctx, driver.DropRequest{Queue: "b"})) }},
 		create("b"), publish,
 		// With the archiving before it, this is a checkpoint in buffered mode.
 		archive(11, 12),
-		{"purge", true, func(p *player) error { return errOf(p.Purge(p.ctx, driver.PurgeRequest{Queue: "a"})) }},
+		{"purge", true, func(p *scriptRun) error { return errOf(p.Purge(p.ctx, driver.PurgeRequest{Queue: "a"})) }},
 		send("after", "purge"), read(1), checkpoint,
 		// Too large for one log record.
 		send(strings.Repeat("w", 2<<20+100), "x"+strings.Repeat("y", 2<<20)), remove(0, 1),
@@ -120,10 +120,10 @@ func observe(f *fixture) string {
 	return strings.Join(lines, "\n")
 }
 
-// rehearse plays the script with no fault. states[i] is the state before step i.
-func rehearse(t *testing.T, steps []step, opts datastore.Options) (states []string, writes int64) {
+// runWithoutFaults plays the script with no fault. states[i] is the state before step i.
+func runWithoutFaults(t *testing.T, steps []step, opts datastore.Options) (states []string, writes int64) {
 	store := newStrictStore()
-	p := &player{fixture: attach(t, store, opts).on("a")}
+	p := &scriptRun{fixture: attach(t, store, opts).on("a")}
 	n := count(store, "put", "delete", "sync")
 	compacted := false
 	for _, s := range steps {
@@ -189,12 +189,12 @@ func TestCrashAtEveryWriteLosesNothingPromised(t *testing.T) {
 	inBothModes(t, func(t *testing.T, opts datastore.Options) {
 		t.Parallel()
 		steps := script()
-		states, writes := rehearse(t, steps, opts)
+		states, writes := runWithoutFaults(t, steps, opts)
 		t.Logf("%d steps make %d writes", len(steps), writes)
 		for write := range writes {
 			t.Run(fmt.Sprint(write+1), func(t *testing.T) {
 				store := newStrictStore()
-				p := &player{fixture: attach(t, store, opts).on("a")}
+				p := &scriptRun{fixture: attach(t, store, opts).on("a")}
 				failWrites(store, write+1, writes*10, false)
 				floor, reached := 0, 0
 				for _, s := range steps {
@@ -221,11 +221,11 @@ func TestFailedWriteFailsOneCallAndChangesNothing(t *testing.T) {
 	inBothModes(t, func(t *testing.T, opts datastore.Options) {
 		t.Parallel()
 		steps := script()
-		states, writes := rehearse(t, steps, opts)
+		states, writes := runWithoutFaults(t, steps, opts)
 		for write := range writes {
 			t.Run(fmt.Sprint(write+1), func(t *testing.T) {
 				store := newStrictStore()
-				p := &player{fixture: attach(t, store, opts).on("a")}
+				p := &scriptRun{fixture: attach(t, store, opts).on("a")}
 				// The write takes effect, which is the harder case: the store says that it did not.
 				failWrites(store, write+1, write+1, true)
 				floor, reached, end := 0, 0, len(steps)

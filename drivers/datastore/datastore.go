@@ -81,18 +81,18 @@ type engine struct {
 	// writeFailed says that a write has failed since the last head.
 	writeFailed atomic.Bool
 
-	// life is the context of every write. Only Close ends it, so that one
+	// writeCtx is the context of every write. Only Close ends it, so that one
 	// caller's leaving cannot fail a write that others share.
-	life   context.Context
-	cancel context.CancelFunc
-	// stopLoader keeps a slow read from using up the time of the last checkpoint.
-	stopLoader context.CancelFunc
-	closing    chan struct{}
-	workers    sync.WaitGroup
-	wakeCommit chan struct{}
-	wakeCheck  chan struct{}
-	jobs       chan job
-	ahead      chan segmentRef
+	writeCtx     context.Context
+	cancelWrites context.CancelFunc
+	// stopPrefetcher keeps a slow read from using up the time of the last checkpoint.
+	stopPrefetcher context.CancelFunc
+	closing        chan struct{}
+	workers        sync.WaitGroup
+	wakeCommitter  chan struct{}
+	wakeMaintainer chan struct{}
+	jobs           chan job
+	prefetches     chan segmentRef
 	// failed belongs to the maintainer.
 	failed failedCheckpoint
 
@@ -102,13 +102,13 @@ type engine struct {
 	head     format.HeadState
 
 	// mu guards the rest. It is never held over a call to the store.
-	mu      sync.Mutex
-	clock   int64
-	queues  map[string]*queue
-	topics  map[string][]*queue
-	waiting []*call
-	change  change
-	backlog unwritten
+	mu        sync.Mutex
+	lastNow   int64
+	queues    map[string]*queue
+	topics    map[string][]*queue
+	pending   []*pendingCall
+	change    change
+	unwritten unwrittenCounts
 	// NextRecord numbers the records of every kind.
 	nextRecord uint64
 	// logs are the log records that no checkpoint covers yet.
@@ -116,8 +116,8 @@ type engine struct {
 	logBytes int
 	// garbage may be deleted once a head that leaves it out is durable.
 	garbage []format.Record
-	// disowned is garbage that such a head has left out. Only the maintainer changes it.
-	disowned []format.Record
+	// deletable is garbage that such a head has left out. Only the maintainer changes it.
+	deletable []format.Record
 }
 
 func (e *engine) Features() driver.Features {
@@ -125,39 +125,39 @@ func (e *engine) Features() driver.Features {
 }
 
 func (e *engine) Close() error {
-	if e.life.Err() != nil {
+	if e.writeCtx.Err() != nil {
 		return nil
 	}
-	defer e.cancel()
+	defer e.cancelWrites()
 	if e.CloseTimeout > 0 {
-		defer time.AfterFunc(e.CloseTimeout, e.cancel).Stop()
+		defer time.AfterFunc(e.CloseTimeout, e.cancelWrites).Stop()
 	}
 	close(e.closing)
-	e.stopLoader()
+	e.stopPrefetcher()
 	e.workers.Wait()
 
-	err := e.checkpoint(checkpointGoal{last: true})
-	for len(e.disowned) > 0 {
-		e.sweep()
+	err := e.checkpoint(checkpointOptions{last: true})
+	for len(e.deletable) > 0 {
+		e.deleteGarbage()
 	}
 	if err == nil {
 		return nil
 	}
-	if e.life.Err() != nil {
+	if e.writeCtx.Err() != nil {
 		err = fmt.Errorf("gave up after the close timeout of %v: %w", e.CloseTimeout, context.DeadlineExceeded)
 	}
 	if !e.Buffered {
 		e.logger.Warn("oneq: the last checkpoint failed; nothing is lost, and the next open replays the log", slog.Any("error", err))
 		return nil
 	}
-	return fmt.Errorf("%d messages were not written: %w", e.backlog.messages, err)
+	return fmt.Errorf("%d messages were not written: %w", e.unwritten.messages, err)
 }
 
 // now returns the time in nanoseconds. It stands still rather than go back
 // with the system's clock, which would hide messages and upset their order.
 func (e *engine) now() int64 {
-	e.clock = max(e.clock, time.Now().UnixNano())
-	return e.clock
+	e.lastNow = max(e.lastNow, time.Now().UnixNano())
+	return e.lastNow
 }
 
 func (e *engine) queue(name string) (*queue, error) {

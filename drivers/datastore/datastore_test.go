@@ -74,7 +74,7 @@ func TestPrefixesShareAStore(t *testing.T) {
 	equal(t, "only the other user's key is outside the prefixes", slices.Equal(keys, []string{"/app/queue-settings"}), true)
 }
 
-func TestNamespaceThatSwallowsThePrefixIsRefusedUntouched(t *testing.T) {
+func TestNamespaceThatStripsThePrefixIsRefusedUntouched(t *testing.T) {
 	inBothModes(t, func(t *testing.T, opts datastore.Options) {
 		for outer, prefix := range map[string]string{"/oneq": "", "/app": "/app/queues"} {
 			store := newStrictStore()
@@ -137,7 +137,7 @@ func TestConcurrentCallsOnAnyQueuesShareASync(t *testing.T) {
 	equal(t, "syncs for the first call and the four behind it", syncs.Load(), 2)
 }
 
-func TestReadWhoseCallerLeavesMidWriteIsUndone(t *testing.T) {
+func TestReadCancelledMidWriteIsUndone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newStrictStore()
 		f := open(t, store, datastore.Options{})

@@ -19,7 +19,7 @@ func (e *engine) CheckHealth(ctx context.Context, _ driver.CheckHealthRequest) (
 		err = e.disk.CheckHealth(ctx)
 	}
 	if err == nil && e.writeFailed.Load() {
-		err = e.amend(ctx, func() (*headEdit, error) { return &headEdit{}, nil })
+		err = e.updateHead(ctx, func() (*headEdit, error) { return &headEdit{}, nil })
 	}
 	return driver.CheckHealthResult{}, err
 }
@@ -56,21 +56,21 @@ func (e *engine) Examine(ctx context.Context) ([]doctor.Finding, error) {
 }
 
 func (e *engine) examineDisk(ctx context.Context) doctor.Finding {
-	err, room := e.disk.CheckHealth(ctx), e.room()
+	err, space := e.disk.CheckHealth(ctx), e.diskSpace()
 	f := doctor.Finding{Severity: doctor.Problem, Area: doctor.Disk, Remedy: "consume messages, run oneq purge QUEUE, or free space on the disk"}
 	switch {
 	case errors.Is(err, diskstore.ErrFull):
 		f.Detail, f.Remedy = fmt.Sprintf("the disk is too full to drain the queues: %v", err), "free space on the disk"
 	case err != nil:
 		f.Detail, f.Remedy = fmt.Sprintf("the store cannot write: %v", err), "remove that cause; no restart is needed"
-	case room.Free < room.Reserve+headRoom:
-		f.Detail = fmt.Sprintf("the disk is full: Send and Publish are refused, as the last %d MiB are kept for draining the queues", room.Reserve>>20)
-	case room.Low():
+	case space.Free < space.Reserve+headWriteBytes:
+		f.Detail = fmt.Sprintf("the disk is full: Send and Publish are refused, as the last %d MiB are kept for draining the queues", space.Reserve>>20)
+	case space.Low():
 		f.Severity = doctor.Warning
-		f.Detail = fmt.Sprintf("the disk is nearly full: Send and Publish will be refused after %d MiB more", (room.Free-room.Reserve)>>20)
+		f.Detail = fmt.Sprintf("the disk is nearly full: Send and Publish will be refused after %d MiB more", (space.Free-space.Reserve)>>20)
 	default:
 		f.Severity, f.Remedy = doctor.OK, ""
-		f.Detail = fmt.Sprintf("the disk has room beyond the %d MiB that are kept for draining the queues", room.Reserve>>20)
+		f.Detail = fmt.Sprintf("the disk has room beyond the %d MiB that are kept for draining the queues", space.Reserve>>20)
 	}
 	return f
 }

@@ -17,16 +17,16 @@ var ErrCorrupt = errors.New("corrupt record")
 // from a closed driver.
 var errClosed = errors.New("the driver is closed")
 
-// errNoRoom asks for a checkpoint, or more IDs, before an operation runs again.
-var errNoRoom = errors.New("the write buffer is full")
+// errBufferFull asks for a checkpoint, or more IDs, before an operation runs again.
+var errBufferFull = errors.New("the write buffer is full")
 
-// errRenamed is for go-datastore's namespace wrapper. It adds its name to no key
+// errKeysRewritten is for go-datastore's namespace wrapper. It adds its name to no key
 // that starts with it already, yet strips it from every key that it lists.
-var errRenamed = fmt.Errorf("%w: the store does not list keys as they were put, as when the prefix starts with the name of its namespace wrapper: use the store without the wrapper", driver.ErrInvalid)
+var errKeysRewritten = fmt.Errorf("%w: the store does not list keys as they were put, as when the prefix starts with the name of its namespace wrapper: use the store without the wrapper", driver.ErrInvalid)
 
 // warn reports a failure that no caller hears of, unless Close caused it.
 func (e *engine) warn(what string, err error) {
-	if e.life.Err() == nil {
+	if e.writeCtx.Err() == nil {
 		e.warnings.Warn(e.logger, what, err)
 	}
 }

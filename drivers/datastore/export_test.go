@@ -10,7 +10,7 @@ import (
 // Checkpoint forces in synced mode what Flush does in buffered mode.
 func Checkpoint(ctx context.Context, d driver.Driver) error {
 	e := d.(*engine)
-	return e.maintain(ctx, func() error { return e.checkpoint(checkpointGoal{}) })
+	return e.runOnMaintainer(ctx, func() error { return e.checkpoint(checkpointOptions{}) })
 }
 
 // Waiting counts the calls that wait for the next log record.
@@ -18,7 +18,7 @@ func Waiting(d driver.Driver) int {
 	e := d.(*engine)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return len(e.waiting)
+	return len(e.pending)
 }
 
 // NewerHead is a head as the next format would have it.
@@ -32,5 +32,5 @@ func SpendIDs(d driver.Driver, queue string, left int64) {
 	e := d.(*engine)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.queues[queue].LastID = e.queues[queue].reserved - left
+	e.queues[queue].LastID = e.queues[queue].maxReservedID - left
 }

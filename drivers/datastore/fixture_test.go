@@ -224,7 +224,7 @@ func count(s *strictStore, ops ...string) *atomic.Int64 {
 // stall holds up the store's steps of one kind until release is called. The
 // channel tells when the first has arrived.
 func stall(s *strictStore, stalled string) (arrived <-chan struct{}, release func()) {
-	first, gate := make(chan struct{}), make(chan struct{})
+	first, released := make(chan struct{}), make(chan struct{})
 	arrive := sync.OnceFunc(func() { close(first) })
 	s.setHooks(func(ctx context.Context, op, _ string) error {
 		if op != stalled {
@@ -232,13 +232,13 @@ func stall(s *strictStore, stalled string) (arrived <-chan struct{}, release fun
 		}
 		arrive()
 		select {
-		case <-gate:
+		case <-released:
 			return nil
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}, nil)
-	return first, sync.OnceFunc(func() { close(gate) })
+	return first, sync.OnceFunc(func() { close(released) })
 }
 
 func failAll(s *strictStore, failed string) {

@@ -10,5 +10,5 @@ func (e *engine) Flush(ctx context.Context, _ driver.FlushRequest) (driver.Flush
 	if !e.Buffered {
 		return driver.FlushResult{}, ctx.Err()
 	}
-	return driver.FlushResult{}, e.maintain(ctx, func() error { return e.checkpoint(checkpointGoal{}) })
+	return driver.FlushResult{}, e.runOnMaintainer(ctx, func() error { return e.checkpoint(checkpointOptions{}) })
 }

@@ -15,8 +15,8 @@ func samples() map[format.Kind][]byte {
 	frame := format.AppendFrame(nil, 7, 1000, &driver.Outgoing{Body: []byte("body"), Headers: map[string]string{"k": "v"}, Delay: 5, Priority: driver.High})
 	en, _ := format.CheckFrame(frame)
 	en.Reads, en.Epoch = 2, 3
-	archived := format.Stored{Entry: en, Frame: frame, Archived: 2000}
-	archive, _ := format.EncodeRun([]format.Stored{archived})
+	archived := format.StoredMessage{Entry: en, Frame: frame, Archived: 2000}
+	archive, _ := format.EncodeArchiveRecord([]format.StoredMessage{archived})
 	steps := format.AppendBytes(format.AppendUints(nil, format.StepQueue, 9, format.StepAppend), frame)
 	steps = format.AppendState(format.AppendUints(steps, format.StepState, 7), &en)
 	steps = format.AppendUints(format.AppendArchived(format.AppendUints(steps, format.StepArchive), &archived), format.StepRemove, 7, format.StepImported, 4)
@@ -75,9 +75,9 @@ func decodeAll(t *testing.T, value []byte) {
 		if !format.Intact(value, &en) {
 			t.Fatalf("the scan returns %+v, which is not intact", en)
 		}
-		(&format.Stored{Entry: en, Frame: format.FrameAt(value, &en)}).Message(0)
+		(&format.StoredMessage{Entry: en, Frame: format.FrameAt(value, &en)}).Message(0)
 	}
-	format.Messages(format.DecodeRun(value), 0)
+	format.Messages(format.DecodeArchiveRecord(value), 0)
 	if p, ok := format.DecodeIndex(value); ok {
 		if again, ok := format.DecodeIndex(format.EncodeIndex(p.Segment, p.Size, p.Entries)); !ok || !reflect.DeepEqual(again, p) {
 			t.Fatalf("index %+v comes back as %+v", p, again)

@@ -12,9 +12,9 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore"
 )
 
-// checkStrays opens what a crash would leave of store, with each record that
+// checkResurrectedRecords opens what a crash would leave of store, with each record that
 // was ever deleted put back in turn, and then with all of them.
-func checkStrays(t *testing.T, store *strictStore, opts datastore.Options) {
+func checkResurrectedRecords(t *testing.T, store *strictStore, opts datastore.Options) {
 	t.Helper()
 	store = store.crash(func() bool { return true })
 	f := attach(t, store.crash(none), opts)
@@ -43,15 +43,15 @@ func checkStrays(t *testing.T, store *strictStore, opts datastore.Options) {
 func TestDeletedRecordThatComesBackChangesNothing(t *testing.T) {
 	inBothModes(t, func(t *testing.T, opts datastore.Options) {
 		store := newStrictStore()
-		p := &player{fixture: attach(t, store, opts).on("a")}
+		p := &scriptRun{fixture: attach(t, store, opts).on("a")}
 		for _, s := range script() {
 			ok(t, s.run(p))
 			if s.durable {
-				checkStrays(t, store, opts)
+				checkResurrectedRecords(t, store, opts)
 			}
 		}
 		ok(t, p.Close())
-		checkStrays(t, store, opts)
+		checkResurrectedRecords(t, store, opts)
 
 		deleted := strings.Join(slices.Collect(maps.Keys(store.deleted)), " ")
 		mentions(t, deleted, "/segment/", "/index/", "/archive/")
@@ -71,7 +71,7 @@ func TestLogRecordOfAFailedCallThatComesBackChangesNothing(t *testing.T) {
 	// The first head's sweep deletes the record, and the second has forgotten it.
 	f.create("second").create("third")
 	equal(t, "records deleted", len(store.deleted), 1)
-	checkStrays(t, store, datastore.Options{})
+	checkResurrectedRecords(t, store, datastore.Options{})
 }
 
 // No head knows the numbers of these records, so a later process might reuse them.
@@ -100,7 +100,7 @@ func TestRecordOfAFailedCheckpointThatComesBackChangesNothing(t *testing.T) {
 			f = attach(t, store, datastore.Options{})
 			f.delete(f.read(1))
 			f.create("other")
-			checkStrays(t, store, datastore.Options{})
+			checkResurrectedRecords(t, store, datastore.Options{})
 		})
 	}
 }

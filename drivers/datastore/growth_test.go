@@ -147,7 +147,7 @@ func TestEmptiedQueueLeavesNothingToWalk(t *testing.T) {
 	})
 }
 
-func TestLoneSendsAndArchivingsEndUpInFewRecords(t *testing.T) {
+func TestSingleSendsAndArchivesEndUpInFewRecords(t *testing.T) {
 	store := newStrictStore()
 	bodies := numbered(300, 256)
 	for _, body := range bodies {

@@ -52,19 +52,19 @@ func (e *engine) writeHead(ctx context.Context, change headEdit) error {
 	err := w.Sync()
 	e.writeFailed.Store(err != nil)
 	if err != nil {
-		e.head.Stale = true
+		e.head.NeedsRewrite = true
 		return fmt.Errorf("write the head: %w", err)
 	}
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.head.NextRecord, e.head.Stale = h.NextRecord, false
+	e.head.NextRecord, e.head.NeedsRewrite = h.NextRecord, false
 	e.garbage = append(e.garbage, change.garbage...)
 	if change.apply != nil {
 		change.apply()
 	}
 	for _, q := range h.Queues {
-		e.queues[q.Name].reserved = q.LastID
+		e.queues[q.Name].maxReservedID = q.LastID
 	}
 	return nil
 }
@@ -81,22 +81,22 @@ func (e *engine) recordsInUse() []uint64 {
 				numbers = append(numbers, p.index)
 			}
 		}
-		for _, r := range q.runs {
+		for _, r := range q.archiveRecords {
 			numbers = append(numbers, r.Number)
 		}
 	}
 	return numbers
 }
 
-// amend makes the change that plan returns, if any. It is durable at once in
+// updateHead makes the change that plan returns, if any. It is durable at once in
 // both modes. plan runs under mu, perhaps after amend has given up waiting.
-func (e *engine) amend(ctx context.Context, plan func() (*headEdit, error)) error {
-	return e.maintain(ctx, func() error {
+func (e *engine) updateHead(ctx context.Context, plan func() (*headEdit, error)) error {
+	return e.runOnMaintainer(ctx, func() error {
 		e.commitMu.Lock()
 		e.mu.Lock()
 		change, err := plan()
 		e.mu.Unlock()
-		if err == nil && change == nil && e.head.Stale {
+		if err == nil && change == nil && e.head.NeedsRewrite {
 			// The answer rests on memory, which the store must be made to match.
 			change = &headEdit{}
 		}
@@ -104,6 +104,6 @@ func (e *engine) amend(ctx context.Context, plan func() (*headEdit, error)) erro
 			e.commitMu.Unlock()
 			return err
 		}
-		return e.writeHeadAndSweep(*change)
+		return e.writeHeadAndDeleteGarbage(*change)
 	})
 }

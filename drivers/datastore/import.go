@@ -115,37 +115,37 @@ func (im *importer) write(ctx context.Context, changes func(*batchwriter.Writer)
 }
 
 func (im *importer) move(ctx context.Context, keys []string, msgs []driver.Outgoing) error {
-	mark := rand.Uint64() | 1
-	note := format.AppendUints(format.BeginChunk(nil), mark, uint64(len(keys)))
+	batchID := rand.Uint64() | 1
+	journalEntry := format.AppendUints(format.BeginChunk(nil), batchID, uint64(len(keys)))
 	for _, key := range keys {
-		note = format.AppendBytes(note, key)
+		journalEntry = format.AppendBytes(journalEntry, key)
 	}
-	if err := im.write(ctx, func(w *batchwriter.Writer) { w.Put(im.journal, format.EndChunk(note, 0)) }); err != nil {
+	if err := im.write(ctx, func(w *batchwriter.Writer) { w.Put(im.journal, format.EndChunk(journalEntry, 0)) }); err != nil {
 		return err
 	}
-	err := im.e.do(ctx, func(c *change) error {
-		q, err := c.receiver(im.queue, len(msgs))
+	err := im.e.execute(ctx, func(c *change) error {
+		q, err := c.queueForSend(im.queue, len(msgs))
 		if err != nil {
 			return err
 		}
-		if err := c.checkNewMessages(framesBound(msgs)); err != nil {
+		if err := c.checkSpaceForSend(framesBound(msgs)); err != nil {
 			return err
 		}
 		for i := range msgs {
 			c.add(q, &msgs[i])
 		}
-		c.markImported(q, mark)
+		c.setImportedBatch(q, batchID)
 		return nil
 	}, nil)
 	if err != nil {
 		return err
 	}
 	im.copied += int64(len(msgs))
-	return im.release(ctx, keys)
+	return im.deleteFromSource(ctx, keys)
 }
 
-// release deletes items that have been copied.
-func (im *importer) release(ctx context.Context, keys []string) error {
+// deleteFromSource deletes items that have been copied.
+func (im *importer) deleteFromSource(ctx context.Context, keys []string) error {
 	if _, err := im.e.Flush(ctx, driver.FlushRequest{}); err != nil {
 		return err
 	}
@@ -157,26 +157,26 @@ func (im *importer) release(ctx context.Context, keys []string) error {
 }
 
 func (im *importer) resume(ctx context.Context) error {
-	note, err := im.src.Get(ctx, im.journal)
+	journalEntry, err := im.src.Get(ctx, im.journal)
 	if errors.Is(err, ds.ErrNotFound) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	d := format.OpenChunk(note)
-	mark := d.Uint()
+	d := format.OpenChunk(journalEntry)
+	batchID := d.Uint()
 	keys := make([]string, d.Count())
 	for i := range keys {
 		keys[i] = d.Text()
 	}
 	var copied bool
-	err = im.e.do(ctx, func(*change) error {
+	err = im.e.execute(ctx, func(*change) error {
 		q, err := im.e.queue(im.queue)
-		copied = err == nil && !d.Failed && q.imported == mark
+		copied = err == nil && !d.Failed && q.imported == batchID
 		return err
 	}, nil)
 	if err != nil || !copied {
 		return err
 	}
-	return im.release(ctx, keys)
+	return im.deleteFromSource(ctx, keys)
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
-// unwritten measures what the next checkpoint has to write, for all queues.
-type unwritten struct {
+// unwrittenCounts measures what the next checkpoint has to write, for all queues.
+type unwrittenCounts struct {
 	// messages and bytes are those held in memory, queued or archived.
 	messages, bytes int
 	// pages counts the written pages that have changed since.
@@ -23,10 +23,10 @@ type unwritten struct {
 // queue is the index of one queue.
 type queue struct {
 	format.QueueHead
-	backlog *unwritten
+	unwritten *unwrittenCounts
 
 	pages []*page
-	heaps [format.Lanes + 1]pageHeap
+	heaps [format.Ranks + 1]pageHeap
 	stale []*page
 	dirty map[*page]struct{}
 	// delayed and inFlight are the sums of the pages' summaries.
@@ -34,22 +34,22 @@ type queue struct {
 
 	// archived are the messages that no run holds yet. runs is replaced, never
 	// changed, so a reader may keep it without the lock.
-	archived []format.Stored
-	runs     []format.Run
+	archived       []format.StoredMessage
+	archiveRecords []format.ArchiveRecord
 
-	// reserved is the last ID that the head allows in buffered mode.
-	reserved int64
+	// maxReservedID is the last ID that the head allows in buffered mode.
+	maxReservedID int64
 	// imported is QueueHead's checkpointed field of that name, brought up to date.
 	imported uint64
-	// passedOn says that a message was archived or moved since the store was opened.
-	passedOn bool
-	// active is the time of the last change.
-	active int64
-	dedup  *simplelru.LRU[[sha256.Size]byte, int64]
+	// archivedOrMoved says that a message was archived or moved since the store was opened.
+	archivedOrMoved bool
+	// lastActive is the time of the last change.
+	lastActive int64
+	dedup      *simplelru.LRU[[sha256.Size]byte, int64]
 }
 
 func (e *engine) newQueue(h format.QueueHead) *queue {
-	q := &queue{QueueHead: h, backlog: &e.backlog, dirty: map[*page]struct{}{}, imported: h.ImportedAtCheckpoint, reserved: h.LastID}
+	q := &queue{QueueHead: h, unwritten: &e.unwritten, dirty: map[*page]struct{}{}, imported: h.ImportedAtCheckpoint, maxReservedID: h.LastID}
 	for i := range q.heaps {
 		q.heaps[i].by = i
 	}
@@ -76,14 +76,14 @@ func (q *queue) find(id int64) (*page, int) {
 	}
 	p := q.pages[at]
 	i, found := p.seek(id)
-	if !found || p.entries[i].Gone {
+	if !found || p.entries[i].Removed {
 		return nil, 0
 	}
 	return p, i
 }
 
-// held is find, for a lease that holds.
-func (q *queue) held(l driver.Lease) (*page, int) {
+// findLeased is find, for a lease that holds.
+func (q *queue) findLeased(l driver.Lease) (*page, int) {
 	p, i := q.find(l.ID)
 	if p == nil || p.entries[i].Lease(q.Token) != l {
 		return nil, 0
@@ -116,10 +116,10 @@ func (q *queue) push(p *page, en format.Entry) {
 	en.Offset, en.Size = uint32(p.size), uint32(len(p.data)-p.size)
 	p.entries = append(p.entries, en)
 	p.size = len(p.data)
-	q.backlog.bytes += int(en.Size)
+	q.unwritten.bytes += int(en.Size)
 	q.LastID = max(q.LastID, en.ID)
-	q.count(p, &en, 1)
-	q.touch(p)
+	q.adjustCounts(p, &en, 1)
+	q.markChanged(p)
 }
 
 // pop undoes push.
@@ -127,35 +127,35 @@ func (q *queue) pop() {
 	p := q.pages[len(q.pages)-1]
 	en := p.entries[len(p.entries)-1]
 	p.entries, p.data, p.size = p.entries[:len(p.entries)-1], p.data[:en.Offset], int(en.Offset)
-	q.backlog.bytes -= int(en.Size)
+	q.unwritten.bytes -= int(en.Size)
 	q.LastID = en.ID - 1
-	q.count(p, &en, -1)
-	q.touch(p)
+	q.adjustCounts(p, &en, -1)
+	q.markChanged(p)
 	if len(p.entries) == 0 {
 		q.replace(len(q.pages)-1, 1, nil)
 	}
 }
 
 func (q *queue) set(p *page, i int, en format.Entry) {
-	q.count(p, &p.entries[i], -1)
+	q.adjustCounts(p, &p.entries[i], -1)
 	p.entries[i] = en
-	q.count(p, &en, 1)
-	q.touch(p)
+	q.adjustCounts(p, &en, 1)
+	q.markChanged(p)
 }
 
-func (q *queue) count(p *page, en *format.Entry, sign int) {
-	if en.Gone {
+func (q *queue) adjustCounts(p *page, en *format.Entry, sign int) {
+	if en.Removed {
 		return
 	}
 	p.live += sign
 	p.liveBytes += sign * int(en.Size)
 	q.length += int64(sign)
 	if p.segment == 0 {
-		q.backlog.messages += sign
+		q.unwritten.messages += sign
 	}
 }
 
-func (q *queue) touch(p *page) {
+func (q *queue) markChanged(p *page) {
 	q.setDirty(p, true)
 	if !p.stale {
 		p.stale = true
@@ -176,7 +176,7 @@ func (q *queue) setDirty(p *page, dirty bool) {
 		sign = -1
 	}
 	if p.segment != 0 {
-		q.backlog.pages += sign
+		q.unwritten.pages += sign
 	}
 }
 
@@ -194,14 +194,14 @@ func (q *queue) replace(at, n int, with *page) {
 		q.delayed -= int64(p.delayed)
 		q.inFlight -= int64(p.inFlight)
 		if p.segment == 0 {
-			q.backlog.messages -= p.live
-			q.backlog.bytes -= p.size
+			q.unwritten.messages -= p.live
+			q.unwritten.bytes -= p.size
 		}
 	}
 	switch {
 	case with != nil:
 		for i := range with.entries {
-			q.count(with, &with.entries[i], 1)
+			q.adjustCounts(with, &with.entries[i], 1)
 		}
 		with.stale = true
 		q.stale = append(q.stale, with)
@@ -216,16 +216,16 @@ func (q *queue) replace(at, n int, with *page) {
 }
 
 // addArchived and dropArchived keep the backlog in step with q.archived.
-func (q *queue) addArchived(s format.Stored) {
+func (q *queue) addArchived(s format.StoredMessage) {
 	q.archived = append(q.archived, s)
-	q.backlog.messages++
-	q.backlog.bytes += len(s.Frame)
+	q.unwritten.messages++
+	q.unwritten.bytes += len(s.Frame)
 }
 
 func (q *queue) dropArchived(from, to int) {
 	for _, s := range q.archived[from:to] {
-		q.backlog.messages--
-		q.backlog.bytes -= len(s.Frame)
+		q.unwritten.messages--
+		q.unwritten.bytes -= len(s.Frame)
 	}
 	// A copy, since a checkpoint may be reading the old list.
 	q.archived = slices.Concat(q.archived[:from], q.archived[to:])
@@ -244,8 +244,8 @@ func (q *queue) refresh(now int64) {
 func (q *queue) summarize(p *page, now int64) {
 	q.delayed -= int64(p.delayed)
 	q.inFlight -= int64(p.inFlight)
-	for i, least := range p.summarize(now) {
-		q.heaps[i].update(p, least)
+	for i, minVisible := range p.summarize(now) {
+		q.heaps[i].update(p, minVisible)
 	}
 	q.delayed += int64(p.delayed)
 	q.inFlight += int64(p.inFlight)

@@ -15,9 +15,9 @@ const (
 	pageMessages = 512
 	pageBytes    = 256 << 10
 
-	// byWake is the order of pages by when their counts go out of date. It
+	// byNextVisible is the order of pages by when their counts go out of date. It
 	// follows the lanes' orders.
-	byWake = format.Lanes
+	byNextVisible = format.Ranks
 
 	never = math.MaxInt64
 )
@@ -43,8 +43,8 @@ type page struct {
 	// The summary: the least visibility time in each lane, then the least that
 	// is still to come; the page's place in the heap of each, from one; and the
 	// hidden messages.
-	least             [format.Lanes + 1]int64
-	place             [format.Lanes + 1]int32
+	minVisible        [format.Ranks + 1]int64
+	heapPos           [format.Ranks + 1]int32
 	delayed, inFlight int32
 }
 
@@ -59,34 +59,34 @@ func (p *page) seek(id int64) (int, bool) {
 	return slices.BinarySearchFunc(p.entries, id, func(en format.Entry, id int64) int { return cmp.Compare(en.ID, id) })
 }
 
-func (p *page) summarize(now int64) (least [format.Lanes + 1]int64) {
-	least = [...]int64{never, never, never, never, never, never}
+func (p *page) summarize(now int64) (minVisible [format.Ranks + 1]int64) {
+	minVisible = [...]int64{never, never, never, never, never, never}
 	p.delayed, p.inFlight = 0, 0
 	for i := range p.entries {
 		en := &p.entries[i]
-		if en.Gone {
+		if en.Removed {
 			continue
 		}
-		if en.Visible < least[en.Lane] {
-			least[en.Lane] = en.Visible
+		if en.Visible < minVisible[en.Rank] {
+			minVisible[en.Rank] = en.Visible
 		}
 		if en.Visible <= now {
 			continue
 		}
-		least[byWake] = min(least[byWake], en.Visible)
+		minVisible[byNextVisible] = min(minVisible[byNextVisible], en.Visible)
 		if en.Reads == 0 {
 			p.delayed++
 		} else {
 			p.inFlight++
 		}
 	}
-	return least
+	return minVisible
 }
 
-// turn is a place in the reading order of a lane.
-type turn struct{ visible, id int64 }
+// readOrder is a place in the reading order of a lane.
+type readOrder struct{ visible, id int64 }
 
-func (t turn) before(u turn) bool {
+func (t readOrder) before(u readOrder) bool {
 	return t.visible < u.visible || t.visible == u.visible && t.id < u.id
 }
 
@@ -97,54 +97,54 @@ type pageHeap struct {
 	pages []*page
 }
 
-func (h *pageHeap) turn(i int) turn {
+func (h *pageHeap) orderAt(i int) readOrder {
 	if i >= len(h.pages) {
-		return turn{visible: never}
+		return readOrder{visible: never}
 	}
-	return turn{h.pages[i].least[h.by], h.pages[i].first}
+	return readOrder{h.pages[i].minVisible[h.by], h.pages[i].first}
 }
 
-// second returns the place of the page that comes after the first, which may
+// secondPos returns the place of the page that comes after the first, which may
 // be past the end.
-func (h *pageHeap) second() int {
-	if h.turn(2).before(h.turn(1)) {
+func (h *pageHeap) secondPos() int {
+	if h.orderAt(2).before(h.orderAt(1)) {
 		return 2
 	}
 	return 1
 }
 
 // update gives a page its new time, or with never takes it out.
-func (h *pageHeap) update(p *page, least int64) {
-	old, at := p.least[h.by], int(p.place[h.by])-1
-	p.least[h.by] = least
+func (h *pageHeap) update(p *page, minVisible int64) {
+	old, at := p.minVisible[h.by], int(p.heapPos[h.by])-1
+	p.minVisible[h.by] = minVisible
 	switch {
-	case at < 0 && least != never:
+	case at < 0 && minVisible != never:
 		heap.Push(h, p)
-	case at >= 0 && least == never:
+	case at >= 0 && minVisible == never:
 		heap.Remove(h, at)
-	case at >= 0 && least != old:
+	case at >= 0 && minVisible != old:
 		heap.Fix(h, at)
 	}
 }
 
 func (h *pageHeap) Len() int           { return len(h.pages) }
-func (h *pageHeap) Less(i, j int) bool { return h.turn(i).before(h.turn(j)) }
+func (h *pageHeap) Less(i, j int) bool { return h.orderAt(i).before(h.orderAt(j)) }
 
 func (h *pageHeap) Swap(i, j int) {
 	h.pages[i], h.pages[j] = h.pages[j], h.pages[i]
-	h.pages[i].place[h.by], h.pages[j].place[h.by] = int32(i+1), int32(j+1)
+	h.pages[i].heapPos[h.by], h.pages[j].heapPos[h.by] = int32(i+1), int32(j+1)
 }
 
 func (h *pageHeap) Push(x any) {
 	p := x.(*page)
 	h.pages = append(h.pages, p)
-	p.place[h.by] = int32(len(h.pages))
+	p.heapPos[h.by] = int32(len(h.pages))
 }
 
 func (h *pageHeap) Pop() any {
 	last := len(h.pages) - 1
 	p := h.pages[last]
 	h.pages = slices.Delete(h.pages, last, last+1)
-	p.place[h.by] = 0
+	p.heapPos[h.by] = 0
 	return p
 }

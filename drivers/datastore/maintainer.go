@@ -25,16 +25,16 @@ const (
 type job struct {
 	run func() error
 	// done is not buffered, so the maintainer knows whether the caller got the result.
-	done chan error
-	left <-chan struct{}
+	done       chan error
+	callerGone <-chan struct{}
 }
 
-// maintain has the maintainer run a function, which goes on if ctx ends first.
-func (e *engine) maintain(ctx context.Context, run func() error) error {
+// runOnMaintainer has the maintainer run a function, which goes on if ctx ends first.
+func (e *engine) runOnMaintainer(ctx context.Context, run func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	j := job{run: run, done: make(chan error), left: ctx.Done()}
+	j := job{run: run, done: make(chan error), callerGone: ctx.Done()}
 	select {
 	case e.jobs <- j:
 	case <-e.closing:
@@ -55,10 +55,10 @@ func (e *engine) runMaintainer() {
 	if e.Buffered && e.IdleWriteTime > 0 {
 		idle = time.After(e.IdleWriteTime)
 	}
-	wake, sweep := e.wakeCheck, make(chan struct{}, 1)
+	wake, garbageLeft := e.wakeMaintainer, make(chan struct{}, 1)
 	for {
-		if len(e.disowned) > 0 {
-			signal(sweep)
+		if len(e.deletable) > 0 {
+			signal(garbageLeft)
 		}
 		select {
 		case <-e.closing:
@@ -66,25 +66,25 @@ func (e *engine) runMaintainer() {
 		case j := <-e.jobs:
 			e.runJob(j)
 			continue
-		case <-sweep:
+		case <-garbageLeft:
 			// A caller that waits goes first.
 			select {
 			case j := <-e.jobs:
 				e.runJob(j)
 			default:
-				e.sweep()
+				e.deleteGarbage()
 			}
 			continue
 		case <-wake:
 		case <-retry:
-			wake = e.wakeCheck
+			wake = e.wakeMaintainer
 		case <-idle:
 		}
 		e.mu.Lock()
 		due := e.checkpointDue() || idle != nil && e.untilIdle() <= 0
 		e.mu.Unlock()
 		if due {
-			if err := e.checkpoint(checkpointGoal{}); err != nil {
+			if err := e.checkpoint(checkpointOptions{}); err != nil {
 				e.warn("oneq: a checkpoint failed; trying again", err)
 				wake, retry = nil, time.After(retryAfter)
 			}
@@ -105,7 +105,7 @@ func (e *engine) runJob(j job) {
 	err := j.run()
 	select {
 	case j.done <- err:
-	case <-j.left:
+	case <-j.callerGone:
 		if err != nil {
 			e.warn("oneq: a change failed after its caller had left", err)
 		}
@@ -118,41 +118,41 @@ func (e *engine) untilIdle() time.Duration {
 	oldest := now
 	for _, q := range e.queues {
 		if q.changed() {
-			oldest = min(oldest, q.active)
+			oldest = min(oldest, q.lastActive)
 		}
 	}
 	return e.IdleWriteTime - time.Duration(now-oldest)
 }
 
 func (e *engine) checkpointDue() bool {
-	return e.fills(1) || e.backlog.pages >= duePages || e.logBytes >= dueLogBytes || len(e.logs) >= dueLogRecords ||
-		(e.backlog.pages >= lowDiskPages || e.logBytes >= lowDiskLogBytes) && e.room().Low()
+	return e.holdsBuffers(1) || e.unwritten.pages >= duePages || e.logBytes >= dueLogBytes || len(e.logs) >= dueLogRecords ||
+		(e.unwritten.pages >= lowDiskPages || e.logBytes >= lowDiskLogBytes) && e.diskSpace().Low()
 }
 
-// full says that senders must wait: one bufferful is being written, and
+// bufferFull says that senders must wait: one bufferful is being written, and
 // another has gathered behind it.
-func (e *engine) full() bool { return e.fills(2) }
+func (e *engine) bufferFull() bool { return e.holdsBuffers(2) }
 
-func (e *engine) fills(buffers int) bool {
-	return e.backlog.bytes/buffers >= dueBufferBytes ||
-		e.Buffered && e.BufferSize > 0 && e.backlog.messages/buffers >= e.BufferSize
+func (e *engine) holdsBuffers(buffers int) bool {
+	return e.unwritten.bytes/buffers >= dueBufferBytes ||
+		e.Buffered && e.BufferSize > 0 && e.unwritten.messages/buffers >= e.BufferSize
 }
 
-// makeRoom answers errNoRoom. The checkpoint that the caller waited behind has
+// makeBufferSpace answers errBufferFull. The checkpoint that the caller waited behind has
 // often done so already.
-func (e *engine) makeRoom() error {
+func (e *engine) makeBufferSpace() error {
 	e.mu.Lock()
-	full, short := e.full(), false
+	full, short := e.bufferFull(), false
 	for _, q := range e.queues {
-		short = short || e.Buffered && q.reserved-q.LastID < reservedIDs/2
+		short = short || e.Buffered && q.maxReservedID-q.LastID < reservedIDs/2
 	}
 	e.mu.Unlock()
 	switch {
 	case full:
-		return e.checkpoint(checkpointGoal{})
+		return e.checkpoint(checkpointOptions{})
 	case short:
 		e.commitMu.Lock()
-		return e.writeHeadAndSweep(headEdit{})
+		return e.writeHeadAndDeleteGarbage(headEdit{})
 	default:
 		return nil
 	}

@@ -34,11 +34,11 @@ func (e *engine) tryMetrics(name string) (res driver.MetricsResult, done bool, e
 	}
 	now := e.now()
 	q.refresh(now)
-	for n, wake := 0, &q.heaps[byWake]; wake.turn(0).visible <= now; n++ {
+	for n, becomingVisible := 0, &q.heaps[byNextVisible]; becomingVisible.orderAt(0).visible <= now; n++ {
 		if n == metricsPages {
 			return res, false, nil
 		}
-		q.summarize(wake.pages[0], now)
+		q.summarize(becomingVisible.pages[0], now)
 	}
 
 	res = driver.MetricsResult{
@@ -46,27 +46,27 @@ func (e *engine) tryMetrics(name string) (res driver.MetricsResult, done bool, e
 		Total: q.LastID, Now: time.Unix(0, now),
 	}
 	next := int64(never)
-	for lane := range format.Lanes {
-		next = min(next, q.heaps[lane].turn(0).visible)
+	for rank := range format.Ranks {
+		next = min(next, q.heaps[rank].orderAt(0).visible)
 	}
 	if next <= now {
 		res.OldestVisible = time.Unix(0, next)
 	}
 	if q.length > 0 {
-		oldest, newest := q.ends()
+		oldest, newest := q.enqueueTimeRange()
 		res.Oldest, res.Newest = time.Unix(0, min(oldest, newest)), time.Unix(0, max(oldest, newest))
 	}
 	return res, true, nil
 }
 
-// ends returns the enqueue times of the first and last message of a queue
+// enqueueTimeRange returns the enqueue times of the first and last message of a queue
 // that is not empty. Checkpoints bound the empty pages that it passes.
-func (q *queue) ends() (first, last int64) {
+func (q *queue) enqueueTimeRange() (first, last int64) {
 	entries := q.pages[slices.IndexFunc(q.pages, func(p *page) bool { return p.live > 0 })].entries
-	first = entries[slices.IndexFunc(entries, func(en format.Entry) bool { return !en.Gone })].Enqueued
+	first = entries[slices.IndexFunc(entries, func(en format.Entry) bool { return !en.Removed })].Enqueued
 	for _, p := range slices.Backward(q.pages) {
 		for i := len(p.entries) - 1; p.live > 0; i-- {
-			if !p.entries[i].Gone {
+			if !p.entries[i].Removed {
 				return first, p.entries[i].Enqueued
 			}
 		}

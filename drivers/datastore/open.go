@@ -32,16 +32,16 @@ func New(ctx context.Context, store ds.Batching, opts Options) (driver.Driver, e
 		store = dssync.MutexWrap(s)
 	}
 	e := &engine{
-		Config:     config,
-		logger:     cmp.Or(opts.Logger, slog.Default()),
-		store:      store,
-		keys:       format.NewKeyspace(opts.Prefix),
-		closing:    make(chan struct{}),
-		wakeCommit: make(chan struct{}, 1),
-		wakeCheck:  make(chan struct{}, 1),
-		jobs:       make(chan job),
-		ahead:      make(chan segmentRef, 1),
-		queues:     map[string]*queue{},
+		Config:         config,
+		logger:         cmp.Or(opts.Logger, slog.Default()),
+		store:          store,
+		keys:           format.NewKeyspace(opts.Prefix),
+		closing:        make(chan struct{}),
+		wakeCommitter:  make(chan struct{}, 1),
+		wakeMaintainer: make(chan struct{}, 1),
+		jobs:           make(chan job),
+		prefetches:     make(chan segmentRef, 1),
+		queues:         map[string]*queue{},
 	}
 	e.change.e = e
 	if disk, ok := store.(diskstore.Store); ok {
@@ -51,19 +51,19 @@ func New(ctx context.Context, store ds.Batching, opts Options) (driver.Driver, e
 	if err := e.recover(ctx); err != nil {
 		return nil, fmt.Errorf("open the queues under %s: %w", e.keys.Root, err)
 	}
-	e.life, e.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	e.writeCtx, e.cancelWrites = context.WithCancel(context.WithoutCancel(ctx))
 	e.workers.Go(e.runMaintainer)
-	loading, stop := context.WithCancel(e.life)
-	e.stopLoader = stop
-	e.workers.Go(func() { e.runLoader(loading) })
+	loading, stop := context.WithCancel(e.writeCtx)
+	e.stopPrefetcher = stop
+	e.workers.Go(func() { e.runPrefetcher(loading) })
 	if !e.Buffered {
 		e.workers.Go(e.runCommitter)
 	}
 	return e, nil
 }
 
-// renamedBy reports whether the store is seen to be one that errRenamed is for.
-func renamedBy(k format.Keyspace, store ds.Batching) bool {
+// rewritesKeys reports whether the store is seen to be one that errKeysRewritten is for.
+func rewritesKeys(k format.Keyspace, store ds.Batching) bool {
 	t, ok := store.(keytransform.KeyTransform)
 	key := k.Record(format.KindHead, 0).Key
 	return ok && t.InvertKey(t.ConvertKey(key)) != key

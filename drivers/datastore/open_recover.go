@@ -36,8 +36,8 @@ type foundRecord struct {
 }
 
 func (e *engine) recover(ctx context.Context) error {
-	if renamedBy(e.keys, e.store) {
-		return errRenamed
+	if rewritesKeys(e.keys, e.store) {
+		return errKeysRewritten
 	}
 	// What a dead process wrote and did not sync must not vanish once it is built on.
 	if err := e.store.Sync(ctx, e.keys.Root); err != nil {
@@ -58,27 +58,27 @@ func (e *engine) recover(ctx context.Context) error {
 		e.queues[q.Name], r.byToken[q.Token] = q, q
 	}
 	e.indexTopics()
-	r.sortOut(keys, h.Live)
+	r.classifyKeys(keys, h.Live)
 	if err := r.loadPages(ctx); err != nil {
 		return err
 	}
 	for _, f := range r.found[format.KindArchive] {
 		q := r.byToken[f.fields[1]]
-		q.runs = append(q.runs, format.RunOfKey(f.fields))
+		q.archiveRecords = append(q.archiveRecords, format.ArchiveRecordOfKey(f.fields))
 	}
 	if err := r.replayLog(ctx); err != nil {
 		return err
 	}
 	for _, q := range e.queues {
-		q.active = e.now()
-		q.refresh(q.active)
+		q.lastActive = e.now()
+		q.refresh(q.lastActive)
 	}
 
 	// The head's copies differ, if it is stale already, and so may their garbage.
-	agreed := !e.head.Stale
+	copiesMatch := !e.head.NeedsRewrite
 	if h.Unclean || r.damaged {
 		e.head.Epoch++
-		e.head.Stale = true
+		e.head.NeedsRewrite = true
 	}
 	// In synced mode a stale head can wait for the first write, which lets a
 	// full store be looked into.
@@ -87,15 +87,15 @@ func (e *engine) recover(ctx context.Context) error {
 			return err
 		}
 	}
-	if agreed || e.Buffered {
-		e.sweepAtOpen(ctx)
+	if copiesMatch || e.Buffered {
+		e.deleteGarbageAtOpen(ctx)
 	}
 	return nil
 }
 
-// sweepAtOpen deletes the garbage that needs no new head. The rest, and all of
+// deleteGarbageAtOpen deletes the garbage that needs no new head. The rest, and all of
 // it after a failure, goes with the next checkpoint.
-func (e *engine) sweepAtOpen(ctx context.Context) {
+func (e *engine) deleteGarbageAtOpen(ctx context.Context) {
 	var now, later []format.Record
 	for _, r := range e.garbage {
 		if e.head.Reserves(r) {
@@ -105,7 +105,7 @@ func (e *engine) sweepAtOpen(ctx context.Context) {
 		}
 	}
 	if err := e.deleteRecords(ctx, now); err != nil {
-		e.logger.Warn(sweepFailed, slog.Any("error", err))
+		e.logger.Warn(deleteFailedMessage, slog.Any("error", err))
 		return
 	}
 	e.garbage = later
@@ -115,7 +115,7 @@ func (e *engine) sweepAtOpen(ctx context.Context) {
 // empty prefix. It writes nothing unless it has found a copy that it can read.
 func (e *engine) readHead(ctx context.Context, keys []string) (*format.Head, error) {
 	var (
-		best   *format.Head
+		newest *format.Head
 		values [format.HeadCopies][]byte
 		bad    []uint64
 	)
@@ -127,7 +127,7 @@ func (e *engine) readHead(ctx context.Context, keys []string) (*format.Head, err
 		}
 		// Records that are not listed would pass for absent, and the next head would void them.
 		if values[i] != nil && !slices.Contains(keys, key.String()) {
-			return nil, errRenamed
+			return nil, errKeysRewritten
 		}
 		h, err := format.DecodeHead(values[i])
 		switch {
@@ -135,29 +135,29 @@ func (e *engine) readHead(ctx context.Context, keys []string) (*format.Head, err
 			return nil, err
 		case h == nil && values[i] != nil:
 			bad = append(bad, i)
-		case h != nil && (best == nil || h.Serial > best.Serial):
-			best = h
+		case h != nil && (newest == nil || h.Serial > newest.Serial):
+			newest = h
 		}
 	}
 	switch {
 	case len(keys) == 0:
 		return &format.Head{HeadState: format.HeadState{NextRecord: 1}}, nil
-	case best == nil && len(bad) > 0:
+	case newest == nil && len(bad) > 0:
 		return nil, fmt.Errorf("%w %s, and no other copy of the head is intact", ErrCorrupt, e.keys.Record(format.KindHead, bad[0]).Key)
-	case best == nil:
+	case newest == nil:
 		return nil, fmt.Errorf("%w: the prefix holds keys that are not oneq's: choose another", driver.ErrFormat)
 	}
 	for _, i := range bad {
-		if err := e.keep(ctx, e.keys.Record(format.KindHead, i).Key, values[i], "the head's other copy serves"); err != nil {
+		if err := e.saveCorruptCopy(ctx, e.keys.Record(format.KindHead, i).Key, values[i], "the head's other copy serves"); err != nil {
 			return nil, err
 		}
 	}
-	best.Stale = !bytes.Equal(values[0], values[1])
-	return best, nil
+	newest.NeedsRewrite = !bytes.Equal(values[0], values[1])
+	return newest, nil
 }
 
-// sortOut tells the records that count from the garbage.
-func (r *recovery) sortOut(keys []string, live format.RecordSet) {
+// classifyKeys tells the records that count from the garbage.
+func (r *recovery) classifyKeys(keys []string, live format.RecordSet) {
 	e := r.e
 	var corrupt []string
 	for _, key := range keys {
@@ -170,13 +170,13 @@ func (r *recovery) sortOut(keys []string, live format.RecordSet) {
 		}
 		rec := format.Record{Number: fields[0], Key: ds.RawKey(key)}
 		e.nextRecord = max(e.nextRecord, rec.Number+1)
-		void := !live.Has(rec.Number)
+		isGarbage := !live.Has(rec.Number)
 		if of == format.KindLog || of == format.KindPart {
-			void = void && rec.Number < e.head.NextRecord
+			isGarbage = isGarbage && rec.Number < e.head.NextRecord
 		} else {
-			void = void || r.byToken[fields[1]] == nil
+			isGarbage = isGarbage || r.byToken[fields[1]] == nil
 		}
-		if void {
+		if isGarbage {
 			e.garbage = append(e.garbage, rec)
 		} else {
 			r.found[of] = append(r.found[of], foundRecord{Record: rec, fields: fields})
@@ -202,7 +202,7 @@ func (r *recovery) loadPages(ctx context.Context) error {
 	for i, f := range r.found[format.KindIndex] {
 		q, p := r.byToken[f.fields[1]], indexes[i].page
 		if p == nil {
-			if err := e.keep(ctx, f.Key, indexes[i].damaged, "messages of "+q.Name+" that were deleted may come again"); err != nil {
+			if err := e.saveCorruptCopy(ctx, f.Key, indexes[i].damaged, "messages of "+q.Name+" that were deleted may come again"); err != nil {
 				return err
 			}
 			e.garbage = append(e.garbage, f.Record)
@@ -215,7 +215,7 @@ func (r *recovery) loadPages(ctx context.Context) error {
 		if indexed[f.Number] {
 			continue
 		}
-		p, err := r.salvage(ctx, f.Record)
+		p, err := r.rebuildPage(ctx, f.Record)
 		if err != nil {
 			return err
 		}
@@ -265,9 +265,9 @@ func (r *recovery) readIndexes(ctx context.Context) ([]loadedIndex, error) {
 	return indexes, cmp.Or(errs...)
 }
 
-// salvage makes a page of a segment that has lost its index record. Its
+// rebuildPage makes a page of a segment that has lost its index record. Its
 // messages come back as they were sent, since a repeat is better than a loss.
-func (r *recovery) salvage(ctx context.Context, segment format.Record) (*page, error) {
+func (r *recovery) rebuildPage(ctx context.Context, segment format.Record) (*page, error) {
 	e := r.e
 	r.damaged = true
 	data, err := e.get(ctx, segment.Key)
@@ -281,7 +281,7 @@ func (r *recovery) salvage(ctx context.Context, segment format.Record) (*page, e
 		intact += int(p.entries[i].Size)
 	}
 	if intact < len(data) {
-		if err := e.keep(ctx, segment.Key, data, "its damaged messages leave their queue"); err != nil {
+		if err := e.saveCorruptCopy(ctx, segment.Key, data, "its damaged messages leave their queue"); err != nil {
 			return nil, err
 		}
 	}

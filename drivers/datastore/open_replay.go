@@ -22,7 +22,7 @@ func replay(d format.Decoder, number uint64, queues map[uint64]*queue) (ok bool)
 		case format.StepAppend:
 			frame := d.Bytes()
 			en, intact := format.CheckFrame(frame)
-			if d.Require(intact && (!wanted || en.ID > q.lastEntry())); !d.Failed && wanted {
+			if d.Require(intact && (!wanted || en.ID > q.lastEntryID())); !d.Failed && wanted {
 				p := q.tail(en.ID, len(frame))
 				p.data = append(p.data, frame...)
 				q.push(p, en)
@@ -42,8 +42,8 @@ func replay(d format.Decoder, number uint64, queues map[uint64]*queue) (ok bool)
 				q.addArchived(s)
 			}
 		case format.StepImported:
-			if mark := d.Uint(); q != nil && !d.Failed {
-				q.imported = mark
+			if batchID := d.Uint(); q != nil && !d.Failed {
+				q.imported = batchID
 			}
 		default:
 			d.Require(false)
@@ -56,13 +56,13 @@ func replay(d format.Decoder, number uint64, queues map[uint64]*queue) (ok bool)
 func (q *queue) replayState(id int64, state format.Entry, gone bool) {
 	if p, i := q.find(id); p != nil {
 		en := p.entries[i]
-		en.Visible, en.Reads, en.Epoch, en.Gone = en.Enqueued+state.Visible, state.Reads, state.Epoch, gone
+		en.Visible, en.Reads, en.Epoch, en.Removed = en.Enqueued+state.Visible, state.Reads, state.Epoch, gone
 		q.set(p, i, en)
 	}
 }
 
-// lastEntry returns the greatest ID in the pages, or zero.
-func (q *queue) lastEntry() int64 {
+// lastEntryID returns the greatest ID in the pages, or zero.
+func (q *queue) lastEntryID() int64 {
 	if len(q.pages) == 0 {
 		return 0
 	}
@@ -89,7 +89,7 @@ func (r *recovery) replayLog(ctx context.Context) error {
 		}
 		lost = true
 		for key, value := range values {
-			if err := e.keep(ctx, key, value, "the calls that it logged are lost"); err != nil {
+			if err := e.saveCorruptCopy(ctx, key, value, "the calls that it logged are lost"); err != nil {
 				return err
 			}
 		}

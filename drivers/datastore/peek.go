@@ -16,10 +16,10 @@ func (e *engine) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekR
 	}
 	var (
 		q     *queue
-		found []format.Stored
+		found []format.StoredMessage
 		now   int64
 	)
-	err := e.do(ctx, func(c *change) (err error) {
+	err := e.execute(ctx, func(c *change) (err error) {
 		if q, err = e.queue(req.Queue); err == nil {
 			found, err = c.peek(q, req.After, req.Max)
 		}
@@ -32,11 +32,11 @@ func (e *engine) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekR
 	return driver.PeekResult{Messages: format.Messages(found, q.Token), Now: time.Unix(0, now)}, nil
 }
 
-func (c *change) peek(q *queue, after int64, limit int) ([]format.Stored, error) {
-	var found []format.Stored
+func (c *change) peek(q *queue, after int64, limit int) ([]format.StoredMessage, error) {
+	var found []format.StoredMessage
 	bytes := 0
 	for _, p := range q.pages[max(q.pageOf(after), 0):] {
-		if len(found) == limit || len(found) > 0 && bytes+p.size > callBytes {
+		if len(found) == limit || len(found) > 0 && bytes+p.size > maxResultBytes {
 			break
 		}
 		if p.live == 0 {
@@ -44,7 +44,7 @@ func (c *change) peek(q *queue, after int64, limit int) ([]format.Stored, error)
 		}
 		bytes += p.size
 		for i, _ := p.seek(after); i < len(p.entries) && len(found) < limit; i++ {
-			if en := &p.entries[i]; en.Gone || en.ID == after {
+			if en := &p.entries[i]; en.Removed || en.ID == after {
 				continue
 			}
 			s, err := c.fetch(q, p, i)

@@ -15,7 +15,7 @@ func (e *engine) Publish(ctx context.Context, req driver.PublishRequest) (driver
 	var res driver.PublishResult
 	publish := func(c *change) error {
 		res.Queues = nil
-		if err := c.admitPublished(e.topics[req.Topic], selected, req.Messages); err != nil {
+		if err := c.checkPublishCapacity(e.topics[req.Topic], selected, req.Messages); err != nil {
 			return err
 		}
 		for _, q := range e.topics[req.Topic] {
@@ -36,7 +36,7 @@ func (e *engine) Publish(ctx context.Context, req driver.PublishRequest) (driver
 				selected[selector] = req.Select(selector)
 			}
 		}
-		switch err := e.do(ctx, publish, nil); {
+		switch err := e.execute(ctx, publish, nil); {
 		case err == nil:
 			return res, nil
 		case !errors.Is(err, errNewSelector):
@@ -45,15 +45,15 @@ func (e *engine) Publish(ctx context.Context, req driver.PublishRequest) (driver
 	}
 }
 
-// admitPublished fails unless every queue can take the messages that its selector picks.
-func (c *change) admitPublished(queues []*queue, selected map[string][]int, msgs []driver.Outgoing) error {
+// checkPublishCapacity fails unless every queue can take the messages that its selector picks.
+func (c *change) checkPublishCapacity(queues []*queue, selected map[string][]int, msgs []driver.Outgoing) error {
 	size := 0
 	for _, q := range queues {
 		picks, known := selected[q.Selector]
 		if !known {
 			return errNewSelector
 		}
-		if err := c.admit(q, len(picks)); err != nil {
+		if err := c.checkCapacity(q, len(picks)); err != nil {
 			return err
 		}
 		for _, i := range picks {
@@ -63,7 +63,7 @@ func (c *change) admitPublished(queues []*queue, selected map[string][]int, msgs
 	if size == 0 {
 		return nil
 	}
-	return c.checkNewMessages(size)
+	return c.checkSpaceForSend(size)
 }
 
 func (e *engine) selectors(topic string) []string {

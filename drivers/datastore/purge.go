@@ -9,7 +9,7 @@ import (
 
 func (e *engine) Purge(ctx context.Context, req driver.PurgeRequest) (driver.PurgeResult, error) {
 	var removed int64
-	err := e.discard(ctx, req.Queue, func(q *queue) *headEdit {
+	err := e.discardMessages(ctx, req.Queue, func(q *queue) *headEdit {
 		before := e.nextRecord
 		return &headEdit{
 			garbage: e.pageRecords(q),
@@ -26,18 +26,18 @@ func (e *engine) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Pur
 	return driver.PurgeResult{Removed: removed}, nil
 }
 
-// pruning is a PruneArchive, for a checkpoint to carry out.
-type pruning struct {
+// pruneRequest is a PruneArchive, for a checkpoint to carry out.
+type pruneRequest struct {
 	q       *queue
 	cutoff  int64
 	removed int64
 }
 
-func (p *pruning) covers(q *queue) bool { return p != nil && p.q == q }
+func (p *pruneRequest) covers(q *queue) bool { return p != nil && p.q == q }
 
 func (e *engine) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest) (driver.PruneArchiveResult, error) {
-	p := &pruning{cutoff: never}
-	err := e.maintain(ctx, func() (err error) {
+	p := &pruneRequest{cutoff: never}
+	err := e.runOnMaintainer(ctx, func() (err error) {
 		e.mu.Lock()
 		p.q, err = e.queue(req.Queue)
 		if req.OlderThan > 0 {
@@ -47,11 +47,11 @@ func (e *engine) PruneArchive(ctx context.Context, req driver.PruneArchiveReques
 		if err != nil {
 			return err
 		}
-		return e.checkpoint(checkpointGoal{prune: p})
+		return e.checkpoint(checkpointOptions{prune: p})
 	})
 	if err != nil {
 		return driver.PruneArchiveResult{}, err
 	}
-	_ = e.finishSweep(ctx) // The change stands, even if the caller cannot wait.
+	_ = e.waitForGarbageDeletion(ctx) // The change stands, even if the caller cannot wait.
 	return driver.PruneArchiveResult{Removed: p.removed}, nil
 }

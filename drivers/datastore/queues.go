@@ -11,7 +11,7 @@ import (
 )
 
 func (e *engine) Create(ctx context.Context, req driver.CreateRequest) (driver.CreateResult, error) {
-	return driver.CreateResult{}, e.amend(ctx, func() (*headEdit, error) {
+	return driver.CreateResult{}, e.updateHead(ctx, func() (*headEdit, error) {
 		if e.queues[req.Queue] != nil {
 			return nil, nil
 		}
@@ -34,10 +34,10 @@ func (e *engine) List(ctx context.Context, _ driver.ListRequest) (driver.ListRes
 }
 
 func (e *engine) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
-	return driver.DropResult{}, e.discard(ctx, req.Queue, func(q *queue) *headEdit {
+	return driver.DropResult{}, e.discardMessages(ctx, req.Queue, func(q *queue) *headEdit {
 		garbage := e.pageRecords(q)
-		for _, r := range q.runs {
-			garbage = append(garbage, e.runRecord(q, r))
+		for _, r := range q.archiveRecords {
+			garbage = append(garbage, e.archiveKey(q, r))
 		}
 		return &headEdit{
 			garbage: garbage,
@@ -47,7 +47,7 @@ func (e *engine) Drop(ctx context.Context, req driver.DropRequest) (driver.DropR
 			apply: func() {
 				q.clear()
 				q.dropArchived(0, len(q.archived))
-				q.runs = nil
+				q.archiveRecords = nil
 				delete(e.queues, q.Name)
 				e.indexTopics()
 			},
@@ -55,19 +55,19 @@ func (e *engine) Drop(ctx context.Context, req driver.DropRequest) (driver.DropR
 	})
 }
 
-// discard amends the head to do away with a queue's messages. In buffered mode
+// discardMessages amends the head to do away with a queue's messages. In buffered mode
 // their records may be the only written copy of some that have since been
 // archived or moved, so those are written first.
-func (e *engine) discard(ctx context.Context, name string, plan func(*queue) *headEdit) error {
+func (e *engine) discardMessages(ctx context.Context, name string, plan func(*queue) *headEdit) error {
 	e.mu.Lock()
-	flush := e.queues[name] != nil && e.queues[name].passedOn
+	flush := e.queues[name] != nil && e.queues[name].archivedOrMoved
 	e.mu.Unlock()
 	if flush {
 		if _, err := e.Flush(ctx, driver.FlushRequest{}); err != nil {
 			return err
 		}
 	}
-	err := e.amend(ctx, func() (*headEdit, error) {
+	err := e.updateHead(ctx, func() (*headEdit, error) {
 		q, err := e.queue(name)
 		if err != nil {
 			return nil, err
@@ -75,7 +75,7 @@ func (e *engine) discard(ctx context.Context, name string, plan func(*queue) *he
 		return plan(q), nil
 	})
 	if err == nil {
-		_ = e.finishSweep(ctx) // The change stands, even if the caller cannot wait.
+		_ = e.waitForGarbageDeletion(ctx) // The change stands, even if the caller cannot wait.
 	}
 	return err
 }

@@ -9,59 +9,59 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
-// callBytes bounds the segments that one Read or Peek draws on, and with them
+// maxResultBytes bounds the segments that one Read or Peek draws on, and with them
 // its result.
-const callBytes = driver.ResultBytes
+const maxResultBytes = driver.ResultBytes
 
 func (e *engine) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
-	var r reading
-	err := e.do(ctx, func(c *change) (err error) {
-		r = reading{limit: req.Max, until: c.now + int64(req.Visibility)}
+	var r readAttempt
+	err := e.execute(ctx, func(c *change) (err error) {
+		r = readAttempt{limit: req.Max, until: c.now + int64(req.Visibility)}
 		if r.q, err = e.queue(req.Queue); err != nil {
 			return err
 		}
 		return r.claim(c)
-	}, r.abandon)
+	}, r.undo)
 	if err != nil || len(r.claimed) == 0 {
 		return driver.ReadResult{}, err
 	}
 	return driver.ReadResult{Messages: format.Messages(r.claimed, r.q.Token), More: r.more}, nil
 }
 
-// reading is one try at a Read.
-type reading struct {
+// readAttempt is one try at a Read.
+type readAttempt struct {
 	q       *queue
 	limit   int
 	until   int64
-	claimed []format.Stored
+	claimed []format.StoredMessage
 	more    bool
 	// pages are those drawn on, and bytes their size.
 	pages map[*page]bool
 	bytes int
 }
 
-func (r *reading) claim(c *change) error {
-	for lane := 0; lane < format.Lanes && len(r.claimed) < r.limit; {
+func (r *readAttempt) claim(c *change) error {
+	for rank := 0; rank < format.Ranks && len(r.claimed) < r.limit; {
 		r.q.refresh(c.now)
-		h := &r.q.heaps[lane]
-		if h.turn(0).visible > c.now {
-			lane++
+		h := &r.q.heaps[rank]
+		if h.orderAt(0).visible > c.now {
+			rank++
 			continue
 		}
 		p := h.pages[0]
-		if !r.draw(p) {
+		if !r.reservePage(p) {
 			r.more = true
 			return nil
 		}
-		places := c.due(h)
+		positions := c.visiblePositions(h)
 		wanted := r.limit - len(r.claimed)
-		if next := h.second(); len(places) >= wanted && len(places) < wanted+r.limit && h.turn(next).visible <= c.now {
+		if next := h.secondPos(); len(positions) >= wanted && len(positions) < wanted+r.limit && h.orderAt(next).visible <= c.now {
 			// Another Read like this one will need the next page.
-			c.e.readAhead(r.q, h.pages[next])
+			c.e.prefetch(r.q, h.pages[next])
 		}
-		places = places[:min(len(places), wanted)]
-		r.claimed = slices.Grow(r.claimed, len(places))
-		for _, i := range places {
+		positions = positions[:min(len(positions), wanted)]
+		r.claimed = slices.Grow(r.claimed, len(positions))
+		for _, i := range positions {
 			s, err := c.fetch(r.q, p, i)
 			if err != nil {
 				return err
@@ -75,14 +75,14 @@ func (r *reading) claim(c *change) error {
 	return nil
 }
 
-// draw reports whether the Read can afford a page.
-func (r *reading) draw(p *page) bool {
+// reservePage reports whether the Read can afford a page.
+func (r *readAttempt) reservePage(p *page) bool {
 	if r.pages[p] || r.limit == 1 {
 		return true
 	}
 	if r.pages == nil {
 		r.pages = map[*page]bool{}
-	} else if r.bytes+p.size > callBytes {
+	} else if r.bytes+p.size > maxResultBytes {
 		return false
 	}
 	r.pages[p] = true
@@ -90,31 +90,31 @@ func (r *reading) draw(p *page) bool {
 	return true
 }
 
-// due returns, in reading order, the places of the visible messages of a
+// visiblePositions returns, in reading order, the places of the visible messages of a
 // lane's first page that come before any other page's.
-func (c *change) due(h *pageHeap) []int {
-	end := turn{visible: c.now, id: never}
-	if t := h.turn(h.second()); t.before(end) {
+func (c *change) visiblePositions(h *pageHeap) []int {
+	end := readOrder{visible: c.now, id: never}
+	if t := h.orderAt(h.secondPos()); t.before(end) {
 		end = t
 	}
 	entries := h.pages[0].entries
-	places, sorted, last := c.places[:0], true, int64(0)
+	positions, sorted, last := c.positions[:0], true, int64(0)
 	for i := range entries {
-		if en := &entries[i]; !en.Gone && int(en.Lane) == h.by && (turn{en.Visible, en.ID}).before(end) {
-			places, sorted, last = append(places, i), sorted && last <= en.Visible, en.Visible
+		if en := &entries[i]; !en.Removed && int(en.Rank) == h.by && (readOrder{en.Visible, en.ID}).before(end) {
+			positions, sorted, last = append(positions, i), sorted && last <= en.Visible, en.Visible
 		}
 	}
 	if !sorted {
-		slices.SortFunc(places, func(i, j int) int { return cmp.Or(cmp.Compare(entries[i].Visible, entries[j].Visible), i-j) })
+		slices.SortFunc(positions, func(i, j int) int { return cmp.Or(cmp.Compare(entries[i].Visible, entries[j].Visible), i-j) })
 	}
-	c.places = places
-	return places
+	c.positions = positions
+	return positions
 }
 
-// abandon undoes a Read whose caller left while it was being logged.
-func (r *reading) abandon(c *change) error {
+// undo undoes a Read whose caller left while it was being logged.
+func (r *readAttempt) undo(c *change) error {
 	for _, s := range r.claimed {
-		if p, i := r.q.held(s.Lease(r.q.Token)); p != nil {
+		if p, i := r.q.findLeased(s.Lease(r.q.Token)); p != nil {
 			c.unread(r.q, p, i)
 		}
 	}

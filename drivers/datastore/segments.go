@@ -50,29 +50,29 @@ func (r segmentRef) current() bool {
 	return at >= 0 && r.q.pages[at].segment == r.number
 }
 
-// missingError asks for segments to be loaded before an operation runs again.
-type missingError struct {
+// notLoadedError asks for segments to be loaded before an operation runs again.
+type notLoadedError struct {
 	segments []segmentRef
 	// kept are the loaded segments that it still needs. Other Reads may have
 	// taken the messages of the rest, and can do so at every try.
 	kept map[uint64][]byte
 }
 
-func (*missingError) Error() string { return "segments are not loaded" }
+func (*notLoadedError) Error() string { return "segments are not loaded" }
 
-func (c *change) missingError() *missingError {
+func (c *change) notLoadedError() *notLoadedError {
 	kept := map[uint64][]byte{}
 	for _, number := range c.used {
 		kept[number] = c.loaded[number]
 	}
-	return &missingError{segments: c.missing, kept: kept}
+	return &notLoadedError{segments: c.missing, kept: kept}
 }
 
 // fetch returns a message with its frame. If that is not in memory it notes
 // the segment and returns no frame: the operation goes on, to find what else
 // it needs, and is then rolled back.
-func (c *change) fetch(q *queue, p *page, i int) (format.Stored, error) {
-	s := format.Stored{Entry: p.entries[i]}
+func (c *change) fetch(q *queue, p *page, i int) (format.StoredMessage, error) {
+	s := format.StoredMessage{Entry: p.entries[i]}
 	if p.segment == 0 {
 		s.Frame = format.FrameAt(p.data, &s.Entry)
 		return s, nil
@@ -91,7 +91,7 @@ func (c *change) fetch(q *queue, p *page, i int) (format.Stored, error) {
 		return s, nil
 	}
 	if !format.Intact(data, &s.Entry) {
-		return s, &damageError{segment: ref, data: data}
+		return s, &corruptSegmentError{segment: ref, data: data}
 	}
 	s.Frame = format.FrameAt(data, &s.Entry)
 	return s, nil
@@ -123,24 +123,24 @@ func (e *engine) load(ctx context.Context, refs []segmentRef, loaded map[uint64]
 	return loaded, nil
 }
 
-// readAhead asks the loader for a page's segment, unless it is busy. It needs mu.
-func (e *engine) readAhead(q *queue, p *page) {
+// prefetch asks the loader for a page's segment, unless it is busy. It needs mu.
+func (e *engine) prefetch(q *queue, p *page) {
 	if _, cached := e.cache.data[p.segment]; cached || p.segment == 0 || p.size > pageBytes {
 		return
 	}
 	select {
-	case e.ahead <- segmentRef{q: q, number: p.segment, id: p.first}:
+	case e.prefetches <- segmentRef{q: q, number: p.segment, id: p.first}:
 	default:
 	}
 }
 
-// runLoader fills the cache while calls wait for the log, or their callers work.
-func (e *engine) runLoader(ctx context.Context) {
+// runPrefetcher fills the cache while calls wait for the log, or their callers work.
+func (e *engine) runPrefetcher(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case ref := <-e.ahead:
+		case ref := <-e.prefetches:
 			if _, err := e.load(ctx, []segmentRef{ref}, nil); err != nil && ctx.Err() == nil {
 				e.warn("oneq: could not read a segment ahead", err)
 			}

@@ -20,15 +20,15 @@ func (e *engine) Send(ctx context.Context, req driver.SendRequest) (driver.SendR
 		}
 	}
 	ids, size := make([]int64, len(msgs)), framesBound(msgs)
-	err := e.do(ctx, func(c *change) error {
-		q, err := c.receiver(name, len(msgs))
+	err := e.execute(ctx, func(c *change) error {
+		q, err := c.queueForSend(name, len(msgs))
 		if err != nil {
 			return err
 		}
-		if err := c.checkNewMessages(size); err != nil {
+		if err := c.checkSpaceForSend(size); err != nil {
 			return err
 		}
-		c.expect(size)
+		c.growLog(size)
 		for i := range msgs {
 			if sums == nil {
 				ids[i] = c.add(q, &msgs[i])
@@ -49,18 +49,18 @@ func (e *engine) Send(ctx context.Context, req driver.SendRequest) (driver.SendR
 	return driver.SendResult{IDs: ids}, nil
 }
 
-// receiver returns the named queue, if it can take n more messages.
-func (c *change) receiver(name string, n int) (*queue, error) {
+// queueForSend returns the named queue, if it can take n more messages.
+func (c *change) queueForSend(name string, n int) (*queue, error) {
 	q, err := c.e.queue(name)
 	if err != nil {
 		return nil, err
 	}
-	return q, c.admit(q, n)
+	return q, c.checkCapacity(q, n)
 }
 
 // sendError marks the failures that come before any write of the messages.
 func sendError(err error) error {
-	if errors.Is(err, errNoRoom) || errors.Is(err, diskstore.ErrFull) {
+	if errors.Is(err, errBufferFull) || errors.Is(err, diskstore.ErrFull) {
 		return fmt.Errorf("%w: %w", driver.ErrNotStored, err)
 	}
 	return err

@@ -7,26 +7,26 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// settler changes the message that the nth lease of a request holds.
-type settler func(c *change, q *queue, p *page, i, nth int) error
+// settleFunc changes the message that the nth lease of a request holds.
+type settleFunc func(c *change, q *queue, p *page, i, nth int) error
 
 // settle runs prepare, if there is one, then each for every lease that holds.
-func (e *engine) settle(ctx context.Context, name string, leases []driver.Lease, prepare operation, each settler) (driver.SettleResult, error) {
+func (e *engine) settle(ctx context.Context, name string, leases []driver.Lease, prepare operation, each settleFunc) (driver.SettleResult, error) {
 	held := make([]bool, len(leases))
-	err := e.do(ctx, func(c *change) error {
+	err := e.execute(ctx, func(c *change) error {
 		q, err := e.queue(name)
 		if err == nil && prepare != nil {
 			err = prepare(c)
 		}
-		before := e.backlog.bytes
+		before := e.unwritten.bytes
 		for nth := 0; err == nil && nth < len(leases); nth++ {
-			p, i := q.held(leases[nth])
+			p, i := q.findLeased(leases[nth])
 			if held[nth] = p != nil; held[nth] {
 				err = each(c, q, p, i, nth)
 			}
 		}
-		if err == nil && e.backlog.bytes > before {
-			err = c.checkCopies()
+		if err == nil && e.unwritten.bytes > before {
+			err = c.checkSpaceForCopies()
 		}
 		return err
 	}, nil)
@@ -66,13 +66,13 @@ func (c *change) unread(q *queue, p *page, i int) {
 }
 
 func (e *engine) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
-	room := func(*change) error {
-		if e.full() {
-			return errNoRoom
+	checkBuffer := func(*change) error {
+		if e.bufferFull() {
+			return errBufferFull
 		}
 		return nil
 	}
-	return e.settle(ctx, req.Queue, req.Leases, room, func(c *change, q *queue, p *page, i, _ int) error {
+	return e.settle(ctx, req.Queue, req.Leases, checkBuffer, func(c *change, q *queue, p *page, i, _ int) error {
 		s, err := c.fetch(q, p, i)
 		if err != nil {
 			return err
@@ -80,7 +80,7 @@ func (e *engine) Archive(ctx context.Context, req driver.SettleRequest) (driver.
 		// A copy, or one message would keep its whole segment in memory.
 		s.Frame, s.Archived = slices.Clone(s.Frame), c.now
 		c.archive(q, s)
-		q.passedOn = true
+		q.archivedOrMoved = true
 		c.remove(q, p, i)
 		return nil
 	})
@@ -91,12 +91,12 @@ func (e *engine) Move(ctx context.Context, req driver.MoveRequest) (driver.Settl
 	ids := make([]int64, len(req.Leases))
 	find := func(c *change) (err error) {
 		clear(ids) // An earlier try may have been rolled back.
-		to, err = c.receiver(req.To, len(req.Messages))
+		to, err = c.queueForSend(req.To, len(req.Messages))
 		return err
 	}
 	res, err := e.settle(ctx, req.Queue, req.Leases, find, func(c *change, q *queue, p *page, i, nth int) error {
 		ids[nth] = c.add(to, &req.Messages[nth])
-		q.passedOn = true
+		q.archivedOrMoved = true
 		c.remove(q, p, i)
 		return nil
 	})

@@ -9,7 +9,7 @@ import (
 
 func (e *engine) Subscribe(ctx context.Context, req driver.SubscribeRequest) (driver.SubscribeResult, error) {
 	sub := req.Subscription
-	err := e.amend(ctx, func() (*headEdit, error) {
+	err := e.updateHead(ctx, func() (*headEdit, error) {
 		q, err := e.queue(sub.Queue)
 		if err != nil {
 			return nil, err
@@ -27,7 +27,7 @@ func (e *engine) Subscribe(ctx context.Context, req driver.SubscribeRequest) (dr
 }
 
 func (e *engine) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) (driver.UnsubscribeResult, error) {
-	return driver.UnsubscribeResult{}, e.amend(ctx, func() (*headEdit, error) {
+	return driver.UnsubscribeResult{}, e.updateHead(ctx, func() (*headEdit, error) {
 		q, err := e.queue(req.Queue)
 		if err != nil || q.Topic != req.Topic {
 			return nil, err

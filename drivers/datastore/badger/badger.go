@@ -17,15 +17,15 @@ import (
 
 func init() { driver.Register("badger", Open) }
 
-// owner is a driver that closes its store.
-type owner struct {
+// ownedStoreDriver is a driver that closes its store.
+type ownedStoreDriver struct {
 	driver.Driver
 	store *store
 }
 
-func (o *owner) Close() error {
+func (o *ownedStoreDriver) Close() error {
 	return errors.Join(o.Driver.Close(), o.store.Close())
 }
 
 // Unwrap lets [datastore.ImportDSQueue] find its driver.
-func (o *owner) Unwrap() driver.Driver { return o.Driver }
+func (o *ownedStoreDriver) Unwrap() driver.Driver { return o.Driver }

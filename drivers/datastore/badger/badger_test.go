@@ -82,7 +82,7 @@ func foreignDatabase(t *testing.T, dir string) {
 	ok(t, db.Close())
 }
 
-func TestUnusableDirectoryGetsASentenceAndIsLeftAsItWas(t *testing.T) {
+func TestUnusableDirectoryGetsAClearErrorAndIsLeftAsItWas(t *testing.T) {
 	file := func(name string) func(*testing.T, string) {
 		return func(t *testing.T, dir string) {
 			ok(t, os.Mkdir(dir, 0o700))
@@ -176,7 +176,7 @@ func TestPrintsNothing(t *testing.T) {
 	}
 }
 
-func TestBriefProcessesDoNotPileUpTables(t *testing.T) {
+func TestShortLivedProcessesDoNotPileUpTables(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	for range 30 {

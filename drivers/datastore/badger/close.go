@@ -8,8 +8,8 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/badger/internal/dbdir"
 )
 
-// closeChecks is how often in a row Close finds Badger blocked before it stops waiting.
-const closeChecks = 20
+// maxBlockedChecks is how often in a row Close finds Badger blocked before it stops waiting.
+const maxBlockedChecks = 20
 
 // Close has Badger write a last table. While that is impossible, it returns an
 // error, and the closing goes on in the background: Badger has no other way to end.
@@ -23,7 +23,7 @@ func (s *store) Close() (err error) {
 }
 
 func (s *store) awaitClose(result <-chan error) error {
-	tick := time.NewTicker(blockedRetry)
+	tick := time.NewTicker(blockedPollInterval)
 	defer tick.Stop()
 	for checks := 0; ; checks++ {
 		select {
@@ -31,9 +31,9 @@ func (s *store) awaitClose(result <-chan error) error {
 			return err
 		case <-tick.C:
 		}
-		if cause := s.blocked.Load(); cause == nil {
+		if cause := s.blockedErr.Load(); cause == nil {
 			checks = 0
-		} else if checks >= closeChecks {
+		} else if checks >= maxBlockedChecks {
 			return fmt.Errorf("nothing written is lost, but %q stays locked until Badger can write its last table or the process ends: %w", s.dir.Path, *cause)
 		}
 	}
@@ -41,10 +41,10 @@ func (s *store) awaitClose(result <-chan error) error {
 
 func (s *store) close() (err error) {
 	s.stopCollector()
-	s.collectBeforeClose()
+	s.gcBeforeClose()
 
-	s.collectMu.Lock()
-	defer s.collectMu.Unlock()
+	s.gcMu.Lock()
+	defer s.gcMu.Unlock()
 	// Calls must fail, not wait, while the last table cannot be written.
 	s.mu.Lock()
 	s.closed = true

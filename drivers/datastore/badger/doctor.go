@@ -9,7 +9,7 @@ import (
 )
 
 func (s *store) CheckHealth(ctx context.Context) error {
-	return s.use(ctx, func() error {
+	return s.withDB(ctx, func() error {
 		if err := s.checkWrite(); err != nil {
 			return err
 		}
@@ -17,7 +17,7 @@ func (s *store) CheckHealth(ctx context.Context) error {
 			return dbdir.Unusable(s.dir.Path, dbdir.ErrReadOnly)
 		}
 		free := s.space.measure() + s.space.ballast.Load()
-		if needed := s.space.unflushed.Load() + slackBytes + deleteRoom; free < needed {
+		if needed := s.space.unflushed.Load() + marginBytes + deleteReserveBytes; free < needed {
 			return fullError(free, needed)
 		}
 		return nil
@@ -25,7 +25,7 @@ func (s *store) CheckHealth(ctx context.Context) error {
 }
 
 // Examine implements [doctor.Examiner].
-func (o *owner) Examine(ctx context.Context) ([]doctor.Finding, error) {
+func (o *ownedStoreDriver) Examine(ctx context.Context) ([]doctor.Finding, error) {
 	findings, err := o.Driver.(doctor.Examiner).Examine(ctx)
 	opened := doctor.Finding{Severity: doctor.OK, Area: doctor.Connection, Detail: fmt.Sprintf("the Badger database in %q is open", o.store.dir.Path)}
 	return append([]doctor.Finding{opened}, findings...), err

@@ -33,39 +33,39 @@ var flushKeys = [][]byte{[]byte("-oneq-flush"), []byte("oneq-flush")}
 
 // CollectGarbage frees the value log's files that are mostly dead.
 func (s *store) CollectGarbage(ctx context.Context) error {
-	return s.collect(ctx, s.Room().Low())
+	return s.runGC(ctx, s.DiskSpace().Low())
 }
 
 // collect, if it is thorough, also frees files that are mostly alive, and the one being written.
-func (s *store) collect(ctx context.Context, thorough bool) (err error) {
-	s.collectMu.Lock()
-	defer s.collectMu.Unlock()
-	if err := cmp.Or(ctx.Err(), s.repair(), s.useAsItIs(func() error { return nil })); err != nil {
+func (s *store) runGC(ctx context.Context, aggressive bool) (err error) {
+	s.gcMu.Lock()
+	defer s.gcMu.Unlock()
+	if err := cmp.Or(ctx.Err(), s.repair(), s.useWithoutRepair(func() error { return nil })); err != nil {
 		return err
 	}
-	// Closing needs collectMu, so the database stays open from here on.
+	// Closing needs gcMu, so the database stays open from here on.
 	c := &s.collector
-	dead, deleted := c.dead.Load(), c.deleted.Load()
-	err = s.collectFiles(ctx, thorough)
-	if err == nil && thorough && s.endValueLogFile() {
-		err = s.collectFiles(ctx, thorough)
+	dead, deleted := c.deadValueBytes.Load(), c.deleted.Load()
+	err = s.compactAndRewrite(ctx, aggressive)
+	if err == nil && aggressive && s.rotateValueLog() {
+		err = s.compactAndRewrite(ctx, aggressive)
 	}
-	if err = cmp.Or(err, s.broken()); err != nil {
+	if err = cmp.Or(err, s.brokenErr()); err != nil {
 		return err
 	}
-	c.dead.Add(-dead)
-	if c.collected.Store(deleted); thorough {
-		c.collectedThoroughly.Store(deleted)
+	c.deadValueBytes.Add(-dead)
+	if c.deletedAtGC.Store(deleted); aggressive {
+		c.deletedAtAggressiveGC.Store(deleted)
 	}
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	s.measure()
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	s.refreshSpace()
 	return nil
 }
 
-// collectFiles forces a compaction first. Badger learns that a value is dead only
+// compactAndRewrite forces a compaction first. Badger learns that a value is dead only
 // when one meets its tombstone, and a queue's few keys would take very long to cause one.
-func (s *store) collectFiles(ctx context.Context, thorough bool) error {
+func (s *store) compactAndRewrite(ctx context.Context, aggressive bool) error {
 	// A rewrite copies, under its old version, a value whose tombstone no
 	// compaction has applied yet. If one then drops the tombstone while the copy
 	// is still above it, the key is back. The snapshot keeps such tombstones
@@ -75,7 +75,7 @@ func (s *store) collectFiles(ctx context.Context, thorough bool) error {
 		return err
 	}
 	defer snapshot.Discard()
-	copied, err := s.rewriteFiles(ctx, thorough)
+	copied, err := s.rewriteFiles(ctx, aggressive)
 	if !copied {
 		return err
 	}
@@ -89,11 +89,11 @@ func (s *store) collectFiles(ctx context.Context, thorough bool) error {
 // flatten brings all that has been written into one level. It returns a
 // snapshot that no later write is in, for the caller to discard.
 func (s *store) flatten() (*badgerdb.Txn, error) {
-	if err := s.useAsItIs(s.checkCompaction); err != nil {
+	if err := s.useWithoutRepair(s.checkCompaction); err != nil {
 		return nil, err
 	}
-	s.awaited.Add(1)
-	defer s.awaited.Add(-1)
+	s.compactionWaiters.Add(1)
+	defer s.compactionWaiters.Add(-1)
 	snapshot, err := s.flushMemTable()
 	if err != nil {
 		return nil, err
@@ -107,18 +107,18 @@ func (s *store) flatten() (*badgerdb.Txn, error) {
 
 // checkCompaction fails unless the disk has room for the tables that flatten writes.
 func (s *store) checkCompaction() error {
-	s.writing.Lock()
-	s.measure()
-	s.writing.Unlock()
-	s.takeBallast()
+	s.writeMu.Lock()
+	s.refreshSpace()
+	s.writeMu.Unlock()
+	s.ensureBallast()
 	unflushed := s.space.unflushed.Load()
 	size := min(s.space.tables.Load()+unflushed, maxCompactionBytes)
-	if s.space.free.Load() < size+slackBytes {
+	if s.space.free.Load() < size+marginBytes {
 		// The tables may be mostly dead, and compacting them the only way to get space.
 		// A flush frees as much as it takes, so the two needs do not add up.
 		size = max(unflushed, s.liveTableBytes(size))
 	}
-	return s.checkNewFile(size + slackBytes)
+	return s.checkNewFile(size + marginBytes)
 }
 
 // liveTableBytes estimates the size of the tables after a compaction, up to a limit.
@@ -137,10 +137,10 @@ func (s *store) liveTableBytes(limit int64) (size int64) {
 }
 
 // rewriteFiles reports whether it may have copied a value.
-func (s *store) rewriteFiles(ctx context.Context, thorough bool) (copied bool, err error) {
+func (s *store) rewriteFiles(ctx context.Context, aggressive bool) (copied bool, err error) {
 	for ; ctx.Err() == nil; copied = true {
 		ratio := discardRatio
-		if room := s.Room(); thorough && room.Free < 3*room.Reserve {
+		if space := s.DiskSpace(); aggressive && space.Free < 3*space.Reserve {
 			ratio = lowDiskRatio
 		}
 		if tried, err := s.rewriteOneFile(ratio); !tried || err != nil {
@@ -153,12 +153,12 @@ func (s *store) rewriteFiles(ctx context.Context, thorough bool) (copied bool, e
 // rewriteOneFile keeps writes out: Badger 4.9.6 reads the memtable's
 // version here without a lock, in a data race with any write.
 func (s *store) rewriteOneFile(ratio float64) (tried bool, err error) {
-	file, err := s.deadestFile()
+	file, err := s.fileWithMostGarbage()
 	if err != nil || !file.worthRewriting(ratio) {
 		return false, err
 	}
-	s.writing.Lock()
-	defer s.writing.Unlock()
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
 	if err := s.checkWrite(); err != nil {
 		return false, err
 	}
@@ -167,19 +167,19 @@ func (s *store) rewriteOneFile(ratio float64) (tried bool, err error) {
 	}
 	live := max(0, file.size-file.dead)
 	// Each copy has a key and a pointer in the write-ahead log.
-	if err := s.logs.prepare(logSizes{wal: minLead + live/64, values: live}, 0); err != nil {
+	if err := s.logs.prepare(logSizes{wal: minPrealloc + live/64, values: live}, 0); err != nil {
 		return false, err
 	}
-	if s.space.logBytes < valueLogBytes {
-		s.mapping.Lock()
-		defer s.mapping.Unlock()
+	if s.space.valueLogFileBytes < valueLogBytes {
+		s.mmapMu.Lock()
+		defer s.mmapMu.Unlock()
 	}
 	defer s.space.expectFile()()
 	number := s.logs.values.number
 	err = s.db.RunValueLogGC(ratio)
 	// The copies may have gone on into a new file.
 	if s.logs.updateValues(); s.logs.values.number != number {
-		s.logs.values.used = min(live, s.space.logBytes)
+		s.logs.values.used = min(live, s.space.valueLogFileBytes)
 	}
 	s.space.measure()
 	if errors.Is(err, badgerdb.ErrNoRewrite) {
@@ -198,37 +198,37 @@ func (f valueLogFile) worthRewriting(ratio float64) bool {
 	return f.dead > 0 && float64(f.dead) >= ratio*float64(f.size)
 }
 
-// deadestFile returns the file with the most dead bytes. Badger rewrites no other.
-func (s *store) deadestFile() (deadest valueLogFile, err error) {
+// fileWithMostGarbage returns the file with the most dead bytes. Badger rewrites no other.
+func (s *store) fileWithMostGarbage() (worst valueLogFile, err error) {
 	file, err := os.Open(filepath.Join(s.dir.Path, discardName))
 	if err != nil {
-		return deadest, err
+		return worst, err
 	}
 	defer file.Close()
 	for stats := bufio.NewReader(file); ; {
 		var entry [discardEntryBytes]byte
 		if _, err := io.ReadFull(stats, entry[:]); err != nil {
-			return deadest, fmt.Errorf("read %q: %w", file.Name(), err)
+			return worst, fmt.Errorf("read %q: %w", file.Name(), err)
 		}
 		f := valueLogFile{number: int(binary.BigEndian.Uint64(entry[:])), dead: int64(binary.BigEndian.Uint64(entry[8:]))}
 		if f.number == 0 {
-			return deadest, nil
-		} else if f.dead <= deadest.dead {
+			return worst, nil
+		} else if f.dead <= worst.dead {
 			continue
 		}
 		if info, err := os.Stat(filepath.Join(s.dir.Path, fmt.Sprintf(valueLogFormat, f.number))); err == nil {
 			f.size = info.Size()
-			deadest = f
+			worst = f
 		}
 	}
 }
 
-// endValueLogFile opens the database again, which starts a new value log file, if
+// rotateValueLog opens the database again, which starts a new value log file, if
 // the one being written has the most garbage. Badger rewrites neither that file nor,
 // until it has ended, any other. It reports whether there is a new file.
-func (s *store) endValueLogFile() bool {
-	file, err := s.deadestFile()
-	if err != nil || file.dead < lowDiskGarbage || s.Room().Free >= 3*s.Room().Reserve {
+func (s *store) rotateValueLog() bool {
+	file, err := s.fileWithMostGarbage()
+	if err != nil || file.dead < lowDiskGarbage || s.DiskSpace().Free >= 3*s.DiskSpace().Reserve {
 		return false
 	}
 	s.mu.Lock()
@@ -240,7 +240,7 @@ func (s *store) endValueLogFile() bool {
 		return false
 	}
 	if err := s.reopen(); err != nil {
-		s.warn(collectFailed, err)
+		s.warn(gcFailedMessage, err)
 		return false
 	}
 	return true
@@ -252,8 +252,8 @@ func (s *store) endValueLogFile() bool {
 func (s *store) flushMemTable() (snapshot *badgerdb.Txn, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.writing.Lock()
-	defer s.writing.Unlock()
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
 	if err := s.checkWrite(); err != nil {
 		return nil, err
 	}
@@ -267,8 +267,8 @@ func (s *store) flushMemTable() (snapshot *badgerdb.Txn, err error) {
 		switch p := recover().(type) {
 		case nil:
 		case interface{ Addr() uintptr }:
-			s.fail(errors.New("the disk failed or filled while a table was written"))
-			err = s.broken()
+			s.markBroken(errors.New("the disk failed or filled while a table was written"))
+			err = s.brokenErr()
 		default:
 			panic(p)
 		}
@@ -277,10 +277,10 @@ func (s *store) flushMemTable() (snapshot *badgerdb.Txn, err error) {
 		return errors.Join(txn.Set(flushKeys[0], nil), txn.Set(flushKeys[1], nil))
 	})
 	if err != nil {
-		return nil, cmp.Or(s.broken(), err)
+		return nil, cmp.Or(s.brokenErr(), err)
 	}
 	if err := s.db.DropPrefix(flushKeys...); err != nil {
-		return nil, cmp.Or(s.broken(), err)
+		return nil, cmp.Or(s.brokenErr(), err)
 	}
 	return s.db.NewTransaction(false), nil
 }

@@ -10,27 +10,27 @@ import (
 )
 
 const (
-	// collectEvery bounds how long less than a file's worth of garbage stays.
-	collectEvery = 5 * time.Minute
-	// measureEvery bounds how long it goes unnoticed that another program has
+	// gcInterval bounds how long less than a file's worth of garbage stays.
+	gcInterval = 5 * time.Minute
+	// measureInterval bounds how long it goes unnoticed that another program has
 	// filled the disk, or freed it.
-	measureEvery = time.Second
+	measureInterval = time.Second
 	// lowDiskGarbage is what must have been deleted for a thorough collection.
 	lowDiskGarbage = 1 << 20
-	// closeTables is how many level 0 tables Close leaves. Each Close adds one,
+	// maxLevel0TablesAtClose is how many level 0 tables Close leaves. Each Close adds one,
 	// and a brief process is gone before Badger's compactors start.
-	closeTables = 8
+	maxLevel0TablesAtClose = 8
 
-	collectFailed = "oneq: could not reclaim Badger's disk space; trying again later"
+	gcFailedMessage = "oneq: could not reclaim Badger's disk space; trying again later"
 )
 
 // collector is the goroutine that decides when to collect garbage.
 type collector struct {
-	// dead counts the value log's bytes deleted since the last collection.
-	dead atomic.Int64
+	// deadValueBytes counts the value log's bytes deleted since the last collection.
+	deadValueBytes atomic.Int64
 	// deleted counts all bytes ever deleted. The other two are what it was when the
 	// last collection began, and the last thorough one.
-	deleted, collected, collectedThoroughly atomic.Int64
+	deleted, deletedAtGC, deletedAtAggressiveGC atomic.Int64
 
 	wake     chan struct{}
 	requests chan chan<- error
@@ -53,18 +53,18 @@ func (s *store) stopCollector() {
 
 func (s *store) noteDeleted(inValueLog, all int64) {
 	c := &s.collector
-	c.dead.Add(inValueLog)
-	if c.deleted.Add(all)-c.collected.Load() >= s.space.logBytes && all > 0 {
+	c.deadValueBytes.Add(inValueLog)
+	if c.deleted.Add(all)-c.deletedAtGC.Load() >= s.space.valueLogFileBytes && all > 0 {
 		signal(c.wake)
 	}
 }
 
 func (s *store) runCollector(ctx context.Context) {
 	c := &s.collector
-	tick := time.NewTicker(measureEvery)
+	tick := time.NewTicker(measureInterval)
 	defer tick.Stop()
 	// An earlier process may have left garbage. That is looked for only when a write needs the space.
-	inherited := true
+	mayHaveOldGarbage := true
 	for last := time.Now(); ; {
 		var reply chan<- error
 		select {
@@ -74,48 +74,48 @@ func (s *store) runCollector(ctx context.Context) {
 		case <-c.wake:
 		case <-tick.C:
 		}
-		before := s.Room().Free
-		err := s.use(ctx, func() error {
-			s.writing.Lock()
-			defer s.writing.Unlock()
-			s.measure()
+		before := s.DiskSpace().Free
+		err := s.withDB(ctx, func() error {
+			s.writeMu.Lock()
+			defer s.writeMu.Unlock()
+			s.refreshSpace()
 			return nil
 		})
 		// A caller that needs space gets it whatever that costs, unless another program has freed some.
-		freed := s.Room().Free > before+slackBytes
-		thorough := reply != nil && !freed && (inherited || c.hasGarbage())
-		if err == nil && (thorough || s.collectionDue(last)) {
-			last, err = time.Now(), s.collect(ctx, thorough)
-			inherited = inherited && (!thorough || err != nil)
+		freed := s.DiskSpace().Free > before+marginBytes
+		aggressive := reply != nil && !freed && (mayHaveOldGarbage || c.hasGarbage())
+		if err == nil && (aggressive || s.gcDue(last)) {
+			last, err = time.Now(), s.runGC(ctx, aggressive)
+			mayHaveOldGarbage = mayHaveOldGarbage && (!aggressive || err != nil)
 		}
 		if reply != nil {
 			reply <- err
 		}
 		if err != nil && ctx.Err() == nil {
-			s.warn(collectFailed, err)
+			s.warn(gcFailedMessage, err)
 		}
 	}
 }
 
 func (c *collector) hasGarbage() bool {
-	return c.deleted.Load()-c.collectedThoroughly.Load() >= lowDiskGarbage
+	return c.deleted.Load()-c.deletedAtAggressiveGC.Load() >= lowDiskGarbage
 }
 
-func (s *store) collectionDue(last time.Time) bool {
+func (s *store) gcDue(last time.Time) bool {
 	c := &s.collector
-	if s.Room().Low() && c.deleted.Load()-c.collected.Load() >= s.space.logBytes {
+	if s.DiskSpace().Low() && c.deleted.Load()-c.deletedAtGC.Load() >= s.space.valueLogFileBytes {
 		return true
 	}
-	dead := c.dead.Load()
+	dead := c.deadValueBytes.Load()
 	// A collection's cost grows with the store, so its gain must too.
-	return dead > 0 && time.Since(last) >= collectEvery || dead >= s.space.logBytes && dead >= dbdir.Size(s.dir.Path)/8
+	return dead > 0 && time.Since(last) >= gcInterval || dead >= s.space.valueLogFileBytes && dead >= dbdir.Size(s.dir.Path)/8
 }
 
 // Reclaim implements [diskstore.Store]. It does not wait for the end of a long
 // collection once that has freed plenty.
 func (s *store) Reclaim(ctx context.Context) error {
-	before := s.Room()
-	tick := time.NewTicker(blockedRetry)
+	before := s.DiskSpace()
+	tick := time.NewTicker(blockedPollInterval)
 	defer tick.Stop()
 	requests, reply := s.collector.requests, make(chan error, 1)
 	for {
@@ -129,29 +129,29 @@ func (s *store) Reclaim(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-tick.C:
-			if cause := s.blocked.Load(); cause != nil && s.awaited.Load() > 0 {
+			if cause := s.blockedErr.Load(); cause != nil && s.compactionWaiters.Load() > 0 {
 				return *cause
 			}
-			if s.Room().Free > before.Free+2*before.Reserve {
+			if s.DiskSpace().Free > before.Free+2*before.Reserve {
 				return nil
 			}
 		}
 	}
 }
 
-// collectBeforeClose does for a run of brief processes what the collector
+// gcBeforeClose does for a run of brief processes what the collector
 // does for a long one.
-func (s *store) collectBeforeClose() {
-	thorough := s.Room().Low() && s.collector.hasGarbage()
-	due := thorough || s.collector.dead.Load() >= s.space.logBytes
-	err := s.useAsItIs(func() error {
-		due = due || s.db.Levels()[0].NumTables >= closeTables
+func (s *store) gcBeforeClose() {
+	aggressive := s.DiskSpace().Low() && s.collector.hasGarbage()
+	due := aggressive || s.collector.deadValueBytes.Load() >= s.space.valueLogFileBytes
+	err := s.useWithoutRepair(func() error {
+		due = due || s.db.Levels()[0].NumTables >= maxLevel0TablesAtClose
 		return nil
 	})
 	if err != nil || !due {
 		return
 	}
-	if err := s.collect(context.Background(), thorough); err != nil {
-		s.warn(collectFailed, err)
+	if err := s.runGC(context.Background(), aggressive); err != nil {
+		s.warn(gcFailedMessage, err)
 	}
 }

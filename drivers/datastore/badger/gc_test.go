@@ -32,12 +32,12 @@ func storeWithOneLiveValue(t *testing.T) (*store, ds.Key) {
 	return s, live
 }
 
-type watchedContext struct {
+type hookedContext struct {
 	context.Context
 	checked func()
 }
 
-func (c watchedContext) Err() error {
+func (c hookedContext) Err() error {
 	c.checked()
 	return c.Context.Err()
 }
@@ -59,7 +59,7 @@ func TestKeyDeletedDuringACollectionStaysDeleted(t *testing.T) {
 			}
 		}
 	}
-	must(t, s.CollectGarbage(watchedContext{ctx, checked}))
+	must(t, s.CollectGarbage(hookedContext{ctx, checked}))
 	// As Badger's compactors would in time.
 	must(t, s.db.Flatten(1))
 	if has, err := s.Has(ctx, victim); has || err != nil {

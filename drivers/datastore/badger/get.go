@@ -39,19 +39,19 @@ func (s *store) GetSize(ctx context.Context, key ds.Key) (size int, err error) {
 // view runs beside the rewriting of a value log file, which may move a value
 // between the finding of its key and its reading. It then waits and looks again.
 func (s *store) view(ctx context.Context, key ds.Key, f func(*badgerdb.Item) error) error {
-	return s.use(ctx, func() error {
+	return s.withDB(ctx, func() error {
 		if err := s.find(key, f); !errors.Is(err, datastore.ErrCorrupt) {
 			return err
 		}
-		s.writing.Lock()
-		defer s.writing.Unlock()
+		s.writeMu.Lock()
+		defer s.writeMu.Unlock()
 		return s.find(key, f)
 	})
 }
 
 func (s *store) find(key ds.Key, f func(*badgerdb.Item) error) error {
-	s.mapping.RLock()
-	defer s.mapping.RUnlock()
+	s.mmapMu.RLock()
+	defer s.mmapMu.RUnlock()
 	txn := s.db.NewTransaction(false)
 	defer txn.Discard()
 	item, err := txn.Get(key.Bytes())

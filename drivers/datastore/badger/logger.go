@@ -6,17 +6,17 @@ import (
 	"strings"
 )
 
-// logWatcher is Badger's logger. Besides passing failures on to the log, it acts
+// badgerLogger is Badger's logger. Besides passing failures on to the log, it acts
 // on the events that Badger reports too late or in no other way.
-type logWatcher struct{ s *store }
+type badgerLogger struct{ s *store }
 
-func (w logWatcher) Errorf(format string, args ...any) {
+func (w badgerLogger) Errorf(format string, args ...any) {
 	switch {
 	case strings.HasPrefix(format, "Error while curlf sync"):
 		w.s.syncFailure.Store(new(fmt.Errorf("sync the value log: %s", fmt.Sprint(args...))))
 	case strings.HasPrefix(format, "Got error: %v for id"), strings.HasPrefix(format, "While trying to flush memtable: %v"):
 		// Badger has left its list of memtables wrong, and a later call would end the process.
-		w.s.fail(fmt.Errorf("could not make a file: %s", oneLine(fmt.Sprint(args[0]))))
+		w.s.markBroken(fmt.Errorf("could not make a file: %s", oneLine(fmt.Sprint(args[0]))))
 	case strings.HasPrefix(format, "writeRequests:"), strings.HasPrefix(format, "Unable to read"), strings.HasPrefix(format, "Key: %v, Version"),
 		strings.HasPrefix(format, "Received err:"):
 		// The caller gets these.
@@ -25,17 +25,17 @@ func (w logWatcher) Errorf(format string, args ...any) {
 	}
 }
 
-func (w logWatcher) Warningf(format string, args ...any) {
+func (w badgerLogger) Warningf(format string, args ...any) {
 	// "Unable to fill tables" only says that there was nothing to compact.
 	if text := oneLine(fmt.Sprintf(format, args...)); !strings.Contains(text, "Unable to fill tables") {
 		w.s.warn("oneq: Badger failed in the background", errors.New(text))
 	}
 }
 
-func (logWatcher) Infof(string, ...any) {}
+func (badgerLogger) Infof(string, ...any) {}
 
 // Debugf is called on the goroutine that does the work, which it can hold up.
-func (w logWatcher) Debugf(format string, _ ...any) {
+func (w badgerLogger) Debugf(format string, _ ...any) {
 	switch {
 	case strings.HasPrefix(format, "Flushing memtable, "):
 		w.s.space.expectFlush()

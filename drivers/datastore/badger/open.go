@@ -33,7 +33,7 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%q: %w", s.dir.Path, err), s.Close())
 	}
-	return &owner{Driver: d, store: s}, nil
+	return &ownedStoreDriver{Driver: d, store: s}, nil
 }
 
 func parseURL(url string) (path string, opts datastore.Options, err error) {
@@ -89,7 +89,7 @@ func openStore(ctx context.Context, opts badgerdb.Options, share bool) (*store, 
 	}
 	s := &store{dir: dir, space: newSpace(dir.Path, opts.ValueLogFileSize, share), done: make(chan struct{})}
 	s.opts = opts.WithDir(dir.Path).WithValueDir(dir.Path).WithBypassLockGuard(dbdir.LocksDirectory).
-		WithValueLogFileSize(s.space.logBytes).WithLogger(logWatcher{s})
+		WithValueLogFileSize(s.space.valueLogFileBytes).WithLogger(badgerLogger{s})
 	s.watcher.Go(func() { s.space.watch(s.done) })
 	if err := s.openDB(); err != nil {
 		s.stopWatcher()

@@ -47,7 +47,7 @@ func TestStoreStaysInItsDirectoryWhenItsNameLeadsElsewhere(t *testing.T) {
 	}
 }
 
-func TestOpeningOnlyToLookCreatesNothing(t *testing.T) {
+func TestOpeningOnlyToInspectCreatesNothing(t *testing.T) {
 	ctx, empty := opening.ExistingOnly(t.Context()), t.TempDir()
 	for _, dir := range []string{empty, filepath.Join(empty, "a", "b")} {
 		_, err := queue.Open(ctx, dirURL(dir))

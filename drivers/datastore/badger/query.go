@@ -15,11 +15,11 @@ import (
 // go-datastore, which sorts in memory.
 func (s *store) Query(ctx context.Context, q query.Query) (query.Results, error) {
 	c := &cursor{store: s, query: q}
-	err := s.use(ctx, func() error {
+	err := s.withDB(ctx, func() error {
 		// Once the iterator exists, Badger keeps the files that it points into.
-		s.writing.Lock()
-		defer s.writing.Unlock()
-		if err := s.broken(); err != nil {
+		s.writeMu.Lock()
+		defer s.writeMu.Unlock()
+		if err := s.brokenErr(); err != nil {
 			return err
 		}
 		c.txn = s.db.NewTransaction(false)
@@ -62,11 +62,11 @@ func (c *cursor) next(ctx context.Context) (res query.Result, ok bool) {
 	if c.failed {
 		return res, false
 	}
-	res.Error = c.store.use(ctx, func() (err error) {
+	res.Error = c.store.withDB(ctx, func() (err error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.store.mapping.RLock()
-		defer c.store.mapping.RUnlock()
+		c.store.mmapMu.RLock()
+		defer c.store.mmapMu.RUnlock()
 		switch {
 		case c.interrupted:
 			return errors.New("the Badger database was opened again during the query")

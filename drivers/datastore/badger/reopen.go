@@ -12,27 +12,27 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/badger/internal/dbdir"
 )
 
-// reopenEvery spaces out the tries to open a database that failed to open.
-const reopenEvery = time.Second
+// reopenInterval spaces out the tries to open a database that failed to open.
+const reopenInterval = time.Second
 
-// fail marks the database as broken. The next call closes it and opens it again.
-func (s *store) fail(cause error) {
+// markBroken marks the database as broken. The next call closes it and opens it again.
+func (s *store) markBroken(cause error) {
 	err := fmt.Errorf("the Badger database failed, and the next call opens it again: %w", cause)
 	if s.failure.CompareAndSwap(nil, &err) {
 		s.warn("oneq: Badger failed; nothing written is lost", err)
 	}
 }
 
-func (s *store) broken() error {
+func (s *store) brokenErr() error {
 	if err := s.failure.Load(); err != nil {
 		return *err
 	}
 	return nil
 }
 
-// repair opens the database again if it is broken. It needs collectMu.
+// repair opens the database again if it is broken. It needs gcMu.
 func (s *store) repair() error {
-	if err := s.broken(); err == nil || time.Now().Before(s.nextOpen) {
+	if err := s.brokenErr(); err == nil || time.Now().Before(s.nextOpen) {
 		return err
 	}
 	s.mu.Lock()
@@ -40,7 +40,7 @@ func (s *store) repair() error {
 	return s.reopen()
 }
 
-// reopen needs collectMu and mu. The directory stays locked throughout.
+// reopen needs gcMu and mu. The directory stays locked throughout.
 func (s *store) reopen() error {
 	if s.closed {
 		return errClosed
@@ -50,7 +50,7 @@ func (s *store) reopen() error {
 		if err := s.checkNewFile(s.closeBytes()); err != nil {
 			return err
 		}
-		s.takeBallast()
+		s.ensureBallast()
 		s.interruptQueries()
 		if err := s.closeDB(); err != nil {
 			s.warn("oneq: Badger did not close cleanly before it was opened again", err)
@@ -59,7 +59,7 @@ func (s *store) reopen() error {
 	if err := s.openDB(); err != nil {
 		err = fmt.Errorf("open the Badger database again: %w", err)
 		s.failure.Store(&err)
-		s.nextOpen = time.Now().Add(reopenEvery)
+		s.nextOpen = time.Now().Add(reopenInterval)
 		return err
 	}
 	s.failure.Store(nil)
@@ -70,7 +70,7 @@ func (s *store) openDB() error {
 	if err := cmp.Or(s.dir.Check(), dbdir.RemoveEmptyLogs(s.dir.Path)); err != nil {
 		return err
 	}
-	if err := s.space.require(leftoverBytes(s.dir.Path) + slackBytes/4); err != nil {
+	if err := s.space.require(recoveryBytes(s.dir.Path) + marginBytes/4); err != nil {
 		return err
 	}
 	defer s.space.expectFile()()
@@ -87,12 +87,12 @@ func (s *store) openDB() error {
 		return errors.Join(err, db.Close())
 	}
 	s.db = db
-	s.measure()
+	s.refreshSpace()
 	return nil
 }
 
-// measure brings all that [store.Room] rests on up to date. It needs the use of logs.
-func (s *store) measure() {
+// refreshSpace brings all that [store.DiskSpace] rests on up to date. It needs the use of logs.
+func (s *store) refreshSpace() {
 	s.logs.update()
 	var tables int64
 	for _, level := range s.db.Levels() {
@@ -103,11 +103,11 @@ func (s *store) measure() {
 }
 
 // closeBytes is what Badger writes as it closes.
-func (s *store) closeBytes() int64 { return s.space.unflushed.Load() + slackBytes/4 }
+func (s *store) closeBytes() int64 { return s.space.unflushed.Load() + marginBytes/4 }
 
 func (s *store) closeDB() error {
-	s.awaited.Add(1)
-	defer s.awaited.Add(-1)
+	s.compactionWaiters.Add(1)
+	defer s.compactionWaiters.Add(-1)
 	defer s.space.expectFile()()
 	db := s.db
 	s.db = nil

@@ -58,7 +58,7 @@ func TestWritesBesideTheOneThatBreaksBadgerFailAndTheProcessLives(t *testing.T) 
 
 func TestLookupThatABreakingWriteOvertakesFailsWithoutAPanic(t *testing.T) {
 	s := storeThatWillBreak(t)
-	wantBroken(t, s.use(t.Context(), func() error {
+	wantBroken(t, s.withDB(t.Context(), func() error {
 		txn := s.db.NewTransaction(false)
 		defer txn.Discard()
 		writeUntilRefused(t, s, 0)

@@ -16,8 +16,8 @@ const (
 	// ballastName is a file that holds disk space while the store is open.
 	ballastName = "ONEQ-BALLAST"
 
-	// slackBytes are left beyond every estimate of what Badger will write.
-	slackBytes = 4 << 20
+	// marginBytes are left beyond every estimate of what Badger will write.
+	marginBytes = 4 << 20
 	// newFileBytes is more than any file that Badger writes in one go: the table
 	// of a full memtable is the largest.
 	newFileBytes = 12 << 20
@@ -26,13 +26,13 @@ const (
 	// unknownBytes stands for the size of a disk that cannot be measured.
 	unknownBytes = 1 << 60
 
-	// settleTime is how long the ballast's space must stay free before it is relied
+	// ballastReleaseWait is how long the ballast's space must stay free before it is relied
 	// on. A program that is still filling the disk takes it sooner.
-	settleTime = 100 * time.Millisecond
+	ballastReleaseWait = 100 * time.Millisecond
 
-	// minLogBytes holds the driver's largest record. Badger refuses a value that is
+	// minValueLogBytes holds the driver's largest record. Badger refuses a value that is
 	// larger than a value log file.
-	minLogBytes = 9 << 20
+	minValueLogBytes = 9 << 20
 )
 
 // space keeps Badger from writing to a full disk, which through its memory maps
@@ -44,15 +44,15 @@ const (
 // if the room vanishes before they are written.
 type space struct {
 	dir string
-	// logBytes is the size of a value log file. Space is reclaimed a file at a
+	// valueLogFileBytes is the size of a value log file. Space is reclaimed a file at a
 	// time, so a small disk gets small files, and needs only a small reserve.
-	logBytes             int64
+	valueLogFileBytes    int64
 	reserve, ballastSize int64
 
-	// mu guards the ballast file, and nextTake.
-	mu       sync.Mutex
-	nextTake time.Time
-	ballast  atomic.Int64
+	// mu guards the ballast file, and nextBallastTry.
+	mu             sync.Mutex
+	nextBallastTry time.Time
+	ballast        atomic.Int64
 
 	// free is the last measurement. unflushed is what the memtables will take as
 	// tables, and tables is what the existing ones take.
@@ -72,17 +72,17 @@ func newSpace(dir string, usualLogBytes int64, shared bool) *space {
 	if disk, err := diskfree.Of(dir); err == nil {
 		total = disk.Total
 	}
-	logBytes := min(max(total/32, minLogBytes), usualLogBytes)
+	logBytes := min(max(total/32, minValueLogBytes), usualLogBytes)
 	s := &space{
-		dir:      dir,
-		logBytes: logBytes,
+		dir:               dir,
+		valueLogFileBytes: logBytes,
 		// Archiving may take half, and the rest must hold the live values of a value log file.
 		reserve:     min(8<<20+3*logBytes, total/2),
 		ballastSize: min(total/6, 32<<20),
 		wake:        make(chan struct{}, 1),
 	}
 	if shared {
-		s.logBytes = usualLogBytes
+		s.valueLogFileBytes = usualLogBytes
 	}
 	// A process that was killed has left its ballast.
 	if info, err := os.Stat(s.ballastPath()); err == nil {
@@ -102,9 +102,9 @@ func (s *space) measure() int64 {
 	return free
 }
 
-func (s *space) room() diskstore.Room {
-	return diskstore.Room{
-		Free:    s.free.Load() + s.ballast.Load() - s.unflushed.Load() - slackBytes,
+func (s *space) diskSpace() diskstore.DiskSpace {
+	return diskstore.DiskSpace{
+		Free:    s.free.Load() + s.ballast.Load() - s.unflushed.Load() - marginBytes,
 		Reserve: s.reserve + min(s.tables.Load(), maxCompactionBytes),
 	}
 }
@@ -115,7 +115,7 @@ func (s *space) require(size int64) error {
 	free := s.measure()
 	if free < size && free+s.ballast.Load() >= size {
 		s.releaseBallast()
-		time.Sleep(settleTime)
+		time.Sleep(ballastReleaseWait)
 		free = s.measure()
 	}
 	if free < size {
@@ -128,15 +128,15 @@ func fullError(free, needed int64) error {
 	return fmt.Errorf("%w: %d MiB are free, and Badger needs %d", diskstore.ErrFull, free>>20, needed>>20+1)
 }
 
-// takeBallast makes the ballast if it is missing, and the disk has room for it
+// ensureBallast makes the ballast if it is missing, and the disk has room for it
 // beside Badger's next files.
-func (s *space) takeBallast() error {
-	if !canAllocate || s.ballast.Load() >= s.ballastSize || s.free.Load() < s.ballastSize+s.unflushed.Load()+slackBytes+newFileBytes {
+func (s *space) ensureBallast() error {
+	if !canAllocate || s.ballast.Load() >= s.ballastSize || s.free.Load() < s.ballastSize+s.unflushed.Load()+marginBytes+newFileBytes {
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if time.Now().Before(s.nextTake) {
+	if time.Now().Before(s.nextBallastTry) {
 		return nil
 	}
 	allocated, err := allocate(s.ballastPath(), os.O_CREATE, 0, s.ballastSize)
@@ -147,7 +147,7 @@ func (s *space) takeBallast() error {
 	}
 	// A disk that has just filled shows in the next measurement. Any other cause may last.
 	if !allocated && s.free.Load() >= s.ballastSize {
-		s.nextTake = time.Now().Add(time.Minute)
+		s.nextBallastTry = time.Now().Add(time.Minute)
 	}
 	s.measure()
 	return err

@@ -38,13 +38,13 @@ func allocatedBytes(info fs.FileInfo) int64 {
 	return info.Sys().(*syscall.Stat_t).Blocks * 512
 }
 
-// touch readies pages of the write-ahead log ahead of the writes.
+// prefault readies pages of the write-ahead log ahead of the writes.
 //
 // Left alone, each sync has to commit the file system's journal for the new
 // blocks, and to write the whole of a read-ahead folio, often twenty times what
 // changed. Touching the pages beforehand, in bulk, spares both. It never changes
 // a byte, so a failure costs only speed.
-func touch(path string, from, to int64) {
+func prefault(path string, from, to int64) {
 	f, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
 		return

@@ -12,4 +12,4 @@ func allocate(string, int, int64, int64) (allocated bool, err error) { return fa
 
 func allocatedBytes(info fs.FileInfo) int64 { return info.Size() }
 
-func touch(string, int64, int64) {}
+func prefault(string, int64, int64) {}

@@ -12,8 +12,8 @@ import (
 // A log gets its blocks some way ahead of the writes. That lead starts small, for
 // a process that writes once, and grows to beyond the reach of the kernel's read-ahead.
 const (
-	minLead = 64 << 10
-	maxLead = 2 << 20
+	minPrealloc = 64 << 10
+	maxPrealloc = 2 << 20
 )
 
 const valueLogFormat = "%06d.vlog"
@@ -79,16 +79,16 @@ func (f *logFile) advance() bool {
 }
 
 // growth returns how many bytes to allocate before a write of this size.
-func (f *logFile) growth(size, mostLead int64) int64 {
+func (f *logFile) growth(size, maxAhead int64) int64 {
 	used := f.used + size
-	lead := min(max(8*used, minLead), mostLead)
-	if size == 0 || f.allocated-used >= lead/2 {
+	prealloc := min(max(8*used, minPrealloc), maxAhead)
+	if size == 0 || f.allocated-used >= prealloc/2 {
 		return 0
 	}
-	return roundUp(used+lead) - f.allocated
+	return roundUp(used+prealloc) - f.allocated
 }
 
-func roundUp(size int64) int64 { return (size + minLead - 1) / minLead * minLead }
+func roundUp(size int64) int64 { return (size + minPrealloc - 1) / minPrealloc * minPrealloc }
 
 func (f *logFile) grow(by int64) error {
 	if by == 0 {
@@ -132,13 +132,13 @@ func (l *logFiles) prepare(size logSizes, spare int64) error {
 	if size.values > 0 {
 		l.updateValues()
 	}
-	lead := int64(maxLead)
-	if l.space.room().Low() {
-		lead = minLead
+	prealloc := int64(maxPrealloc)
+	if l.space.diskSpace().Low() {
+		prealloc = minPrealloc
 	}
-	wal, values := l.wal.growth(size.wal, lead), l.values.growth(size.values, lead)
-	next := max(0, roundUp(size.wal+minLead)-l.nextWAL)
-	if err := l.space.require(wal + values + next + l.space.unflushed.Load() + size.wal + slackBytes + spare); err != nil {
+	wal, values := l.wal.growth(size.wal, prealloc), l.values.growth(size.values, prealloc)
+	next := max(0, roundUp(size.wal+minPrealloc)-l.nextWAL)
+	if err := l.space.require(wal + values + next + l.space.unflushed.Load() + size.wal + marginBytes + spare); err != nil {
 		return err
 	}
 	if err := l.allocate(wal, values, next); err != nil {
@@ -148,12 +148,14 @@ func (l *logFiles) prepare(size logSizes, spare int64) error {
 	l.space.unflushed.Add(size.wal)
 	l.space.free.Add(-wal - values - next)
 	// Badger starts the next file at the end of the write that fills this one.
-	l.values.used = min(l.values.used+size.values, l.space.logBytes+minLead)
+	l.values.used = min(l.values.used+size.values, l.space.valueLogFileBytes+minPrealloc)
 	return nil
 }
 
-// mayEndValues reports whether the prepared write may fill the value log file.
-func (l *logFiles) mayEndValues() bool { return l.values.used+minLead > l.space.logBytes }
+// mayFillValueLog reports whether the prepared write may fill the value log file.
+func (l *logFiles) mayFillValueLog() bool {
+	return l.values.used+minPrealloc > l.space.valueLogFileBytes
+}
 
 func (l *logFiles) allocate(wal, values, next int64) error {
 	from := l.wal.allocated
@@ -161,8 +163,8 @@ func (l *logFiles) allocate(wal, values, next int64) error {
 		return err
 	}
 	// Badger starts a new log after the write that fills a memtable.
-	if to := min(l.wal.allocated, memTableBytes+minLead); to > from {
-		touch(l.wal.path(0), from, to)
+	if to := min(l.wal.allocated, memTableBytes+minPrealloc); to > from {
+		prefault(l.wal.path(0), from, to)
 	}
 	if err := l.values.grow(values); err != nil {
 		return err
@@ -173,7 +175,7 @@ func (l *logFiles) allocate(wal, values, next int64) error {
 		}
 		l.nextWAL += next
 	}
-	if size := roundUp(int64(l.values.number)*discardEntryBytes + minLead/2); size > l.discardBytes {
+	if size := roundUp(int64(l.values.number)*discardEntryBytes + minPrealloc/2); size > l.discardBytes {
 		if _, err := allocate(filepath.Join(l.space.dir, discardName), 0, 0, size); err != nil {
 			return err
 		}
@@ -182,9 +184,9 @@ func (l *logFiles) allocate(wal, values, next int64) error {
 	return nil
 }
 
-// leftoverBytes returns the most that Badger writes, as it opens, for the
+// recoveryBytes returns the most that Badger writes, as it opens, for the
 // memtables of a process that was killed.
-func leftoverBytes(dir string) (size int64) {
+func recoveryBytes(dir string) (size int64) {
 	files, _ := os.ReadDir(dir) // Badger reports a directory that cannot be read.
 	for _, f := range files {
 		if info, err := f.Info(); err == nil && filepath.Ext(f.Name()) == ".mem" && info.Size() > 0 {

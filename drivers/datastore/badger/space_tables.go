@@ -5,11 +5,11 @@ import (
 	"time"
 )
 
-// blockedRetry spaces out the checks of a step that waits until it can make a file.
-const blockedRetry = 100 * time.Millisecond
+// blockedPollInterval spaces out the checks of a step that waits until it can make a file.
+const blockedPollInterval = 100 * time.Millisecond
 
-func (s *store) takeBallast() {
-	if err := s.space.takeBallast(); err != nil {
+func (s *store) ensureBallast() {
+	if err := s.space.ensureBallast(); err != nil {
 		s.warn("oneq: could not set disk space aside for Badger", err)
 	}
 }
@@ -28,12 +28,12 @@ func (s *store) awaitNewFile(size func() int64) {
 	for {
 		err := s.checkNewFile(size())
 		if err == nil {
-			s.blocked.Store(nil)
+			s.blockedErr.Store(nil)
 			return
 		}
-		s.blocked.Store(&err)
+		s.blockedErr.Store(&err)
 		s.warn("oneq: Badger is waiting until it can write a table", err)
-		time.Sleep(blockedRetry)
+		time.Sleep(blockedPollInterval)
 	}
 }
 
@@ -43,8 +43,8 @@ func (s *store) awaitNewFile(size func() int64) {
 func (s *store) beforeCompactedTable() {
 	s.awaitNewFile(func() int64 {
 		// A collection has checked the room for all of its tables, and Close must end.
-		if s.awaited.Load() > 0 {
-			return slackBytes
+		if s.compactionWaiters.Load() > 0 {
+			return marginBytes
 		}
 		return newFileBytes + s.space.unflushed.Load()
 	})

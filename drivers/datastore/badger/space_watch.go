@@ -6,10 +6,10 @@ import (
 )
 
 const (
-	// watchEvery is how often the disk is measured while Badger prepares a new file.
-	watchEvery = time.Millisecond
-	// tableTime is more than a compaction takes to write a table that it has built.
-	tableTime = 200 * time.Millisecond
+	// watchInterval is how often the disk is measured while Badger prepares a new file.
+	watchInterval = time.Millisecond
+	// tableWriteTime is more than a compaction takes to write a table that it has built.
+	tableWriteTime = 200 * time.Millisecond
 )
 
 // expectFile precedes a call in which Badger may make a file. Call done after it.
@@ -27,7 +27,7 @@ func (s *space) expectFlush() {
 
 // expectTable says that a compaction is about to write a table.
 func (s *space) expectTable() {
-	s.tableDue.Store(new(time.Now().Add(tableTime)))
+	s.tableDue.Store(new(time.Now().Add(tableWriteTime)))
 	signal(s.wake)
 }
 
@@ -49,7 +49,7 @@ func (s *space) watch(stop <-chan struct{}) {
 	for {
 		var tick <-chan time.Time
 		if s.ballast.Load() > 0 && s.fileExpected() {
-			tick = time.After(watchEvery)
+			tick = time.After(watchInterval)
 			if s.measure() < newFileBytes {
 				s.releaseBallast()
 			}

@@ -47,26 +47,26 @@ type store struct {
 	db      *badgerdb.DB
 	closed  bool
 	queries sync.Map
-	// writing is held for a transaction that writes, and to rewrite a value log
+	// writeMu is held for a transaction that writes, and to rewrite a value log
 	// file. A write that queued behind one that broke the database would end the
 	// process, and Badger syncs them one at a time anyway. It comes after mu, and
 	// guards logs unless mu is held alone.
-	writing sync.Mutex
+	writeMu sync.Mutex
 	logs    *logFiles
-	// mapping is shared by reads, and held alone by a rewrite that may outgrow the
+	// mmapMu is shared by reads, and held alone by a rewrite that may outgrow the
 	// memory map of a small value log file, which then moves. It comes after writing.
-	mapping sync.RWMutex
+	mmapMu sync.RWMutex
 
-	// collectMu is held to collect garbage and to replace db. It comes before mu,
+	// gcMu is held to collect garbage and to replace db. It comes before mu,
 	// and guards nextOpen.
-	collectMu sync.Mutex
+	gcMu      sync.Mutex
 	nextOpen  time.Time
 	collector collector
 
-	// awaited counts the steps that wait for Badger's compactions to end, and
+	// compactionWaiters counts the steps that wait for Badger's compactions to end, and
 	// blocked says why a table cannot be written yet.
-	awaited atomic.Int32
-	blocked atomic.Pointer[error]
+	compactionWaiters atomic.Int32
+	blockedErr        atomic.Pointer[error]
 
 	closeOnce sync.Once
 	// done is closed after db is, and ends the watcher.
@@ -76,34 +76,34 @@ type store struct {
 
 var _ diskstore.Store = (*store)(nil)
 
-// use runs f unless the store is closed, or broken and cannot be opened again.
-func (s *store) use(ctx context.Context, f func() error) error {
+// withDB runs f unless the store is closed, or broken and cannot be opened again.
+func (s *store) withDB(ctx context.Context, f func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if s.broken() != nil {
-		s.collectMu.Lock()
+	if s.brokenErr() != nil {
+		s.gcMu.Lock()
 		err := s.repair()
-		s.collectMu.Unlock()
+		s.gcMu.Unlock()
 		if err != nil {
 			return err
 		}
 	}
-	return s.useAsItIs(f)
+	return s.useWithoutRepair(f)
 }
 
-func (s *store) useAsItIs(f func() error) (err error) {
+func (s *store) useWithoutRepair(f func() error) (err error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if s.closed {
 		return errClosed
 	}
-	if err := s.broken(); err != nil {
+	if err := s.brokenErr(); err != nil {
 		return err
 	}
 	// Reads run beside writes, and Badger panics in one that a write breaks it under.
 	defer func() {
-		if broken := s.broken(); broken != nil && recover() != nil {
+		if broken := s.brokenErr(); broken != nil && recover() != nil {
 			err = broken
 		}
 	}()
@@ -113,7 +113,7 @@ func (s *store) useAsItIs(f func() error) (err error) {
 // checkWrite comes before all that may have Badger make a file, so that a
 // passing fault fails that step and does not break the database.
 func (s *store) checkWrite() error {
-	return cmp.Or(s.broken(), s.dir.Check())
+	return cmp.Or(s.brokenErr(), s.dir.Check())
 }
 
 func (s *store) warn(message string, err error) {
@@ -123,11 +123,11 @@ func (s *store) warn(message string, err error) {
 // Attach implements [diskstore.Store], as do the next two.
 func (s *store) Attach(logger *slog.Logger) { s.logger.Store(logger) }
 
-func (s *store) Room() diskstore.Room { return s.space.room() }
+func (s *store) DiskSpace() diskstore.DiskSpace { return s.space.diskSpace() }
 
 // Sync has nothing left to do.
 func (s *store) Sync(ctx context.Context, _ ds.Key) error {
-	return s.use(ctx, func() error { return nil })
+	return s.withDB(ctx, func() error { return nil })
 }
 
 func (s *store) DiskUsage(ctx context.Context) (uint64, error) {

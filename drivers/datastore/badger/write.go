@@ -16,8 +16,8 @@ const (
 	maxValue = valueLogBytes - 1<<20
 	// entryOverhead is the most that Badger adds to an entry in its logs.
 	entryOverhead = 48
-	// deleteRoom is the disk space that only deletions may take, since they are the way to make more.
-	deleteRoom = 256 << 10
+	// deleteReserveBytes is the disk space that only deletions may take, since they are the way to make more.
+	deleteReserveBytes = 256 << 10
 )
 
 func (s *store) Put(ctx context.Context, key ds.Key, value []byte) error {
@@ -64,13 +64,13 @@ func (b *batch) Commit(ctx context.Context) error {
 }
 
 func (s *store) write(ctx context.Context, writes []write) error {
-	largest := int(min(maxValue, s.space.logBytes))
+	largest := int(min(maxValue, s.space.valueLogFileBytes))
 	for _, w := range writes {
 		if key := w.key.String(); len(key) > maxKey || len(w.value) > largest {
 			return fmt.Errorf("key %.60q: Badger takes keys of up to %d bytes and values of up to %d MiB", key, maxKey, largest>>20)
 		}
 	}
-	return s.use(ctx, func() error {
+	return s.withDB(ctx, func() error {
 		for len(writes) > 0 {
 			n, err := s.commit(writes)
 			if err != nil {
@@ -125,15 +125,15 @@ func (t *transaction) add(w write) (err error) {
 
 // commit makes as many of the writes as fit in one transaction.
 func (s *store) commit(writes []write) (n int, err error) {
-	s.writing.Lock()
-	defer s.writing.Unlock()
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
 	if err := s.checkWrite(); err != nil {
 		return 0, err
 	}
 	txn := transaction{Txn: s.db.NewTransaction(true), logged: logSizes{wal: entryOverhead}}
 	defer txn.Discard()
 	// Badger maps a value log file at twice its size, and ends it only between transactions.
-	limit := s.space.logBytes - s.space.logBytes/64
+	limit := s.space.valueLogFileBytes - s.space.valueLogFileBytes/64
 	for ; n < len(writes); n++ {
 		w := writes[n]
 		if n > 0 && txn.logged.values+int64(entryOverhead+len(w.key.String())+len(w.value)) > limit {
@@ -145,18 +145,18 @@ func (s *store) commit(writes []write) (n int, err error) {
 			return 0, err
 		}
 	}
-	if err := s.logs.prepare(txn.logged, s.spareAfter(&txn)); err != nil {
+	if err := s.logs.prepare(txn.logged, s.bytesToKeepFree(&txn)); err != nil {
 		return 0, err
 	}
-	s.takeBallast()
-	if txn.logged.values > 0 && s.logs.mayEndValues() {
+	s.ensureBallast()
+	if txn.logged.values > 0 && s.logs.mayFillValueLog() {
 		defer s.space.expectFile()()
 	}
 	before := s.syncFailure.Load()
 	if err := txn.Commit(); err != nil {
 		// A log file could not be made or synced, and its state is unknown.
-		s.fail(errors.New(oneLine(err.Error())))
-		return 0, s.broken()
+		s.markBroken(errors.New(oneLine(err.Error())))
+		return 0, s.brokenErr()
 	}
 	s.noteDeleted(txn.dead, txn.deleted)
 	if failure := s.syncFailure.Load(); failure != before {
@@ -165,15 +165,15 @@ func (s *store) commit(writes []write) (n int, err error) {
 	return n, nil
 }
 
-// spareAfter returns the disk space that a transaction must leave.
-func (s *store) spareAfter(txn *transaction) int64 {
+// bytesToKeepFree returns the disk space that a transaction must leave.
+func (s *store) bytesToKeepFree(txn *transaction) int64 {
 	switch {
 	case !txn.puts:
 		return 0
 	case s.logger.Load() == nil:
 		// No driver keeps the reserve, so leave room to rewrite a value log file.
-		return s.space.logBytes
+		return s.space.valueLogFileBytes
 	default:
-		return deleteRoom
+		return deleteReserveBytes
 	}
 }

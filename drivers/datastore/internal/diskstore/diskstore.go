@@ -18,8 +18,8 @@ type Store interface {
 	// Attach says that a driver keeps the reserve from now on, and gives the
 	// logger for the store's background failures.
 	Attach(*slog.Logger)
-	// Room returns the last measurement. It does no I/O and takes no lock.
-	Room() Room
+	// DiskSpace returns the last measurement. It does no I/O and takes no lock.
+	DiskSpace() DiskSpace
 	// Reclaim frees the space of deleted values, and measures the disk again. It
 	// is cheap if little was deleted since the last call.
 	Reclaim(context.Context) error
@@ -27,8 +27,8 @@ type Store interface {
 	CheckHealth(context.Context) error
 }
 
-// Room is the space on a store's disk, in bytes.
-type Room struct {
+// DiskSpace is the space on a store's disk, in bytes.
+type DiskSpace struct {
 	// Free is how much may be written before the store refuses. It may be negative.
 	Free int64
 	// Reserve is the part of Free that new messages must leave for draining.
@@ -36,4 +36,4 @@ type Room struct {
 }
 
 // Low reports whether space should be reclaimed as early as possible.
-func (r Room) Low() bool { return r.Free < r.Reserve+r.Reserve/2 }
+func (r DiskSpace) Low() bool { return r.Free < r.Reserve+r.Reserve/2 }

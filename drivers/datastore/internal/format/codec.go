@@ -94,8 +94,8 @@ func (d *Decoder) Bytes() []byte {
 
 func (d *Decoder) Text() string { return string(d.Bytes()) }
 
-func (d *Decoder) lane(v uint64) uint8 {
-	if d.Require(v < Lanes); d.Failed {
+func (d *Decoder) rank(v uint64) uint8 {
+	if d.Require(v < Ranks); d.Failed {
 		return 0
 	}
 	return uint8(v)

@@ -2,8 +2,8 @@ package format
 
 import "github.com/oneq-go/queue/driver"
 
-// Lanes is the number of priorities. A lane is a priority as a number, with 0 the most urgent.
-const Lanes = 5
+// Ranks is the number of priorities. A lane is a priority as a number, with 0 the most urgent.
+const Ranks = 5
 
 // Entry is all that memory holds of a written message: 40 bytes, no pointers.
 type Entry struct {
@@ -13,9 +13,9 @@ type Entry struct {
 	Reads        uint32
 	// Epoch is the store's at the last Read. A crash may lose that Read, and
 	// the epoch then keeps the next from giving out the same receipt.
-	Epoch uint16
-	Lane  uint8
-	Gone  bool
+	Epoch   uint16
+	Rank    uint8
+	Removed bool
 }
 
 func (en *Entry) Lease(token uint64) driver.Lease {

@@ -33,7 +33,7 @@ func FrameBound(m *driver.Outgoing) int {
 func (d *Decoder) frameEntry() Entry {
 	en := Entry{ID: int64(d.Uint()), Enqueued: int64(d.Uint())}
 	en.Visible = en.Enqueued + int64(d.Uint())
-	en.Lane = d.lane(d.Uint())
+	en.Rank = d.rank(d.Uint())
 	return en
 }
 
@@ -49,8 +49,8 @@ func CheckFrame(frame []byte) (Entry, bool) {
 	return en, !d.Failed
 }
 
-// Stored is a message's state, with a frame that CheckFrame has passed.
-type Stored struct {
+// StoredMessage is a message's state, with a frame that CheckFrame has passed.
+type StoredMessage struct {
 	Entry
 	Frame []byte
 	// Archived is zero for a message in its queue.
@@ -58,14 +58,14 @@ type Stored struct {
 }
 
 // Message shares no memory with the frame.
-func (s *Stored) Message(token uint64) driver.Message {
+func (s *StoredMessage) Message(token uint64) driver.Message {
 	d := Decoder{Rest: s.Frame[chunkHeader : len(s.Frame)-crc32.Size]}
 	d.frameEntry()
 	m := driver.Message{
 		Lease:      s.Lease(token),
 		EnqueuedAt: time.Unix(0, s.Enqueued),
 		VisibleAt:  time.Unix(0, s.Visible),
-		Priority:   driver.Critical - driver.Priority(s.Lane),
+		Priority:   driver.Critical - driver.Priority(s.Rank),
 	}
 	if s.Archived != 0 {
 		m.ArchivedAt = time.Unix(0, s.Archived)
@@ -81,7 +81,7 @@ func (s *Stored) Message(token uint64) driver.Message {
 	return m
 }
 
-func Messages(list []Stored, token uint64) []driver.Message {
+func Messages(list []StoredMessage, token uint64) []driver.Message {
 	out := make([]driver.Message, len(list))
 	for i := range list {
 		out[i] = list[i].Message(token)
@@ -98,12 +98,12 @@ func (d *Decoder) State(en *Entry) {
 	en.Visible, en.Reads, en.Epoch = en.Enqueued+d.int(), uint32(d.Uint()), uint16(d.Uint())
 }
 
-func AppendArchived(b []byte, s *Stored) []byte {
+func AppendArchived(b []byte, s *StoredMessage) []byte {
 	return AppendUints(AppendState(AppendBytes(b, s.Frame), &s.Entry), uint64(s.Archived))
 }
 
-func (d *Decoder) Archived() Stored {
-	s := Stored{Frame: d.Bytes()}
+func (d *Decoder) Archived() StoredMessage {
+	s := StoredMessage{Frame: d.Bytes()}
 	var ok bool
 	s.Entry, ok = CheckFrame(s.Frame)
 	d.Require(ok)

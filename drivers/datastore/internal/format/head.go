@@ -40,9 +40,9 @@ type HeadState struct {
 	// NextRecord is above the number of every record made before the head.
 	NextRecord uint64
 	Epoch      uint16
-	// Stale is not stored. It says that a write failed, so that the store may
+	// NeedsRewrite is not stored. It says that a write failed, so that the store may
 	// hold a change that memory has rolled back.
-	Stale bool
+	NeedsRewrite bool
 }
 
 // Reserves says that no later process will reuse a record's number. Only then

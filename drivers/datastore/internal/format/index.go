@@ -5,7 +5,7 @@ import "encoding/binary"
 // Each entry of an index record starts with its lane and these flags. Most
 // have neither, and take about five bytes.
 const (
-	laneMask = 7
+	rankMask = 7
 	// flagGap says that the ID or the frame does not follow the one before.
 	flagGap = 8
 	// flagState says that the message was delayed or read.
@@ -18,7 +18,7 @@ func EncodeIndex(segment uint64, size int, entries []Entry) []byte {
 	var prev Entry
 	for i := range entries {
 		en := &entries[i]
-		flags := uint64(en.Lane)
+		flags := uint64(en.Rank)
 		idGap, byteGap := uint64(en.ID-prev.ID-1), uint64(en.Offset-prev.Offset-prev.Size)
 		if idGap != 0 || byteGap != 0 {
 			flags |= flagGap
@@ -54,7 +54,7 @@ func DecodeIndex(value []byte) (Index, bool) {
 	var prev Entry
 	for i := range index.Entries {
 		flags := d.Uint()
-		en := Entry{ID: prev.ID + 1, Offset: prev.Offset + prev.Size, Lane: d.lane(flags & laneMask), Size: uint32(d.Uint())}
+		en := Entry{ID: prev.ID + 1, Offset: prev.Offset + prev.Size, Rank: d.rank(flags & rankMask), Size: uint32(d.Uint())}
 		en.Enqueued = prev.Enqueued + d.int()
 		en.Visible = en.Enqueued
 		if flags&flagGap != 0 {
