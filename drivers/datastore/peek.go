@@ -6,6 +6,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
+	"github.com/oneq-go/queue/internal/store/sizecut"
 )
 
 // Peek is an operation, though it changes nothing, so that it shows nothing
@@ -34,15 +35,15 @@ func (e *engine) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekR
 
 func (c *change) peek(q *queue, after int64, limit int) ([]format.StoredMessage, error) {
 	var found []format.StoredMessage
-	bytes := 0
+	var bytes sizecut.Total
 	for _, p := range q.pages[max(q.pageOf(after), 0):] {
-		if len(found) == limit || len(found) > 0 && bytes+p.size > maxResultBytes {
+		if len(found) == limit || len(found) > 0 && !bytes.Fits(p.size) {
 			break
 		}
 		if p.live == 0 {
 			continue
 		}
-		bytes += p.size
+		bytes.Add(p.size)
 		for i, _ := p.seek(after); i < len(p.entries) && len(found) < limit; i++ {
 			if en := &p.entries[i]; en.Removed || en.ID == after {
 				continue

@@ -8,6 +8,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
+	"github.com/oneq-go/queue/internal/store/sizecut"
 )
 
 func (e *engine) peekArchive(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
@@ -73,9 +74,9 @@ func (p *archivePage) add(list []format.StoredMessage) {
 
 func (p *archivePage) trim() {
 	slices.SortFunc(p.found, byID)
-	bytes := 0
+	var bytes sizecut.Total
 	for i := range p.found {
-		if bytes += len(p.found[i].Frame); i+1 == p.limit || bytes >= maxResultBytes {
+		if bytes.Add(len(p.found[i].Frame)); i+1 == p.limit || bytes.Full() {
 			p.last, p.found = p.found[i].ID, slices.Delete(p.found, i+1, len(p.found))
 			return
 		}

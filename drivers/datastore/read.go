@@ -7,11 +7,8 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
+	"github.com/oneq-go/queue/internal/store/sizecut"
 )
-
-// maxResultBytes bounds the segments that one Read or Peek draws on, and with them
-// its result.
-const maxResultBytes = driver.ResultBytes
 
 func (e *engine) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
 	var r readAttempt
@@ -37,7 +34,7 @@ type readAttempt struct {
 	more    bool
 	// pages are those drawn on, and bytes their size.
 	pages map[*page]bool
-	bytes int
+	bytes sizecut.Total
 }
 
 func (r *readAttempt) claim(c *change) error {
@@ -82,11 +79,11 @@ func (r *readAttempt) reservePage(p *page) bool {
 	}
 	if r.pages == nil {
 		r.pages = map[*page]bool{}
-	} else if r.bytes+p.size > maxResultBytes {
+	} else if !r.bytes.Fits(p.size) {
 		return false
 	}
 	r.pages[p] = true
-	r.bytes += p.size
+	r.bytes.Add(p.size)
 	return true
 }
 
