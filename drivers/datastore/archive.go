@@ -8,15 +8,17 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
-// smallArchiveRecord is the count up to which a run joins the next, so that archiving
-// messages one at a time does not leave a record for each.
+// A queue's last archive record is merged into the next one if it has fewer than
+// smallArchiveRecord messages. Otherwise, archiving messages one at a time would leave a
+// record for each.
 const smallArchiveRecord = 64
 
 func (e *engine) archiveKey(q *queue, r format.ArchiveRecord) format.Record {
 	return e.keys.Record(format.KindArchive, r.Number, r.Fields(q.Token)...)
 }
 
-// loadArchiveRecord returns a run's intact messages, or false if it has been replaced.
+// loadArchiveRecord returns the intact messages of an archive record. It returns false if
+// a checkpoint has replaced the record meanwhile.
 func (e *engine) loadArchiveRecord(ctx context.Context, q *queue, r format.ArchiveRecord) ([]format.StoredMessage, bool, error) {
 	key := e.archiveKey(q, r).Key
 	value, err := e.get(ctx, key)

@@ -14,7 +14,7 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore"
 )
 
-// written opens what a crash at this moment would leave.
+// written opens a copy of the store as a crash at this moment would leave it.
 func written(t *testing.T, store *strictStore) *fixture {
 	t.Helper()
 	synctest.Wait()

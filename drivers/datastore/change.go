@@ -12,19 +12,20 @@ import (
 // does no I/O. If it fails, its changes are rolled back, and it may be run again.
 type operation func(*change) error
 
-// change applies operations to the index, and keeps what it takes to log them
-// and to roll them back.
+// change applies operations to the in-memory index. It collects their log steps, and the
+// information needed to roll them back.
 type change struct {
 	e   *engine
 	now int64
 	log []byte
-	// loggedQueue is the queue that the log last named.
+	// loggedQueue is the queue of the last StepQueue in log. Further steps for that queue
+	// need no new StepQueue.
 	loggedQueue *queue
 	undo        []undo
 
-	// loaded are the segments that the running operation's caller fetched for
-	// it, used those of them that it drew on, and missing those that it turned
-	// out to need as well.
+	// These fields track segments for the running operation. loaded holds the segments
+	// that were read from the store for it, used lists the loaded segments that it has
+	// accessed, and missing lists the segments that it needs but that are not in memory.
 	loaded  map[uint64][]byte
 	used    []uint64
 	missing []segmentRef
@@ -42,7 +43,7 @@ type undo struct {
 	imported uint64
 }
 
-// apply runs one operation whole or not at all.
+// apply runs one operation, and rolls its changes back if it fails.
 func (c *change) apply(op operation, loaded map[uint64][]byte) error {
 	c.now, c.loaded, c.used, c.missing = c.e.now(), loaded, c.used[:0], nil
 	logLen, undoLen := len(c.log), len(c.undo)
@@ -78,12 +79,13 @@ func (c *change) rollBack(keep int) {
 	c.undo = slices.Delete(c.undo, keep, len(c.undo))
 }
 
-// finish makes the operations so far final.
+// finish discards the undo information, which makes the operations so far final.
 func (c *change) finish() {
 	for i := range c.undo {
 		u := &c.undo[i]
 		u.q.lastActive = c.now
-		// A page that empties before it is written never is.
+		// Drop a page that became empty before its first checkpoint, so that it is never
+		// written.
 		if u.step == format.StepRemove && u.p.live == 0 && u.p.segment == 0 && u.p.dirty && !u.p.writing {
 			u.q.replace(u.q.pageOf(u.p.first), 1, nil)
 		}
@@ -95,7 +97,8 @@ func (c *change) finish() {
 	}
 }
 
-// recordStep notes how to undo a step, and starts its entry in the log if there is one.
+// recordStep saves how to undo a step. In synced mode it also starts the step's log entry
+// and returns true, and the caller must append the rest.
 func (c *change) recordStep(u undo) (logged bool) {
 	c.undo = append(c.undo, u)
 	if c.e.Buffered {
@@ -108,7 +111,8 @@ func (c *change) recordStep(u undo) (logged bool) {
 	return true
 }
 
-// checkCapacity must precede n calls of add.
+// checkCapacity returns errBufferFull if the buffer is full, or if fewer than n reserved
+// IDs are left. Call it before adding n messages.
 func (c *change) checkCapacity(q *queue, n int) error {
 	if c.e.bufferFull() || c.e.Buffered && q.LastID+int64(n) > q.maxReservedID {
 		return errBufferFull
@@ -129,15 +133,15 @@ func (c *change) add(q *queue, m *driver.Outgoing) int64 {
 	return id
 }
 
-// growLog sizes the log once for a batch, which may be 64 MiB.
+// growLog grows the log buffer once for a whole batch of messages, which may be 64 MiB.
 func (c *change) growLog(size int) {
 	if !c.e.Buffered {
 		c.log = grow(c.log, size+2*binary.MaxVarintLen64)
 	}
 }
 
-// grow makes room for n more bytes. It doubles, where append would add a
-// quarter and so copy a large buffer five times over.
+// grow makes room for n more bytes by doubling the capacity. append would add only a
+// quarter each time, and so copy a large buffer five times over.
 func grow(b []byte, n int) []byte {
 	if cap(b)-len(b) >= n {
 		return b

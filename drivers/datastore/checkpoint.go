@@ -8,27 +8,30 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
-// checkpointOptions is what a checkpoint does beside writing the changes.
+// checkpointOptions asks a checkpoint for more than writing the changes.
 type checkpointOptions struct {
-	// last is for Close.
+	// last marks the final checkpoint, which Close runs.
 	last  bool
 	prune *pruneRequest
 }
 
-// checkpoint writes the index as it stands at one instant, while calls go on
-// changing it. Its records are all new, and count once the head is written.
+// checkpoint writes a snapshot of the in-memory index, while calls continue to change the
+// index. It writes only new records, which take effect once the head is written.
 type checkpoint struct {
 	e      *engine
 	opts   checkpointOptions
 	w      *batchwriter.Writer
 	queues []*queueCheckpoint
-	// logs and logBytes measure the part of the log that it covers.
+	// logs and logBytes are the number and size of the log records that this checkpoint
+	// makes obsolete.
 	logs, logBytes int
-	// It has written the first of these, and does away with the second.
+	// written are the records that this checkpoint has written, and replaced are the
+	// records that become garbage once it commits.
 	written, replaced []format.Record
-	// headMayBeWritten says that a head that commits it may have reached the store.
+	// headMayBeWritten says that the head that commits this checkpoint may have reached
+	// the store, even if the write failed.
 	headMayBeWritten bool
-	// compactionBudget is the disk space that compacting segments may still take.
+	// compactionBudget is the disk space that is still available for compacting segments.
 	compactionBudget int64
 }
 
@@ -40,13 +43,15 @@ type queueCheckpoint struct {
 	imported       uint64
 }
 
-// checkpoint is called by the maintainer, or after it has ended.
+// checkpoint writes all unwritten changes to the store. Only the maintainer goroutine may
+// call it, or Close once that goroutine has stopped.
 func (e *engine) checkpoint(opts checkpointOptions) error {
 	if err := e.cleanUpFailedCheckpoint(); err != nil {
 		if !opts.last {
 			return err
 		}
-		// There is no later try, so the messages come before the space.
+		// This is the final checkpoint, so write the messages even though the failed
+		// checkpoint's records could not be deleted.
 		e.mu.Lock()
 		e.garbage = append(e.garbage, e.failed.written...)
 		e.mu.Unlock()
@@ -135,7 +140,8 @@ func (c *checkpoint) apply() {
 	}
 }
 
-// abort leaves everything to the next checkpoint.
+// abort marks the pages dirty again after a failure, so that the next checkpoint writes
+// them.
 func (c *checkpoint) abort() {
 	c.e.failed = failedCheckpoint{written: c.written, headMayBeWritten: c.headMayBeWritten}
 	c.e.writeFailed.Store(true)
@@ -151,15 +157,16 @@ func (c *checkpoint) abort() {
 	}
 }
 
-// failedCheckpoint is what a checkpoint that gave up may have left in the store.
+// failedCheckpoint lists the records that a failed checkpoint may have left in the store.
 type failedCheckpoint struct {
 	written          []format.Record
 	headMayBeWritten bool
 }
 
-// cleanUpFailedCheckpoint must succeed before another checkpoint. These records do not wait
-// as garbage, which always takes a head to delete: every try would add a copy
-// of the buffer to a store that may be full.
+// cleanUpFailedCheckpoint deletes the records of a failed checkpoint, and must succeed
+// before the next checkpoint starts. Ordinary garbage is deleted only after a successful
+// checkpoint. If these records waited for that, every retry would add another copy of the
+// buffer to a store that may be full.
 func (e *engine) cleanUpFailedCheckpoint() error {
 	if len(e.failed.written) == 0 {
 		return nil

@@ -6,8 +6,9 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
-// writeArchive turns the newly archived messages into runs, and prunes. Only
-// a run that straddles the cutoff is read for that.
+// writeArchive writes the newly archived messages as archive records, and carries out a
+// PruneArchive. Pruning reads only the records that have messages on both sides of the
+// cutoff.
 func (c *checkpoint) writeArchive(qc *queueCheckpoint) error {
 	q, prune := qc.q, c.opts.prune
 	if !prune.covers(q) {

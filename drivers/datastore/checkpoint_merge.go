@@ -7,27 +7,32 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
-// smallPage is the size up to which a page is always worth merging.
+// smallPage is the size in bytes up to which a page is always worth merging with its
+// neighbour.
 const smallPage = 16 << 10
 
-// merge turns neighbouring pages, most often just one, into one page or none.
+// merge is a checkpoint's plan to replace adjacent pages, usually just one, with one new
+// page, or with none if they are empty.
 type merge struct {
 	old []*page
-	// live are the entries of each old page at the checkpoint's instant.
+	// live holds the remaining entries of each old page, copied when the checkpoint
+	// started.
 	live [][]format.Entry
-	// result has the same entries, at their new offsets. It is nil if there are none.
+	// result is the new page. It has the entries of live at their new offsets, and is nil
+	// if there are none.
 	result *page
 }
 
-// needsNewSegment says that a page has no segment, or one that is mostly dead.
+// needsNewSegment reports whether a page has no segment yet, or has one in which most
+// bytes belong to removed messages.
 func needsNewSegment(p *page, liveBytes int) bool {
 	return p.segment == 0 || liveBytes < p.size/2
 }
 
-// planMerges covers the dirty pages. One that needs a new segment anyway takes
-// in its neighbours, so that lone sends and stragglers end up in full pages.
-// Large neighbours join only a run of like size, which bounds how often a
-// message is copied.
+// planMerges plans a merge for every dirty page. A page that needs a new segment anyway is
+// merged with its neighbours, so that single sends and leftover messages end up in full
+// pages. A large neighbour is included only if it is at most twice the size of the merge
+// so far, which limits how often a message is copied.
 func (q *queue) planMerges() []*merge {
 	var merges []*merge
 	for _, p := range slices.SortedFunc(maps.Keys(q.dirty), byFirstID) {
@@ -78,9 +83,9 @@ func (q *queue) newMerge(from, to int) *merge {
 	return m
 }
 
-// writeMerges leaves pages apart, in the segments that they have, if the store
-// cannot read one or has no room for a copy. Otherwise that record would keep
-// every queue from being written.
+// writeMerges writes a queue's merges. If a segment cannot be read, or the disk has no
+// room for the copy, the pages of that merge stay separate and keep their segments.
+// Otherwise one bad record would block the checkpoint of every queue.
 func (c *checkpoint) writeMerges(qc *queueCheckpoint) {
 	var done []*merge
 	for _, m := range qc.merges {
@@ -95,14 +100,15 @@ func (c *checkpoint) writeMerges(qc *queueCheckpoint) {
 		}
 		for i := range m.old {
 			single := &merge{old: m.old[i : i+1], live: m.live[i : i+1]}
-			_ = c.writeMerge(qc.q, single, false) // It reads nothing.
+			_ = c.writeMerge(qc.q, single, false) // Without compaction it reads no segment, so it cannot fail.
 			done = append(done, single)
 		}
 	}
 	qc.merges = done
 }
 
-// copiedBytes returns the most that the merge copies out of written segments.
+// copiedBytes returns an upper bound on the bytes that the merge copies from existing
+// segments.
 func (m *merge) copiedBytes() (copied int64) {
 	for i, old := range m.old {
 		bytes := 0
@@ -116,14 +122,16 @@ func (m *merge) copiedBytes() (copied int64) {
 	return copied
 }
 
-// writeMerge fails only if it cannot read a segment, and has then done nothing.
+// writeMerge writes the segment and index record of one merge. It fails only if it cannot
+// read a segment, and has then changed nothing.
 func (c *checkpoint) writeMerge(q *queue, m *merge, compact bool) error {
 	entries := slices.Concat(m.live...)
 	bytes := 0
 	for i := range entries {
 		bytes += int(entries[i].Size)
 	}
-	// only is the page that has all the messages, if one does.
+	// only is the old page that holds all the messages, if there is one. kept is the old
+	// page whose segment is reused.
 	var only, kept *page
 	if i := slices.IndexFunc(m.live, func(live []format.Entry) bool { return len(live) == len(entries) }); i >= 0 {
 		only = m.old[i]
@@ -154,8 +162,9 @@ func (c *checkpoint) writeMerge(q *queue, m *merge, compact bool) error {
 	return nil
 }
 
-// gatherFrames makes p's segment and sets its offsets. Frames are copied with
-// their checksums, so a damaged one is still found when it is read.
+// gatherFrames builds the segment of the new page p, and sets the offsets of p's entries.
+// Frames are copied with their checksums, so a corrupt frame is still detected when it is
+// read.
 func (c *checkpoint) gatherFrames(q *queue, m *merge, p *page) ([]byte, error) {
 	out := make([]byte, p.size)
 	offset, rest := uint32(0), p.entries
@@ -179,7 +188,8 @@ func (c *checkpoint) gatherFrames(q *queue, m *merge, p *page) ([]byte, error) {
 	return out, nil
 }
 
-// applyMerge carries over to the new page what has changed since the instant.
+// applyMerge replaces the old pages with the new page, and copies to it the changes that
+// calls made while the checkpoint ran.
 func (q *queue) applyMerge(m *merge) {
 	p, changed := m.result, false
 	if p != nil {
@@ -199,7 +209,8 @@ func (q *queue) applyMerge(m *merge) {
 	}
 }
 
-// copyStates needs every ID of to among those of from.
+// copyStates overwrites each entry in to, except for its offset, with the entry of the
+// same ID in from. Every ID in to must be in from.
 func copyStates(to, from []format.Entry) {
 	for i := range to {
 		for from[0].ID != to[i].ID {

@@ -11,28 +11,30 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
-// partBytes bounds a log record, since stores bound their values. The excess
-// goes before it, in parts.
+// partBytes is the most that one log record holds, because stores limit the size of a
+// value. The beginning of a larger commit is written first, as part records.
 const partBytes = 4 << 20
 
-// maxReusedLogBytes is the largest log buffer that serves the next commit too.
+// maxReusedLogBytes is the largest log buffer that is kept for the next commit.
 const maxReusedLogBytes = 1 << 20
 
-// pendingCall is an operation on its way through the committer.
+// pendingCall is an operation that is waiting for the committer goroutine.
 type pendingCall struct {
 	op     operation
 	loaded map[uint64][]byte
-	// abandon, if set, is run when op took effect after its caller had left.
+	// compensate, if set, undoes op. It runs if op is committed after the caller's context
+	// has ended.
 	compensate operation
 
-	// done is closed under the engine's lock, once err is set.
+	// done is closed while engine.mu is held, after err is set.
 	done       chan struct{}
 	err        error
 	callerGone bool
 }
 
-// do runs an operation, doing for it between tries whatever needs the store.
-// The operation never runs after do has returned.
+// execute runs an operation. An operation does no I/O, so when it needs some, execute does
+// that work and retries: it loads segments, reclaims disk space or waits for a checkpoint.
+// The operation never runs after execute has returned.
 func (e *engine) execute(ctx context.Context, op, compensate operation) error {
 	var loaded map[uint64][]byte
 	reclaims := reclaimTries
@@ -115,15 +117,17 @@ func (e *engine) runCommitter() {
 			e.waitForMoreCalls()
 			e.commit()
 		case <-e.closing:
-			// What is left undoes the Reads of callers who have gone.
+			// Commit once more. Any calls still pending undo Reads whose callers were
+			// cancelled.
 			e.commit()
 			return
 		}
 	}
 }
 
-// waitForMoreCalls yields for as long as that brings more calls. Callers that the last
-// commit released are about to call again, and would otherwise just miss this one.
+// waitForMoreCalls yields the processor for as long as more calls keep arriving, to make
+// the batch larger. The callers of the previous commit are about to call again, and would
+// otherwise just miss this commit.
 func (e *engine) waitForMoreCalls() {
 	const rounds = 8
 	seen := 0
@@ -139,8 +143,8 @@ func (e *engine) waitForMoreCalls() {
 	}
 }
 
-// commit applies the waiting calls, of every kind and queue, and makes them
-// durable with one log record, or rolls them all back.
+// commit applies all pending calls, whatever their kind and queue, and makes them durable
+// with one log record. If the write fails, it rolls them all back.
 func (e *engine) commit() {
 	e.commitMu.Lock()
 	defer e.commitMu.Unlock()
@@ -185,7 +189,8 @@ func (e *engine) commit() {
 	}
 }
 
-// applyPending answers the calls that fail, and returns the others.
+// applyPending applies the pending calls to the index. It completes the calls that fail,
+// and returns the others, which must wait for the log.
 func (e *engine) applyPending() []*pendingCall {
 	batch := e.pending[:0]
 	for _, c := range e.pending {
@@ -199,7 +204,8 @@ func (e *engine) applyPending() []*pendingCall {
 	return batch
 }
 
-// writeLog is called with mu held, and releases it while it writes.
+// writeLog writes and syncs a log record. The caller must hold mu, which is released
+// during the write.
 func (e *engine) writeLog(steps []byte) error {
 	if err := e.checkSpaceForLog(len(steps)); err != nil {
 		return err
@@ -216,8 +222,8 @@ func (e *engine) writeLog(steps []byte) error {
 	e.mu.Lock()
 
 	if err != nil {
-		// The record may be there all the same. Nothing may be logged after it
-		// until a head disowns it.
+		// The record may have been stored despite the error. Before anything else is
+		// logged, a new head must mark the record as garbage.
 		e.garbage = append(e.garbage, records...)
 		e.head.NeedsRewrite = true
 		e.writeFailed.Store(true)

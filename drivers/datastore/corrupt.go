@@ -10,7 +10,8 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
-// corruptSegmentError asks for a segment's damaged messages to be set aside.
+// corruptSegmentError tells execute that an operation met a corrupt message, and that the
+// segment must be quarantined.
 type corruptSegmentError struct {
 	segment segmentRef
 	data    []byte
@@ -18,8 +19,8 @@ type corruptSegmentError struct {
 
 func (*corruptSegmentError) Error() string { return ErrCorrupt.Error() }
 
-// quarantine keeps a copy of a damaged segment, then takes its unreadable
-// messages out of their queue. It returns the error that names them.
+// quarantine saves a copy of a corrupt segment, then removes its unreadable messages from
+// their queue. It returns the [ErrCorrupt] to give to the caller.
 func (e *engine) quarantine(ctx context.Context, corrupt *corruptSegmentError) error {
 	ref, q := corrupt.segment, corrupt.segment.q
 	key := e.keys.Record(format.KindSegment, ref.number, q.Token).Key
@@ -48,7 +49,8 @@ func (e *engine) quarantine(ctx context.Context, corrupt *corruptSegmentError) e
 		ErrCorrupt, key, ref.id, len(lost), q.Name, e.keys.Corrupt(key))
 }
 
-// saveCorruptCopy copies a damaged record to where the driver never deletes it, and says so.
+// saveCorruptCopy logs a corrupt record, and copies it under the corrupt/ prefix, which
+// the driver never deletes.
 func (e *engine) saveCorruptCopy(ctx context.Context, key ds.Key, value []byte, effect string) error {
 	kept := e.keys.Corrupt(key)
 	e.logger.Error("oneq: corrupt record: "+effect, slog.String("record", key.String()), slog.String("copy", kept.String()))

@@ -27,8 +27,8 @@ type scriptRun struct {
 
 type step struct {
 	name string
-	// durable steps are so in buffered mode too. The script puts each that
-	// changes the head after a checkpoint, so that one state follows from it.
+	// durable marks a step that is durable in buffered mode too. Each such step that
+	// changes the head follows a checkpoint, so that it has only one possible result.
 	durable bool
 	run     func(*scriptRun) error
 }
@@ -160,7 +160,7 @@ func failWrites(store *strictStore, first, last int64, after bool) {
 	}
 }
 
-// checkRecovery opens what a crash left, which must be in one of the states.
+// checkRecovery opens what a crash left, which must be in one of the allowed states.
 func checkRecovery(t *testing.T, store *strictStore, opts datastore.Options, allowed []string, lastID int64) {
 	t.Helper()
 	f := attach(t, store, opts)

@@ -1,16 +1,17 @@
-// Package datastore keeps queues in any github.com/ipfs/go-datastore Batching
-// store. Its subpackage badger supplies such a store, and badger: URLs.
+// Package datastore keeps queues in any github.com/ipfs/go-datastore Batching store. Its
+// subpackage badger supplies such a store, and badger: URLs.
 //
-// It relies only on what go-datastore promises: one Put is atomic, a batch is
-// not, nothing is durable before Sync, and queries come in no order. It
-// queries only when it opens.
+// It relies only on what go-datastore promises: one Put is atomic, a batch is not, nothing
+// is durable before Sync, and queries come in no order. It queries only when it opens.
 //
-// Calls change an index in memory. From time to time a checkpoint writes the
-// changes out: bodies in immutable segments, their states in small records
-// beside them, and last the head, whose one Put commits it all. In synced mode,
-// the default, a call also waits for a log record, which it shares with the
-// calls that ran beside it. Buffered mode is the same without the log, so a
-// crash loses what came after the last checkpoint. docs/drivers/datastore.md has the
+// Calls change an index in memory. From time to time a checkpoint writes the changes to
+// the store. It writes message bodies in immutable segments, and their states in small
+// index records. Last it writes the head, a record that lists all the others, so that one
+// Put commits the checkpoint.
+//
+// In synced mode, the default, a call also waits until its change is in a write-ahead log.
+// Concurrent calls share one log record. Buffered mode has no log, so a crash loses the
+// changes since the last checkpoint. docs/drivers/datastore.md describes the stored
 // format.
 package datastore
 
@@ -34,9 +35,9 @@ import (
 
 // Options configure a driver. The zero value is synced mode under /oneq.
 //
-// The options of the buffer have go-dsqueue's defaults, and zero means what it
-// does there. Three are therefore pointers, nil for the default: write
-// BufferSize: new(0).
+// The buffer's options have the same defaults as in go-dsqueue, and zero has the same
+// meaning. Three of them are pointers, because zero differs from their default. Leave
+// those nil for the default, or write for example BufferSize: new(0).
 type Options struct {
 	// Prefix is the key under which everything is kept. The default is /oneq.
 	Prefix string
@@ -44,9 +45,9 @@ type Options struct {
 	// Buffered makes calls return before their changes are written. A crash
 	// then loses recent sends, and recently deleted messages come again.
 	Buffered bool
-	// BufferSize is how many messages, of all queues together, gather before
-	// they are written. The default is 16,384. Zero is no limit on their
-	// number; 32 MiB of them are written in any case.
+	// BufferSize is how many messages, of all queues together, are buffered before they
+	// are written. The default is 16,384. Zero sets no limit on their number, but the
+	// buffer is always written once it holds 32 MiB.
 	BufferSize *int
 	// IdleWriteTime is how long a queue goes without input or output before
 	// the buffer is written. The default is a minute. It must be more than a
@@ -60,14 +61,14 @@ type Options struct {
 	// that message is gone. Zero, the default, turns this off.
 	DedupCacheSize int
 
-	// Logger hears of corrupt records and of failures in the background. The
-	// default is [slog.Default].
+	// Logger receives reports of corrupt records and of background failures. The default
+	// is [slog.Default].
 	Logger *slog.Logger
 }
 
-// engine is the driver. Three goroutines serve it: the committer, which writes
-// the log; the maintainer, which writes checkpoints and changes the head; and
-// the loader, which reads segments ahead.
+// engine implements [driver.Driver]. It runs three goroutines. The committer writes the
+// log, in synced mode only. The maintainer writes checkpoints, changes the head and
+// deletes garbage. The prefetcher loads segments that a Read will soon need.
 type engine struct {
 	driver.Base
 	buffer.Config
@@ -75,17 +76,19 @@ type engine struct {
 	store  ds.Batching
 	keys   format.Keyspace
 	cache  segmentCache
-	// disk is the store, if that knows its disk.
+	// disk is the same value as store if the store can report its disk space, and
+	// otherwise nil.
 	disk     diskstore.Store
 	warnings throttle.Log
-	// writeFailed says that a write has failed since the last head.
+	// writeFailed says that a write has failed since the head was last written.
 	writeFailed atomic.Bool
 
-	// writeCtx is the context of every write. Only Close ends it, so that one
-	// caller's leaving cannot fail a write that others share.
+	// writeCtx is the context of every write. Only Close cancels it, so that cancelling
+	// one call cannot fail a write that other calls share.
 	writeCtx     context.Context
 	cancelWrites context.CancelFunc
-	// stopPrefetcher keeps a slow read from using up the time of the last checkpoint.
+	// stopPrefetcher lets Close cancel a slow prefetch, which could otherwise use up the
+	// close timeout before the final checkpoint.
 	stopPrefetcher context.CancelFunc
 	closing        chan struct{}
 	workers        sync.WaitGroup
@@ -93,15 +96,15 @@ type engine struct {
 	wakeMaintainer chan struct{}
 	jobs           chan job
 	prefetches     chan segmentRef
-	// failed belongs to the maintainer.
+	// failed is used only by the maintainer goroutine.
 	failed failedCheckpoint
 
-	// commitMu is held while the log or the head is written. Whoever takes it
-	// finds nothing in the index that may yet be rolled back. It comes before mu.
+	// commitMu is held while the log or the head is written. A goroutine that acquires it
+	// sees no change in the index that could still be rolled back. Lock it before mu.
 	commitMu sync.Mutex
 	head     format.HeadState
 
-	// mu guards the rest. It is never held over a call to the store.
+	// mu guards the fields below. It is never held during a call to the store.
 	mu        sync.Mutex
 	lastNow   int64
 	queues    map[string]*queue
@@ -109,14 +112,16 @@ type engine struct {
 	pending   []*pendingCall
 	change    change
 	unwritten unwrittenCounts
-	// NextRecord numbers the records of every kind.
+	// nextRecord is the number of the next record. All kinds of record share one sequence.
 	nextRecord uint64
 	// logs are the log records that no checkpoint covers yet.
 	logs     []format.Record
 	logBytes int
-	// garbage may be deleted once a head that leaves it out is durable.
+	// garbage lists obsolete records. They may be deleted only after a head that omits
+	// them is durable.
 	garbage []format.Record
-	// deletable is garbage that such a head has left out. Only the maintainer changes it.
+	// deletable lists the garbage that a durable head already omits. Only the maintainer
+	// goroutine changes it.
 	deletable []format.Record
 }
 
@@ -153,8 +158,8 @@ func (e *engine) Close() error {
 	return fmt.Errorf("%d messages were not written: %w", e.unwritten.messages, err)
 }
 
-// now returns the time in nanoseconds. It stands still rather than go back
-// with the system's clock, which would hide messages and upset their order.
+// now returns the time in nanoseconds. It never decreases, even if the system clock is set
+// back, because that would hide messages and change their order.
 func (e *engine) now() int64 {
 	e.lastNow = max(e.lastNow, time.Now().UnixNano())
 	return e.lastNow

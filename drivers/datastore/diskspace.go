@@ -11,19 +11,21 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
-// As a disk fills, calls are refused in the reverse order of their use for
-// draining it. Send and Publish leave the store's whole reserve. Archive and Move,
-// which copy a message before its space is freed, leave half. The log leaves
-// headWriteBytes, so that Purge and Drop are the last to fail.
+// As a disk fills, the calls that help least to drain it are refused first. Send and
+// Publish must leave the store's whole reserve free. Archive and Move, which copy a
+// message before its space is freed, must leave half. Log writes must leave
+// headWriteBytes, so that Purge and Drop, which only write the head, fail last.
 const (
 	headWriteBytes = 1 << 20
 	// indexEntryBytes is about the most that a message adds to an index record.
 	indexEntryBytes = 24
-	// reclaimTries bounds how often one call frees space that other calls then take.
+	// reclaimTries limits how often one call reclaims space and retries. Other calls may
+	// take the freed space each time.
 	reclaimTries = 8
 )
 
-// diskSpace is unlimited for a store that does not know its disk.
+// diskSpace returns the store's free space, which counts as unlimited if the store cannot
+// report it.
 func (e *engine) diskSpace() diskstore.DiskSpace {
 	if e.disk == nil {
 		return diskstore.DiskSpace{Free: math.MaxInt64}
@@ -31,7 +33,8 @@ func (e *engine) diskSpace() diskstore.DiskSpace {
 	return e.disk.DiskSpace()
 }
 
-// freeAfterCheckpoint returns what will be free once the backlog is written. It needs mu.
+// freeAfterCheckpoint estimates the free disk space once the buffered messages are
+// written. The caller must hold mu.
 func (e *engine) freeAfterCheckpoint() int64 {
 	return e.diskSpace().Free - int64(e.unwritten.bytes+indexEntryBytes*e.unwritten.messages)
 }
@@ -44,7 +47,8 @@ func framesBound(msgs []driver.Outgoing) int {
 	return size
 }
 
-// checkSpaceForSend must precede the adding of new messages of this total size.
+// checkSpaceForSend fails if new messages of this total size would use the reserve. Call
+// it before adding them.
 func (c *change) checkSpaceForSend(size int) error {
 	if !c.e.Buffered {
 		size *= 2 // The log has a copy until the next checkpoint is complete.
@@ -57,7 +61,8 @@ func (c *change) checkSpaceForSend(size int) error {
 	return nil
 }
 
-// checkSpaceForCopies follows the archiving or moving of messages.
+// checkSpaceForCopies fails if less than half the reserve would be left. Call it after
+// archiving or moving messages.
 func (c *change) checkSpaceForCopies() error {
 	if short := c.e.diskSpace().Reserve/2 + int64(len(c.log)) - c.e.freeAfterCheckpoint(); short > 0 {
 		return fmt.Errorf("%w: the disk is %d MiB short for copies of these messages: settle fewer at once, delete messages, prune archives or free space",
@@ -73,8 +78,8 @@ func (e *engine) checkSpaceForLog(size int) error {
 	return nil
 }
 
-// reclaim frees the space of the messages that are gone, and reports whether
-// there is more than before.
+// reclaim frees the disk space of removed messages, and reports whether more space is free
+// than before.
 func (e *engine) reclaim(ctx context.Context) (gained bool) {
 	spare := func() int64 {
 		e.mu.Lock()
@@ -83,7 +88,8 @@ func (e *engine) reclaim(ctx context.Context) (gained bool) {
 	}
 	before := spare()
 	err := e.runOnMaintainer(ctx, func() error { return e.checkpoint(checkpointOptions{}) })
-	// What is already deleted may be the room that a failed checkpoint needs.
+	// Reclaim even if the checkpoint failed: the space of records that are already deleted
+	// may be what the checkpoint needs.
 	if err = errors.Join(err, e.waitForGarbageDeletion(ctx), e.disk.Reclaim(ctx)); err != nil && ctx.Err() == nil && !errors.Is(err, errClosed) {
 		e.warn("oneq: could not reclaim disk space", err)
 	}

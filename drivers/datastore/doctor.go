@@ -11,8 +11,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/doctor"
 )
 
-// CheckHealth writes only if the last write failed. It then writes the head
-// again, as the next call would have to.
+// CheckHealth reads the head. If the last write failed, it also rewrites the head, to find
+// out whether the store accepts writes again.
 func (e *engine) CheckHealth(ctx context.Context, _ driver.CheckHealthRequest) (driver.CheckHealthResult, error) {
 	_, err := e.get(ctx, e.keys.Record(format.KindHead, 0).Key)
 	if err == nil && e.disk != nil {

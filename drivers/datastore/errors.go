@@ -7,24 +7,27 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// ErrCorrupt says that stored data is lost or failed its checksum. The call that
-// meets a corrupt message fails with it, naming the record, and sets the message
-// aside; the next call goes on with the others. A store's Get may wrap it, for a
-// value that is lost for good.
+// ErrCorrupt says that stored data is lost or failed its checksum. The call that meets a
+// corrupt message fails with an ErrCorrupt that names the record, and removes the message
+// from its queue. The next call continues with the other messages. A store's Get may wrap
+// ErrCorrupt to report a value that is permanently lost.
 var ErrCorrupt = errors.New("corrupt record")
 
-// errClosed is for [ImportDSQueue], the one caller that the core does not keep
-// from a closed driver.
+// errClosed is returned after Close. Only [ImportDSQueue] can get it, because the client
+// stops all other calls before they reach a closed driver.
 var errClosed = errors.New("the driver is closed")
 
-// errBufferFull asks for a checkpoint, or more IDs, before an operation runs again.
+// errBufferFull tells execute to run a checkpoint, or to reserve more IDs, and then to
+// retry the operation.
 var errBufferFull = errors.New("the write buffer is full")
 
-// errKeysRewritten is for go-datastore's namespace wrapper. It adds its name to no key
-// that starts with it already, yet strips it from every key that it lists.
+// errKeysRewritten refuses a store that lists keys differently from how they were put.
+// go-datastore's namespace wrapper does so: it does not add its name to a key that already
+// starts with the name, yet strips the name from every key that it lists.
 var errKeysRewritten = fmt.Errorf("%w: the store does not list keys as they were put, as when the prefix starts with the name of its namespace wrapper: use the store without the wrapper", driver.ErrInvalid)
 
-// warn reports a failure that no caller hears of, unless Close caused it.
+// warn logs a failure that is not returned to any caller. It ignores failures caused by
+// Close cancelling the writes.
 func (e *engine) warn(what string, err error) {
 	if e.writeCtx.Err() == nil {
 		e.warnings.Warn(e.logger, what, err)

@@ -21,12 +21,12 @@ func Waiting(d driver.Driver) int {
 	return len(e.pending)
 }
 
-// NewerHead is a head as the next format would have it.
+// NewerHead returns a head with the next format version.
 func NewerHead() []byte {
 	return format.EndChunk(format.AppendUints(append(format.BeginChunk(nil), format.HeadMagic...), format.Version+1), 0)
 }
 
-// SpendIDs leaves a queue with so many of the IDs that the head has reserved,
+// SpendIDs uses up all but left of the IDs that the head has reserved for a queue,
 // as a million messages that were never written would.
 func SpendIDs(d driver.Driver, queue string, left int64) {
 	e := d.(*engine)

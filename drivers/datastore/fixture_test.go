@@ -43,7 +43,7 @@ func equal[T comparable](tb testing.TB, what string, got, want T) {
 	}
 }
 
-// fixture is an open driver whose calls must succeed. They concern the queue "q".
+// fixture is an open driver whose calls must succeed. Its helpers act on the queue "q".
 type fixture struct {
 	driver.Driver
 	t    *testing.T
@@ -69,7 +69,7 @@ func (l *logBuffer) String() string {
 	return l.text.String()
 }
 
-// attach opens a driver, and open also makes its queue.
+// attach opens a driver without creating a queue. open also creates the queue "q".
 func attach(t *testing.T, store ds.Batching, opts datastore.Options) *fixture {
 	t.Helper()
 	f := &fixture{t: t, ctx: t.Context(), log: &logBuffer{}, name: "q"}
@@ -221,7 +221,7 @@ func count(s *strictStore, ops ...string) *atomic.Int64 {
 	return &n
 }
 
-// stall holds up the store's steps of one kind until release is called. The
+// stall blocks the store's steps of one kind until release is called. The
 // channel tells when the first has arrived.
 func stall(s *strictStore, stalled string) (arrived <-chan struct{}, release func()) {
 	first, released := make(chan struct{}), make(chan struct{})

@@ -29,7 +29,7 @@ func samples() map[format.Kind][]byte {
 	}
 }
 
-// A change to these bytes needs a new Version.
+// A change to these bytes needs a new format.Version.
 func TestStoredFormatIsFrozen(t *testing.T) {
 	frozen := map[format.Kind]string{
 		format.KindArchive: "1c000000160e00000007e807050101016b0176626f6479131f2b8b0a0203d00fba2a6c5f",
@@ -57,7 +57,7 @@ func TestEveryFlippedBitAndEveryCutIsCaught(t *testing.T) {
 	}
 }
 
-// FuzzRecords gives each decoder the input as it is, and under a true
+// FuzzRecords gives each decoder the input as it is, and wrapped in a valid
 // checksum, which the fuzzer could never guess.
 func FuzzRecords(f *testing.F) {
 	for _, value := range samples() {

@@ -8,15 +8,16 @@ import (
 )
 
 const (
-	// deleteBatchRecords is how many records the maintainer deletes before it turns to
-	// other work, so that a large Purge holds up no checkpoint or Create.
+	// deleteBatchRecords is how many records the maintainer deletes before it checks for
+	// other work, so that a large Purge does not delay a checkpoint or a Create.
 	deleteBatchRecords = 512
 
 	deleteFailedMessage = "oneq: could not delete old records; trying again later"
 )
 
-// writeHeadAndDeleteGarbage needs commitMu, which it releases before it starts to delete
-// the garbage. Only the maintainer calls it.
+// writeHeadAndDeleteGarbage writes the head, then starts to delete the garbage. The caller
+// must hold commitMu, which this function releases before it deletes. Only the maintainer
+// goroutine calls it.
 func (e *engine) writeHeadAndDeleteGarbage(change headEdit) error {
 	err := e.writeHead(e.writeCtx, change)
 	if err == nil {
@@ -31,8 +32,9 @@ func (e *engine) writeHeadAndDeleteGarbage(change headEdit) error {
 	return err
 }
 
-// deleteGarbage deletes some of the disowned records. After a failure they all wait for
-// the next head. Only the maintainer calls it, or Close once that has ended.
+// deleteGarbage deletes one batch of the deletable records. After a failure, all of them
+// wait until the next head is written. Only the maintainer goroutine may call it, or Close
+// once that goroutine has stopped.
 func (e *engine) deleteGarbage() {
 	keep := max(0, len(e.deletable)-deleteBatchRecords)
 	err := e.deleteRecords(e.writeCtx, e.deletable[keep:])
@@ -49,8 +51,8 @@ func (e *engine) deleteGarbage() {
 	}
 }
 
-// waitForGarbageDeletion waits until the records that are disowned now have been deleted.
-// The maintainer goes on with them if ctx ends first.
+// waitForGarbageDeletion waits until the records that are deletable now have been deleted.
+// If ctx ends first, the maintainer deletes the rest in the background.
 func (e *engine) waitForGarbageDeletion(ctx context.Context) error {
 	e.mu.Lock()
 	left := len(e.deletable)

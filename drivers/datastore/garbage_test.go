@@ -68,7 +68,7 @@ func TestLogRecordOfAFailedCallThatComesBackChangesNothing(t *testing.T) {
 	failWrites(store, 1, 1, true)
 	mentions(t, errOf(f.trySend("failed")), errStore.Error())
 	f.send("after")
-	// The first head's sweep deletes the record, and the second has forgotten it.
+	// The record is deleted after the first head, and the second head no longer knows of it.
 	f.create("second").create("third")
 	equal(t, "records deleted", len(store.deleted), 1)
 	checkResurrectedRecords(t, store, datastore.Options{})

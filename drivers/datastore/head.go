@@ -7,23 +7,26 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
-// reservedIDs is how far ahead of a queue the head stays in buffered mode,
-// so that a crash skips the IDs that it lost.
+// reservedIDs is how many message IDs the head reserves for each queue in buffered mode.
+// After a crash the queue continues above them, so the IDs of lost messages are never
+// reused.
 const reservedIDs = 1 << 20
 
-// headEdit is a change that takes effect when a head is written. All its
-// fields are optional, and its functions run under mu.
+// headEdit is a change that takes effect when the head is written. All its fields are
+// optional, and its functions run while mu is held.
 type headEdit struct {
-	// edit makes the change in the head, and apply makes it in memory afterwards.
+	// edit changes the head before it is written. apply makes the same change in memory
+	// after the write succeeds.
 	edit  func(*format.Head)
 	apply func()
-	// The change commits the first of these, and does away with the second.
+	// written are the new records that the head commits, and garbage are the records that
+	// it makes obsolete.
 	written, garbage []format.Record
-	// last says that no call will follow.
+	// last marks the final head, which Close writes.
 	last bool
 }
 
-// writeHead needs commitMu.
+// writeHead writes and syncs both copies of the head. The caller must hold commitMu.
 func (e *engine) writeHead(ctx context.Context, change headEdit) error {
 	e.head.Serial++
 	e.mu.Lock()
@@ -69,7 +72,7 @@ func (e *engine) writeHead(ctx context.Context, change headEdit) error {
 	return nil
 }
 
-// recordsInUse returns the numbers of the records that memory rests on.
+// recordsInUse returns the numbers of all records that the in-memory index depends on.
 func (e *engine) recordsInUse() []uint64 {
 	numbers := format.AppendNumbers(nil, e.logs)
 	for _, q := range e.queues {
@@ -88,8 +91,9 @@ func (e *engine) recordsInUse() []uint64 {
 	return numbers
 }
 
-// updateHead makes the change that plan returns, if any. It is durable at once in
-// both modes. plan runs under mu, perhaps after amend has given up waiting.
+// updateHead calls plan, and writes the head with the change that plan returns, if any.
+// The change is durable on return in both modes. plan runs while mu is held, and may run
+// after updateHead has returned because ctx ended.
 func (e *engine) updateHead(ctx context.Context, plan func() (*headEdit, error)) error {
 	return e.runOnMaintainer(ctx, func() error {
 		e.commitMu.Lock()
@@ -97,7 +101,8 @@ func (e *engine) updateHead(ctx context.Context, plan func() (*headEdit, error))
 		change, err := plan()
 		e.mu.Unlock()
 		if err == nil && change == nil && e.head.NeedsRewrite {
-			// The answer rests on memory, which the store must be made to match.
+			// There is nothing to change according to memory, but after a failed write the
+			// store may differ. Rewrite the head so that the two agree.
 			change = &headEdit{}
 		}
 		if err != nil || change == nil {

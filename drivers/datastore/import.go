@@ -22,15 +22,15 @@ const (
 	importBytes = 1 << 20
 )
 
-// ImportDSQueue moves what github.com/ipfs/go-dsqueue stored under a name to
-// the end of a queue, in the order that go-dsqueue would deliver it. The queue
-// is made if need be. dst comes from [New] or from package badger's Open, and
-// may be on the same store as src. The go-dsqueue must be closed.
+// ImportDSQueue moves the items that github.com/ipfs/go-dsqueue stored under a name to the
+// end of a queue, in the order that go-dsqueue would deliver them. The queue is created if
+// need be. dst comes from [New] or from package badger's Open, and may be on the same
+// store as src. The go-dsqueue must be closed.
 //
-// An item is removed only once its copy is synced. After an error or a crash,
-// call ImportDSQueue again, before any other import into that queue: it goes
-// on where it stopped, and copies nothing twice. It returns how many items this
-// call copied. Keys that hold no item stay in src, and the error names the first.
+// An item is removed only once its copy is synced. After an error or a crash, call
+// ImportDSQueue again, before any other import into that queue: it resumes where it
+// stopped, and copies nothing twice. It returns how many items this call copied. Keys that
+// hold no item stay in src, and the error names the first.
 func ImportDSQueue(ctx context.Context, dst driver.Driver, queue string, src ds.Batching, name string) (int64, error) {
 	if wrapper, ok := dst.(interface{ Unwrap() driver.Driver }); ok {
 		dst = wrapper.Unwrap()
@@ -49,9 +49,10 @@ func ImportDSQueue(ctx context.Context, dst driver.Driver, queue string, src ds.
 	return im.copied, nil
 }
 
-// importer moves batches. Before each it notes the keys in the source, with a
-// random mark that is then stored atomically with the copies. A later run that
-// finds the mark on the queue knows that those keys only remain to be deleted.
+// importer moves items in batches. Before each batch it writes a journal entry to the
+// source, with the batch's keys and a random batch ID. The ID is then stored in the queue
+// atomically with the copies. If a later run finds the journal's ID in the queue, the
+// batch was copied, and its keys only need deleting.
 type importer struct {
 	e             *engine
 	queue         string
@@ -67,7 +68,7 @@ func (im *importer) run(ctx context.Context) error {
 	if err := im.resume(ctx); err != nil {
 		return err
 	}
-	// Sorted here, since not every store can.
+	// Sort the keys in memory, because not every store can order a query.
 	keys, err := listKeys(ctx, im.src, im.root)
 	if err != nil {
 		return err

@@ -107,7 +107,7 @@ func TestImportLeavesAndNamesWhatIsNoItem(t *testing.T) {
 	equal(t, "a bad name is ErrInvalid", errors.Is(err, driver.ErrInvalid), true)
 }
 
-// The importer is not behind the core, which keeps every other call from a closed driver.
+// The importer bypasses the client, which stops every other call from reaching a closed driver.
 func TestImportIntoADriverThatClosesFailsAndLosesNothing(t *testing.T) {
 	inBothModes(t, func(t *testing.T, opts datastore.Options) {
 		source := newStrictStore()

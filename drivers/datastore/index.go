@@ -12,15 +12,16 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
-// unwrittenCounts measures what the next checkpoint has to write, for all queues.
+// unwrittenCounts measures what the next checkpoint has to write, for all queues together.
 type unwrittenCounts struct {
-	// messages and bytes are those held in memory, queued or archived.
+	// messages and bytes count the queued and archived messages that are in no segment or
+	// archive record yet.
 	messages, bytes int
-	// pages counts the written pages that have changed since.
+	// pages counts the pages that have changed since a checkpoint wrote them.
 	pages int
 }
 
-// queue is the index of one queue.
+// queue is the in-memory index of one queue.
 type queue struct {
 	format.QueueHead
 	unwritten *unwrittenCounts
@@ -29,17 +30,21 @@ type queue struct {
 	heaps [format.Ranks + 1]pageHeap
 	stale []*page
 	dirty map[*page]struct{}
-	// delayed and inFlight are the sums of the pages' summaries.
+	// length counts the queue's messages. delayed and inFlight are the sums of the pages'
+	// fields of the same names.
 	length, delayed, inFlight int64
 
-	// archived are the messages that no run holds yet. runs is replaced, never
-	// changed, so a reader may keep it without the lock.
+	// archived holds the archived messages that are in no archive record yet.
+	// archiveRecords is replaced and never modified, so a reader may use it without the
+	// lock.
 	archived       []format.StoredMessage
 	archiveRecords []format.ArchiveRecord
 
-	// maxReservedID is the last ID that the head allows in buffered mode.
+	// maxReservedID is the highest message ID that the head has reserved, in buffered
+	// mode.
 	maxReservedID int64
-	// imported is QueueHead's checkpointed field of that name, brought up to date.
+	// imported is the ID of the last batch that ImportDSQueue added. A checkpoint copies
+	// it to ImportedAtCheckpoint.
 	imported uint64
 	// archivedOrMoved says that a message was archived or moved since the store was opened.
 	archivedOrMoved bool
@@ -63,12 +68,14 @@ func (q *queue) changed() bool {
 	return len(q.dirty) > 0 || len(q.archived) > 0 || q.imported != q.ImportedAtCheckpoint
 }
 
-// pageOf returns the place of the page where id belongs, or -1 before the first.
+// pageOf returns the position in q.pages of the page where id belongs, or -1 if id is
+// before the first page.
 func (q *queue) pageOf(id int64) int {
 	return sort.Search(len(q.pages), func(i int) bool { return q.pages[i].first > id }) - 1
 }
 
-// find returns a message's page and place, or a nil page.
+// find returns a message's page and its position in that page. The page is nil if the
+// message is not in the queue.
 func (q *queue) find(id int64) (*page, int) {
 	at := q.pageOf(id)
 	if at < 0 {
@@ -82,7 +89,7 @@ func (q *queue) find(id int64) (*page, int) {
 	return p, i
 }
 
-// findLeased is find, for a lease that holds.
+// findLeased is like find, but also returns a nil page if the lease is stale.
 func (q *queue) findLeased(l driver.Lease) (*page, int) {
 	p, i := q.find(l.ID)
 	if p == nil || p.entries[i].Lease(q.Token) != l {
@@ -91,7 +98,8 @@ func (q *queue) findLeased(l driver.Lease) (*page, int) {
 	return p, i
 }
 
-// tail returns the page that takes the next message, with room for its frame.
+// tail returns the page for the next message, whose frame has the given size. It starts a
+// new page if the last one is full or has been written.
 func (q *queue) tail(id int64, size int) *page {
 	var p *page
 	if len(q.pages) > 0 {
@@ -111,7 +119,7 @@ func (q *queue) tail(id int64, size int) *page {
 	return next
 }
 
-// push enters the frame that was just appended to the tail's data.
+// push adds the entry for the frame that the caller has just appended to p.data.
 func (q *queue) push(p *page, en format.Entry) {
 	en.Offset, en.Size = uint32(p.size), uint32(len(p.data)-p.size)
 	p.entries = append(p.entries, en)
@@ -180,7 +188,8 @@ func (q *queue) setDirty(p *page, dirty bool) {
 	}
 }
 
-// replace puts a written page, or none, in the place of n pages.
+// replace replaces n pages, starting at position at, with a page that has been written. If
+// with is nil, it only removes them.
 func (q *queue) replace(at, n int, with *page) {
 	for _, p := range q.pages[at : at+n] {
 		q.setDirty(p, false)
@@ -207,7 +216,8 @@ func (q *queue) replace(at, n int, with *page) {
 		q.stale = append(q.stale, with)
 		q.pages = slices.Replace(q.pages, at, at+n, with)
 	case at == 0:
-		// The usual case, which must not move the whole backlog.
+		// Removing from the front is the usual case. Reslice, to avoid moving all the
+		// other pages.
 		clear(q.pages[:n])
 		q.pages = q.pages[n:]
 	default:
@@ -215,7 +225,7 @@ func (q *queue) replace(at, n int, with *page) {
 	}
 }
 
-// addArchived and dropArchived keep the backlog in step with q.archived.
+// addArchived appends to q.archived. Like dropArchived, it keeps q.unwritten up to date.
 func (q *queue) addArchived(s format.StoredMessage) {
 	q.archived = append(q.archived, s)
 	q.unwritten.messages++
@@ -227,7 +237,7 @@ func (q *queue) dropArchived(from, to int) {
 		q.unwritten.messages--
 		q.unwritten.bytes -= len(s.Frame)
 	}
-	// A copy, since a checkpoint may be reading the old list.
+	// Build a new slice, because a checkpoint may be reading the old one.
 	q.archived = slices.Concat(q.archived[:from], q.archived[to:])
 }
 

@@ -10,47 +10,53 @@ import (
 )
 
 const (
-	// A page is small enough to scan on every Read and to load for the sake of
-	// one message, and large enough that its own cost is lost in its entries'.
+	// pageMessages and pageBytes limit a page. A page must be small enough to scan on
+	// every Read and to load for a single message, and large enough that its fixed memory
+	// cost is small beside that of its entries.
 	pageMessages = 512
 	pageBytes    = 256 << 10
 
-	// byNextVisible is the order of pages by when their counts go out of date. It
-	// follows the lanes' orders.
+	// A queue has one heap of pages for each priority rank, and one more at the index
+	// byNextVisible. That heap orders pages by when their next hidden message becomes
+	// visible, which is when their delayed and inFlight counts go out of date.
 	byNextVisible = format.Ranks
 
 	never = math.MaxInt64
 )
 
-// page is a run of a queue's messages in ID order, whose frames make up one
-// segment. Entries keep their places; a checkpoint replaces the whole page.
+// page indexes consecutive messages of a queue, in ID order, whose frames make up one
+// segment. Entries never move within a page: a checkpoint replaces the whole page.
 type page struct {
-	// first is no more than any ID here, and above every ID of the page before.
+	// first is at most the lowest ID in this page, and above every ID in the previous
+	// page.
 	first           int64
 	entries         []format.Entry
 	live, liveBytes int
 
-	// segment and index are record numbers. They are zero until the page is
-	// written, and until then data holds the frames.
+	// segment and index are the numbers of the page's two records. Until the page is
+	// written they are zero, and data holds the frames.
 	segment, index uint64
 	data           []byte
 	size           int
 
-	// dirty pages differ from their records. A checkpoint is at work on those
-	// that are writing. Stale ones have changed since they were summarized.
+	// dirty says that the page differs from its stored records, writing that a checkpoint
+	// is writing it, and stale that it has changed since summarize last ran.
 	dirty, writing, stale bool
 
-	// The summary: the least visibility time in each lane, then the least that
-	// is still to come; the page's place in the heap of each, from one; and the
-	// hidden messages.
+	// These fields summarize the entries. minVisible and heapPos have an element for each
+	// of the queue's heaps. minVisible is the earliest visibility time in each priority
+	// rank, and at byNextVisible the earliest that is still in the future. heapPos is the
+	// page's position in the heap plus one, or zero if it is not in the heap. delayed and
+	// inFlight count the hidden messages.
 	minVisible        [format.Ranks + 1]int64
 	heapPos           [format.Ranks + 1]int32
 	delayed, inFlight int32
 }
 
-// seek returns the place of the first entry whose ID is at least id.
+// seek returns the position of the first entry whose ID is at least id, and whether that
+// entry has exactly this ID.
 func (p *page) seek(id int64) (int, bool) {
-	// IDs have no gaps until the page is compacted.
+	// Try direct indexing first, because IDs have no gaps until the page is compacted.
 	if len(p.entries) > 0 {
 		if i := uint64(id - p.entries[0].ID); i < uint64(len(p.entries)) && p.entries[i].ID == id {
 			return int(i), true
@@ -83,15 +89,16 @@ func (p *page) summarize(now int64) (minVisible [format.Ranks + 1]int64) {
 	return minVisible
 }
 
-// readOrder is a place in the reading order of a lane.
+// readOrder is the key by which messages of one priority are read: visibility time, then
+// ID.
 type readOrder struct{ visible, id int64 }
 
 func (t readOrder) before(u readOrder) bool {
 	return t.visible < u.visible || t.visible == u.visible && t.id < u.id
 }
 
-// pageHeap orders pages by one of their least times. Ordering pages, rather
-// than messages, costs no memory for each message.
+// pageHeap is a min-heap of pages, ordered by minVisible[by]. A heap of pages, unlike a
+// heap of messages, needs no memory for each message.
 type pageHeap struct {
 	by    int
 	pages []*page
@@ -104,8 +111,8 @@ func (h *pageHeap) orderAt(i int) readOrder {
 	return readOrder{h.pages[i].minVisible[h.by], h.pages[i].first}
 }
 
-// secondPos returns the place of the page that comes after the first, which may
-// be past the end.
+// secondPos returns the heap position of the second page in order. The position is past
+// the end if there is no second page.
 func (h *pageHeap) secondPos() int {
 	if h.orderAt(2).before(h.orderAt(1)) {
 		return 2
@@ -113,7 +120,8 @@ func (h *pageHeap) secondPos() int {
 	return 1
 }
 
-// update gives a page its new time, or with never takes it out.
+// update sets a page's time in this heap, and adds or moves the page. If minVisible is
+// the constant never, update removes the page.
 func (h *pageHeap) update(p *page, minVisible int64) {
 	old, at := p.minVisible[h.by], int(p.heapPos[h.by])-1
 	p.minVisible[h.by] = minVisible

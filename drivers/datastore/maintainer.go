@@ -6,22 +6,22 @@ import (
 )
 
 const (
-	// A checkpoint starts when any of these is reached. The log's limits bound
-	// the work of opening after a crash.
+	// A checkpoint starts when any of these limits is reached. The limits on the log bound
+	// the time to replay it after a crash.
 	dueLogBytes    = 8 << 20
 	dueLogRecords  = 4096
 	duePages       = 256
 	dueBufferBytes = 32 << 20
 
-	// On a disk that is nearly full these two take their place.
+	// On a disk that is nearly full, these lower limits replace dueLogBytes and duePages.
 	lowDiskLogBytes = 2 << 20
 	lowDiskPages    = 16
 
-	// retryAfter spaces out the background's tries at a store that is failing.
+	// retryAfter is the pause before a failed background checkpoint is retried.
 	retryAfter = time.Second
 )
 
-// job is work for the maintainer, which does one thing at a time.
+// job is a function for the maintainer goroutine, which runs one job at a time.
 type job struct {
 	run func() error
 	// done is not buffered, so the maintainer knows whether the caller got the result.
@@ -29,7 +29,8 @@ type job struct {
 	callerGone <-chan struct{}
 }
 
-// runOnMaintainer has the maintainer run a function, which goes on if ctx ends first.
+// runOnMaintainer runs a function on the maintainer goroutine and waits for its result. If
+// ctx ends first, a function that has started still runs to its end.
 func (e *engine) runOnMaintainer(ctx context.Context, run func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -67,7 +68,7 @@ func (e *engine) runMaintainer() {
 			e.runJob(j)
 			continue
 		case <-garbageLeft:
-			// A caller that waits goes first.
+			// Run a waiting job before deleting more garbage.
 			select {
 			case j := <-e.jobs:
 				e.runJob(j)
@@ -112,7 +113,8 @@ func (e *engine) runJob(j job) {
 	}
 }
 
-// untilIdle returns how soon a queue with unwritten changes may count as idle.
+// untilIdle returns the time until the first queue with unwritten changes has been idle
+// for IdleWriteTime.
 func (e *engine) untilIdle() time.Duration {
 	now := e.now()
 	oldest := now
@@ -129,8 +131,8 @@ func (e *engine) checkpointDue() bool {
 		(e.unwritten.pages >= lowDiskPages || e.logBytes >= lowDiskLogBytes) && e.diskSpace().Low()
 }
 
-// bufferFull says that senders must wait: one bufferful is being written, and
-// another has gathered behind it.
+// bufferFull reports whether senders must wait for a checkpoint. The limit is twice the
+// buffer's size: one buffer is being written, and a second has filled meanwhile.
 func (e *engine) bufferFull() bool { return e.holdsBuffers(2) }
 
 func (e *engine) holdsBuffers(buffers int) bool {
@@ -138,8 +140,9 @@ func (e *engine) holdsBuffers(buffers int) bool {
 		e.Buffered && e.BufferSize > 0 && e.unwritten.messages/buffers >= e.BufferSize
 }
 
-// makeBufferSpace answers errBufferFull. The checkpoint that the caller waited behind has
-// often done so already.
+// makeBufferSpace handles errBufferFull, by running a checkpoint or reserving more IDs. It
+// checks first, because a checkpoint that ran while the caller waited has often made room
+// already.
 func (e *engine) makeBufferSpace() error {
 	e.mu.Lock()
 	full, short := e.bufferFull(), false

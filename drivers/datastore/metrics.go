@@ -10,11 +10,12 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
-// metricsPages is how many pages Metrics scans before it lets others have the lock.
+// metricsPages is how many pages Metrics scans before it releases the lock for other
+// calls.
 const metricsPages = 32
 
-// Metrics adds nothing up: the queue keeps the sums of its pages' summaries.
-// Only a page in which a message has come due since must be scanned again.
+// Metrics reads running totals, so it does not scan the queue. It rescans only the pages
+// that have changed, or in which a hidden message has become visible.
 func (e *engine) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.MetricsResult, error) {
 	for ctx.Err() == nil {
 		if res, done, err := e.tryMetrics(req.Queue); done || err != nil {
@@ -59,8 +60,8 @@ func (e *engine) tryMetrics(name string) (res driver.MetricsResult, done bool, e
 	return res, true, nil
 }
 
-// enqueueTimeRange returns the enqueue times of the first and last message of a queue
-// that is not empty. Checkpoints bound the empty pages that it passes.
+// enqueueTimeRange returns the enqueue times of the first and last message. The queue must
+// not be empty. There are few empty pages to skip, because checkpoints remove them.
 func (q *queue) enqueueTimeRange() (first, last int64) {
 	entries := q.pages[slices.IndexFunc(q.pages, func(p *page) bool { return p.live > 0 })].entries
 	first = entries[slices.IndexFunc(entries, func(en format.Entry) bool { return !en.Removed })].Enqueued

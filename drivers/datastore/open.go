@@ -62,7 +62,8 @@ func New(ctx context.Context, store ds.Batching, opts Options) (driver.Driver, e
 	return e, nil
 }
 
-// rewritesKeys reports whether the store is seen to be one that errKeysRewritten is for.
+// rewritesKeys reports whether the store is a key-transforming wrapper that would list the
+// driver's keys under other names. See errKeysRewritten.
 func rewritesKeys(k format.Keyspace, store ds.Batching) bool {
 	t, ok := store.(keytransform.KeyTransform)
 	key := k.Record(format.KindHead, 0).Key

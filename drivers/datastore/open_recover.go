@@ -16,17 +16,18 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
-// lostLogIDs is how many IDs each queue skips after a log record that cannot
-// be read, which is more than one can hold.
+// lostLogIDs is how many IDs each queue skips if a log record is unreadable. No log record
+// holds that many messages, so no ID is reused.
 const lostLogIDs = 1 << 24
 
-// recovery rebuilds the index from the store.
+// recovery rebuilds the in-memory index from the store, at open.
 type recovery struct {
 	e       *engine
 	byToken map[uint64]*queue
-	// found are the records that count, in the order of their numbers.
+	// found holds the valid records of each kind, in the order of their numbers.
 	found map[format.Kind][]foundRecord
-	// damaged says that receipts may have been given out that nothing recalls.
+	// damaged says that corruption has lost changes, so callers may hold receipts that the
+	// index does not know. The epoch must then increase.
 	damaged bool
 }
 
@@ -39,7 +40,8 @@ func (e *engine) recover(ctx context.Context) error {
 	if rewritesKeys(e.keys, e.store) {
 		return errKeysRewritten
 	}
-	// What a dead process wrote and did not sync must not vanish once it is built on.
+	// Sync first. A process that crashed may have left unsynced writes, which must not be
+	// lost after we have relied on them.
 	if err := e.store.Sync(ctx, e.keys.Root); err != nil {
 		return err
 	}
@@ -74,14 +76,16 @@ func (e *engine) recover(ctx context.Context) error {
 		q.refresh(q.lastActive)
 	}
 
-	// The head's copies differ, if it is stale already, and so may their garbage.
+	// At this point NeedsRewrite means that the head's two copies differ. They may then
+	// disagree about which records are garbage, so none may be deleted until the head is
+	// rewritten.
 	copiesMatch := !e.head.NeedsRewrite
 	if h.Unclean || r.damaged {
 		e.head.Epoch++
 		e.head.NeedsRewrite = true
 	}
-	// In synced mode a stale head can wait for the first write, which lets a
-	// full store be looked into.
+	// In synced mode, rewriting the head can wait until the first write, so that a store
+	// on a full disk can still be opened and inspected.
 	if e.Buffered {
 		if err := e.writeHead(ctx, headEdit{}); err != nil {
 			return err
@@ -93,8 +97,8 @@ func (e *engine) recover(ctx context.Context) error {
 	return nil
 }
 
-// deleteGarbageAtOpen deletes the garbage that needs no new head. The rest, and all of
-// it after a failure, goes with the next checkpoint.
+// deleteGarbageAtOpen deletes the garbage whose record numbers the current head reserves.
+// The next checkpoint deletes the rest, or all of it if this deletion fails.
 func (e *engine) deleteGarbageAtOpen(ctx context.Context) {
 	var now, later []format.Record
 	for _, r := range e.garbage {
@@ -111,8 +115,8 @@ func (e *engine) deleteGarbageAtOpen(ctx context.Context) {
 	e.garbage = later
 }
 
-// readHead returns the newer of the head's copies, or a first head for an
-// empty prefix. It writes nothing unless it has found a copy that it can read.
+// readHead returns the newer of the head's two copies, or a new head if the prefix is
+// empty. It writes nothing to the store unless it has found a readable copy.
 func (e *engine) readHead(ctx context.Context, keys []string) (*format.Head, error) {
 	var (
 		newest *format.Head
@@ -125,7 +129,8 @@ func (e *engine) readHead(ctx context.Context, keys []string) (*format.Head, err
 		if values[i], err = e.get(ctx, key); err != nil {
 			return nil, err
 		}
-		// Records that are not listed would pass for absent, and the next head would void them.
+		// Refuse a store whose listing omits the head. Other unlisted records would seem
+		// absent, and the next head would turn them into garbage.
 		if values[i] != nil && !slices.Contains(keys, key.String()) {
 			return nil, errKeysRewritten
 		}
@@ -156,7 +161,8 @@ func (e *engine) readHead(ctx context.Context, keys []string) (*format.Head, err
 	return newest, nil
 }
 
-// classifyKeys tells the records that count from the garbage.
+// classifyKeys puts each valid record in r.found, and every other record in the engine's
+// garbage.
 func (r *recovery) classifyKeys(keys []string, live format.RecordSet) {
 	e := r.e
 	var corrupt []string
@@ -190,7 +196,8 @@ func (r *recovery) classifyKeys(keys []string, live format.RecordSet) {
 	}
 }
 
-// loadPages reads the index records, and no bodies unless one is damaged.
+// loadPages builds the pages from the index records. It reads a segment only if its index
+// record is corrupt or missing.
 func (r *recovery) loadPages(ctx context.Context) error {
 	e := r.e
 	pages := map[*queue][]*page{}
@@ -234,13 +241,15 @@ func (r *recovery) loadPages(ctx context.Context) error {
 	return nil
 }
 
-// loadedIndex is an index record's page, or else its bytes.
+// loadedIndex holds the page that an index record describes, or the record's bytes if it
+// is corrupt.
 type loadedIndex struct {
 	page    *page
 	damaged []byte
 }
 
-// readIndexes is most of the work of opening, so every core takes a share.
+// readIndexes reads and decodes the index records on all cores, because that is most of
+// the work of opening.
 func (r *recovery) readIndexes(ctx context.Context) ([]loadedIndex, error) {
 	found := r.found[format.KindIndex]
 	indexes, errs := make([]loadedIndex, len(found)), make([]error, runtime.GOMAXPROCS(0))
@@ -265,8 +274,9 @@ func (r *recovery) readIndexes(ctx context.Context) ([]loadedIndex, error) {
 	return indexes, cmp.Or(errs...)
 }
 
-// rebuildPage makes a page of a segment that has lost its index record. Its
-// messages come back as they were sent, since a repeat is better than a loss.
+// rebuildPage builds a page from a segment whose index record is lost. All its messages
+// return in the state in which they were sent, even deleted ones, because a duplicate is
+// better than a loss.
 func (r *recovery) rebuildPage(ctx context.Context, segment format.Record) (*page, error) {
 	e := r.e
 	r.damaged = true

@@ -9,12 +9,14 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
 )
 
-// replay applies the steps of the log record with this number. Steps carry
-// whole states, so those after a lost record still make sense.
+// replay applies the steps of the log record with this number. Each step holds a message's
+// whole state and not a difference, so it can be applied even if an earlier record was
+// lost.
 func replay(d format.Decoder, number uint64, queues map[uint64]*queue) (ok bool) {
 	var q *queue
 	for len(d.Rest) > 0 {
-		// A queue that was dropped or purged since has no use for its messages.
+		// Skip the messages of a queue that was dropped or purged after this record was
+		// written.
 		wanted := q != nil && number >= q.PurgedBefore
 		switch step := d.Uint(); step {
 		case format.StepQueue:
@@ -52,7 +54,8 @@ func replay(d format.Decoder, number uint64, queues map[uint64]*queue) (ok bool)
 	return !d.Failed
 }
 
-// replayState takes a state whose visibility time counts from the enqueue time.
+// replayState applies a logged state or removal. state.Visible is relative to the
+// message's enqueue time.
 func (q *queue) replayState(id int64, state format.Entry, gone bool) {
 	if p, i := q.find(id); p != nil {
 		en := p.entries[i]
@@ -72,7 +75,8 @@ func (q *queue) lastEntryID() int64 {
 
 func (r *recovery) replayLog(ctx context.Context) error {
 	e := r.e
-	// Parts without a log record go with the next checkpoint, like the rest.
+	// Track all part records, so that the next checkpoint also deletes those whose log
+	// record was never written.
 	for _, f := range r.found[format.KindPart] {
 		e.logs = append(e.logs, f.Record)
 	}
@@ -103,7 +107,8 @@ func (r *recovery) replayLog(ctx context.Context) error {
 	return nil
 }
 
-// readLog returns the values of a log record and its parts, and their steps.
+// readLog reads a log record and its parts. It returns their stored values by key, and a
+// decoder for their steps.
 func (r *recovery) readLog(ctx context.Context, log format.Record) (map[ds.Key][]byte, format.Decoder, error) {
 	value, err := r.e.get(ctx, log.Key)
 	values := map[ds.Key][]byte{log.Key: value}

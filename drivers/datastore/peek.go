@@ -9,8 +9,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/sizecut"
 )
 
-// Peek is an operation, though it changes nothing, so that it shows nothing
-// that is not yet committed.
+// Peek changes nothing, but runs through execute so that it never shows an uncommitted
+// change.
 func (e *engine) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
 	if req.Archived {
 		return e.peekArchive(ctx, req)

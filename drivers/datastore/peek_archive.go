@@ -40,7 +40,8 @@ func (e *engine) peekArchive(ctx context.Context, req driver.PeekRequest) (drive
 	}
 }
 
-// searchArchive returns false if a checkpoint replaced a run under it.
+// searchArchive adds messages from the archive records to result. It returns false if a
+// checkpoint replaced one of the records meanwhile, and the caller must then start again.
 func (e *engine) searchArchive(ctx context.Context, q *queue, archiveRecords []format.ArchiveRecord, result *archivePage) (bool, error) {
 	archiveRecords = slices.DeleteFunc(slices.Clone(archiveRecords), func(r format.ArchiveRecord) bool { return r.LastID <= result.after })
 	slices.SortFunc(archiveRecords, func(a, b format.ArchiveRecord) int { return cmp.Compare(a.FirstID, b.FirstID) })
@@ -57,7 +58,8 @@ func (e *engine) searchArchive(ctx context.Context, q *queue, archiveRecords []f
 	return true, nil
 }
 
-// archivePage gathers the lowest IDs above after. Those above last no longer fit.
+// archivePage collects the archived messages with the lowest IDs above after. Once the
+// page is full, last is the highest ID that still fits.
 type archivePage struct {
 	after, last int64
 	limit       int

@@ -26,7 +26,8 @@ func (e *engine) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Pur
 	return driver.PurgeResult{Removed: removed}, nil
 }
 
-// pruneRequest is a PruneArchive, for a checkpoint to carry out.
+// pruneRequest asks a checkpoint to carry out a PruneArchive, and receives the number of
+// messages removed.
 type pruneRequest struct {
 	q       *queue
 	cutoff  int64
@@ -52,6 +53,6 @@ func (e *engine) PruneArchive(ctx context.Context, req driver.PruneArchiveReques
 	if err != nil {
 		return driver.PruneArchiveResult{}, err
 	}
-	_ = e.waitForGarbageDeletion(ctx) // The change stands, even if the caller cannot wait.
+	_ = e.waitForGarbageDeletion(ctx) // The change is committed, even if ctx ends during the wait.
 	return driver.PruneArchiveResult{Removed: p.removed}, nil
 }

@@ -55,9 +55,9 @@ func (e *engine) Drop(ctx context.Context, req driver.DropRequest) (driver.DropR
 	})
 }
 
-// discardMessages amends the head to do away with a queue's messages. In buffered mode
-// their records may be the only written copy of some that have since been
-// archived or moved, so those are written first.
+// discardMessages updates the head for a Purge or Drop. In buffered mode, the queue's
+// segments may hold the only stored copy of messages that have since been archived or
+// moved, so the buffer is flushed first.
 func (e *engine) discardMessages(ctx context.Context, name string, plan func(*queue) *headEdit) error {
 	e.mu.Lock()
 	flush := e.queues[name] != nil && e.queues[name].archivedOrMoved
@@ -75,7 +75,7 @@ func (e *engine) discardMessages(ctx context.Context, name string, plan func(*qu
 		return plan(q), nil
 	})
 	if err == nil {
-		_ = e.waitForGarbageDeletion(ctx) // The change stands, even if the caller cannot wait.
+		_ = e.waitForGarbageDeletion(ctx) // The change is committed, even if ctx ends during the wait.
 	}
 	return err
 }

@@ -25,14 +25,15 @@ func (e *engine) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadR
 	return driver.ReadResult{Messages: format.Messages(r.claimed, r.q.Token), More: r.more}, nil
 }
 
-// readAttempt is one try at a Read.
+// readAttempt holds the state of one attempt at a Read. execute may run several.
 type readAttempt struct {
 	q       *queue
 	limit   int
 	until   int64
 	claimed []format.StoredMessage
 	more    bool
-	// pages are those drawn on, and bytes their size.
+	// pages is the set of pages that the Read takes messages from, and bytes is the total
+	// size of their segments.
 	pages map[*page]bool
 	bytes sizecut.Total
 }
@@ -53,7 +54,7 @@ func (r *readAttempt) claim(c *change) error {
 		positions := c.visiblePositions(h)
 		wanted := r.limit - len(r.claimed)
 		if next := h.secondPos(); len(positions) >= wanted && len(positions) < wanted+r.limit && h.orderAt(next).visible <= c.now {
-			// Another Read like this one will need the next page.
+			// Prefetch the next page, because another Read of the same size will need it.
 			c.e.prefetch(r.q, h.pages[next])
 		}
 		positions = positions[:min(len(positions), wanted)]
@@ -72,7 +73,9 @@ func (r *readAttempt) claim(c *change) error {
 	return nil
 }
 
-// reservePage reports whether the Read can afford a page.
+// reservePage counts a page's segment against the result size limit, and reports whether
+// it fits. The first page always fits. Counting whole segments limits the memory that the
+// Read loads as well as its result.
 func (r *readAttempt) reservePage(p *page) bool {
 	if r.pages[p] || r.limit == 1 {
 		return true
@@ -87,8 +90,9 @@ func (r *readAttempt) reservePage(p *page) bool {
 	return true
 }
 
-// visiblePositions returns, in reading order, the places of the visible messages of a
-// lane's first page that come before any other page's.
+// visiblePositions returns the positions of the messages to read next from the heap's
+// first page, in reading order. They are the visible messages of the heap's priority that
+// come before any message of another page.
 func (c *change) visiblePositions(h *pageHeap) []int {
 	end := readOrder{visible: c.now, id: never}
 	if t := h.orderAt(h.secondPos()); t.before(end) {
@@ -108,7 +112,8 @@ func (c *change) visiblePositions(h *pageHeap) []int {
 	return positions
 }
 
-// undo undoes a Read whose caller left while it was being logged.
+// undo releases the messages of a Read whose caller was cancelled while the Read was being
+// logged.
 func (r *readAttempt) undo(c *change) error {
 	for _, s := range r.claimed {
 		if p, i := r.q.findLeased(s.Lease(r.q.Token)); p != nil {

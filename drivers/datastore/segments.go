@@ -15,7 +15,8 @@ const (
 	cacheSegments = 256
 )
 
-// segmentCache holds the segments last loaded. The engine's lock guards it.
+// segmentCache holds the most recently loaded segments, up to a total size, and evicts the
+// oldest first. engine.mu guards it.
 type segmentCache struct {
 	data  map[uint64][]byte
 	order []uint64
@@ -37,7 +38,8 @@ func (c *segmentCache) add(number uint64, data []byte) {
 	}
 }
 
-// segmentRef names a written segment, and an ID in its page.
+// segmentRef identifies a stored segment. id is a message ID by which the segment's page
+// can be found.
 type segmentRef struct {
 	q      *queue
 	number uint64
@@ -50,11 +52,12 @@ func (r segmentRef) current() bool {
 	return at >= 0 && r.q.pages[at].segment == r.number
 }
 
-// notLoadedError asks for segments to be loaded before an operation runs again.
+// notLoadedError tells execute to load segments and then retry the operation.
 type notLoadedError struct {
 	segments []segmentRef
-	// kept are the loaded segments that it still needs. Other Reads may have
-	// taken the messages of the rest, and can do so at every try.
+	// kept holds the already loaded segments that the operation still needs. The others
+	// are released: concurrent Reads have taken their messages, and may do so again on
+	// every retry.
 	kept map[uint64][]byte
 }
 
@@ -68,9 +71,9 @@ func (c *change) notLoadedError() *notLoadedError {
 	return &notLoadedError{segments: c.missing, kept: kept}
 }
 
-// fetch returns a message with its frame. If that is not in memory it notes
-// the segment and returns no frame: the operation goes on, to find what else
-// it needs, and is then rolled back.
+// fetch returns a message with its frame. If the segment is not in memory, fetch adds it
+// to c.missing and returns no frame. The operation then continues, to find all the
+// segments that it needs, and is rolled back afterwards.
 func (c *change) fetch(q *queue, p *page, i int) (format.StoredMessage, error) {
 	s := format.StoredMessage{Entry: p.entries[i]}
 	if p.segment == 0 {
@@ -97,8 +100,8 @@ func (c *change) fetch(q *queue, p *page, i int) (format.StoredMessage, error) {
 	return s, nil
 }
 
-// load adds segments to those that a call holds. The call holds them itself
-// since they may not all fit in the cache.
+// load reads segments from the store, and adds them to loaded and to the cache. A call
+// keeps its own map of segments, because they may not all fit in the cache.
 func (e *engine) load(ctx context.Context, refs []segmentRef, loaded map[uint64][]byte) (map[uint64][]byte, error) {
 	if loaded == nil {
 		loaded = map[uint64][]byte{}
@@ -112,8 +115,9 @@ func (e *engine) load(ctx context.Context, refs []segmentRef, loaded map[uint64]
 			return nil, err
 		}
 		e.mu.Lock()
-		// A segment that a checkpoint has just deleted is no longer asked for.
-		// One that is lost counts as empty, and so as damaged.
+		// Skip a segment that a checkpoint has just replaced, because the retry will not
+		// need it. A segment that is in use but missing is kept as empty, and is then
+		// reported as corrupt.
 		if ref.current() {
 			loaded[ref.number] = data
 			e.cache.add(ref.number, data)
@@ -123,7 +127,8 @@ func (e *engine) load(ctx context.Context, refs []segmentRef, loaded map[uint64]
 	return loaded, nil
 }
 
-// prefetch asks the loader for a page's segment, unless it is busy. It needs mu.
+// prefetch asks the prefetcher to load a page's segment, and does nothing if a request is
+// already waiting. The caller must hold mu.
 func (e *engine) prefetch(q *queue, p *page) {
 	if _, cached := e.cache.data[p.segment]; cached || p.segment == 0 || p.size > pageBytes {
 		return
@@ -134,7 +139,8 @@ func (e *engine) prefetch(q *queue, p *page) {
 	}
 }
 
-// runPrefetcher fills the cache while calls wait for the log, or their callers work.
+// runPrefetcher loads segments into the cache in the background, while calls wait for the
+// log or consumers handle messages.
 func (e *engine) runPrefetcher(ctx context.Context) {
 	for {
 		select {
@@ -148,7 +154,8 @@ func (e *engine) runPrefetcher(ctx context.Context) {
 	}
 }
 
-// get returns nil for a missing record, and no bytes for one that the store has lost.
+// get reads a record. It returns nil if the key does not exist, and an empty slice if the
+// store reports the value as corrupt.
 func (e *engine) get(ctx context.Context, key ds.Key) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err

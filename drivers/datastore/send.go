@@ -34,7 +34,8 @@ func (e *engine) Send(ctx context.Context, req driver.SendRequest) (driver.SendR
 				ids[i] = c.add(q, &msgs[i])
 				continue
 			}
-			// The cache needs no undoing: in buffered mode nothing fails from here on.
+			// The dedup cache needs no rollback: it exists only in buffered mode, where
+			// nothing can fail from here on.
 			var seen bool
 			if ids[i], seen = q.dedup.Get(sums[i]); !seen {
 				ids[i] = c.add(q, &msgs[i])
@@ -58,7 +59,8 @@ func (c *change) queueForSend(name string, n int) (*queue, error) {
 	return q, c.checkCapacity(q, n)
 }
 
-// sendError marks the failures that come before any write of the messages.
+// sendError adds [driver.ErrNotStored] to the errors that occur before any of the messages
+// is written.
 func sendError(err error) error {
 	if errors.Is(err, errBufferFull) || errors.Is(err, diskstore.ErrFull) {
 		return fmt.Errorf("%w: %w", driver.ErrNotStored, err)

@@ -7,10 +7,12 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// settleFunc changes the message that the nth lease of a request holds.
+// settleFunc settles the message at position i of page p. nth is the index of its lease in
+// the request.
 type settleFunc func(c *change, q *queue, p *page, i, nth int) error
 
-// settle runs prepare, if there is one, then each for every lease that holds.
+// settle runs prepare, if it is not nil, then calls each for every lease that is still
+// valid.
 func (e *engine) settle(ctx context.Context, name string, leases []driver.Lease, prepare operation, each settleFunc) (driver.SettleResult, error) {
 	held := make([]bool, len(leases))
 	err := e.execute(ctx, func(c *change) error {
@@ -77,7 +79,7 @@ func (e *engine) Archive(ctx context.Context, req driver.SettleRequest) (driver.
 		if err != nil {
 			return err
 		}
-		// A copy, or one message would keep its whole segment in memory.
+		// Copy the frame, or one archived message would keep its whole segment in memory.
 		s.Frame, s.Archived = slices.Clone(s.Frame), c.now
 		c.archive(q, s)
 		q.archivedOrMoved = true
@@ -90,7 +92,7 @@ func (e *engine) Move(ctx context.Context, req driver.MoveRequest) (driver.Settl
 	var to *queue
 	ids := make([]int64, len(req.Leases))
 	find := func(c *change) (err error) {
-		clear(ids) // An earlier try may have been rolled back.
+		clear(ids) // An earlier attempt may have been rolled back.
 		to, err = c.queueForSend(req.To, len(req.Messages))
 		return err
 	}

@@ -24,7 +24,7 @@ type strictStore struct {
 	unsynced         []strictWrite
 	// deleted has the last value of every key that was ever deleted.
 	deleted map[string][]byte
-	// before and after see each step, and may fail it or hold it up.
+	// before and after are called around each step, and may fail or block it.
 	before, after hook
 }
 
@@ -49,8 +49,8 @@ func newStrictStore() *strictStore {
 	return &strictStore{current: map[string][]byte{}, durable: map[string][]byte{}, deleted: map[string][]byte{}}
 }
 
-// crash returns what a reboot finds, if the unsynced writes that survive picks
-// reached the disk.
+// crash returns a copy of the store as it would be after a power cut. survive
+// decides for each unsynced write whether it reached the disk.
 func (s *strictStore) crash(survive func() bool) *strictStore {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -17,7 +17,8 @@ import (
 
 func init() { driver.Register("badger", Open) }
 
-// ownedStoreDriver is a driver that closes its store.
+// ownedStoreDriver is the datastore driver together with the Badger store that Open opened
+// for it. Close closes both.
 type ownedStoreDriver struct {
 	driver.Driver
 	store *store
@@ -27,5 +28,5 @@ func (o *ownedStoreDriver) Close() error {
 	return errors.Join(o.Driver.Close(), o.store.Close())
 }
 
-// Unwrap lets [datastore.ImportDSQueue] find its driver.
+// Unwrap gives [datastore.ImportDSQueue] access to the underlying datastore driver.
 func (o *ownedStoreDriver) Unwrap() driver.Driver { return o.Driver }

@@ -8,11 +8,13 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/badger/internal/dbdir"
 )
 
-// maxBlockedChecks is how often in a row Close finds Badger blocked before it stops waiting.
+// Close stops waiting once maxBlockedChecks checks in a row have found that Badger cannot
+// write a table.
 const maxBlockedChecks = 20
 
-// Close has Badger write a last table. While that is impossible, it returns an
-// error, and the closing goes on in the background: Badger has no other way to end.
+// Close closes the database, which makes Badger flush its memtable to a table. If the
+// table cannot be written, Close returns an error and the closing continues in the
+// background, because Badger cannot be closed without that flush.
 func (s *store) Close() (err error) {
 	s.closeOnce.Do(func() {
 		result := make(chan error, 1)
@@ -45,20 +47,23 @@ func (s *store) close() (err error) {
 
 	s.gcMu.Lock()
 	defer s.gcMu.Unlock()
-	// Calls must fail, not wait, while the last table cannot be written.
+	// Mark the store closed first, so that calls fail at once even if the final flush is
+	// blocked.
 	s.mu.Lock()
 	s.closed = true
 	s.interruptQueries()
 	s.mu.Unlock()
 	if s.db != nil {
-		// With nothing to flush, Badger makes no file.
+		// If the memtable is empty, Badger creates no file as it closes, so there is no
+		// need to wait.
 		if s.logs.update(); s.space.unflushed.Load() > 0 {
 			s.awaitNewFile(s.closeBytes)
 		}
 		err = s.closeDB()
 	}
 	s.stopWatcher()
-	// The path may lead to another store's files by now.
+	// Clean up only if the directory is still ours. If it was moved or replaced, the path
+	// may now lead to another store's files.
 	if s.dir.Check() == nil {
 		s.space.releaseBallast()
 		err = errors.Join(err, dbdir.RemoveEmptyLogs(s.dir.Path))

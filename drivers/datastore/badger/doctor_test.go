@@ -50,7 +50,7 @@ func TestHealthAndFindingsFollowTheDisk(t *testing.T) {
 		wantFinding(t, d, doctor.Disk, doctor.Problem, "Send and Publish are refused")
 		ok(t, health(t, d))
 
-		// This write takes the ballast, and the other program what is left of it.
+		// The Purge makes the store delete its ballast file, and the second Fill takes the freed space.
 		disk.Fill(0)
 		storetest.Must(q.Purge(t.Context()))(t)
 		disk.Fill(0)

@@ -16,27 +16,30 @@ import (
 )
 
 const (
-	// discardRatio is the dead share of a value log file that has it rewritten.
-	// On a disk that is nearly full, lowDiskRatio is enough.
+	// A value log file is rewritten once discardRatio of its bytes are garbage. On a disk
+	// that is nearly full, lowDiskRatio applies instead.
 	discardRatio = 0.5
 	lowDiskRatio = 0.05
 
-	// Badger keeps each value log file's number and dead bytes in this file.
+	// Badger records the number of each value log file, and its bytes of garbage, in the
+	// file named discardName.
 	discardName       = "DISCARD"
 	discardEntryBytes = 16
 )
 
-// flushKeys lie on either side of go-datastore's keys, which all start with a slash.
-// A compaction takes in only the tables that new keys overlap, and would otherwise
-// never come back to tombstones that an earlier one had to keep.
+// flushKeys sort before and after all of go-datastore's keys, which start with a slash. A
+// compaction includes only the tables that new keys overlap. Writing these two keys makes
+// it include every table, so that it also drops the tombstones that an earlier compaction
+// had to keep.
 var flushKeys = [][]byte{[]byte("-oneq-flush"), []byte("oneq-flush")}
 
-// CollectGarbage frees the value log's files that are mostly dead.
+// CollectGarbage frees the value log files that are mostly garbage.
 func (s *store) CollectGarbage(ctx context.Context) error {
 	return s.runGC(ctx, s.DiskSpace().Low())
 }
 
-// collect, if it is thorough, also frees files that are mostly alive, and the one being written.
+// runGC collects the garbage in the value log. An aggressive run also rewrites files that
+// hold little garbage, and the file that is being written.
 func (s *store) runGC(ctx context.Context, aggressive bool) (err error) {
 	s.gcMu.Lock()
 	defer s.gcMu.Unlock()
@@ -63,13 +66,15 @@ func (s *store) runGC(ctx context.Context, aggressive bool) (err error) {
 	return nil
 }
 
-// compactAndRewrite forces a compaction first. Badger learns that a value is dead only
-// when one meets its tombstone, and a queue's few keys would take very long to cause one.
+// compactAndRewrite forces a compaction, then rewrites value log files. Badger learns that
+// a value is garbage only when a compaction meets its tombstone, and a queue writes so few
+// keys that Badger would seldom compact by itself.
 func (s *store) compactAndRewrite(ctx context.Context, aggressive bool) error {
-	// A rewrite copies, under its old version, a value whose tombstone no
-	// compaction has applied yet. If one then drops the tombstone while the copy
-	// is still above it, the key is back. The snapshot keeps such tombstones
-	// until the copies have come down to their level.
+	// Hold a snapshot so that deleted keys do not come back. A rewrite copies a deleted
+	// value, under its old version, if no compaction has applied the tombstone yet. If a
+	// compaction then dropped the tombstone while the copy was still in a higher level,
+	// the key would exist again. The snapshot keeps such tombstones until the second
+	// flatten has brought the copies to their level.
 	snapshot, err := s.flatten()
 	if err != nil {
 		return err
@@ -86,8 +91,8 @@ func (s *store) compactAndRewrite(ctx context.Context, aggressive bool) error {
 	return errors.Join(err, flattenErr)
 }
 
-// flatten brings all that has been written into one level. It returns a
-// snapshot that no later write is in, for the caller to discard.
+// flatten flushes the memtable and compacts all tables into one level. It returns a
+// snapshot taken at the flush, which the caller must discard.
 func (s *store) flatten() (*badgerdb.Txn, error) {
 	if err := s.useWithoutRepair(s.checkCompaction); err != nil {
 		return nil, err
@@ -114,8 +119,9 @@ func (s *store) checkCompaction() error {
 	unflushed := s.space.unflushed.Load()
 	size := min(s.space.tables.Load()+unflushed, maxCompactionBytes)
 	if s.space.free.Load() < size+marginBytes {
-		// The tables may be mostly dead, and compacting them the only way to get space.
-		// A flush frees as much as it takes, so the two needs do not add up.
+		// Space is short, so estimate from the live keys only: the tables may be mostly
+		// garbage, and compacting them may be the only way to free space. A flush frees as
+		// much as it takes, so the larger of the two needs is enough.
 		size = max(unflushed, s.liveTableBytes(size))
 	}
 	return s.checkNewFile(size + marginBytes)
@@ -136,7 +142,8 @@ func (s *store) liveTableBytes(limit int64) (size int64) {
 	return min(size, limit)
 }
 
-// rewriteFiles reports whether it may have copied a value.
+// rewriteFiles rewrites value log files until none has enough garbage. It reports whether
+// it may have copied a value.
 func (s *store) rewriteFiles(ctx context.Context, aggressive bool) (copied bool, err error) {
 	for ; ctx.Err() == nil; copied = true {
 		ratio := discardRatio
@@ -150,8 +157,9 @@ func (s *store) rewriteFiles(ctx context.Context, aggressive bool) (copied bool,
 	return copied, ctx.Err()
 }
 
-// rewriteOneFile keeps writes out: Badger 4.9.6 reads the memtable's
-// version here without a lock, in a data race with any write.
+// rewriteOneFile rewrites the value log file with the most garbage. It blocks writes
+// meanwhile, because Badger 4.9.6 reads the memtable's version here without a lock, which
+// is a data race with any write.
 func (s *store) rewriteOneFile(ratio float64) (tried bool, err error) {
 	file, err := s.fileWithMostGarbage()
 	if err != nil || !file.worthRewriting(ratio) {
@@ -166,7 +174,7 @@ func (s *store) rewriteOneFile(ratio float64) (tried bool, err error) {
 		return false, nil
 	}
 	live := max(0, file.size-file.dead)
-	// Each copy has a key and a pointer in the write-ahead log.
+	// Each copied value also adds a key and a pointer to the write-ahead log.
 	if err := s.logs.prepare(logSizes{wal: minPrealloc + live/64, values: live}, 0); err != nil {
 		return false, err
 	}
@@ -177,7 +185,7 @@ func (s *store) rewriteOneFile(ratio float64) (tried bool, err error) {
 	defer s.space.expectFile()()
 	number := s.logs.values.number
 	err = s.db.RunValueLogGC(ratio)
-	// The copies may have gone on into a new file.
+	// The copied values may have filled the current value log file and started another.
 	if s.logs.updateValues(); s.logs.values.number != number {
 		s.logs.values.used = min(live, s.space.valueLogFileBytes)
 	}
@@ -198,7 +206,8 @@ func (f valueLogFile) worthRewriting(ratio float64) bool {
 	return f.dead > 0 && float64(f.dead) >= ratio*float64(f.size)
 }
 
-// fileWithMostGarbage returns the file with the most dead bytes. Badger rewrites no other.
+// fileWithMostGarbage returns the value log file with the most garbage, which is the only
+// file that Badger will rewrite.
 func (s *store) fileWithMostGarbage() (worst valueLogFile, err error) {
 	file, err := os.Open(filepath.Join(s.dir.Path, discardName))
 	if err != nil {
@@ -223,9 +232,9 @@ func (s *store) fileWithMostGarbage() (worst valueLogFile, err error) {
 	}
 }
 
-// rotateValueLog opens the database again, which starts a new value log file, if
-// the one being written has the most garbage. Badger rewrites neither that file nor,
-// until it has ended, any other. It reports whether there is a new file.
+// rotateValueLog reopens the database to start a new value log file, if the current file
+// has the most garbage. Badger never rewrites the current file, and rewrites no other file
+// while that one has the most garbage. It reports whether a new file was started.
 func (s *store) rotateValueLog() bool {
 	file, err := s.fileWithMostGarbage()
 	if err != nil || file.dead < lowDiskGarbage || s.DiskSpace().Free >= 3*s.DiskSpace().Reserve {
@@ -246,9 +255,9 @@ func (s *store) rotateValueLog() bool {
 	return true
 }
 
-// flushMemTable drops keys made for the purpose, which is the one way that
-// Badger offers to flush the memtable and compact level 0. It returns a
-// snapshot of that instant.
+// flushMemTable writes flushKeys and then drops them, because DropPrefix is the only way
+// that Badger offers to flush the memtable and compact level 0. It returns a snapshot
+// taken just after the flush.
 func (s *store) flushMemTable() (snapshot *badgerdb.Txn, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -261,7 +270,8 @@ func (s *store) flushMemTable() (snapshot *badgerdb.Txn, err error) {
 		return nil, err
 	}
 	defer s.space.expectFile()()
-	// This flush runs on the caller's goroutine, so a disk that fills under it need not be fatal.
+	// This flush runs on the calling goroutine. So if the disk fills meanwhile, the memory
+	// fault can be recovered as a panic, and need not kill the process.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		switch p := recover().(type) {

@@ -10,26 +10,29 @@ import (
 )
 
 const (
-	// gcInterval bounds how long less than a file's worth of garbage stays.
+	// gcInterval is how often garbage is collected when there is less than one value log
+	// file of it.
 	gcInterval = 5 * time.Minute
-	// measureInterval bounds how long it goes unnoticed that another program has
-	// filled the disk, or freed it.
+	// measureInterval is how often free space is measured, to notice that another program
+	// has filled the disk or freed space.
 	measureInterval = time.Second
-	// lowDiskGarbage is what must have been deleted for a thorough collection.
+	// lowDiskGarbage is the number of bytes that must have been deleted before an
+	// aggressive collection is worth running.
 	lowDiskGarbage = 1 << 20
-	// maxLevel0TablesAtClose is how many level 0 tables Close leaves. Each Close adds one,
-	// and a brief process is gone before Badger's compactors start.
+	// Close compacts once level 0 has maxLevel0TablesAtClose tables. Each Close adds a
+	// table, and a short-lived process exits before Badger's compactors start.
 	maxLevel0TablesAtClose = 8
 
 	gcFailedMessage = "oneq: could not reclaim Badger's disk space; trying again later"
 )
 
-// collector is the goroutine that decides when to collect garbage.
+// collector is the state of the goroutine that decides when to collect garbage.
 type collector struct {
 	// deadValueBytes counts the value log's bytes deleted since the last collection.
 	deadValueBytes atomic.Int64
-	// deleted counts all bytes ever deleted. The other two are what it was when the
-	// last collection began, and the last thorough one.
+	// deleted counts all bytes deleted since the store was opened. The other two fields
+	// are its values at the start of the last collection and of the last aggressive
+	// collection.
 	deleted, deletedAtGC, deletedAtAggressiveGC atomic.Int64
 
 	wake     chan struct{}
@@ -63,7 +66,8 @@ func (s *store) runCollector(ctx context.Context) {
 	c := &s.collector
 	tick := time.NewTicker(measureInterval)
 	defer tick.Stop()
-	// An earlier process may have left garbage. That is looked for only when a write needs the space.
+	// An earlier process may have left garbage, which the counters do not include. Look
+	// for it only when a write needs the space.
 	mayHaveOldGarbage := true
 	for last := time.Now(); ; {
 		var reply chan<- error
@@ -81,7 +85,8 @@ func (s *store) runCollector(ctx context.Context) {
 			s.refreshSpace()
 			return nil
 		})
-		// A caller that needs space gets it whatever that costs, unless another program has freed some.
+		// Collect aggressively if a caller is waiting for space, unless another program
+		// has just freed some.
 		freed := s.DiskSpace().Free > before+marginBytes
 		aggressive := reply != nil && !freed && (mayHaveOldGarbage || c.hasGarbage())
 		if err == nil && (aggressive || s.gcDue(last)) {
@@ -107,12 +112,13 @@ func (s *store) gcDue(last time.Time) bool {
 		return true
 	}
 	dead := c.deadValueBytes.Load()
-	// A collection's cost grows with the store, so its gain must too.
+	// The cost of a collection grows with the store, so wait until the garbage is an
+	// eighth of the store, or until gcInterval has passed.
 	return dead > 0 && time.Since(last) >= gcInterval || dead >= s.space.valueLogFileBytes && dead >= dbdir.Size(s.dir.Path)/8
 }
 
-// Reclaim implements [diskstore.Store]. It does not wait for the end of a long
-// collection once that has freed plenty.
+// Reclaim implements [diskstore.Store]. It returns before a long collection ends if twice
+// the reserve has already been freed.
 func (s *store) Reclaim(ctx context.Context) error {
 	before := s.DiskSpace()
 	tick := time.NewTicker(blockedPollInterval)
@@ -139,8 +145,8 @@ func (s *store) Reclaim(ctx context.Context) error {
 	}
 }
 
-// gcBeforeClose does for a run of brief processes what the collector
-// does for a long one.
+// gcBeforeClose collects garbage if a collection is due. A store that only short-lived
+// processes use would otherwise never be collected.
 func (s *store) gcBeforeClose() {
 	aggressive := s.DiskSpace().Low() && s.collector.hasGarbage()
 	due := aggressive || s.collector.deadValueBytes.Load() >= s.space.valueLogFileBytes

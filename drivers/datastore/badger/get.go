@@ -36,8 +36,9 @@ func (s *store) GetSize(ctx context.Context, key ds.Key) (size int, err error) {
 	return size, err
 }
 
-// view runs beside the rewriting of a value log file, which may move a value
-// between the finding of its key and its reading. It then waits and looks again.
+// view calls f with the item of a key. A concurrent rewrite of a value log file may move
+// the value after the key was found, which looks like corruption. In that case view waits
+// for the rewrite to end and retries once.
 func (s *store) view(ctx context.Context, key ds.Key, f func(*badgerdb.Item) error) error {
 	return s.withDB(ctx, func() error {
 		if err := s.find(key, f); !errors.Is(err, datastore.ErrCorrupt) {
@@ -63,7 +64,8 @@ func (s *store) find(key ds.Key, f func(*badgerdb.Item) error) error {
 	return f(item)
 }
 
-// readValue is Item.Value, which passes off a value that it cannot read as empty.
+// readValue wraps Item.Value, which returns an empty value and no error if it cannot read
+// the value log. readValue returns [datastore.ErrCorrupt] in that case.
 func readValue(item *badgerdb.Item, f func([]byte)) error {
 	return item.Value(func(value []byte) error {
 		if len(value) == 0 && item.ValueSize() > 0 {
@@ -79,7 +81,8 @@ func valueCopy(item *badgerdb.Item) (value []byte, err error) {
 	return value, err
 }
 
-// valueSize is exact, as Item.ValueSize is not for the value log.
+// valueSize returns the exact size of a value. Item.ValueSize is only an estimate for
+// values in the value log.
 func valueSize(item *badgerdb.Item) (size int, err error) {
 	size = -1
 	err = readValue(item, func(v []byte) { size = len(v) })

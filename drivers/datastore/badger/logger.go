@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// badgerLogger is Badger's logger. Besides passing failures on to the log, it acts
-// on the events that Badger reports too late or in no other way.
+// badgerLogger receives Badger's log output. It passes failures on to the driver's logger,
+// and reacts to events that Badger reports only in its log, or too late elsewhere.
 type badgerLogger struct{ s *store }
 
 func (w badgerLogger) Errorf(format string, args ...any) {
@@ -15,11 +15,12 @@ func (w badgerLogger) Errorf(format string, args ...any) {
 	case strings.HasPrefix(format, "Error while curlf sync"):
 		w.s.syncFailure.Store(new(fmt.Errorf("sync the value log: %s", fmt.Sprint(args...))))
 	case strings.HasPrefix(format, "Got error: %v for id"), strings.HasPrefix(format, "While trying to flush memtable: %v"):
-		// Badger has left its list of memtables wrong, and a later call would end the process.
+		// After this error Badger's list of memtables is inconsistent, and a later call
+		// would kill the process.
 		w.s.markBroken(fmt.Errorf("could not make a file: %s", oneLine(fmt.Sprint(args[0]))))
 	case strings.HasPrefix(format, "writeRequests:"), strings.HasPrefix(format, "Unable to read"), strings.HasPrefix(format, "Key: %v, Version"),
 		strings.HasPrefix(format, "Received err:"):
-		// The caller gets these.
+		// Badger also returns these errors to the caller, so they need no logging.
 	default:
 		w.Warningf(format, args...)
 	}
@@ -34,7 +35,8 @@ func (w badgerLogger) Warningf(format string, args ...any) {
 
 func (badgerLogger) Infof(string, ...any) {}
 
-// Debugf is called on the goroutine that does the work, which it can hold up.
+// Debugf runs on the Badger goroutine that is doing the flush or compaction, so blocking
+// here delays that work.
 func (w badgerLogger) Debugf(format string, _ ...any) {
 	switch {
 	case strings.HasPrefix(format, "Flushing memtable, "):

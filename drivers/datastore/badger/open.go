@@ -52,7 +52,8 @@ func parseURL(url string) (path string, opts datastore.Options, err error) {
 	return path, opts, err
 }
 
-// optional takes an option whose zero differs from its absence.
+// optional parses an option for which zero and absence differ. It returns nil if the
+// option is absent.
 func optional[T int | time.Duration](u *urlopt.URL, key string, take func(string, *T)) *T {
 	given := u.Has(key)
 	var v T
@@ -102,13 +103,13 @@ func openStore(ctx context.Context, opts badgerdb.Options, share bool) (*store, 
 
 func badgerOptions(path string) badgerdb.Options {
 	return badgerdb.DefaultOptions(path).
-		// DB.Sync covers the current log files only, and so misses a write that
-		// came just before they were switched.
+		// Sync every write. DB.Sync is not enough: it covers only the current log files,
+		// and misses a write made just before Badger switched to new files.
 		WithSyncWrites(true).
 		WithValueThreshold(valueThreshold).
 		WithValueLogFileSize(valueLogBytes).
-		// A small memtable and no block cache make opening quick. The system's
-		// page cache serves, since tables are not compressed.
+		// A small memtable and no block cache make opening quick. Tables are not
+		// compressed, so the operating system's page cache does the block cache's job.
 		WithMemTableSize(memTableBytes).
 		WithCompression(options.None).
 		WithBlockCacheSize(0).

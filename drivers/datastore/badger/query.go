@@ -16,7 +16,8 @@ import (
 func (s *store) Query(ctx context.Context, q query.Query) (query.Results, error) {
 	c := &cursor{store: s, query: q}
 	err := s.withDB(ctx, func() error {
-		// Once the iterator exists, Badger keeps the files that it points into.
+		// Keep out a rewrite of the value log until the iterator exists. From then on,
+		// Badger keeps the files that the iterator needs.
 		s.writeMu.Lock()
 		defer s.writeMu.Unlock()
 		if err := s.brokenErr(); err != nil {
@@ -103,7 +104,8 @@ func (c *cursor) close() error {
 	return nil
 }
 
-// interruptQueries needs mu alone.
+// interruptQueries releases all open queries, whose next step then fails. The caller must
+// hold mu exclusively.
 func (s *store) interruptQueries() {
 	for key := range s.queries.Range {
 		c := key.(*cursor)

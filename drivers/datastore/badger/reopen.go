@@ -12,10 +12,10 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/badger/internal/dbdir"
 )
 
-// reopenInterval spaces out the tries to open a database that failed to open.
+// reopenInterval is the pause between attempts to reopen a database that failed to open.
 const reopenInterval = time.Second
 
-// markBroken marks the database as broken. The next call closes it and opens it again.
+// markBroken records that the database is unusable. The next call closes and reopens it.
 func (s *store) markBroken(cause error) {
 	err := fmt.Errorf("the Badger database failed, and the next call opens it again: %w", cause)
 	if s.failure.CompareAndSwap(nil, &err) {
@@ -30,7 +30,7 @@ func (s *store) brokenErr() error {
 	return nil
 }
 
-// repair opens the database again if it is broken. It needs gcMu.
+// repair reopens the database if it is broken. The caller must hold gcMu.
 func (s *store) repair() error {
 	if err := s.brokenErr(); err == nil || time.Now().Before(s.nextOpen) {
 		return err
@@ -40,7 +40,8 @@ func (s *store) repair() error {
 	return s.reopen()
 }
 
-// reopen needs gcMu and mu. The directory stays locked throughout.
+// reopen closes the database and opens it again. The caller must hold gcMu and mu. The
+// directory stays locked throughout.
 func (s *store) reopen() error {
 	if s.closed {
 		return errClosed
@@ -78,7 +79,7 @@ func (s *store) openDB() error {
 	switch {
 	case err == nil:
 	case strings.Contains(err.Error(), "Another process is using this Badger database"):
-		// Badger gives this cause as text only.
+		// Badger has no error value for a locked directory, so the text has to be matched.
 		return dbdir.ErrInUse
 	default:
 		return err
@@ -91,7 +92,8 @@ func (s *store) openDB() error {
 	return nil
 }
 
-// refreshSpace brings all that [store.DiskSpace] rests on up to date. It needs the use of logs.
+// refreshSpace updates the measurements that [store.DiskSpace] reports. The caller must
+// hold writeMu, or hold mu exclusively.
 func (s *store) refreshSpace() {
 	s.logs.update()
 	var tables int64
@@ -102,7 +104,7 @@ func (s *store) refreshSpace() {
 	s.space.measure()
 }
 
-// closeBytes is what Badger writes as it closes.
+// closeBytes estimates how many bytes Badger writes as it closes.
 func (s *store) closeBytes() int64 { return s.space.unflushed.Load() + marginBytes/4 }
 
 func (s *store) closeDB() error {

@@ -20,7 +20,7 @@ func storeThatWillBreak(t *testing.T) *store {
 	s, err := openStore(t.Context(), badgerOptions(dir).WithSyncWrites(false).WithMemTableSize(1<<20), true)
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
-	// This write readies the next log, so that it is Badger that meets the obstacle.
+	// This write preallocates the next log, so that Badger and not the adapter meets the obstacle.
 	must(t, s.Put(t.Context(), ds.NewKey("first"), make([]byte, valueThreshold/2)))
 	must(t, os.RemoveAll(filepath.Join(dir, "00002.mem")))
 	s.nextOpen = time.Now().Add(time.Hour)

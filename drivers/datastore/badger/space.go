@@ -13,35 +13,37 @@ import (
 )
 
 const (
-	// ballastName is a file that holds disk space while the store is open.
+	// ballastName is the ballast: a file that only occupies disk space while the store is
+	// open. Deleting it frees space when another program has filled the disk.
 	ballastName = "ONEQ-BALLAST"
 
-	// marginBytes are left beyond every estimate of what Badger will write.
+	// marginBytes is a safety margin added to every estimate of what Badger will write.
 	marginBytes = 4 << 20
-	// newFileBytes is more than any file that Badger writes in one go: the table
-	// of a full memtable is the largest.
+	// newFileBytes is an upper bound on the size of a file that Badger writes in one step.
+	// The largest such file is the table of a full memtable.
 	newFileBytes = 12 << 20
-	// maxCompactionBytes is more than one compaction writes.
+	// maxCompactionBytes is an upper bound on the bytes that one compaction writes.
 	maxCompactionBytes = 256 << 20
 	// unknownBytes stands for the size of a disk that cannot be measured.
 	unknownBytes = 1 << 60
 
-	// ballastReleaseWait is how long the ballast's space must stay free before it is relied
-	// on. A program that is still filling the disk takes it sooner.
+	// ballastReleaseWait is the pause between deleting the ballast and measuring the disk
+	// again. A program that is still filling the disk takes the freed space within that
+	// time, so the space is not counted as free.
 	ballastReleaseWait = 100 * time.Millisecond
 
-	// minValueLogBytes holds the driver's largest record. Badger refuses a value that is
-	// larger than a value log file.
+	// minValueLogBytes is the smallest size of a value log file. It must hold the driver's
+	// largest record, because Badger refuses a value that is larger than a file.
 	minValueLogBytes = 9 << 20
 )
 
-// space keeps Badger from writing to a full disk, which through its memory maps
-// is a fatal SIGBUS and not an error.
+// space keeps Badger from writing to a full disk. Badger writes through memory maps, so a
+// full disk would cause a fatal SIGBUS and not an error.
 //
-// The logs get their blocks in advance: see [logFiles]. Tables, and the first page
-// of a value log file, cannot, because Badger creates and fills them in one step.
-// For those, space checks beforehand that there is room, and deletes the ballast
-// if the room vanishes before they are written.
+// The disk blocks of the logs are preallocated: see [logFiles]. That is impossible for
+// tables and for the first page of a value log file, because Badger creates and fills them
+// in one step. Before such a step, space checks that there is room. If the room disappears
+// before the step ends, space deletes the ballast file.
 type space struct {
 	dir string
 	// valueLogFileBytes is the size of a value log file. Space is reclaimed a file at a
@@ -54,19 +56,23 @@ type space struct {
 	nextBallastTry time.Time
 	ballast        atomic.Int64
 
-	// free is the last measurement. unflushed is what the memtables will take as
-	// tables, and tables is what the existing ones take.
+	// free is the free disk space at the last measurement. unflushed is the space that the
+	// memtables will take as tables, and tables is the space that the existing tables
+	// take.
 	free, unflushed, tables atomic.Int64
 
-	// Badger is preparing a new file while expected is above zero, until tableDue, and
-	// as long as the write-ahead log that flushing names exists. wal names the current one.
+	// These fields tell watch when Badger may be about to write a new file: while expected
+	// is above zero, until the time tableDue, and while the write-ahead log at the path
+	// flushing exists. wal is the path of the current write-ahead log.
 	expected      atomic.Int32
 	tableDue      atomic.Pointer[time.Time]
 	wal, flushing atomic.Pointer[string]
 	wake          chan struct{}
 }
 
-// newSpace keeps to the usual size of a value log file if other users may write large values.
+// newSpace sizes the value log files, the reserve and the ballast for the disk that holds
+// dir. A shared store keeps the usual file size, because its other users may write large
+// values.
 func newSpace(dir string, usualLogBytes int64, shared bool) *space {
 	total := int64(unknownBytes)
 	if disk, err := diskfree.Of(dir); err == nil {
@@ -76,7 +82,8 @@ func newSpace(dir string, usualLogBytes int64, shared bool) *space {
 	s := &space{
 		dir:               dir,
 		valueLogFileBytes: logBytes,
-		// Archiving may take half, and the rest must hold the live values of a value log file.
+		// Archiving may use half of the reserve. The other half must hold the live values
+		// of a value log file while that file is rewritten.
 		reserve:     min(8<<20+3*logBytes, total/2),
 		ballastSize: min(total/6, 32<<20),
 		wake:        make(chan struct{}, 1),
@@ -84,7 +91,7 @@ func newSpace(dir string, usualLogBytes int64, shared bool) *space {
 	if shared {
 		s.valueLogFileBytes = usualLogBytes
 	}
-	// A process that was killed has left its ballast.
+	// A process that was killed leaves its ballast file behind. Reuse it.
 	if info, err := os.Stat(s.ballastPath()); err == nil {
 		s.ballast.Store(allocatedBytes(info))
 	}
@@ -109,8 +116,8 @@ func (s *space) diskSpace() diskstore.DiskSpace {
 	}
 }
 
-// require fails unless so many bytes are free. It gives up the ballast if that
-// makes the difference.
+// require fails unless size bytes are free. It deletes the ballast file if that would free
+// enough.
 func (s *space) require(size int64) error {
 	free := s.measure()
 	if free < size && free+s.ballast.Load() >= size {
@@ -128,8 +135,8 @@ func fullError(free, needed int64) error {
 	return fmt.Errorf("%w: %d MiB are free, and Badger needs %d", diskstore.ErrFull, free>>20, needed>>20+1)
 }
 
-// ensureBallast makes the ballast if it is missing, and the disk has room for it
-// beside Badger's next files.
+// ensureBallast creates the ballast file if it is missing, provided that the disk also has
+// room for Badger's next files.
 func (s *space) ensureBallast() error {
 	if !canAllocate || s.ballast.Load() >= s.ballastSize || s.free.Load() < s.ballastSize+s.unflushed.Load()+marginBytes+newFileBytes {
 		return nil
@@ -145,7 +152,9 @@ func (s *space) ensureBallast() error {
 	} else {
 		s.removeBallast()
 	}
-	// A disk that has just filled shows in the next measurement. Any other cause may last.
+	// If the allocation failed although there seemed to be room, the cause may be lasting,
+	// so do not retry for a minute. A full disk needs no pause, because the check above
+	// catches it.
 	if !allocated && s.free.Load() >= s.ballastSize {
 		s.nextBallastTry = time.Now().Add(time.Minute)
 	}
@@ -160,7 +169,8 @@ func (s *space) releaseBallast() {
 }
 
 func (s *space) removeBallast() {
-	// If the file stays, the next measurement shows that no space came of it.
+	// The error can be ignored: if the file remains, the measurement below shows that no
+	// space was freed.
 	_ = os.Remove(s.ballastPath())
 	s.ballast.Store(0)
 	s.measure()

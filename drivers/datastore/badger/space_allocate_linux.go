@@ -14,8 +14,9 @@ import (
 
 const canAllocate = true
 
-// allocate gives a range of a file its disk blocks, and changes neither its content
-// nor its length. It returns false and no error if the file system cannot do that.
+// allocate preallocates the disk blocks of a range of a file, and changes neither the
+// file's content nor its length. It returns false and no error if the file system does not
+// support preallocation.
 func allocate(path string, flag int, from, to int64) (allocated bool, err error) {
 	f, err := os.OpenFile(path, os.O_RDWR|flag, 0o600)
 	if err == nil {
@@ -38,12 +39,12 @@ func allocatedBytes(info fs.FileInfo) int64 {
 	return info.Sys().(*syscall.Stat_t).Blocks * 512
 }
 
-// prefault readies pages of the write-ahead log ahead of the writes.
+// prefault faults in pages of the write-ahead log before Badger writes to them.
 //
-// Left alone, each sync has to commit the file system's journal for the new
-// blocks, and to write the whole of a read-ahead folio, often twenty times what
-// changed. Touching the pages beforehand, in bulk, spares both. It never changes
-// a byte, so a failure costs only speed.
+// Without this, each sync has to commit the file system's journal for the new blocks, and
+// to write a whole read-ahead folio, which is often twenty times the size of the change.
+// Faulting the pages in beforehand, in bulk, avoids both costs. It never changes a byte,
+// so a failure only costs speed.
 func prefault(path string, from, to int64) {
 	f, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
@@ -55,7 +56,8 @@ func prefault(path string, from, to int64) {
 		return
 	}
 	_ = unix.Madvise(pages, unix.MADV_RANDOM)
-	// Unlike a store to each page, this fails with an error and not a signal.
+	// Unlike writing to each page, MADV_POPULATE_WRITE fails with an error and not with a
+	// signal.
 	_ = unix.Madvise(pages, unix.MADV_POPULATE_WRITE)
 	_ = unix.Munmap(pages)
 }

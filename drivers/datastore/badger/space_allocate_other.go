@@ -4,7 +4,8 @@ package badger
 
 import "io/fs"
 
-// Elsewhere no blocks are allocated in advance, and only the free space is checked.
+// On systems other than Linux no blocks are preallocated, and only the free space is
+// checked.
 
 const canAllocate = false
 

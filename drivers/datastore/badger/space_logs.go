@@ -9,8 +9,9 @@ import (
 	"strings"
 )
 
-// A log gets its blocks some way ahead of the writes. That lead starts small, for
-// a process that writes once, and grows to beyond the reach of the kernel's read-ahead.
+// A log's disk blocks are preallocated some way ahead of the writes. That distance starts
+// at minPrealloc, which suits a process that writes once. It grows to maxPrealloc, which
+// is further than the kernel reads ahead.
 const (
 	minPrealloc = 64 << 10
 	maxPrealloc = 2 << 20
@@ -18,19 +19,20 @@ const (
 
 const valueLogFormat = "%06d.vlog"
 
-// logFiles gives Badger's logs, which are sparse files, their disk blocks before
-// each write. A full disk then fails that step, where the write itself would end
-// the process. Its methods are called one at a time.
+// logFiles preallocates the disk blocks of Badger's logs, which are sparse files, before
+// each write. On a full disk the preallocation fails with an error, whereas the write
+// itself would kill the process. It is not safe for concurrent use.
 type logFiles struct {
 	space *space
 	// wal is the write-ahead log of the memtable, and values the value log.
 	wal, values logFile
-	// nextWAL counts the bytes allocated to the next write-ahead log. Badger takes
-	// over an empty file, with its blocks, and may do so in any write.
+	// nextWAL counts the bytes preallocated for the next write-ahead log. Any write may
+	// make Badger start that log, and Badger then reuses the empty file with its blocks.
 	nextWAL int64
-	// flushing are the earlier write-ahead logs, which last until their tables are written.
+	// flushing are the earlier write-ahead logs. Each exists until its memtable has been
+	// written as a table.
 	flushing []logFile
-	// discardBytes counts the bytes allocated to Badger's statistics of dead values.
+	// discardBytes counts the bytes preallocated for Badger's DISCARD file.
 	discardBytes int64
 }
 
@@ -38,16 +40,19 @@ type logFiles struct {
 type logFile struct {
 	dir, format string
 	number      int
-	// used is never less than the bytes written.
+	// used is an upper bound on the bytes written, and allocated counts the bytes
+	// preallocated.
 	used, allocated int64
-	// last is the size of the last write, if that may have gone to the next file.
+	// last is the size of the last write. If Badger has started the next file, that write
+	// may be in it.
 	last int64
 }
 
 // logSizes are upper bounds of what a write adds to each log.
 type logSizes struct{ wal, values int64 }
 
-// findLogs is called when Badger has just opened, and so started a file of each kind.
+// findLogs finds the current write-ahead log and value log file. Call it just after Badger
+// has opened, when both files are new.
 func findLogs(space *space) (*logFiles, error) {
 	files, err := os.ReadDir(space.dir)
 	l := &logFiles{space: space, wal: logFile{dir: space.dir, format: "%05d.mem"}, values: logFile{dir: space.dir, format: valueLogFormat}}
@@ -69,7 +74,8 @@ func (f *logFile) path(ahead int) string {
 	return filepath.Join(f.dir, fmt.Sprintf(f.format, f.number+ahead))
 }
 
-// advance reports whether Badger has started the next file, and if so follows it.
+// advance reports whether Badger has started the next file. If so, f now describes that
+// file.
 func (f *logFile) advance() bool {
 	if info, err := os.Stat(f.path(1)); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
 		return false
@@ -101,7 +107,8 @@ func (f *logFile) grow(by int64) error {
 	return err
 }
 
-// update catches up with the memtables that Badger has started and flushed.
+// update finds out which write-ahead logs Badger has started and flushed since the last
+// call.
 func (l *logFiles) update() {
 	for old := l.wal; l.wal.advance(); old = l.wal {
 		l.flushing, l.nextWAL = append(l.flushing, old), 0
@@ -118,15 +125,15 @@ func (l *logFiles) update() {
 	l.space.unflushed.Store(unflushed)
 }
 
-// updateValues catches up with the value log files that Badger has started.
+// updateValues finds the value log file that Badger is writing now.
 func (l *logFiles) updateValues() {
 	for more := true; more; {
 		more = l.values.advance()
 	}
 }
 
-// prepare precedes a write. It fails unless the disk has room for the write, for
-// the tables of all the memtables, and for spare bytes more.
+// prepare preallocates the logs for a write, and must be called before it. It fails unless
+// the disk has room for the write, for flushing all memtables, and for spare bytes more.
 func (l *logFiles) prepare(size logSizes, spare int64) error {
 	l.update()
 	if size.values > 0 {
@@ -147,7 +154,8 @@ func (l *logFiles) prepare(size logSizes, spare int64) error {
 	l.wal.used, l.wal.last = l.wal.used+size.wal, size.wal
 	l.space.unflushed.Add(size.wal)
 	l.space.free.Add(-wal - values - next)
-	// Badger starts the next file at the end of the write that fills this one.
+	// Badger starts a new value log file after the write that fills the current one, so
+	// cap the estimate near the file's size.
 	l.values.used = min(l.values.used+size.values, l.space.valueLogFileBytes+minPrealloc)
 	return nil
 }
@@ -162,7 +170,8 @@ func (l *logFiles) allocate(wal, values, next int64) error {
 	if err := l.wal.grow(wal); err != nil {
 		return err
 	}
-	// Badger starts a new log after the write that fills a memtable.
+	// Badger starts a new log after the write that fills a memtable, so there is no need
+	// to prefault much beyond the memtable's size.
 	if to := min(l.wal.allocated, memTableBytes+minPrealloc); to > from {
 		prefault(l.wal.path(0), from, to)
 	}
@@ -184,8 +193,8 @@ func (l *logFiles) allocate(wal, values, next int64) error {
 	return nil
 }
 
-// recoveryBytes returns the most that Badger writes, as it opens, for the
-// memtables of a process that was killed.
+// recoveryBytes returns an upper bound on the bytes that Badger writes as it opens, to
+// flush the memtables that a killed process left.
 func recoveryBytes(dir string) (size int64) {
 	files, _ := os.ReadDir(dir) // Badger reports a directory that cannot be read.
 	for _, f := range files {

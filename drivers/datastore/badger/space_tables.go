@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// blockedPollInterval spaces out the checks of a step that waits until it can make a file.
+// blockedPollInterval is the pause between checks while a step waits until Badger can
+// create a file.
 const blockedPollInterval = 100 * time.Millisecond
 
 func (s *store) ensureBallast() {
@@ -19,11 +20,12 @@ func (s *store) checkNewFile(size int64) error {
 	if err := s.dir.Check(); err != nil {
 		return err
 	}
-	// The space is measured last, as close to the write as can be.
+	// Measure the free space last, so that the measurement is as recent as possible.
 	return cmp.Or(s.dir.Probe(), s.space.require(size))
 }
 
-// awaitNewFile is checkNewFile for a step of Badger's that cannot be made to fail.
+// awaitNewFile blocks until checkNewFile succeeds. It is for steps in which Badger cannot
+// be told to fail, such as a compaction or closing.
 func (s *store) awaitNewFile(size func() int64) {
 	for {
 		err := s.checkNewFile(size())
@@ -37,12 +39,14 @@ func (s *store) awaitNewFile(size func() int64) {
 	}
 }
 
-// beforeCompactedTable holds up a compaction until its next table can be written.
-// On a full disk the process would die. Worse, Badger 4.9.6 ignores a failure to
-// create the file, and completes the compaction without that table's keys.
+// beforeCompactedTable blocks a compaction until its next table can be written. On a full
+// disk the write would kill the process. Worse, if the file cannot be created, Badger
+// 4.9.6 ignores the failure and completes the compaction without that table's keys.
 func (s *store) beforeCompactedTable() {
 	s.awaitNewFile(func() int64 {
-		// A collection has checked the room for all of its tables, and Close must end.
+		// Ask only for the margin if a garbage collection or Close is waiting. A
+		// collection has already checked the room for all of its tables, and Close must be
+		// able to finish.
 		if s.compactionWaiters.Load() > 0 {
 			return marginBytes
 		}

@@ -8,24 +8,26 @@ import (
 const (
 	// watchInterval is how often the disk is measured while Badger prepares a new file.
 	watchInterval = time.Millisecond
-	// tableWriteTime is more than a compaction takes to write a table that it has built.
+	// tableWriteTime is an upper bound on the time that a compaction takes to write a
+	// table that it has built.
 	tableWriteTime = 200 * time.Millisecond
 )
 
-// expectFile precedes a call in which Badger may make a file. Call done after it.
+// expectFile tells watch that Badger may create a file during the next call. Call done
+// after that call.
 func (s *space) expectFile() (done func()) {
 	s.expected.Add(1)
 	signal(s.wake)
 	return func() { s.expected.Add(-1) }
 }
 
-// expectFlush says that Badger is about to write the current memtable as a table.
+// expectFlush tells watch that Badger is about to flush the current memtable to a table.
 func (s *space) expectFlush() {
 	s.flushing.Store(s.wal.Load())
 	signal(s.wake)
 }
 
-// expectTable says that a compaction is about to write a table.
+// expectTable tells watch that a compaction is about to write a table.
 func (s *space) expectTable() {
 	s.tableDue.Store(new(time.Now().Add(tableWriteTime)))
 	signal(s.wake)
@@ -43,8 +45,9 @@ func (s *space) fileExpected() bool {
 	return err == nil
 }
 
-// watch deletes the ballast if the disk fills while Badger prepares a file. At
-// other times it stays, since whatever fills the disk would take its space too.
+// watch deletes the ballast file if the disk fills while Badger is creating a file. At
+// other times the ballast is kept, because the program that is filling the disk would take
+// the freed space too.
 func (s *space) watch(stop <-chan struct{}) {
 	for {
 		var tick <-chan time.Time

@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	// Values of this size go to the value log: full segments do, and most of
-	// the driver's log records do not, so that they dirty one file and not two.
+	// Values of valueThreshold bytes or more go to the value log. Full segments are that
+	// large. Most of the driver's log records are smaller, so writing one changes one file
+	// and not two.
 	valueThreshold = 32 << 10
 	valueLogBytes  = 32 << 20
 	memTableBytes  = 8 << 20
@@ -33,50 +34,53 @@ type store struct {
 	opts  badgerdb.Options
 	space *space
 
-	// logger is set once a driver has attached.
+	// logger is nil until a driver calls Attach.
 	logger   atomic.Pointer[slog.Logger]
 	warnings throttle.Log
-	// failure says why db is good for nothing but closing.
+	// failure is the error that made db unusable, or nil. An unusable db must be reopened.
 	failure atomic.Pointer[error]
-	// syncFailure is the last failed sync of the value log.
+	// syncFailure is the error of the last failed sync of the value log.
 	syncFailure atomic.Pointer[error]
 
-	// mu is shared by all uses of db, and held alone to close it and to flush
-	// the memtable. db is nil after a failure to open it again.
+	// mu is held shared by every use of db, and exclusively to close db or to flush the
+	// memtable. db is nil if reopening failed.
 	mu      sync.RWMutex
 	db      *badgerdb.DB
 	closed  bool
 	queries sync.Map
-	// writeMu is held for a transaction that writes, and to rewrite a value log
-	// file. A write that queued behind one that broke the database would end the
-	// process, and Badger syncs them one at a time anyway. It comes after mu, and
-	// guards logs unless mu is held alone.
+	// writeMu is held for a write transaction, and to rewrite a value log file. A write
+	// that was queued inside Badger behind one that broke the database would kill the
+	// process, and Badger syncs writes one at a time anyway. Lock it after mu. It guards
+	// logs, unless mu is held exclusively.
 	writeMu sync.Mutex
 	logs    *logFiles
-	// mmapMu is shared by reads, and held alone by a rewrite that may outgrow the
-	// memory map of a small value log file, which then moves. It comes after writing.
+	// mmapMu is held shared by reads, and exclusively by a rewrite when value log files
+	// are small. Such a rewrite may outgrow the file's memory map, and Badger then moves
+	// the map. Lock it after writeMu.
 	mmapMu sync.RWMutex
 
-	// gcMu is held to collect garbage and to replace db. It comes before mu,
-	// and guards nextOpen.
+	// gcMu is held to collect garbage and to replace db. Lock it before mu. It guards
+	// nextOpen.
 	gcMu      sync.Mutex
 	nextOpen  time.Time
 	collector collector
 
-	// compactionWaiters counts the steps that wait for Badger's compactions to end, and
-	// blocked says why a table cannot be written yet.
+	// compactionWaiters counts the callers that are waiting for Badger's compactions to
+	// end. blockedErr says why a table cannot be written yet, or is nil.
 	compactionWaiters atomic.Int32
 	blockedErr        atomic.Pointer[error]
 
 	closeOnce sync.Once
-	// done is closed after db is, and ends the watcher.
+	// done is closed once db has been closed, and stops the goroutine that watches the
+	// disk.
 	done    chan struct{}
 	watcher sync.WaitGroup
 }
 
 var _ diskstore.Store = (*store)(nil)
 
-// withDB runs f unless the store is closed, or broken and cannot be opened again.
+// withDB runs f while the database is open. It first reopens a broken database. It fails
+// if the store is closed or cannot be reopened.
 func (s *store) withDB(ctx context.Context, f func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -101,7 +105,8 @@ func (s *store) useWithoutRepair(f func() error) (err error) {
 	if err := s.brokenErr(); err != nil {
 		return err
 	}
-	// Reads run beside writes, and Badger panics in one that a write breaks it under.
+	// Badger may panic in a read if a concurrent write breaks the database. Turn that
+	// panic into the write's error.
 	defer func() {
 		if broken := s.brokenErr(); broken != nil && recover() != nil {
 			err = broken
@@ -110,8 +115,8 @@ func (s *store) useWithoutRepair(f func() error) (err error) {
 	return f()
 }
 
-// checkWrite comes before all that may have Badger make a file, so that a
-// passing fault fails that step and does not break the database.
+// checkWrite must be called before any step in which Badger may create a file. A temporary
+// fault then fails only that step, and does not break the database.
 func (s *store) checkWrite() error {
 	return cmp.Or(s.brokenErr(), s.dir.Check())
 }
@@ -120,12 +125,12 @@ func (s *store) warn(message string, err error) {
 	s.warnings.Warn(cmp.Or(s.logger.Load(), slog.Default()), message, err)
 }
 
-// Attach implements [diskstore.Store], as do the next two.
+// Attach implements [diskstore.Store], as do DiskSpace, Reclaim and CheckHealth.
 func (s *store) Attach(logger *slog.Logger) { s.logger.Store(logger) }
 
 func (s *store) DiskSpace() diskstore.DiskSpace { return s.space.diskSpace() }
 
-// Sync has nothing left to do.
+// Sync only checks that the store is usable, because every write is already synced.
 func (s *store) Sync(ctx context.Context, _ ds.Key) error {
 	return s.withDB(ctx, func() error { return nil })
 }

@@ -10,13 +10,16 @@ import (
 )
 
 const (
-	// maxKey is Badger's limit. Its own errors for long keys and values print them.
+	// maxKey is Badger's limit on key length. The adapter checks the limits itself,
+	// because Badger's errors include a dump of the key or value.
 	maxKey = 65000
-	// maxValue fits the memory map of a value log file of the usual size.
+	// maxValue is the largest value that fits in the memory map of a value log file of the
+	// usual size.
 	maxValue = valueLogBytes - 1<<20
 	// entryOverhead is the most that Badger adds to an entry in its logs.
 	entryOverhead = 48
-	// deleteReserveBytes is the disk space that only deletions may take, since they are the way to make more.
+	// deleteReserveBytes is disk space that only deletions may use, because deleting is
+	// the only way to free more.
 	deleteReserveBytes = 256 << 10
 )
 
@@ -34,8 +37,8 @@ type write struct {
 	delete bool
 }
 
-// batch holds its writes until Commit. Badger's own WriteBatch starts on them
-// at once, and leaks if it is dropped.
+// batch holds its writes until Commit. Badger's own WriteBatch is not used, because it
+// starts writing at once, and leaks if it is never committed.
 type batch struct {
 	store  *store
 	writes []write
@@ -82,12 +85,13 @@ func (s *store) write(ctx context.Context, writes []write) error {
 	})
 }
 
-// transaction gathers writes, and measures them.
+// transaction is a Badger transaction that counts the bytes that it writes and frees.
 type transaction struct {
 	*badgerdb.Txn
 	logged logSizes
 	puts   bool
-	// deleted counts the bytes that it frees, and dead those of them in the value log.
+	// deleted counts the bytes that the transaction frees. dead counts the part of those
+	// bytes that is in the value log.
 	deleted, dead int64
 }
 
@@ -123,7 +127,8 @@ func (t *transaction) add(w write) (err error) {
 	return nil
 }
 
-// commit makes as many of the writes as fit in one transaction.
+// commit commits as many of the writes as fit in one transaction, and returns their
+// number.
 func (s *store) commit(writes []write) (n int, err error) {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
@@ -132,7 +137,8 @@ func (s *store) commit(writes []write) (n int, err error) {
 	}
 	txn := transaction{Txn: s.db.NewTransaction(true), logged: logSizes{wal: entryOverhead}}
 	defer txn.Discard()
-	// Badger maps a value log file at twice its size, and ends it only between transactions.
+	// Keep a transaction smaller than a value log file. Badger maps a file at twice its
+	// size, and starts a new file only between transactions.
 	limit := s.space.valueLogFileBytes - s.space.valueLogFileBytes/64
 	for ; n < len(writes); n++ {
 		w := writes[n]
@@ -165,13 +171,14 @@ func (s *store) commit(writes []write) (n int, err error) {
 	return n, nil
 }
 
-// bytesToKeepFree returns the disk space that a transaction must leave.
+// bytesToKeepFree returns the disk space that must remain free after a transaction.
 func (s *store) bytesToKeepFree(txn *transaction) int64 {
 	switch {
 	case !txn.puts:
 		return 0
 	case s.logger.Load() == nil:
-		// No driver keeps the reserve, so leave room to rewrite a value log file.
+		// No driver is attached to enforce the reserve, so leave room to rewrite a value
+		// log file.
 		return s.space.valueLogFileBytes
 	default:
 		return deleteReserveBytes

@@ -13,14 +13,14 @@ import (
 // when another program has filled the disk, and can then still write.
 type ReserveFile string
 
-// ReserveFor returns the reserve file of the store at path. The name is one that
-// no other program's file would have.
+// ReserveFor returns the reserve file of the store at path. Its suffix keeps it from
+// clashing with another program's file.
 func ReserveFor(path string) ReserveFile { return ReserveFile(path + ".oneq-reserve") }
 
 // Size returns the file's size, which is zero if it is missing.
 func (r ReserveFile) Size() int64 { return FileSize(string(r)) }
 
-// Grow makes the file at least size bytes long. Its callers must take turns.
+// Grow makes the file at least size bytes long. It must not be called concurrently.
 func (r ReserveFile) Grow(size int64) error {
 	flags := os.O_WRONLY | os.O_CREATE | os.O_EXCL
 	if info, err := os.Lstat(string(r)); err == nil && info.Mode().IsRegular() {
@@ -30,7 +30,8 @@ func (r ReserveFile) Grow(size int64) error {
 	if err != nil {
 		return err
 	}
-	// Zeros would take no space on a file system that compresses.
+	// Write random bytes, because zeros would take no space on a file system that
+	// compresses.
 	_, err = io.CopyN(f, rand.Reader, max(0, size))
 	return errors.Join(err, f.Close())
 }
@@ -44,7 +45,7 @@ func (r ReserveFile) Release() (released bool, _ error) {
 	return err == nil, err
 }
 
-// ReleaseIfFull is Release if the disk has less than 1 MiB free.
+// ReleaseIfFull calls Release if the disk has less than 1 MiB free.
 func (r ReserveFile) ReleaseIfFull() (released bool, _ error) {
 	if space, err := Of(filepath.Dir(string(r))); err == nil && space.Free < 1<<20 {
 		return r.Release()

@@ -13,8 +13,8 @@ const (
 	writerKeys  = 4096
 )
 
-// Writer makes a run of changes to a store, in batches of bounded size. After
-// a failure it does nothing, and sync returns the error.
+// Writer writes a series of changes to a store, in batches of bounded size. After a
+// failure it ignores further changes, and Sync returns the error.
 type Writer struct {
 	ctx   context.Context
 	store ds.Batching
@@ -34,13 +34,15 @@ func New(ctx context.Context, store ds.Batching, root ds.Key) *Writer {
 // Err returns the first failure so far.
 func (w *Writer) Err() error { return w.err }
 
-// Put gives value to the store, which may keep it: it must never change again.
+// Put adds a write. The store may keep value, so the caller must never modify it
+// afterwards.
 func (w *Writer) Put(key ds.Key, value []byte) {
 	if w.begin(len(value)) {
 		w.err = w.batch.Put(w.ctx, key, value)
 	}
 }
 
+// Delete adds a deletion.
 func (w *Writer) Delete(key ds.Key) {
 	if w.begin(0) {
 		w.err = w.batch.Delete(w.ctx, key)
@@ -60,7 +62,8 @@ func (w *Writer) begin(size int) bool {
 	return w.err == nil
 }
 
-// ok also checks the context, which many stores ignore.
+// ok reports whether nothing has failed. It also checks the context, because many stores
+// ignore it.
 func (w *Writer) ok() bool {
 	if w.err == nil {
 		w.err = w.ctx.Err()
@@ -75,7 +78,8 @@ func (w *Writer) commit() {
 	w.batch, w.keys, w.bytes = nil, 0, 0
 }
 
-// Sync makes the changes so far durable, before any that follow.
+// Sync commits the changes so far and makes them durable, before any later change is
+// written.
 func (w *Writer) Sync() error {
 	w.commit()
 	if w.unsynced && w.ok() {

@@ -1,5 +1,5 @@
-// Package buffer holds the defaults and rules of buffered mode's options, so
-// that a URL can be refused before its store is made.
+// Package buffer holds the defaults and validation of buffered mode's options, so that a
+// bad URL can be refused before its store is created.
 package buffer
 
 import (
@@ -19,8 +19,8 @@ type Config struct {
 	DedupCacheSize int
 }
 
-// Configure takes nil for a default. Its error is a [driver.ErrInvalid] that
-// gives the broken rule.
+// Configure validates the options, and uses the default for each nil pointer. Its error is
+// a [driver.ErrInvalid] that says which option is wrong.
 func Configure(buffered bool, size *int, idleWriteTime, closeTimeout *time.Duration, dedupCacheSize int) (Config, error) {
 	c := Config{
 		Buffered:       buffered,

@@ -1,5 +1,5 @@
-// Package diskstore is what the driver and the Badger adapter share beyond
-// go-datastore, so that a store whose disk is full can still be drained.
+// Package diskstore defines how the driver asks the Badger adapter about disk space, which
+// go-datastore has no interface for. It lets queues be drained on a full disk.
 package diskstore
 
 import (
@@ -13,9 +13,9 @@ import (
 // that write, and so all of a single Put, is certainly not stored.
 var ErrFull = fmt.Errorf("%w", syscall.ENOSPC)
 
-// Store is a go-datastore store that knows its disk.
+// Store is a go-datastore store that can report and reclaim its disk space.
 type Store interface {
-	// Attach says that a driver keeps the reserve from now on, and gives the
+	// Attach tells the store that a driver enforces the reserve from now on, and sets the
 	// logger for the store's background failures.
 	Attach(*slog.Logger)
 	// DiskSpace returns the last measurement. It does no I/O and takes no lock.
@@ -31,9 +31,11 @@ type Store interface {
 type DiskSpace struct {
 	// Free is how much may be written before the store refuses. It may be negative.
 	Free int64
-	// Reserve is the part of Free that new messages must leave for draining.
+	// Reserve is the part of Free that is kept for draining the queues. New messages may
+	// not use it.
 	Reserve int64
 }
 
-// Low reports whether space should be reclaimed as early as possible.
+// Low reports whether the disk is nearly full, so that space should be reclaimed as early
+// as possible.
 func (r DiskSpace) Low() bool { return r.Free < r.Reserve+r.Reserve/2 }

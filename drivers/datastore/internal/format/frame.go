@@ -9,8 +9,9 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// A frame is the chunk that holds all that never changes about a message. The
-// same bytes serve in the log, in a segment and in the archive.
+// AppendFrame appends a message's frame: the chunk that holds everything that never
+// changes about the message. The log, segments and the archive all store the same frame
+// bytes.
 func AppendFrame(b []byte, id, now int64, m *driver.Outgoing) []byte {
 	start := len(b)
 	b = AppendUints(BeginChunk(b), uint64(id), uint64(now), uint64(m.Delay), uint64(driver.Critical-m.Priority), uint64(len(m.Headers)))
@@ -20,7 +21,7 @@ func AppendFrame(b []byte, id, now int64, m *driver.Outgoing) []byte {
 	return EndChunk(append(b, m.Body...), start)
 }
 
-// FrameBound is no less than the size of m's frame.
+// FrameBound returns an upper bound on the size of m's frame.
 func FrameBound(m *driver.Outgoing) int {
 	n := chunkOverhead + 4*binary.MaxVarintLen64 + len(m.Body)
 	for k, v := range m.Headers {
@@ -29,7 +30,8 @@ func FrameBound(m *driver.Outgoing) int {
 	return n
 }
 
-// frameEntry reads the start of a frame: the message as it was sent.
+// frameEntry reads the start of a frame, and returns the message's state at the time it
+// was sent.
 func (d *Decoder) frameEntry() Entry {
 	en := Entry{ID: int64(d.Uint()), Enqueued: int64(d.Uint())}
 	en.Visible = en.Enqueued + int64(d.Uint())
@@ -37,7 +39,8 @@ func (d *Decoder) frameEntry() Entry {
 	return en
 }
 
-// CheckFrame returns a frame's message as it was sent, if the frame is intact.
+// CheckFrame reports whether a frame is intact, and returns the message's state at the
+// time it was sent.
 func CheckFrame(frame []byte) (Entry, bool) {
 	d := OpenChunk(frame)
 	en := d.frameEntry()
@@ -49,15 +52,16 @@ func CheckFrame(frame []byte) (Entry, bool) {
 	return en, !d.Failed
 }
 
-// StoredMessage is a message's state, with a frame that CheckFrame has passed.
+// StoredMessage is a message's current state together with its frame, which must have
+// passed CheckFrame.
 type StoredMessage struct {
 	Entry
 	Frame []byte
-	// Archived is zero for a message in its queue.
+	// Archived is the time of archiving, or zero for a message that is still queued.
 	Archived int64
 }
 
-// Message shares no memory with the frame.
+// Message decodes the frame. The result shares no memory with the frame.
 func (s *StoredMessage) Message(token uint64) driver.Message {
 	d := Decoder{Rest: s.Frame[chunkHeader : len(s.Frame)-crc32.Size]}
 	d.frameEntry()
@@ -81,6 +85,7 @@ func (s *StoredMessage) Message(token uint64) driver.Message {
 	return m
 }
 
+// Messages decodes each message of list. token is the token of their queue.
 func Messages(list []StoredMessage, token uint64) []driver.Message {
 	out := make([]driver.Message, len(list))
 	for i := range list {
@@ -89,19 +94,23 @@ func Messages(list []StoredMessage, token uint64) []driver.Message {
 	return out
 }
 
-// AppendState writes all that a Read changes.
+// AppendState appends the fields that a Read changes: visibility time, read count and
+// epoch.
 func AppendState(b []byte, en *Entry) []byte {
 	return AppendUints(binary.AppendVarint(b, en.Visible-en.Enqueued), uint64(en.Reads), uint64(en.Epoch))
 }
 
+// State reads the fields that [AppendState] wrote into en, whose Enqueued must be set.
 func (d *Decoder) State(en *Entry) {
 	en.Visible, en.Reads, en.Epoch = en.Enqueued+d.int(), uint32(d.Uint()), uint16(d.Uint())
 }
 
+// AppendArchived appends an archived message: its frame, its state and the time of archiving.
 func AppendArchived(b []byte, s *StoredMessage) []byte {
 	return AppendUints(AppendState(AppendBytes(b, s.Frame), &s.Entry), uint64(s.Archived))
 }
 
+// Archived reads a message that [AppendArchived] wrote.
 func (d *Decoder) Archived() StoredMessage {
 	s := StoredMessage{Frame: d.Bytes()}
 	var ok bool
@@ -112,7 +121,8 @@ func (d *Decoder) Archived() StoredMessage {
 	return s
 }
 
-// ScanSegment returns the intact messages of a segment, as they were sent.
+// ScanSegment returns an entry for each intact frame of a segment, with the message's
+// state at the time it was sent.
 func ScanSegment(data []byte) []Entry {
 	var entries []Entry
 	for rest := data; len(rest) > 0; {
@@ -127,7 +137,8 @@ func ScanSegment(data []byte) []Entry {
 	return entries
 }
 
-// FrameAt returns nil if the segment is cut short.
+// FrameAt returns an entry's frame from the data of its segment, or nil if the segment is
+// truncated.
 func FrameAt(data []byte, en *Entry) []byte {
 	if end := int64(en.Offset) + int64(en.Size); end <= int64(len(data)) {
 		return slices.Clip(data[en.Offset:end])
@@ -135,6 +146,7 @@ func FrameAt(data []byte, en *Entry) []byte {
 	return nil
 }
 
+// Intact reports whether a segment's data holds an uncorrupted frame for the entry.
 func Intact(data []byte, en *Entry) bool {
 	sent, ok := CheckFrame(FrameAt(data, en))
 	return ok && sent.ID == en.ID

@@ -9,44 +9,48 @@ import (
 )
 
 const (
-	// The head is one chunk that starts with these two, in every version.
+	// In every version of the format, the head is one chunk that starts with HeadMagic and
+	// Version.
 	HeadMagic = "oneq"
 	Version   = 1
 
-	// HeadCopies is how many keys hold the head. Without it nothing else could
-	// be read, so it alone is stored twice.
+	// HeadCopies is how many keys hold the head. Only the head is stored twice, because no
+	// other record can be used without it.
 	HeadCopies = 2
 
-	// ReservedRecords is how many record numbers opening skips after the head's.
-	// A failed checkpoint may have used them and left no trace.
+	// ReservedRecords is how many record numbers after the head's NextRecord are skipped
+	// at open. A failed checkpoint may have used those numbers for records that were then
+	// deleted.
 	ReservedRecords = 1 << 16
 )
 
 // Head is the record that commits a checkpoint and lists the queues.
 type Head struct {
 	HeadState
-	// Unclean says that changes may have been reported and not written.
+	// Unclean says that calls may have succeeded whose changes were never written. It is
+	// set in buffered mode, until Close.
 	Unclean bool
-	// Live are the records that count, beside the log from NextRecord on. It
-	// names these rather than the garbage, since a store may bring back a key
-	// long after its deletion: Badger's collection of its value log can.
+	// Live holds the numbers of the valid records. Log records from NextRecord on are
+	// valid too. The head lists the valid records and not the garbage, because a store may
+	// bring back a key long after its deletion, as Badger's garbage collection can.
 	Live   RecordSet
 	Queues []QueueHead
 }
 
-// HeadState is what the engine keeps of the last head written.
+// HeadState is the part of the last written head that the driver keeps in memory.
 type HeadState struct {
 	Serial uint64
 	// NextRecord is above the number of every record made before the head.
 	NextRecord uint64
 	Epoch      uint16
-	// NeedsRewrite is not stored. It says that a write failed, so that the store may
-	// hold a change that memory has rolled back.
+	// NeedsRewrite is not stored. It says that the stored head may not match memory, as
+	// after a failed write that was rolled back in memory but may have reached the store.
 	NeedsRewrite bool
 }
 
-// Reserves says that no later process will reuse a record's number. Only then
-// may the record be deleted, or it could come back and pass for the new one.
+// Reserves reports whether the head guarantees that no later process will reuse a record's
+// number. Only then may the record be deleted. Otherwise it could come back and be
+// mistaken for a new record with that number.
 func (h *HeadState) Reserves(r Record) bool {
 	return r.Number < h.NextRecord+ReservedRecords
 }
@@ -54,18 +58,22 @@ func (h *HeadState) Reserves(r Record) bool {
 // QueueHead is a queue's part of the head.
 type QueueHead struct {
 	Name string
-	// Token is random. It names the queue in keys, in the log and in leases.
+	// Token is a random number that identifies the queue in keys, in the log and in
+	// leases.
 	Token   uint64
 	Created int64
 	LastID  int64
-	// PurgedBefore voids the messages of the log records below it.
+	// PurgedBefore is the next record number at the last Purge. Replay ignores the queued
+	// messages in log records with lower numbers.
 	PurgedBefore uint64
-	// ImportedAtCheckpoint marks the last batch that ImportDSQueue sent.
+	// ImportedAtCheckpoint is the ID of the last batch that ImportDSQueue added before the
+	// checkpoint.
 	ImportedAtCheckpoint uint64
-	// The subscription, if topic is set.
+	// These fields describe the queue's subscription. Topic is empty if there is none.
 	Topic, Selector, ClientID string
 }
 
+// Encode returns the value to store under each key of the head.
 func (h *Head) Encode() []byte {
 	var unclean uint64
 	if h.Unclean {
@@ -83,8 +91,8 @@ func (h *Head) Encode() []byte {
 	return EndChunk(b, 0)
 }
 
-// DecodeHead returns nil for a damaged or foreign value, and an error for a
-// version that it does not know.
+// DecodeHead returns a nil head for a value that is corrupt or is not oneq's, and an error
+// for an unknown format version.
 func DecodeHead(value []byte) (*Head, error) {
 	d := OpenChunk(value)
 	var ours bool
@@ -110,14 +118,17 @@ func DecodeHead(value []byte) (*Head, error) {
 	return h, nil
 }
 
+// Queue returns the named queue, which must be in the head.
 func (h *Head) Queue(name string) *QueueHead {
 	return &h.Queues[slices.IndexFunc(h.Queues, func(q QueueHead) bool { return q.Name == name })]
 }
 
+// Subscription returns the queue's subscription. Its Topic is empty if there is none.
 func (q *QueueHead) Subscription() driver.Subscription {
 	return driver.Subscription{Topic: q.Topic, Queue: q.Name, Selector: q.Selector, ClientID: q.ClientID}
 }
 
+// Subscribe sets the queue's subscription. The zero value removes it.
 func (q *QueueHead) Subscribe(s driver.Subscription) {
 	q.Topic, q.Selector, q.ClientID = s.Topic, s.Selector, s.ClientID
 }

@@ -2,17 +2,19 @@ package format
 
 import "encoding/binary"
 
-// Each entry of an index record starts with its lane and these flags. Most
-// have neither, and take about five bytes.
+// Each entry of an index record starts with its priority rank and these flags. Most
+// entries have neither flag, and take about five bytes.
 const (
 	rankMask = 7
-	// flagGap says that the ID or the frame does not follow the one before.
+	// flagGap says that the entry's ID or frame does not directly follow that of the
+	// previous entry.
 	flagGap = 8
 	// flagState says that the message was delayed or read.
 	flagState = 16
 )
 
-// EncodeIndex lists the messages of a segment that are still in the queue.
+// EncodeIndex encodes an index record, which lists the messages of a segment that are
+// still queued.
 func EncodeIndex(segment uint64, size int, entries []Entry) []byte {
 	b := AppendUints(BeginChunk(make([]byte, 0, 64+6*len(entries))), segment, uint64(size), uint64(len(entries)))
 	var prev Entry

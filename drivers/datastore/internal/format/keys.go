@@ -12,6 +12,8 @@ import (
 // Kind is the first part of a record's key, after the prefix.
 type Kind string
 
+// The kinds of record, which the package comment describes. KindCorrupt holds
+// copies of corrupt records.
 const (
 	KindHead    Kind = "head"
 	KindLog     Kind = "log"
@@ -25,24 +27,27 @@ const (
 // keyFields counts the numbers in each kind of key.
 var keyFields = map[Kind]int{KindHead: 1, KindLog: 1, KindPart: 1, KindSegment: 2, KindIndex: 2, KindArchive: 7}
 
-// Record names a stored value. Apart from the heads, each is written once,
-// under a number that no other has had.
+// Record identifies a stored value. Except for the head, each record is written once,
+// under a number that is never reused.
 type Record struct {
 	Number uint64
 	Key    ds.Key
 }
 
+// Keyspace builds and parses the keys under one prefix.
 type Keyspace struct {
 	Root ds.Key
-	// dir is root with one slash at its end.
+	// dir is Root with one trailing slash.
 	dir string
 }
 
+// NewKeyspace returns the keyspace under prefix, or under /oneq if prefix is empty.
 func NewKeyspace(prefix string) Keyspace {
 	root := ds.NewKey(cmp.Or(prefix, "oneq"))
 	return Keyspace{Root: root, dir: strings.TrimSuffix(root.String(), "/") + "/"}
 }
 
+// Record returns the record of this kind and number. fields are further numbers for its key.
 func (k Keyspace) Record(of Kind, number uint64, fields ...uint64) Record {
 	key := fmt.Appendf(nil, "%s%s/%016x", k.dir, of, number)
 	for _, f := range fields {
@@ -51,8 +56,8 @@ func (k Keyspace) Record(of Kind, number uint64, fields ...uint64) Record {
 	return Record{Number: number, Key: ds.RawKey(string(key))}
 }
 
-// Parse is the inverse of record. The fields start with the number, and are
-// nil for a key that record did not make.
+// Parse is the inverse of [Keyspace.Record]. The first field is the record number. The
+// fields are nil for a key of any other form.
 func (k Keyspace) Parse(key string) (Kind, []uint64) {
 	of, name, _ := strings.Cut(strings.TrimPrefix(key, k.dir), "/")
 	var fields []uint64

@@ -1,6 +1,7 @@
 package format
 
-// The steps of a log record. Each but the first concerns the queue last named.
+// A log record is a series of steps, each of which starts with one of these codes.
+// StepQueue selects the queue to which the following steps apply.
 const (
 	StepQueue = iota + 1
 	StepAppend
@@ -10,8 +11,9 @@ const (
 	StepImported
 )
 
-// EncodeLog makes a record whose steps go on from those of the parts with the
-// numbers just before its own.
+// EncodeLog encodes a log record or a part record. parts is the number of part records
+// that hold the beginning of the steps. Their record numbers directly precede this
+// record's.
 func EncodeLog(parts int, steps []byte) []byte {
 	b := AppendUints(BeginChunk(make([]byte, 0, len(steps)+2*chunkOverhead)), uint64(parts))
 	return EndChunk(append(b, steps...), 0)

@@ -5,14 +5,15 @@ import (
 	"sort"
 )
 
-// RecordSet holds record numbers as ascending spans. A checkpoint's records
-// have neighbouring numbers, so a backlog takes few.
+// RecordSet holds record numbers as ascending ranges. A checkpoint's records have
+// consecutive numbers, so even a large backlog needs few ranges.
 type RecordSet []span
 
-// span is the numbers from first up to, but without, end.
+// span is the range of numbers from first, inclusive, to end, exclusive.
 type span struct{ first, end uint64 }
 
-// NewRecordSet sorts both its arguments.
+// NewRecordSet returns the set of numbers that are not in except. It sorts both slices in
+// place.
 func NewRecordSet(numbers, except []uint64) RecordSet {
 	slices.Sort(numbers)
 	slices.Sort(except)
@@ -30,11 +31,13 @@ func NewRecordSet(numbers, except []uint64) RecordSet {
 	return set
 }
 
+// Has reports whether number is in the set.
 func (s RecordSet) Has(number uint64) bool {
 	i := sort.Search(len(s), func(i int) bool { return s[i].end > number })
 	return i < len(s) && s[i].first <= number
 }
 
+// AppendNumbers appends the number of each record.
 func AppendNumbers(numbers []uint64, records []Record) []uint64 {
 	for _, r := range records {
 		numbers = append(numbers, r.Number)

@@ -16,10 +16,11 @@ import (
 	"github.com/oneq-go/queue/internal/store/opening"
 )
 
-// markerName is an empty file that tells a directory of ours from any other,
-// without the changes that opening it with Badger would make.
+// markerName is an empty file that marks a directory as oneq's. It lets Open recognize the
+// directory without starting Badger, which would change the files.
 const markerName = "ONEQ"
 
+// The reasons why a directory cannot be used.
 var (
 	ErrInUse    = errors.New("another process or client has it open, and Badger allows one at a time")
 	ErrReadOnly = errors.New("it is read-only")
@@ -30,18 +31,21 @@ var (
 
 // Dir is a locked directory that holds a Badger database, or is about to.
 type Dir struct {
-	// Path is absolute and has no symbolic link. Badger opens files by name for as
-	// long as it runs, so a change of either would send them to another directory.
+	// Path is absolute and has no symbolic link. Badger opens files by name for as long as
+	// it runs, so a later change of the working directory or of a link would otherwise
+	// send new files to another directory.
 	Path   string
 	info   fs.FileInfo
 	Unlock func()
 }
 
+// Unusable returns an error that names the directory and wraps cause.
 func Unusable(path string, cause error) error {
 	return fmt.Errorf("cannot use the directory %q: %w", path, cause)
 }
 
-// Open makes the directory, or checks it. It changes nothing in one
+// Open creates the directory if need be, locks it and checks its content. It refuses
+// another program's Badger database unless share is set. It changes nothing in a directory
 // that it refuses.
 func Open(ctx context.Context, name string, share bool) (*Dir, error) {
 	path, err := absolute(name)
@@ -74,8 +78,8 @@ func Open(ctx context.Context, name string, share bool) (*Dir, error) {
 	return d, nil
 }
 
-// absolute is [filepath.Abs], except that ".." leads where the system would take
-// it. Abs trusts $PWD, which may go through a symbolic link.
+// absolute is like [filepath.Abs], but resolves a leading ".." as the operating system
+// does. Abs trusts $PWD, which may go through a symbolic link.
 func absolute(path string) (string, error) {
 	if path = filepath.Clean(path); !strings.HasPrefix(path, "..") {
 		return filepath.Abs(path)
@@ -92,7 +96,7 @@ func (d *Dir) lock(path string) (err error) {
 		return err
 	}
 	if d.Path, err = filepath.EvalSymlinks(path); err != nil {
-		// Some volumes on Windows cannot be resolved, and work all the same.
+		// EvalSymlinks fails on some Windows volumes that are otherwise usable.
 		d.Path = path
 	}
 	if d.info, err = os.Stat(d.Path); err != nil {
@@ -107,7 +111,7 @@ func (d *Dir) checkContent(share bool) (empty bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	// The root of a new volume counts as empty.
+	// Ignore lost+found, so that the root of a new volume counts as empty.
 	files = slices.DeleteFunc(files, func(f fs.DirEntry) bool { return f.Name() == "lost+found" })
 	switch {
 	case len(files) == 0 || slices.ContainsFunc(files, func(f fs.DirEntry) bool { return f.Name() == markerName && f.Type().IsRegular() }):
@@ -122,7 +126,8 @@ func (d *Dir) checkContent(share bool) (empty bool, err error) {
 	return len(files) == 0, nil
 }
 
-// Check fails if Badger could not open new files, or would put them elsewhere.
+// Check fails if the process is out of file descriptors, or if the directory has been
+// moved or replaced, so that Badger's new files would go elsewhere.
 func (d *Dir) Check() error {
 	info, err := os.Stat(d.Path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(info, d.info) {
@@ -133,7 +138,8 @@ func (d *Dir) Check() error {
 	return checkDescriptors(d.Path)
 }
 
-// Probe makes a file and removes it. That finds what check cannot, such as a lack of inodes.
+// Probe creates a file and removes it. That finds problems that Check cannot, such as a
+// lack of inodes.
 func (d *Dir) Probe() error {
 	f, err := os.CreateTemp(d.Path, markerName+"-PROBE-")
 	if err != nil {
@@ -153,9 +159,9 @@ func isBadger(path string) bool {
 	return err == nil && string(magic[:]) == "Bdgr"
 }
 
-// RemoveEmptyLogs clears up after a process that was killed while Badger made
-// or deleted a log file, and removes the one that [logFiles] made in advance.
-// Badger fails to open on one of no length.
+// RemoveEmptyLogs deletes log files of length zero, because Badger fails to open if there
+// is one. Such a file is left by a process that was killed while Badger created or deleted
+// a log, and by the adapter, which preallocates the next log.
 func RemoveEmptyLogs(path string) error {
 	files, err := os.ReadDir(path)
 	if err != nil {
@@ -176,8 +182,8 @@ func RemoveEmptyLogs(path string) error {
 	return nil
 }
 
-// Size adds up the lengths of the files. Those of the open logs are set in
-// advance, so it overstates an open store by a constant.
+// Size adds up the lengths of the files in a directory. Badger sets the length of its open
+// logs in advance, so the result for an open store is too high by a constant.
 func Size(path string) int64 {
 	files, _ := os.ReadDir(path) // An estimate will do.
 	var size int64

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// LocksDirectory says that lockDir takes the lock that Badger would. The adapter
-// then holds it in Badger's place, also while it opens the database again.
+// LocksDirectory says that Open takes the same lock that Badger would, so Badger must skip
+// its own. The directory then stays locked while the database is reopened.
 const LocksDirectory = true
 
 func lockDir(path string) (unlock func(), err error) {
@@ -27,20 +27,22 @@ func lockDir(path string) (unlock func(), err error) {
 		return nil, err
 	}
 	return func() {
-		// Closing is not enough while a child that is being started shares the descriptor.
+		// Unlock explicitly. Closing would not release the lock while a child process that
+		// is being started shares the descriptor.
 		_ = unix.Flock(int(dir.Fd()), unix.LOCK_UN)
 		dir.Close()
 	}, nil
 }
 
-// Writable holds even the superuser to a mode that lets nobody write.
+// Writable reports whether files can be created in a directory. A directory with no write
+// permission bit counts as read-only even for the superuser.
 func Writable(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode()&0o222 != 0 && unix.Access(path, unix.W_OK) == nil
 }
 
-// checkDescriptors fails unless the process can open what one write may start:
-// a value log file, a memtable's log and a table.
+// checkDescriptors fails unless the process can open the three files that one write may
+// start: a value log file, a write-ahead log and a table.
 func checkDescriptors(path string) error {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err == nil {
