@@ -37,12 +37,16 @@ func TestStoreStaysInItsDirectoryWhenItsNameLeadsElsewhere(t *testing.T) {
 			c := storetest.Must(queue.Open(t.Context(), url))(t)
 			q := storetest.Must(c.Create(t.Context(), "jobs"))(t)
 			redirect()
-			fill(t, q, 70, 1<<20)
+			// Each body is written twice, to the log and to a segment, so these
+			// messages overflow the first value log file of 32 MiB.
+			const messages = 20
+			fill(t, q, messages, 1<<20)
 			ok(t, c.Close())
+			storetest.Must(os.Stat(filepath.Join(first, "data", "000002.vlog")))(t)
 			if files := storetest.Must(os.ReadDir(other))(t); len(files) > 0 {
 				t.Fatalf("the other directory got %v", files)
 			}
-			drain(t, storetest.Open(t, dirURL(filepath.Join(first, "data"))).Queue("jobs"), 70, 10)
+			drain(t, storetest.Open(t, dirURL(filepath.Join(first, "data"))).Queue("jobs"), messages, 10)
 		})
 	}
 }
