@@ -9,10 +9,10 @@ import (
 )
 
 const (
-	// In every version of the format, the head is one chunk that starts with HeadMagic and
-	// Version.
+	// HeadMagic starts the head, which is one chunk, in every version of the format.
 	HeadMagic = "oneq"
-	Version   = 1
+	// Version is the version of the format. It follows HeadMagic in every version.
+	Version = 1
 
 	// HeadCopies is how many keys hold the head. Only the head is stored twice, because no
 	// other record can be used without it.
