@@ -8,33 +8,6 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (res driver.PeekResult, err error) {
-	err = s.view(ctx, inQueue(req.Queue, func(q *queue, now time.Time) error {
-		res.Now = now
-		c := q.queued.Cursor()
-		if req.Archived {
-			c = q.archive.Cursor()
-		}
-		size := 0
-		// If the sum overflows, its key sorts after every ID, as it should.
-		key, data := c.Seek(idKey(max(req.After, 0) + 1))
-		for ; key != nil && len(res.Messages) < req.Max && size < driver.ResultBytes; key, data = c.Next() {
-			m, err := decode[state](data)
-			if err != nil {
-				return err
-			}
-			msg, err := q.message(m)
-			if err != nil {
-				return err
-			}
-			res.Messages = append(res.Messages, msg)
-			size += len(msg.Body)
-		}
-		return nil
-	}))
-	return res, err
-}
-
 func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (res driver.MetricsResult, err error) {
 	err = s.view(ctx, inQueue(req.Queue, func(q *queue, now time.Time) error {
 		var oldest, newest, oldestVisible int64

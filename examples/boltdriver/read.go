@@ -9,22 +9,6 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// Send never gives ErrNotStored: a failed commit may have reached the disk,
-// and what fails before the commit would fail again.
-func (s *store) Send(ctx context.Context, req driver.SendRequest) (res driver.SendResult, err error) {
-	err = s.update(ctx, inQueue(req.Queue, func(q *queue, now time.Time) error {
-		for _, out := range req.Messages {
-			id, err := q.add(out, now)
-			if err != nil {
-				return err
-			}
-			res.IDs = append(res.IDs, id)
-		}
-		return nil
-	}))
-	return res, err
-}
-
 func (s *store) Read(ctx context.Context, req driver.ReadRequest) (res driver.ReadResult, err error) {
 	err = s.update(ctx, inQueue(req.Queue, func(q *queue, now time.Time) error {
 		visible, err := q.visible(now, req.Max)

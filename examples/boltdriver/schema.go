@@ -14,7 +14,14 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-var errDamaged = errors.New("the file is damaged")
+const version = "1"
+
+// The file has two buckets: one holds the version, the other a bucket for each queue.
+var (
+	formatBucket = []byte("oneq_format")
+	versionKey   = []byte("version")
+	queuesBucket = []byte("queues")
+)
 
 // The keys of a queue's bucket, whose sequence is both the last ID and the total.
 var (

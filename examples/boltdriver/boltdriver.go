@@ -1,0 +1,20 @@
+// Package boltdriver keeps oneq's queues in a bbolt file. Importing it
+// registers URLs of the form bolt:PATH.
+package boltdriver
+
+import (
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+type store struct {
+	driver.Base
+	db *bolt.DB
+	// writer is taken before bbolt's own write lock, a wait for which no context can end.
+	writer chan struct{}
+}
+
+func (*store) Features() driver.Features { return driver.Features{Move: true} }
+
+func (s *store) Close() error { return s.db.Close() }

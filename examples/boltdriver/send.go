@@ -1,0 +1,24 @@
+package boltdriver
+
+import (
+	"context"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// Send never gives ErrNotStored: a failed commit may have reached the disk,
+// and what fails before the commit would fail again.
+func (s *store) Send(ctx context.Context, req driver.SendRequest) (res driver.SendResult, err error) {
+	err = s.update(ctx, inQueue(req.Queue, func(q *queue, now time.Time) error {
+		for _, out := range req.Messages {
+			id, err := q.add(out, now)
+			if err != nil {
+				return err
+			}
+			res.IDs = append(res.IDs, id)
+		}
+		return nil
+	}))
+	return res, err
+}
