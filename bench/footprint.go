@@ -75,7 +75,7 @@ func refill(ctx context.Context, s solo) error {
 		disks = append(disks, disk)
 		s.result.Periods = append(s.result.Periods, report.Period{Seconds: time.Since(start).Seconds(), Rate: rate, Heap: footprint.Heap(), Disk: disk})
 	}
-	s.result.Figures = []report.Figure{levelling("disk", disks)}
+	s.result.Figures = []report.Figure{peakGrowth("disk", disks)}
 	return nil
 }
 
@@ -98,7 +98,7 @@ func idleRow(store contender.Store, name string) row {
 		defer cancel()
 		// The first half lets the poller slow down.
 		defer time.AfterFunc(idle, func() { reads.Store(0) }).Stop()
-		err := s.oneq.Consume(waiting, crowd.Callers, s.Arrive)
+		err := s.oneq.Consume(waiting, manyCallers.Callers, s.Arrive)
 		s.result.Figures = []report.Figure{{Name: "reads of the store a second", Value: float64(reads.Load()) / idle.Seconds(), AtMost: 5}}
 		return err
 	})

@@ -35,7 +35,7 @@ var backlogs = []backlog{
 	{"delayed", "delayed", 0, func(ctx context.Context, g growing, n int) error { return addDelayed(ctx, g.Session, n) }},
 	{"in-flight", "in-flight", 0, addInFlight},
 	{"low-priority", "lower-priority", 0, func(ctx context.Context, g growing, n int) error {
-		return g.Crowd(ctx, n, func(ctx context.Context, bodies [][]byte) error {
+		return g.AddFiller(ctx, n, func(ctx context.Context, bodies [][]byte) error {
 			return sendAll(ctx, g.queue, queue.Lowest, bodies)
 		})
 	}},
@@ -104,7 +104,7 @@ func sendAll(ctx context.Context, q *queue.Queue, priority queue.Priority, bodie
 }
 
 func addInFlight(ctx context.Context, g growing, n int) error {
-	if err := g.Crowd(ctx, n, g.Queue.Send); err != nil {
+	if err := g.AddFiller(ctx, n, g.Queue.Send); err != nil {
 		return err
 	}
 	for n > 0 {
@@ -120,7 +120,7 @@ func addInFlight(ctx context.Context, g growing, n int) error {
 func addToOthers(ctx context.Context, g growing, n int) error {
 	var turn atomic.Int64
 	share := max(1, n/len(g.others))
-	return g.Crowd(ctx, n, func(ctx context.Context, bodies [][]byte) error {
+	return g.AddFiller(ctx, n, func(ctx context.Context, bodies [][]byte) error {
 		for part := range slices.Chunk(bodies, share) {
 			if err := sendAll(ctx, g.others[int(turn.Add(1))%len(g.others)], queue.Normal, part); err != nil {
 				return err

@@ -19,8 +19,8 @@ var durableStores = []contender.Store{
 const (
 	// steadyPeriods makes each a minute long at the default duration.
 	steadyPeriods = 10
-	// flat is how much a peak may grow from the first half of a run to the second.
-	flat = 1.25
+	// maxPeakGrowth is how much a peak may grow from the first half of a run to the second.
+	maxPeakGrowth = 1.25
 )
 
 func steadyRows() (rows []row) {
@@ -59,7 +59,7 @@ func soloRow(oneq contender.Oneq, name, title string, measure func(context.Conte
 func steady(ctx context.Context, s solo) error {
 	var heaps, disks []int64
 	start := time.Now()
-	err := crowd.Steady(ctx, s.Session, steadyPeriods, s.duration/steadyPeriods, func(rate float64) error {
+	err := manyCallers.Steady(ctx, s.Session, steadyPeriods, s.duration/steadyPeriods, func(rate float64) error {
 		heap := footprint.Heap()
 		disk, err := s.oneq.DiskUse(ctx)
 		heaps, disks = append(heaps, heap), append(disks, disk)
@@ -75,15 +75,15 @@ func steady(ctx context.Context, s solo) error {
 	}
 	s.result.Figures = []report.Figure{
 		{Name: "rate, last period / first", Value: periods[steadyPeriods-1].Rate / periods[0].Rate, AtLeast: 0.9},
-		levelling("heap", heaps),
-		levelling("disk", disks),
+		peakGrowth("heap", heaps),
+		peakGrowth("disk", disks),
 	}
 	return nil
 }
 
-// levelling compares peaks, since vacuum and compaction make a sawtooth of a level use.
-func levelling(what string, sizes []int64) report.Figure {
+// peakGrowth compares peaks, since vacuum and compaction make a sawtooth of a level use.
+func peakGrowth(what string, sizes []int64) report.Figure {
 	half := len(sizes) / 2
 	growth := float64(slices.Max(sizes[half:])) / float64(max(1, slices.Max(sizes[:half])))
-	return report.Figure{Name: "peak " + what + ", second half / first", Value: growth, AtMost: flat}
+	return report.Figure{Name: "peak " + what + ", second half / first", Value: growth, AtMost: maxPeakGrowth}
 }

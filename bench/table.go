@@ -13,10 +13,10 @@ import (
 )
 
 var (
-	crowd   = workload.Shape{Callers: 64, Batch: 1}
-	lone    = workload.Shape{Callers: 1, Batch: 1}
-	tens    = workload.Shape{Callers: 1, Batch: 10}
-	batches = workload.Shape{Callers: 8, Batch: 100}
+	manyCallers = workload.Shape{Callers: 64, Batch: 1}
+	lone        = workload.Shape{Callers: 1, Batch: 1}
+	tens        = workload.Shape{Callers: 1, Batch: 10}
+	batches     = workload.Shape{Callers: 8, Batch: 100}
 )
 
 const (
@@ -68,8 +68,8 @@ func postgresRows(scaled func(float64) int) []row {
 	wake := comparison{work: workload.Wake, least: 100, noCeiling: true, ratios: []ratio{{subject: oneq, peer: prompt, target: 1, latency: true}}}
 
 	return append([]row{
-		sending(crowd, versus(oneq, pgmq, 6), versus(oneq, inserting, 12)).in(store, "send", singleSends),
-		taking(crowd, versus(oneq, pgmq, 7)).in(store, "read", singleReads),
+		sending(manyCallers, versus(oneq, pgmq, 6), versus(oneq, inserting, 12)).in(store, "send", singleSends),
+		taking(manyCallers, versus(oneq, pgmq, 7)).in(store, "read", singleReads),
 		taking(lone, versus(oneq, pgmq, 1.2)).in(store, "read-serial", "read one and delete it, one goroutine"),
 		taking(batches, versus(oneq, pgmq, 1.3)).in(store, "read-100", batchReads),
 		sending(batches, versus(oneq, pgmq, 0.8), versus(normalized, pgmq, 1), versus(oneq, store.Ceiling(), ofCeiling)).
@@ -85,10 +85,10 @@ func postgresRows(scaled func(float64) int) []row {
 func mysqlRows() []row {
 	store := contender.MySQL
 	oneq := oneqOn(store)
-	reads := taking(crowd, versus(oneq, contender.SkipLocked, 6), versus(contender.OneqOnFriendica, contender.SkipLocked, 2.5))
+	reads := taking(manyCallers, versus(oneq, contender.SkipLocked, 6), versus(contender.OneqOnFriendica, contender.SkipLocked, 2.5))
 	reads.body.Array = true
 	return []row{
-		sending(crowd, versus(oneq, contender.Watermill, 3)).in(store, "send", singleSends),
+		sending(manyCallers, versus(oneq, contender.Watermill, 3)).in(store, "send", singleSends),
 		reads.in(store, "read", singleReads),
 		taking(batches, versus(oneq, contender.Watermill, 1)).in(store, "read-100", batchReads),
 		ceilingRow(store),
@@ -98,7 +98,7 @@ func mysqlRows() []row {
 func jeusRows() []row {
 	sqlite := contender.SQLite
 	one := contender.Topic(sqlite, 1)
-	publish := sending(crowd, versus(contender.Topic(sqlite, 10), one, 0), versus(contender.Topic(sqlite, 100), one, 0))
+	publish := sending(manyCallers, versus(contender.Topic(sqlite, 10), one, 0), versus(contender.Topic(sqlite, 100), one, 0))
 	return slices.Concat(
 		singleRows(sqlite, contender.Goqite, 5),
 		[]row{ceilingRow(sqlite), publish.in(sqlite, "publish", "single publishes, 64 goroutines")},
@@ -113,7 +113,7 @@ func badgerRows(scaled func(float64) int) []row {
 	buffered := sending(lone, versus(contender.Oneq{Store: store, Option: "buffered=true"}.As("oneq, buffered"), dsqueue, 5))
 	buffered.work, buffered.least = lone.SendAndClose, scaled(2e4)
 	// Without Close, go-dsqueue is not charged for writing what it has buffered.
-	synced := sending(crowd, versus(oneq, dsqueue.Named("go-dsqueue, buffered"), 1))
+	synced := sending(manyCallers, versus(oneq, dsqueue.Named("go-dsqueue, buffered"), 1))
 	synced.least = scaled(2e4)
 	drain := comparison{work: workload.Shape{Callers: 1, Batch: 100}.ReopenAndTake, least: scaled(2e4), ratios: []ratio{versus(oneq, dsqueue, 20)}}
 	return append([]row{
@@ -128,19 +128,19 @@ func memoryRows() []row { return singleRows(contender.Memory, contender.GoCloud,
 
 func singleRows(store contender.Store, peer contender.Contender, target float64) []row {
 	ratio := versus(oneqOn(store), peer, target)
-	return []row{sending(crowd, ratio).in(store, "send", singleSends), taking(crowd, ratio).in(store, "read", singleReads)}
+	return []row{sending(manyCallers, ratio).in(store, "send", singleSends), taking(manyCallers, ratio).in(store, "read", singleReads)}
 }
 
 func ceilingRow(store contender.Store) row {
 	return sending(batches, versus(oneqOn(store), store.Ceiling(), ofCeiling)).in(store, "send-100", batchSends)
 }
 
-// loneRows check that grouping costs a lone caller nothing, give or take 5% of noise.
+// loneRows check that batching costs a lone caller nothing, give or take 5% of noise.
 func loneRows(store contender.Store) []row {
-	ratio := versus(oneqOn(store), contender.Oneq{Store: store, Wrap: contender.Ungrouped}.As("grouping off"), 0.95)
+	ratio := versus(oneqOn(store), contender.Oneq{Store: store, Wrap: contender.Unbatched}.As("batching off"), 0.95)
 	return []row{
-		sending(lone, ratio).in(store, "lone-send", "a lone sender, grouping on against off"),
-		taking(lone, ratio).in(store, "lone-read", "a lone reader, grouping on against off"),
+		sending(lone, ratio).in(store, "lone-send", "a lone sender, batching on against off"),
+		taking(lone, ratio).in(store, "lone-read", "a lone reader, batching on against off"),
 	}
 }
 
@@ -149,7 +149,7 @@ func addDelayed(ctx context.Context, s *workload.Session, n int) error {
 	if err != nil {
 		return err
 	}
-	return s.Crowd(ctx, n, delayer.SendDelayed)
+	return s.AddFiller(ctx, n, delayer.SendDelayed)
 }
 
 func addDead(ctx context.Context, s *workload.Session, n int) error {

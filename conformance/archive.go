@@ -7,40 +7,40 @@ import (
 )
 
 var archiveRules = []rule{{
-	name: "archive/keeps_every_field",
-	says: "Archive takes a message out of the queue and keeps it, with all its fields and the time of archiving.",
-	run: func(t *trial) {
+	name:      "archive/keeps_every_field",
+	statement: "Archive takes a message out of the queue and keeps it, with all its fields and the time of archiving.",
+	run: func(t *ruleRun) {
 		q := t.queue()
-		q.put(rich("a"), ranked("stays", queue.Low))
+		q.put(fullMessage("a"), withPriority("stays", queue.Low))
 		q.release(q.takeOne())
 		m := q.takeOne()
 		t.pause()
 		before := q.now()
 		q.archive(m)
-		kept := q.archiveHolds(string(m.Body))[0]
-		t.sameContent("Peek of the archive", kept, rich("a"))
+		kept := q.expectArchived(string(m.Body))[0]
+		t.sameContent("Peek of the archive", kept, fullMessage("a"))
 		t.check(kept.ID == m.ID, "message %d has ID %d in the archive", m.ID, kept.ID)
-		t.readCount(kept, 2)
+		t.expectReadCount(kept, 2)
 		t.sameTime("EnqueuedAt in the archive", kept.EnqueuedAt, m.EnqueuedAt)
-		t.between("ArchivedAt", kept.ArchivedAt, before, q.now())
-		q.holds("stays")
-		q.counts(counts{Visible: 1, Total: 2})
+		t.expectBetween("ArchivedAt", kept.ArchivedAt, before, q.now())
+		q.expectQueued("stays")
+		q.expectCounts(counts{Visible: 1, Total: 2})
 	},
 }, {
-	name: "archive/is_atomic",
-	says: "A message is in the queue or in the archive, never in both or in neither.",
-	run: func(t *trial) {
+	name:      "archive/is_atomic",
+	statement: "A message is in the queue or in the archive, never in both or in neither.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		other := q.via(t.peer())
 		q.send(numbered("m", 15)...)
 		msgs := q.take(15)
-		t.passesAtomically(len(msgs), func(i int) { q.archive(msgs[i]) },
+		t.expectAtomicTransfer(len(msgs), func(i int) { q.archive(msgs[i]) },
 			func() int { return len(other.queued()) }, func() int { return len(other.archived()) })
 	},
 }, {
-	name: "archive/peek_pages_by_id",
-	says: "Peek pages through the queue or the archive by ID, hidden messages included.",
-	run: func(t *trial) {
+	name:      "archive/peek_pages_by_id",
+	statement: "Peek pages through the queue or the archive by ID, hidden messages included.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		want := numbered("m", 12)
 		out := plain(want...)
@@ -58,36 +58,36 @@ var archiveRules = []rule{{
 		t.sameBodies("Peek after the greatest ID", q.page(queue.PeekOptions{After: 1<<63 - 1}), nil)
 	},
 }, {
-	name: "archive/peek_changes_nothing",
-	says: "Peek hides nothing, raises no read count and spoils no receipt.",
-	run: func(t *trial) {
+	name:      "archive/peek_changes_nothing",
+	statement: "Peek hides nothing, raises no read count and spoils no receipt.",
+	run: func(t *ruleRun) {
 		q := t.queue()
-		m := q.held("a")
+		m := q.sendAndRead("a")
 		q.send("b")
-		q.unchangedBy("Peek", func() { q.holds("a", "b") })
-		t.readCount(q.yields("b")[0], 1)
+		q.unchangedBy("Peek", func() { q.expectQueued("a", "b") })
+		t.expectReadCount(q.expectReads("b")[0], 1)
 		q.remove(m)
 	},
 }, {
-	name: "archive/purge_spares_archive_and_total",
-	says: "Purge removes and counts every message, hidden ones too, and leaves the archive and the total alone.",
-	run: func(t *trial) {
-		q := t.stocked()
+	name:      "archive/purge_spares_archive_and_total",
+	statement: "Purge removes and counts every message, hidden ones too, and leaves the archive and the total alone.",
+	run: func(t *ruleRun) {
+		q := t.populatedQueue()
 		n := q.purge()
 		t.check(n == 3, "Purge counted %d messages, want 3", n)
-		q.holds()
-		q.archiveHolds("archived")
-		q.counts(counts{Total: 4})
+		q.expectQueued()
+		q.expectArchived("archived")
+		q.expectCounts(counts{Total: 4})
 		n = q.purge()
 		t.check(n == 0, "Purge of an empty queue counted %d messages", n)
 		q.send("new")
-		q.yields("new")
+		q.expectReads("new")
 	},
 }, {
-	name: "archive/prune_goes_by_time_of_archiving",
-	says: "PruneArchive removes and counts what was archived at least that long ago, and nothing else.",
-	run: func(t *trial) {
-		q, gap := t.queue(), t.stretch(2*moment)
+	name:      "archive/prune_goes_by_time_of_archiving",
+	statement: "PruneArchive removes and counts what was archived at least that long ago, and nothing else.",
+	run: func(t *ruleRun) {
+		q, gap := t.queue(), t.stretch(2*shortWait)
 		q.send("recent", "old", "queued")
 		msgs := q.take(2)
 		q.archive(msgs[1])
@@ -99,19 +99,19 @@ var archiveRules = []rule{{
 		// On a slow machine the recent message may have grown old as well.
 		if q.now().Sub(before) < gap-tick {
 			t.check(n == 1, "PruneArchive counted %d messages, want the one that was old", n)
-			q.archiveHolds("recent")
+			q.expectArchived("recent")
 		}
 		t.check(n >= 1, "PruneArchive left a message that was old enough")
 		n += q.prune(0)
 		t.check(n == 2, "PruneArchive counted %d messages in all, want 2", n)
-		q.archiveHolds()
-		q.counts(counts{Visible: 1, Total: 3})
+		q.expectArchived()
+		q.expectCounts(counts{Visible: 1, Total: 3})
 	},
 }, {
-	name: "archive/drop_removes_everything",
-	says: "Drop removes a queue with its messages, archive and total.",
-	run: func(t *trial) {
-		q := t.stocked()
+	name:      "archive/drop_removes_everything",
+	statement: "Drop removes a queue with its messages, archive and total.",
+	run: func(t *ruleRun) {
+		q := t.populatedQueue()
 		q.drop()
 		if t.store.Reopens {
 			t.restart(q)
@@ -119,24 +119,24 @@ var archiveRules = []rule{{
 		_, listed := t.listed(q.Name())
 		t.check(!listed, "List still has a queue that was dropped")
 		t.create(q.Name())
-		q.holds()
-		q.archiveHolds()
-		q.counts(counts{})
+		q.expectQueued()
+		q.expectArchived()
+		q.expectCounts(counts{})
 	},
 }}
 
-// stocked returns a queue with one message in each state.
-func (t *trial) stocked() *fixture {
+// populatedQueue returns a queue with one message in each state.
+func (t *ruleRun) populatedQueue() *fixture {
 	q := t.queue()
 	q.put(append(plain("archived", "in flight", "visible"), delayed("delayed", forever))...)
 	q.archive(q.take(2)[0])
 	return q
 }
 
-// passesAtomically moves n messages from one place to another and counts both
+// expectAtomicTransfer moves n messages from one place to another and counts both
 // meanwhile. What has arrived must have left by the time of the next look, and
 // what has left must have arrived.
-func (t *trial) passesAtomically(n int, pass func(i int), source, target func() int) {
+func (t *ruleRun) expectAtomicTransfer(n int, pass func(i int), source, target func() int) {
 	t.observe(func() {
 		for i := range n {
 			pass(i)

@@ -11,17 +11,17 @@ import (
 	"github.com/oneq-go/queue"
 )
 
-// between checks a time of the store's against two readings of its clock.
-func (t *trial) between(what string, got, from, to time.Time) {
+// expectBetween checks a time of the store's against two readings of its clock.
+func (t *ruleRun) expectBetween(what string, got, from, to time.Time) {
 	t.check(!got.Before(from.Add(-tick)), "%s is %v, which is %v too early by the store's clock", what, got, from.Sub(got))
 	t.check(!got.After(to.Add(2*tick)), "%s is %v, which is %v too late by the store's clock", what, got, got.Sub(to))
 }
 
-func (t *trial) sameTime(what string, got, want time.Time) {
+func (t *ruleRun) sameTime(what string, got, want time.Time) {
 	t.check(got.Sub(want).Abs() <= tick, "%s is %v, want %v", what, got, want)
 }
 
-func (t *trial) sameBodies(what string, msgs []queue.Message, want []string) {
+func (t *ruleRun) sameBodies(what string, msgs []queue.Message, want []string) {
 	got := bodies(msgs)
 	if slices.Equal(got, want) {
 		return
@@ -36,7 +36,7 @@ func (t *trial) sameBodies(what string, msgs []queue.Message, want []string) {
 }
 
 // sameContent checks that a message is the one that was sent.
-func (t *trial) sameContent(what string, got queue.Message, sent queue.Outgoing) {
+func (t *ruleRun) sameContent(what string, got queue.Message, sent queue.Outgoing) {
 	if !bytes.Equal(got.Body, sent.Body) && (!t.store.NormalizesJSON || !sameJSON(got.Body, sent.Body)) {
 		t.fatalf("%s gave the body %.80q (%d bytes), want %.80q (%d bytes)", what, got.Body, len(got.Body), sent.Body, len(sent.Body))
 	}
@@ -44,7 +44,7 @@ func (t *trial) sameContent(what string, got queue.Message, sent queue.Outgoing)
 	t.check(got.Priority == sent.Priority, "%s gave the priority %v, want %v", what, got.Priority, sent.Priority)
 }
 
-func (t *trial) sameContents(what string, got []queue.Message, sent []queue.Outgoing) {
+func (t *ruleRun) sameContents(what string, got []queue.Message, sent []queue.Outgoing) {
 	t.check(len(got) == len(sent), "%s gave %d messages, want %d", what, len(got), len(sent))
 	for i := range got {
 		t.sameContent(what, got[i], sent[i])
@@ -56,11 +56,11 @@ func sameJSON(a, b []byte) bool {
 	return json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
 }
 
-func (t *trial) readCount(m queue.Message, want int) {
+func (t *ruleRun) expectReadCount(m queue.Message, want int) {
 	t.check(m.ReadCount == want, "message %.30q has the read count %d, want %d", m.Body, m.ReadCount, want)
 }
 
-func (t *trial) rising(what string, list ...int64) {
+func (t *ruleRun) expectIncreasing(what string, list ...int64) {
 	var last int64
 	for _, id := range list {
 		t.check(id > last, "%s: ID %d came after %d", what, id, last)

@@ -13,106 +13,106 @@ import (
 // largeRead is past the size from which the core runs Reads side by side.
 const largeRead = 100
 
-var groupingRules = []rule{{
-	name: "grouping/unread_restores_the_message",
-	says: "Unread gives a message back its read count, and makes it visible at once and no later in the order than it was.",
-	run: func(t *trial) {
+var batchingRules = []rule{{
+	name:      "grouping/unread_restores_the_message",
+	statement: "Unread gives a message back its read count, and makes it visible at once and no later in the order than it was.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		q.send("a", "b", "c")
 		t.pause()
 		q.send("d")
-		msgs := q.claim(3)
+		msgs := q.driverRead(3)
 		t.pause()
-		t.expectHeld("Unread", true, true)(t.d.Unread(t.ctx, q.settling(msgs[0], msgs[1])))
-		q.counts(counts{Visible: 3, InFlight: 1, Total: 4})
-		t.expectHeld("a second Unread", false)(t.d.Unread(t.ctx, q.settling(msgs[0])))
+		t.expectHeld("Unread", true, true)(t.d.Unread(t.ctx, q.settleRequest(msgs[0], msgs[1])))
+		q.expectCounts(counts{Visible: 3, InFlight: 1, Total: 4})
+		t.expectHeld("a second Unread", false)(t.d.Unread(t.ctx, q.settleRequest(msgs[0])))
 		if t.store.Reopens {
 			t.restart(q)
 		}
 		got := q.take(3)
 		t.sameBodies("Read after Unread", got[2:], []string{"d"})
 		for _, m := range got {
-			t.readCount(m, 1)
+			t.expectReadCount(m, 1)
 		}
 		q.release(got[0])
-		t.expectHeld("Unread of a second delivery", true)(t.d.Unread(t.ctx, q.settling(q.claim(1)...)))
-		t.readCount(q.takeOne(), 2)
+		t.expectHeld("Unread of a second delivery", true)(t.d.Unread(t.ctx, q.settleRequest(q.driverRead(1)...)))
+		t.expectReadCount(q.takeOne(), 2)
 	},
 }, {
-	name: "grouping/unread_goes_back_to_the_front",
-	says: "A message that is unread is the next one read, however far reading has moved on.",
-	run: func(t *trial) {
+	name:      "grouping/unread_goes_back_to_the_front",
+	statement: "A message that is unread is the next one read, however far reading has moved on.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		q.send("a")
-		first := q.claim(1)
+		first := q.driverRead(1)
 		// Long enough for a driver that remembers where it read to move past it.
 		for _, body := range numbered("m", 3) {
-			t.sleep(t.stretch(2 * moment))
-			q.held(body)
+			t.sleep(t.stretch(2 * shortWait))
+			q.sendAndRead(body)
 		}
 		q.send("b")
-		t.expectHeld("Unread", true)(t.d.Unread(t.ctx, q.settling(first...)))
-		q.yields("a", "b")
+		t.expectHeld("Unread", true)(t.d.Unread(t.ctx, q.settleRequest(first...)))
+		q.expectReads("a", "b")
 	},
 }, {
-	name: "grouping/unread_needs_the_lease",
-	says: "Unread with a stale lease changes nothing.",
-	run: func(t *trial) {
+	name:      "grouping/unread_needs_the_lease",
+	statement: "Unread with a stale lease changes nothing.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		q.send("read again", "deleted")
-		msgs := q.claim(2)
-		q.unclaim(msgs[0])
-		t.expectHeld("Delete", true)(t.d.Delete(t.ctx, q.settling(msgs[1])))
+		msgs := q.driverRead(2)
+		q.driverRelease(msgs[0])
+		t.expectHeld("Delete", true)(t.d.Delete(t.ctx, q.settleRequest(msgs[1])))
 		q.takeOne()
 		q.unchangedBy("Unread with stale leases", func() {
-			t.expectHeld("Unread", false, false)(t.d.Unread(t.ctx, q.settling(msgs...)))
+			t.expectHeld("Unread", false, false)(t.d.Unread(t.ctx, q.settleRequest(msgs...)))
 		})
 	},
 }, {
-	name: "grouping/abandoned_read_costs_nothing",
-	says: "A Read whose caller left strands no message and costs it no read count.",
-	run: func(t *trial) {
+	name:      "grouping/abandoned_read_costs_nothing",
+	statement: "A Read whose caller left strands no message and costs it no read count.",
+	run: func(t *ruleRun) {
 		t.abandonRead(1)
 		t.abandonRead(largeRead)
 	},
 }, {
-	name: "grouping/large_reads_share_no_message",
-	says: "Large Reads that one client makes at once get each message once between them, and each in order.",
-	run: func(t *trial) {
+	name:      "grouping/large_reads_share_no_message",
+	statement: "Large Reads that one client makes at once get each message once between them, and each in order.",
+	run: func(t *ruleRun) {
 		const readers, messages = 10, 20 * largeRead
 		q := t.queue()
 		q.send(numbered("m", messages)...)
-		grouped := q.via(t.tapped(tap{}))
-		var got tally
-		t.together(readers, func(i int) {
+		batched := q.via(t.interceptedClient(interceptor{}))
+		var got deliverySet
+		t.concurrently(readers, func(i int) {
 			// One reader is small, as its calls take another way through the core.
 			size := min(1+i*largeRead, largeRead+i)
 			t.eventually("every message to be read", func() bool {
-				msgs := grouped.read(size, forever)
-				t.rising("one Read", ids(msgs)...)
+				msgs := batched.read(size, forever)
+				t.expectIncreasing("one Read", ids(msgs)...)
 				for _, m := range msgs {
-					got.once(t, m.Body, m.ReadCount)
+					got.addFirstDelivery(t, m.Body, m.ReadCount)
 				}
 				return got.len() >= messages
 			})
 		})
-		q.counts(counts{InFlight: messages, Total: messages})
+		q.expectCounts(counts{InFlight: messages, Total: messages})
 	},
 }, {
-	name: "grouping/callers_get_their_own_results",
-	says: "Each of many concurrent callers gets its own IDs, its own lease time and the outcome of its own receipts.",
-	run: func(t *trial) {
+	name:      "grouping/callers_get_their_own_results",
+	statement: "Each of many concurrent callers gets its own IDs, its own lease time and the outcome of its own receipts.",
+	run: func(t *ruleRun) {
 		const callers, rounds = 16, 4
-		q := t.queue().via(t.tapped(tap{}))
+		q := t.queue().via(t.interceptedClient(interceptor{}))
 		var sent [callers][]int64
-		t.together(callers, func(i int) {
+		t.concurrently(callers, func(i int) {
 			for _, body := range numbered(fmt.Sprint(i, "-"), rounds) {
 				sent[i] = append(sent[i], q.send(body)...)
 			}
 		})
-		q.gaveEachItsIDs(sent[:])
+		q.expectSenderIDs(sent[:])
 		before := q.now()
-		t.together(callers, func(i int) {
+		t.concurrently(callers, func(i int) {
 			lease := forever * time.Duration(1+i%3)
 			var msgs []queue.Message
 			t.eventually("a reader to get its share", func() bool {
@@ -121,23 +121,23 @@ var groupingRules = []rule{{
 			})
 			after := q.now()
 			for _, m := range msgs {
-				t.between("VisibleAt less the caller's visibility time", m.VisibleAt.Add(-lease), before, after)
+				t.expectBetween("VisibleAt less the caller's visibility time", m.VisibleAt.Add(-lease), before, after)
 				q.remove(m)
 				t.is(q.Delete(t.ctx, m.Receipt), queue.ErrStaleReceipt, "a second Delete")
 			}
 		})
-		q.holds()
+		q.expectQueued()
 	},
 }, {
-	name: "grouping/one_caller_fails_no_other",
-	says: "One caller's refused message or ended context fails nobody who was grouped with it.",
-	run: func(t *trial) {
-		entered, gate := make(chan struct{}), make(chan struct{})
+	name:      "grouping/one_caller_fails_no_other",
+	statement: "One caller's refused message or ended context fails nobody who was batched with it.",
+	run: func(t *ruleRun) {
+		entered, unblock := make(chan struct{}), make(chan struct{})
 		enter := sync.OnceFunc(func() { close(entered) })
-		q := t.queue().via(t.tapped(tap{send: func(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
+		q := t.queue().via(t.interceptedClient(interceptor{send: func(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
 			enter()
 			select {
-			case <-gate:
+			case <-unblock:
 			case <-ctx.Done():
 				return driver.SendResult{}, ctx.Err()
 			}
@@ -151,14 +151,14 @@ var groupingRules = []rule{{
 		first := t.spawn(func() { q.send("first") })
 		t.await("the first Send to reach the driver", entered)
 		want := numbered("m", 6)
-		t.together(len(want)+2, func(i int) {
+		t.concurrently(len(want)+2, func(i int) {
 			switch i - len(want) {
 			case 0:
 				_, err := q.SendBatch(t.ctx, plain("beside refused", "refused"))
 				t.is(err, queue.ErrTooLarge, "Send of a message that the store refuses")
 			case 1:
-				defer close(gate)
-				ctx, cancel := context.WithTimeout(t.ctx, t.stretch(moment/4))
+				defer close(unblock)
+				ctx, cancel := context.WithTimeout(t.ctx, t.stretch(shortWait/4))
 				defer cancel()
 				_, err := q.SendBatch(ctx, plain("refused"))
 				t.is(err, context.DeadlineExceeded, "a Send whose context ended while it waited")
@@ -167,24 +167,24 @@ var groupingRules = []rule{{
 			}
 		})
 		t.await("the first Send to return", first)
-		q.holdsInAnyOrder(append(want, "first")...)
+		q.expectQueuedInAnyOrder(append(want, "first")...)
 	},
 }}
 
 // abandonRead ends a Read's context once the driver has claimed its message.
-func (t *trial) abandonRead(limit int) {
+func (t *ruleRun) abandonRead(limit int) {
 	q := t.queue()
 	q.send("m")
 	ctx, leave := context.WithCancel(t.ctx)
 	defer leave()
 	left := make(chan struct{})
-	slow := q.via(t.tapped(tap{read: func(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
+	slow := q.via(t.interceptedClient(interceptor{read: func(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
 		res, err := t.d.Read(ctx, req)
 		leave()
 		// The core may hold the caller until this call is over.
 		select {
 		case <-left:
-		case <-time.After(t.stretch(moment)):
+		case <-time.After(t.stretch(shortWait)):
 		}
 		return res, err
 	}}))
@@ -195,5 +195,5 @@ func (t *trial) abandonRead(limit int) {
 		return
 	}
 	t.is(err, context.Canceled, "a Read whose caller left")
-	t.readCount(q.next(), 1)
+	t.expectReadCount(q.awaitMessage(), 1)
 }

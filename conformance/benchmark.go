@@ -20,8 +20,8 @@ import (
 const (
 	backlogVariable = "ONEQ_BENCH_BACKLOG"
 	defaultBacklog  = 100_000
-	// refill bounds the messages that a read benchmark stores at once.
-	refill = 50_000
+	// maxStored bounds the messages that a read benchmark stores at once.
+	maxStored = 50_000
 	// fillBatch is the size of the batches that set a benchmark up.
 	fillBatch = 2_000
 )
@@ -67,13 +67,13 @@ func Benchmark(b *testing.B, h Harness) {
 			}
 		}
 	}
-	for _, burden := range burdens {
-		b.Run("growth/"+burden.name, func(b *testing.B) { newBench(b, h).growth(size, burden.add) })
+	for _, backlog := range backlogKinds {
+		b.Run("growth/"+backlog.name, func(b *testing.B) { newBench(b, h).growth(size, backlog.add) })
 	}
 }
 
-// burdens are the kinds of message that must not slow a reader down.
-var burdens = []struct {
+// backlogKinds are the kinds of message that must not slow a reader down.
+var backlogKinds = []struct {
 	name string
 	add  func(s *bench, q *queue.Queue, n int)
 }{
@@ -83,7 +83,7 @@ var burdens = []struct {
 	{"other_queue", func(s *bench, _ *queue.Queue, n int) { s.fill(s.queue(), n, queue.Outgoing{}) }},
 	{"in_flight", func(s *bench, q *queue.Queue, n int) {
 		s.fill(q, n, queue.Outgoing{})
-		s.share(n, fillBatch, 1, func(n int) error {
+		s.splitAmong(n, fillBatch, 1, func(n int) error {
 			return readAll(s.Context(), q, n, forever, func([]queue.Message) error { return nil })
 		})
 	}},
@@ -129,8 +129,8 @@ func (s *bench) dropAll() {
 	s.names = nil
 }
 
-// share splits n messages into calls of fn, of at most batch each.
-func (s *bench) share(n, batch, goroutines int, fn func(n int) error) {
+// splitAmong splits n messages into calls of fn, of at most batch each.
+func (s *bench) splitAmong(n, batch, goroutines int, fn func(n int) error) {
 	var left atomic.Int64
 	left.Store(int64(n))
 	errs := make([]error, goroutines)
@@ -153,7 +153,7 @@ func (s *bench) share(n, batch, goroutines int, fn func(n int) error) {
 func (s *bench) sendAll(q *queue.Queue, n, batch, goroutines int, out queue.Outgoing) {
 	out.Body = benchBody
 	ctx, full := s.Context(), slices.Repeat([]queue.Outgoing{out}, batch)
-	s.share(n, batch, goroutines, func(n int) (err error) {
+	s.splitAmong(n, batch, goroutines, func(n int) (err error) {
 		if batch == 1 {
 			_, err = q.Send(ctx, out)
 		} else {
@@ -173,7 +173,7 @@ func readAll(ctx context.Context, q *queue.Queue, n int, visibility time.Duratio
 		msgs, err := q.Read(ctx, queue.ReadOptions{Max: n, Visibility: visibility})
 		if err == nil && len(msgs) == 0 {
 			// Concurrent readers may pass over each other's rows for a moment.
-			msgs, err = q.Read(ctx, queue.ReadOptions{Max: n, Visibility: visibility, Wait: fullPatience})
+			msgs, err = q.Read(ctx, queue.ReadOptions{Max: n, Visibility: visibility, Wait: fullTimeout})
 		}
 		if err != nil {
 			return err
@@ -191,7 +191,7 @@ func readAll(ctx context.Context, q *queue.Queue, n int, visibility time.Duratio
 
 func (s *bench) drain(q *queue.Queue, n, batch, goroutines int) {
 	ctx := s.Context()
-	s.share(n, batch, goroutines, func(n int) error {
+	s.splitAmong(n, batch, goroutines, func(n int) error {
 		return readAll(ctx, q, n, time.Hour, func(msgs []queue.Message) error { return q.Delete(ctx, receipts(msgs)...) })
 	})
 	s.ok(s.c.Flush(ctx))
@@ -201,9 +201,9 @@ func (s *bench) send(batch, goroutines int) {
 	q := s.queue()
 	s.ResetTimer()
 	// Purging now and then keeps a fast driver from filling the machine.
-	for left := s.N; left > 0; left -= 10 * refill {
+	for left := s.N; left > 0; left -= 10 * maxStored {
 		s.StartTimer()
-		s.sendAll(q, min(left, 10*refill), batch, goroutines, queue.Outgoing{})
+		s.sendAll(q, min(left, 10*maxStored), batch, goroutines, queue.Outgoing{})
 		s.StopTimer()
 		_, err := q.Purge(s.Context())
 		s.ok(err)
@@ -214,21 +214,21 @@ func (s *bench) readDelete(batch, goroutines int) {
 	q := s.queue()
 	s.StopTimer()
 	s.ResetTimer()
-	for left := s.N; left > 0; left -= refill {
-		s.fill(q, min(left, refill), queue.Outgoing{})
+	for left := s.N; left > 0; left -= maxStored {
+		s.fill(q, min(left, maxStored), queue.Outgoing{})
 		s.StartTimer()
-		s.drain(q, min(left, refill), batch, goroutines)
+		s.drain(q, min(left, maxStored), batch, goroutines)
 		s.StopTimer()
 	}
 }
 
-func (s *bench) growth(size int, burden func(*bench, *queue.Queue, int)) {
+func (s *bench) growth(size int, backlog func(*bench, *queue.Queue, int)) {
 	var light, heavy []float64
 	for s.Loop() {
 		light = append(light, s.readRates(s.queue(), size/10)...)
 		s.dropAll()
 		q := s.queue()
-		burden(s, q, size)
+		backlog(s, q, size)
 		heavy = append(heavy, s.readRates(q, size/10)...)
 		s.dropAll()
 	}

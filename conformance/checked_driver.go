@@ -15,12 +15,12 @@ import (
 // errMisbehaved is what the core is told in place of a panic or of nonsense.
 var errMisbehaved = errors.New("conformance: the driver misbehaved")
 
-// guard stands between the suite and the driver. The core calls a driver on
+// checkedDriver stands between the suite and the driver. The core calls a driver on
 // goroutines of its own, where a panic or a result of the wrong shape would end
 // the whole test binary. The guard turns each into a failure of one rule.
-type guard struct {
+type checkedDriver struct {
 	driver.Driver
-	t      *trial
+	t      *ruleRun
 	closed atomic.Bool
 }
 
@@ -61,7 +61,7 @@ func (l *callLog) oldest() (method string, age time.Duration) {
 	return method, age
 }
 
-func guarded[Result any](t *trial, method string, fn func() (Result, error)) (res Result, err error) {
+func callChecked[Result any](t *ruleRun, method string, fn func() (Result, error)) (res Result, err error) {
 	defer t.calls.enter(method)()
 	defer func() {
 		if p := recover(); p != nil {
@@ -72,38 +72,38 @@ func guarded[Result any](t *trial, method string, fn func() (Result, error)) (re
 	return fn()
 }
 
-func forward[Request, Result any](ctx context.Context, g *guard, method string,
+func forward[Request, Result any](ctx context.Context, g *checkedDriver, method string,
 	fn func(context.Context, Request) (Result, error), req Request,
 ) (Result, error) {
-	return guarded(g.t, method, func() (Result, error) { return fn(ctx, req) })
+	return callChecked(g.t, method, func() (Result, error) { return fn(ctx, req) })
 }
 
-func (t *trial) nonsense(format string, args ...any) error {
+func (t *ruleRun) invalidResult(format string, args ...any) error {
 	t.errorf("the driver returned nonsense: %s", fmt.Sprintf(format, args...))
 	return errMisbehaved
 }
 
-func (g *guard) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
+func (g *checkedDriver) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
 	res, err := forward(ctx, g, "Send", g.Driver.Send, req)
 	if err == nil && len(res.IDs) != len(req.Messages) {
-		err = g.t.nonsense("Send gave %d IDs for %d messages", len(res.IDs), len(req.Messages))
+		err = g.t.invalidResult("Send gave %d IDs for %d messages", len(res.IDs), len(req.Messages))
 	}
 	return res, err
 }
 
-func (g *guard) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
+func (g *checkedDriver) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
 	res, err := forward(ctx, g, "Read", g.Driver.Read, req)
 	switch {
 	case err != nil:
 	case res.More && len(res.Messages) == 0:
-		err = g.t.nonsense("Read set More and gave no message")
+		err = g.t.invalidResult("Read set More and gave no message")
 	default:
 		err = g.checkMessages("Read", res.Messages, req.Max)
 	}
 	return res, err
 }
 
-func (g *guard) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
+func (g *checkedDriver) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
 	res, err := forward(ctx, g, "Peek", g.Driver.Peek, req)
 	if err != nil {
 		return res, err
@@ -111,132 +111,132 @@ func (g *guard) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekRe
 	last := req.After
 	for _, m := range res.Messages {
 		if m.ID <= last {
-			return res, g.t.nonsense("Peek gave ID %d after ID %d", m.ID, last)
+			return res, g.t.invalidResult("Peek gave ID %d after ID %d", m.ID, last)
 		}
 		last = m.ID
 	}
 	return res, g.checkMessages("Peek", res.Messages, req.Max)
 }
 
-func (g *guard) checkMessages(method string, msgs []driver.Message, limit int) error {
+func (g *checkedDriver) checkMessages(method string, msgs []driver.Message, limit int) error {
 	if len(msgs) > limit {
-		return g.t.nonsense("%s gave %d messages when Max was %d", method, len(msgs), limit)
+		return g.t.invalidResult("%s gave %d messages when Max was %d", method, len(msgs), limit)
 	}
 	for _, m := range msgs {
 		if m.ID <= 0 || m.ReadCount < 0 || m.Priority < driver.Lowest || m.Priority > driver.Critical {
-			return g.t.nonsense("%s gave a message with ID %d, read count %d and priority %v", method, m.ID, m.ReadCount, m.Priority)
+			return g.t.invalidResult("%s gave a message with ID %d, read count %d and priority %v", method, m.ID, m.ReadCount, m.Priority)
 		}
 	}
 	return nil
 }
 
-func settle[Request any](ctx context.Context, g *guard, method string,
+func settle[Request any](ctx context.Context, g *checkedDriver, method string,
 	fn func(context.Context, Request) (driver.SettleResult, error), req Request, leases []driver.Lease,
 ) (driver.SettleResult, error) {
 	res, err := forward(ctx, g, method, fn, req)
 	if err == nil && len(res.Held) != len(leases) {
-		err = g.t.nonsense("%s gave %d outcomes for %d leases", method, len(res.Held), len(leases))
+		err = g.t.invalidResult("%s gave %d outcomes for %d leases", method, len(res.Held), len(leases))
 	}
 	return res, err
 }
 
-func (g *guard) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+func (g *checkedDriver) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	return settle(ctx, g, "Unread", g.Driver.Unread, req, req.Leases)
 }
 
-func (g *guard) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+func (g *checkedDriver) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	return settle(ctx, g, "Delete", g.Driver.Delete, req, req.Leases)
 }
 
-func (g *guard) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+func (g *checkedDriver) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	return settle(ctx, g, "Archive", g.Driver.Archive, req, req.Leases)
 }
 
-func (g *guard) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
+func (g *checkedDriver) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
 	return settle(ctx, g, "SetVisibility", g.Driver.SetVisibility, req, req.Leases)
 }
 
-func (g *guard) Move(ctx context.Context, req driver.MoveRequest) (driver.SettleResult, error) {
+func (g *checkedDriver) Move(ctx context.Context, req driver.MoveRequest) (driver.SettleResult, error) {
 	return settle(ctx, g, "Move", g.Driver.Move, req, req.Leases)
 }
 
-func (g *guard) Watch(ctx context.Context, req driver.WatchRequest) (driver.WatchResult, error) {
+func (g *checkedDriver) Watch(ctx context.Context, req driver.WatchRequest) (driver.WatchResult, error) {
 	res, err := forward(ctx, g, "Watch", g.Driver.Watch, req)
 	if err != nil {
 		return res, err
 	}
 	stop := res.Stop
 	if stop == nil {
-		return res, g.t.nonsense("Watch gave no Stop function")
+		return res, g.t.invalidResult("Watch gave no Stop function")
 	}
-	res.Stop = func() { g.plain("the Stop of a Watch", stop) }
+	res.Stop = func() { g.callWithoutResult("the Stop of a Watch", stop) }
 	return res, nil
 }
 
-// plain guards a call that cannot fail. A panic in it has failed the rule.
-func (g *guard) plain(method string, fn func()) {
-	_, _ = guarded(g.t, method, func() (struct{}, error) {
+// callWithoutResult guards a call that cannot fail. A panic in it has failed the rule.
+func (g *checkedDriver) callWithoutResult(method string, fn func()) {
+	_, _ = callChecked(g.t, method, func() (struct{}, error) {
 		fn()
 		return struct{}{}, nil
 	})
 }
 
-func (g *guard) Features() (f driver.Features) {
-	g.plain("Features", func() { f = g.Driver.Features() })
+func (g *checkedDriver) Features() (f driver.Features) {
+	g.callWithoutResult("Features", func() { f = g.Driver.Features() })
 	return f
 }
 
-func (g *guard) Close() (err error) {
+func (g *checkedDriver) Close() (err error) {
 	if !g.closed.Swap(true) {
-		g.plain("Close", func() { err = g.Driver.Close() })
+		g.callWithoutResult("Close", func() { err = g.Driver.Close() })
 	}
 	return err
 }
 
-func (g *guard) Create(ctx context.Context, req driver.CreateRequest) (driver.CreateResult, error) {
+func (g *checkedDriver) Create(ctx context.Context, req driver.CreateRequest) (driver.CreateResult, error) {
 	return forward(ctx, g, "Create", g.Driver.Create, req)
 }
 
-func (g *guard) List(ctx context.Context, req driver.ListRequest) (driver.ListResult, error) {
+func (g *checkedDriver) List(ctx context.Context, req driver.ListRequest) (driver.ListResult, error) {
 	return forward(ctx, g, "List", g.Driver.List, req)
 }
 
-func (g *guard) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
+func (g *checkedDriver) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
 	return forward(ctx, g, "Drop", g.Driver.Drop, req)
 }
 
-func (g *guard) Purge(ctx context.Context, req driver.PurgeRequest) (driver.PurgeResult, error) {
+func (g *checkedDriver) Purge(ctx context.Context, req driver.PurgeRequest) (driver.PurgeResult, error) {
 	return forward(ctx, g, "Purge", g.Driver.Purge, req)
 }
 
-func (g *guard) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest) (driver.PruneArchiveResult, error) {
+func (g *checkedDriver) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest) (driver.PruneArchiveResult, error) {
 	return forward(ctx, g, "PruneArchive", g.Driver.PruneArchive, req)
 }
 
-func (g *guard) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.MetricsResult, error) {
+func (g *checkedDriver) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.MetricsResult, error) {
 	return forward(ctx, g, "Metrics", g.Driver.Metrics, req)
 }
 
-func (g *guard) Flush(ctx context.Context, req driver.FlushRequest) (driver.FlushResult, error) {
+func (g *checkedDriver) Flush(ctx context.Context, req driver.FlushRequest) (driver.FlushResult, error) {
 	return forward(ctx, g, "Flush", g.Driver.Flush, req)
 }
 
-func (g *guard) CheckHealth(ctx context.Context, req driver.CheckHealthRequest) (driver.CheckHealthResult, error) {
+func (g *checkedDriver) CheckHealth(ctx context.Context, req driver.CheckHealthRequest) (driver.CheckHealthResult, error) {
 	return forward(ctx, g, "CheckHealth", g.Driver.CheckHealth, req)
 }
 
-func (g *guard) Subscribe(ctx context.Context, req driver.SubscribeRequest) (driver.SubscribeResult, error) {
+func (g *checkedDriver) Subscribe(ctx context.Context, req driver.SubscribeRequest) (driver.SubscribeResult, error) {
 	return forward(ctx, g, "Subscribe", g.Driver.Subscribe, req)
 }
 
-func (g *guard) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) (driver.UnsubscribeResult, error) {
+func (g *checkedDriver) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) (driver.UnsubscribeResult, error) {
 	return forward(ctx, g, "Unsubscribe", g.Driver.Unsubscribe, req)
 }
 
-func (g *guard) Subscriptions(ctx context.Context, req driver.SubscriptionsRequest) (driver.SubscriptionsResult, error) {
+func (g *checkedDriver) Subscriptions(ctx context.Context, req driver.SubscriptionsRequest) (driver.SubscriptionsResult, error) {
 	return forward(ctx, g, "Subscriptions", g.Driver.Subscriptions, req)
 }
 
-func (g *guard) Publish(ctx context.Context, req driver.PublishRequest) (driver.PublishResult, error) {
+func (g *checkedDriver) Publish(ctx context.Context, req driver.PublishRequest) (driver.PublishResult, error) {
 	return forward(ctx, g, "Publish", g.Driver.Publish, req)
 }

@@ -14,8 +14,8 @@ import (
 // uniqueName returns a portable name that nothing else in the store has.
 func uniqueName() string { return "c" + strings.ToLower(rand.Text()[:12]) }
 
-// own has the named queue dropped when the trial ends.
-func (t *trial) own(name string) string {
+// dropAtEnd has the named queue dropped when the trial ends.
+func (t *ruleRun) dropAtEnd(name string) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.names = append(t.names, name)
@@ -23,27 +23,27 @@ func (t *trial) own(name string) string {
 }
 
 // name returns the name of a queue that does not exist yet.
-func (t *trial) name() string { return t.own(uniqueName()) }
+func (t *ruleRun) name() string { return t.dropAtEnd(uniqueName()) }
 
 // atEnd has fn called when the trial ends, while its clients are still open.
-func (t *trial) atEnd(fn func(context.Context)) {
+func (t *ruleRun) atEnd(fn func(context.Context)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.cleanups = append(t.cleanups, fn)
 }
 
-func (t *trial) open(ctx context.Context, s Store) (*guard, error) {
-	g := &guard{t: t}
+func (t *ruleRun) open(ctx context.Context, s Store) (*checkedDriver, error) {
+	g := &checkedDriver{t: t}
 	var err error
-	g.Driver, err = guarded(t, "Open", func() (driver.Driver, error) { return s.Open(ctx) })
+	g.Driver, err = callChecked(t, "Open", func() (driver.Driver, error) { return s.Open(ctx) })
 	if err == nil && g.Driver == nil {
-		err = t.nonsense("Open returned neither a driver nor an error")
+		err = t.invalidResult("Open returned neither a driver nor an error")
 	}
 	return g, err
 }
 
 // connect opens a driver, with a context that ends as soon as it is open.
-func (t *trial) connect(s Store) (*queue.Client, *guard) {
+func (t *ruleRun) connect(s Store) (*queue.Client, *checkedDriver) {
 	ctx, cancel := context.WithCancel(t.ctx)
 	defer cancel()
 	g, err := t.open(ctx, s)
@@ -52,7 +52,7 @@ func (t *trial) connect(s Store) (*queue.Client, *guard) {
 }
 
 // client returns a client that the trial closes.
-func (t *trial) client(d driver.Driver) *queue.Client {
+func (t *ruleRun) client(d driver.Driver) *queue.Client {
 	c := queue.New(d)
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -60,26 +60,26 @@ func (t *trial) client(d driver.Driver) *queue.Client {
 	return c
 }
 
-// borrowed is a driver that someone else closes.
-type borrowed struct{ driver.Driver }
+// unclosableDriver is a driver that someone else closes.
+type unclosableDriver struct{ driver.Driver }
 
-func (borrowed) Close() error { return nil }
+func (unclosableDriver) Close() error { return nil }
 
 // peerDriver returns the nearest thing to another process that the store
 // allows: a driver of its own, or else the rule's driver again.
-func (t *trial) peerDriver() driver.Driver {
+func (t *ruleRun) peerDriver() driver.Driver {
 	if !t.store.Shared {
-		return borrowed{t.d}
+		return unclosableDriver{t.d}
 	}
 	_, g := t.connect(t.store)
-	return borrowed{g}
+	return unclosableDriver{g}
 }
 
-// peer returns a client whose calls are never grouped with the rule's own.
-func (t *trial) peer() *queue.Client { return t.client(t.peerDriver()) }
+// peer returns a client whose calls are never batched with the rule's own.
+func (t *ruleRun) peer() *queue.Client { return t.client(t.peerDriver()) }
 
 // closeClients closes the latest first, as it may borrow an earlier one's driver.
-func (t *trial) closeClients() {
+func (t *ruleRun) closeClients() {
 	t.mu.Lock()
 	clients := t.clients
 	t.clients = nil
@@ -93,7 +93,7 @@ func (t *trial) closeClients() {
 
 // restart closes every client and opens the store again. The given fixtures
 // pass to the new client.
-func (t *trial) restart(keep ...*fixture) {
+func (t *ruleRun) restart(keep ...*fixture) {
 	t.closeClients()
 	t.c, t.d = t.connect(t.store)
 	for _, q := range keep {
@@ -101,10 +101,10 @@ func (t *trial) restart(keep ...*fixture) {
 	}
 }
 
-// tidy leaves the store as the trial found it, since other rules may share it.
-func (t *trial) tidy() {
+// cleanUp leaves the store as the trial found it, since other rules may share it.
+func (t *ruleRun) cleanUp() {
 	defer t.closeClients()
-	ctx, cancel := context.WithTimeout(context.Background(), patiencesPerRule*t.patience())
+	ctx, cancel := context.WithTimeout(context.Background(), ruleTimeoutFactor*t.limit())
 	defer cancel()
 	for _, fn := range slices.Backward(t.cleanups) {
 		fn(ctx)

@@ -14,16 +14,16 @@ import (
 )
 
 var closeRules = []rule{{
-	name: "closing/ends_waiting_reads",
-	says: "Close ends waiting Reads, and they and every later call give ErrClosed.",
-	run: func(t *trial) {
+	name:      "closing/ends_waiting_reads",
+	statement: "Close ends waiting Reads, and they and every later call give ErrClosed.",
+	run: func(t *ruleRun) {
 		q := t.queue()
-		m := q.held("m")
+		m := q.sendAndRead("m")
 		waiting := t.spawn(func() {
 			_, err := q.Read(t.ctx, queue.ReadOptions{Wait: forever})
 			t.is(err, queue.ErrClosed, "a Read that was waiting at Close")
 		})
-		t.sleep(pollGap)
+		t.sleep(pollInterval)
 		t.ok(t.c.Close(), "Close")
 		t.await("a waiting Read to end after Close", waiting)
 		for _, c := range []call{
@@ -37,17 +37,17 @@ var closeRules = []rule{{
 		}
 	},
 }, {
-	name:  "closing/finishes_accepted_work",
-	says:  "A Send that races Close either succeeds and is stored, or gives ErrClosed and is not.",
-	needs: canReopen,
-	run: func(t *trial) {
+	name:      "closing/finishes_accepted_work",
+	statement: "A Send that races Close either succeeds and is stored, or gives ErrClosed and is not.",
+	needs:     canReopen,
+	run: func(t *ruleRun) {
 		const senders = 8
 		q := t.queue()
 		var mu sync.Mutex
 		var accepted []string
 		var underWay sync.WaitGroup
 		underWay.Add(senders)
-		t.together(senders+1, func(i int) {
+		t.concurrently(senders+1, func(i int) {
 			if i == senders {
 				underWay.Wait()
 				t.ok(t.c.Close(), "Close")
@@ -69,25 +69,25 @@ var closeRules = []rule{{
 			}
 		})
 		t.restart(q)
-		q.holdsInAnyOrder(accepted...)
+		q.expectQueuedInAnyOrder(accepted...)
 	},
 }, {
-	name:  "closing/spares_other_clients",
-	says:  "Close closes only what its driver opened: the store's other clients go on working.",
-	needs: canShare,
-	run: func(t *trial) {
+	name:      "closing/spares_other_clients",
+	statement: "Close closes only what its driver opened: the store's other clients go on working.",
+	needs:     canShare,
+	run: func(t *ruleRun) {
 		q := t.queue()
 		other, _ := t.connect(t.store)
-		m := q.via(other).held("m")
+		m := q.via(other).sendAndRead("m")
 		t.ok(other.Close(), "Close")
 		q.remove(m)
-		q.held("after")
+		q.sendAndRead("after")
 	},
 }, {
-	name:  "closing/leaves_no_goroutine",
-	says:  "Close leaves no goroutine of the driver's or the core's behind.",
-	setup: unopenedStore,
-	run: func(t *trial) {
+	name:      "closing/leaves_no_goroutine",
+	statement: "Close leaves no goroutine of the driver's or the core's behind.",
+	setup:     unopenedStore,
+	run: func(t *ruleRun) {
 		// Goroutines inherit their starter's profiler labels, which tells this
 		// rule's from those of the rules that run beside it.
 		label := uniqueName()
@@ -95,7 +95,7 @@ var closeRules = []rule{{
 			pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels("conformance", label)))
 			t.c, t.d = t.connect(t.store)
 			q := t.queue()
-			q.remove(q.wakesFor("m", func() { q.send("m") }))
+			q.remove(q.expectWakeUp("m", func() { q.send("m") }))
 			t.closeClients()
 		})
 		t.stopIfFailed()
@@ -108,11 +108,11 @@ var closeRules = []rule{{
 		}, func() string { return "this goroutine to end after Close:\n" + left })
 	},
 }, {
-	name: "closing/shutdown_has_a_limit",
-	says: "Shutdown returns when its context ends, and cancels the calls that are still under way.",
-	run: func(t *trial) {
+	name:      "closing/shutdown_has_a_limit",
+	statement: "Shutdown returns when its context ends, and cancels the calls that are still under way.",
+	run: func(t *ruleRun) {
 		q, stalled := t.queue(), make(chan struct{})
-		c := t.tapped(tap{send: func(ctx context.Context, _ driver.SendRequest) (driver.SendResult, error) {
+		c := t.interceptedClient(interceptor{send: func(ctx context.Context, _ driver.SendRequest) (driver.SendResult, error) {
 			close(stalled)
 			select {
 			case <-ctx.Done():
@@ -126,7 +126,7 @@ var closeRules = []rule{{
 			t.check(!errors.Is(err, queue.ErrClosed), "a Send that may have been stored gave ErrClosed")
 		})
 		t.await("a Send to reach the driver", stalled)
-		ctx, cancel := context.WithTimeout(t.ctx, pollGap)
+		ctx, cancel := context.WithTimeout(t.ctx, pollInterval)
 		defer cancel()
 		t.is(c.Shutdown(ctx), context.DeadlineExceeded, "Shutdown with a call under way")
 		t.await("a Send to end after Shutdown", sending)
@@ -143,7 +143,7 @@ func packageOf(typ reflect.Type) string {
 
 // goroutineIn returns the stack of a goroutine that has the label and runs code
 // of one of the packages, or nothing.
-func (t *trial) goroutineIn(packages []string, label string) string {
+func (t *ruleRun) goroutineIn(packages []string, label string) string {
 	var profile strings.Builder
 	t.ok(pprof.Lookup("goroutine").WriteTo(&profile, 1), "listing goroutines")
 	for stack := range strings.SplitSeq(profile.String(), "\n\n") {

@@ -8,7 +8,7 @@ import (
 
 // spawn runs fn on a goroutine that may call fatalf, and that the trial waits
 // for before it tidies up. The channel is closed when fn has ended.
-func (t *trial) spawn(fn func()) <-chan struct{} {
+func (t *ruleRun) spawn(fn func()) <-chan struct{} {
 	done := make(chan struct{})
 	t.workers.Go(func() {
 		defer close(done)
@@ -22,8 +22,8 @@ func (t *trial) spawn(fn func()) <-chan struct{} {
 	return done
 }
 
-// together runs fn(0) to fn(n-1) at once, and returns when all have.
-func (t *trial) together(n int, fn func(i int)) {
+// concurrently runs fn(0) to fn(n-1) at once, and returns when all have.
+func (t *ruleRun) concurrently(n int, fn func(i int)) {
 	start := make(chan struct{})
 	ends := make([]<-chan struct{}, n)
 	for i := range ends {
@@ -40,7 +40,7 @@ func (t *trial) together(n int, fn func(i int)) {
 }
 
 // observe calls look again and again while work runs, and once after it.
-func (t *trial) observe(work, look func()) {
+func (t *ruleRun) observe(work, look func()) {
 	done := t.spawn(work)
 	for !closed(done) {
 		look()
@@ -59,19 +59,19 @@ func closed(c <-chan struct{}) bool {
 	}
 }
 
-func (t *trial) stopIfFailed() {
+func (t *ruleRun) stopIfFailed() {
 	if t.ctx.Err() != nil {
 		runtime.Goexit()
 	}
 }
 
-// tally is the set of bodies that concurrent readers have got.
-type tally struct {
+// deliverySet is the set of bodies that concurrent readers have got.
+type deliverySet struct {
 	mu   sync.Mutex
 	seen map[string]bool
 }
 
-func (y *tally) once(t *trial, body []byte, readCount int) {
+func (y *deliverySet) addFirstDelivery(t *ruleRun, body []byte, readCount int) {
 	y.mu.Lock()
 	defer y.mu.Unlock()
 	t.check(!y.seen[string(body)], "message %q was delivered twice within one lease", body)
@@ -82,7 +82,7 @@ func (y *tally) once(t *trial, body []byte, readCount int) {
 	y.seen[string(body)] = true
 }
 
-func (y *tally) len() int {
+func (y *deliverySet) len() int {
 	y.mu.Lock()
 	defer y.mu.Unlock()
 	return len(y.seen)

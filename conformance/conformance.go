@@ -24,16 +24,16 @@ import (
 )
 
 const (
-	// sideBySide bounds the rules that run at once. They mostly wait, so go
+	// maxParallelRules bounds the rules that run at once. They mostly wait, so go
 	// test's -parallel, which counts cores, would be too few.
-	sideBySide = 6
-	// fullPatience is how long a call, or something that must happen in the
+	maxParallelRules = 6
+	// fullTimeout is how long a call, or something that must happen in the
 	// end, may take. It is sized for a machine that is badly overloaded.
-	fullPatience = 2 * time.Minute
+	fullTimeout = 2 * time.Minute
 	// A driver that has used up that patience wornAfter times has failed anyway.
 	// Later rules wait a small share of it, so that the suite ends soon.
-	wornAfter = 3
-	wornShare = 20
+	shortenAfterTimeouts = 3
+	shortTimeoutDivisor  = 20
 )
 
 // Run checks the driver against every rule of the contract. A driver that
@@ -48,7 +48,7 @@ func Run(t *testing.T, h Harness) {
 	// Rules that share a store meet each other's locks, as users' queues do. With
 	// one writer, a rule's open transaction would hold up all the others.
 	if store := h.NewStore(t); store.Shared && !store.SingleWriter {
-		s.common = &store
+		s.sharedStore = &store
 	}
 	var rep report
 	run := func(r rule) {
@@ -56,25 +56,25 @@ func Run(t *testing.T, h Harness) {
 			// This stands if NewStore ends the subtest.
 			out := outcome{failure: "the harness gave no store"}
 			defer func() { rep.add(r, out, t.Failed()) }()
-			out = s.try(t, r)
+			out = s.runRule(t, r)
 			switch {
 			case out.failure != "":
-				t.Errorf("\nrule:  %s\nfound: %s", r.says, out.failure)
+				t.Errorf("\nrule:  %s\nfound: %s", r.statement, out.failure)
 			case out.absent != "":
 				t.Skipf("does not apply without %s", out.absent)
 			}
 		})
 	}
-	sweep(lightRules(), run)
+	forEachParallel(lightRules(), run)
 	// These can hold a store for seconds, so they wait until no lease is at stake.
-	sweep(limitRules, run)
+	forEachParallel(limitRules, run)
 	t.Log(rep.String())
 }
 
-// sweep calls visit for each item, several at a time.
-func sweep[T any](items []T, visit func(T)) {
+// forEachParallel calls visit for each item, several at a time.
+func forEachParallel[T any](items []T, visit func(T)) {
 	var wg sync.WaitGroup
-	slots := make(chan struct{}, sideBySide)
+	slots := make(chan struct{}, maxParallelRules)
 	for _, item := range items {
 		slots <- struct{}{}
 		wg.Go(func() {
@@ -88,10 +88,10 @@ func sweep[T any](items []T, visit func(T)) {
 // suite is what the rules of one run share.
 type suite struct {
 	Harness
-	// common, if set, serves every rule that needs no store of its own.
-	common   *Store
-	wait     time.Duration
-	timeouts atomic.Int32
+	// sharedStore, if set, serves every rule that needs no store of its own.
+	sharedStore *Store
+	baseTimeout time.Duration
+	timeouts    atomic.Int32
 }
 
 func newSuite(h Harness) (*suite, error) {
@@ -104,7 +104,7 @@ func newSuite(h Harness) (*suite, error) {
 	if !(h.Stretch >= 1 && h.Stretch <= 1000) {
 		return nil, fmt.Errorf("conformance: Harness.Stretch is %v, not from 1 to 1000", h.Stretch)
 	}
-	return &suite{Harness: h, wait: fullPatience}, nil
+	return &suite{Harness: h, baseTimeout: fullTimeout}, nil
 }
 
 // stretch scales a time for a slow store, in the contract's whole milliseconds.
@@ -112,9 +112,9 @@ func (s *suite) stretch(d time.Duration) time.Duration {
 	return time.Duration(float64(d) * s.Stretch).Round(time.Millisecond)
 }
 
-func (s *suite) patience() time.Duration {
-	if s.timeouts.Load() >= wornAfter {
-		return s.stretch(s.wait / wornShare)
+func (s *suite) limit() time.Duration {
+	if s.timeouts.Load() >= shortenAfterTimeouts {
+		return s.stretch(s.baseTimeout / shortTimeoutDivisor)
 	}
-	return s.stretch(s.wait)
+	return s.stretch(s.baseTimeout)
 }

@@ -13,9 +13,9 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// lasting returns a store that, unlike a plain memory driver, can be opened
+// reopenable returns a store that, unlike a plain memory driver, can be opened
 // many times. Each driver on it goes through wrap.
-func lasting(tb testing.TB, wrap func(driver.Driver) driver.Driver) Store {
+func reopenable(tb testing.TB, wrap func(driver.Driver) driver.Driver) Store {
 	d := memory.New()
 	tb.Cleanup(func() {
 		if err := d.Close(); err != nil {
@@ -23,7 +23,7 @@ func lasting(tb testing.TB, wrap func(driver.Driver) driver.Driver) Store {
 		}
 	})
 	return Store{
-		Open:    func(context.Context) (driver.Driver, error) { return wrap(borrowed{d}), nil },
+		Open:    func(context.Context) (driver.Driver, error) { return wrap(unclosableDriver{d}), nil },
 		Reopens: true,
 		Shared:  true,
 	}
@@ -42,7 +42,7 @@ func TestMemoryPasses(t *testing.T) {
 
 func TestMemoryPassesWhenSharedAndReopened(t *testing.T) {
 	t.Parallel()
-	Run(t, Harness{NewStore: func(tb testing.TB) Store { return lasting(tb, unwrapped) }})
+	Run(t, Harness{NewStore: func(tb testing.TB) Store { return reopenable(tb, unwrapped) }})
 }
 
 // minimal has no optional ability, and returns as little at a time as it may.
@@ -68,7 +68,7 @@ func TestMinimalDriverPassesOnOneStoreAndLeavesItEmpty(t *testing.T) {
 	var common Store
 	var made atomic.Int32
 	Run(t, Harness{NewStore: func(tb testing.TB) Store {
-		store := lasting(tb, func(d driver.Driver) driver.Driver { return minimal{d} })
+		store := reopenable(tb, func(d driver.Driver) driver.Driver { return minimal{d} })
 		if made.Add(1) == 1 {
 			common = store
 		}

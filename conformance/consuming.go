@@ -12,9 +12,9 @@ import (
 )
 
 var consumeRules = []rule{{
-	name: "consuming/long_handler_runs_once",
-	says: "Consume renews the lease, so a 5 s handler under a 1 s lease runs once and nobody else gets its message.",
-	run: func(t *trial) {
+	name:      "consuming/long_handler_runs_once",
+	statement: "Consume renews the lease, so a 5 s handler under a 1 s lease runs once and nobody else gets its message.",
+	run: func(t *ruleRun) {
 		// No renewal outruns a machine or store that stands still for most of a
 		// lease. A run in which one did proves nothing, and is made again slower.
 		for lease := t.stretch(time.Second); ; lease *= 2 {
@@ -26,23 +26,23 @@ var consumeRules = []rule{{
 		}
 	},
 }, {
-	name: "consuming/killed_consumer_loses_nothing",
-	says: "When a consumer's renewals stop, its message returns within the lease, and its handler is cancelled once it learns so.",
-	run: func(t *trial) {
-		q, lease := t.queue(), t.stretch(2*moment)
+	name:      "consuming/killed_consumer_loses_nothing",
+	statement: "When a consumer's renewals stop, its message returns within the lease, and its handler is cancelled once it learns so.",
+	run: func(t *ruleRun) {
+		q, lease := t.queue(), t.stretch(2*shortWait)
 		q.send("m")
 		var cutOff atomic.Bool
 		cutOff.Store(true)
 		running, cancelled := make(chan struct{}), make(chan struct{})
 		var started atomic.Bool
-		victim := q.via(t.tapped(tap{
+		victim := q.via(t.interceptedClient(interceptor{
 			read: func(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
 				if started.Load() {
 					return driver.ReadResult{}, nil
 				}
 				return t.d.Read(ctx, req)
 			},
-			hide: func(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
+			setVisibility: func(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
 				if cutOff.Load() {
 					return driver.SettleResult{}, storeFault{}
 				}
@@ -58,48 +58,48 @@ var consumeRules = []rule{{
 			return ctx.Err()
 		})
 		t.await("the handler to start", running)
-		held := q.holds("m")[0]
-		t.between("VisibleAt less the lease", held.VisibleAt.Add(-lease), held.EnqueuedAt, q.now())
-		again := q.next()
-		t.readCount(again, held.ReadCount+1)
+		held := q.expectQueued("m")[0]
+		t.expectBetween("VisibleAt less the lease", held.VisibleAt.Add(-lease), held.EnqueuedAt, q.now())
+		again := q.awaitMessage()
+		t.expectReadCount(again, held.ReadCount+1)
 		cutOff.Store(false)
 		t.await("the handler's context to end", cancelled)
 		stop()
-		q.isDry()
+		q.expectNoneVisible()
 		q.remove(again)
 	},
 }, {
-	name: "consuming/success_settles",
-	says: "Consume hands each message to one handler, then deletes it, or archives it if asked.",
-	run: func(t *trial) {
+	name:      "consuming/success_settles",
+	statement: "Consume hands each message to one handler, then deletes it, or archives it if asked.",
+	run: func(t *ruleRun) {
 		for _, archive := range []bool{false, true} {
 			q, want := t.queue(), numbered("m", 40)
 			q.send(want...)
-			var got tally
+			var got deliverySet
 			q.drain(queue.ConsumeOptions{Concurrency: 8, Archive: archive}, func(_ context.Context, m queue.Message) error {
-				got.once(t, m.Body, m.ReadCount)
+				got.addFirstDelivery(t, m.Body, m.ReadCount)
 				return nil
 			})
 			t.check(got.len() == len(want), "%d of %d messages were handled", got.len(), len(want))
 			if !archive {
 				want = nil
 			}
-			q.archiveHolds(want...)
+			q.expectArchived(want...)
 		}
 	},
 }, {
-	name: "consuming/failure_backs_off",
-	says: "A failed message is tried again after growing gaps, or no sooner than its handler asked.",
-	run: func(t *trial) {
-		q, d := t.queue(), t.stretch(moment/2)
+	name:      "consuming/failure_backs_off",
+	statement: "A failed message is tried again after growing gaps, or no sooner than its handler asked.",
+	run: func(t *ruleRun) {
+		q, d := t.queue(), t.stretch(shortWait/2)
 		q.send("m")
-		verdicts := []error{storeFault{}, queue.RetryAfter(5*d, storeFault{}), storeFault{}, nil}
+		results := []error{storeFault{}, queue.RetryAfter(5*d, storeFault{}), storeFault{}, nil}
 		var starts []time.Time
 		q.drain(queue.ConsumeOptions{Concurrency: 1, MinBackoff: d, MaxBackoff: 8 * d}, func(context.Context, queue.Message) error {
 			starts = append(starts, time.Now())
-			return verdicts[min(len(starts), len(verdicts))-1]
+			return results[min(len(starts), len(results))-1]
 		})
-		t.check(len(starts) == len(verdicts), "the handler ran %d times, want %d", len(starts), len(verdicts))
+		t.check(len(starts) == len(results), "the handler ran %d times, want %d", len(starts), len(results))
 		// A backoff doubles with each attempt, and below its cap jitter only adds.
 		for i, least := range []time.Duration{d, 5 * d, 4 * d} {
 			gap := starts[i+1].Sub(starts[i])
@@ -107,21 +107,21 @@ var consumeRules = []rule{{
 		}
 	},
 }, {
-	name: "consuming/halt_costs_no_attempt",
-	says: "A handler that halts the consumer leaves its message visible, with the read count that it had.",
-	run: func(t *trial) {
+	name:      "consuming/halt_costs_no_attempt",
+	statement: "A handler that halts the consumer leaves its message visible, with the read count that it had.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		q.send("m")
 		t.await("Consume to halt", t.spawn(func() {
-			err := q.Consume(t.ctx, func(context.Context, queue.Message) error { return queue.Halt(storeFault{}) }, quietly(queue.ConsumeOptions{}))
+			err := q.Consume(t.ctx, func(context.Context, queue.Message) error { return queue.Halt(storeFault{}) }, withTestDefaults(queue.ConsumeOptions{}))
 			t.is(err, storeFault{}, "Consume")
 		}))
-		t.readCount(q.next(), 1)
+		t.expectReadCount(q.awaitMessage(), 1)
 	},
 }}
 
-// quietly fills in the options that keep a rule quick, silent and unhurried.
-func quietly(opts queue.ConsumeOptions) queue.ConsumeOptions {
+// withTestDefaults fills in the options that keep a rule quick, silent and unhurried.
+func withTestDefaults(opts queue.ConsumeOptions) queue.ConsumeOptions {
 	opts.Logger = slog.New(slog.DiscardHandler)
 	if opts.Visibility == 0 {
 		opts.Visibility = forever
@@ -135,11 +135,11 @@ func quietly(opts queue.ConsumeOptions) queue.ConsumeOptions {
 // consume starts a consumer, which runs until stop is called.
 func (q *fixture) consume(opts queue.ConsumeOptions, h queue.Handler) (stop func()) {
 	t := q.t
-	t.own(queue.DeadLetterName(q.Name()))
+	t.dropAtEnd(queue.DeadLetterName(q.Name()))
 	ctx, cancel := context.WithCancel(t.ctx)
 	opts.Abort = t.ctx.Done()
 	done := t.spawn(func() {
-		if err := q.Consume(ctx, h, quietly(opts)); !errors.Is(err, context.Canceled) {
+		if err := q.Consume(ctx, h, withTestDefaults(opts)); !errors.Is(err, context.Canceled) {
 			t.ok(err, "Consume")
 		}
 	})
@@ -158,9 +158,9 @@ func (q *fixture) drain(opts queue.ConsumeOptions, h queue.Handler) {
 
 // handleSlowly runs a handler for five leases while a rival reads. It reports
 // whether the lease was lost, and the longest stall that it saw.
-func (t *trial) handleSlowly(lease time.Duration) (lost bool, stall time.Duration) {
+func (t *ruleRun) handleSlowly(lease time.Duration) (lost bool, stall time.Duration) {
 	q := t.queue()
-	rival := q.via(t.peer())
+	otherReader := q.via(t.peer())
 	q.send("m")
 	var runs atomic.Int32
 	var lapsed atomic.Bool
@@ -177,9 +177,9 @@ func (t *trial) handleSlowly(lease time.Duration) (lost bool, stall time.Duratio
 		return nil
 	})
 	for last := time.Now(); !lost; last = time.Now() {
-		t.sleep(2 * pollGap)
+		t.sleep(2 * pollInterval)
 		if runs.Load() > 0 {
-			lost = len(rival.read(1, forever)) > 0 || runs.Load() > 1
+			lost = len(otherReader.read(1, forever)) > 0 || runs.Load() > 1
 		}
 		over := closed(handled) && q.metrics().Length == 0
 		_, pending := t.calls.oldest()

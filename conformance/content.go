@@ -10,9 +10,9 @@ import (
 )
 
 var contentRules = []rule{{
-	name: "content/body_is_exact",
-	says: "A body comes back byte for byte, be it empty, binary or bad UTF-8.",
-	run: func(t *trial) {
+	name:      "content/body_is_exact",
+	statement: "A body comes back byte for byte, be it empty, binary or bad UTF-8.",
+	run: func(t *ruleRun) {
 		every := make([]byte, 256)
 		for i := range every {
 			every[i] = byte(i)
@@ -24,9 +24,9 @@ var contentRules = []rule{{
 		), queue.Outgoing{}))
 	},
 }, {
-	name: "content/json_keeps_its_spelling",
-	says: "A JSON body comes back in the spelling in which it was sent.",
-	run: func(t *trial) {
+	name:      "content/json_keeps_its_spelling",
+	statement: "A JSON body comes back in the spelling in which it was sent.",
+	run: func(t *ruleRun) {
 		t.roundTrip(plain(
 			`{"b":1,"a":2}`, `{"a": 2, "b": 1}`, "{ \"a\" :\t[ 1 , 2 ] }\n", `{"a":1,"a":2}`, `[1.0,1e2,-0,1E+2,0.10]`,
 			`123456789012345678901234567890`, `1e999999`, `null`, `true`, `""`, `"text"`, `[]`, `{}`, `["a\/b","\u00e9","<&>"]`,
@@ -35,9 +35,9 @@ var contentRules = []rule{{
 		))
 	},
 }, {
-	name: "content/headers_are_exact",
-	says: "Headers come back exactly, and their keys are case-sensitive.",
-	run: func(t *trial) {
+	name:      "content/headers_are_exact",
+	statement: "Headers come back exactly, and their keys are case-sensitive.",
+	run: func(t *ruleRun) {
 		t.roundTrip(each([]map[string]string{
 			nil,
 			{},
@@ -50,20 +50,20 @@ var contentRules = []rule{{
 		}, func(h map[string]string) queue.Outgoing { return queue.Outgoing{Body: []byte("h"), Headers: h} }))
 	},
 }, {
-	name: "content/fields_are_kept",
-	says: "A message keeps its ID, priority and enqueue time from one Read to the next.",
-	run: func(t *trial) {
+	name:      "content/fields_are_kept",
+	statement: "A message keeps its ID, priority and enqueue time from one Read to the next.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		before := q.now()
-		id := q.put(rich("a"))[0]
+		id := q.put(fullMessage("a"))[0]
 		stored, after := q.queued(), q.now()
-		t.sameContents("Peek", stored, []queue.Outgoing{rich("a")})
-		t.between("EnqueuedAt", stored[0].EnqueuedAt, before, after)
-		t.between("VisibleAt of a message with no delay", stored[0].VisibleAt, before, after)
+		t.sameContents("Peek", stored, []queue.Outgoing{fullMessage("a")})
+		t.expectBetween("EnqueuedAt", stored[0].EnqueuedAt, before, after)
+		t.expectBetween("VisibleAt of a message with no delay", stored[0].VisibleAt, before, after)
 		for range 2 {
 			t.pause()
 			m := q.takeOne()
-			t.sameContent("Read", m, rich("a"))
+			t.sameContent("Read", m, fullMessage("a"))
 			t.sameTime("EnqueuedAt after a Read", m.EnqueuedAt, stored[0].EnqueuedAt)
 			t.check(m.ID == id, "Send gave ID %d, and Read %d", id, m.ID)
 			t.check(m.ArchivedAt.IsZero() && m.Failure == nil, "a queued message has ArchivedAt %v and Failure %v", m.ArchivedAt, m.Failure)
@@ -71,48 +71,48 @@ var contentRules = []rule{{
 		}
 	},
 }, {
-	name: "content/requests_are_not_shared",
-	says: "The store neither changes nor keeps a slice or map that it was given.",
-	run: func(t *trial) {
-		q, want := t.queue(), rich("a")
+	name:      "content/requests_are_not_shared",
+	statement: "The store neither changes nor keeps a slice or map that it was given.",
+	run: func(t *ruleRun) {
+		q, want := t.queue(), fullMessage("a")
 		out := []driver.Outgoing{{Body: bytes.Clone(want.Body), Headers: maps.Clone(want.Headers), Priority: want.Priority}}
 		_, err := t.d.Send(t.ctx, driver.SendRequest{Queue: q.Name(), Messages: out})
 		t.ok(err, "the driver's Send")
 		t.check(bytes.Equal(out[0].Body, want.Body) && maps.Equal(out[0].Headers, want.Headers),
 			"Send changed its request to %q and %q", out[0].Body, out[0].Headers)
-		scribble(out[0].Body, out[0].Headers)
+		overwrite(out[0].Body, out[0].Headers)
 		out[0] = driver.Outgoing{}
 		t.sameContent("Read, after the sender reused its buffers,", q.takeOne(), want)
 	},
 }, {
-	name: "content/results_are_not_shared",
-	says: "The caller may write and append to what it was given, and no other message changes.",
-	run: func(t *trial) {
-		q, sent := t.queue(), []queue.Outgoing{rich("a"), rich("b"), rich("c")}
-		q.put(rich("a"), rich("b"), rich("c"))
-		spoil := func(what string, msgs []driver.Message) {
+	name:      "content/results_are_not_shared",
+	statement: "The caller may write and append to what it was given, and no other message changes.",
+	run: func(t *ruleRun) {
+		q, sent := t.queue(), []queue.Outgoing{fullMessage("a"), fullMessage("b"), fullMessage("c")}
+		q.put(fullMessage("a"), fullMessage("b"), fullMessage("c"))
+		checkAndOverwrite := func(what string, msgs []driver.Message) {
 			t.check(len(msgs) == len(sent), "%s gave %d messages, want %d", what, len(msgs), len(sent))
 			for i, m := range msgs {
 				t.sameContent(what+", after the caller wrote to earlier results,", queue.Message{Body: m.Body, Headers: m.Headers, Priority: m.Priority}, sent[i])
-				scribble(m.Body[:cap(m.Body)], m.Headers)
+				overwrite(m.Body[:cap(m.Body)], m.Headers)
 			}
 		}
-		spoil("Peek", q.inspect())
-		claimed := q.claim(len(sent))
-		spoil("Read", claimed)
-		spoil("Peek", q.inspect())
-		t.expectHeld("Archive", true, true, true)(t.d.Archive(t.ctx, q.settling(claimed...)))
+		checkAndOverwrite("Peek", q.driverPeek())
+		claimed := q.driverRead(len(sent))
+		checkAndOverwrite("Read", claimed)
+		checkAndOverwrite("Peek", q.driverPeek())
+		t.expectHeld("Archive", true, true, true)(t.d.Archive(t.ctx, q.settleRequest(claimed...)))
 		for range 2 {
 			msgs, err := peekAll(t, driver.PeekRequest{Queue: q.Name(), Archived: true, Max: 10})
 			t.ok(err, "the driver's Peek")
-			spoil("Peek of the archive", msgs)
+			checkAndOverwrite("Peek of the archive", msgs)
 		}
 	},
 }}
 
 // roundTrip checks the messages on every way out of a store. They go in both
 // as one batch and one by one, as a driver may have a path for each.
-func (t *trial) roundTrip(out []queue.Outgoing) {
+func (t *ruleRun) roundTrip(out []queue.Outgoing) {
 	q := t.queue()
 	q.put(out...)
 	for _, o := range out {
@@ -130,7 +130,7 @@ func (t *trial) roundTrip(out []queue.Outgoing) {
 	t.sameContents("Peek of the archive", q.archived(), out)
 }
 
-func scribble(body []byte, headers map[string]string) {
+func overwrite(body []byte, headers map[string]string) {
 	for i := range body {
 		body[i] = '#'
 	}

@@ -6,31 +6,31 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// claim is take on the driver itself, for the rules that need leases.
-func (q *fixture) claim(n int) []driver.Message {
+// driverRead is take on the driver itself, for the rules that need leases.
+func (q *fixture) driverRead(n int) []driver.Message {
 	res, err := q.t.d.Read(q.t.ctx, driver.ReadRequest{Queue: q.Name(), Max: n, Visibility: forever})
 	q.t.ok(err, "the driver's Read")
 	if got := len(res.Messages); got < n {
 		q.t.check(res.More, "the driver's Read gave %d of %d visible messages, and did not set More", got, n)
-		return append(res.Messages, q.claim(n-got)...)
+		return append(res.Messages, q.driverRead(n-got)...)
 	}
 	return res.Messages
 }
 
-// unclaim is release on the driver itself.
-func (q *fixture) unclaim(msgs ...driver.Message) {
+// driverRelease is release on the driver itself.
+func (q *fixture) driverRelease(msgs ...driver.Message) {
 	req := driver.SetVisibilityRequest{Queue: q.Name(), Leases: leases(msgs...)}
 	q.t.expectHeld("SetVisibility", slices.Repeat([]bool{true}, len(msgs))...)(q.t.d.SetVisibility(q.t.ctx, req))
 }
 
-// inspect is queued on the driver itself.
-func (q *fixture) inspect() []driver.Message {
+// driverPeek is queued on the driver itself.
+func (q *fixture) driverPeek() []driver.Message {
 	all, err := peekAll(q.t, driver.PeekRequest{Queue: q.Name(), Max: 500})
 	q.t.ok(err, "the driver's Peek")
 	return all
 }
 
-func peekAll(t *trial, req driver.PeekRequest) ([]driver.Message, error) {
+func peekAll(t *ruleRun, req driver.PeekRequest) ([]driver.Message, error) {
 	var all []driver.Message
 	for {
 		res, err := t.d.Peek(t.ctx, req)
@@ -46,28 +46,28 @@ func leases(msgs ...driver.Message) []driver.Lease {
 	return each(msgs, func(m driver.Message) driver.Lease { return m.Lease })
 }
 
-// settling returns a request for the driver with the leases of msgs.
-func (q *fixture) settling(msgs ...driver.Message) driver.SettleRequest {
+// settleRequest returns a request for the driver with the leases of msgs.
+func (q *fixture) settleRequest(msgs ...driver.Message) driver.SettleRequest {
 	return driver.SettleRequest{Queue: q.Name(), Leases: leases(msgs...)}
 }
 
 // expectHeld returns a check of a driver's outcomes, to be given the call's results.
-func (t *trial) expectHeld(what string, want ...bool) func(driver.SettleResult, error) {
+func (t *ruleRun) expectHeld(what string, want ...bool) func(driver.SettleResult, error) {
 	return func(res driver.SettleResult, err error) {
 		t.ok(err, what)
 		t.check(slices.Equal(res.Held, want), "%s gave Held = %v, want %v", what, res.Held, want)
 	}
 }
 
-func raw(bodies ...string) []driver.Outgoing {
+func driverMessages(bodies ...string) []driver.Outgoing {
 	return each(bodies, func(b string) driver.Outgoing { return driver.Outgoing{Body: []byte(b)} })
 }
 
-// toAll returns a request for the driver in which every selector takes everything.
-func toAll(topic string, bodies ...string) driver.PublishRequest {
+// publishToAll returns a request for the driver in which every selector takes everything.
+func publishToAll(topic string, bodies ...string) driver.PublishRequest {
 	all := make([]int, len(bodies))
 	for i := range all {
 		all[i] = i
 	}
-	return driver.PublishRequest{Topic: topic, Messages: raw(bodies...), Select: func(string) []int { return all }}
+	return driver.PublishRequest{Topic: topic, Messages: driverMessages(bodies...), Select: func(string) []int { return all }}
 }

@@ -12,20 +12,20 @@ import (
 // fixture is a queue whose lower-case methods fail the rule on any error.
 type fixture struct {
 	*queue.Queue
-	t *trial
+	t *ruleRun
 }
 
 // queue creates an empty queue.
-func (t *trial) queue() *fixture { return t.create(t.name()) }
+func (t *ruleRun) queue() *fixture { return t.create(t.name()) }
 
-func (t *trial) create(name string, opts ...queue.CreateOption) *fixture {
+func (t *ruleRun) create(name string, opts ...queue.CreateOption) *fixture {
 	q, err := t.c.Create(t.ctx, name, opts...)
 	t.ok(err, "Create")
 	return &fixture{q, t}
 }
 
 // named returns a queue that something else has created.
-func (t *trial) named(name string) *fixture { return &fixture{t.c.Queue(name), t} }
+func (t *ruleRun) named(name string) *fixture { return &fixture{t.c.Queue(name), t} }
 
 // via returns the same queue as another client sees it.
 func (q *fixture) via(c *queue.Client) *fixture { return &fixture{c.Queue(q.Name()), q.t} }
@@ -62,14 +62,14 @@ func (q *fixture) take(n int) []queue.Message { return q.lease(n, forever) }
 
 func (q *fixture) takeOne() queue.Message { return q.take(1)[0] }
 
-// held sends a message to a queue with none visible, and reads it.
-func (q *fixture) held(body string) queue.Message {
+// sendAndRead sends a message to a queue with none visible, and reads it.
+func (q *fixture) sendAndRead(body string) queue.Message {
 	q.send(body)
 	return q.takeOne()
 }
 
-// next reads a message that must become visible in the end.
-func (q *fixture) next() queue.Message {
+// awaitMessage reads a message that must become visible in the end.
+func (q *fixture) awaitMessage() queue.Message {
 	var msgs []queue.Message
 	q.t.eventually("a hidden message to become visible", func() bool {
 		msgs = q.read(1, forever)
@@ -78,16 +78,16 @@ func (q *fixture) next() queue.Message {
 	return msgs[0]
 }
 
-// yields reads the queue dry, and checks what came and in which order.
-func (q *fixture) yields(want ...string) []queue.Message {
+// expectReads reads the queue dry, and checks what came and in which order.
+func (q *fixture) expectReads(want ...string) []queue.Message {
 	msgs := q.take(len(want))
 	msgs = append(msgs, q.read(10, forever)...)
 	q.t.sameBodies("Read", msgs, want)
 	return msgs
 }
 
-// isDry checks that no message is visible.
-func (q *fixture) isDry() { q.yields() }
+// expectNoneVisible checks that no message is visible.
+func (q *fixture) expectNoneVisible() { q.expectReads() }
 
 func (q *fixture) remove(msgs ...queue.Message) {
 	q.t.ok(q.Delete(q.t.ctx, receipts(msgs)...), "Delete")
@@ -146,14 +146,14 @@ func (q *fixture) has(id int64, archived bool) bool {
 	return len(page) == 1 && page[0].ID == id
 }
 
-// holds checks the queue's messages, hidden ones too, in ID order.
-func (q *fixture) holds(want ...string) []queue.Message {
+// expectQueued checks the queue's messages, hidden ones too, in ID order.
+func (q *fixture) expectQueued(want ...string) []queue.Message {
 	msgs := q.queued()
 	q.t.sameBodies("Peek of the queue", msgs, want)
 	return msgs
 }
 
-func (q *fixture) archiveHolds(want ...string) []queue.Message {
+func (q *fixture) expectArchived(want ...string) []queue.Message {
 	msgs := q.archived()
 	q.t.sameBodies("Peek of the archive", msgs, want)
 	return msgs
@@ -183,7 +183,7 @@ func (q *fixture) metrics() queue.Metrics {
 // counts are the figures of Metrics that do not depend on the clock.
 type counts struct{ Visible, Delayed, InFlight, Total int64 }
 
-func (q *fixture) counts(want counts) queue.Metrics {
+func (q *fixture) expectCounts(want counts) queue.Metrics {
 	m := q.metrics()
 	got := counts{m.Visible, m.Delayed, m.InFlight, m.Total}
 	q.t.check(got == want, "Metrics gave %+v, want %+v", got, want)
@@ -199,7 +199,7 @@ func (q *fixture) waitUntil(at time.Time) {
 	q.t.eventually("the store's clock to pass "+at.String(), func() bool { return q.now().After(at.Add(tick)) })
 }
 
-func (q *fixture) holdsInAnyOrder(want ...string) {
+func (q *fixture) expectQueuedInAnyOrder(want ...string) {
 	msgs := q.queued()
 	slices.SortFunc(msgs, func(a, b queue.Message) int { return cmp.Compare(string(a.Body), string(b.Body)) })
 	q.t.sameBodies("Peek, sorted by body,", msgs, slices.Sorted(slices.Values(want)))

@@ -15,23 +15,23 @@ import (
 )
 
 var historyRules = []rule{{
-	name: "history/concurrent_calls_are_linearizable",
-	says: "What concurrent clients see of each message fits one order of their calls, with one owner at a time, receipts that hold and an atomic archive.",
-	run: func(t *trial) {
+	name:      "history/concurrent_calls_are_linearizable",
+	statement: "What concurrent clients see of each message fits one order of their calls, with one owner at a time, receipts that hold and an atomic archive.",
+	run: func(t *ruleRun) {
 		const clients, calls = 6, 50
 		h := &history{q: t.queue(), start: time.Now(), ops: map[int64][]porcupine.Operation{}}
 		sent := h.q.send(numbered("m", 24)...)
 		drivers, seed := []driver.Driver{t.d, t.peerDriver()}, t.seeds(1)[0]
-		t.together(clients, func(i int) {
+		t.concurrently(clients, func(i int) {
 			rng := rand.New(rand.NewPCG(seed, uint64(i)))
 			for range calls {
 				h.randomCall(i, drivers[i%2], rng)
 			}
 		})
 		for _, id := range sent {
-			h.look(0, id, seenInQueue)
-			h.look(0, id, seenInArchive)
-			switch porcupine.CheckOperationsTimeout(messageModel, h.ops[id], t.patience()) {
+			h.peek(0, id, seenInQueue)
+			h.peek(0, id, seenInArchive)
+			switch porcupine.CheckOperationsTimeout(messageModel, h.ops[id], t.limit()) {
 			case porcupine.Illegal:
 				t.fatalf("no order of these calls on message %d keeps the contract:%s", id, describeHistory(h.ops[id]))
 			case porcupine.Unknown:
@@ -41,29 +41,29 @@ var historyRules = []rule{{
 	},
 }}
 
-// verb is what a call did to a message, or learnt of it.
-type verb string
+// eventKind is what a call did to a message, or learnt of it.
+type eventKind string
 
 const (
-	wasRead       verb = "Read"
-	wasDeleted    verb = "Delete"
-	wasArchived   verb = "Archive"
-	wasReleased   verb = "release"
-	wasExtended   verb = "extend"
-	seenInQueue   verb = "Peek of the queue"
-	seenInArchive verb = "Peek of the archive"
+	wasRead       eventKind = "Read"
+	wasDeleted    eventKind = "Delete"
+	wasArchived   eventKind = "Archive"
+	wasReleased   eventKind = "release"
+	wasExtended   eventKind = "extend"
+	seenInQueue   eventKind = "Peek of the queue"
+	seenInArchive eventKind = "Peek of the archive"
 )
 
 // event is one call as one message saw it.
 type event struct {
-	verb verb
+	kind eventKind
 	// delivery is the read count of the lease that was given or used.
 	delivery int
-	// yes says that the lease held, or that the message was seen.
-	yes bool
+	// ok says that the lease held, or that the message was seen.
+	ok bool
 }
 
-type fate struct {
+type messageState struct {
 	reads                  int
 	hidden, gone, archived bool
 }
@@ -71,26 +71,26 @@ type fate struct {
 // messageModel is the contract for one message. It has no word on order or on
 // empty Reads, since concurrent readers may pass over each other's messages.
 var messageModel = porcupine.Model{
-	Init: func() any { return fate{} },
-	Step: func(state, input, _ any) (bool, any) { return state.(fate).after(input.(event)) },
+	Init: func() any { return messageState{} },
+	Step: func(state, input, _ any) (bool, any) { return state.(messageState).after(input.(event)) },
 }
 
-func (f fate) after(e event) (bool, fate) {
-	switch e.verb {
+func (f messageState) after(e event) (bool, messageState) {
+	switch e.kind {
 	case wasRead:
-		return !f.gone && !f.hidden && e.delivery == f.reads+1, fate{reads: e.delivery, hidden: true}
+		return !f.gone && !f.hidden && e.delivery == f.reads+1, messageState{reads: e.delivery, hidden: true}
 	case seenInQueue:
-		return e.yes == !f.gone, f
+		return e.ok == !f.gone, f
 	case seenInArchive:
-		return e.yes == f.archived, f
+		return e.ok == f.archived, f
 	}
 	holds := !f.gone && e.delivery == f.reads
 	if holds {
-		f.hidden = e.verb != wasReleased
-		f.archived = e.verb == wasArchived
-		f.gone = f.archived || e.verb == wasDeleted
+		f.hidden = e.kind != wasReleased
+		f.archived = e.kind == wasArchived
+		f.gone = f.archived || e.kind == wasDeleted
 	}
-	return e.yes == holds, f
+	return e.ok == holds, f
 }
 
 // history records the calls on each message. Its clients share their leases,
@@ -122,13 +122,13 @@ func (h *history) recentLease(rng *rand.Rand) (driver.Lease, bool) {
 	return h.leases[len(h.leases)-1-rng.IntN(min(len(h.leases), 6))], true
 }
 
-var historyVerbs = []verb{
+var historyEventKinds = []eventKind{
 	wasRead, wasRead, wasRead, wasRead, wasReleased, wasReleased, wasReleased, wasReleased, wasReleased,
 	wasExtended, wasDeleted, wasArchived, seenInQueue, seenInArchive,
 }
 
 func (h *history) randomCall(client int, d driver.Driver, rng *rand.Rand) {
-	t, v := h.q.t, historyVerbs[rng.IntN(len(historyVerbs))]
+	t, v := h.q.t, historyEventKinds[rng.IntN(len(historyEventKinds))]
 	lease, found := h.recentLease(rng)
 	if !found {
 		v = wasRead
@@ -141,7 +141,7 @@ func (h *history) randomCall(client int, d driver.Driver, rng *rand.Rand) {
 		h.read(client, d)
 		return
 	case seenInQueue, seenInArchive:
-		h.look(client, lease.ID, v)
+		h.peek(client, lease.ID, v)
 		return
 	case wasDeleted:
 		res, err = d.Delete(t.ctx, req)
@@ -168,9 +168,9 @@ func (h *history) read(client int, d driver.Driver) {
 	}
 }
 
-func (h *history) look(client int, id int64, where verb) {
+func (h *history) peek(client int, id int64, where eventKind) {
 	began := h.now()
-	h.record(client, id, began, event{verb: where, yes: h.q.has(id, where == seenInArchive)})
+	h.record(client, id, began, event{kind: where, ok: h.q.has(id, where == seenInArchive)})
 }
 
 func describeHistory(ops []porcupine.Operation) string {
@@ -178,11 +178,11 @@ func describeHistory(ops []porcupine.Operation) string {
 	var b strings.Builder
 	for _, op := range ops {
 		e := op.Input.(event)
-		fmt.Fprintf(&b, "\n\t%v to %v, client %d: %s", time.Duration(op.Call), time.Duration(op.Return), op.ClientId, e.verb)
+		fmt.Fprintf(&b, "\n\t%v to %v, client %d: %s", time.Duration(op.Call), time.Duration(op.Return), op.ClientId, e.kind)
 		if e.delivery > 0 {
 			fmt.Fprintf(&b, " of delivery %d", e.delivery)
 		}
-		fmt.Fprintf(&b, ": %v", e.yes)
+		fmt.Fprintf(&b, ": %v", e.ok)
 	}
 	return b.String()
 }

@@ -7,44 +7,44 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// tap is a driver with some calls intercepted, to stage a fault or a stall in
-// front of the real store. Its calls are always grouped.
-type tap struct {
+// interceptor is a driver with some calls intercepted, to stage a fault or a stall in
+// front of the real store. Its calls are always batched.
+type interceptor struct {
 	driver.Driver
-	send func(context.Context, driver.SendRequest) (driver.SendResult, error)
-	read func(context.Context, driver.ReadRequest) (driver.ReadResult, error)
-	hide func(context.Context, driver.SetVisibilityRequest) (driver.SettleResult, error)
+	send          func(context.Context, driver.SendRequest) (driver.SendResult, error)
+	read          func(context.Context, driver.ReadRequest) (driver.ReadResult, error)
+	setVisibility func(context.Context, driver.SetVisibilityRequest) (driver.SettleResult, error)
 }
 
-// tapped returns a client on the rule's driver, by way of p.
-func (t *trial) tapped(p tap) *queue.Client {
-	p.Driver = borrowed{t.d}
+// interceptedClient returns a client on the rule's driver, by way of p.
+func (t *ruleRun) interceptedClient(p interceptor) *queue.Client {
+	p.Driver = unclosableDriver{t.d}
 	if p.send == nil {
 		p.send = t.d.Send
 	}
 	if p.read == nil {
 		p.read = t.d.Read
 	}
-	if p.hide == nil {
-		p.hide = t.d.SetVisibility
+	if p.setVisibility == nil {
+		p.setVisibility = t.d.SetVisibility
 	}
 	return t.client(p)
 }
 
-func (p tap) Features() driver.Features {
+func (p interceptor) Features() driver.Features {
 	f := p.Driver.Features()
 	f.Ungrouped = false
 	return f
 }
 
-func (p tap) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
+func (p interceptor) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
 	return p.send(ctx, req)
 }
 
-func (p tap) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
+func (p interceptor) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
 	return p.read(ctx, req)
 }
 
-func (p tap) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
-	return p.hide(ctx, req)
+func (p interceptor) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
+	return p.setVisibility(ctx, req)
 }

@@ -22,11 +22,11 @@ const (
 )
 
 var limitRules = []rule{{
-	name: "limits/largest_batch_fits",
-	says: "A batch of 64 MiB is stored and comes back exactly, and a Read or Peek ends once its bodies reach that size.",
-	run: func(t *trial) {
+	name:      "limits/largest_batch_fits",
+	statement: "A batch of 64 MiB is stored and comes back exactly, and a Read or Peek ends once its bodies reach that size.",
+	run: func(t *ruleRun) {
 		const n = maxBatchBytes / maxBody
-		q, data := t.queue(), noise(maxBody+n)
+		q, data := t.queue(), randomBytes(maxBody+n)
 		out := make([]queue.Outgoing, n+1)
 		for i := range out {
 			out[i].Body = data[i : i+maxBody]
@@ -40,27 +40,27 @@ var limitRules = []rule{{
 		t.sameContents("Read", append(msgs, q.take(n+1-len(msgs))...), out)
 	},
 }, {
-	name: "limits/longest_batch_fits",
-	says: "10,000 messages can be sent, read, hidden, archived or deleted in one call.",
-	run: func(t *trial) {
+	name:      "limits/longest_batch_fits",
+	statement: "10,000 messages can be sent, read, hidden, archived or deleted in one call.",
+	run: func(t *ruleRun) {
 		q, want := t.queue(), numbered("m", maxBatchLen)
-		t.rising("Send", q.send(want...)...)
+		t.expectIncreasing("Send", q.send(want...)...)
 		msgs := q.take(maxBatchLen)
 		t.sameBodies("Read", msgs, want)
 		q.release(msgs...)
-		q.counts(counts{Visible: maxBatchLen, Total: maxBatchLen})
+		q.expectCounts(counts{Visible: maxBatchLen, Total: maxBatchLen})
 		q.archive(msgs[1:]...)
 		t.is(q.Delete(t.ctx, receipts(msgs)...), queue.ErrStaleReceipt, "Delete of one queued and many archived messages")
-		q.holds()
+		q.expectQueued()
 		n := q.prune(0)
 		t.check(n == maxBatchLen-1, "the archive had %d messages, want %d", n, maxBatchLen-1)
 	},
 }, {
-	name: "limits/largest_message_fits",
-	says: "A body of 8 MiB with 64 KiB of headers is stored, read and archived exactly.",
-	run: func(t *trial) {
+	name:      "limits/largest_message_fits",
+	statement: "A body of 8 MiB with 64 KiB of headers is stored, read and archived exactly.",
+	run: func(t *ruleRun) {
 		q := t.queue()
-		out := []queue.Outgoing{{Body: noise(maxBody), Headers: fullHeaders()}}
+		out := []queue.Outgoing{{Body: randomBytes(maxBody), Headers: fullHeaders()}}
 		q.put(out...)
 		msgs := q.take(1)
 		t.sameContents("Read", msgs, out)
@@ -68,9 +68,9 @@ var limitRules = []rule{{
 		t.sameContents("Peek of the archive", q.archived(), out)
 	},
 }, {
-	name: "limits/headers_fit_in_any_shape",
-	says: "64 KiB of headers fit as one long key, one long value or thousands of pairs, with 16 KiB of the core's on top.",
-	run: func(t *trial) {
+	name:      "limits/headers_fit_in_any_shape",
+	statement: "64 KiB of headers fit as one long key, one long value or thousands of pairs, with 16 KiB of the core's on top.",
+	run: func(t *ruleRun) {
 		many := map[string]string{}
 		for i := range maxHeaders / 16 {
 			many[fmt.Sprintf("%08d", i)] = "\x01\"\\é<>&"
@@ -82,13 +82,13 @@ var limitRules = []rule{{
 		for _, h := range []map[string]string{{strings.Repeat("k", maxHeaders): ""}, many, topped} {
 			_, err := t.d.Send(t.ctx, driver.SendRequest{Queue: q.Name(), Messages: []driver.Outgoing{{Headers: h}}})
 			t.ok(err, "the driver's Send")
-			t.sameContent("Read", queue.Message{Headers: q.claim(1)[0].Headers}, queue.Outgoing{Headers: h})
+			t.sameContent("Read", queue.Message{Headers: q.driverRead(1)[0].Headers}, queue.Outgoing{Headers: h})
 		}
 	},
 }, {
-	name: "limits/ten_years_fit",
-	says: "A delay or visibility time of ten years is kept to the millisecond.",
-	run: func(t *trial) {
+	name:      "limits/ten_years_fit",
+	statement: "A delay or visibility time of ten years is kept to the millisecond.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		before := q.now()
 		q.put(append(plain("leased", "extended"), delayed("delayed", tenYears))...)
@@ -97,16 +97,16 @@ var limitRules = []rule{{
 		if t.store.Reopens {
 			t.restart(q)
 		}
-		q.isDry()
+		q.expectNoneVisible()
 		after := q.now()
-		for _, m := range q.holds("leased", "extended", "delayed") {
-			t.between("VisibleAt of "+string(m.Body)+", less ten years,", m.VisibleAt.Add(-tenYears), before, after)
+		for _, m := range q.expectQueued("leased", "extended", "delayed") {
+			t.expectBetween("VisibleAt of "+string(m.Body)+", less ten years,", m.VisibleAt.Add(-tenYears), before, after)
 		}
 	},
 }, {
-	name: "limits/excess_is_refused_whole",
-	says: "Input over a limit gives ErrTooLarge, and bad input ErrInvalid, and nothing of its batch is stored.",
-	run: func(t *trial) {
+	name:      "limits/excess_is_refused_whole",
+	statement: "Input over a limit gives ErrTooLarge, and bad input ErrInvalid, and nothing of its batch is stored.",
+	run: func(t *ruleRun) {
 		q, big := t.queue(), make([]byte, maxBody+1)
 		refused := func(what string, want error, out ...queue.Outgoing) {
 			_, err := q.SendBatch(t.ctx, append(plain("good"), out...))
@@ -119,11 +119,11 @@ var limitRules = []rule{{
 		for _, h := range []map[string]string{{"": "v"}, {"k\x00": "v"}, {"k": "\x00"}, {"\xff": "v"}, {"k": "\xed\xa0\x80"}, {"oneq-k": "v"}} {
 			refused(fmt.Sprintf("the headers %q", h), queue.ErrInvalid, queue.Outgoing{Headers: h})
 		}
-		refused("a sixth priority", queue.ErrInvalid, ranked("m", queue.Critical+1))
+		refused("a sixth priority", queue.ErrInvalid, withPriority("m", queue.Critical+1))
 		const tooLong = tenYears + 7*24*time.Hour
 		_, sendErr := q.Send(t.ctx, delayed("m", tooLong))
 		_, readErr := q.Read(t.ctx, queue.ReadOptions{Visibility: tooLong})
 		t.check(isRefusal(sendErr) && isRefusal(readErr), "a delay and a visibility time over ten years gave the errors %v and %v", sendErr, readErr)
-		q.counts(counts{})
+		q.expectCounts(counts{})
 	},
 }}

@@ -9,19 +9,19 @@ import (
 )
 
 var lockRules = []rule{{
-	name:  "transactions/no_wait_names_the_locked",
-	says:  "With NoWait, a call that meets a transaction's lock changes nothing, and its LockedError names the locked messages only.",
-	needs: canTx | canNoWait | manyWriters,
-	run: func(t *trial) {
+	name:      "transactions/no_wait_names_the_locked",
+	statement: "With NoWait, a call that meets a transaction's lock changes nothing, and its LockedError names the locked messages only.",
+	needs:     canTx | canNoWait | manyWriters,
+	run: func(t *ruleRun) {
 		q, to := t.queue(), t.queue()
 		q.send("free", "locked", "free too")
-		msgs := q.claim(3)
+		msgs := q.driverRead(3)
 		tx := t.begin()
-		held := q.settling(msgs[1])
+		held := q.settleRequest(msgs[1])
 		held.Tx = tx.Tx.Tx
 		t.expectHeld("Delete in a transaction", true)(t.d.Delete(t.ctx, held))
 
-		req := q.settling(msgs...)
+		req := q.settleRequest(msgs...)
 		req.NoWait = true
 		refused := func(method string) func(driver.SettleResult, error) {
 			return func(_ driver.SettleResult, err error) {
@@ -36,17 +36,17 @@ var lockRules = []rule{{
 			refused("Unread")(t.d.Unread(t.ctx, req))
 			refused("SetVisibility")(t.d.SetVisibility(t.ctx, driver.SetVisibilityRequest{Queue: req.Queue, Leases: req.Leases, NoWait: true}))
 			if t.d.Features().Move {
-				refused("Move")(t.d.Move(t.ctx, driver.MoveRequest{Queue: req.Queue, Leases: req.Leases, To: to.Name(), Messages: raw("a", "b", "c"), NoWait: true}))
+				refused("Move")(t.d.Move(t.ctx, driver.MoveRequest{Queue: req.Queue, Leases: req.Leases, To: to.Name(), Messages: driverMessages("a", "b", "c"), NoWait: true}))
 			}
 		})
-		to.holds()
+		to.expectQueued()
 		tx.rollback()
 	},
 }, {
-	name:  "transactions/locked_message_delays_no_other",
-	says:  "Of many concurrent Deletes, only the one whose message a transaction holds waits for it, and it succeeds after a rollback.",
-	needs: canTx | canNoWait | manyWriters,
-	run: func(t *trial) {
+	name:      "transactions/locked_message_delays_no_other",
+	statement: "Of many concurrent Deletes, only the one whose message a transaction holds waits for it, and it succeeds after a rollback.",
+	needs:     canTx | canNoWait | manyWriters,
+	run: func(t *ruleRun) {
 		const callers, blocked = 41, 20
 		q := t.queue()
 		q.send(numbered("m", callers)...)
@@ -56,7 +56,7 @@ var lockRules = []rule{{
 		var others sync.WaitGroup
 		others.Add(callers - 1)
 		all := t.spawn(func() {
-			t.together(callers, func(i int) {
+			t.concurrently(callers, func(i int) {
 				if i != blocked {
 					defer others.Done()
 				}
@@ -64,9 +64,9 @@ var lockRules = []rule{{
 			})
 		})
 		t.await("the Deletes of messages that are not locked", t.spawn(others.Wait))
-		q.holds(string(msgs[blocked].Body))
+		q.expectQueued(string(msgs[blocked].Body))
 		tx.rollback()
 		t.await("the Delete of a message that was locked", all)
-		q.holds()
+		q.expectQueued()
 	},
 }}

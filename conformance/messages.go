@@ -17,12 +17,12 @@ func delayed(body string, d time.Duration) queue.Outgoing {
 	return queue.Outgoing{Body: []byte(body), Delay: d}
 }
 
-func ranked(body string, p queue.Priority) queue.Outgoing {
+func withPriority(body string, p queue.Priority) queue.Outgoing {
 	return queue.Outgoing{Body: []byte(body), Priority: p}
 }
 
-// rich is a message that uses every part of the content.
-func rich(label string) queue.Outgoing {
+// fullMessage is a message that uses every part of the content.
+func fullMessage(label string) queue.Outgoing {
 	return queue.Outgoing{
 		Body:     []byte("\x00\xff" + label),
 		Headers:  map[string]string{"Label": label, "empty": ""},
@@ -63,8 +63,8 @@ func fullHeaders() map[string]string {
 	return map[string]string{"k": strings.Repeat("\x01", maxHeaders-1)}
 }
 
-// noise returns bytes that no store can compress.
-func noise(n int) []byte {
+// randomBytes returns bytes that no store can compress.
+func randomBytes(n int) []byte {
 	data := make([]byte, n)
 	// ChaCha8's Read never fails.
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)

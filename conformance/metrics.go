@@ -7,38 +7,38 @@ import (
 )
 
 var metricsRules = []rule{{
-	name: "metrics/counts_each_state",
-	says: "Each message counts once: as visible, as delayed if hidden and never read, or as in flight if hidden and read before.",
-	run: func(t *trial) {
+	name:      "metrics/counts_each_state",
+	statement: "Each message counts once: as visible, as delayed if hidden and never read, or as in flight if hidden and read before.",
+	run: func(t *ruleRun) {
 		q := t.queue()
-		q.counts(counts{})
-		q.put(append(plain("a", "b", "c", "d"), delayed("e", forever), ranked("f", queue.Lowest))...)
-		q.counts(counts{Visible: 5, Delayed: 1, Total: 6})
+		q.expectCounts(counts{})
+		q.put(append(plain("a", "b", "c", "d"), delayed("e", forever), withPriority("f", queue.Lowest))...)
+		q.expectCounts(counts{Visible: 5, Delayed: 1, Total: 6})
 		msgs := q.take(3)
-		q.counts(counts{Visible: 2, Delayed: 1, InFlight: 3, Total: 6})
+		q.expectCounts(counts{Visible: 2, Delayed: 1, InFlight: 3, Total: 6})
 		q.release(msgs[0])
 		q.hide(2*forever, msgs[1])
-		q.via(t.peer()).counts(counts{Visible: 3, Delayed: 1, InFlight: 2, Total: 6})
+		q.via(t.peer()).expectCounts(counts{Visible: 3, Delayed: 1, InFlight: 2, Total: 6})
 	},
 }, {
-	name: "metrics/follows_the_clock",
-	says: "A message counts as visible once its delay or lease is over, with no Read to notice it.",
-	run: func(t *trial) {
-		q, d := t.queue(), t.stretch(moment/4)
+	name:      "metrics/follows_the_clock",
+	statement: "A message counts as visible once its delay or lease is over, with no Read to notice it.",
+	run: func(t *ruleRun) {
+		q, d := t.queue(), t.stretch(shortWait/4)
 		q.send("leased")
 		q.lease(1, d)
 		q.put(delayed("delayed", d))
 		q.waitUntil(q.now().Add(d))
-		q.counts(counts{Visible: 2, Total: 2})
+		q.expectCounts(counts{Visible: 2, Total: 2})
 	},
 }, {
-	name: "metrics/total_counts_every_send",
-	says: "Total is the number of messages ever sent to this queue, whatever became of them.",
-	run: func(t *trial) {
+	name:      "metrics/total_counts_every_send",
+	statement: "Total is the number of messages ever sent to this queue, whatever became of them.",
+	run: func(t *ruleRun) {
 		q, unrelated := t.queue(), t.queue()
 		other := q.via(t.peer())
 		q.send("a")
-		q.counts(counts{Visible: 1, Total: 1})
+		q.expectCounts(counts{Visible: 1, Total: 1})
 		unrelated.send("x", "y")
 		other.send(numbered("m", 5)...)
 		q.send("b", "c", "d")
@@ -46,29 +46,29 @@ var metricsRules = []rule{{
 		q.archive(msgs[0])
 		q.remove(msgs[1:]...)
 		q.prune(0)
-		q.counts(counts{Total: 9})
+		q.expectCounts(counts{Total: 9})
 		if t.store.Reopens {
 			t.restart(q)
 		}
 		q.send("e")
-		q.counts(counts{Visible: 1, Total: 10})
+		q.expectCounts(counts{Visible: 1, Total: 10})
 	},
 }, {
-	name: "metrics/ages_span_the_queue",
-	says: "OldestAge and NewestAge go by the enqueue times of the queued messages, and are absent when there are none.",
-	run: func(t *trial) {
+	name:      "metrics/ages_span_the_queue",
+	statement: "OldestAge and NewestAge go by the enqueue times of the queued messages, and are absent when there are none.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		noAges := func() {
 			m := q.metrics()
 			t.check(m.OldestAge == nil && m.NewestAge == nil && m.OldestVisibleAge == 0, "an empty queue has ages: %+v", m)
 		}
 		noAges()
-		for _, out := range []queue.Outgoing{ranked("archived", queue.High), ranked("in flight", queue.Normal), ranked("visible", queue.Low), delayed("delayed", forever)} {
+		for _, out := range []queue.Outgoing{withPriority("archived", queue.High), withPriority("in flight", queue.Normal), withPriority("visible", queue.Low), delayed("delayed", forever)} {
 			q.put(out)
 			t.sleep(10 * tick)
 		}
 		q.archive(q.take(2)[0])
-		stored, m := q.holds("in flight", "visible", "delayed"), q.metrics()
+		stored, m := q.expectQueued("in flight", "visible", "delayed"), q.metrics()
 		t.check(m.OldestAge != nil && m.NewestAge != nil, "a queue with messages has no ages: %+v", m)
 		t.sameTime("ScrapedAt less OldestAge", m.ScrapedAt.Add(-*m.OldestAge), stored[0].EnqueuedAt)
 		t.sameTime("ScrapedAt less NewestAge", m.ScrapedAt.Add(-*m.NewestAge), stored[2].EnqueuedAt)
@@ -76,38 +76,38 @@ var metricsRules = []rule{{
 		noAges()
 	},
 }, {
-	name: "metrics/oldest_visible_age_ignores_hidden_time",
-	says: "OldestVisibleAge is the longest that any message has been ready, and zero if none is.",
-	run: func(t *trial) {
+	name:      "metrics/oldest_visible_age_ignores_hidden_time",
+	statement: "OldestVisibleAge is the longest that any message has been ready, and zero if none is.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		q.put(delayed("delayed", forever))
 		t.sleep(10 * tick)
-		m := q.counts(counts{Delayed: 1, Total: 1})
+		m := q.expectCounts(counts{Delayed: 1, Total: 1})
 		t.check(m.OldestVisibleAge == 0, "OldestVisibleAge is %v with only a delayed message", m.OldestVisibleAge)
-		q.put(ranked("returned", queue.Low))
+		q.put(withPriority("returned", queue.Low))
 		held := q.takeOne()
 		t.sleep(10 * tick)
 		q.release(held)
 		t.sleep(10 * tick)
-		q.put(ranked("urgent", queue.High))
+		q.put(withPriority("urgent", queue.High))
 		m = q.metrics()
-		t.sameTime("ScrapedAt less OldestVisibleAge", m.ScrapedAt.Add(-m.OldestVisibleAge), q.holds("delayed", "returned", "urgent")[1].VisibleAt)
+		t.sameTime("ScrapedAt less OldestVisibleAge", m.ScrapedAt.Add(-m.OldestVisibleAge), q.expectQueued("delayed", "returned", "urgent")[1].VisibleAt)
 	},
 }, {
-	name: "metrics/scraped_at_is_the_present",
-	says: "ScrapedAt is the store's clock, which runs in real time and is read in the right time zone.",
-	run: func(t *trial) {
+	name:      "metrics/scraped_at_is_the_present",
+	statement: "ScrapedAt is the store's clock, which runs in real time and is read in the right time zone.",
+	run: func(t *ruleRun) {
 		q, d := t.queue(), 30*tick
 		start, first := time.Now(), q.now()
 		t.sleep(d)
 		second := q.now()
-		t.between("the second ScrapedAt", second, first.Add(d), first.Add(time.Since(start)))
+		t.expectBetween("the second ScrapedAt", second, first.Add(d), first.Add(time.Since(start)))
 		t.check(time.Since(second).Abs() < 10*time.Minute, "ScrapedAt is %v when this machine's time is %v", second, time.Now())
 	},
 }, {
-	name: "metrics/is_one_instant",
-	says: "While messages pass from one state to another, Metrics counts each of them once.",
-	run: func(t *trial) {
+	name:      "metrics/is_one_instant",
+	statement: "While messages pass from one state to another, Metrics counts each of them once.",
+	run: func(t *ruleRun) {
 		const n = 10
 		q := t.queue()
 		other := q.via(t.peer())

@@ -25,8 +25,8 @@ type mistake struct {
 	plant func(*patched)
 }
 
-// inVain is in the message of a rule that ran out of patience.
-const inVain = "in vain"
+// timedOut is in the message of a rule that ran out of patience.
+const timedOut = "in vain"
 
 func withoutHeaders(drop func(key, value string) bool) func(*patched) {
 	return func(p *patched) {
@@ -147,9 +147,9 @@ var mistakes = []mistake{
 		}
 	}},
 	{"a batch shows in parts", "send/batch_is_whole", "at a time", func(p *patched) {
-		p.onMetrics.after(func(driver.MetricsRequest, *driver.MetricsResult) { p.looked() })
+		p.onMetrics.after(func(driver.MetricsRequest, *driver.MetricsResult) { p.noteObservation() })
 		p.sendInTwo(func(ctx context.Context) error {
-			p.awaitLooks(ctx, 2)
+			p.awaitObservations(ctx, 2)
 			return nil
 		})
 	}},
@@ -206,7 +206,7 @@ var mistakes = []mistake{
 	{"Read gives the count from before it", "read/counts_deliveries", "read count 0", func(p *patched) {
 		p.reading(func(m *driver.Message) { m.ReadCount-- })
 	}},
-	{"only a running reader's timer ends a lease", "read/returns_after_restart", inVain, func(p *patched) {
+	{"only a running reader's timer ends a lease", "read/returns_after_restart", timedOut, func(p *patched) {
 		for _, name := range p.names() {
 			p.hideFor(name, forever, leases(p.stored(name)...))
 		}
@@ -232,13 +232,13 @@ var mistakes = []mistake{
 			}
 		})
 	}},
-	{"Watch never wakes", "read/watch_wakes", inVain, func(p *patched) {
+	{"Watch never wakes", "read/watch_wakes", timedOut, func(p *patched) {
 		p.features.Watch = true
 		p.onWatch = func(context.Context, driver.WatchRequest) (driver.WatchResult, error) {
 			return driver.WatchResult{Stop: func() {}}, nil
 		}
 	}},
-	{"a polling Watch wakes only on a Send", "read/polling_watch_misses_nothing", inVain, func(p *patched) {
+	{"a polling Watch wakes only on a Send", "read/polling_watch_misses_nothing", timedOut, func(p *patched) {
 		p.features.Watch = true
 		p.onRead.after(func(_ driver.ReadRequest, res *driver.ReadResult) { res.PollID = 1 })
 		p.onWatch = func(_ context.Context, req driver.WatchRequest) (driver.WatchResult, error) {
@@ -261,7 +261,7 @@ var mistakes = []mistake{
 			return p.Driver.Delete(ctx, req)
 		}
 	}},
-	{"one locked message locks its queue", "transactions/locked_message_delays_no_other", inVain, func(p *patched) {
+	{"one locked message locks its queue", "transactions/locked_message_delays_no_other", timedOut, func(p *patched) {
 		p.features.Tx, p.features.NoWait = true, true
 		p.onDelete = func(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 			if req.NoWait {
@@ -340,7 +340,7 @@ var mistakes = []mistake{
 	{"Archive deletes, then inserts", "archive/is_atomic", "in neither place", func(p *patched) {
 		p.onArchive = func(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 			p.notes.Store(req.Leases[0].ID, "in transit")
-			p.awaitLooks(ctx, 40)
+			p.awaitObservations(ctx, 40)
 			return p.Driver.Archive(ctx, req)
 		}
 		p.onPeek.after(func(req driver.PeekRequest, res *driver.PeekResult) {
@@ -348,7 +348,7 @@ var mistakes = []mistake{
 				_, gone := p.notes.Load(m.ID)
 				return gone && !req.Archived
 			})
-			p.looked()
+			p.noteObservation()
 		})
 	}},
 	{"Peek leaves out hidden messages", "archive/peek_pages_by_id", "Peek, 5 at a time", func(p *patched) {
@@ -385,14 +385,14 @@ var mistakes = []mistake{
 		measuring(func(m *driver.MetricsResult) { m.Now = m.Now.Add(2 * time.Hour) })},
 	{"each count is a query of its own", "metrics/is_one_instant", "none delayed", func(p *patched) {
 		p.onMetrics.after(func(req driver.MetricsRequest, res *driver.MetricsResult) {
-			p.looked()
+			p.noteObservation()
 			time.Sleep(5 * tick)
 			later, _ := p.Driver.Metrics(context.Background(), req)
 			res.InFlight = later.InFlight
 		})
 		p.onRead = func(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
-			p.awaitLooks(ctx, 1)
-			defer p.awaitLooks(ctx, 1)
+			p.awaitObservations(ctx, 1)
+			defer p.awaitObservations(ctx, 1)
 			return p.Driver.Read(ctx, req)
 		}
 	}},
@@ -467,7 +467,7 @@ var mistakes = []mistake{
 			return cached
 		}, context.Context.Err)
 	}},
-	{"Publish commits for each queue", "topics/publish_is_all_or_none", inVain, func(p *patched) {
+	{"Publish commits for each queue", "topics/publish_is_all_or_none", timedOut, func(p *patched) {
 		publishingBySend(p, func(topic string) []driver.Subscription {
 			return slices.SortedFunc(slices.Values(p.subscriptions(topic)), func(a, b driver.Subscription) int { return cmp.Compare(a.Queue, b.Queue) })
 		}, outlast)
@@ -493,10 +493,10 @@ var mistakes = []mistake{
 		p.onMove.before(func(req *driver.MoveRequest) { p.empty(req.Queue) })
 	}},
 	{"Move sends, then deletes", "dead_letters/move_is_atomic", "in both places", func(p *patched) {
-		p.onPeek.after(func(driver.PeekRequest, *driver.PeekResult) { p.looked() })
+		p.onPeek.after(func(driver.PeekRequest, *driver.PeekResult) { p.noteObservation() })
 		p.onMove = func(ctx context.Context, req driver.MoveRequest) (driver.SettleResult, error) {
 			_, err := p.Driver.Send(ctx, driver.SendRequest{Queue: req.To, Messages: req.Messages})
-			p.awaitLooks(ctx, 40)
+			p.awaitObservations(ctx, 40)
 			res, deleteErr := p.Driver.Delete(ctx, driver.SettleRequest{Queue: req.Queue, Leases: req.Leases})
 			return res, cmp.Or(err, deleteErr)
 		}
@@ -517,7 +517,7 @@ var mistakes = []mistake{
 			return p.Driver.Delete(context.Background(), req)
 		}
 	}},
-	{"a claim takes first and leases afterwards", "errors/interrupted_calls_strand_nothing", inVain, func(p *patched) {
+	{"a claim takes first and leases afterwards", "errors/interrupted_calls_strand_nothing", timedOut, func(p *patched) {
 		p.onRead = func(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
 			if _, limited := ctx.Deadline(); !limited {
 				return p.Driver.Read(ctx, req)
@@ -548,7 +548,7 @@ var mistakes = []mistake{
 			return p.Driver.Delete(ctx, req)
 		}
 	}},
-	{"a janitor outlives Close", "closing/leaves_no_goroutine", inVain, func(p *patched) {
+	{"a janitor outlives Close", "closing/leaves_no_goroutine", timedOut, func(p *patched) {
 		go func() { <-p.ended.Done() }()
 	}},
 	{"the format's version is not checked", "formats/newer_is_refused", "a queue was created", func(*patched) {}},

@@ -18,9 +18,9 @@ const (
 )
 
 var modelRules = []rule{{
-	name: "model/random_calls_follow_the_contract",
-	says: "Any sequence of calls gives the results that a plain model of the contract gives.",
-	run: func(t *trial) {
+	name:      "model/random_calls_follow_the_contract",
+	statement: "Any sequence of calls gives the results that a plain model of the contract gives.",
+	run: func(t *ruleRun) {
 		for _, seed := range t.seeds(3) {
 			steps := t.randomSteps(seed)
 			if _, err := t.replay(steps); err != nil {
@@ -33,7 +33,7 @@ var modelRules = []rule{{
 }}
 
 // seeds are fixed, so that a run can be repeated, unless the environment names one.
-func (t *trial) seeds(n int) []uint64 {
+func (t *ruleRun) seeds(n int) []uint64 {
 	if text := os.Getenv(seedVariable); text != "" {
 		seed, err := strconv.ParseUint(text, 10, 64)
 		t.ok(err, "reading "+seedVariable)
@@ -52,7 +52,7 @@ type action struct {
 	weight int
 	needs  ability
 	takes  operand
-	do     func(*world, step) error
+	do     func(*model, step) error
 }
 
 type operand int
@@ -65,23 +65,23 @@ const (
 )
 
 var actions = []action{
-	{"Send", 16, 0, takesMessages, (*world).send},
-	{"Publish", 4, canTopics, takesMessages, (*world).publish},
-	{"Read", 22, 0, takesMax, (*world).read},
-	{"Delete", 6, 0, takesLeases, (*world).remove},
-	{"Archive", 6, 0, takesLeases, (*world).archive},
-	{"Release", 12, 0, takesLeases, (*world).release},
-	{"Extend", 4, 0, takesLeases, (*world).extend},
-	{"Unread", 4, 0, takesLeases, (*world).unread},
-	{"Move", 4, canMove, takesLeases, (*world).move},
-	{"Subscribe", 3, canTopics, takesNothing, (*world).subscribe},
-	{"Unsubscribe", 1, canTopics, takesNothing, (*world).unsubscribe},
-	{"Purge", 1, 0, takesNothing, (*world).purge},
-	{"PruneArchive", 1, 0, takesNothing, (*world).prune},
-	{"Create", 1, 0, takesNothing, (*world).create},
-	{"Drop and Create", 1, 0, takesNothing, (*world).recreate},
-	{"Reopen", 1, canReopen, takesNothing, (*world).reopen},
-	{"Peek and Metrics", 6, 0, takesNothing, (*world).inspect},
+	{"Send", 16, 0, takesMessages, (*model).send},
+	{"Publish", 4, canTopics, takesMessages, (*model).publish},
+	{"Read", 22, 0, takesMax, (*model).read},
+	{"Delete", 6, 0, takesLeases, (*model).remove},
+	{"Archive", 6, 0, takesLeases, (*model).archive},
+	{"Release", 12, 0, takesLeases, (*model).release},
+	{"Extend", 4, 0, takesLeases, (*model).extend},
+	{"Unread", 4, 0, takesLeases, (*model).unread},
+	{"Move", 4, canMove, takesLeases, (*model).move},
+	{"Subscribe", 3, canTopics, takesNothing, (*model).subscribe},
+	{"Unsubscribe", 1, canTopics, takesNothing, (*model).unsubscribe},
+	{"Purge", 1, 0, takesNothing, (*model).purge},
+	{"PruneArchive", 1, 0, takesNothing, (*model).prune},
+	{"Create", 1, 0, takesNothing, (*model).create},
+	{"Drop and Create", 1, 0, takesNothing, (*model).recreate},
+	{"Reopen", 1, canReopen, takesNothing, (*model).reopen},
+	{"Peek and Metrics", 6, 0, takesNothing, (*model).inspect},
 }
 
 // step is one call. It makes sense after any other steps, so that a sequence
@@ -110,18 +110,18 @@ func (s step) String() string {
 	return text
 }
 
-func (t *trial) randomSteps(seed uint64) []step {
+func (t *ruleRun) randomSteps(seed uint64) []step {
 	rng := rand.New(rand.NewPCG(seed, 0))
-	var urn []*action
+	var weighted []*action
 	for i, a := range actions {
 		if a.needs.lacking(t.store, t.d.Features()) == "" {
-			urn = append(urn, slices.Repeat([]*action{&actions[i]}, a.weight)...)
+			weighted = append(weighted, slices.Repeat([]*action{&actions[i]}, a.weight)...)
 		}
 	}
 	steps := make([]step, modelSteps)
 	for i := range steps {
 		// Most steps go to one queue, so that they build on each other.
-		s := step{action: urn[rng.IntN(len(urn))], queue: rng.IntN(4) / 3, max: 1 + rng.IntN(4)}
+		s := step{action: weighted[rng.IntN(len(weighted))], queue: rng.IntN(4) / 3, max: 1 + rng.IntN(4)}
 		for j := range 1 + rng.IntN(4) {
 			s.messages = append(s.messages, randomMessage(rng, fmt.Sprint(i, ".", j)))
 			s.picks = append(s.picks, rng.IntN(1+rng.IntN(12)))
@@ -146,8 +146,8 @@ func randomMessage(rng *rand.Rand, label string) driver.Outgoing {
 }
 
 // replay runs the steps on new queues, and returns those that it got to.
-func (t *trial) replay(steps []step) ([]step, error) {
-	w := &world{t: t, topic: uniqueName()}
+func (t *ruleRun) replay(steps []step) ([]step, error) {
+	w := &model{t: t, topic: uniqueName()}
 	for i := range w.queues {
 		w.queues[i] = &modelQueue{name: t.queue().Name()}
 	}
@@ -168,8 +168,8 @@ func (t *trial) replay(steps []step) ([]step, error) {
 
 // shrink leaves out ever smaller runs of steps for as long as the rest still
 // fail, or until it has taken long enough.
-func (t *trial) shrink(steps []step, cause error) ([]step, error) {
-	deadline := time.Now().Add(t.patience() / 2)
+func (t *ruleRun) shrink(steps []step, cause error) ([]step, error) {
+	deadline := time.Now().Add(t.limit() / 2)
 	for size := len(steps) / 2; size > 0; {
 		before := len(steps)
 		for at := 0; at < len(steps) && time.Now().Before(deadline); at += size {

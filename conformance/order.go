@@ -7,9 +7,9 @@ import (
 )
 
 var orderRules = []rule{{
-	name: "order/is_that_of_sending",
-	says: "Messages of one priority that were never delayed or read come in the order of sending.",
-	run: func(t *trial) {
+	name:      "order/is_that_of_sending",
+	statement: "Messages of one priority that were never delayed or read come in the order of sending.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		views := []*fixture{q, q.via(t.peer())}
 		// Enough that IDs compared as text, or in one byte, would fall out of order.
@@ -21,15 +21,15 @@ var orderRules = []rule{{
 		t.sameBodies("Read", got, want)
 	},
 }, {
-	name: "order/urgent_comes_first",
-	says: "Of the five priorities the more urgent is read first, within one Read and from one to the next.",
-	run: func(t *trial) {
+	name:      "order/urgent_comes_first",
+	statement: "Of the five priorities the more urgent is read first, within one Read and from one to the next.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		want := []string{"critical1", "critical2", "high1", "high2", "normal1", "normal2", "low1", "low2", "lowest1", "lowest2"}
 		for _, size := range []int{1, 3, 10} {
 			for _, round := range []string{"1", "2"} {
 				q.put(each([]queue.Priority{queue.Low, queue.Critical, queue.Lowest, queue.Normal, queue.High},
-					func(p queue.Priority) queue.Outgoing { return ranked(p.String()+round, p) })...)
+					func(p queue.Priority) queue.Outgoing { return withPriority(p.String()+round, p) })...)
 			}
 			for part := range slices.Chunk(want, size) {
 				t.sameBodies("Read", q.take(len(part)), part)
@@ -37,41 +37,41 @@ var orderRules = []rule{{
 		}
 	},
 }, {
-	name: "order/urgent_overtakes_a_backlog",
-	says: "An urgent message is the next one read, even if it arrives or returns when reading is under way.",
-	run: func(t *trial) {
+	name:      "order/urgent_overtakes_a_backlog",
+	statement: "An urgent message is the next one read, even if it arrives or returns when reading is under way.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		other := q.via(t.peer())
 		q.send(numbered("m", 20)...)
 		q.take(2)
-		other.put(ranked("urgent", queue.High))
+		other.put(withPriority("urgent", queue.High))
 		got := q.take(2)
 		t.sameBodies("Read", got, []string{"urgent", "m2"})
 		other.release(got[0])
 		t.sameBodies("Read after a release", q.take(2), []string{"urgent", "m3"})
 	},
 }, {
-	name: "order/hidden_holds_up_nothing",
-	says: "A hidden message, however urgent, neither comes early nor holds up the others.",
-	run: func(t *trial) {
+	name:      "order/hidden_holds_up_nothing",
+	statement: "A hidden message, however urgent, neither comes early nor holds up the others.",
+	run: func(t *ruleRun) {
 		q := t.queue()
-		q.put(queue.Outgoing{Body: []byte("later"), Priority: queue.Critical, Delay: forever}, ranked("a", queue.Lowest), delayed("later too", forever), ranked("b", queue.Normal))
-		q.yields("b", "a")
+		q.put(queue.Outgoing{Body: []byte("later"), Priority: queue.Critical, Delay: forever}, withPriority("a", queue.Lowest), delayed("later too", forever), withPriority("b", queue.Normal))
+		q.expectReads("b", "a")
 	},
 }, {
-	name: "order/delayed_takes_its_turn",
-	says: "A delayed message takes its turn by the time at which it became visible.",
-	run: func(t *trial) {
-		q, d := t.queue(), t.stretch(moment)
+	name:      "order/delayed_takes_its_turn",
+	statement: "A delayed message takes its turn by the time at which it became visible.",
+	run: func(t *ruleRun) {
+		q, d := t.queue(), t.stretch(shortWait)
 		q.put(delayed("long", d), delayed("short", d/2), delayed("none", 0))
 		q.waitUntil(q.now().Add(d))
 		q.send("after")
-		q.yields("none", "short", "long", "after")
+		q.expectReads("none", "short", "long", "after")
 	},
 }, {
-	name: "order/returned_takes_its_turn",
-	says: "A released or expired message takes its turn by the time at which it became visible again.",
-	run: func(t *trial) {
+	name:      "order/returned_takes_its_turn",
+	statement: "A released or expired message takes its turn by the time at which it became visible again.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		q.send("expired", "released", "waiting")
 		msgs := q.take(2)
@@ -79,19 +79,19 @@ var orderRules = []rule{{
 		q.release(msgs[1])
 		t.pause()
 		q.send("between")
-		q.hide(t.stretch(moment/4), msgs[0])
-		q.waitUntil(q.now().Add(t.stretch(moment / 4)))
+		q.hide(t.stretch(shortWait/4), msgs[0])
+		q.waitUntil(q.now().Add(t.stretch(shortWait / 4)))
 		q.send("after")
-		q.yields("waiting", "released", "between", "expired", "after")
+		q.expectReads("waiting", "released", "between", "expired", "after")
 	},
 }, {
-	name: "order/ties_go_by_id",
-	says: "Messages that one call makes visible come in the order of their IDs, whatever the order of its receipts.",
-	run: func(t *trial) {
+	name:      "order/ties_go_by_id",
+	statement: "Messages that one call makes visible come in the order of their IDs, whatever the order of its receipts.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		q.send("a", "b", "c")
 		msgs := q.take(3)
 		q.release(msgs[2], msgs[0], msgs[1])
-		q.yields("a", "b", "c")
+		q.expectReads("a", "b", "c")
 	},
 }}

@@ -37,7 +37,7 @@ func (h *hook[Request, Result]) after(change func(Request, *Result)) {
 // patched is a sound driver whose methods a test replaces to plant a mistake.
 type patched struct {
 	driver.Driver
-	*scratch
+	*sharedState
 	features        driver.Features
 	close           func() error
 	onCreate        hook[driver.CreateRequest, driver.CreateResult]
@@ -59,9 +59,9 @@ type patched struct {
 	onPublish       hook[driver.PublishRequest, driver.PublishResult]
 }
 
-func patch(d driver.Driver, s *scratch) *patched {
+func patch(d driver.Driver, s *sharedState) *patched {
 	return &patched{
-		Driver: d, scratch: s, features: d.Features(), close: d.Close,
+		Driver: d, sharedState: s, features: d.Features(), close: d.Close,
 		onCreate:        d.Create,
 		onDrop:          d.Drop,
 		onSend:          d.Send,
@@ -154,45 +154,45 @@ func (p *patched) Publish(ctx context.Context, req driver.PublishRequest) (drive
 	return p.onPublish(ctx, req)
 }
 
-// scratch is what the drivers on one store share, beside the store.
-type scratch struct {
+// sharedState is what the drivers on one store share, beside the store.
+type sharedState struct {
 	// ended ends with the test.
 	ended context.Context
 	notes sync.Map
-	// looks is offered each call that an observer makes.
-	looks chan struct{}
+	// observations is offered each call that an observer makes.
+	observations chan struct{}
 }
 
 // harnessWith returns a harness whose every driver has the mistake planted.
 func harnessWith(plant func(*patched)) Harness {
 	newStore := func(tb testing.TB) Store {
-		s := &scratch{ended: tb.Context(), looks: make(chan struct{})}
-		store := lasting(tb, func(d driver.Driver) driver.Driver {
+		s := &sharedState{ended: tb.Context(), observations: make(chan struct{})}
+		store := reopenable(tb, func(d driver.Driver) driver.Driver {
 			p := patch(d, s)
 			plant(p)
 			return p
 		})
 		end := func(context.Context) error { return nil }
-		store.Begin = func(context.Context) (Tx, error) { return Tx{Tx: strangeTx{}, Commit: end, Rollback: end}, nil }
+		store.Begin = func(context.Context) (Tx, error) { return Tx{Tx: unknownTx{}, Commit: end, Rollback: end}, nil }
 		return store
 	}
 	return Harness{NewStore: newStore, NewerStore: newStore}
 }
 
-// looked lets a call that is in awaitLooks know that it was observed.
-func (s *scratch) looked() {
+// noteObservation lets a call that is in awaitLooks know that it was observed.
+func (s *sharedState) noteObservation() {
 	select {
-	case s.looks <- struct{}{}:
+	case s.observations <- struct{}{}:
 	default:
 	}
 }
 
-// awaitLooks holds a race window open until it has been looked into, so that
+// awaitObservations holds a race window open until it has been looked into, so that
 // catching the mistake does not depend on the scheduler.
-func (s *scratch) awaitLooks(ctx context.Context, n int) {
+func (s *sharedState) awaitObservations(ctx context.Context, n int) {
 	for range n {
 		select {
-		case <-s.looks:
+		case <-s.observations:
 		case <-ctx.Done():
 		}
 	}

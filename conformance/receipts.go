@@ -12,37 +12,37 @@ import (
 )
 
 var receiptRules = []rule{{
-	name: "receipts/delete_removes",
-	says: "Delete removes the messages that it names for good, and no others.",
-	run: func(t *trial) {
+	name:      "receipts/delete_removes",
+	statement: "Delete removes the messages that it names for good, and no others.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		q.send("a", "b", "c", "d")
 		msgs := q.take(3)
 		q.release(msgs[0])
 		q.remove(msgs[2], msgs[0])
-		q.holds("b", "d")
-		q.archiveHolds()
-		q.yields("d")
+		q.expectQueued("b", "d")
+		q.expectArchived()
+		q.expectReads("d")
 	},
 }, {
-	name: "receipts/survive_set_visibility",
-	says: "SetVisibility extends, shortens or ends a lease from now, and the receipt still holds.",
-	run: func(t *trial) {
+	name:      "receipts/survive_set_visibility",
+	statement: "SetVisibility extends, shortens or ends a lease from now, and the receipt still holds.",
+	run: func(t *ruleRun) {
 		q := t.queue()
-		m := q.held("m")
+		m := q.sendAndRead("m")
 		for _, d := range []time.Duration{3 * forever, 3 * forever, 2 * forever, 0, 0, forever} {
 			before := q.now()
 			q.hide(d, m)
-			t.between("VisibleAt less the new visibility time", q.holds("m")[0].VisibleAt.Add(-d), before, q.now())
+			t.expectBetween("VisibleAt less the new visibility time", q.expectQueued("m")[0].VisibleAt.Add(-d), before, q.now())
 		}
-		q.isDry()
+		q.expectNoneVisible()
 		q.remove(m)
-		q.holds()
+		q.expectQueued()
 	},
 }, {
-	name: "receipts/hold_past_the_lease",
-	says: "A receipt holds after the visibility time is over, as long as nobody has read the message again.",
-	run: func(t *trial) {
+	name:      "receipts/hold_past_the_lease",
+	statement: "A receipt holds after the visibility time is over, as long as nobody has read the message again.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		q.send("deleted", "archived", "extended")
 		msgs := q.take(3)
@@ -51,77 +51,77 @@ var receiptRules = []rule{{
 		q.remove(msgs[0])
 		q.archive(msgs[1])
 		q.hide(forever, msgs[2])
-		q.isDry()
-		q.holds("extended")
-		q.archiveHolds("archived")
+		q.expectNoneVisible()
+		q.expectQueued("extended")
+		q.expectArchived("archived")
 	},
 }, {
-	name: "receipts/stale_after_another_read",
-	says: "Once a message is read again, the earlier receipt changes nothing and gives ErrStaleReceipt.",
-	run: func(t *trial) {
+	name:      "receipts/stale_after_another_read",
+	statement: "Once a message is read again, the earlier receipt changes nothing and gives ErrStaleReceipt.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		other := q.via(t.peer())
 		q.send("m")
 		first := q.lease(1, tick)[0]
-		second := other.next()
-		q.refuses(first.Receipt, "from before another Read")
+		second := other.awaitMessage()
+		q.expectStale(first.Receipt, "from before another Read")
 		other.release(second)
-		q.refuses(first.Receipt, "from before another Read, since released,")
+		q.expectStale(first.Receipt, "from before another Read, since released,")
 		other.remove(second)
 	},
 }, {
-	name: "receipts/stale_once_gone",
-	says: "The receipt of a message that was deleted, archived or purged is stale.",
-	run: func(t *trial) {
+	name:      "receipts/stale_once_gone",
+	statement: "The receipt of a message that was deleted, archived or purged is stale.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		q.send("deleted", "archived", "purged")
 		msgs := q.take(3)
 		q.remove(msgs[0])
-		q.refuses(msgs[0].Receipt, "of a deleted message")
+		q.expectStale(msgs[0].Receipt, "of a deleted message")
 		q.archive(msgs[1])
-		q.refuses(msgs[1].Receipt, "of an archived message")
+		q.expectStale(msgs[1].Receipt, "of an archived message")
 		q.purge()
 		q.send("x", "y", "z")
 		q.take(3)
-		q.refuses(msgs[2].Receipt, "of a purged message")
+		q.expectStale(msgs[2].Receipt, "of a purged message")
 	},
 }, {
-	name: "receipts/stale_after_recreation",
-	says: "A receipt does not match a message of a queue that was dropped and made again.",
-	run: func(t *trial) {
+	name:      "receipts/stale_after_recreation",
+	statement: "A receipt does not match a message of a queue that was dropped and made again.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		other := q.via(t.peer())
 		q.send("m")
 		old := other.takeOne()
 		q.drop()
 		t.create(q.Name())
-		fresh := q.held("m")
-		q.refuses(old.Receipt, "from before a Drop")
-		other.refuses(old.Receipt, "from before another client's Drop")
+		fresh := q.sendAndRead("m")
+		q.expectStale(old.Receipt, "from before a Drop")
+		other.expectStale(old.Receipt, "from before another client's Drop")
 		other.remove(fresh)
 	},
 }, {
-	name: "receipts/stale_on_another_queue",
-	says: "A receipt matches no message of another queue.",
-	run: func(t *trial) {
+	name:      "receipts/stale_on_another_queue",
+	statement: "A receipt matches no message of another queue.",
+	run: func(t *ruleRun) {
 		a, b := t.queue(), t.queue()
-		ma, mb := a.held("m"), b.held("m")
-		a.unchangedBy("a call on another queue", func() { b.refuses(ma.Receipt, "of another queue") })
+		ma, mb := a.sendAndRead("m"), b.sendAndRead("m")
+		a.unchangedBy("a call on another queue", func() { b.expectStale(ma.Receipt, "of another queue") })
 		a.release(ma)
 		b.release(mb)
-		la := a.claim(1)
-		b.claim(1)
-		t.expectHeld("Delete with a lease of another queue", false)(t.d.Delete(t.ctx, b.settling(la...)))
-		a.holds("m")
-		b.holds("m")
+		la := a.driverRead(1)
+		b.driverRead(1)
+		t.expectHeld("Delete with a lease of another queue", false)(t.d.Delete(t.ctx, b.settleRequest(la...)))
+		a.expectQueued("m")
+		b.expectQueued("m")
 	},
 }, {
-	name: "receipts/any_lease_may_be_stale",
-	says: "A lease that differs from the right one in any field, by any value, is stale and no error.",
-	run: func(t *trial) {
+	name:      "receipts/any_lease_may_be_stale",
+	statement: "A lease that differs from the right one in any field, by any value, is stale and no error.",
+	run: func(t *ruleRun) {
 		q := t.queue()
 		q.send("m")
-		good := q.claim(1)[0].Lease
+		good := q.driverRead(1)[0].Lease
 		wrong := slices.Repeat([]driver.Lease{good}, 7)
 		wrong[0].ID, wrong[1].ID, wrong[2].ID = math.MinInt64, math.MaxInt64, good.ID+1<<32
 		wrong[3].ReadCount, wrong[4].ReadCount = 0, math.MaxInt32
@@ -138,39 +138,39 @@ var receiptRules = []rule{{
 		})
 	},
 }, {
-	name:  "receipts/survive_restart",
-	says:  "After a restart a good receipt is still good, and a stale one still stale.",
-	needs: canReopen,
-	run: func(t *trial) {
+	name:      "receipts/survive_restart",
+	statement: "After a restart a good receipt is still good, and a stale one still stale.",
+	needs:     canReopen,
+	run: func(t *ruleRun) {
 		q := t.queue()
-		stale := q.held("m")
+		stale := q.sendAndRead("m")
 		q.release(stale)
 		good := q.takeOne()
 		t.restart(q)
-		q.refuses(stale.Receipt, "that was stale before a restart")
+		q.expectStale(stale.Receipt, "that was stale before a restart")
 		q.release(good)
 		t.restart(q)
 		last := q.takeOne()
-		q.refuses(stale.Receipt, "that was stale before a restart")
-		q.refuses(good.Receipt, "from before a restart and another Read")
+		q.expectStale(stale.Receipt, "that was stale before a restart")
+		q.expectStale(good.Receipt, "from before a restart and another Read")
 		q.remove(last)
 	},
 }, {
-	name: "receipts/travel_as_text",
-	says: "A receipt's text form works in another process.",
-	run: func(t *trial) {
+	name:      "receipts/travel_as_text",
+	statement: "A receipt's text form works in another process.",
+	run: func(t *ruleRun) {
 		q := t.queue()
-		m := q.held("m")
+		m := q.sendAndRead("m")
 		parsed, err := queue.ParseReceipt(m.Receipt.String())
 		t.ok(err, "ParseReceipt")
 		t.check(parsed == m.Receipt, "the receipt %v was parsed as %v", m.Receipt, parsed)
 		t.ok(q.via(t.peer()).Delete(t.ctx, parsed), "Delete in another client")
-		q.holds()
+		q.expectQueued()
 	},
 }, {
-	name: "receipts/batch_names_the_stale",
-	says: "In a batch the good receipts take effect, and the error names exactly the others.",
-	run: func(t *trial) {
+	name:      "receipts/batch_names_the_stale",
+	statement: "In a batch the good receipts take effect, and the error names exactly the others.",
+	run: func(t *ruleRun) {
 		for _, s := range settlers {
 			q := t.queue()
 			q.send("a", "b", "c", "d", "e")
@@ -189,9 +189,9 @@ var receiptRules = []rule{{
 		}
 	},
 }, {
-	name: "receipts/delete_or_read_wins",
-	says: "When a late Delete races a new Read, exactly one of them gets the message.",
-	run: func(t *trial) {
+	name:      "receipts/delete_or_read_wins",
+	statement: "When a late Delete races a new Read, exactly one of them gets the message.",
+	run: func(t *ruleRun) {
 		const rounds, perRound = 20, 50
 		q := t.queue()
 		other := t.peerDriver()
@@ -199,14 +199,14 @@ var receiptRules = []rule{{
 			// Every other round races for one message, which is the tightest race.
 			n := 1 + round%2*(2*perRound-2)
 			q.send(numbered(uniqueName(), n)...)
-			msgs := q.claim(n)
-			q.unclaim(msgs...)
+			msgs := q.driverRead(n)
+			q.driverRelease(msgs...)
 			var deleted driver.SettleResult
 			var read driver.ReadResult
 			var errs [2]error
-			t.together(2, func(i int) {
+			t.concurrently(2, func(i int) {
 				if i == 0 {
-					deleted, errs[i] = t.d.Delete(t.ctx, q.settling(msgs...))
+					deleted, errs[i] = t.d.Delete(t.ctx, q.settleRequest(msgs...))
 				} else {
 					read, errs[i] = other.Read(t.ctx, driver.ReadRequest{Queue: q.Name(), Max: n, Visibility: forever})
 				}
@@ -221,21 +221,21 @@ var receiptRules = []rule{{
 		}
 	},
 }, {
-	name: "receipts/settle_once",
-	says: "When overlapping batches settle the same leases at once, all return and each lease holds for just one.",
-	run: func(t *trial) {
+	name:      "receipts/settle_once",
+	statement: "When overlapping batches settle the same leases at once, all return and each lease holds for just one.",
+	run: func(t *ruleRun) {
 		const n = 30
 		q := t.queue()
 		other := t.peerDriver()
 		var archived int
 		for range 4 {
 			q.send(numbered(uniqueName(), n)...)
-			forward := q.settling(q.claim(n)...)
+			forward := q.settleRequest(q.driverRead(n)...)
 			backward := driver.SettleRequest{Queue: q.Name(), Leases: slices.Clone(forward.Leases)}
 			slices.Reverse(backward.Leases)
 			var res [3]driver.SettleResult
 			var errs [3]error
-			t.together(3, func(i int) {
+			t.concurrently(3, func(i int) {
 				switch i {
 				case 0:
 					res[i], errs[i] = t.d.Delete(t.ctx, forward)
@@ -248,17 +248,17 @@ var receiptRules = []rule{{
 			t.ok(errors.Join(errs[:]...), "an overlapping Delete or Archive")
 			for i := range n {
 				held := []bool{res[0].Held[i], res[1].Held[n-1-i], res[2].Held[i]}
-				t.check(trues(held) == 1, "one lease held as %v for two Deletes and an Archive", held)
+				t.check(countTrue(held) == 1, "one lease held as %v for two Deletes and an Archive", held)
 			}
-			archived += trues(res[2].Held)
+			archived += countTrue(res[2].Held)
 		}
-		q.holds()
+		q.expectQueued()
 		got := len(q.archived())
 		t.check(got == archived, "Archive won %d messages, and the archive has %d", archived, got)
 	},
 }}
 
-func trues(list []bool) (n int) {
+func countTrue(list []bool) (n int) {
 	for _, b := range list {
 		if b {
 			n++
@@ -279,8 +279,8 @@ var settlers = []settler{
 	{"SetVisibility", func(q *fixture, r ...queue.Receipt) error { return q.SetVisibility(q.t.ctx, 0, r...) }},
 }
 
-// refuses checks that every call finds the receipt stale and changes nothing.
-func (q *fixture) refuses(r queue.Receipt, which string) {
+// expectStale checks that every call finds the receipt stale and changes nothing.
+func (q *fixture) expectStale(r queue.Receipt, which string) {
 	q.unchangedBy("a receipt "+which, func() {
 		for _, s := range settlers {
 			q.t.is(s.call(q, r), queue.ErrStaleReceipt, s.name+" with a receipt "+which)

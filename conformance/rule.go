@@ -8,11 +8,11 @@ import (
 
 // rule is one checkable sentence of the contract.
 type rule struct {
-	name  string
-	says  string
-	needs ability
-	setup setup
-	run   func(*trial)
+	name      string
+	statement string
+	needs     ability
+	setup     setup
+	run       func(*ruleRun)
 }
 
 func allRules() []rule { return slices.Concat(lightRules(), limitRules) }
@@ -22,7 +22,7 @@ func lightRules() []rule {
 	return slices.Concat(
 		consumeRules, readRules, watchRules, orderRules, receiptRules, contentRules, sendRules,
 		archiveRules, metricsRules, nameRules, txRules, lockRules, topicRules, deadLetterRules,
-		moveRules, errorRules, closeRules, formatRules, groupingRules, modelRules,
+		moveRules, errorRules, closeRules, formatRules, batchingRules, modelRules,
 		historyRules,
 	)
 }

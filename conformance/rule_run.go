@@ -15,8 +15,8 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// patiencesPerRule bounds a rule whose every call returns.
-const patiencesPerRule = 5
+// ruleTimeoutFactor bounds a rule whose every call returns.
+const ruleTimeoutFactor = 5
 
 // outcome is how a rule ended. The zero value is a pass.
 type outcome struct {
@@ -25,9 +25,9 @@ type outcome struct {
 	absent   string
 }
 
-// trial is one run of one rule. It keeps the outcome itself, where a test would
+// ruleRun is one run of one rule. It keeps the outcome itself, where a test would
 // use testing.T, because a hung driver's goroutines outlive their subtest.
-type trial struct {
+type ruleRun struct {
 	*suite
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -35,7 +35,7 @@ type trial struct {
 	second Store
 	// c is the rule's client, and d the guarded driver beneath it.
 	c *queue.Client
-	d *guard
+	d *checkedDriver
 
 	calls   callLog
 	workers sync.WaitGroup
@@ -48,12 +48,12 @@ type trial struct {
 	cleanups []func(context.Context)
 }
 
-// try runs a rule to its end, or until the driver is found to hang.
-func (s *suite) try(tb testing.TB, r rule) outcome {
-	t := &trial{suite: s, failed: make(chan struct{})}
+// runRule runs a rule to its end, or until the driver is found to hang.
+func (s *suite) runRule(tb testing.TB, r rule) outcome {
+	t := &ruleRun{suite: s, failed: make(chan struct{})}
 	switch {
-	case r.setup == openStore && s.common != nil:
-		t.store = *s.common
+	case r.setup == openStore && s.sharedStore != nil:
+		t.store = *s.sharedStore
 	case r.setup != newerStore:
 		t.store = s.NewStore(tb)
 	case s.NewerStore == nil:
@@ -70,29 +70,29 @@ func (s *suite) try(tb testing.TB, r rule) outcome {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		<-t.spawn(func() { t.play(r) })
+		<-t.spawn(func() { t.runBody(r) })
 		t.cancel()
 		t.workers.Wait()
-		<-t.spawn(t.tidy)
+		<-t.spawn(t.cleanUp)
 	}()
 	t.supervise(done)
 	return t.outcome()
 }
 
-func (t *trial) play(r rule) {
+func (t *ruleRun) runBody(r rule) {
 	var features driver.Features
 	if r.setup == openStore || r.setup == twoStores {
 		t.c, t.d = t.connect(t.store)
 		features = t.d.Features()
 	}
 	if lack := r.needs.lacking(t.store, features); lack != "" {
-		t.lacks(lack)
+		t.skipWithout(lack)
 	}
 	r.run(t)
 }
 
-// lacks ends a rule that concerns an optional ability which the driver does not have.
-func (t *trial) lacks(ability string) {
+// skipWithout ends a rule that concerns an optional ability which the driver does not have.
+func (t *ruleRun) skipWithout(ability string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.out.absent = ability
@@ -100,7 +100,7 @@ func (t *trial) lacks(ability string) {
 }
 
 // supervise returns when the trial is done, or has failed and will not end.
-func (t *trial) supervise(done <-chan struct{}) {
+func (t *ruleRun) supervise(done <-chan struct{}) {
 	start := time.Now()
 	ticker := time.NewTicker(100 * time.Millisecond)
 	defer ticker.Stop()
@@ -111,20 +111,20 @@ func (t *trial) supervise(done <-chan struct{}) {
 		case <-t.failed:
 			select {
 			case <-done:
-			case <-time.After(t.patience() / 4):
+			case <-time.After(t.limit() / 4):
 			}
 			return
 		case <-ticker.C:
 		}
-		if method, age := t.calls.oldest(); age > t.patience() {
+		if method, age := t.calls.oldest(); age > t.limit() {
 			t.timeout("the driver hangs: %s has not returned after %v", method, age.Round(tick))
-		} else if age := time.Since(start); age > patiencesPerRule*t.patience() {
+		} else if age := time.Since(start); age > ruleTimeoutFactor*t.limit() {
 			t.timeout("the rule has not ended after %v", age.Round(tick))
 		}
 	}
 }
 
-func (t *trial) outcome() outcome {
+func (t *ruleRun) outcome() outcome {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.out
@@ -132,13 +132,13 @@ func (t *trial) outcome() outcome {
 
 // record keeps the first failure, as the later ones tend to follow from it, and
 // ends the trial's context.
-func (t *trial) record(out outcome) {
+func (t *ruleRun) record(out outcome) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.out.failure != "" {
 		return
 	}
-	if out.timedOut && t.timeouts.Add(1) > wornAfter {
+	if out.timedOut && t.timeouts.Add(1) > shortenAfterTimeouts {
 		out.failure += " (the wait was cut short, as earlier rules had timed out)"
 	}
 	t.out = out
@@ -147,16 +147,16 @@ func (t *trial) record(out outcome) {
 }
 
 // errorf fails the rule and returns, so it is safe on the core's goroutines.
-func (t *trial) errorf(format string, args ...any) {
+func (t *ruleRun) errorf(format string, args ...any) {
 	t.record(outcome{failure: fmt.Sprintf(format, args...) + ruleLine()})
 }
 
-func (t *trial) timeout(format string, args ...any) {
+func (t *ruleRun) timeout(format string, args ...any) {
 	t.record(outcome{failure: fmt.Sprintf(format, args...) + ruleLine(), timedOut: true})
 }
 
 // fatalf fails the rule and ends the goroutine, which must be the rule's own.
-func (t *trial) fatalf(format string, args ...any) {
+func (t *ruleRun) fatalf(format string, args ...any) {
 	t.errorf(format, args...)
 	runtime.Goexit()
 }
@@ -174,16 +174,16 @@ func ruleLine() string {
 	return ""
 }
 
-func (t *trial) check(ok bool, format string, args ...any) {
+func (t *ruleRun) check(ok bool, format string, args ...any) {
 	if !ok {
 		t.fatalf(format, args...)
 	}
 }
 
-func (t *trial) ok(err error, what string) {
+func (t *ruleRun) ok(err error, what string) {
 	t.check(err == nil, "%s failed: %v", what, err)
 }
 
-func (t *trial) is(err, want error, what string) {
+func (t *ruleRun) is(err, want error, what string) {
 	t.check(errors.Is(err, want), "%s gave the error %v, want one that wraps %q", what, err, want)
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// shortPatience is for runs that are meant to use it up.
-const shortPatience = 2 * time.Second
+// shortTimeout is for runs that are meant to use it up.
+const shortTimeout = 2 * time.Second
 
 func ruleNamed(t *testing.T, name string) rule {
 	t.Helper()
@@ -42,10 +42,10 @@ func suiteFor(t *testing.T, h Harness) *suite {
 func expectFailure(t *testing.T, h Harness, name, found string) string {
 	t.Helper()
 	s := suiteFor(t, h)
-	if found == inVain || strings.Contains(found, "hangs") {
-		s.wait = shortPatience
+	if found == timedOut || strings.Contains(found, "hangs") {
+		s.baseTimeout = shortTimeout
 	}
-	out := s.try(t, ruleNamed(t, name))
+	out := s.runRule(t, ruleNamed(t, name))
 	if !strings.Contains(out.failure, found) {
 		t.Errorf("%s ended with %+v, want a failure with %q", name, out, found)
 	}
@@ -53,7 +53,7 @@ func expectFailure(t *testing.T, h Harness, name, found string) string {
 }
 
 func TestEachMistakeIsCaughtByItsRule(t *testing.T) {
-	sweep(mistakes, func(m mistake) {
+	forEachParallel(mistakes, func(m mistake) {
 		t.Run(m.name, func(t *testing.T) { expectFailure(t, harnessWith(m.plant), m.rule, m.found) })
 	})
 }
@@ -63,12 +63,12 @@ func TestPatchingAloneBreaksNoRule(t *testing.T) {
 	t.Parallel()
 	s := suiteFor(t, harnessWith(func(*patched) {}))
 	s.NewerStore = nil
-	sweep(allRules(), func(r rule) {
+	forEachParallel(allRules(), func(r rule) {
 		if !slices.ContainsFunc(mistakes, func(m mistake) bool { return m.rule == r.name }) {
 			return
 		}
 		t.Run(r.name, func(t *testing.T) {
-			if out := s.try(t, r); out.failure != "" {
+			if out := s.runRule(t, r); out.failure != "" {
 				t.Error(out.failure)
 			}
 		})
@@ -94,7 +94,7 @@ func TestFailingSequenceIsShortenedAndNamesItsSeed(t *testing.T) {
 }
 
 func panicking(p *patched) {
-	// Grouped calls reach the driver on the core's own goroutines.
+	// Batched calls reach the driver on the core's own goroutines.
 	p.features.Ungrouped = false
 	p.onSend.before(func(*driver.SendRequest) { panic("out of luck") })
 }
@@ -105,7 +105,7 @@ func hanging(p *patched) {
 
 func TestMisbehaviourFailsTheRuleAtHand(t *testing.T) {
 	const name = "receipts/delete_removes"
-	sweep([]mistake{
+	forEachParallel([]mistake{
 		{"panic in Send", name, "panicked in Send: out of luck", panicking},
 		{"panic in Open", name, "panicked in Open", func(*patched) { panic("at once") }},
 		{"panic in Close", name, "panicked in Close", func(p *patched) { p.close = func() error { panic("at last") } }},
@@ -151,18 +151,18 @@ func TestStoreThatGivesNoDriverFailsTheRule(t *testing.T) {
 }
 
 func TestOneStoreGivenTwiceFailsTheMove(t *testing.T) {
-	store := lasting(t, unwrapped)
+	store := reopenable(t, unwrapped)
 	expectFailure(t, Harness{NewStore: func(testing.TB) Store { return store }}, "moving/carries_the_backlog", "the same store twice")
 }
 
 func TestSuiteEndsWhenEveryReadHangs(t *testing.T) {
 	s := suiteFor(t, harnessWith(hanging))
-	s.wait = shortPatience
+	s.baseTimeout = shortTimeout
 	var mu sync.Mutex
 	var cutShort int
-	sweep(slices.Concat(orderRules, receiptRules), func(r rule) {
+	forEachParallel(slices.Concat(orderRules, receiptRules), func(r rule) {
 		t.Run(r.name, func(t *testing.T) {
-			out := s.try(t, r)
+			out := s.runRule(t, r)
 			if !out.timedOut {
 				t.Errorf("the rule ended with %+v, want a timeout", out)
 			}
@@ -192,7 +192,7 @@ func TestFailingRunPrintsSentencesAndReport(t *testing.T) {
 		t.Fatalf("the run ended with %v, want a plain test failure:\n%s", err, out)
 	}
 	for _, want := range []string{
-		"rule:  " + ruleNamed(t, "send/ids_rise").says,
+		"rule:  " + ruleNamed(t, "send/ids_rise").statement,
 		"found: the driver panicked in Send: out of luck",
 		"rules passed, ",
 		"failed: send/ids_rise",
@@ -205,16 +205,16 @@ func TestFailingRunPrintsSentencesAndReport(t *testing.T) {
 	}
 }
 
-func TestStretchLengthensDelaysAndPatience(t *testing.T) {
+func TestStretchLengthensDelaysAndTimeouts(t *testing.T) {
 	var delays sync.Map
 	h := harnessWith(func(p *patched) { p.storing(func(m *driver.Outgoing) { delays.Store(m.Delay, true) }) })
 	h.Stretch = 2.5
 	s := suiteFor(t, h)
-	if out := s.try(t, ruleNamed(t, "order/delayed_takes_its_turn")); out != (outcome{}) {
+	if out := s.runRule(t, ruleNamed(t, "order/delayed_takes_its_turn")); out != (outcome{}) {
 		t.Errorf("the rule ended with %+v", out)
 	}
-	if _, used := delays.Load(moment * 5 / 2); !used || s.patience() != fullPatience*5/2 {
-		t.Errorf("a stretched delay was used: %v; patience is %v", used, s.patience())
+	if _, used := delays.Load(shortWait * 5 / 2); !used || s.limit() != fullTimeout*5/2 {
+		t.Errorf("a stretched delay was used: %v; patience is %v", used, s.limit())
 	}
 }
 

@@ -13,53 +13,53 @@ const (
 	tick = time.Millisecond
 	// forever is a delay or lease that no run of the suite outlasts.
 	forever = 24 * time.Hour
-	// moment is a delay or lease that a rule waits out. No rule assumes that
+	// shortWait is a delay or lease that a rule waits out. No rule assumes that
 	// any call returns within it.
-	moment = 200 * time.Millisecond
-	// pollGap is the pause between two looks for something that is due.
-	pollGap = 20 * time.Millisecond
+	shortWait = 200 * time.Millisecond
+	// pollInterval is the pause between two looks for something that is due.
+	pollInterval = 20 * time.Millisecond
 )
 
-func (t *trial) sleep(d time.Duration) {
+func (t *ruleRun) sleep(d time.Duration) {
 	if wait.For(t.ctx, d) != nil {
 		runtime.Goexit()
 	}
 }
 
 // pause lets the store's clock advance, so that what comes next is later.
-func (t *trial) pause() { t.sleep(3 * tick) }
+func (t *ruleRun) pause() { t.sleep(3 * tick) }
 
 // eventually waits for something that must happen, but need not happen soon.
-func (t *trial) eventually(what string, happened func() bool) {
+func (t *ruleRun) eventually(what string, happened func() bool) {
 	t.eventuallyOr(happened, func() string { return what })
 }
 
 // eventuallyOr is eventually with a message that depends on the last look.
-func (t *trial) eventuallyOr(happened func() bool, what func() string) {
+func (t *ruleRun) eventuallyOr(happened func() bool, what func() string) {
 	start := time.Now()
 	for !happened() {
-		if waited := time.Since(start); waited > t.patience() {
+		if waited := time.Since(start); waited > t.limit() {
 			t.timeout("waited %v in vain for %s", waited.Round(tick), what())
 		}
-		t.sleep(pollGap)
+		t.sleep(pollInterval)
 	}
 }
 
 // await is eventually for a channel.
-func (t *trial) await(what string, c <-chan struct{}) {
-	patience := t.patience()
+func (t *ruleRun) await(what string, c <-chan struct{}) {
+	limit := t.limit()
 	select {
 	case <-c:
 	case <-t.ctx.Done():
-	case <-time.After(patience):
-		t.timeout("waited %v in vain for %s", patience, what)
+	case <-time.After(limit):
+		t.timeout("waited %v in vain for %s", limit, what)
 	}
 	t.stopIfFailed()
 }
 
 // interrupt calls fn with deadlines that range from too short to begin to long
 // enough to finish, so that some end while the store is at work.
-func (t *trial) interrupt(fn func(context.Context)) {
+func (t *ruleRun) interrupt(fn func(context.Context)) {
 	for d := 50 * time.Microsecond; d < 50*time.Millisecond; d *= 2 {
 		ctx, cancel := context.WithTimeout(t.ctx, time.Duration(float64(d)*t.Stretch))
 		fn(ctx)

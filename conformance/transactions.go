@@ -12,20 +12,20 @@ import (
 // Rules without manyWriters write nothing outside a transaction while it is
 // open, and keep it open briefly, as it holds up every rule on the same store.
 var txRules = []rule{{
-	name:  "transactions/send_follows_the_outcome",
-	says:  "A message sent in a transaction is unseen until the commit, and gone after a rollback.",
-	needs: canTx,
-	run: func(t *trial) {
+	name:      "transactions/send_follows_the_outcome",
+	statement: "A message sent in a transaction is unseen until the commit, and gone after a rollback.",
+	needs:     canTx,
+	run: func(t *ruleRun) {
 		q, tx := t.queue(), t.begin()
 		tx.on(q).send("rolled back")
-		q.holds()
+		q.expectQueued()
 		tx.rollback()
-		q.holds()
+		q.expectQueued()
 
 		tx = t.begin()
-		out := []queue.Outgoing{rich("a"), rich("b"), rich("c")}
+		out := []queue.Outgoing{fullMessage("a"), fullMessage("b"), fullMessage("c")}
 		sent := append(tx.on(q).put(out[0]), tx.on(q).put(out[1:]...)...)
-		q.holds()
+		q.expectQueued()
 		tx.commit()
 		msgs := q.take(3)
 		t.sameContents("Read after a commit", msgs, out)
@@ -34,10 +34,10 @@ var txRules = []rule{{
 		t.check(total >= 3, "Total is %d after 3 messages were committed", total)
 	},
 }, {
-	name:  "transactions/settling_follows_the_outcome",
-	says:  "Read, Delete, Archive and SetVisibility in a transaction take effect with its commit, and not at all after a rollback.",
-	needs: canTx,
-	run: func(t *trial) {
+	name:      "transactions/settling_follows_the_outcome",
+	statement: "Read, Delete, Archive and SetVisibility in a transaction take effect with its commit, and not at all after a rollback.",
+	needs:     canTx,
+	run: func(t *ruleRun) {
 		q := t.queue()
 		q.send("deleted", "archived", "released", "read and deleted", "read")
 		msgs := q.take(3)
@@ -53,33 +53,33 @@ var txRules = []rule{{
 		}
 		q.unchangedBy("a transaction that was rolled back", func() { work().rollback() })
 		work().commit()
-		t.readCount(q.holds("released", "read")[1], 1)
-		q.archiveHolds("archived")
-		q.yields("released")
+		t.expectReadCount(q.expectQueued("released", "read")[1], 1)
+		q.expectArchived("archived")
+		q.expectReads("released")
 	},
 }, {
-	name:  "transactions/see_their_own_work",
-	says:  "A transaction sees its own sends and reads, and goes on after an empty Read, a stale receipt or refused input.",
-	needs: canTx,
-	run: func(t *trial) {
+	name:      "transactions/see_their_own_work",
+	statement: "A transaction sees its own sends and reads, and goes on after an empty Read, a stale receipt or refused input.",
+	needs:     canTx,
+	run: func(t *ruleRun) {
 		q, tx := t.queue(), t.begin()
 		in := tx.on(q)
-		in.isDry()
+		in.expectNoneVisible()
 		in.send("a")
-		m := in.yields("a")[0]
+		m := in.expectReads("a")[0]
 		in.remove(m)
 		t.is(in.Delete(t.ctx, m.Receipt), queue.ErrStaleReceipt, "a second Delete in a transaction")
 		_, err := in.Send(t.ctx, queue.Outgoing{Priority: queue.Critical + 1})
 		t.is(err, queue.ErrInvalid, "Send of a sixth priority in a transaction")
 		in.send("b")
 		tx.commit()
-		q.yields("b")
+		q.expectReads("b")
 	},
 }, {
-	name:  "transactions/use_the_present_time",
-	says:  "A delay or lease in a transaction runs from the call, not from the start of the transaction.",
-	needs: canTx,
-	run: func(t *trial) {
+	name:      "transactions/use_the_present_time",
+	statement: "A delay or lease in a transaction runs from the call, not from the start of the transaction.",
+	needs:     canTx,
+	run: func(t *ruleRun) {
 		q, tx := t.queue(), t.begin()
 		in := tx.on(q)
 		in.send("leased", "extended")
@@ -92,18 +92,18 @@ var txRules = []rule{{
 		in.put(delayed("delayed", forever))
 		tx.commit()
 		after := q.now()
-		for _, m := range q.holds("leased", "extended", "delayed") {
-			t.between("VisibleAt of "+string(m.Body)+", less its time,", m.VisibleAt.Add(-forever), before, after)
+		for _, m := range q.expectQueued("leased", "extended", "delayed") {
+			t.expectBetween("VisibleAt of "+string(m.Body)+", less its time,", m.VisibleAt.Add(-forever), before, after)
 		}
 	},
 }, {
-	name:  "transactions/misuse_is_refused",
-	says:  "A transaction of an unknown kind, one that has ended, or a call that cannot join one gives an error and changes nothing.",
-	needs: canTx,
-	run: func(t *trial) {
-		q, missing := t.stocked(), t.name()
+	name:      "transactions/misuse_is_refused",
+	statement: "A transaction of an unknown kind, one that has ended, or a call that cannot join one gives an error and changes nothing.",
+	needs:     canTx,
+	run: func(t *ruleRun) {
+		q, missing := t.populatedQueue(), t.name()
 		q.unchangedBy("a misused transaction", func() {
-			_, err := q.With(strangeTx{}).SendBatch(t.ctx, plain("strange"))
+			_, err := q.With(unknownTx{}).SendBatch(t.ctx, plain("strange"))
 			t.is(err, queue.ErrInvalid, "Send in a transaction of an unknown kind")
 			tx := t.begin()
 			_, err = tx.on(q).Purge(t.ctx)
@@ -116,10 +116,10 @@ var txRules = []rule{{
 		})
 	},
 }, {
-	name:  "transactions/block_nobody",
-	says:  "An open transaction that has sent, read and deleted blocks no other sender or reader, nor Metrics or Create.",
-	needs: canTx | manyWriters,
-	run: func(t *trial) {
+	name:      "transactions/block_nobody",
+	statement: "An open transaction that has sent, read and deleted blocks no other sender or reader, nor Metrics or Create.",
+	needs:     canTx | manyWriters,
+	run: func(t *ruleRun) {
 		q := t.queue()
 		other := q.via(t.peer())
 		q.send("deleted", "read", "free")
@@ -131,7 +131,7 @@ var txRules = []rule{{
 		t.sameBodies("Read in a transaction", in.take(1), []string{"read"})
 
 		other.send("outside")
-		msgs := other.yields("free", "outside")
+		msgs := other.expectReads("free", "outside")
 		other.release(msgs[0])
 		other.archive(msgs[1])
 		other.remove(other.takeOne())
@@ -141,35 +141,35 @@ var txRules = []rule{{
 		second.on(q).send("second")
 		second.commit()
 		tx.commit()
-		q.holds("read", "sent", "second")
+		q.expectQueued("read", "sent", "second")
 	},
 }, {
-	name:  "transactions/late_commit_is_delivered",
-	says:  "A message whose transaction commits after later ones were read is delivered all the same.",
-	needs: canTx | manyWriters,
-	run: func(t *trial) {
+	name:      "transactions/late_commit_is_delivered",
+	statement: "A message whose transaction commits after later ones were read is delivered all the same.",
+	needs:     canTx | manyWriters,
+	run: func(t *ruleRun) {
 		q, tx := t.queue(), t.begin()
 		tx.on(q).send("late")
 		// Longer than the second for which a slow commit may be passed over.
 		for _, body := range numbered("m", 3) {
-			t.sleep(t.stretch(2 * moment))
-			q.remove(q.held(body))
+			t.sleep(t.stretch(2 * shortWait))
+			q.remove(q.sendAndRead(body))
 		}
 		tx.commit()
-		q.yields("late")
+		q.expectReads("late")
 	},
 }, {
-	name:  "transactions/blocked_call_ends_with_its_context",
-	says:  "A call that waits for a transaction's lock returns when its context ends, and the next call works.",
-	needs: canTx,
-	run: func(t *trial) {
+	name:      "transactions/blocked_call_ends_with_its_context",
+	statement: "A call that waits for a transaction's lock returns when its context ends, and the next call works.",
+	needs:     canTx,
+	run: func(t *ruleRun) {
 		q := t.queue()
 		q.send("m")
-		claimed := q.claim(1)
+		claimed := q.driverRead(1)
 		tx := t.begin()
 		req := driver.SetVisibilityRequest{Queue: q.Name(), Leases: leases(claimed...), Visibility: 2 * forever, Tx: tx.Tx.Tx}
 		t.expectHeld("SetVisibility in a transaction", true)(t.d.SetVisibility(t.ctx, req))
-		ctx, cancel := context.WithTimeout(t.ctx, t.stretch(moment/4))
+		ctx, cancel := context.WithTimeout(t.ctx, t.stretch(shortWait/4))
 		defer cancel()
 		req.Tx = nil
 		_, err := t.d.SetVisibility(ctx, req)
@@ -177,30 +177,30 @@ var txRules = []rule{{
 		if err != nil {
 			t.is(err, context.DeadlineExceeded, "SetVisibility behind a transaction's lock")
 		}
-		t.expectHeld("Delete", true)(t.d.Delete(t.ctx, q.settling(claimed...)))
+		t.expectHeld("Delete", true)(t.d.Delete(t.ctx, q.settleRequest(claimed...)))
 	},
 }, {
-	name:  "transactions/publish_follows_the_outcome",
-	says:  "A Publish in a transaction reaches every subscription with the commit, and none after a rollback.",
-	needs: canTx | canTopics,
-	run: func(t *trial) {
+	name:      "transactions/publish_follows_the_outcome",
+	statement: "A Publish in a transaction reaches every subscription with the commit, and none after a rollback.",
+	needs:     canTx | canTopics,
+	run: func(t *ruleRun) {
 		topic, subs := t.topic("", "")
 		tx := t.begin()
 		tx.publish(topic, "rolled back")
 		tx.rollback()
 		tx = t.begin()
 		tx.publish(topic, "committed")
-		subs[0].holds()
+		subs[0].expectQueued()
 		tx.commit()
 		for _, q := range subs {
-			q.yields("committed")
+			q.expectReads("committed")
 		}
 	},
 }, {
-	name:  "transactions/publish_sees_the_present",
-	says:  "A Publish in a transaction sees subscriptions made after that began, blocks no other publisher, and is delivered however late it commits.",
-	needs: canTx | canTopics | manyWriters,
-	run: func(t *trial) {
+	name:      "transactions/publish_sees_the_present",
+	statement: "A Publish in a transaction sees subscriptions made after that began, blocks no other publisher, and is delivered however late it commits.",
+	needs:     canTx | canTopics | manyWriters,
+	run: func(t *ruleRun) {
 		topic, subs := t.topic("", "")
 		stays, leaves, joins, unrelated := subs[0], subs[1], t.queue(), t.queue()
 		tx := t.begin()
@@ -211,30 +211,30 @@ var txRules = []rule{{
 		t.ok(t.c.Unsubscribe(t.ctx, topic, leaves.Name()), "Unsubscribe")
 		tx.publish(topic, "late")
 		t.publish(topic, plain("early")...)
-		stays.yields("early")
-		joins.yields("early")
+		stays.expectReads("early")
+		joins.expectReads("early")
 		tx.commit()
-		stays.yields("late")
-		joins.yields("late")
-		leaves.holds()
+		stays.expectReads("late")
+		joins.expectReads("late")
+		leaves.expectQueued()
 	},
 }}
 
-// strangeTx is a kind of transaction that no driver knows.
-type strangeTx struct{}
+// unknownTx is a kind of transaction that no driver knows.
+type unknownTx struct{}
 
-func (strangeTx) Kind() string { return "conformance.strangeTx" }
+func (unknownTx) Kind() string { return "conformance.strangeTx" }
 
 // txn is a transaction that is rolled back if the rule leaves it open.
 type txn struct {
 	Tx
-	t     *trial
+	t     *ruleRun
 	ended atomic.Bool
 }
 
-func (t *trial) begin() *txn {
+func (t *ruleRun) begin() *txn {
 	t.check(t.store.Begin != nil, "the driver declares Features.Tx, but Store.Begin is nil")
-	open, err := guarded(t, "Begin", func() (Tx, error) { return t.store.Begin(t.ctx) })
+	open, err := callChecked(t, "Begin", func() (Tx, error) { return t.store.Begin(t.ctx) })
 	t.ok(err, "Begin")
 	tx := &txn{Tx: open, t: t}
 	t.atEnd(func(ctx context.Context) {

@@ -10,10 +10,10 @@ import (
 )
 
 var watchRules = []rule{{
-	name:  "read/watch_wakes",
-	says:  "A driver that declares Watch wakes each watcher of a queue that keeps gaining messages, until its watch is stopped.",
-	needs: canWatch,
-	run: func(t *trial) {
+	name:      "read/watch_wakes",
+	statement: "A driver that declares Watch wakes each watcher of a queue that keeps gaining messages, until its watch is stopped.",
+	needs:     canWatch,
+	run: func(t *ruleRun) {
 		q := t.queue()
 		other := q.via(t.peer())
 		var wakes [2]atomic.Int64
@@ -36,10 +36,10 @@ var watchRules = []rule{{
 		}
 	},
 }, {
-	name:  "read/polling_watch_misses_nothing",
-	says:  "A Watch that sets PollID keeps waking while the queue has a visible message or is missing, whatever made it so.",
-	needs: canWatch,
-	run: func(t *trial) {
+	name:      "read/polling_watch_misses_nothing",
+	statement: "A Watch that sets PollID keeps waking while the queue has a visible message or is missing, whatever made it so.",
+	needs:     canWatch,
+	run: func(t *ruleRun) {
 		q := t.queue()
 		other := q.via(t.peer())
 		var wakes atomic.Int64
@@ -49,20 +49,20 @@ var watchRules = []rule{{
 		empty, err := t.d.Read(t.ctx, driver.ReadRequest{Queue: q.Name(), Max: 1, Visibility: forever})
 		t.ok(err, "the driver's Read")
 		if res.PollID == 0 || empty.PollID != res.PollID {
-			t.lacks("the same PollID from Watch and Read")
+			t.skipWithout("the same PollID from Watch and Read")
 		}
 		// A send's own wake-up, and one that was already on its way, must not pass for polling.
 		keepsWaking := func(why string) {
 			seen := wakes.Load()
 			t.eventually("wake-ups for "+why, func() bool { return wakes.Load() > seen+3 })
 		}
-		late := delayed("m", t.stretch(moment))
+		late := delayed("m", t.stretch(shortWait))
 		late.Priority = queue.Lowest
 		other.put(late)
 		keepsWaking("a delay that ended")
-		other.hide(t.stretch(moment), other.next())
+		other.hide(t.stretch(shortWait), other.awaitMessage())
 		keepsWaking("a lease that lapsed")
-		other.remove(other.next())
+		other.remove(other.awaitMessage())
 		q.drop()
 		keepsWaking("a queue that was dropped")
 	},

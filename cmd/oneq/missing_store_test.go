@@ -24,7 +24,7 @@ func outcome(t *testing.T, dir string, args ...string) (seen, notes string) {
 	return fmt.Sprintf("%v: %s", cmd.ProcessState, &stdout), stderr.String()
 }
 
-func TestACommandThatOnlyLooksCreatesNothing(t *testing.T) {
+func TestAReadOnlyCommandCreatesNothing(t *testing.T) {
 	t.Parallel()
 	missing, empty := t.TempDir(), t.TempDir()
 	expect(t, oneq(t, empty, "create", "q"), 0, "ready")
@@ -47,7 +47,7 @@ func TestACommandThatOnlyLooksCreatesNothing(t *testing.T) {
 	}
 }
 
-func TestLookingAtAServerCreatesNoTable(t *testing.T) {
+func TestReadOnlyCommandsCreateNoTableOnAServer(t *testing.T) {
 	t.Parallel()
 	postgres, mysql := testserver.PostgresURL(t), testserver.MySQLURL(t)
 	for _, url := range []string{postgres, "jeus+" + postgres, mysql, "jeus+" + mysql} {

@@ -12,7 +12,7 @@ import (
 
 func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (res driver.PurgeResult, err error) {
 	err = s.update(ctx, inQueue(req.Queue, func(q *queue, _ time.Time) (err error) {
-		res.Removed, err = sweep(q.queued, func(state) bool { return true }, q.remove)
+		res.Removed, err = removeMatching(q.queued, func(state) bool { return true }, q.remove)
 		return err
 	}))
 	return res, err
@@ -23,7 +23,7 @@ func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest
 		cutoff := now.Add(-req.OlderThan).UnixNano()
 		// Zero means everything, even if the clock has been set back.
 		old := func(m state) bool { return req.OlderThan == 0 || m.ArchivedAt <= cutoff }
-		res.Removed, err = sweep(q.archive, old, func(m state) error {
+		res.Removed, err = removeMatching(q.archive, old, func(m state) error {
 			return errors.Join(q.archive.Delete(idKey(m.ID)), q.contents.Delete(idKey(m.ID)))
 		})
 		return err
@@ -31,9 +31,9 @@ func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest
 	return res, err
 }
 
-// sweep removes the messages of b that match, and counts them. It finds them
+// removeMatching removes the messages of b that match, and counts them. It finds them
 // all first, because a change to a bucket invalidates its cursors.
-func sweep(b *bolt.Bucket, match func(state) bool, remove func(state) error) (int64, error) {
+func removeMatching(b *bolt.Bucket, match func(state) bool, remove func(state) error) (int64, error) {
 	var found []state
 	err := eachState(b, func(m state) {
 		if match(m) {

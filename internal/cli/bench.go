@@ -61,7 +61,7 @@ func (a *app) benchCommand() *cobra.Command {
 afterwards. It sends, then reads and deletes: from one caller, from many, and in batches.
 P50 and P99 are the latency of one send, or of one read with its delete.`,
 		Example:           "  oneq --url postgres://localhost/app bench --duration 5s",
-		Args:              arity(0, 0),
+		Args:              argCount(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(*cobra.Command, []string) error {
 			if err := cmp.Or(positive("duration", b.duration), positive("concurrency", b.concurrency), positive("size", b.size)); err != nil {
@@ -79,7 +79,7 @@ P50 and P99 are the latency of one send, or of one read with its delete.`,
 				records, err := b.run(a.stopping, q, bar)
 				bar.end()
 				if dropErr := c.Drop(a.aborted, q.Name()); dropErr != nil {
-					err = errors.Join(a.explain(err), fmt.Errorf("the scratch queue %s is left: %w", q.Name(), dropErr))
+					err = errors.Join(a.explainInterrupt(err), fmt.Errorf("the scratch queue %s is left: %w", q.Name(), dropErr))
 				}
 				return errors.Join(printRecords(a, benchLayout, records), err)
 			})

@@ -53,8 +53,8 @@ type app struct {
 
 	url  string
 	json bool
-	// started says that the command line was accepted.
-	started bool
+	// argsAccepted says that the command line was accepted.
+	argsAccepted bool
 	// storeMissing says that an empty store stands in for one that does not exist.
 	storeMissing bool
 	// hidden maps the placeholders of hideFromCompletion to their arguments.
@@ -98,7 +98,7 @@ func Run(p Process) int {
 			}
 			stop()
 		case <-giveUp:
-			a.stderr.lastNote("oneq: interrupted before the store answered; the last change may or may not have been stored")
+			a.stderr.noteWithTimeout("oneq: interrupted before the store answered; the last change may or may not have been stored")
 			return exitFailed
 		}
 	}
@@ -114,8 +114,8 @@ func (a *app) execute(args []string) int {
 	if err == nil {
 		return exitDone
 	}
-	a.stderr.report(a.explain(err))
-	if _, usage := errors.AsType[usageError](err); usage || !a.started {
+	a.stderr.report(a.explainInterrupt(err))
+	if _, usage := errors.AsType[usageError](err); usage || !a.argsAccepted {
 		a.stderr.notef("Run '%s --help' for usage.", cmd.CommandPath())
 		return exitUsage
 	}
@@ -128,8 +128,8 @@ func (a *app) execute(args []string) int {
 	return exitFailed
 }
 
-// explain puts a plain word in place of a cancellation that a signal caused.
-func (a *app) explain(err error) error {
+// explainInterrupt puts a plain word in place of a cancellation that a signal caused.
+func (a *app) explainInterrupt(err error) error {
 	if a.stopping.Err() != nil && errors.Is(err, context.Canceled) {
 		return errInterrupted
 	}

@@ -49,8 +49,8 @@ func (c *console) notef(format string, args ...any) {
 	fmt.Fprintln(c, escape(c.secrets.hide(fmt.Sprintf(format, args...))))
 }
 
-// lastNote is notef for a command that must exit even if nothing reads its standard error.
-func (c *console) lastNote(text string) {
+// noteWithTimeout is notef for a command that must exit even if nothing reads its standard error.
+func (c *console) noteWithTimeout(text string) {
 	written := make(chan struct{})
 	go func() {
 		defer close(written)

@@ -65,7 +65,7 @@ message no attempt.`,
 func (a *app) consume(name string, p *program, options queue.ConsumeOptions) error {
 	options.Abort = a.aborted.Done()
 	options.Logger = a.logger()
-	defer surviveClosedPipes()()
+	defer catchSIGPIPE()()
 	var succeeded, failed atomic.Int64
 	err := a.withExistingStore(func(c *queue.Client) error {
 		q := c.Queue(name)
@@ -110,9 +110,9 @@ func (a *app) consume(name string, p *program, options queue.ConsumeOptions) err
 	return nil
 }
 
-// surviveClosedPipes makes a write to a closed standard error fail, until its
+// catchSIGPIPE makes a write to a closed standard error fail, until its
 // result is called. Otherwise it would end oneq and leave its programs running.
-func surviveClosedPipes() (undo func()) {
+func catchSIGPIPE() (undo func()) {
 	// With signal.Ignore, the programs would ignore SIGPIPE too.
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGPIPE)

@@ -30,7 +30,7 @@ func child(role string, args []string) int {
 		return 7
 	case "await":
 		fmt.Printf("started %s\n", body)
-		for deadline := time.Now().Add(2 * patience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		for deadline := time.Now().Add(2 * waitTimeout); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 			if _, err := os.Stat(args[0]); err == nil {
 				return 0
 			}

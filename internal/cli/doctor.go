@@ -40,7 +40,7 @@ A problem can lose or stall messages, and makes the exit status 1. A warning doe
 Run it with the URL that your programs use, since privileges differ by user.`,
 		Example: `  oneq doctor
   oneq --url postgres://localhost/app doctor --json`,
-		Args:              arity(0, 0),
+		Args:              argCount(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(*cobra.Command, []string) error {
 			ctx, cancel := context.WithTimeout(a.stopping, doctorTimeout)

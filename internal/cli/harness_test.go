@@ -20,8 +20,8 @@ import (
 	"github.com/oneq-go/queue/drivers/memory"
 )
 
-// patience is how long a test waits for what must happen, on a loaded machine.
-const patience = time.Minute
+// waitTimeout is how long a test waits for what must happen, on a loaded machine.
+const waitTimeout = time.Minute
 
 var (
 	stores     sync.Map
@@ -199,7 +199,7 @@ func (c *command) exits(want int) *command {
 		if got != want {
 			c.fatalf("exit status %d, want %d", got, want)
 		}
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		c.fatalf("it did not exit")
 	}
 	return c
@@ -239,7 +239,7 @@ func (c *command) await(text string) *command {
 
 func (c *command) until(what string, done func() bool) {
 	c.t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !done(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			c.fatalf("waited in vain for %s", what)
 		}

@@ -85,7 +85,7 @@ var messageColumns = []messageColumn{
 		if m.Failure == nil {
 			return ""
 		}
-		return clip(m.Failure.Queue, cellWidth)
+		return truncate(m.Failure.Queue, cellWidth)
 	}},
 	{"RECEIPT", func(m queue.Message) string { return m.Receipt.String() }},
 	{">READS", func(m queue.Message) string { return strconv.Itoa(m.ReadCount) }},
@@ -94,31 +94,31 @@ var messageColumns = []messageColumn{
 		if m.Receipt != (queue.Receipt{}) || !m.ArchivedAt.IsZero() {
 			return ""
 		}
-		return clock(m.VisibleAt)
+		return formatTime(m.VisibleAt)
 	}},
 	{"ARCHIVED AT", func(m queue.Message) string {
 		if m.ArchivedAt.IsZero() {
 			return ""
 		}
-		return clock(m.ArchivedAt)
+		return formatTime(m.ArchivedAt)
 	}},
 	{"HEADERS", func(m queue.Message) string {
 		var pairs []string
 		for _, key := range slices.Sorted(maps.Keys(m.Headers)) {
 			pairs = append(pairs, key+"="+m.Headers[key])
 		}
-		return clip(strings.Join(pairs, " "), cellWidth)
+		return truncate(strings.Join(pairs, " "), cellWidth)
 	}},
 	{"FAILURE", func(m queue.Message) string {
 		if m.Failure == nil {
 			return ""
 		}
-		return clip(m.Failure.Error, cellWidth)
+		return truncate(m.Failure.Error, cellWidth)
 	}},
 	{"BODY", func(m queue.Message) string {
 		// The first cut bounds the work; a character has at most four bytes.
 		head := string(m.Body[:min(len(m.Body), 8*cellWidth)])
-		if short := clip(head, cellWidth); short != string(m.Body) {
+		if short := truncate(head, cellWidth); short != string(m.Body) {
 			return short + " (" + count(int64(len(m.Body)), "byte") + ")"
 		}
 		return head

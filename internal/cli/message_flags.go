@@ -17,16 +17,16 @@ each line of it that is not blank is one; the input may have a byte order mark o
 CRLF endings, or be UTF-16. If that stops part way, the error says at which line
 and how many messages went before it.`
 
-// composer holds the flags that send and publish share.
-type composer struct {
+// messageFlags holds the flags that send and publish share.
+type messageFlags struct {
 	lines    bool
 	delay    time.Duration
 	headers  []string
 	priority string
 }
 
-func newComposer(cmd *cobra.Command) *composer {
-	c := &composer{}
+func addMessageFlags(cmd *cobra.Command) *messageFlags {
+	c := &messageFlags{}
 	flags := cmd.Flags()
 	flags.BoolVar(&c.lines, "lines", false, "make a message of each line of standard input")
 	flags.DurationVar(&c.delay, "delay", 0, "keep the message hidden for this long, as in 30s or 2h; a negative one means now")
@@ -37,10 +37,10 @@ func newComposer(cmd *cobra.Command) *composer {
 	return c
 }
 
-// compose returns the message that the flags and body describe. With --lines it
+// buildMessage returns the message that the flags and body describe. With --lines it
 // has no body. It runs before the store is opened, so that a slow pipe does not
 // hold a Badger directory that the pipe's other end may need.
-func (a *app) compose(c *composer, body []string) (queue.Outgoing, error) {
+func (a *app) buildMessage(c *messageFlags, body []string) (queue.Outgoing, error) {
 	out := queue.Outgoing{Delay: c.delay, Headers: map[string]string{}}
 	if err := out.Priority.UnmarshalText([]byte(c.priority)); err != nil {
 		return out, err

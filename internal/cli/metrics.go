@@ -39,7 +39,7 @@ func (s *seconds) String() string {
 	if s == nil {
 		return "-"
 	}
-	return brief(time.Duration(*s * seconds(time.Second)))
+	return formatDuration(time.Duration(*s * seconds(time.Second)))
 }
 
 var metricsLayout = layout{"QUEUE", ">LENGTH", ">VISIBLE", ">DELAYED", ">IN FLIGHT", ">TOTAL", ">OLDEST", ">WAITING"}
@@ -64,7 +64,7 @@ to read: the one to alert on.`,
 		Example: `  oneq metrics emails --json
   oneq metrics --watch
   oneq metrics --listen localhost:9464`,
-		Args: arity(0, 1),
+		Args: argCount(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := positive("interval", interval); err != nil {
 				return err
@@ -83,7 +83,7 @@ to read: the one to alert on.`,
 				if err != nil {
 					return err
 				}
-				return printList(a, metricsLayout, records, "there are no queues"+a.where())
+				return printList(a, metricsLayout, records, "there are no queues"+a.storeSuffix())
 			})
 		},
 	}

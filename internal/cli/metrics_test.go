@@ -72,7 +72,7 @@ func TestWatchShowsRatesAndOutlastsAnOutage(t *testing.T) {
 func TestASparklineKeepsTheLatestLengths(t *testing.T) {
 	var records []watchRecord
 	for length := range int64(100) {
-		records = follow(records, []metricsRecord{{Queue: "q", Length: max(length-92, 0)}})
+		records = addRates(records, []metricsRecord{{Queue: "q", Length: max(length-92, 0)}})
 	}
 	if got, want := sparkline(records[0].lengths), strings.Repeat("▁", 13)+"▂▃▄▅▆▇█"; got != want {
 		t.Errorf("got %s, want %s", got, want)

@@ -55,8 +55,8 @@ func sparkline(values []int64) string {
 	return string(line)
 }
 
-// follow joins new measurements to the ones before.
-func follow(before []watchRecord, now []metricsRecord) []watchRecord {
+// addRates joins new measurements to the ones before.
+func addRates(before []watchRecord, now []metricsRecord) []watchRecord {
 	byName := make(map[string]watchRecord, len(before))
 	for _, r := range before {
 		byName[r.Queue] = r
@@ -92,7 +92,7 @@ func (a *app) watch(m *monitor, interval time.Duration) error {
 	var records []watchRecord
 	for a.stopping.Err() == nil {
 		if err == nil {
-			records = follow(records, measured)
+			records = addRates(records, measured)
 		}
 		if err := show(records, err); err != nil {
 			return err
@@ -113,7 +113,7 @@ func (a *app) printFrame(records []watchRecord, failure error) error {
 }
 
 func (a *app) drawFrame(interval time.Duration, records []watchRecord, failure error) error {
-	status := fmt.Sprintf("%s  every %v  Ctrl-C quits", clock(time.Now()), interval)
+	status := fmt.Sprintf("%s  every %v  Ctrl-C quits", formatTime(time.Now()), interval)
 	if failure != nil {
 		status = "not up to date: " + escape(a.stderr.secrets.hide(failure.Error()))
 	}
@@ -124,7 +124,7 @@ func (a *app) drawFrame(interval time.Duration, records []watchRecord, failure e
 	}
 	for i, line := range lines {
 		// A line that reached the last column would lose it to clearLine.
-		lines[i] = clip(line, width-1) + clearLine
+		lines[i] = truncate(line, width-1) + clearLine
 	}
 	_, err := io.WriteString(a.stdout, cursorHome+strings.Join(lines, "\n")+clearBelow)
 	return err

@@ -75,7 +75,7 @@ func (a *app) move(url string, names []string) error {
 		}
 		return nil
 	})
-	if err = errors.Join(a.explain(moveErr), err); err != nil && len(results) == 0 {
+	if err = errors.Join(a.explainInterrupt(moveErr), err); err != nil && len(results) == 0 {
 		return err
 	}
 	return errors.Join(a.reportMove(results, err == nil), err)
@@ -88,7 +88,7 @@ func (a *app) reportMove(results []queue.MoveResult, complete bool) error {
 		records[i] = moveRecord{Queue: r.Queue, Moved: r.Moved, InFlight: r.InFlight, Subscribed: r.Subscribed}
 		inFlight += r.InFlight
 	}
-	err := printList(a, layout{"QUEUE", ">MOVED", ">LEFT IN FLIGHT", "SUBSCRIPTION"}, records, "there are no queues"+a.where())
+	err := printList(a, layout{"QUEUE", ">MOVED", ">LEFT IN FLIGHT", "SUBSCRIPTION"}, records, "there are no queues"+a.storeSuffix())
 	if len(results) > 0 {
 		a.stderr.notef("IDs, read counts and the archive do not carry over")
 	}

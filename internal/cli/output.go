@@ -114,8 +114,8 @@ func escape(text string) string {
 	return b.String()
 }
 
-// clip cuts text to a width on screen, and marks the cut.
-func clip(text string, width int) string {
+// truncate cuts text to a width on screen, and marks the cut.
+func truncate(text string, width int) string {
 	fits, used := 0, 0
 	for g := uniseg.NewGraphemes(text); g.Next(); {
 		// Counting a column for each control character bounds the result's length.
@@ -136,8 +136,8 @@ func count(n int64, noun string) string {
 	return humanize.Comma(n) + " " + noun
 }
 
-// brief rounds a duration to what a person would read.
-func brief(d time.Duration) string {
+// formatDuration rounds a duration to what a person would read.
+func formatDuration(d time.Duration) string {
 	switch {
 	case d >= 10*time.Second:
 		d = d.Round(time.Second)
@@ -165,7 +165,7 @@ func jsonTime(t time.Time) time.Time {
 	return t
 }
 
-func clock(t time.Time) string {
+func formatTime(t time.Time) string {
 	return t.Local().Format(time.DateTime)
 }
 

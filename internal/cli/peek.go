@@ -16,7 +16,7 @@ func (a *app) peekCommand() *cobra.Command {
 		Short: "Show messages, hidden ones too, and change nothing",
 		Example: `  oneq peek emails
   oneq peek emails --archived --after 500 --max 100000 --json`,
-		Args: arity(1, 1),
+		Args: argCount(1, 1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if err := positive("max", options.Max); err != nil {
 				return err

@@ -60,14 +60,14 @@ func (p *program) run(ctx context.Context, m queue.Message) error {
 	// On Linux the program is killed when the thread that started it ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	var last tail
+	var last tailBuffer
 	cmd := exec.CommandContext(ctx, p.args[0], p.args[1:]...)
 	cmd.Env = slices.Concat(p.env, messageEnv(m))
 	cmd.Stdin = bytes.NewReader(m.Body)
 	cmd.Stdout = p.stdout
 	cmd.Stderr = io.MultiWriter(&last, bestEffort{p.stderr})
 	cmd.WaitDelay = pipeGrace
-	isolate(cmd)
+	setProcessGroup(cmd)
 
 	switch err := cmd.Start(); {
 	case err == nil:
@@ -86,7 +86,7 @@ func (p *program) run(ctx context.Context, m queue.Message) error {
 	if text := bytes.TrimSpace(last); len(text) > 0 {
 		err = fmt.Errorf("%w: %s", err, text)
 	}
-	return p.assignFailure(ctx, endingOf(cmd.ProcessState), err)
+	return p.classifyFailure(ctx, exitKindOf(cmd.ProcessState), err)
 }
 
 func messageEnv(m queue.Message) []string {
@@ -119,10 +119,10 @@ func variableName(key string) string {
 	}, key)
 }
 
-// tail keeps the end of what is written to it.
-type tail []byte
+// tailBuffer keeps the end of what is written to it.
+type tailBuffer []byte
 
-func (t *tail) Write(p []byte) (int, error) {
+func (t *tailBuffer) Write(p []byte) (int, error) {
 	*t = append(*t, p[max(len(p)-stderrTail, 0):]...)
 	*t = (*t)[max(len(*t)-stderrTail, 0):]
 	return len(p), nil

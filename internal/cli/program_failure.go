@@ -9,12 +9,12 @@ import (
 	"github.com/oneq-go/queue"
 )
 
-// ending is how a program that did not succeed ended.
-type ending int
+// exitKind is how a program that did not succeed ended.
+type exitKind int
 
 const (
 	// exited is an exit status of the program's own choosing.
-	exited ending = iota
+	exited exitKind = iota
 	// stopped is a signal that asks a process to end, such as SIGTERM.
 	stopped
 	// crashed is a signal such as SIGSEGV, or the SIGKILL of a lack of memory.
@@ -28,9 +28,9 @@ const signalLagIfStopped, signalLagIfExited = 2 * time.Second, 20 * time.Millise
 
 var errShutdown = errors.New("the program ended during the shutdown")
 
-// assignFailure returns err if the message must pay for it with an attempt, and
+// classifyFailure returns err if the message must pay for it with an attempt, and
 // otherwise a Halt, which releases the message.
-func (p *program) assignFailure(ctx context.Context, how ending, err error) error {
+func (p *program) classifyFailure(ctx context.Context, how exitKind, err error) error {
 	switch {
 	case ctx.Err() != nil:
 		// oneq killed the program, and Consume knows why.

@@ -12,15 +12,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// isolate gives the program a process group of its own. The terminal's Ctrl-C
+// setProcessGroup gives the program a process group of its own. The terminal's Ctrl-C
 // then does not reach it, and killing it kills its children too.
-func isolate(cmd *exec.Cmd) {
+func setProcessGroup(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	killWithParent(cmd.SysProcAttr)
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 }
 
-func endingOf(state *os.ProcessState) ending {
+func exitKindOf(state *os.ProcessState) exitKind {
 	if state == nil {
 		return exited
 	}

@@ -9,12 +9,12 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// isolate keeps the console's Ctrl-C from reaching the program.
-func isolate(cmd *exec.Cmd) {
+// setProcessGroup keeps the console's Ctrl-C from reaching the program.
+func setProcessGroup(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
 }
 
-func endingOf(state *os.ProcessState) ending {
+func exitKindOf(state *os.ProcessState) exitKind {
 	// Ctrl-Break, a closed console and a shutdown all end a program with this status.
 	if state != nil && windows.NTStatus(state.ExitCode()) == windows.STATUS_CONTROL_C_EXIT {
 		return stopped

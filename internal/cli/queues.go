@@ -23,7 +23,7 @@ type queueRecord struct {
 func (r queueRecord) cells() []string {
 	var created string
 	if !r.CreatedAt.IsZero() {
-		created = clock(r.CreatedAt)
+		created = formatTime(r.CreatedAt)
 	}
 	var kind []string
 	if r.Unlogged {
@@ -47,7 +47,7 @@ func (a *app) createCommand() *cobra.Command {
 		Long:  "Create a queue, unless it exists. A name is 1 to 47 of a-z, 0-9 and _.",
 		Example: `  oneq create emails
   oneq --url postgres://localhost/app create scratch --unlogged`,
-		Args:              arity(1, 1),
+		Args:              argCount(1, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(_ *cobra.Command, args []string) error {
 			var options []queue.CreateOption
@@ -77,7 +77,7 @@ func (a *app) listCommand() *cobra.Command {
 		Use:               "list",
 		Short:             "List the queues",
 		Example:           "  oneq list --json",
-		Args:              arity(0, 0),
+		Args:              argCount(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(*cobra.Command, []string) error {
 			return a.withExistingStore(func(c *queue.Client) error {
@@ -89,7 +89,7 @@ func (a *app) listCommand() *cobra.Command {
 				for i, q := range infos {
 					records[i] = queueRecord{Name: q.Name, CreatedAt: jsonTime(q.CreatedAt), Unlogged: q.Unlogged, Partitioned: q.Partitioned}
 				}
-				return printList(a, layout{"QUEUE", "CREATED", "KIND"}, records, "there are no queues"+a.where())
+				return printList(a, layout{"QUEUE", "CREATED", "KIND"}, records, "there are no queues"+a.storeSuffix())
 			})
 		},
 	}
@@ -131,7 +131,7 @@ func (a *app) purgeCommand() *cobra.Command {
 // question takes the queue's name and its length.
 func (a *app) destructive(cmd *cobra.Command, question string, change func(c *queue.Client, name string) (report func() error, err error)) *cobra.Command {
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
-	cmd.Args = arity(1, 1)
+	cmd.Args = argCount(1, 1)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		// A script's input is data for something else, not an answer.
 		if !*yes && !isTerminal(a.stdin) {

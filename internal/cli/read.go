@@ -24,7 +24,7 @@ func (a *app) readCommand() *cobra.Command {
 comes back after that, unless its receipt was given to delete or archive.`,
 		Example: `  oneq read emails --wait 10s
   oneq read emails --max 100 --json | jq -r .receipt | xargs -r oneq delete emails`,
-		Args: arity(1, 1),
+		Args: argCount(1, 1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if err := cmp.Or(positive("max", options.Max), positive("visibility", options.Visibility)); err != nil {
 				return err

@@ -35,7 +35,7 @@ A dead letter has two IDs, and --id takes the first:
 		Example: `  oneq peek emails_dead
   oneq redrive emails
   oneq redrive emails --id 3,17`,
-		Args: arity(1, 1),
+		Args: argCount(1, 1),
 		RunE: func(_ *cobra.Command, args []string) error { return a.redrive(args[0], options) },
 	}
 	cmd.Flags().StringVar(&options.DeadLetter, "dead-letter", "", "the dead-letter `QUEUE` (default QUEUE_dead)")
@@ -73,7 +73,7 @@ func (a *app) redrive(name string, options queue.RedriveOptions) error {
 	})
 	if err != nil {
 		if result.Redriven > 0 {
-			return fmt.Errorf("%w\nredrove %s before that; run it again for the rest", a.explain(err), count(result.Redriven, "message"))
+			return fmt.Errorf("%w\nredrove %s before that; run it again for the rest", a.explainInterrupt(err), count(result.Redriven, "message"))
 		}
 		return err
 	}
@@ -144,7 +144,7 @@ func (a *app) describeLeft(dead *queue.Queue, result *redriveResult) (notes []st
 		notes = append(notes, fmt.Sprintf("left %s that arrived or came back meanwhile; run this again", count(since, "dead letter")))
 	}
 	if err != nil && !errors.Is(err, queue.ErrNoQueue) {
-		notes = append(notes, fmt.Sprintf("cannot count the dead letters that are left: %v", a.explain(err)))
+		notes = append(notes, fmt.Sprintf("cannot count the dead letters that are left: %v", a.explainInterrupt(err)))
 	}
 	return notes
 }

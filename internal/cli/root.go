@@ -36,7 +36,7 @@ Exit status: 0 done (an empty read too), 1 failed, 2 wrong usage, 3 stale receip
 				// An unset shell variable must not send a purge to another store.
 				return errors.New("--url is empty")
 			}
-			a.started = true
+			a.argsAccepted = true
 			return nil
 		},
 	}

@@ -16,7 +16,7 @@ var passwordPatterns = []*regexp.Regexp{
 }
 
 // secret is a password that the user typed, and the text before it.
-type secret struct{ lead, password string }
+type secret struct{ prefix, password string }
 
 type secrets []secret
 
@@ -30,7 +30,7 @@ func findSecrets(args []string) secrets {
 		for _, form := range []string{arg, quoted[1 : len(quoted)-1]} {
 			for _, pattern := range passwordPatterns {
 				if m := pattern.FindStringSubmatch(form); m != nil && !isSchemeOfDSN(m[1], m[2]) {
-					found = append(found, secret{lead: m[1], password: m[2]})
+					found = append(found, secret{prefix: m[1], password: m[2]})
 				}
 			}
 		}
@@ -39,8 +39,8 @@ func findSecrets(args []string) secrets {
 }
 
 // isSchemeOfDSN tells mysql://USER:PASSWORD@tcp(HOST) from a DSN whose password starts with //.
-func isSchemeOfDSN(lead, password string) bool {
-	return strings.HasPrefix(password, "//") && (strings.HasSuffix(lead, "mysql:") || strings.HasSuffix(lead, "mariadb:"))
+func isSchemeOfDSN(prefix, password string) bool {
+	return strings.HasPrefix(password, "//") && (strings.HasSuffix(prefix, "mysql:") || strings.HasSuffix(prefix, "mariadb:"))
 }
 
 // hide masks each password in text, also one that a message cut short.
@@ -49,7 +49,7 @@ func (s secrets) hide(text string) string {
 	masked := make([]bool, len(text))
 	for _, one := range s {
 		for start := range len(text) {
-			if !strings.HasSuffix(text[:start], one.lead) {
+			if !strings.HasSuffix(text[:start], one.prefix) {
 				continue
 			}
 			for n := 0; n < min(len(text)-start, len(one.password)) && text[start+n] == one.password[n]; n++ {

@@ -16,11 +16,11 @@ func (a *app) sendCommand() *cobra.Command {
 		Example: `  oneq send emails '{"to": "ada@example.com"}' --priority high --header kind=welcome
   oneq send photos < photo.jpg
   oneq send urls --lines < urls.txt`,
-		Args: arity(1, 2),
+		Args: argCount(1, 2),
 	}
-	flags := newComposer(cmd)
+	flags := addMessageFlags(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		out, err := a.compose(flags, args[1:])
+		out, err := a.buildMessage(flags, args[1:])
 		switch {
 		case err != nil:
 			return err

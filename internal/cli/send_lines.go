@@ -29,15 +29,15 @@ func batchLines(template queue.Outgoing) int {
 // lineError says how far --lines got, so that the user can go on from there.
 type lineError struct {
 	line, sent int64
-	// unsure is the last of the lines, from line on, whose fate is unknown, or zero.
-	unsure int64
-	cause  error
+	// lastUncertain is the last of the lines, from line on, whose fate is unknown, or zero.
+	lastUncertain int64
+	cause         error
 }
 
 func (e *lineError) Error() string {
 	rest := ", and nothing from it on"
-	if e.unsure > 0 {
-		rest = fmt.Sprintf("; lines %d to %d may or may not have been stored, and none after them was", e.line, e.unsure)
+	if e.lastUncertain > 0 {
+		rest = fmt.Sprintf("; lines %d to %d may or may not have been stored, and none after them was", e.line, e.lastUncertain)
 	}
 	return fmt.Sprintf("line %d: %v\nsent %s before that line%s", e.line, e.cause, count(e.sent, "message"), rest)
 }
@@ -51,8 +51,8 @@ func (e *lineError) Unwrap() error {
 	return e.cause
 }
 
-// stream sends the lines of standard input.
-type stream struct {
+// lineSender sends the lines of standard input.
+type lineSender struct {
 	app      *app
 	client   *queue.Client
 	template queue.Outgoing
@@ -75,7 +75,7 @@ func (a *app) streamLines(c *queue.Client, template queue.Outgoing, send func([]
 	}
 	defer bar.end()
 
-	s := &stream{app: a, client: c, template: template, send: send}
+	s := &lineSender{app: a, client: c, template: template, send: send}
 	for {
 		batch, failed, err := batcher.Next()
 		switch {
@@ -97,7 +97,7 @@ func (a *app) streamLines(c *queue.Client, template queue.Outgoing, send func([]
 	}
 }
 
-func (s *stream) store(batch []lines.Line) error {
+func (s *lineSender) store(batch []lines.Line) error {
 	messages := make([]queue.Outgoing, len(batch))
 	for i, line := range batch {
 		messages[i] = s.template
@@ -122,15 +122,15 @@ func (s *stream) store(batch []lines.Line) error {
 	}
 	if err != nil {
 		failure := s.failure(batch[0].Number, err)
-		failure.unsure = batch[len(batch)-1].Number
+		failure.lastUncertain = batch[len(batch)-1].Number
 		return failure
 	}
 	s.sent += int64(len(batch))
 	return nil
 }
 
-func (s *stream) failure(line int64, cause error) *lineError {
-	return &lineError{line: line, sent: s.sent, cause: s.app.explain(cause)}
+func (s *lineSender) failure(line int64, cause error) *lineError {
+	return &lineError{line: line, sent: s.sent, cause: s.app.explainInterrupt(cause)}
 }
 
 // fileSize returns the size of an input that is a regular file, and else zero.

@@ -27,7 +27,7 @@ func (a *app) deleteCommand() *cobra.Command {
 		Short:   "Remove messages that were read",
 		Long:    "Remove messages that were read." + staleHelp,
 		Example: `  oneq delete emails "$(oneq read emails --json | jq -r .receipt)"`,
-		Args:    arity(2, anyNumber),
+		Args:    argCount(2, anyNumber),
 		RunE: func(_ *cobra.Command, args []string) error {
 			return a.settle(args[0], args[1:], "deleted", (*queue.Queue).Delete)
 		},
@@ -40,7 +40,7 @@ func (a *app) archiveCommand() *cobra.Command {
 		Short:   "Move messages that were read to the queue's archive",
 		Long:    "Move messages that were read to the queue's archive, which peek --archived shows." + staleHelp,
 		Example: `  oneq archive emails "$RECEIPT"`,
-		Args:    arity(2, anyNumber),
+		Args:    argCount(2, anyNumber),
 		RunE: func(_ *cobra.Command, args []string) error {
 			return a.settle(args[0], args[1:], "archived", (*queue.Queue).Archive)
 		},
@@ -54,7 +54,7 @@ func (a *app) setVisibilityCommand() *cobra.Command {
 		Long:  "Hide messages that were read until DURATION from now. 0 releases them at once." + staleHelp,
 		Example: `  oneq set-visibility emails 5m "$RECEIPT"
   oneq set-visibility emails 0 "$RECEIPT"`,
-		Args: arity(3, anyNumber),
+		Args: argCount(3, anyNumber),
 		RunE: func(_ *cobra.Command, args []string) error {
 			d, err := time.ParseDuration(args[1])
 			if err != nil {

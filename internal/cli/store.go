@@ -68,7 +68,7 @@ func (a *app) withExistingStore(work func(*queue.Client) error) error {
 	if err != nil {
 		return err
 	}
-	return a.closeStore(c, a.storeURL(), a.locate(work(c)))
+	return a.closeStore(c, a.storeURL(), a.addStoreToError(work(c)))
 }
 
 func (a *app) openExisting(ctx context.Context) (*queue.Client, error) {
@@ -104,21 +104,21 @@ func (a *app) closeStore(c *queue.Client, url string, err error) error {
 		}
 	}
 	if closeErr != nil {
-		return errors.Join(a.explain(err), fmt.Errorf("closing the store: %w", closeErr))
+		return errors.Join(a.explainInterrupt(err), fmt.Errorf("closing the store: %w", closeErr))
 	}
 	return err
 }
 
-// locate adds to an ErrNoQueue where the command looked.
-func (a *app) locate(err error) error {
+// addStoreToError adds to an ErrNoQueue where the command looked.
+func (a *app) addStoreToError(err error) error {
 	if !errors.Is(err, queue.ErrNoQueue) || errors.Is(err, queue.ErrInvalid) || a.storeMissing {
 		return err
 	}
-	return fmt.Errorf("%w\nlooked%s", err, a.where())
+	return fmt.Errorf("%w\nlooked%s", err, a.storeSuffix())
 }
 
-// where ends a sentence with the store that was opened, unless a note has said that there is none.
-func (a *app) where() string {
+// storeSuffix ends a sentence with the store that was opened, unless a note has said that there is none.
+func (a *app) storeSuffix() string {
 	if a.storeMissing {
 		return ""
 	}

@@ -33,7 +33,7 @@ func (a *app) subscribeCommand() *cobra.Command {
 if need be, and is read like any other. It has at most one subscription.`,
 		Example: `  oneq subscribe orders audit
   oneq subscribe orders review --selector "total > 100 AND region IN ('eu', 'uk')"`,
-		Args:              arity(2, 2),
+		Args:              argCount(2, 2),
 		ValidArgsFunction: a.completeQueue(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			s.Topic, s.Queue = args[0], args[1]
@@ -67,7 +67,7 @@ func (a *app) unsubscribeCommand() *cobra.Command {
 		Use:               "unsubscribe TOPIC QUEUE",
 		Short:             "Stop feeding a queue from a topic, and keep its messages",
 		Example:           "  oneq unsubscribe orders audit",
-		Args:              arity(2, 2),
+		Args:              argCount(2, 2),
 		ValidArgsFunction: a.completeQueue(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			r := result{Topic: args[0], Queue: args[1]}
@@ -95,7 +95,7 @@ func (a *app) subscriptionsCommand() *cobra.Command {
 		Use:               "subscriptions [TOPIC]",
 		Short:             "List the subscriptions of one topic, or of all",
 		Example:           "  oneq subscriptions orders",
-		Args:              arity(0, 1),
+		Args:              argCount(0, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(_ *cobra.Command, args []string) error {
 			var topic string
@@ -111,7 +111,7 @@ func (a *app) subscriptionsCommand() *cobra.Command {
 				for i, s := range subscriptions {
 					records[i] = newSubscriptionRecord(s)
 				}
-				return printList(a, layout{"TOPIC", "QUEUE", "CLIENT", "SELECTOR"}, records, "there are no subscriptions"+a.where())
+				return printList(a, layout{"TOPIC", "QUEUE", "CLIENT", "SELECTOR"}, records, "there are no subscriptions"+a.storeSuffix())
 			})
 		},
 	}
@@ -124,12 +124,12 @@ func (a *app) publishCommand() *cobra.Command {
 		Long:  "Send a message to every queue whose subscription selects it. With no subscriber,\nnothing is stored.\n\n" + inputHelp,
 		Example: `  oneq publish orders '{"id": 7}' --header total=250 --header region=eu
   oneq publish events --lines < events.jsonl`,
-		Args:              arity(1, 2),
+		Args:              argCount(1, 2),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	flags := newComposer(cmd)
+	flags := addMessageFlags(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		out, err := a.compose(flags, args[1:])
+		out, err := a.buildMessage(flags, args[1:])
 		if err != nil {
 			return err
 		}

@@ -19,9 +19,9 @@ func usagef(format string, args ...any) error {
 // anyNumber is the upper bound of a command that takes a list.
 const anyNumber = -1
 
-// arity checks the number of arguments. Unlike cobra's checks it shows which
+// argCount checks the number of arguments. Unlike cobra's checks it shows which
 // are wanted, and repeats none that were given.
-func arity(least, most int) cobra.PositionalArgs {
+func argCount(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		switch {
 		case len(args) < least:

@@ -60,12 +60,12 @@ func (o Oneq) open(ctx context.Context, cleanup *workload.Cleanup) (*OneqQueue, 
 	return q, err
 }
 
-// Ungrouped turns off the core's grouping of concurrent calls.
-func Ungrouped(d driver.Driver) driver.Driver { return ungrouped{d} }
+// Unbatched turns off the core's grouping of concurrent calls.
+func Unbatched(d driver.Driver) driver.Driver { return unbatched{d} }
 
-type ungrouped struct{ driver.Driver }
+type unbatched struct{ driver.Driver }
 
-func (u ungrouped) Features() driver.Features {
+func (u unbatched) Features() driver.Features {
 	features := u.Driver.Features()
 	features.Ungrouped = true
 	return features

@@ -13,8 +13,8 @@ import (
 	"github.com/oneq-go/queue/internal/wait"
 )
 
-// patience is how long a queue may deliver nothing before its messages count as lost.
-const patience = 20 * time.Second
+// deliveryTimeout is how long a queue may deliver nothing before its messages count as lost.
+const deliveryTimeout = 20 * time.Second
 
 // Session is an open queue and the ledger of what went into it.
 type Session struct {
@@ -24,8 +24,8 @@ type Session struct {
 	// Profile, if set, covers the timed part of each run.
 	Profile *Profile
 
-	// crowded says that the queue holds messages that no run is to take.
-	crowded bool
+	// hasFiller says that the queue holds messages that no run is to take.
+	hasFiller bool
 }
 
 // Open starts a session on a new queue.
@@ -135,9 +135,9 @@ func (s *Session) take(ctx context.Context, shape Shape, n int) ([]time.Duration
 func (s *Session) watch(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
-		for seen := s.arrived.Load(); wait.For(ctx, patience) == nil; seen = s.arrived.Load() {
+		for seen := s.arrived.Load(); wait.For(ctx, deliveryTimeout) == nil; seen = s.arrived.Load() {
 			if s.arrived.Load() == seen {
-				cancel(fmt.Errorf("%d messages did not arrive in %v", s.Outstanding(), patience))
+				cancel(fmt.Errorf("%d messages did not arrive in %v", s.Outstanding(), deliveryTimeout))
 			}
 		}
 	}()
@@ -163,9 +163,9 @@ func (s *Session) Drain(ctx context.Context) error {
 	return s.Check()
 }
 
-// Crowd hands n messages that must never arrive to store.
-func (s *Session) Crowd(ctx context.Context, n int, store func(context.Context, [][]byte) error) error {
-	s.crowded = true
+// AddFiller hands n messages that must never arrive to store.
+func (s *Session) AddFiller(ctx context.Context, n int, store func(context.Context, [][]byte) error) error {
+	s.hasFiller = true
 	serial := atomic.Int64{}
 	serial.Store(1e11) // far above any that the ledger issues
 	_, err := s.Bulk().each(ctx, n, func(ctx context.Context, bodies [][]byte) error {
@@ -179,7 +179,7 @@ func (s *Session) Crowd(ctx context.Context, n int, store func(context.Context, 
 // were taken are not. Nothing more can be run after it, unless none were outstanding.
 func (s *Session) Audit(ctx context.Context) error {
 	lister, ok := s.Queue.(Lister)
-	if !ok || s.crowded {
+	if !ok || s.hasFiller {
 		if s.Outstanding() > 0 {
 			return s.Drain(ctx)
 		}

@@ -46,12 +46,12 @@ func not(x evaluator) evaluator {
 	}
 }
 
-func and(x, y evaluator) evaluator { return connect(false, x, y) }
+func and(x, y evaluator) evaluator { return logical(false, x, y) }
 
-func or(x, y evaluator) evaluator { return connect(true, x, y) }
+func or(x, y evaluator) evaluator { return logical(true, x, y) }
 
-// connect gives decisive if either side is, else UNKNOWN if either side is.
-func connect(decisive bool, x, y evaluator) evaluator {
+// logical gives decisive if either side is, else UNKNOWN if either side is.
+func logical(decisive bool, x, y evaluator) evaluator {
 	return func(m Message) value {
 		a := x(m)
 		if a.is(decisive) {
@@ -85,13 +85,13 @@ func compare(op string, x, y evaluator) evaluator {
 		if a.kind == kindNull || b.kind == kindNull {
 			return unknown
 		}
-		sign, alike := order(a, b)
-		return boolean(alike && (sign < 0 && less || sign == 0 && equal || sign > 0 && greater))
+		sign, sameType := order(a, b)
+		return boolean(sameType && (sign < 0 && less || sign == 0 && equal || sign > 0 && greater))
 	}
 }
 
 // order compares two values, reading a header as the other one's type.
-func order(a, b value) (sign int, alike bool) {
+func order(a, b value) (sign int, sameType bool) {
 	switch {
 	case a.isText() && b.isText():
 		return strings.Compare(a.text, b.text), true
@@ -106,7 +106,7 @@ func order(a, b value) (sign int, alike bool) {
 	if a.kind == kindInteger && b.kind == kindInteger {
 		return cmp.Compare(a.whole, b.whole), true
 	}
-	return cmp.Compare(a.real, b.real), a.kind != kindUnlike && b.kind != kindUnlike
+	return cmp.Compare(a.real, b.real), a.kind != kindMismatch && b.kind != kindMismatch
 }
 
 func calculate(op byte, x, y evaluator) evaluator {
@@ -115,8 +115,8 @@ func calculate(op byte, x, y evaluator) evaluator {
 		switch {
 		case a.kind == kindNull || b.kind == kindNull:
 			return unknown
-		case a.kind == kindUnlike || b.kind == kindUnlike:
-			return unlike
+		case a.kind == kindMismatch || b.kind == kindMismatch:
+			return mismatch
 		case op == '/' && b.real == 0:
 			return unknown
 		case a.kind == kindFloating || b.kind == kindFloating:

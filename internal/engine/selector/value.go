@@ -14,8 +14,8 @@ const (
 	kindInteger
 	kindFloating
 	kindString
-	kindHeader // text that may yet be read as a number or a boolean
-	kindUnlike // not of the type called for, so every comparison with it is FALSE
+	kindHeader   // text that may yet be read as a number or a boolean
+	kindMismatch // not of the type called for, so every comparison with it is FALSE
 )
 
 type value struct {
@@ -27,8 +27,8 @@ type value struct {
 }
 
 var (
-	unknown = value{kind: kindNull}
-	unlike  = value{kind: kindUnlike}
+	unknown  = value{kind: kindNull}
+	mismatch = value{kind: kindMismatch}
 )
 
 func boolean(b bool) value { return value{kind: kindBoolean, truth: b} }
@@ -57,7 +57,7 @@ func (v value) asBoolean() value {
 			return boolean(truth)
 		}
 	}
-	return unlike
+	return mismatch
 }
 
 func (v value) asNumber() value {
@@ -67,7 +67,7 @@ func (v value) asNumber() value {
 	case kindHeader:
 		return decimal(v.text)
 	default:
-		return unlike
+		return mismatch
 	}
 }
 
@@ -90,11 +90,11 @@ func decimal(text string) value {
 		}
 	}
 	if rest != "" || whole == "" && fraction == "" {
-		return unlike
+		return mismatch
 	}
 	f, err := strconv.ParseFloat(text, 64)
 	if err != nil {
-		return unlike
+		return mismatch
 	}
 	return floating(f)
 }

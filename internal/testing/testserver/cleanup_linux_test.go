@@ -22,7 +22,7 @@ func TestOnlyAbandonedDirsAreRemoved(t *testing.T) {
 		t.Fatal(err)
 	}
 	// The end of a process does the same.
-	if err := dead.claim.Close(); err != nil {
+	if err := dead.lockFile.Close(); err != nil {
 		t.Fatal(err)
 	}
 	newDir()

@@ -27,7 +27,7 @@ func createDatabase(ctx context.Context, kind Kind, admin string) (*Database, er
 	if err != nil {
 		return nil, err
 	}
-	name := "oneq_" + token()
+	name := "oneq_" + randomName()
 	if err := Exec(ctx, admin, "CREATE DATABASE "+name); err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func (d *Database) Close() error { return Exec(context.Background(), d.admin, d.
 
 // Exec runs statements in turn on the database at a postgres:// or mysql:// URL.
 func Exec(ctx context.Context, url string, statements ...string) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	db, err := OpenDB(url)
 	if err != nil {
@@ -118,5 +118,5 @@ func adminURL(kind Kind, user, password, addr string) string {
 	return u.String()
 }
 
-// token is random, and safe unquoted in SQL, URLs and configuration files.
-func token() string { return strings.ToLower(rand.Text()[:16]) }
+// randomName is random, and safe unquoted in SQL, URLs and configuration files.
+func randomName() string { return strings.ToLower(rand.Text()[:16]) }

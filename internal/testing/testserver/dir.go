@@ -9,16 +9,16 @@ import (
 
 const (
 	dirPrefix = "oneq-"
-	// claimName is the file that a Dir's process keeps locked.
-	claimName = "oneq-claim"
+	// lockFileName is the file that a Dir's process keeps locked.
+	lockFileName = "oneq-claim"
 )
 
 // Dir is a temporary directory. A process that is interrupted, panics or times
 // out cannot remove its own, which may take hundreds of megabytes, so on Unix
 // the next [NewDir] of the same user does.
 type Dir struct {
-	Path  string
-	claim *os.File
+	Path     string
+	lockFile *os.File
 }
 
 // NewDir makes a directory with the label in its name. The caller closes it.
@@ -29,7 +29,7 @@ func NewDir(label string) (*Dir, error) {
 		return nil, err
 	}
 	d := &Dir{Path: path}
-	if d.claim, err = claim(filepath.Join(path, claimName)); err != nil {
+	if d.lockFile, err = createLockFile(filepath.Join(path, lockFileName)); err != nil {
 		return nil, errors.Join(err, os.RemoveAll(path))
 	}
 	return d, nil
@@ -37,8 +37,8 @@ func NewDir(label string) (*Dir, error) {
 
 // Close removes the directory with all that it holds.
 func (d *Dir) Close() error {
-	if d.claim != nil {
-		defer d.claim.Close()
+	if d.lockFile != nil {
+		defer d.lockFile.Close()
 	}
 	return os.RemoveAll(d.Path)
 }
@@ -48,7 +48,7 @@ func removeAbandoned() {
 	entries, _ := os.ReadDir(os.TempDir())
 	for _, e := range entries {
 		path := filepath.Join(os.TempDir(), e.Name())
-		if e.IsDir() && strings.HasPrefix(e.Name(), dirPrefix) && abandoned(filepath.Join(path, claimName)) {
+		if e.IsDir() && strings.HasPrefix(e.Name(), dirPrefix) && abandoned(filepath.Join(path, lockFileName)) {
 			_ = os.RemoveAll(path)
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// claim creates a file that stays locked until it is closed or this process ends.
-func claim(path string) (*os.File, error) {
+// createLockFile creates a file that stays locked until it is closed or this process ends.
+func createLockFile(path string) (*os.File, error) {
 	// It gets its name last, so that nobody finds it before it is locked.
 	f, err := os.Create(path + ".new")
 	if err != nil {

@@ -75,7 +75,7 @@ func startGaleraNode(ctx context.Context, others []*Server, join string) (_ *Ser
 
 // awaitSynced waits until a node has the cluster's data.
 func (s *Server) awaitSynced(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	db, err := OpenDB(s.URL())
 	if err != nil {

@@ -118,7 +118,7 @@ func (s *Server) catchUp(ctx context.Context, primary *Server) error {
 	defer db.Close()
 	// The result is NULL if replication has stopped, and -1 after the timeout.
 	var events sql.NullInt64
-	if err := db.QueryRowContext(ctx, s.replicationDialect().awaitPosition, file, offset, int(patience.Seconds())).Scan(&events); err != nil {
+	if err := db.QueryRowContext(ctx, s.replicationDialect().awaitPosition, file, offset, int(waitTimeout.Seconds())).Scan(&events); err != nil {
 		return fmt.Errorf("testserver: wait for the replica: %w", err)
 	}
 	if !events.Valid || events.Int64 < 0 {

@@ -23,7 +23,7 @@ func (s *Server) Standby(ctx context.Context) (*Server, error) {
 	}
 	standby.runAsPostgres()
 	// A standby names itself to its primary by its cluster_name.
-	name := "standby_" + token()
+	name := "standby_" + randomName()
 	standby.Set("cluster_name", name)
 	err = standby.run(ctx, "pg_basebackup", "--dbname", s.URL(), "--pgdata", standby.file("data"),
 		"--write-recovery-conf", "--checkpoint", "fast", "--no-sync")

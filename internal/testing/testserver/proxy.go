@@ -18,20 +18,20 @@ type Proxy struct {
 	mu       sync.Mutex
 	changed  sync.Cond
 	target   string
-	links    map[*link]struct{}
+	conns    map[*connPair]struct{}
 	stalled  bool
 	refusing bool
-	trap     *trap
+	drop     *replyDrop
 }
 
-// A link is a client's connection and its twin to the server.
-type link struct {
+// A connPair is a client's connection and its twin to the server.
+type connPair struct {
 	client, server net.Conn
-	sprung         *trap // set once the next reply is to be lost
+	pendingDrop    *replyDrop // set once the next reply is to be lost
 	silent         bool
 }
 
-type trap struct {
+type replyDrop struct {
 	marker []byte
 	lost   chan struct{}
 	taken  bool // by a link that awaits its reply
@@ -55,7 +55,7 @@ func StartProxy(url string) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{listener: listener, url: *u, target: u.Host, links: map[*link]struct{}{}}
+	p := &Proxy{listener: listener, url: *u, target: u.Host, conns: map[*connPair]struct{}{}}
 	p.changed.L = &p.mu
 	p.url.Host = p.Addr()
 	p.running.Go(p.accept)
@@ -87,7 +87,7 @@ func (p *Proxy) Stall() { p.change(func() { p.stalled = true }) }
 // Cut closes the silent ones too.
 func (p *Proxy) Silence() {
 	p.change(func() {
-		for l := range p.links {
+		for l := range p.conns {
 			l.silent = true
 		}
 	})
@@ -105,8 +105,8 @@ func (p *Proxy) Retarget(addr string) { p.change(func() { p.target = addr }) }
 // request. The channel is closed once the reply is lost. A later call replaces
 // a marker that has not matched yet.
 func (p *Proxy) LoseReply(marker string) <-chan struct{} {
-	t := &trap{marker: []byte(marker), lost: make(chan struct{})}
-	p.change(func() { p.trap = t })
+	t := &replyDrop{marker: []byte(marker), lost: make(chan struct{})}
+	p.change(func() { p.drop = t })
 	return t.lost
 }
 
@@ -126,17 +126,17 @@ func (p *Proxy) change(f func()) {
 }
 
 func (p *Proxy) cutAll() {
-	for l := range p.links {
+	for l := range p.conns {
 		p.cut(l)
 	}
 }
 
-func (p *Proxy) cut(l *link) {
-	if l.sprung != nil {
+func (p *Proxy) cut(l *connPair) {
+	if l.pendingDrop != nil {
 		// The request had no reply, as a client's goodbye has none, so another must do.
-		l.sprung.taken, l.sprung = false, nil
+		l.pendingDrop.taken, l.pendingDrop = false, nil
 	}
-	delete(p.links, l)
+	delete(p.conns, l)
 	_ = l.client.Close()
 	_ = l.server.Close()
 }
@@ -155,23 +155,23 @@ func (p *Proxy) serve(client net.Conn) {
 	p.mu.Lock()
 	target := p.target
 	p.mu.Unlock()
-	server, err := net.DialTimeout("tcp", target, patience)
+	server, err := net.DialTimeout("tcp", target, waitTimeout)
 	if err != nil {
 		_ = client.Close()
 		return
 	}
-	l := &link{client: client, server: server}
+	l := &connPair{client: client, server: server}
 	p.change(func() {
-		p.links[l] = struct{}{}
+		p.conns[l] = struct{}{}
 		if p.refusing {
 			p.cut(l)
 		}
 	})
-	p.running.Go(func() { p.relay(l, server, client) })
-	p.relay(l, client, server)
+	p.running.Go(func() { p.forward(l, server, client) })
+	p.forward(l, client, server)
 }
 
-func (p *Proxy) relay(l *link, from, to net.Conn) {
+func (p *Proxy) forward(l *connPair, from, to net.Conn) {
 	defer p.change(func() { p.cut(l) })
 	buf := make([]byte, 64<<10)
 	for {
@@ -180,7 +180,7 @@ func (p *Proxy) relay(l *link, from, to net.Conn) {
 			p.awaitCutIfSilent(l)
 			return
 		}
-		if !p.admit(l, buf[:n], from == l.client) {
+		if !p.mayForward(l, buf[:n], from == l.client) {
 			return
 		}
 		if _, err := to.Write(buf[:n]); err != nil {
@@ -190,20 +190,20 @@ func (p *Proxy) relay(l *link, from, to net.Conn) {
 }
 
 // awaitCutIfSilent keeps the close of one end of a silent link from the other end.
-func (p *Proxy) awaitCutIfSilent(l *link) {
+func (p *Proxy) awaitCutIfSilent(l *connPair) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, open := p.links[l]; open && l.silent; _, open = p.links[l] {
+	for _, open := p.conns[l]; open && l.silent; _, open = p.conns[l] {
 		p.changed.Wait()
 	}
 }
 
-// admit waits out a stall, and reports whether data may pass.
-func (p *Proxy) admit(l *link, data []byte, isRequest bool) bool {
+// mayForward waits out a stall, and reports whether data may pass.
+func (p *Proxy) mayForward(l *connPair, data []byte, isRequest bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for {
-		if _, open := p.links[l]; !open {
+		if _, open := p.conns[l]; !open {
 			return false
 		}
 		if !p.stalled && !l.silent {
@@ -212,11 +212,11 @@ func (p *Proxy) admit(l *link, data []byte, isRequest bool) bool {
 		p.changed.Wait()
 	}
 	switch {
-	case isRequest && l.sprung == nil && p.trap != nil && !p.trap.taken && bytes.Contains(data, p.trap.marker):
-		l.sprung, p.trap.taken = p.trap, true
-	case !isRequest && l.sprung != nil:
-		close(l.sprung.lost)
-		l.sprung = nil
+	case isRequest && l.pendingDrop == nil && p.drop != nil && !p.drop.taken && bytes.Contains(data, p.drop.marker):
+		l.pendingDrop, p.drop.taken = p.drop, true
+	case !isRequest && l.pendingDrop != nil:
+		close(l.pendingDrop.lost)
+		l.pendingDrop = nil
 		return false
 	}
 	return true

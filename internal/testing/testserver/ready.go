@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// patience bounds each wait for a server. It is long because tests share
+// waitTimeout bounds each wait for a server. It is long because tests share
 // overloaded machines.
-const patience = 3 * time.Minute
+const waitTimeout = 3 * time.Minute
 
 var errExited = errors.New("the server exited")
 
@@ -17,11 +17,11 @@ var errExited = errors.New("the server exited")
 // returns the URL of its administrative database.
 func Await(ctx context.Context, kind Kind, user, password, addr string) (string, error) {
 	url := adminURL(kind, user, password, addr)
-	return url, awaitAnswer(ctx, url, nil)
+	return url, awaitReady(ctx, url, nil)
 }
 
-// awaitAnswer returns once the server at url takes queries.
-func awaitAnswer(ctx context.Context, url string, exited <-chan struct{}) error {
+// awaitReady returns once the server at url takes queries.
+func awaitReady(ctx context.Context, url string, exited <-chan struct{}) error {
 	return poll(ctx, exited, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 		defer cancel()
@@ -31,7 +31,7 @@ func awaitAnswer(ctx context.Context, url string, exited <-chan struct{}) error 
 
 // poll calls try until it succeeds, or the server exits.
 func poll(ctx context.Context, exited <-chan struct{}, try func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	for {
 		err := try(ctx)

@@ -63,7 +63,7 @@ func (s *Server) OrdinaryURL(ctx context.Context, databaseURL string) (string, e
 	if err != nil {
 		return "", err
 	}
-	database, user, password := strings.TrimPrefix(u.Path, "/"), "user_"+token(), token()
+	database, user, password := strings.TrimPrefix(u.Path, "/"), "user_"+randomName(), randomName()
 	u.User = url.UserPassword(user, password)
 	if s.kind == MySQL {
 		err = Exec(ctx, s.URL(), "CREATE USER "+user+" IDENTIFIED BY '"+password+"'", "GRANT ALL ON "+database+".* TO "+user)

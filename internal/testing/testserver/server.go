@@ -82,11 +82,11 @@ func newServer(kind Kind, candidates ...program) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := disown(dir.Path); err != nil {
+	if err := chownToServerUser(dir.Path); err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
 	s := &Server{
-		kind: kind, program: p, binary: binary, dir: dir, password: token(),
+		kind: kind, program: p, binary: binary, dir: dir, password: randomName(),
 		settings:   map[string]string{"max_connections": maxConnections},
 		stopSignal: syscall.SIGTERM, orphanSignal: syscall.SIGKILL,
 	}
@@ -154,7 +154,7 @@ func (s *Server) Stop(ctx context.Context) error {
 	if s.process == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	err := s.process.Stop(ctx, s.stopSignal)
 	s.process = nil
@@ -211,13 +211,13 @@ func (s *Server) launch(ctx context.Context) error {
 	defer log.Close()
 	cmd := exec.Command(s.binary, args...)
 	cmd.Stdout, cmd.Stderr = log, log
-	if err := s.confine(cmd); err != nil {
+	if err := s.isolateCommand(cmd); err != nil {
 		return err
 	}
 	if s.process, err = child.Start(cmd, s.orphanSignal); err != nil {
 		return fmt.Errorf("testserver: %w", err)
 	}
-	if err = awaitAnswer(ctx, s.URL(), s.process.Done()); err != nil {
+	if err = awaitReady(ctx, s.URL(), s.process.Done()); err != nil {
 		err = errors.Join(fmt.Errorf("testserver: start %s: %w; its log ends:\n%s", s.program.name, err, s.logEnd()), s.Kill())
 	}
 	s.crashed = false
@@ -226,12 +226,12 @@ func (s *Server) launch(ctx context.Context) error {
 
 // run runs one of the server's tools to its end.
 func (s *Server) run(ctx context.Context, tool string, args ...string) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, s.Tool(tool), args...)
 	// The child of a killed pg_basebackup keeps the output open until its server stops.
 	cmd.WaitDelay = 10 * time.Second
-	if err := s.confine(cmd); err != nil {
+	if err := s.isolateCommand(cmd); err != nil {
 		return err
 	}
 	if out, err := cmd.CombinedOutput(); err != nil {
@@ -240,9 +240,9 @@ func (s *Server) run(ctx context.Context, tool string, args ...string) error {
 	return nil
 }
 
-// confine keeps cmd from the developer's own settings, such as PGDATA, and from
+// isolateCommand keeps cmd from the developer's own settings, such as PGDATA, and from
 // root's rights, which the servers refuse.
-func (s *Server) confine(cmd *exec.Cmd) error {
+func (s *Server) isolateCommand(cmd *exec.Cmd) error {
 	cmd.Dir = s.dir.Path
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.dir.Path, "TMPDIR=" + s.dir.Path, "LC_ALL=C"}
 	return dropRoot(cmd)
@@ -254,7 +254,7 @@ func (s *Server) write(name, content string) error {
 	if err := os.WriteFile(s.file(name), []byte(content), 0o600); err != nil {
 		return err
 	}
-	return disown(s.file(name))
+	return chownToServerUser(s.file(name))
 }
 
 // withSettings appends the settings in the form that all the servers take.

@@ -8,4 +8,4 @@ import "os/exec"
 
 func dropRoot(*exec.Cmd) error { return nil }
 
-func disown(string) error { return nil }
+func chownToServerUser(string) error { return nil }

@@ -36,8 +36,8 @@ func dropRoot(cmd *exec.Cmd) error {
 	return err
 }
 
-// disown gives a file to the user whom dropRoot chooses.
-func disown(path string) error {
+// chownToServerUser gives a file to the user whom dropRoot chooses.
+func chownToServerUser(path string) error {
 	if !isRoot() {
 		return nil
 	}

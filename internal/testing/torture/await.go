@@ -34,8 +34,8 @@ func (s *supervisor) awaitWhile(ctx context.Context, what string, progress func(
 		err := wait.For(ctx, 5*time.Millisecond)
 		if err != nil {
 			err = context.Cause(ctx)
-		} else if time.Since(changed) > patience {
-			err = fmt.Errorf("%w for %v", errStuck, patience)
+		} else if time.Since(changed) > progressTimeout {
+			err = fmt.Errorf("%w for %v", errStuck, progressTimeout)
 		}
 		if err != nil {
 			return fmt.Errorf("waiting for %s: %w (the last call to fail said: %s)", what, err, s.ledger.tally().lastError)
@@ -46,10 +46,10 @@ func (s *supervisor) awaitWhile(ctx context.Context, what string, progress func(
 func (s *supervisor) checkAlive() error {
 	for slot, h := range s.workers {
 		if death := h.crash(); death != nil {
-			if err := s.excuse(h, death); err != nil {
+			if err := s.ignoreKnownCrash(h, death); err != nil {
 				return err
 			}
-			if err := s.hire(slot); err != nil {
+			if err := s.startWorker(slot); err != nil {
 				return err
 			}
 		}
@@ -59,5 +59,5 @@ func (s *supervisor) checkAlive() error {
 
 // pause sleeps for a time that the seed decides.
 func (s *supervisor) pause(ctx context.Context, least, most time.Duration) error {
-	return wait.For(ctx, least+time.Duration(s.dice.Int64N(int64(most-least))))
+	return wait.For(ctx, least+time.Duration(s.rng.Int64N(int64(most-least))))
 }

@@ -26,7 +26,7 @@ func (w *worker) caller(reader int) caller {
 
 func (c caller) send(ctx context.Context, client *queue.Client, number int) {
 	b := c.Workload.batch(number)
-	ctx, cancel := c.deadline(ctx, number != plantedKey.batch())
+	ctx, cancel := c.deadline(ctx, number != lostKey.batch())
 	defer cancel()
 	e := event{Call: callSend, Batch: number, Start: now()}
 	var err error
@@ -45,23 +45,23 @@ func (c caller) send(ctx context.Context, client *queue.Client, number int) {
 func (c caller) consume(ctx context.Context, q *queue.Queue) {
 	lease := c.Visibility
 	for ctx.Err() == nil {
-		fates := map[call][]queue.Message{}
+		byCall := map[call][]queue.Message{}
 		for _, m := range c.read(ctx, q, lease) {
 			fate := callDelete
-			switch n := c.roll(100); {
+			switch n := c.randomInt(100); {
 			case n < 10:
 				fate = callArchive
-			case n < 12 && c.Unruly:
+			case n < 12 && c.CancelsAndReleases:
 				fate = callRelease
 			case n == 12 && c.Abandons && lease == c.Visibility:
 				continue
 			}
-			fates[fate] = append(fates[fate], m)
+			byCall[fate] = append(byCall[fate], m)
 		}
 		late := false
 		for _, fate := range []call{callDelete, callArchive, callRelease} {
-			if len(fates[fate]) > 0 {
-				late = c.settle(context.WithoutCancel(ctx), q, fate, fates[fate]) || late
+			if len(byCall[fate]) > 0 {
+				late = c.settle(context.WithoutCancel(ctx), q, fate, byCall[fate]) || late
 			}
 		}
 		// On an overloaded machine, readers with short leases could take each
@@ -77,8 +77,8 @@ func (c caller) consume(ctx context.Context, q *queue.Queue) {
 func (c caller) read(ctx context.Context, q *queue.Queue, lease time.Duration) []queue.Message {
 	bounded, cancel := c.deadline(ctx, true)
 	defer cancel()
-	most := 1 + c.roll(60)
-	if c.roll(5) == 0 {
+	most := 1 + c.randomInt(60)
+	if c.randomInt(5) == 0 {
 		most += bulk
 	}
 	e := event{Call: callRead, Queue: q.Name(), Lease: lease.Microseconds(), Start: now()}
@@ -87,7 +87,7 @@ func (c caller) read(ctx context.Context, q *queue.Queue, lease time.Duration) [
 		return nil
 	}
 	for _, m := range messages {
-		e.Messages = append(e.Messages, sight(m))
+		e.Messages = append(e.Messages, observe(m))
 	}
 	c.finish(e, err)
 	return messages
@@ -101,7 +101,7 @@ func (c caller) settle(ctx context.Context, q *queue.Queue, how call, messages [
 	var receipts []queue.Receipt
 	for _, m := range messages {
 		receipts = append(receipts, m.Receipt)
-		e.Messages = append(e.Messages, sighting{Key: keyIn(m.Body), ID: m.ID, Count: m.ReadCount, VisibleAt: m.VisibleAt.UnixMicro()})
+		e.Messages = append(e.Messages, observation{Key: keyIn(m.Body), ID: m.ID, Count: m.ReadCount, VisibleAt: m.VisibleAt.UnixMicro()})
 	}
 	c.record(e)
 	var err error
@@ -138,12 +138,12 @@ func (c caller) finish(e event, err error) {
 
 // deadline sometimes leaves a call too little time, so that it is cancelled at
 // any stage. Other calls get no deadline, so only the client can end a stall.
-func (c caller) deadline(ctx context.Context, mayRush bool) (context.Context, context.CancelFunc) {
-	if c.Unruly && mayRush && !c.noDeadlines.Load() && c.roll(50) == 0 {
-		return context.WithTimeout(ctx, time.Duration(c.roll(10_000))*time.Microsecond)
+func (c caller) deadline(ctx context.Context, mayTimeOut bool) (context.Context, context.CancelFunc) {
+	if c.CancelsAndReleases && mayTimeOut && !c.noDeadlines.Load() && c.randomInt(50) == 0 {
+		return context.WithTimeout(ctx, time.Duration(c.randomInt(10_000))*time.Microsecond)
 	}
 	// The core and the database clients take another path for a context that cannot end.
-	if _, has := ctx.Deadline(); !has && c.roll(2) == 0 {
+	if _, has := ctx.Deadline(); !has && c.randomInt(2) == 0 {
 		return context.WithoutCancel(ctx), func() {}
 	}
 	return context.WithCancel(ctx)

@@ -40,7 +40,7 @@ func (l *ledger) check(complete bool) violations {
 		c.checkBatch(number)
 	}
 	for at, h := range c.unclaimed {
-		c.broke(onlyItsOwn, at, "%+v", *h)
+		c.addViolation(onlyItsOwn, at, "%+v", *h)
 	}
 	return c.violations
 }
@@ -48,7 +48,7 @@ func (l *ledger) check(complete bool) violations {
 type checker struct {
 	*ledger
 	complete   bool
-	unclaimed  map[place]*history
+	unclaimed  map[messageCopy]*history
 	owners     map[queueID]key
 	violations violations
 }
@@ -58,16 +58,16 @@ type queueID struct {
 	id    int64
 }
 
-func (c *checker) broke(p promise, at place, format string, args ...any) {
+func (c *checker) addViolation(p promise, at messageCopy, format string, args ...any) {
 	c.violations = append(c.violations, violation{p, at, fmt.Sprintf(format, args...)})
 }
 
 func (c *checker) checkBatch(number int) {
 	sent, b := c.batches[number], c.workload.batch(number)
-	var seen, missing []place
+	var seen, missing []messageCopy
 	for i, out := range b.messages {
 		for _, queue := range b.queues[i] {
-			at := place{queue, keyOf(number, i)}
+			at := messageCopy{queue, keyOf(number, i)}
 			h := c.copies[at]
 			if h == nil {
 				missing = append(missing, at)
@@ -93,82 +93,82 @@ func (c *checker) checkBatch(number int) {
 	}
 	switch {
 	case sent.outcome == refused && len(seen) > 0:
-		c.broke(notStored, seen[0], "it turned up")
+		c.addViolation(notStored, seen[0], "it turned up")
 	case sent.outcome == rolledBack && len(seen) > 0:
-		c.broke(noTrace, seen[0], "it turned up")
+		c.addViolation(noTrace, seen[0], "it turned up")
 	case !c.complete:
 	case sent.outcome == succeeded:
 		for _, at := range missing {
-			c.broke(noLoss, at, "it never turned up")
+			c.addViolation(noLoss, at, "it never turned up")
 		}
 	case len(seen) > 0 && len(missing) > 0:
-		c.broke(wholeBatch, missing[0], "it and %d more never turned up, but %d did", len(missing)-1, len(seen))
+		c.addViolation(wholeBatch, missing[0], "it and %d more never turned up, but %d did", len(missing)-1, len(seen))
 	}
 }
 
 // checkIdentity takes zero for an ID that the sender was not told.
-func (c *checker) checkIdentity(at place, h *history, id int64, digest uint64) {
-	sightings := slices.Concat(h.queued, h.archived)
+func (c *checker) checkIdentity(at messageCopy, h *history, id int64, digest uint64) {
+	observations := slices.Concat(h.queued, h.archived)
 	for _, d := range h.deliveries {
-		sightings = append(sightings, d.sighting)
+		observations = append(observations, d.observation)
 	}
-	for _, s := range sightings {
+	for _, s := range observations {
 		if s.Digest != digest {
-			c.broke(unchanged, at, "its body, headers or priority differ at read count %d", s.Count)
+			c.addViolation(unchanged, at, "its body, headers or priority differ at read count %d", s.Count)
 		}
 		if id == 0 {
 			id = s.ID
 		}
 		if s.ID != id {
-			c.broke(storedOnce, at, "it has IDs %d and %d", id, s.ID)
+			c.addViolation(storedOnce, at, "it has IDs %d and %d", id, s.ID)
 			return
 		}
 	}
 	if other, taken := c.owners[queueID{at.queue, id}]; taken {
-		c.broke(storedOnce, at, "message %v has ID %d too", other, id)
+		c.addViolation(storedOnce, at, "message %v has ID %d too", other, id)
 	}
 	c.owners[queueID{at.queue, id}] = at.key
 }
 
 // checkLeases goes by both the store's clock and the workers', which are the
 // same machine's.
-func (c *checker) checkLeases(at place, deliveries []delivery) {
+func (c *checker) checkLeases(at messageCopy, deliveries []delivery) {
 	count := 0
 	for i, d := range deliveries {
 		if d.Count <= count {
-			c.broke(countRises, at, "%+v", deliveries)
+			c.addViolation(countRises, at, "%+v", deliveries)
 		}
 		count = d.Count
 		if d.claimedAt < d.readStart-rounding {
-			c.broke(oneLease, at, "a lease was shorter than asked: %+v", d)
+			c.addViolation(oneLease, at, "a lease was shorter than asked: %+v", d)
 		}
 		if d.outcome == refused && d.settledAt < d.VisibleAt-rounding {
-			c.broke(oneLease, at, "a receipt was stale during its lease: %+v", d)
+			c.addViolation(oneLease, at, "a receipt was stale during its lease: %+v", d)
 		}
 		if d.settledTwice {
-			c.broke(settledOnce, at, "two calls succeeded: %+v", d)
+			c.addViolation(settledOnce, at, "two calls succeeded: %+v", d)
 		}
 		if i == 0 {
 			continue
 		}
 		before := deliveries[i-1]
 		if before.removed() {
-			c.broke(staysGone, at, "it was delivered again: %+v", deliveries)
+			c.addViolation(staysGone, at, "it was delivered again: %+v", deliveries)
 		}
-		released := before.fate == callRelease && before.outcome != refused
+		released := before.settleCall == callRelease && before.outcome != refused
 		if began := min(c.claimedAfter(at, d), d.readEnd); !released && began < before.VisibleAt-rounding {
-			c.broke(oneLease, at, "they overlap by %d µs: %+v", before.VisibleAt-began, deliveries)
+			c.addViolation(oneLease, at, "they overlap by %d µs: %+v", before.VisibleAt-began, deliveries)
 		}
 	}
 }
 
 // checkHolds looks for Reads that began and ended while a transaction had the
 // message, also after the transaction's own lease had run out.
-func (c *checker) checkHolds(at place, deliveries []delivery) {
+func (c *checker) checkHolds(at messageCopy, deliveries []delivery) {
 	for _, held := range c.holds[at] {
 		for _, d := range deliveries {
 			if d.readStart > held.start && d.readEnd < held.end {
-				c.broke(heldAlone, at, "it was held during %+v: %+v", held, d)
+				c.addViolation(heldAlone, at, "it was held during %+v: %+v", held, d)
 			}
 		}
 	}
@@ -177,7 +177,7 @@ func (c *checker) checkHolds(at place, deliveries []delivery) {
 // claimedAfter returns a time before which a delivery's row was not taken. A slow
 // Read may look at the clock, and reach the row only after another Read has
 // claimed it and been undone.
-func (c *checker) claimedAfter(at place, d delivery) int64 {
+func (c *checker) claimedAfter(at messageCopy, d delivery) int64 {
 	after := d.claimedAt
 	for _, undone := range c.undone[leaseID{queueID{at.queue, d.ID}, d.Count}] {
 		if undone <= d.readEnd {
@@ -188,7 +188,7 @@ func (c *checker) claimedAfter(at place, d delivery) int64 {
 }
 
 // checkEnd compares where a message is with what its last reader was told.
-func (c *checker) checkEnd(at place, h *history, acknowledged bool) {
+func (c *checker) checkEnd(at messageCopy, h *history, acknowledged bool) {
 	var last delivery
 	if n := len(h.deliveries); n > 0 {
 		last = h.deliveries[n-1]
@@ -196,15 +196,15 @@ func (c *checker) checkEnd(at place, h *history, acknowledged bool) {
 	queued, archived := len(h.queued) > 0, len(h.archived) > 0
 	switch {
 	case queued && last.removed():
-		c.broke(staysGone, at, "it is in the queue: %+v", *h)
+		c.addViolation(staysGone, at, "it is in the queue: %+v", *h)
 	case queued && acknowledged:
 		// A send whose worker died may commit at any time, but not this one.
-		c.broke(noLoss, at, "it is stuck in a queue that counts as empty: %+v", *h)
-	case archived && (queued || last.fate != callArchive || !last.mayBeRemoved() || len(h.archived) > 1):
-		c.broke(trueArchive, at, "it should not be there: %+v", *h)
-	case !archived && !queued && last.fate == callArchive && last.mayBeRemoved():
-		c.broke(trueArchive, at, "it is in neither the queue nor the archive: %+v", *h)
+		c.addViolation(noLoss, at, "it is stuck in a queue that counts as empty: %+v", *h)
+	case archived && (queued || last.settleCall != callArchive || !last.mayBeRemoved() || len(h.archived) > 1):
+		c.addViolation(trueArchive, at, "it should not be there: %+v", *h)
+	case !archived && !queued && last.settleCall == callArchive && last.mayBeRemoved():
+		c.addViolation(trueArchive, at, "it is in neither the queue nor the archive: %+v", *h)
 	case !queued && !last.mayBeRemoved():
-		c.broke(noLoss, at, "it is gone, and nobody settled it: %+v", *h)
+		c.addViolation(noLoss, at, "it is gone, and nobody settled it: %+v", *h)
 	}
 }

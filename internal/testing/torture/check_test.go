@@ -12,7 +12,7 @@ const second = int64(time.Second / time.Microsecond)
 // lead a blameless life.
 type script struct {
 	*ledger
-	messages []sighting
+	messages []observation
 }
 
 func newScript(sent outcome) script {
@@ -24,7 +24,7 @@ func newScript(sent outcome) script {
 	var ids []int64
 	for i, out := range w.batch(s.nextBatch()).messages {
 		ids = append(ids, int64(i+1))
-		s.messages = append(s.messages, sighting{Key: keyOf(0, i), ID: ids[i], Digest: digest(out.Body, out.Headers, out.Priority)})
+		s.messages = append(s.messages, observation{Key: keyOf(0, i), ID: ids[i], Digest: digest(out.Body, out.Headers, out.Priority)})
 	}
 	s.record(event{Call: callSend, Outcome: sent, IDs: ids})
 	for _, m := range s.messages[1:] {
@@ -33,27 +33,27 @@ func newScript(sent outcome) script {
 	return s
 }
 
-func (s script) read(m sighting, count int, at int64) sighting {
+func (s script) read(m observation, count int, at int64) observation {
 	m.Count, m.VisibleAt = count, at+second
-	s.record(event{Call: callRead, Outcome: succeeded, Queue: directQueue, Lease: second, Start: at, End: at, Messages: []sighting{m}})
+	s.record(event{Call: callRead, Outcome: succeeded, Queue: directQueue, Lease: second, Start: at, End: at, Messages: []observation{m}})
 	return m
 }
 
-func (s script) settle(m sighting, how call, o outcome) {
-	s.record(event{Call: how, Outcome: o, Queue: directQueue, End: m.VisibleAt - second/2, Messages: []sighting{m}})
+func (s script) settle(m observation, how call, o outcome) {
+	s.record(event{Call: how, Outcome: o, Queue: directQueue, End: m.VisibleAt - second/2, Messages: []observation{m}})
 }
 
-func (s script) consume(m sighting, count int, at int64) {
+func (s script) consume(m observation, count int, at int64) {
 	s.settle(s.read(m, count, at), callDelete, succeeded)
 }
 
-func (s script) hold(m sighting, start, end int64) {
-	s.record(event{Call: callHold, Outcome: rolledBack, Queue: directQueue, Start: start, End: end, Messages: []sighting{m}})
+func (s script) hold(m observation, start, end int64) {
+	s.record(event{Call: callHold, Outcome: rolledBack, Queue: directQueue, Start: start, End: end, Messages: []observation{m}})
 }
 
 // settledAgain is a message that is deleted, and whose receipt is then used again.
-func settledAgain(stale bool) func(script, sighting) {
-	return func(s script, m sighting) {
+func settledAgain(stale bool) func(script, observation) {
+	return func(s script, m observation) {
 		m = s.read(m, 1, 0)
 		s.settle(m, callDelete, succeeded)
 		m.Stale = stale
@@ -63,73 +63,73 @@ func settledAgain(stale bool) func(script, sighting) {
 
 // overtaken is a second delivery whose Read looked at the clock during the first
 // lease and returned after it, with another Read undone at some time.
-func overtaken(undoneAt int64) func(script, sighting) {
-	return func(s script, m sighting) {
+func overtaken(undoneAt int64) func(script, observation) {
+	return func(s script, m observation) {
 		s.read(m, 1, 0)
 		m.Count, m.VisibleAt = 2, second/2+second
-		s.record(event{Call: callUndo, Outcome: begun, Queue: directQueue, Start: undoneAt, Messages: []sighting{m}})
-		s.record(event{Call: callRead, Outcome: succeeded, Queue: directQueue, Lease: second, Start: second / 2, End: second + second/4, Messages: []sighting{m}})
+		s.record(event{Call: callUndo, Outcome: begun, Queue: directQueue, Start: undoneAt, Messages: []observation{m}})
+		s.record(event{Call: callRead, Outcome: succeeded, Queue: directQueue, Lease: second, Start: second / 2, End: second + second/4, Messages: []observation{m}})
 		s.settle(m, callDelete, succeeded)
 	}
 }
 
 func TestLedgerNamesEachBrokenPromise(t *testing.T) {
 	t.Parallel()
-	once := func(s script, m sighting) { s.consume(m, 1, 0) }
+	once := func(s script, m observation) { s.consume(m, 1, 0) }
 	for _, c := range []struct {
 		name string
 		sent outcome
-		life func(script, sighting)
+		life func(script, observation)
 		want promise
 	}{
 		{"delivered and deleted", succeeded, once, ""},
 		{"stored though the send failed", unknown, once, ""},
-		{"worker died while deleting", succeeded, func(s script, m sighting) { s.settle(s.read(m, 1, 0), callDelete, begun) }, ""},
-		{"lease lapsed", succeeded, func(s script, m sighting) { s.read(m, 1, 0); s.consume(m, 2, second) }, ""},
-		{"reports out of order", succeeded, func(s script, m sighting) { s.consume(m, 2, second); s.read(m, 1, 0) }, ""},
-		{"released", succeeded, func(s script, m sighting) {
+		{"worker died while deleting", succeeded, func(s script, m observation) { s.settle(s.read(m, 1, 0), callDelete, begun) }, ""},
+		{"lease lapsed", succeeded, func(s script, m observation) { s.read(m, 1, 0); s.consume(m, 2, second) }, ""},
+		{"reports out of order", succeeded, func(s script, m observation) { s.consume(m, 2, second); s.read(m, 1, 0) }, ""},
+		{"released", succeeded, func(s script, m observation) {
 			s.settle(s.read(m, 1, 0), callRelease, unknown)
 			s.consume(m, 2, 1)
 		}, ""},
 		{"slow Read behind an undone one", succeeded, overtaken(second + 1), ""},
-		{"delivered after a rollback", succeeded, func(s script, m sighting) { s.hold(m, 0, second); s.consume(m, 1, second) }, ""},
+		{"delivered after a rollback", succeeded, func(s script, m observation) { s.hold(m, 0, second); s.consume(m, 1, second) }, ""},
 		{"stale after its delete", succeeded, settledAgain(true), ""},
-		{"archived", succeeded, func(s script, m sighting) {
+		{"archived", succeeded, func(s script, m observation) {
 			s.settle(s.read(m, 1, 0), callArchive, succeeded)
 			s.found(directQueue, m, true)
 		}, ""},
 
-		{"never delivered", succeeded, func(script, sighting) {}, noLoss},
-		{"gone while leased", succeeded, func(s script, m sighting) { s.read(m, 1, 0) }, noLoss},
-		{"stuck", succeeded, func(s script, m sighting) { s.found(directQueue, m, false) }, noLoss},
-		{"torn batch", unknown, func(script, sighting) {}, wholeBatch},
+		{"never delivered", succeeded, func(script, observation) {}, noLoss},
+		{"gone while leased", succeeded, func(s script, m observation) { s.read(m, 1, 0) }, noLoss},
+		{"stuck", succeeded, func(s script, m observation) { s.found(directQueue, m, false) }, noLoss},
+		{"torn batch", unknown, func(script, observation) {}, wholeBatch},
 		{"stored though refused", refused, once, notStored},
 		{"stored though rolled back", rolledBack, once, noTrace},
-		{"delivered while held", succeeded, func(s script, m sighting) { s.hold(m, 0, 3*second); s.consume(m, 1, 2*second) }, heldAlone},
+		{"delivered while held", succeeded, func(s script, m observation) { s.hold(m, 0, 3*second); s.consume(m, 1, 2*second) }, heldAlone},
 		{"deleted twice", succeeded, settledAgain(false), settledOnce},
-		{"changed", succeeded, func(s script, m sighting) { m.Digest++; once(s, m) }, unchanged},
-		{"in another queue too", succeeded, func(s script, m sighting) { once(s, m); s.found("red", m, false) }, onlyItsOwn},
-		{"under another ID", succeeded, func(s script, m sighting) { m.ID = 1000; once(s, m) }, storedOnce},
-		{"ID used twice", unknown, func(s script, m sighting) { m.ID++; once(s, m) }, storedOnce},
-		{"leases overlap", succeeded, func(s script, m sighting) { s.read(m, 1, 0); s.consume(m, 2, second-2*rounding) }, oneLease},
+		{"changed", succeeded, func(s script, m observation) { m.Digest++; once(s, m) }, unchanged},
+		{"in another queue too", succeeded, func(s script, m observation) { once(s, m); s.found("red", m, false) }, onlyItsOwn},
+		{"under another ID", succeeded, func(s script, m observation) { m.ID = 1000; once(s, m) }, storedOnce},
+		{"ID used twice", unknown, func(s script, m observation) { m.ID++; once(s, m) }, storedOnce},
+		{"leases overlap", succeeded, func(s script, m observation) { s.read(m, 1, 0); s.consume(m, 2, second-2*rounding) }, oneLease},
 		{"undone during a lease", succeeded, overtaken(second - 2*rounding), oneLease},
 		{"undone too late to explain an overlap", succeeded, overtaken(2 * second), oneLease},
-		{"lease cut short", succeeded, func(s script, m sighting) {
+		{"lease cut short", succeeded, func(s script, m observation) {
 			m.Count, m.VisibleAt = 1, second/2
-			s.record(event{Call: callRead, Outcome: succeeded, Queue: directQueue, Lease: second, Messages: []sighting{m}})
+			s.record(event{Call: callRead, Outcome: succeeded, Queue: directQueue, Lease: second, Messages: []observation{m}})
 			s.settle(m, callDelete, succeeded)
 		}, oneLease},
-		{"stale during its lease", succeeded, func(s script, m sighting) {
+		{"stale during its lease", succeeded, func(s script, m observation) {
 			first := s.read(m, 1, 0)
 			first.Stale = true
 			s.settle(first, callDelete, succeeded)
 			s.consume(m, 2, second)
 		}, oneLease},
-		{"read count forgotten", succeeded, func(s script, m sighting) { s.read(m, 1, 0); s.consume(m, 1, second) }, countRises},
-		{"delivered after its delete", succeeded, func(s script, m sighting) { once(s, m); s.consume(m, 2, second) }, staysGone},
-		{"queued after its delete", succeeded, func(s script, m sighting) { once(s, m); s.found(directQueue, m, false) }, staysGone},
-		{"deleted into the archive", succeeded, func(s script, m sighting) { once(s, m); s.found(directQueue, m, true) }, trueArchive},
-		{"half archived", succeeded, func(s script, m sighting) { s.settle(s.read(m, 1, 0), callArchive, begun) }, trueArchive},
+		{"read count forgotten", succeeded, func(s script, m observation) { s.read(m, 1, 0); s.consume(m, 1, second) }, countRises},
+		{"delivered after its delete", succeeded, func(s script, m observation) { once(s, m); s.consume(m, 2, second) }, staysGone},
+		{"queued after its delete", succeeded, func(s script, m observation) { once(s, m); s.found(directQueue, m, false) }, staysGone},
+		{"deleted into the archive", succeeded, func(s script, m observation) { once(s, m); s.found(directQueue, m, true) }, trueArchive},
+		{"half archived", succeeded, func(s script, m observation) { s.settle(s.read(m, 1, 0), callArchive, begun) }, trueArchive},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := newScript(c.sent)

@@ -33,7 +33,7 @@ func filled(t *testing.T, d driverSpec, w workload, n int) (url string, sent []q
 // satisfies ready.
 func killWhen(t *testing.T, s spec, after time.Duration, ready func(event) bool) {
 	t.Helper()
-	ctx, reached := context.WithTimeout(t.Context(), 5*patience)
+	ctx, reached := context.WithTimeout(t.Context(), 5*progressTimeout)
 	defer reached()
 	p, err := startProcess(s, func(e event) {
 		if ready(e) {
@@ -77,7 +77,7 @@ func TestKilledConsumersMessagesReturnWithinTheLease(t *testing.T) {
 			}
 		}))
 		for len(counts) > 0 {
-			messages, err := q.Read(ctx, queue.ReadOptions{Max: heldMessages, Visibility: time.Hour, Wait: patience})
+			messages, err := q.Read(ctx, queue.ReadOptions{Max: heldMessages, Visibility: time.Hour, Wait: progressTimeout})
 			must(t, err)
 			if len(messages) == 0 {
 				t.Fatalf("messages %v never returned", counts)

@@ -47,10 +47,10 @@ func faultsOf(d driverSpec) []fault {
 	return kinds
 }
 
-// cause brings a fault about, and returns once it has passed.
-func (s *supervisor) cause(ctx context.Context, f fault) error {
+// injectFault brings a fault about, and returns once it has passed.
+func (s *supervisor) injectFault(ctx context.Context, f fault) error {
 	server, proxy := s.store.server, s.store.proxy
-	s.busErrorExcused = f == fillDisk && s.driver.mapsFiles
+	s.busErrorExpected = f == fillDisk && s.driver.mapsFiles
 	switch f {
 	case killWorker:
 		return s.killWorker(ctx)
@@ -76,7 +76,7 @@ func (s *supervisor) cause(ctx context.Context, f fault) error {
 		// Some stalls outlast a lease, and half end with the held data lost.
 		proxy.Stall()
 		defer proxy.Resume()
-		if s.dice.IntN(2) == 0 {
+		if s.rng.IntN(2) == 0 {
 			defer proxy.Cut()
 		}
 		return s.pause(ctx, s.visibility/4, s.visibility*3/2)
@@ -87,7 +87,7 @@ func (s *supervisor) cause(ctx context.Context, f fault) error {
 	case loseReplies:
 		return s.loseReplies(ctx)
 	case fillDisk:
-		return s.fillDisk(ctx, s.dice.Uint64N(64<<10))
+		return s.fillDisk(ctx, s.rng.Uint64N(64<<10))
 	case lowDisk:
 		return s.fillDisk(ctx, 24<<20) // below the 32 MiB at which writes are refused
 	}
@@ -97,7 +97,7 @@ func (s *supervisor) cause(ctx context.Context, f fault) error {
 func (s *supervisor) killWorker(ctx context.Context) error {
 	// Workers take turns, so that the first kill is the first worker's.
 	slot := s.caused[killWorker] % len(s.workers)
-	if err := s.replace(slot); err != nil || !s.unruly || s.dice.IntN(3) > 0 {
+	if err := s.replace(slot); err != nil || !s.cancelsAndReleases || s.rng.IntN(3) > 0 {
 		return err
 	}
 	// Again, while the new one opens the store and repairs it.
@@ -111,7 +111,7 @@ func (s *supervisor) replace(slot int) error {
 	if err := s.workers[slot].kill(); err != nil {
 		return err
 	}
-	return s.hire(slot)
+	return s.startWorker(slot)
 }
 
 // promoteStandby fails over under load. The proxy plays the address that follows
@@ -171,7 +171,7 @@ func (s *supervisor) holdRows(ctx context.Context) error {
 	failed := s.ledger.tally().failed
 	s.lastHold.Store(nil)
 	s.workers[slot].tell(order{Verb: beginHold, Batch: s.ledger.nextBatch()})
-	err := s.awaitWorker(ctx, slot, "a transaction to take its rows", func(*hand) bool { return s.lastHold.Load() != nil })
+	err := s.awaitWorker(ctx, slot, "a transaction to take its rows", func(*workerProcess) bool { return s.lastHold.Load() != nil })
 	if err != nil {
 		return err
 	}
@@ -188,7 +188,7 @@ func (s *supervisor) holdRows(ctx context.Context) error {
 		}
 	}
 	s.workers[slot].tell(order{Verb: end})
-	return s.awaitWorker(ctx, slot, "the calls that waited for a transaction", func(*hand) bool { return s.lastHold.Load().Outcome != begun })
+	return s.awaitWorker(ctx, slot, "the calls that waited for a transaction", func(*workerProcess) bool { return s.lastHold.Load().Outcome != begun })
 }
 
 // withoutDeadlines causes a fault while no call has a deadline. A call that is
@@ -232,24 +232,24 @@ func (s *supervisor) loseReplies(ctx context.Context) error {
 }
 
 func (s *supervisor) fillDisk(ctx context.Context, spare uint64) error {
-	alsoKill := s.dice.IntN(4) == 0
+	alsoKill := s.rng.IntN(4) == 0
 	if err := s.setDiskFull(true, spare); err != nil {
 		return err
 	}
 	err := s.pause(ctx, 500*time.Millisecond, 1200*time.Millisecond)
 	if alsoKill {
-		err = errors.Join(err, s.excuse(s.workers[0], s.workers[0].kill()))
+		err = errors.Join(err, s.ignoreKnownCrash(s.workers[0], s.workers[0].kill()))
 	}
 	if err = errors.Join(err, s.setDiskFull(false, 0)); err != nil || !alsoKill {
 		return err
 	}
-	return s.hire(0)
+	return s.startWorker(0)
 }
 
-// excuse counts and drops the error of the one death that is a documented limit
+// ignoreKnownCrash counts and drops the error of the one death that is a documented limit
 // of a driver. The ledger holds it to every other promise.
-func (s *supervisor) excuse(h *hand, death error) error {
-	if death == nil || !s.busErrorExcused || !busErrorInNewFile.Match(h.stderr.Bytes()) {
+func (s *supervisor) ignoreKnownCrash(h *workerProcess, death error) error {
+	if death == nil || !s.busErrorExpected || !busErrorInNewFile.Match(h.stderr.Bytes()) {
 		return death
 	}
 	s.busErrors++

@@ -8,12 +8,12 @@ type ledger struct {
 	workload workload
 
 	mu      sync.Mutex
-	batches []sending
-	copies  map[place]*history
+	batches []sendResult
+	copies  map[messageCopy]*history
 	// undone has the times at which the core began to undo a lease.
 	undone map[leaseID][]int64
 	// holds has the times during which a transaction had a message locked.
-	holds  map[place][]interval
+	holds  map[messageCopy][]interval
 	counts tally
 }
 
@@ -24,14 +24,14 @@ type leaseID struct {
 	count int
 }
 
-// A sending is the fate of a batch. Its outcome stays empty if the worker died.
-type sending struct {
+// A sendResult is the fate of a batch. Its outcome stays empty if the worker died.
+type sendResult struct {
 	outcome outcome
 	ids     []int64
 }
 
-// A place is a message in one queue. A published message has several.
-type place struct {
+// A messageCopy is a message in one queue. A published message has several.
+type messageCopy struct {
 	queue string
 	key   key
 }
@@ -39,19 +39,19 @@ type place struct {
 type history struct {
 	deliveries []delivery
 	// What the audit found.
-	queued, archived []sighting
+	queued, archived []observation
 }
 
 // A delivery is a message as one Read returned it, and what was done with it.
 type delivery struct {
-	sighting
+	observation
 	readStart, readEnd int64
 	// claimedAt is the store's clock from which the lease was counted.
 	claimedAt int64
-	// fate is empty if the worker left the message alone.
-	fate      call
-	outcome   outcome // refused stands for a stale receipt
-	settledAt int64
+	// settleCall is empty if the worker left the message alone.
+	settleCall call
+	outcome    outcome // refused stands for a stale receipt
+	settledAt  int64
 	// settledTwice says that the receipt still worked after it had removed the message.
 	settledTwice bool
 }
@@ -60,7 +60,7 @@ type delivery struct {
 func (d delivery) removed() bool { return d.mayBeRemoved() && d.outcome == succeeded }
 
 func (d delivery) mayBeRemoved() bool {
-	return (d.fate == callDelete || d.fate == callArchive) && d.outcome != refused
+	return (d.settleCall == callDelete || d.settleCall == callArchive) && d.outcome != refused
 }
 
 // A tally counts what a run did.
@@ -73,14 +73,14 @@ type tally struct {
 }
 
 func newLedger(w workload) *ledger {
-	return &ledger{workload: w, copies: map[place]*history{}, undone: map[leaseID][]int64{}, holds: map[place][]interval{}}
+	return &ledger{workload: w, copies: map[messageCopy]*history{}, undone: map[leaseID][]int64{}, holds: map[messageCopy][]interval{}}
 }
 
 // nextBatch enters a batch that is about to be sent.
 func (l *ledger) nextBatch() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.batches = append(l.batches, sending{})
+	l.batches = append(l.batches, sendResult{})
 	return len(l.batches) - 1
 }
 
@@ -142,7 +142,7 @@ func (l *ledger) recordRead(e event) {
 			// Sends that were never acknowledged arrive too.
 			l.counts.backlog = max(0, l.counts.backlog-1)
 		}
-		h.deliveries = append(h.deliveries, delivery{sighting: m, readStart: e.Start, readEnd: e.End, claimedAt: m.VisibleAt - e.Lease})
+		h.deliveries = append(h.deliveries, delivery{observation: m, readStart: e.Start, readEnd: e.End, claimedAt: m.VisibleAt - e.Lease})
 	}
 }
 
@@ -158,7 +158,7 @@ func (l *ledger) recordSettle(e event) {
 				d.settledTwice = d.settledTwice || e.Outcome == succeeded && !m.Stale
 				continue
 			}
-			d.fate, d.outcome, d.settledAt = e.Call, e.Outcome, e.End
+			d.settleCall, d.outcome, d.settledAt = e.Call, e.Outcome, e.End
 			if m.Stale {
 				d.outcome = refused
 			} else if e.Outcome == refused {
@@ -173,14 +173,14 @@ func (l *ledger) recordSettle(e event) {
 
 func (l *ledger) recordHold(e event) {
 	for _, m := range e.Messages {
-		if at := (place{e.Queue, m.Key}); e.Outcome != begun && !m.Stale {
+		if at := (messageCopy{e.Queue, m.Key}); e.Outcome != begun && !m.Stale {
 			l.holds[at] = append(l.holds[at], interval{e.Start, e.End})
 		}
 	}
 }
 
 // found enters a message that is in the store at the end.
-func (l *ledger) found(queue string, m sighting, archived bool) {
+func (l *ledger) found(queue string, m observation, archived bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if h := l.history(queue, m.Key); archived {
@@ -191,10 +191,10 @@ func (l *ledger) found(queue string, m sighting, archived bool) {
 }
 
 func (l *ledger) history(queue string, k key) *history {
-	h := l.copies[place{queue, k}]
+	h := l.copies[messageCopy{queue, k}]
 	if h == nil {
 		h = &history{}
-		l.copies[place{queue, k}] = h
+		l.copies[messageCopy{queue, k}] = h
 	}
 	return h
 }

@@ -24,11 +24,11 @@ import (
 )
 
 func main() {
-	os.Exit(enter(command))
+	os.Exit(runProcess(command))
 }
 
-// enter is the start of every process, since workers are copies of this program.
-func enter(supervise func() int) int {
+// runProcess is the start of every process, since workers are copies of this program.
+func runProcess(supervise func() int) int {
 	if spec := os.Getenv(workerEnv); spec != "" {
 		if err := work(spec); err != nil {
 			fmt.Fprintln(os.Stderr, err)
@@ -65,7 +65,7 @@ func command() int {
 	defer stop()
 	code := 0
 	for _, s := range scenarios {
-		s.seed, s.faults, s.messages, s.limit, s.plant = *seed, *faults, *messages, *limit, *plant
+		s.seed, s.faults, s.messages, s.limit, s.loseMessage = *seed, *faults, *messages, *limit, *plant
 		result, err := s.run(ctx)
 		fmt.Println(result)
 		if err != nil {
@@ -87,7 +87,7 @@ func choose(names []string, only string) ([]scenario, error) {
 		if i < 0 {
 			return nil, fmt.Errorf("unknown driver %q: choose from %s", name, strings.Join(driverNames(), ", "))
 		}
-		s := everything(drivers[i])
+		s := fullScenario(drivers[i])
 		if only != "" {
 			all := s.kinds
 			s.kinds = nil

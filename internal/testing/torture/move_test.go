@@ -43,7 +43,7 @@ func TestMoveThroughFourStoresSurvivesAKill(t *testing.T) {
 		k := keyIn(m.Body)
 		if earlier, ok := first[k]; !ok {
 			first[k] = m
-		} else if sight(earlier).Digest != sight(m).Digest {
+		} else if observe(earlier).Digest != observe(m).Digest {
 			t.Fatalf("the copies of message %v differ", k)
 		}
 	}
@@ -56,7 +56,7 @@ func TestMoveThroughFourStoresSurvivesAKill(t *testing.T) {
 		k := keyIn(out.Body)
 		m := first[k]
 		switch {
-		case sight(m).Digest != digest(out.Body, out.Headers, out.Priority):
+		case observe(m).Digest != digest(out.Body, out.Headers, out.Priority):
 			t.Fatalf("message %v is lost or changed", k)
 		case m.VisibleAt.Before(began.Add(out.Delay-time.Millisecond)) || time.Until(m.VisibleAt) > out.Delay+time.Second:
 			t.Fatalf("message %v, sent with a delay of %v, is visible at %v", k, out.Delay, m.VisibleAt)

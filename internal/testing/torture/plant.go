@@ -7,15 +7,15 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// plantedKey is the message that a lossy driver loses.
-const plantedKey key = 0
+// lostKey is the message that a lossy driver loses.
+const lostKey key = 0
 
-// lossy is a driver with a planted bug: it deletes one message unseen.
-type lossy struct{ driver.Driver }
+// lossyDriver is a driver with a planted bug: it deletes one message unseen.
+type lossyDriver struct{ driver.Driver }
 
-func (d lossy) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
+func (d lossyDriver) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
 	result, err := d.Driver.Read(ctx, req)
-	i := slices.IndexFunc(result.Messages, func(m driver.Message) bool { return keyIn(m.Body) == plantedKey })
+	i := slices.IndexFunc(result.Messages, func(m driver.Message) bool { return keyIn(m.Body) == lostKey })
 	if i < 0 {
 		return result, err
 	}

@@ -18,19 +18,19 @@ import (
 	"github.com/oneq-go/queue/internal/testing/child"
 )
 
-// patience is how long anything may go without progress. It is long because the
+// progressTimeout is how long anything may go without progress. It is long because the
 // machine may be overloaded.
-const patience = 2 * time.Minute
+const progressTimeout = 2 * time.Minute
 
 // A process is the supervisor's handle on a worker.
 type process struct {
 	child  *child.Process
 	stderr bytes.Buffer
 	// ended is closed once the worker is gone and all its events are delivered.
-	ended  chan struct{}
-	garble error
-	// doomed is set before the supervisor ends the worker.
-	doomed atomic.Bool
+	ended     chan struct{}
+	decodeErr error
+	// exitExpected is set before the supervisor ends the worker.
+	exitExpected atomic.Bool
 
 	mu    sync.Mutex
 	input io.WriteCloser
@@ -80,7 +80,7 @@ func (p *process) deliver(events *bufio.Reader, onEvent func(event)) {
 		}
 		var e event
 		if err := json.Unmarshal(line, &e); err != nil {
-			p.garble = fmt.Errorf("a worker wrote %.200q to its standard output: %w", line, err)
+			p.decodeErr = fmt.Errorf("a worker wrote %.200q to its standard output: %w", line, err)
 			continue
 		}
 		onEvent(e)
@@ -96,7 +96,7 @@ func (p *process) tell(o order) {
 // kill ends the worker with SIGKILL. It is an error if it had ended by itself.
 func (p *process) kill() error {
 	err := p.crash()
-	p.doomed.Store(true)
+	p.exitExpected.Store(true)
 	if err := p.child.Kill(); err != nil {
 		return err
 	}
@@ -104,16 +104,16 @@ func (p *process) kill() error {
 	if exit, ok := errors.AsType[*exec.ExitError](p.child.Wait()); err == nil && ok && exit.ExitCode() > 1 {
 		return p.failure() // it panicked just before the kill
 	}
-	return errors.Join(err, p.garble)
+	return errors.Join(err, p.decodeErr)
 }
 
 // stop asks the worker to close its client, and waits for it.
 func (p *process) stop(ctx context.Context) error {
-	p.doomed.Store(true)
+	p.exitExpected.Store(true)
 	if err := p.input.Close(); err != nil {
 		return errors.Join(p.crash(), err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, progressTimeout)
 	defer cancel()
 	return p.wait(ctx)
 }
@@ -128,14 +128,14 @@ func (p *process) wait(ctx context.Context) error {
 	if p.child.Wait() != nil {
 		return p.failure()
 	}
-	return p.garble
+	return p.decodeErr
 }
 
 // crash reports a worker that ended without being told to.
 func (p *process) crash() error {
 	select {
 	case <-p.ended:
-		if !p.doomed.Load() {
+		if !p.exitExpected.Load() {
 			return p.failure()
 		}
 	default:
@@ -149,7 +149,7 @@ func (p *process) failure() error {
 
 // stacks ends a worker that hangs, and returns what its goroutines were doing.
 func (p *process) stacks() string {
-	p.doomed.Store(true)
+	p.exitExpected.Store(true)
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	if err := p.child.Stop(ctx, syscall.SIGQUIT); err != nil {

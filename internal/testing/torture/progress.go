@@ -97,7 +97,7 @@ func (r readerProgress) mayWaitFor(hold *event) bool {
 		return true
 	}
 	// Or the transaction has read a message whose lease had just run out.
-	return slices.ContainsFunc(r.last.Messages, func(m sighting) bool {
-		return slices.ContainsFunc(hold.Messages, func(held sighting) bool { return held.ID == m.ID })
+	return slices.ContainsFunc(r.last.Messages, func(m observation) bool {
+		return slices.ContainsFunc(hold.Messages, func(held observation) bool { return held.ID == m.ID })
 	})
 }

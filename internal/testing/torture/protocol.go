@@ -28,14 +28,14 @@ type spec struct {
 	Pool       poolSpec
 	Workload   workload
 	Visibility time.Duration
-	// Unruly workers give up on some calls, and release some messages.
-	Unruly bool
+	// CancelsAndReleases workers give up on some calls, and release some messages.
+	CancelsAndReleases bool
 	// Abandons makes the worker sit on some messages until their leases end.
 	Abandons bool
-	// Plant makes the driver lose plantedKey.
-	Plant bool
-	// Dice seeds the worker's own choices.
-	Dice uint64
+	// LoseMessage makes the driver lose plantedKey.
+	LoseMessage bool
+	// Seed seeds the worker's own choices.
+	Seed uint64
 
 	// To is where a mover moves to. Once it has moved PauseAt messages, if that
 	// is not zero, it waits to be killed.
@@ -101,12 +101,12 @@ type event struct {
 	Outcome    outcome
 	Start, End int64
 	// Reader numbers, from one, the worker's reader that made the call.
-	Reader   int        `json:",omitzero"`
-	Error    string     `json:",omitzero"`
-	Batch    int        `json:",omitzero"`
-	IDs      []int64    `json:",omitzero"`
-	Queue    string     `json:",omitzero"`
-	Messages []sighting `json:",omitzero"`
+	Reader   int           `json:",omitzero"`
+	Error    string        `json:",omitzero"`
+	Batch    int           `json:",omitzero"`
+	IDs      []int64       `json:",omitzero"`
+	Queue    string        `json:",omitzero"`
+	Messages []observation `json:",omitzero"`
 	// Lease is the visibility that a Read asked for.
 	Lease int64 `json:",omitzero"`
 	Moved int64 `json:",omitzero"`
@@ -114,8 +114,8 @@ type event struct {
 	ReadStart, ReadEnd int64 `json:",omitzero"`
 }
 
-// A sighting is a message as a call saw it.
-type sighting struct {
+// A observation is a message as a call saw it.
+type observation struct {
 	Key       key
 	ID        int64
 	Count     int
@@ -124,8 +124,8 @@ type sighting struct {
 	Stale     bool   `json:",omitzero"`
 }
 
-func sight(m queue.Message) sighting {
-	return sighting{
+func observe(m queue.Message) observation {
+	return observation{
 		Key: keyIn(m.Body), ID: m.ID, Count: m.ReadCount, VisibleAt: m.VisibleAt.UnixMicro(),
 		Digest: digest(m.Body, m.Headers, m.Priority),
 	}

@@ -28,8 +28,8 @@ func (s *supervisor) awaitNoFailures(ctx context.Context) error {
 		if after.failed == before.failed {
 			return nil
 		}
-		if time.Since(began) > patience {
-			return fmt.Errorf("calls still fail after %v (the last said: %s)", patience, after.lastError)
+		if time.Since(began) > progressTimeout {
+			return fmt.Errorf("calls still fail after %v (the last said: %s)", progressTimeout, after.lastError)
 		}
 	}
 }
@@ -41,10 +41,10 @@ func (s *supervisor) timeRecovery(began time.Time) {
 // awaitCallers waits until each worker has worked from now on. See [progress.workedSince].
 func (s *supervisor) awaitCallers(ctx context.Context, what string, hold *event) error {
 	since := now()
-	s.healedAt.Store(since)
+	s.faultEndedAt.Store(since)
 	for slot := range s.workers {
 		var behind error
-		err := s.awaitWorker(ctx, slot, what, func(h *hand) bool {
+		err := s.awaitWorker(ctx, slot, what, func(h *workerProcess) bool {
 			behind = h.calls.workedSince(since, hold)
 			return behind == nil
 		})
@@ -57,7 +57,7 @@ func (s *supervisor) awaitCallers(ctx context.Context, what string, hold *event)
 
 // awaitWorker waits until a slot's worker is done, whatever the others do. If it
 // is stuck, the error has its stacks.
-func (s *supervisor) awaitWorker(ctx context.Context, slot int, what string, done func(*hand) bool) error {
+func (s *supervisor) awaitWorker(ctx context.Context, slot int, what string, done func(*workerProcess) bool) error {
 	err := s.awaitWhile(ctx, what, func() int { return 0 }, func() bool { return done(s.workers[slot]) })
 	if errors.Is(err, errStuck) || err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return fmt.Errorf("%w\n%s", err, s.workers[slot].stacks())

@@ -10,7 +10,7 @@ import (
 
 type violation struct {
 	promise promise
-	at      place
+	at      messageCopy
 	detail  string
 }
 

@@ -21,18 +21,18 @@ type scenario struct {
 	publishPercent int
 	visibility     time.Duration
 	// See spec for these three.
-	unruly, abandons, plant bool
-	limit                   time.Duration
+	cancelsAndReleases, abandons, loseMessage bool
+	limit                                     time.Duration
 }
 
-// everything is the scenario with every kind of call, and every fault that
+// fullScenario is the scenario with every kind of call, and every fault that
 // applies to the driver.
-func everything(d driverSpec) scenario {
-	return scenario{driver: d, kinds: faultsOf(d), roles: crew(d, 3), publishPercent: 30, visibility: time.Second, unruly: true, abandons: true}
+func fullScenario(d driverSpec) scenario {
+	return scenario{driver: d, kinds: faultsOf(d), roles: workerRoles(d, 3), publishPercent: 30, visibility: time.Second, cancelsAndReleases: true, abandons: true}
 }
 
-// crew is n workers that send and read, or one if the store allows no more.
-func crew(d driverSpec, n int) [][]role {
+// workerRoles is n workers that send and read, or one if the store allows no more.
+func workerRoles(d driverSpec, n int) [][]role {
 	if d.exclusive {
 		n = 1
 	}

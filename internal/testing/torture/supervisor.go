@@ -19,19 +19,19 @@ type supervisor struct {
 	workload workload
 	store    *store
 	ledger   *ledger
-	// dice decides the faults, and is drawn from in a fixed order.
-	dice    *rand.Rand
-	workers []*hand
+	// rng decides the faults, and is drawn from in a fixed order.
+	rng     *rand.Rand
+	workers []*workerProcess
 	caused  map[fault]int
 	// See excuse.
-	busErrorExcused bool
-	busErrors       int
+	busErrorExpected bool
+	busErrors        int
 	// slowestRecovery is the longest that the workers took to work again.
 	slowestRecovery time.Duration
 
-	// healedAt is when the last fault ended.
-	healedAt    atomic.Int64
-	stopSending atomic.Bool
+	// faultEndedAt is when the last fault ended.
+	faultEndedAt atomic.Int64
+	stopSending  atomic.Bool
 	// lastHold is the latest event of a worker's transaction.
 	lastHold atomic.Pointer[event]
 	feeders  sync.WaitGroup
@@ -43,8 +43,8 @@ func newSupervisor(s scenario) *supervisor {
 		scenario: s,
 		workload: w,
 		ledger:   newLedger(w),
-		dice:     rand.New(rand.NewPCG(s.seed, 1)),
-		workers:  make([]*hand, len(s.roles)),
+		rng:      rand.New(rand.NewPCG(s.seed, 1)),
+		workers:  make([]*workerProcess, len(s.roles)),
 		caused:   map[fault]int{},
 	}
 }
@@ -54,7 +54,7 @@ func (s *supervisor) supervise(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err = s.torment(ctx); err == nil {
+	if err = s.runFaults(ctx); err == nil {
 		err = s.drain(ctx)
 	}
 	for _, h := range s.workers {
@@ -72,14 +72,14 @@ func (s *supervisor) supervise(ctx context.Context) error {
 	return err
 }
 
-// torment spreads the faults over the messages.
-func (s *supervisor) torment(ctx context.Context) error {
+// runFaults spreads the faults over the messages.
+func (s *supervisor) runFaults(ctx context.Context) error {
 	for slot := range s.workers {
-		if err := s.hire(slot); err != nil {
+		if err := s.startWorker(slot); err != nil {
 			return err
 		}
 	}
-	if err := s.await(ctx, "the first batch", func() bool { return s.ledger.answered(plantedKey.batch()) }); err != nil {
+	if err := s.await(ctx, "the first batch", func() bool { return s.ledger.answered(lostKey.batch()) }); err != nil {
 		return err
 	}
 	if err := s.awaitRecovery(ctx); err != nil {
@@ -93,7 +93,7 @@ func (s *supervisor) torment(ctx context.Context) error {
 		}
 		err := s.pause(ctx, 0, 150*time.Millisecond)
 		if err == nil {
-			err = s.cause(ctx, f)
+			err = s.injectFault(ctx, f)
 		}
 		if err == nil {
 			s.caused[f]++
@@ -114,7 +114,7 @@ func (s *supervisor) torment(ctx context.Context) error {
 func (s *supervisor) schedule() []fault {
 	var all []fault
 	for len(all) < s.faults {
-		for _, i := range s.dice.Perm(len(s.kinds)) {
+		for _, i := range s.rng.Perm(len(s.kinds)) {
 			all = append(all, s.kinds[i])
 		}
 	}
@@ -122,7 +122,7 @@ func (s *supervisor) schedule() []fault {
 }
 
 func (s *supervisor) hasSender() bool {
-	return slices.ContainsFunc(s.workers, func(h *hand) bool { return h.role != reads })
+	return slices.ContainsFunc(s.workers, func(h *workerProcess) bool { return h.role != reads })
 }
 
 // drain lets the workers empty the queues, and stops them.
@@ -151,7 +151,7 @@ func (s *supervisor) drain(ctx context.Context) error {
 func (s *supervisor) audit(ctx context.Context, c *queue.Client) error {
 	for _, name := range s.workload.queues() {
 		for _, archived := range []bool{false, true} {
-			err := peekAll(ctx, c.Queue(name), archived, func(m queue.Message) { s.ledger.found(name, sight(m), archived) })
+			err := peekAll(ctx, c.Queue(name), archived, func(m queue.Message) { s.ledger.found(name, observe(m), archived) })
 			if err != nil {
 				return err
 			}

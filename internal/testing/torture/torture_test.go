@@ -18,7 +18,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	os.Exit(enter(func() int {
+	os.Exit(runProcess(func() int {
 		if code := m.Run(); code != 0 {
 			return code
 		}
@@ -74,7 +74,7 @@ func onEveryDriver(t *testing.T, test func(*testing.T, driverSpec)) {
 
 func TestEveryFaultLosesNothing(t *testing.T) {
 	onEveryDriver(t, func(t *testing.T, d driverSpec) {
-		s := everything(d)
+		s := fullScenario(d)
 		s.faults, s.messages = size(max(4, len(s.kinds)), 100), size(1000, 100_000)
 		r := pass(t, s)
 		if len(r.caused) != len(s.kinds) {
@@ -85,12 +85,12 @@ func TestEveryFaultLosesNothing(t *testing.T) {
 
 func TestPlantedLossIsCaught(t *testing.T) {
 	t.Parallel()
-	s := everything(badgerDriver)
-	s.kinds, s.faults, s.messages, s.plant = []fault{killWorker}, 1, 300, true
+	s := fullScenario(badgerDriver)
+	s.kinds, s.faults, s.messages, s.loseMessage = []fault{killWorker}, 1, 300, true
 	_, err := attempt(t, s)
 	got, _ := errors.AsType[violations](err)
-	if len(got) != 1 || got[0].promise != noLoss || got[0].at != (place{directQueue, plantedKey}) {
-		t.Fatalf("got %v, want the loss of message %v alone", err, plantedKey)
+	if len(got) != 1 || got[0].promise != noLoss || got[0].at != (messageCopy{directQueue, lostKey}) {
+		t.Fatalf("got %v, want the loss of message %v alone", err, lostKey)
 	}
 }
 
@@ -110,14 +110,14 @@ func TestKilledSenderAndReaderLoseNothingOnBadger(t *testing.T) {
 func TestFourProcessesOutlastAKillAndARestartOnPostgres(t *testing.T) {
 	t.Parallel()
 	pass(t, scenario{
-		driver: postgresDriver, roles: crew(postgresDriver, 4), visibility: 2 * time.Second,
+		driver: postgresDriver, roles: workerRoles(postgresDriver, 4), visibility: 2 * time.Second,
 		kinds: []fault{killWorker, restartServer}, faults: 2, messages: size(4000, 200_000),
 	})
 }
 
 func TestEightProcessesShareOneSQLiteFileWithNoError(t *testing.T) {
 	t.Parallel()
-	r := pass(t, scenario{driver: sqliteDriver, roles: crew(sqliteDriver, 8), visibility: 10 * time.Minute, messages: size(2000, 100_000)})
+	r := pass(t, scenario{driver: sqliteDriver, roles: workerRoles(sqliteDriver, 8), visibility: 10 * time.Minute, messages: size(2000, 100_000)})
 	if r.failed > 0 || r.redeliveries > 0 {
 		t.Errorf("%d messages came twice and %d calls failed (%s)", r.redeliveries, r.failed, r.lastError)
 	}
@@ -127,7 +127,7 @@ func TestSubscriptionsGetTheirSharesAcrossAKilledPublisher(t *testing.T) {
 	onEveryDriver(t, func(t *testing.T, d driverSpec) {
 		roles := [][]role{{sends}, {reads}}
 		if d.exclusive {
-			roles = crew(d, 1)
+			roles = workerRoles(d, 1)
 		}
 		pass(t, scenario{
 			driver: d, roles: roles, publishPercent: 100, visibility: 2 * time.Second,
@@ -139,7 +139,7 @@ func TestSubscriptionsGetTheirSharesAcrossAKilledPublisher(t *testing.T) {
 func TestScheduleDependsOnTheSeedAlone(t *testing.T) {
 	t.Parallel()
 	schedule := func(seed uint64) []fault {
-		s := everything(postgresDriver)
+		s := fullScenario(postgresDriver)
 		s.seed, s.faults = seed, 100
 		return newSupervisor(s).schedule()
 	}

@@ -34,9 +34,9 @@ type worker struct {
 	// noDeadlines is set by the order deadlinesOff.
 	noDeadlines atomic.Bool
 
-	mu   sync.Mutex
-	out  *json.Encoder
-	dice *rand.Rand
+	mu  sync.Mutex
+	out *json.Encoder
+	rng *rand.Rand
 }
 
 func work(encoded string) (err error) {
@@ -44,17 +44,17 @@ func work(encoded string) (err error) {
 	if err := json.Unmarshal([]byte(encoded), &w.spec); err != nil {
 		return err
 	}
-	w.dice = rand.New(rand.NewPCG(w.Dice, 0))
+	w.rng = rand.New(rand.NewPCG(w.Seed, 0))
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	d, err := driver.Open(ctx, w.URL)
 	if err != nil {
 		return err
 	}
-	if w.Plant {
-		d = lossy{d}
+	if w.LoseMessage {
+		d = lossyDriver{d}
 	}
-	w.client = queue.New(undoWitness{d, w})
+	w.client = queue.New(unreadReporter{d, w})
 	defer func() { err = errors.Join(err, w.client.Close()) }()
 
 	switch w.Role {
@@ -66,25 +66,25 @@ func work(encoded string) (err error) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer cancel()
-	return w.obey(ctx, &running)
+	return w.runOrders(ctx, &running)
 }
 
-// undoWitness reports the Reads that the core undoes, which no caller sees.
-type undoWitness struct {
+// unreadReporter reports the Reads that the core undoes, which no caller sees.
+type unreadReporter struct {
 	driver.Driver
 	*worker
 }
 
-func (u undoWitness) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+func (u unreadReporter) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	e := event{Call: callUndo, Outcome: begun, Queue: req.Queue, Start: now()}
 	for _, l := range req.Leases {
-		e.Messages = append(e.Messages, sighting{ID: l.ID, Count: l.ReadCount})
+		e.Messages = append(e.Messages, observation{ID: l.ID, Count: l.ReadCount})
 	}
 	u.report(e)
 	return u.Driver.Unread(ctx, req)
 }
 
-func (w *worker) obey(ctx context.Context, running *sync.WaitGroup) error {
+func (w *worker) runOrders(ctx context.Context, running *sync.WaitGroup) error {
 	startReaders := sync.OnceFunc(func() {
 		for i, name := range slices.Repeat(w.Workload.queues(), readersPerQueue) {
 			running.Go(func() { w.caller(i+1).consume(ctx, w.client.Queue(name)) })
@@ -145,7 +145,7 @@ func (w *worker) awaitEmpty(ctx context.Context) {
 // hold takes messages as a consumer that is in the middle of long work.
 func (w *worker) hold(ctx context.Context) error {
 	return w.client.Queue(directQueue).Consume(untilInputEnds(ctx), func(ctx context.Context, m queue.Message) error {
-		w.caller(0).finish(event{Call: callRead, Queue: directQueue, Messages: []sighting{sight(m)}}, nil)
+		w.caller(0).finish(event{Call: callRead, Queue: directQueue, Messages: []observation{observe(m)}}, nil)
 		<-ctx.Done()
 		return ctx.Err()
 	}, queue.ConsumeOptions{Concurrency: heldMessages, Visibility: w.Visibility, StopTimeout: time.Second})
@@ -177,10 +177,10 @@ func untilInputEnds(ctx context.Context) context.Context {
 	return ctx
 }
 
-func (w *worker) roll(n int) int {
+func (w *worker) randomInt(n int) int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.dice.IntN(n)
+	return w.rng.IntN(n)
 }
 
 func (w *worker) report(e event) {

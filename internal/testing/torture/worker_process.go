@@ -9,31 +9,31 @@ import (
 // drain is short.
 const maxBacklog = 3000
 
-// A hand is a worker as the supervisor sees it.
-type hand struct {
+// A workerProcess is a worker as the supervisor sees it.
+type workerProcess struct {
 	*process
-	role role
-	turn int
+	role       role
+	generation int
 	// idle has a token for each batch that the worker could start.
 	idle    chan struct{}
 	calls   *progress
 	drained atomic.Bool
 }
 
-// hire starts the next worker of a slot.
-func (s *supervisor) hire(slot int) (err error) {
-	h := &hand{idle: make(chan struct{}, sendersPerWorker)}
+// startWorker starts the next worker of a slot.
+func (s *supervisor) startWorker(slot int) (err error) {
+	h := &workerProcess{idle: make(chan struct{}, sendersPerWorker)}
 	if last := s.workers[slot]; last != nil {
-		h.turn = last.turn + 1
+		h.generation = last.generation + 1
 	}
-	h.role = s.roles[slot][h.turn%len(s.roles[slot])]
+	h.role = s.roles[slot][h.generation%len(s.roles[slot])]
 	h.calls = newProgress(h.role, len(s.workload.queues())*readersPerQueue)
 	for range sendersPerWorker {
 		h.idle <- struct{}{}
 	}
 	h.process, err = startProcess(spec{
 		Role: h.role, URL: s.store.url, Pool: s.store.pool, Workload: s.workload, Visibility: s.visibility,
-		Unruly: s.unruly, Abandons: s.abandons, Plant: s.plant, Dice: s.seed + uint64(h.turn*len(s.workers)+slot),
+		CancelsAndReleases: s.cancelsAndReleases, Abandons: s.abandons, LoseMessage: s.loseMessage, Seed: s.seed + uint64(h.generation*len(s.workers)+slot),
 	}, func(e event) {
 		s.ledger.record(e)
 		if e.Call == callHold {
@@ -51,7 +51,7 @@ func (s *supervisor) hire(slot int) (err error) {
 	return nil
 }
 
-func (h *hand) note(e event) {
+func (h *workerProcess) note(e event) {
 	if e.Call == callDrain {
 		h.drained.Store(true)
 	}
@@ -61,7 +61,7 @@ func (h *hand) note(e event) {
 }
 
 // feed keeps a worker's senders busy.
-func (s *supervisor) feed(h *hand) {
+func (s *supervisor) feed(h *workerProcess) {
 	hasReader := h.role == doesBoth || len(s.roles) > 1
 	for {
 		select {
@@ -74,7 +74,7 @@ func (s *supervisor) feed(h *hand) {
 			return
 		}
 		// A worker that has yet to show that it recovered may always send.
-		if s.ledger.tally().backlog > min(maxBacklog, s.messages/2) && h.calls.sentSince(s.healedAt.Load()) && hasReader {
+		if s.ledger.tally().backlog > min(maxBacklog, s.messages/2) && h.calls.sentSince(s.faultEndedAt.Load()) && hasReader {
 			h.idle <- struct{}{}
 			time.Sleep(5 * time.Millisecond)
 			continue
