@@ -22,13 +22,13 @@ func (a *archive) add(m driver.Message, at time.Time) {
 	a.msgs = append(a.msgs, m)
 }
 
-func (a *archive) page(after int64, most int) []driver.Message {
+func (a *archive) page(after int64, limit int) []driver.Message {
 	if a.unsorted {
 		slices.SortFunc(a.msgs, func(x, y driver.Message) int { return cmp.Compare(x.ID, y.ID) })
 		a.unsorted = false
 	}
 	rest := a.msgs[sort.Search(len(a.msgs), func(i int) bool { return a.msgs[i].ID > after }):]
-	return slices.Clone(rest[:min(most, len(rest))])
+	return slices.Clone(rest[:min(limit, len(rest))])
 }
 
 func (a *archive) prune(cutoff time.Time) int64 {

@@ -24,8 +24,8 @@ type backlog struct {
 	// ready has a line for each priority, most urgent first. Every call reveals
 	// what is due before it adds anything, so appending keeps each line in the
 	// order in which its messages became visible.
-	ready  [driver.Critical - driver.Lowest + 1]line
-	hidden hidden
+	ready  [driver.Critical - driver.Lowest + 1]readyList
+	hidden hiddenSet
 	// delayed counts the hidden messages that were never read.
 	delayed int
 }
@@ -39,7 +39,7 @@ func (q *queue) add(m *message, delay time.Duration, now instant) int64 {
 	if delay > 0 {
 		q.hide(m)
 	} else {
-		q.line(m).insert(m, nil)
+		q.readyList(m).insert(m, nil)
 	}
 	return m.id
 }
@@ -53,11 +53,11 @@ func (q *queue) leased(l driver.Lease) *message {
 }
 
 func (q *queue) remove(m *message) {
-	q.unplace(m)
+	q.unlink(m)
 	q.byID.remove(m.id)
 }
 
-func (q *queue) line(m *message) *line { return &q.ready[driver.Critical-m.priority] }
+func (q *queue) readyList(m *message) *readyList { return &q.ready[driver.Critical-m.priority] }
 
 // hide also takes a message that is due already. The next call reveals those in order of ID.
 func (q *queue) hide(m *message) {
@@ -67,9 +67,9 @@ func (q *queue) hide(m *message) {
 	}
 }
 
-func (q *queue) unplace(m *message) {
+func (q *queue) unlink(m *message) {
 	if m.heap == nil {
-		q.line(m).remove(m)
+		q.readyList(m).remove(m)
 		return
 	}
 	q.hidden.remove(m)
@@ -78,20 +78,20 @@ func (q *queue) unplace(m *message) {
 	}
 }
 
-// putBack returns a message to its turn, which is near the head that it was read from.
-func (q *queue) putBack(m *message) {
-	next := q.line(m).head
+// reinsert returns a message to its turn, which is near the head that it was read from.
+func (q *queue) reinsert(m *message) {
+	next := q.readyList(m).head
 	for next != nil && !m.before(next) {
 		next = next.next
 	}
-	q.line(m).insert(m, next)
+	q.readyList(m).insert(m, next)
 }
 
 // reveal makes visible the hidden messages that are due.
-func (q *queue) reveal(now instant) {
+func (q *queue) revealDue(now instant) {
 	for m := q.hidden.first(); m != nil && m.visibleAt <= now; m = q.hidden.first() {
-		q.unplace(m)
-		q.line(m).insert(m, nil)
+		q.unlink(m)
+		q.readyList(m).insert(m, nil)
 	}
 }
 

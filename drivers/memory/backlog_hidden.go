@@ -2,20 +2,20 @@ package memory
 
 import "container/heap"
 
-// ageEvery is how many messages pass through hidden.recent before it is emptied.
-const ageEvery = 4096
+// flushEvery is how many messages pass through hidden.recent before it is emptied.
+const flushEvery = 4096
 
 // hidden holds messages by when they are due. Most leases are settled at once,
 // so new ones get a small heap of their own and never sift through the backlog.
-type hidden struct {
+type hiddenSet struct {
 	recent, older dueHeap
 	added         int
 }
 
-func (h *hidden) len() int { return len(h.recent) + len(h.older) }
+func (h *hiddenSet) len() int { return len(h.recent) + len(h.older) }
 
-func (h *hidden) add(m *message) {
-	if h.added++; h.added%ageEvery == 0 {
+func (h *hiddenSet) add(m *message) {
+	if h.added++; h.added%flushEvery == 0 {
 		for _, old := range h.recent {
 			heap.Push(&h.older, old)
 		}
@@ -24,10 +24,10 @@ func (h *hidden) add(m *message) {
 	heap.Push(&h.recent, m)
 }
 
-func (*hidden) remove(m *message) { heap.Remove(m.heap, m.inHeap) }
+func (*hiddenSet) remove(m *message) { heap.Remove(m.heap, m.heapIndex) }
 
 // first returns the message that is due first, or nil.
-func (h *hidden) first() *message {
+func (h *hiddenSet) first() *message {
 	switch {
 	case len(h.recent) > 0 && (len(h.older) == 0 || h.recent[0].before(h.older[0])):
 		return h.recent[0]
@@ -45,12 +45,12 @@ func (h dueHeap) Less(i, j int) bool { return h[i].before(h[j]) }
 
 func (h dueHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].inHeap, h[j].inHeap = i, j
+	h[i].heapIndex, h[j].heapIndex = i, j
 }
 
 func (h *dueHeap) Push(x any) {
 	m := x.(*message)
-	m.heap, m.inHeap = h, len(*h)
+	m.heap, m.heapIndex = h, len(*h)
 	*h = append(*h, m)
 }
 

@@ -62,14 +62,14 @@ func (x *index) remove(id int64) {
 func (x *index) first() *message { return x.slots[0].m }
 func (x *index) last() *message  { return x.slots[len(x.slots)-1].m }
 
-func (x *index) page(after int64, most int, token uint64) (page []driver.Message) {
+func (x *index) page(after int64, limit int, token uint64) (page []driver.Message) {
 	i, found := x.find(after)
 	if found {
 		i++
 	}
-	for ; i < len(x.slots) && len(page) < most; i++ {
+	for ; i < len(x.slots) && len(page) < limit; i++ {
 		if m := x.slots[i].m; m != nil {
-			page = append(page, m.export(token))
+			page = append(page, m.toDriver(token))
 		}
 	}
 	return page

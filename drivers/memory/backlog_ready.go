@@ -2,12 +2,12 @@ package memory
 
 // line is a linked list of messages. They hold their own links, which saves the
 // allocation that container/list would make for each.
-type line struct {
+type readyList struct {
 	head, tail *message
 }
 
 // insert puts m before next, or last if next is nil.
-func (l *line) insert(m, next *message) {
+func (l *readyList) insert(m, next *message) {
 	prev := l.tail
 	if next != nil {
 		prev = next.prev
@@ -16,13 +16,13 @@ func (l *line) insert(m, next *message) {
 	l.link(m, next)
 }
 
-func (l *line) remove(m *message) {
+func (l *readyList) remove(m *message) {
 	l.link(m.prev, m.next)
 	m.prev, m.next = nil, nil
 }
 
 // link makes two messages neighbours. Nil stands for the line's end.
-func (l *line) link(prev, next *message) {
+func (l *readyList) link(prev, next *message) {
 	if prev == nil {
 		l.head = next
 	} else {

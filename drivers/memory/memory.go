@@ -35,7 +35,7 @@ func (*store) Features() driver.Features {
 func (*store) Close() error { return nil }
 
 // locked runs fn under the store's lock.
-func (s *store) locked(ctx context.Context, fn func(now instant) error) error {
+func (s *store) withLock(ctx context.Context, fn func(now instant) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -48,13 +48,13 @@ func (s *store) locked(ctx context.Context, fn func(now instant) error) error {
 }
 
 // with runs fn under the store's lock, on a queue that is up to date.
-func (s *store) with(ctx context.Context, name string, fn func(q *queue, now instant)) error {
-	return s.locked(ctx, func(now instant) error {
+func (s *store) withQueue(ctx context.Context, name string, fn func(q *queue, now instant)) error {
+	return s.withLock(ctx, func(now instant) error {
 		q := s.queues[name]
 		if q == nil {
 			return driver.ErrNoQueue
 		}
-		q.reveal(now)
+		q.revealDue(now)
 		fn(q, now)
 		return nil
 	})

@@ -26,9 +26,9 @@ type message struct {
 	readCount             int
 	priority              driver.Priority
 
-	// heap and inHeap are its place if it is hidden, and prev and next if it is ready.
+	// heap and heapIndex are its place if it is hidden, and prev and next if it is ready.
 	heap       *dueHeap
-	inHeap     int
+	heapIndex  int
 	prev, next *message
 }
 
@@ -36,7 +36,7 @@ func (m *message) before(other *message) bool {
 	return cmp.Or(cmp.Compare(m.visibleAt, other.visibleAt), cmp.Compare(m.id, other.id)) < 0
 }
 
-func adopt(outgoing []driver.Outgoing) []*message {
+func copyIn(outgoing []driver.Outgoing) []*message {
 	msgs := make([]*message, len(outgoing))
 	for i, out := range outgoing {
 		msgs[i] = &message{headers: maps.Clone(out.Headers), body: bytes.Clone(out.Body), priority: out.Priority}
@@ -45,7 +45,7 @@ func adopt(outgoing []driver.Outgoing) []*message {
 }
 
 // export returns the message as it is now, still sharing its body and headers.
-func (m *message) export(token uint64) driver.Message {
+func (m *message) toDriver(token uint64) driver.Message {
 	return driver.Message{
 		Lease:      driver.Lease{ID: m.id, ReadCount: m.readCount, Token: token},
 		EnqueuedAt: m.enqueuedAt.time(),
@@ -56,7 +56,7 @@ func (m *message) export(token uint64) driver.Message {
 	}
 }
 
-func detach(msgs []driver.Message) {
+func copyOut(msgs []driver.Message) {
 	for i := range msgs {
 		m := &msgs[i]
 		m.Body, m.Headers = bytes.Clone(m.Body), maps.Clone(m.Headers)

@@ -7,11 +7,11 @@ import (
 )
 
 func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (res driver.MetricsResult, err error) {
-	err = s.with(ctx, req.Queue, func(q *queue, now instant) { res = q.measure(now) })
+	err = s.withQueue(ctx, req.Queue, func(q *queue, now instant) { res = q.metrics(now) })
 	return res, err
 }
 
-func (q *queue) measure(now instant) driver.MetricsResult {
+func (q *queue) metrics(now instant) driver.MetricsResult {
 	res := driver.MetricsResult{
 		Visible:  int64(q.visible()),
 		Delayed:  int64(q.delayed),

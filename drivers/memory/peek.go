@@ -7,7 +7,7 @@ import (
 )
 
 func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (res driver.PeekResult, err error) {
-	err = s.with(ctx, req.Queue, func(q *queue, now instant) {
+	err = s.withQueue(ctx, req.Queue, func(q *queue, now instant) {
 		if res.Now = now.time(); req.Archived {
 			res.Messages = q.archive.page(req.After, req.Max)
 		} else {
@@ -15,6 +15,6 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (res driver.Pe
 		}
 	})
 	res.Messages = fitting(res.Messages)
-	detach(res.Messages)
+	copyOut(res.Messages)
 	return res, err
 }

@@ -7,11 +7,11 @@ import (
 )
 
 func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (res driver.PublishResult, err error) {
-	msgs := adopt(req.Messages)
-	err = s.locked(ctx, func(now instant) error {
+	msgs := copyIn(req.Messages)
+	err = s.withLock(ctx, func(now instant) error {
 		for name, q := range s.topics[req.Topic] {
 			chosen := req.Select(q.subscription.Selector)
-			q.reveal(now)
+			q.revealDue(now)
 			for _, i := range chosen {
 				q.add(new(*msgs[i]), req.Messages[i].Delay, now)
 			}

@@ -7,7 +7,7 @@ import (
 )
 
 func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (res driver.PurgeResult, err error) {
-	err = s.with(ctx, req.Queue, func(q *queue, _ instant) {
+	err = s.withQueue(ctx, req.Queue, func(q *queue, _ instant) {
 		res.Removed = int64(q.byID.live)
 		q.backlog = backlog{}
 	})
@@ -15,6 +15,6 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (res driver.
 }
 
 func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest) (res driver.PruneArchiveResult, err error) {
-	err = s.with(ctx, req.Queue, func(q *queue, now instant) { res.Removed = q.archive.prune(now.add(-req.OlderThan).time()) })
+	err = s.withQueue(ctx, req.Queue, func(q *queue, now instant) { res.Removed = q.archive.prune(now.add(-req.OlderThan).time()) })
 	return res, err
 }

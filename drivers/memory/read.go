@@ -7,7 +7,7 @@ import (
 )
 
 func (s *store) Read(ctx context.Context, req driver.ReadRequest) (res driver.ReadResult, err error) {
-	err = s.with(ctx, req.Queue, func(q *queue, now instant) {
+	err = s.withQueue(ctx, req.Queue, func(q *queue, now instant) {
 		res.Messages = make([]driver.Message, min(req.Max, q.visible()))
 		size := 0
 		for i := range res.Messages {
@@ -17,13 +17,13 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (res driver.Re
 			}
 			m := q.next()
 			size += len(m.body)
-			q.unplace(m)
+			q.unlink(m)
 			m.readCount++
 			m.visibleAt = now.add(req.Visibility)
 			q.hide(m)
-			res.Messages[i] = m.export(q.token)
+			res.Messages[i] = m.toDriver(q.token)
 		}
 	})
-	detach(res.Messages)
+	copyOut(res.Messages)
 	return res, err
 }

@@ -9,7 +9,7 @@ import (
 // settle calls change on each message whose lease holds.
 func (s *store) settle(ctx context.Context, name string, leases []driver.Lease, change func(*queue, *message, instant)) (driver.SettleResult, error) {
 	held := make([]bool, len(leases))
-	err := s.with(ctx, name, func(q *queue, now instant) {
+	err := s.withQueue(ctx, name, func(q *queue, now instant) {
 		for i, l := range leases {
 			if m := q.leased(l); m != nil {
 				change(q, m, now)
@@ -27,13 +27,13 @@ func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.Se
 func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	return s.settle(ctx, req.Queue, req.Leases, func(q *queue, m *message, now instant) {
 		q.remove(m)
-		q.archive.add(m.export(q.token), now.time())
+		q.archive.add(m.toDriver(q.token), now.time())
 	})
 }
 
 func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
 	return s.settle(ctx, req.Queue, req.Leases, func(q *queue, m *message, now instant) {
-		q.unplace(m)
+		q.unlink(m)
 		m.visibleAt = now.add(req.Visibility)
 		q.hide(m)
 	})
@@ -41,21 +41,21 @@ func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityReque
 
 func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	return s.settle(ctx, req.Queue, req.Leases, func(q *queue, m *message, _ instant) {
-		q.unplace(m)
+		q.unlink(m)
 		m.readCount--
 		m.visibleAt = m.enqueuedAt
-		q.putBack(m)
+		q.reinsert(m)
 	})
 }
 
 func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.SettleResult, error) {
-	msgs, held, ids := adopt(req.Messages), make([]bool, len(req.Leases)), make([]int64, len(req.Leases))
-	err := s.locked(ctx, func(now instant) error {
+	msgs, held, ids := copyIn(req.Messages), make([]bool, len(req.Leases)), make([]int64, len(req.Leases))
+	err := s.withLock(ctx, func(now instant) error {
 		from, to := s.queues[req.Queue], s.queues[req.To]
 		if from == nil || to == nil {
 			return driver.ErrNoQueue
 		}
-		to.reveal(now)
+		to.revealDue(now)
 		for i, l := range req.Leases {
 			if m := from.leased(l); m != nil {
 				from.remove(m)

@@ -8,7 +8,7 @@ import (
 
 func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (res driver.SubscribeResult, err error) {
 	sub := req.Subscription
-	err = s.with(ctx, sub.Queue, func(q *queue, _ instant) {
+	err = s.withQueue(ctx, sub.Queue, func(q *queue, _ instant) {
 		if req.Replace || q.subscription.Topic == "" {
 			s.unsubscribe(q)
 			if s.topics[sub.Topic] == nil {
@@ -22,7 +22,7 @@ func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (res
 }
 
 func (s *store) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) (driver.UnsubscribeResult, error) {
-	return driver.UnsubscribeResult{}, s.with(ctx, req.Queue, func(q *queue, _ instant) {
+	return driver.UnsubscribeResult{}, s.withQueue(ctx, req.Queue, func(q *queue, _ instant) {
 		if q.subscription.Topic == req.Topic {
 			s.unsubscribe(q)
 		}
@@ -38,7 +38,7 @@ func (s *store) unsubscribe(q *queue) {
 }
 
 func (s *store) Subscriptions(ctx context.Context, req driver.SubscriptionsRequest) (res driver.SubscriptionsResult, err error) {
-	err = s.locked(ctx, func(instant) error {
+	err = s.withLock(ctx, func(instant) error {
 		for topic, queues := range s.topics {
 			if req.Topic == "" || req.Topic == topic {
 				for _, q := range queues {

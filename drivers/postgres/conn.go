@@ -20,7 +20,7 @@ func (s *store) withConn(ctx context.Context, pool *pgxpool.Pool, do func(*pgx.C
 
 // withWatchedConn is withConn for work whose request or result may be large.
 func (s *store) withWatchedConn(ctx context.Context, pool *pgxpool.Pool, do func(*pgx.Conn, *connwatch.Call) error) error {
-	if pool == s.side {
+	if pool == s.spare {
 		ctx = connwatch.Urgent(ctx)
 	}
 	started := false
@@ -32,14 +32,14 @@ func (s *store) withWatchedConn(ctx context.Context, pool *pgxpool.Pool, do func
 		if pgdb.Disconnected(err) {
 			// The server restarted. Its other connections would each fail a call too.
 			_ = c.Conn.Conn().Close(ctx)
-			if s.side.Reset(); s.ownsPool {
+			if s.spare.Reset(); s.ownsPool {
 				s.pool.Reset()
 			}
 		}
 		return err
 	})
 	if err != nil && !started {
-		return unsent{pgdb.Explain(err)}
+		return unsentError{pgdb.Explain(err)}
 	}
 	return explain(ctx, err)
 }
@@ -56,7 +56,7 @@ func (r watchedRows) Next() bool {
 }
 
 // pools is the store's two pools as one connwatch.Pool.
-type pools struct{ main, side *pgxpool.Pool }
+type pools struct{ main, spare *pgxpool.Pool }
 
 type sideOnlyKey struct{}
 
@@ -67,16 +67,16 @@ func sideOnly(ctx context.Context) context.Context {
 
 func (p pools) Acquire(ctx context.Context) (*pooledConn, error) {
 	if ctx.Value(sideOnlyKey{}) != nil {
-		return acquire(ctx, p.side)
+		return acquire(ctx, p.spare)
 	}
 	return acquire(ctx, p.main)
 }
 
-func (p pools) AcquireUrgent(ctx context.Context) (*pooledConn, error) { return acquire(ctx, p.side) }
+func (p pools) AcquireUrgent(ctx context.Context) (*pooledConn, error) { return acquire(ctx, p.spare) }
 
 // AcquireProbe connects afresh. It takes a pool to do so with the hooks of the caller's own.
 func (p pools) AcquireProbe(ctx context.Context) (*pooledConn, error) {
-	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), p.side.Config())
+	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), p.spare.Config())
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func (p pools) AcquireProbe(ctx context.Context) (*pooledConn, error) {
 		pool.Close()
 		return nil, err
 	}
-	c.onlyUser = pool
+	c.privatePool = pool
 	return c, nil
 }
 
@@ -96,13 +96,13 @@ func (p pools) Full() bool {
 
 func (p pools) DiscardIdle() {
 	p.main.Reset()
-	p.side.Reset()
+	p.spare.Reset()
 }
 
 type pooledConn struct {
 	*pgxpool.Conn
-	// onlyUser, if set, is a pool that was made for this connection alone.
-	onlyUser *pgxpool.Pool
+	// privatePool, if set, is a pool that was made for this connection alone.
+	privatePool *pgxpool.Pool
 }
 
 func acquire(ctx context.Context, pool *pgxpool.Pool) (*pooledConn, error) {
@@ -127,29 +127,29 @@ func (c *pooledConn) Query(ctx context.Context, sql string, scan func(connwatch.
 func (c *pooledConn) Release(discard bool) (closed bool) {
 	conn := c.Conn.Conn()
 	if discard {
-		ctx, cancel := context.WithTimeout(context.Background(), goodbyeTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		_ = conn.Close(ctx)
 		cancel()
 	}
 	if closed = conn.IsClosed(); closed {
-		limitGoodbye(conn)
+		limitCloseTime(conn)
 	}
-	if c.Conn.Release(); c.onlyUser != nil {
-		c.onlyUser.Close()
+	if c.Conn.Release(); c.privatePool != nil {
+		c.privatePool.Close()
 	}
 	return closed
 }
 
-const goodbyeTimeout = time.Second
+const closeTimeout = time.Second
 
-// limitGoodbye bounds the closing of an interrupted connection. pgx would wait 15
+// limitCloseTime bounds the closing of an interrupted connection. pgx would wait 15
 // seconds for a silent server to close its end, and keep the pool's slot meanwhile.
-func limitGoodbye(conn *pgx.Conn) {
+func limitCloseTime(conn *pgx.Conn) {
 	select {
 	case <-conn.PgConn().CleanupDone():
 	default:
 		socket := conn.PgConn().Conn()
-		time.AfterFunc(goodbyeTimeout, func() { closeSocket(socket) })
+		time.AfterFunc(closeTimeout, func() { closeSocket(socket) })
 	}
 }
 

@@ -71,12 +71,12 @@ func (s *store) Examine(ctx context.Context) ([]doctor.Finding, error) {
 	e.findings = append(e.findings, clock)
 
 	complete, err := e.examineStore(ctx)
-	for _, sound := range []doctor.Finding{
+	for _, healthy := range []doctor.Finding{
 		{Severity: doctor.OK, Area: doctor.Privileges, Detail: "the role may use every queue, and create more"},
 		{Severity: doctor.OK, Area: doctor.Schema, Detail: "every queue has its tables, indexes and row in pgmq.meta"},
 	} {
-		if complete && err == nil && !slices.ContainsFunc(e.findings, func(f doctor.Finding) bool { return f.Area == sound.Area }) {
-			e.findings = append(e.findings, sound)
+		if complete && err == nil && !slices.ContainsFunc(e.findings, func(f doctor.Finding) bool { return f.Area == healthy.Area }) {
+			e.findings = append(e.findings, healthy)
 		}
 	}
 	return e.findings, err
@@ -134,18 +134,18 @@ func (e *examination) examineStore(ctx context.Context) (complete bool, err erro
 
 // examineShared checks pgmq.meta or oneq.subscriptions, and reports whether its rows are hidden.
 func (e *examination) examineShared(ctx context.Context, table string) (hidden bool, err error) {
-	secured, err := pgcheck.ExamineRowSecurity(ctx, e.run.query, table)
+	rowSecurity, err := pgcheck.ExamineRowSecurity(ctx, e.run.query, table)
 	if err != nil {
 		return false, err
 	}
-	e.findings = append(e.findings, secured...)
+	e.findings = append(e.findings, rowSecurity...)
 	defects, err := identityDefects(e.run, table)
 	for _, d := range defects {
 		// No message depends on changing these rows.
 		d.severity = doctor.Warning
 		e.addDefects(d)
 	}
-	return len(secured) > 0 && secured[0].Severity == doctor.Problem, err
+	return len(rowSecurity) > 0 && rowSecurity[0].Severity == doctor.Problem, err
 }
 
 const endedSubscriptionsSQL = `
@@ -156,8 +156,8 @@ func (e *examination) examineSubscriptions(ctx context.Context, found schema) er
 	if _, err := e.examineShared(ctx, "oneq.subscriptions"); err != nil {
 		return err
 	}
-	if !found.marked {
-		e.add(doctor.Warning, doctor.Schema, "table oneq.subscriptions has lost the comment that gives the store's format", markSQL)
+	if !found.hasFormatComment {
+		e.add(doctor.Warning, doctor.Schema, "table oneq.subscriptions has lost the comment that gives the store's format", formatCommentSQL)
 	}
 	if keyed, err := hasIndex(e.run, "oneq.subscriptions", "queue_name"); err != nil {
 		return err
@@ -224,12 +224,12 @@ func (e *examination) examineQueue(ctx context.Context, name string) error {
 		return nil
 	}
 	t, queue, archive := newTable(l), inPgmq(l.queue), inPgmq(l.archive)
-	if l.secured || l.archiveSecured {
-		secured, err := pgcheck.ExamineRowSecurity(ctx, e.run.query, queue, archive)
+	if l.rowSecurity || l.archiveRowSecurity {
+		rowSecurity, err := pgcheck.ExamineRowSecurity(ctx, e.run.query, queue, archive)
 		if err != nil {
 			return err
 		}
-		e.findings = append(e.findings, secured...)
+		e.findings = append(e.findings, rowSecurity...)
 	}
 	var granted, notifies, unvacuumed, irregularIDs bool
 	if err := e.run.query(ctx, queueFactsSQL, queue, archive, l.sequence).Scan(&granted, &notifies, &unvacuumed, &irregularIDs); err != nil {
@@ -255,7 +255,7 @@ func (e *examination) examineQueue(ctx context.Context, name string) error {
 		e.add(doctor.Warning, doctor.Schema, fmt.Sprintf("queue %q is unlogged: a crash of the server or a failover empties it", name),
 			"if its messages must outlast that, move them to a queue that was created without the option")
 	}
-	if l.tended {
+	if l.ownPartitions {
 		found, err := t.readPartitions(e.run)
 		if err != nil {
 			return err

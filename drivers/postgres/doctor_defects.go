@@ -26,9 +26,9 @@ type defect struct {
 
 func (d defect) Error() string { return d.detail + ": as the table's owner, run: " + d.repair }
 
-// unidentifiedSQL finds those of the tables $1, and of their partitions, that
+// noReplicaIdentitySQL finds those of the tables $1, and of their partitions, that
 // refuse updates or deletes because a publication cannot identify their rows.
-const unidentifiedSQL = `
+const noReplicaIdentitySQL = `
 	SELECT ARRAY(
 		SELECT format('%I.%I', n.nspname, c.relname)
 		FROM unnest($1::text[]) t (name), to_regclass(t.name) root (id), pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -46,7 +46,7 @@ func identityDefects(run runner, tables ...string) ([]defect, error) {
 		names   []string
 		defects []defect
 	)
-	err := run(statement{sql: unidentifiedSQL, args: []any{tables}, scan: into(&names)})
+	err := run(statement{sql: noReplicaIdentitySQL, args: []any{tables}, scan: into(&names)})
 	for _, name := range names {
 		defects = append(defects, defect{
 			doctor.Problem, "table " + name + " is in a publication and has no replica identity, so its rows cannot be changed or deleted",
@@ -113,7 +113,7 @@ func indexDefects(run runner, t *table) ([]defect, error) {
 			"DROP INDEX IF EXISTS " + inPgmq(index) + "; " + readIndexSQL(index, t.queue),
 		})
 	}
-	if t.partitioned && !t.tended {
+	if t.partitioned && !t.ownPartitions {
 		// pgmq gives the tables that pg_partman manages other indexes.
 		return defects, nil
 	}
@@ -164,7 +164,7 @@ func (s *store) repair(ctx context.Context, name string, t *table) error {
 		return err
 	}
 	for _, d := range defects {
-		err := s.transactOnce(ctx, briefly, func(tx pgx.Tx) error {
+		err := s.transactOnce(ctx, ddlLockWait, func(tx pgx.Tx) error {
 			l, err := lockQueue(ctx, tx, name)
 			if err != nil {
 				return err
@@ -198,7 +198,7 @@ func (s *store) diagnose(ctx context.Context, tx driver.Tx, t *table, failure er
 	case pgcheck.NotInPrerequisiteState:
 		defects, _ = identityDefects(run.once, inPgmq(t.queue), inPgmq(t.archive))
 	case pgcheck.InsufficientPrivilege:
-		if !t.secured {
+		if !t.rowSecurity {
 			return fmt.Errorf("%w: as the queue's owner, run: %s", failure, t.grantSQL())
 		}
 	}

@@ -22,7 +22,7 @@ func (s *store) checkMaySend(ctx context.Context, t *table) error {
 		scan: into(&may),
 	})
 	if err != nil || may {
-		return cmp.Or(err, t.sendRefusal)
+		return cmp.Or(err, t.sendErr)
 	}
 	return fmt.Errorf("role %s lacks INSERT or SELECT on %s: as the queue's owner, run: %s", t.role, inPgmq(t.queue), t.grantSQL())
 }
@@ -71,8 +71,8 @@ func allGrantsSQL(role string) string {
 	}, " TO "+role+"; ") + " TO " + role
 }
 
-// whyForbidden adds the remedy to the failure of a role that may not look queues up.
-func whyForbidden(ctx context.Context, run runner, failure error) error {
+// explainForbidden adds the remedy to the failure of a role that may not look queues up.
+func explainForbidden(ctx context.Context, run runner, failure error) error {
 	var role string
 	if run.query(ctx, "SELECT quote_ident(current_user)").Scan(&role) != nil {
 		return failure

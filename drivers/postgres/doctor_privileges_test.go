@@ -37,7 +37,7 @@ func TestTheDocumentedGrantsCoverDeadLettersAndLaterQueues(t *testing.T) {
 	f.create("first")
 	app := f.as(f.documentedGrants())
 	f.send(f.create("later"), "bad", "bad", "bad", "bad", "good")
-	ctx, cancel := context.WithTimeout(f.ctx, patience)
+	ctx, cancel := context.WithTimeout(f.ctx, waitLimit)
 	defer cancel()
 	var handled atomic.Int32
 	f.check(app.client.Queue("later").Consume(ctx, func(_ context.Context, m queue.Message) error {
@@ -113,7 +113,7 @@ func TestPartitionsBelongToTheQueuesOwnerWhoeverMakesThem(t *testing.T) {
 	f.create("first")
 	app := f.as("GRANT USAGE, CREATE ON SCHEMA pgmq TO {role}; GRANT ALL ON pgmq.meta TO {role}")
 	app.create("jobs", queue.Partitioned())
-	tend := func(c *queue.Client, done func() bool) {
+	maintainPartitions := func(c *queue.Client, done func() bool) {
 		t.Helper()
 		f.eventually("the partitions are looked after", func() bool {
 			_, err := c.Queue("jobs").Metrics(f.ctx)
@@ -124,15 +124,15 @@ func TestPartitionsBelongToTheQueuesOwnerWhoeverMakesThem(t *testing.T) {
 	partitionsAre := func(want string) func() bool { return func() bool { return f.value(partitionsSQL) == want } }
 	f.exec("SELECT setval('pgmq.q_jobs_msg_id_seq', 1500000)")
 	superuser := newFixture(t, f.url).client
-	tend(superuser, partitionsAre("1 2 default"))
+	maintainPartitions(superuser, partitionsAre("1 2 default"))
 	f.check(superuser.Close())
 	f.want("owners", "1", `SELECT count(DISTINCT relowner) FROM pg_class WHERE relname LIKE 'q\_jobs%'`)
 
 	// An earlier release may have left a partition to another role.
 	f.exec(`ALTER TABLE pgmq."q_jobs$1" OWNER TO CURRENT_USER; SELECT setval('pgmq.q_jobs_msg_id_seq', 3500000)`)
 	owner, log := app.logged()
-	tend(owner, partitionsAre("1 4 default"))
-	tend(owner, func() bool { return log.Has(`q_jobs$1\" OWNER TO oneq_`) })
+	maintainPartitions(owner, partitionsAre("1 4 default"))
+	maintainPartitions(owner, func() bool { return log.Has(`q_jobs$1\" OWNER TO oneq_`) })
 }
 
 func TestFailuresOfWakeUpsAreLogged(t *testing.T) {
@@ -142,7 +142,7 @@ func TestFailuresOfWakeUpsAreLogged(t *testing.T) {
 	c, log := f.as("GRANT pg_read_all_data, pg_write_all_data TO {role}").logged()
 	q := c.Queue("jobs")
 	f.background().start(func(ctx context.Context) error {
-		_, err := q.Read(ctx, queue.ReadOptions{Wait: 2 * patience})
+		_, err := q.Read(ctx, queue.ReadOptions{Wait: 2 * waitLimit})
 		return err
 	})
 	f.eventually("the listener is ended", func() bool { return f.value("SELECT count(pg_terminate_backend(pid))"+listenersSQL) == "1" })

@@ -12,8 +12,8 @@ import (
 	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
-// complaints examines the store on new connections, and returns what is not OK.
-func (f *fixture) complaints(url string) []doctor.Finding {
+// problems examines the store on new connections, and returns what is not OK.
+func (f *fixture) problems(url string) []doctor.Finding {
 	f.Helper()
 	d, err := postgres.Open(f.ctx, url)
 	f.check(err)
@@ -55,7 +55,7 @@ func TestEachFindingAppearsAndItsRemedyClearsIt(t *testing.T) {
 			f.exec("SELECT pg_reload_conf()")
 		}
 	}
-	if found := f.complaints(app.url); len(found) > 0 {
+	if found := f.problems(app.url); len(found) > 0 {
 		t.Fatalf("a sound store has %+v", found)
 	}
 	for _, c := range []struct {
@@ -104,7 +104,7 @@ func TestEachFindingAppearsAndItsRemedyClearsIt(t *testing.T) {
 		run(c.damage)
 		var found []doctor.Finding
 		// The server reloads its settings in the background.
-		f.eventually("there is a finding", func() bool { found = f.complaints(app.url); return len(found) > 0 })
+		f.eventually("there is a finding", func() bool { found = f.problems(app.url); return len(found) > 0 })
 		if len(found) != 1 || found[0].Severity != c.severity || !strings.Contains(found[0].Detail, c.detail) {
 			t.Fatalf("got %+v, want one %s that says %q", found, c.severity, c.detail)
 		}
@@ -113,12 +113,12 @@ func TestEachFindingAppearsAndItsRemedyClearsIt(t *testing.T) {
 		} else {
 			run(found[0].Remedy)
 		}
-		f.eventually("the finding is gone after "+found[0].Remedy, func() bool { return len(f.complaints(app.url)) == 0 })
+		f.eventually("the finding is gone after "+found[0].Remedy, func() bool { return len(f.problems(app.url)) == 0 })
 	}
 
 	f.create("fleeting", queue.Unlogged())
 	f.hold("LOCK TABLE pgmq.q_jobs")
-	if found := fmt.Sprint(f.complaints(app.url)); !strings.Contains(found, `has locked queue "jobs"`) || !strings.Contains(found, `queue "fleeting" is unlogged`) {
+	if found := fmt.Sprint(f.problems(app.url)); !strings.Contains(found, `has locked queue "jobs"`) || !strings.Contains(found, `queue "fleeting" is unlogged`) {
 		t.Errorf("got %s, want the locked queue and the unlogged one", found)
 	}
 }

@@ -20,13 +20,13 @@ func explain(ctx context.Context, err error) error {
 }
 
 // unsent marks a failure that came before the statement went to the server.
-type unsent struct{ error }
+type unsentError struct{ error }
 
-func (u unsent) Unwrap() error { return u.error }
+func (u unsentError) Unwrap() error { return u.error }
 
 // storeError tells the core what became of a failed Send or Publish.
 func storeError(err error) error {
-	_, neverLeft := errors.AsType[unsent](err)
+	_, neverLeft := errors.AsType[unsentError](err)
 	switch {
 	case errors.Is(err, driver.ErrNoQueue), errors.Is(err, driver.ErrInvalid):
 		return err

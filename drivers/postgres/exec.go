@@ -145,12 +145,12 @@ func (s *store) runOn(ctx context.Context, pool *pgxpool.Pool, st statement) err
 	// A caller who retries waits for a connection while it holds the others' turn. So one
 	// who waits for the main pool must not hold up those who are keeping that pool full.
 	statements := &s.blocked
-	if pool == s.side || connwatch.IsUrgent(ctx) {
+	if pool == s.spare || connwatch.IsUrgent(ctx) {
 		statements = &s.blockedUrgent
 	}
-	for pacing := s.newLockRetry(); ; {
+	for retry := s.newLockRetry(); ; {
 		if blocked := statements.get(st.sql); blocked != nil {
-			if done, err := statements.retry(ctx, st.sql, blocked, &pacing, func() error { return attempt(shortLockWait) }); done {
+			if done, err := statements.retry(ctx, st.sql, blocked, &retry, func() error { return attempt(shortLockWait) }); done {
 				return err
 			}
 			continue
@@ -190,14 +190,14 @@ func (s *store) execute(ctx context.Context, conn *pgx.Conn, call *connwatch.Cal
 	if begun {
 		if _, err := conn.Exec(ctx, beginWithLockWait(lockWait)); err != nil {
 			prepared.forget(st.sql)
-			return unsent{err}
+			return unsentError{err}
 		}
-	} else if s.server.strict {
+	} else if s.server.strictIsolation {
 		batch.Queue(beginSQL)
 	}
 	batch.Queue(cmp.Or(st.planner, lockTimeoutSQL), milliseconds(lockWait))
 	batch.Queue(st.sql, st.args...).Query(func(r pgx.Rows) error { return st.scanAll(watchedRows{r, call}) })
-	if begun || s.server.strict {
+	if begun || s.server.strictIsolation {
 		batch.Queue("COMMIT")
 	}
 	call.Sending(st.sql, st.args)
@@ -214,12 +214,12 @@ func (s *store) execute(ctx context.Context, conn *pgx.Conn, call *connwatch.Cal
 
 // transact is transactOnce until the transaction gets its locks.
 func (s *store) transact(ctx context.Context, lockWait time.Duration, do func(pgx.Tx) error) error {
-	for pacing := s.newLockRetry(); ; {
+	for retry := s.newLockRetry(); ; {
 		failure := s.transactOnce(ctx, lockWait, do)
 		if !lockTimedOut(failure) {
 			return failure
 		}
-		if err := pacing.pause(ctx, failure); err != nil {
+		if err := retry.pause(ctx, failure); err != nil {
 			return err
 		}
 	}
@@ -240,7 +240,7 @@ func (s *store) transactOnce(ctx context.Context, lockWait time.Duration, do fun
 // runOutside runs a statement that must not be part of tx, which may be nil.
 func (s *store) runOutside(ctx context.Context, tx driver.Tx, st statement) error {
 	if tx != nil {
-		return s.runOn(ctx, s.side, st)
+		return s.runOn(ctx, s.spare, st)
 	}
 	return s.runOn(ctx, s.pool, st)
 }

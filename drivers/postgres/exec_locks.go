@@ -46,7 +46,7 @@ func (s *store) newLockRetry() lockRetry {
 // the last attempt failed with.
 func (r *lockRetry) pause(ctx context.Context, cause error) error {
 	if r.limit > 0 && time.Since(r.began) >= r.limit {
-		return unsent{fmt.Errorf("waited for a lock for the %v that lock_timeout or statement_timeout allows: %w", r.limit, cause)}
+		return unsentError{fmt.Errorf("waited for a lock for the %v that lock_timeout or statement_timeout allows: %w", r.limit, cause)}
 	}
 	r.failures++
 	return lockWaitEnded(wait.For(ctx, backoff.After(r.failures, minLockPause, maxLockPause)))
@@ -56,7 +56,7 @@ func lockWaitEnded(err error) error {
 	if err == nil {
 		return nil
 	}
-	return unsent{fmt.Errorf("while waiting for another transaction's lock: %w", err)}
+	return unsentError{fmt.Errorf("while waiting for another transaction's lock: %w", err)}
 }
 
 // blockedStatements are those whose last attempt met a lock. Their callers take
@@ -88,7 +88,7 @@ func (b *blockedStatements) add(sql string, cause error) {
 
 // retry waits for the caller's turn, and then calls attempt. It is done unless
 // the statement is still blocked, or another caller found that it no longer is.
-func (b *blockedStatements) retry(ctx context.Context, sql string, blocked *blockedStatement, pacing *lockRetry, attempt func() error) (done bool, err error) {
+func (b *blockedStatements) retry(ctx context.Context, sql string, blocked *blockedStatement, retry *lockRetry, attempt func() error) (done bool, err error) {
 	select {
 	case blocked.turn <- struct{}{}:
 		defer func() { <-blocked.turn }()
@@ -99,7 +99,7 @@ func (b *blockedStatements) retry(ctx context.Context, sql string, blocked *bloc
 	if b.get(sql) != blocked {
 		return false, nil
 	}
-	if err := pacing.pause(ctx, blocked.cause); err != nil {
+	if err := retry.pause(ctx, blocked.cause); err != nil {
 		return true, err
 	}
 	select {

@@ -61,7 +61,7 @@ func (c *calls) succeed() {
 // were started before it have reached the server.
 func (f *fixture) keepsWorking(q *queue.Queue) {
 	f.Helper()
-	ctx, cancel := context.WithTimeout(f.ctx, patience)
+	ctx, cancel := context.WithTimeout(f.ctx, waitLimit)
 	defer cancel()
 	for range 10 {
 		time.Sleep(50 * time.Millisecond)

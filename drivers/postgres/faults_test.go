@@ -165,7 +165,7 @@ func TestATransactionOnAnotherDatabaseIsSuspected(t *testing.T) {
 func (f *fixture) recovered(q *queue.Queue) {
 	f.Helper()
 	f.eventually("the client works again", func() bool {
-		_, err := q.PruneArchive(f.ctx, patience)
+		_, err := q.PruneArchive(f.ctx, waitLimit)
 		return err == nil
 	})
 }
@@ -213,7 +213,7 @@ func TestAStandbyIsNamedAndAFailoverIsFollowed(t *testing.T) {
 	_, err = reader.client.Create(f.ctx, "other")
 	wantCause(t, err, "read-only")
 	wantCause(t, reader.client.Ping(f.ctx), "it is a standby")
-	if found := f.complaints(reader.url); len(found) != 1 || !strings.Contains(found[0].Detail, "is a standby") {
+	if found := f.problems(reader.url); len(found) != 1 || !strings.Contains(found[0].Detail, "is a standby") {
 		t.Errorf("doctor found %+v on a standby", found)
 	}
 

@@ -18,8 +18,8 @@ import (
 	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
-// patience is how long something that must happen in the end may take.
-const patience = time.Minute
+// waitLimit is how long something that must happen in the end may take.
+const waitLimit = time.Minute
 
 // fixture is a client, and plain SQL on the same database to stand for an
 // operator or another program.
@@ -40,7 +40,7 @@ func setUp(t *testing.T) *fixture {
 
 func newFixture(tb testing.TB, url string) *fixture {
 	tb.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), 5*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*waitLimit)
 	tb.Cleanup(cancel)
 	d, err := postgres.Open(ctx, url)
 	if err != nil {
@@ -163,7 +163,7 @@ func receipts(msgs []queue.Message) []queue.Receipt {
 
 func (f *fixture) eventually(what string, done func() bool) {
 	f.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			f.Fatalf("gave up waiting until %s", what)
 		}

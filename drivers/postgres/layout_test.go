@@ -211,7 +211,7 @@ func TestBodiesAreStoredAsPgmqsClientsExpect(t *testing.T) {
 	}
 }
 
-func TestAnEditedMessageWinsOverItsPatchAndMark(t *testing.T) {
+func TestAnEditedMessageWinsOverItsPatchAndChecksum(t *testing.T) {
 	f := setUp(t)
 	q := f.create("jobs")
 	f.send(q, `{"b":1,"a":2}`, "text", "\x00")

@@ -25,14 +25,14 @@ func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.
 		m                    driver.MetricsResult
 		oldest, newest, next pgtype.Timestamptz
 	)
-	err := s.onTable(ctx, nil, req.Queue, func(t *table) error {
-		var secured bool
+	err := s.withTable(ctx, nil, req.Queue, func(t *table) error {
+		var rowSecurity bool
 		err := s.run(ctx, nil, statement{
 			sql:  t.sql(metricsSQL),
 			args: []any{inPgmq(t.queue)},
-			scan: into(&m.Visible, &m.Delayed, &m.InFlight, &m.Total, &oldest, &newest, &next, &m.Now, &secured),
+			scan: into(&m.Visible, &m.Delayed, &m.InFlight, &m.Total, &oldest, &newest, &next, &m.Now, &rowSecurity),
 		})
-		if err == nil && secured && !t.secured {
+		if err == nil && rowSecurity && !t.rowSecurity {
 			// Programs take a count of none for the end of their work.
 			return errOutdated
 		}

@@ -39,7 +39,7 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.BeforeClose = limitGoodbye
+	config.BeforeClose = limitCloseTime
 	// The pool outlives ctx, and opens its minimum of connections later.
 	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
 	if err != nil {
@@ -105,13 +105,13 @@ func newStore(pool *pgxpool.Pool, server server, options Options, stallTimeout t
 	config.MaxConnIdleTime = time.Minute
 	config.ConnConfig.OnNotification = nil
 	config.ConnConfig.StatementCacheCapacity = min(config.ConnConfig.StatementCacheCapacity, pollStatements)
-	side, err := pgxpool.NewWithConfig(context.Background(), config)
+	spare, err := pgxpool.NewWithConfig(context.Background(), config)
 	if err != nil {
 		return nil, err
 	}
 	options.Logger = cmp.Or(options.Logger, slog.Default())
-	s := &store{options: options, server: server, pool: pool, side: side}
-	s.watcher = connwatch.New(pools{pool, side}, connwatch.Config{
+	s := &store{options: options, server: server, pool: pool, spare: spare}
+	s.watcher = connwatch.New(pools{pool, spare}, connwatch.Config{
 		Server: pgcheck.Sessions, Timeout: stallTimeout, Logger: options.Logger,
 		Multiplexed: server.pooled, Hosts: pgdb.Hosts(config.ConnConfig),
 	})

@@ -18,7 +18,7 @@ type server struct {
 	// pooled says that a pooler or proxy stands in between.
 	pooled bool
 	// strict says that transactions default to more than READ COMMITTED.
-	strict bool
+	strictIsolation bool
 	// localDates says that times come in a DateStyle that pgx cannot parse. A
 	// Read with results as text would claim its messages, and then fail.
 	localDates bool
@@ -55,11 +55,11 @@ func inspect(ctx context.Context, pool *pgxpool.Pool) (server, error) {
 		return server{}, pgdb.Explain(err)
 	}
 	return server{
-		pooled:     pgdb.Pooled(conn.Conn(), found.PID),
-		strict:     !strings.HasPrefix(found.Isolation, "read "),
-		localDates: localDates(conn.Conn()),
-		lockLimit:  found.LockLimit,
-		database:   found.Database,
+		pooled:          pgdb.Pooled(conn.Conn(), found.PID),
+		strictIsolation: !strings.HasPrefix(found.Isolation, "read "),
+		localDates:      localDates(conn.Conn()),
+		lockLimit:       found.LockLimit,
+		database:        found.Database,
 	}, nil
 }
 

@@ -17,8 +17,8 @@ const (
 	// partitionIDs is the width of a partition: number n holds the IDs from n
 	// times this. Each read looks into every partition, so they are few and large.
 	partitionIDs = 1_000_000
-	// tendEvery is far less than the time in which senders can fill a partition.
-	tendEvery = 2 * time.Second
+	// maintenanceInterval is far less than the time in which senders can fill a partition.
+	maintenanceInterval = 2 * time.Second
 )
 
 // partition names a partition. pgmq allows no $ in a queue's name, so it is no
@@ -43,61 +43,61 @@ func (l layout) partitionSQL(name, bounds string) string {
 	return fmt.Sprintf("CREATE %s TABLE %s PARTITION OF %s %s", persistence, name, inPgmq(l.queue), bounds)
 }
 
-// tendIfDue starts the upkeep of a queue that is in use. No message depends on
+// maintainIfDue starts the upkeep of a queue that is in use. No message depends on
 // its success, so after a failure it only waits for the next turn.
-func (s *store) tendIfDue(t *table) {
-	if !t.tended {
+func (s *store) maintainIfDue(t *table) {
+	if !t.ownPartitions {
 		return
 	}
-	after := t.tendAfter.Load()
-	due := t.owned && int64(time.Since(t.loadedAt)) >= after && t.tendAfter.CompareAndSwap(after, int64(2*layoutLife))
+	after := t.maintainAfter.Load()
+	due := t.owned && int64(time.Since(t.loadedAt)) >= after && t.maintainAfter.CompareAndSwap(after, int64(2*layoutTTL))
 	// Waiting readers make no calls, so the poll starts the turn that follows the last one.
-	if t.upkeepPending.Store(t.owned && !due); !due {
+	if t.maintenancePending.Store(t.owned && !due); !due {
 		return
 	}
 	s.background.Go(func() {
 		// Close lets a turn finish, or a program that exits soon would never do one.
-		ctx, cancel := context.WithTimeout(context.Background(), tendEvery)
+		ctx, cancel := context.WithTimeout(context.Background(), maintenanceInterval)
 		defer cancel()
-		var stuck error
-		err := s.transactOnce(ctx, briefly, func(tx pgx.Tx) (err error) {
-			stuck, err = t.tend(ctx, tx)
+		var ownerErr error
+		err := s.transactOnce(ctx, ddlLockWait, func(tx pgx.Tx) (err error) {
+			ownerErr, err = t.maintainPartitions(ctx, tx)
 			return err
 		})
-		if err := cmp.Or(err, stuck); err != nil && !pgdb.Missing(err) {
-			t.upkeepLog.Warn(s.options.Logger, "oneq: cannot add or drop the queue's partitions; no message is lost", "table", inPgmq(t.queue), "error", err)
+		if err := cmp.Or(err, ownerErr); err != nil && !pgdb.Missing(err) {
+			t.maintenanceLog.Warn(s.options.Logger, "oneq: cannot add or drop the queue's partitions; no message is lost", "table", inPgmq(t.queue), "error", err)
 		}
-		t.tendAfter.Store(int64(time.Since(t.loadedAt) + tendEvery))
+		t.maintainAfter.Store(int64(time.Since(t.loadedAt) + maintenanceInterval))
 	})
 }
 
 // tend makes the next partition and drops the used-up ones that are empty.
 // stuck is about a partition that this role has to leave alone.
-func (t *table) tend(ctx context.Context, tx pgx.Tx) (stuck, err error) {
+func (t *table) maintainPartitions(ctx context.Context, tx pgx.Tx) (ownerErr, err error) {
 	run := inTx(ctx, tx)
 	found, err := t.readPartitions(run)
 	if err != nil {
 		return nil, err
 	}
 	if i := slices.IndexFunc(found.list, func(p partition) bool { return !p.owned }); i >= 0 {
-		stuck = found.ownerDefect(found.list[i])
+		ownerErr = found.ownerDefect(found.list[i])
 	}
-	if ddl, err := t.upkeep(run, found); err != nil || len(ddl) == 0 {
-		return stuck, err
+	if ddl, err := t.maintenanceDDL(run, found); err != nil || len(ddl) == 0 {
+		return ownerErr, err
 	}
 	// Under the lock no send is under way, so a partition that is empty and
 	// behind the sequence stays empty. Only what is decided now can be trusted.
 	if err := execAll(ctx, tx, t.sql("LOCK TABLE {queue} IN ACCESS EXCLUSIVE MODE")); err != nil {
-		return stuck, err
+		return ownerErr, err
 	}
 	if found, err = t.readPartitions(run); err != nil {
-		return stuck, err
+		return ownerErr, err
 	}
-	ddl, err := t.upkeep(run, found)
+	ddl, err := t.maintenanceDDL(run, found)
 	if err != nil {
-		return stuck, err
+		return ownerErr, err
 	}
-	return stuck, execAll(ctx, tx, ddl...)
+	return ownerErr, execAll(ctx, tx, ddl...)
 }
 
 // partitions are a queue's numbered partitions.
@@ -134,16 +134,16 @@ func (t *table) readPartitions(run runner) (partitions, error) {
 	return found, err
 }
 
-func (ps partitions) giveSQL(name string) string {
+func (ps partitions) setOwnerSQL(name string) string {
 	return "ALTER TABLE " + name + " OWNER TO " + ps.owner
 }
 
 func (ps partitions) ownerDefect(p partition) defect {
-	return defect{doctor.Warning, "partition " + p.name + " does not belong to the queue's owner, who cannot drop it", ps.giveSQL(p.name)}
+	return defect{doctor.Warning, "partition " + p.name + " does not belong to the queue's owner, who cannot drop it", ps.setOwnerSQL(p.name)}
 }
 
 // upkeep returns the statements that bring the partitions up to date.
-func (t *table) upkeep(run runner, found partitions) ([]string, error) {
+func (t *table) maintenanceDDL(run runner, found partitions) ([]string, error) {
 	var (
 		lastID int64
 		ddl    []string
@@ -155,7 +155,7 @@ func (t *table) upkeep(run runner, found partitions) ([]string, error) {
 	current := lastID / partitionIDs
 	if !slices.ContainsFunc(found.list, func(p partition) bool { return p.number == current+1 }) {
 		// A superuser's partition would be one that the queue's owner can never drop.
-		ddl = append(ddl, t.addPartitionSQL(current+1), found.giveSQL(t.partition(current+1)))
+		ddl = append(ddl, t.addPartitionSQL(current+1), found.setOwnerSQL(t.partition(current+1)))
 	}
 	for _, p := range found.list {
 		if !p.owned {
@@ -171,7 +171,7 @@ func (t *table) upkeep(run runner, found partitions) ([]string, error) {
 		if empty {
 			ddl = append(ddl, "DROP TABLE "+p.name)
 		} else if p.foreign {
-			ddl = append(ddl, found.giveSQL(p.name))
+			ddl = append(ddl, found.setOwnerSQL(p.name))
 		}
 	}
 	return ddl, nil

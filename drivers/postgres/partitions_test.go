@@ -16,7 +16,7 @@ const partitionsSQL = `SELECT string_agg(split_part(relname, '$', 2), ' ' ORDER 
 func TestPartitionsAreMadeAheadAndDroppedOnlyWhenEmpty(t *testing.T) {
 	f := setUp(t)
 	q := f.create("jobs", queue.Partitioned(), queue.Unlogged())
-	tended := func(want string) {
+	ownPartitions := func(want string) {
 		t.Helper()
 		f.eventually("the partitions are "+want, func() bool {
 			_, err := q.Metrics(f.ctx)
@@ -27,20 +27,20 @@ func TestPartitionsAreMadeAheadAndDroppedOnlyWhenEmpty(t *testing.T) {
 	f.send(q, "old")
 	f.exec("SELECT setval('pgmq.q_jobs_msg_id_seq', 1500000)")
 	f.send(q, "new")
-	tended("0 1 2 default")
+	ownPartitions("0 1 2 default")
 	// Both rows are the first of their partitions, and so have the same ctid.
 	old := f.wantRead(q, 1, "old")
 
 	f.exec("SELECT setval('pgmq.q_jobs_msg_id_seq', 7000000)")
 	f.send(q, "spilt 1", "spilt 2")
-	tended("0 1 8 default")
+	ownPartitions("0 1 8 default")
 	f.want("rows in the default partition", "2", `SELECT count(*) FROM pgmq."q_jobs$default"`)
 	msgs := f.wantRead(q, 5, "new", "spilt 1", "spilt 2")
 	f.check(q.Archive(f.ctx, msgs[0].Receipt, msgs[1].Receipt))
 	f.check(q.Delete(f.ctx, msgs[2].Receipt))
-	tended("0 8 default")
+	ownPartitions("0 8 default")
 	f.check(q.Delete(f.ctx, old[0].Receipt))
-	tended("8 default")
+	ownPartitions("8 default")
 	f.want("logged partitions", "0", "SELECT count(*) FROM pg_class WHERE relispartition AND relkind = 'r' AND relpersistence <> 'u'")
 }
 
@@ -51,15 +51,15 @@ func TestAPartitionStaysForASendThatHasNotCommitted(t *testing.T) {
 	f.send(q.With(postgres.Tx(tx)), "slow")
 	f.exec("SELECT setval('pgmq.q_jobs_msg_id_seq', 1500000)")
 	// A client starts upkeep at its first call, and finishes it before it closes.
-	tend := func() {
+	maintainPartitions := func() {
 		other := newFixture(t, f.url)
 		other.send(other.client.Queue("jobs"), "quick")
 		f.check(other.client.Close())
 	}
-	tend()
+	maintainPartitions()
 	f.check(tx.Commit(f.ctx))
 	f.eventually("a partition is added", func() bool {
-		tend()
+		maintainPartitions()
 		return strings.Contains(f.value(partitionsSQL), "2")
 	})
 	f.wantRead(q, 1, "slow")

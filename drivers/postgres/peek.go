@@ -16,7 +16,7 @@ const peekSQL = `
 		FROM (SELECT message, headers FROM %[1]s WHERE msg_id > $2::int8 ORDER BY msg_id LIMIT $1::int8) page
 	)
 	SELECT msg_id, read_ct, enqueued_at, vt, message, headers, %[2]s, clock_timestamp()
-	FROM %[1]s WHERE msg_id > $2::int8 ORDER BY msg_id LIMIT coalesce(` + cutSQL + `, $1::int8)`
+	FROM %[1]s WHERE msg_id > $2::int8 ORDER BY msg_id LIMIT coalesce(` + sizeLimitSQL + `, $1::int8)`
 
 var (
 	peekQueueSQL   = fmt.Sprintf(peekSQL, "{queue}", "NULL::timestamptz")
@@ -24,12 +24,12 @@ var (
 )
 
 func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
-	template, onTable := peekQueueSQL, s.onTable
+	template, withTable := peekQueueSQL, s.withTable
 	if req.Archived {
-		template, onTable = peekArchiveSQL, s.onArchive
+		template, withTable = peekArchiveSQL, s.withArchive
 	}
 	var result driver.PeekResult
-	err := onTable(ctx, nil, req.Queue, func(t *table) error {
+	err := withTable(ctx, nil, req.Queue, func(t *table) error {
 		result = driver.PeekResult{}
 		var archivedAt pgtype.Timestamptz
 		decoder := t.newDecoder(&archivedAt, &result.Now)

@@ -60,7 +60,7 @@ type store struct {
 	ownsPool bool
 	// side serves the listener, the poll, lease renewals, and what a call in the caller's
 	// transaction has to look up outside it. Such callers may be holding all of pool.
-	side    *pgxpool.Pool
+	spare   *pgxpool.Pool
 	watcher *connwatch.Watcher[*pooledConn]
 
 	queues cache[*table]
@@ -100,7 +100,7 @@ func (s *store) Close() error {
 	s.end()
 	s.background.Wait()
 	s.watcher.Close()
-	s.side.Close()
+	s.spare.Close()
 	if s.ownsPool {
 		s.pool.Close()
 	}

@@ -14,7 +14,7 @@ import (
 // digestSQL sums up the subscriptions of topic $1.
 const digestSQL = `(
 	SELECT encode(sha256(textsend(string_agg((s.queue_name, s.selector)::text, ',' ORDER BY s.queue_name))), 'hex')
-	FROM ` + liveSQL + ` WHERE s.topic = $1::text)`
+	FROM ` + liveSubscriptionsSQL + ` WHERE s.topic = $1::text)`
 
 // routeSQL takes each table's OID from pg_class, so that it is of the same
 // snapshot as the subscription. A row with no name comes first if row-level
@@ -24,7 +24,7 @@ const routeSQL = `
 	       coalesce((SELECT oid::int8 FROM pg_class
 	                 WHERE relname = ('q_' || s.queue_name)::name AND relnamespace = to_regnamespace('pgmq')), 0),
 	       ` + digestSQL + `
-	FROM ` + liveSQL + ` WHERE s.topic = $1::text
+	FROM ` + liveSubscriptionsSQL + ` WHERE s.topic = $1::text
 	UNION ALL
 	SELECT '', '', false, 0, '' WHERE row_security_active('oneq.subscriptions') OR row_security_active('pgmq.meta')
 	ORDER BY 1`
@@ -72,8 +72,8 @@ type target struct {
 // readRoute returns nil for a topic that has no subscription.
 func (s *store) readRoute(ctx context.Context, req driver.PublishRequest) (*route, error) {
 	var (
-		rt      route
-		secured bool
+		rt          route
+		rowSecurity bool
 	)
 	err := s.runOutside(ctx, req.Tx, statement{sql: routeSQL, args: []any{req.Topic}, scan: func(r row) error {
 		var (
@@ -82,17 +82,17 @@ func (s *store) readRoute(ctx context.Context, req driver.PublishRequest) (*rout
 		)
 		err := r.Scan(&t.queue, &t.selector, &t.partitioned, &oid, &rt.digest)
 		if t.queue == "" {
-			secured = true
+			rowSecurity = true
 			return err
 		}
 		rt.targets, rt.tables, rt.oids = append(rt.targets, t), append(rt.tables, inPgmq("q_"+t.queue)), append(rt.oids, oid)
 		return err
 	}})
-	if err == nil && secured && len(rt.targets) == 0 {
+	if err == nil && rowSecurity && len(rt.targets) == 0 {
 		err = checkTopicTables(ctx, s.runner(ctx, req.Tx))
 	}
 	if err != nil && !pgdb.Missing(err) {
-		return nil, unsent{err}
+		return nil, unsentError{err}
 	}
 	if len(rt.targets) == 0 {
 		return nil, nil
@@ -160,7 +160,7 @@ func (s *store) publish(ctx context.Context, req driver.PublishRequest, c jsonb.
 		}
 	}
 	if req.Tx != nil {
-		if held, err := holdTables(ctx, req.Tx, rt.tables); !held {
+		if held, err := lockTables(ctx, req.Tx, rt.tables); !held {
 			return driver.PublishResult{}, err != nil, err
 		}
 	}
@@ -180,10 +180,10 @@ func (s *store) publish(ctx context.Context, req driver.PublishRequest, c jsonb.
 	return result, done, nil
 }
 
-// holdTables keeps tables from being dropped, with the lock that an insert takes
+// lockTables keeps tables from being dropped, with the lock that an insert takes
 // anyway. If one is gone already, the savepoint keeps the caller's transaction
 // alive. Nothing is written under it, so it uses up no transaction ID.
-func holdTables(ctx context.Context, tx driver.Tx, tables []string) (held bool, err error) {
+func lockTables(ctx context.Context, tx driver.Tx, tables []string) (held bool, err error) {
 	err = runInTx(ctx, tx, statement{sql: "SAVEPOINT oneq; LOCK TABLE " + strings.Join(tables, ", ") + " IN ROW EXCLUSIVE MODE; RELEASE oneq"})
 	if pgdb.Missing(err) {
 		return false, runInTx(ctx, tx, statement{sql: "ROLLBACK TO oneq; RELEASE oneq"})

@@ -35,7 +35,7 @@ const toPurgeSQL = ` WHERE msg_id = ANY ($1::int8[]) AND to_regclass($2::text)::
 // for the messages that open transactions held.
 func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.PurgeResult, error) {
 	run := func(template string, scan func(row) error, args ...any) error {
-		return s.onTable(ctx, nil, req.Queue, func(t *table) error {
+		return s.withTable(ctx, nil, req.Queue, func(t *table) error {
 			return s.run(ctx, nil, statement{planner: byIndexSQL, sql: t.sql(template), args: args, scan: scan})
 		})
 	}
@@ -58,7 +58,7 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 	}
 
 	var next, last int64
-	err := s.onTable(ctx, nil, req.Queue, func(t *table) error {
+	err := s.withTable(ctx, nil, req.Queue, func(t *table) error {
 		name = inPgmq(t.queue)
 		const boundsSQL = "SELECT coalesce(min(msg_id), 1), coalesce(max(msg_id), 0), to_regclass($1::text)::oid::int8 FROM {queue}"
 		return s.run(ctx, nil, statement{planner: byIndexSQL, sql: t.sql(boundsSQL), args: []any{name}, scan: into(&next, &last, &oid)})
@@ -79,8 +79,8 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 		next = ids[len(ids)-1] + 1
 		return removed, len(ids) < limit || ids[len(ids)-1] == last, nil
 	})
-	for pacing := s.newLockRetry(); err == nil && len(locked) > 0; {
-		if err = pacing.pause(ctx, &driver.LockedError{IDs: locked}); err != nil {
+	for retry := s.newLockRetry(); err == nil && len(locked) > 0; {
+		if err = retry.pause(ctx, &driver.LockedError{IDs: locked}); err != nil {
 			break
 		}
 		pending := slices.Clone(locked)
@@ -119,7 +119,7 @@ const pruneSQL = `
 
 func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest) (driver.PruneArchiveResult, error) {
 	run := func(template string, scan func(row) error, args ...any) error {
-		return s.onArchive(ctx, nil, req.Queue, func(t *table) error {
+		return s.withArchive(ctx, nil, req.Queue, func(t *table) error {
 			return s.run(ctx, nil, statement{planner: byIndexSQL, sql: t.sql(template), args: args, scan: scan})
 		})
 	}

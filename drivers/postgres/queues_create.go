@@ -15,7 +15,7 @@ import (
 
 // briefly is the lock timeout of optional DDL. While that waits for a lock behind
 // an open transaction, every sender and reader waits behind it.
-const briefly = 100 * time.Millisecond
+const ddlLockWait = 100 * time.Millisecond
 
 const queueTableSQL = `
 	CREATE {persistence} TABLE {queue} (
@@ -96,7 +96,7 @@ func (s *store) create(ctx context.Context, req driver.CreateRequest) (restored 
 					return err
 				}
 			}
-			if restored = !p.otherSpelling && (p.queue || p.archive); restored {
+			if restored = !p.otherCase && (p.queue || p.archive); restored {
 				return restoreQueue(ctx, tx, req, p)
 			}
 			return createQueue(ctx, tx, req)
@@ -112,28 +112,28 @@ const lastReadSQL = `
 	SELECT to_regclass('pgmq.message_record') IS NULL OR EXISTS (
 	           SELECT FROM pg_attribute WHERE attrelid = to_regclass('pgmq.message_record') AND attname = 'last_read_at')`
 
-// namesakesSQL finds the relations that have certain names. For an index it
+// nameConflictsSQL finds the relations that have certain names. For an index it
 // also gives another name that it could have.
-const namesakesSQL = `
+const nameConflictsSQL = `
 	SELECT c.relname::text,
 	       CASE WHEN i.indexprs IS NOT NULL AND c.relname = t.relname || '_vt_idx' THEN t.relname || '$read_idx'
 	            WHEN i.indexrelid IS NOT NULL THEN c.relname || '$' ELSE '' END
 	FROM pg_class c LEFT JOIN pg_index i ON i.indexrelid = c.oid LEFT JOIN pg_class t ON t.oid = i.indrelid
 	WHERE c.relname = ANY ($1::text[]::name[]) AND c.relnamespace = 'pgmq'::regnamespace`
 
-// clearNames makes room for a queue's relations, and returns the name for its
+// resolveNameConflicts makes room for a queue's relations, and returns the name for its
 // read index. Tables, indexes and sequences share one namespace, so the table
 // of queue x_pkey competes with the primary key of queue x. An index can give
 // way. A table or a sequence cannot, because pgmq finds those by name.
-func clearNames(ctx context.Context, tx pgx.Tx, name string) (index string, err error) {
+func resolveNameConflicts(ctx context.Context, tx pgx.Tx, name string) (index string, err error) {
 	index = "q_" + name + "_vt_idx"
-	rows, _ := tx.Query(ctx, namesakesSQL, []string{"q_" + name, "a_" + name, "q_" + name + "_msg_id_seq", index})
-	namesakes, err := pgx.CollectRows(rows, pgx.RowToStructByPos[struct{ Name, Alternative string }])
+	rows, _ := tx.Query(ctx, nameConflictsSQL, []string{"q_" + name, "a_" + name, "q_" + name + "_msg_id_seq", index})
+	conflicts, err := pgx.CollectRows(rows, pgx.RowToStructByPos[struct{ Name, Alternative string }])
 	if err != nil {
 		return "", err
 	}
 	var renames []string
-	for _, n := range namesakes {
+	for _, n := range conflicts {
 		switch {
 		case n.Name == index:
 			index = "q_" + name + "$read_idx"
@@ -148,7 +148,7 @@ func clearNames(ctx context.Context, tx pgx.Tx, name string) (index string, err 
 }
 
 func createQueue(ctx context.Context, tx pgx.Tx, req driver.CreateRequest) error {
-	index, err := clearNames(ctx, tx, req.Queue)
+	index, err := resolveNameConflicts(ctx, tx, req.Queue)
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ const holdersSQL = `
 // or a steady series of transactions would keep it out for good.
 func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
 	defer s.queues.forget(req.Queue)
-	pacing := s.newLockRetry()
+	retry := s.newLockRetry()
 	for lockWait := shortLockWait; ; lockWait = min(2*lockWait, maxDropWait) {
 		failure := s.withReplicaIdentity(ctx, func() error {
 			return s.transactOnce(ctx, lockWait, func(tx pgx.Tx) error { return dropQueue(ctx, tx, req.Queue) })
@@ -38,7 +38,7 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 		}
 		var first, holders []string
 		for waiting := true; waiting; waiting = slices.ContainsFunc(holders, func(id string) bool { return slices.Contains(first, id) }) {
-			if err := pacing.pause(ctx, failure); err != nil {
+			if err := retry.pause(ctx, failure); err != nil {
 				return driver.DropResult{}, err
 			}
 			if err := s.run(ctx, nil, statement{sql: holdersSQL, args: []any{req.Queue}, scan: into(&holders)}); err != nil {
@@ -60,12 +60,12 @@ func dropQueue(ctx context.Context, tx pgx.Tx, name string) error {
 	if err != nil {
 		return err
 	}
-	if !p.listed && (p.otherSpelling || !p.queue && !p.archive) {
+	if !p.listed && (p.otherCase || !p.queue && !p.archive) {
 		return driver.ErrNoQueue
 	}
 	// pgmq knows what else it registered, with its extension or with pg_partman.
 	// It takes every partitioned queue for pg_partman's, though.
-	if p.pgmqDrops && p.meta && p.queue && p.archive && !p.tended {
+	if p.pgmqDrops && p.meta && p.queue && p.archive && !p.ownPartitions {
 		if _, err := tx.Exec(ctx, "SELECT pgmq.drop_queue($1::text)", name); err != nil {
 			return err
 		}

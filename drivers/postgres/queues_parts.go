@@ -16,12 +16,12 @@ type parts struct {
 	queueTable, archiveTable string
 	// queue and archive say that those tables exist, with pgmq's columns.
 	queue, archive bool
-	tended         bool
+	ownPartitions  bool
 	// meta says that pgmq.meta exists, listed that it has the queue, and
-	// otherSpelling that it has a name that differs only in case.
-	meta, listed, otherSpelling bool
-	metaSecured                 bool
-	pgmqDrops, mayUnsubscribe   bool
+	// otherCase that it has a name that differs only in case.
+	meta, listed, otherCase   bool
+	metaRowSecurity           bool
+	pgmqDrops, mayUnsubscribe bool
 }
 
 // partsSQL reads the catalog's tables, for the reason that [schemaSQL] does.
@@ -54,16 +54,16 @@ const listedSQL = `
 func readParts(ctx context.Context, run runner, name string) (parts, error) {
 	var p parts
 	err := run(statement{sql: partsSQL, args: []any{name}, scan: into(&p.queueTable, &p.archiveTable,
-		&p.queue, &p.archive, &p.tended, &p.meta, &p.metaSecured, &p.pgmqDrops, &p.mayUnsubscribe)})
+		&p.queue, &p.archive, &p.ownPartitions, &p.meta, &p.metaRowSecurity, &p.pgmqDrops, &p.mayUnsubscribe)})
 	if err != nil || !p.meta {
 		return p, err
 	}
-	if err := run(statement{sql: listedSQL, args: []any{name}, scan: into(&p.listed, &p.otherSpelling)}); err != nil {
+	if err := run(statement{sql: listedSQL, args: []any{name}, scan: into(&p.listed, &p.otherCase)}); err != nil {
 		return p, err
 	}
-	if p.metaSecured && !p.listed {
+	if p.metaRowSecurity && !p.listed {
 		// Even a policy that is fit for tenants may hide that the tables are another's.
-		p.otherSpelling = true
+		p.otherCase = true
 		return p, pgcheck.RowSecurity(ctx, run.query, "pgmq.meta")
 	}
 	return p, nil
@@ -87,18 +87,18 @@ func (p parts) damage() string {
 		return "pgmq.meta lists the queue, but table " + inPgmq(p.queueTable) + " is gone"
 	case p.listed && !p.archive:
 		return "pgmq.meta lists the queue, but table " + inPgmq(p.archiveTable) + " is gone"
-	case !p.listed && !p.otherSpelling && (p.queue || p.archive):
+	case !p.listed && !p.otherCase && (p.queue || p.archive):
 		return "table " + p.tables()[0] + " exists, but pgmq.meta does not list the queue, as after a restore of the schema alone"
 	}
 	return ""
 }
 
-// whyMissing returns the error for a queue that has no layout.
-func whyMissing(ctx context.Context, run runner, name string) error {
+// explainMissing returns the error for a queue that has no layout.
+func explainMissing(ctx context.Context, run runner, name string) error {
 	p, err := readParts(ctx, run, name)
 	switch {
 	case err != nil:
-		return unsent{err}
+		return unsentError{err}
 	case p.damage() != "":
 		return fmt.Errorf("%w: %s: Create restores the queue, and Drop removes what is left", driver.ErrNoQueue, p.damage())
 	}

@@ -27,7 +27,7 @@ func rank(p driver.Priority) int { return int(driver.Critical - p) }
 
 // claimSQL follows a relation of ranges of the read index, and takes rows from
 // each in turn until it has enough. So it passes no delayed or leased row, and
-// locks none that it does not take, but for one where [cutSQL] ends it.
+// locks none that it does not take, but for one where [sizeLimitSQL] ends it.
 //
 // The comparison is with statement_timestamp because an index cannot be
 // searched by a volatile function. MATERIALIZED keeps the planner from running
@@ -67,45 +67,45 @@ const fromStartSQL = `
 		SELECT generate_series(1, 5), ` + firstSQL + `, ` + lastSQL + `
 	)` + claimSQL
 
-// fromMarksSQL searches each priority from its mark, and what lies before the
+// fromCursorSQL searches each priority from its mark, and what lies before the
 // marks only if that does not yield enough.
-const fromMarksSQL = `
-	WITH marks AS MATERIALIZED (
+const fromCursorSQL = `
+	WITH positions AS MATERIALIZED (
 		SELECT * FROM unnest($3::timestamptz[], $4::int8[]) WITH ORDINALITY m (vt, id, rank)
 	),
 	ranges (rank, after_vt, after_id, last_vt, last_id) AS MATERIALIZED (
-		SELECT rank::int, vt, id, ` + lastSQL + ` FROM marks
+		SELECT rank::int, vt, id, ` + lastSQL + ` FROM positions
 		UNION ALL
-		SELECT rank::int, ` + firstSQL + `, vt, id FROM marks
+		SELECT rank::int, ` + firstSQL + `, vt, id FROM positions
 	)` + claimSQL
 
 // readSQL is the two statements that a Read chooses from.
-type readSQL struct{ fromStart, fromMarks string }
+type readSQL struct{ fromStart, fromCursor string }
 
 // newReadSQL takes the last columns of found, which end in a row's size, a limit
 // on found, and the relation that the message and headers are returned from.
 func newReadSQL(columns, limit, source string) readSQL {
 	return readSQL{
-		fromStart: fmt.Sprintf(fromStartSQL, columns, limit, source),
-		fromMarks: fmt.Sprintf(fromMarksSQL, columns, limit, source),
+		fromStart:  fmt.Sprintf(fromStartSQL, columns, limit, source),
+		fromCursor: fmt.Sprintf(fromCursorSQL, columns, limit, source),
 	}
 }
 
-// fewMessages fit in driver.ResultBytes however large they are, so a Read of no
+// maxUnmeasured fit in driver.ResultBytes however large they are, so a Read of no
 // more goes without the cost of measuring them.
-const fewMessages = driver.ResultBytes / limits.Body
+const maxUnmeasured = driver.ResultBytes / limits.Body
 
 var (
 	readFewSQL = newReadSQL("0", "", "q")
 	// readManySQL returns the text that it measured, so each row is spelt once.
-	readManySQL = newReadSQL("message, headers, "+sizeSQL, "LIMIT "+cutSQL, "c")
+	readManySQL = newReadSQL("message, headers, "+sizeSQL, "LIMIT "+sizeLimitSQL, "c")
 )
 
 // claim is a message with its size, and the place that it had in its priority.
 type claim struct {
 	driver.Message
-	size  int64
-	place place
+	size     int64
+	position position
 }
 
 func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
@@ -113,7 +113,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 		claims []claim
 		pollID uint64
 	)
-	err := s.onTable(ctx, req.Tx, req.Queue, func(t *table) (err error) {
+	err := s.withTable(ctx, req.Tx, req.Queue, func(t *table) (err error) {
 		if claims, err = s.claim(ctx, t, req); err == nil && len(claims) == 0 && req.Tx == nil {
 			pollID = s.pollID(req.Queue, t)
 		}
@@ -126,7 +126,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 	for i := range claims {
 		messages[i] = claims[i].Message
 	}
-	return driver.ReadResult{Messages: messages, More: reachCut(claims) && len(messages) < req.Max}, nil
+	return driver.ReadResult{Messages: messages, More: reachSizeLimit(claims) && len(messages) < req.Max}, nil
 }
 
 func (s *store) claim(ctx context.Context, t *table, req driver.ReadRequest) ([]claim, error) {
@@ -137,7 +137,7 @@ func (s *store) claim(ctx context.Context, t *table, req driver.ReadRequest) ([]
 	)
 	decoder := t.newDecoder(&was, &size)
 	sql := readFewSQL
-	if req.Max > fewMessages {
+	if req.Max > maxUnmeasured {
 		sql = readManySQL
 	}
 	st := statement{
@@ -149,7 +149,7 @@ func (s *store) claim(ctx context.Context, t *table, req driver.ReadRequest) ([]
 				claims = make([]claim, 0, min(req.Max, 128))
 			}
 			m, err := decoder.scan(r)
-			claims = append(claims, claim{Message: m, size: size, place: place{vt: timeOf(was), id: m.ID}})
+			claims = append(claims, claim{Message: m, size: size, position: position{vt: timeOf(was), id: m.ID}})
 			return err
 		},
 		reset: func() { claims = nil },
@@ -160,23 +160,23 @@ func (s *store) claim(ctx context.Context, t *table, req driver.ReadRequest) ([]
 	// The caller's transaction has a view of its own, and may yet roll back.
 	var from scan
 	if req.Tx == nil {
-		from = t.marks.begin(time.Now())
+		from = t.scanCursor.begin(time.Now())
 	}
 	if from.resumed {
 		times, ids := from.columns()
-		st.sql, st.args = t.sql(sql.fromMarks), append(st.args, times, ids)
+		st.sql, st.args = t.sql(sql.fromCursor), append(st.args, times, ids)
 	}
 	if err := s.run(ctx, req.Tx, st); err != nil {
 		// Other reads may have moved the marks past the rows that this one had locked.
-		t.marks.reset()
+		t.scanCursor.reset()
 		return nil, err
 	}
 	// RETURNING promises no order.
 	slices.SortFunc(claims, func(a, b claim) int {
-		return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.place.compare(b.place))
+		return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.position.compare(b.position))
 	})
 	if req.Tx == nil && len(claims) > 0 {
-		t.marks.advance(from, claims, claims[0].VisibleAt.Add(-req.Visibility))
+		t.scanCursor.advance(from, claims, claims[0].VisibleAt.Add(-req.Visibility))
 	}
 	return claims, nil
 }

@@ -15,10 +15,10 @@ import (
 	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
-// lateSQL commits a row behind the marks, as a very slow sender would.
+// lateSQL commits a row behind the scan cursor, as a very slow sender would.
 const lateSQL = `INSERT INTO pgmq.q_jobs (vt, message) VALUES (now() - interval '2 hours', '"late"')`
 
-func TestAReadLooksBehindItsMarkBeforeComingUpShort(t *testing.T) {
+func TestAReadLooksBehindItsCursorBeforeReturningTooFew(t *testing.T) {
 	f := setUp(t)
 	q := f.create("jobs")
 	f.backlog("jobs", 3)

@@ -64,7 +64,7 @@ type schema struct {
 	pgmq, oneq, meta, subscriptions bool
 	mayAddSubscriptions             bool
 	// marked says that oneq.subscriptions has its comment.
-	marked bool
+	hasFormatComment bool
 }
 
 // readSchema fails if the objects are another program's or a newer version's.
@@ -82,7 +82,7 @@ func readSchema(ctx context.Context, conn *pgx.Conn) (schema, error) {
 	}
 	s.meta, s.subscriptions = meta != nil, subscriptions != nil
 	_, err = fmt.Sscanf(comment, formatComment, &version)
-	if s.marked = err == nil; s.marked && version > format {
+	if s.hasFormatComment = err == nil; s.hasFormatComment && version > format {
 		return s, fmt.Errorf("%w: the database has oneq's format %d, newer than format %d of this program: upgrade it", driver.ErrFormat, version, format)
 	}
 	if s.meta && !containsAll(meta, "queue_name", "is_partitioned", "is_unlogged", "created_at") {
@@ -114,10 +114,10 @@ func (s schema) missing(needTopics bool) []string {
 	if !s.oneq {
 		ddl = append(ddl, "CREATE SCHEMA oneq")
 	}
-	return append(ddl, subscriptionsSQL, markSQL)
+	return append(ddl, subscriptionsSQL, formatCommentSQL)
 }
 
-var markSQL = fmt.Sprintf("COMMENT ON TABLE oneq.subscriptions IS '"+formatComment+"'", format)
+var formatCommentSQL = fmt.Sprintf("COMMENT ON TABLE oneq.subscriptions IS '"+formatComment+"'", format)
 
 // setUp makes the shared objects, safely beside others that do the same.
 func (s *store) setUp(ctx context.Context, needTopics bool) error {

@@ -34,10 +34,10 @@ func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendRe
 		return driver.SendResult{}, err
 	}
 	var ids []int64
-	err = s.onTable(ctx, req.Tx, req.Queue, func(t *table) error {
-		if t.sendRefusal != nil {
+	err = s.withTable(ctx, req.Tx, req.Queue, func(t *table) error {
+		if t.sendErr != nil {
 			s.queues.forget(req.Queue)
-			return unsent{t.sendRefusal}
+			return unsentError{t.sendErr}
 		}
 		ids = make([]int64, 0, len(req.Messages))
 		return s.run(ctx, req.Tx, statement{

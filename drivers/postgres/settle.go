@@ -41,8 +41,8 @@ const archiveSQL = `
 
 func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	var result driver.SettleResult
-	err := s.onArchive(ctx, req.Tx, req.Queue, func(t *table) (err error) {
-		result, err = s.settleIn(ctx, t, req, statement{sql: t.sql(archiveSQL)})
+	err := s.withArchive(ctx, req.Tx, req.Queue, func(t *table) (err error) {
+		result, err = s.runSettle(ctx, t, req, statement{sql: t.sql(archiveSQL)})
 		return err
 	})
 	if pgcheck.Code(err) == pgcheck.UniqueViolation {
@@ -72,7 +72,7 @@ const unreadSQL = `
 func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	result, err := s.settle(ctx, req, unreadSQL)
 	if t := s.queues.get(req.Queue); t != nil {
-		t.marks.reset()
+		t.scanCursor.reset()
 	}
 	if err == nil {
 		s.notify(len(req.Leases), req.Queue)
@@ -82,16 +82,16 @@ func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.Se
 
 func (s *store) settle(ctx context.Context, req driver.SettleRequest, template string, args ...any) (driver.SettleResult, error) {
 	var result driver.SettleResult
-	err := s.onTable(ctx, req.Tx, req.Queue, func(t *table) (err error) {
-		result, err = s.settleIn(ctx, t, req, statement{sql: t.sql(template), args: args})
+	err := s.withTable(ctx, req.Tx, req.Queue, func(t *table) (err error) {
+		result, err = s.runSettle(ctx, t, req, statement{sql: t.sql(template), args: args})
 		return err
 	})
 	return result, settleError(err)
 }
 
-// settleIn runs a statement that has heldSQL in it, and returns the IDs it changed.
+// runSettle runs a statement that has heldSQL in it, and returns the IDs it changed.
 // Its arguments follow heldSQL's. more takes the columns after the ID.
-func (s *store) settleIn(ctx context.Context, t *table, req driver.SettleRequest, st statement, more ...any) (driver.SettleResult, error) {
+func (s *store) runSettle(ctx context.Context, t *table, req driver.SettleRequest, st statement, more ...any) (driver.SettleResult, error) {
 	n := len(req.Leases)
 	leases := slices.Clone(req.Leases)
 	slices.SortFunc(leases, func(a, b driver.Lease) int { return cmp.Compare(a.ID, b.ID) })
@@ -130,7 +130,7 @@ const contendedFor = 3 * time.Second
 // runUnlessLocked runs a settling statement. If that meets a lock it fails with a
 // [driver.LockedError], or without noWait tries again after a pause.
 func (s *store) runUnlessLocked(ctx context.Context, t *table, st statement, noWait bool) error {
-	for pacing := s.newLockRetry(); ; {
+	for retry := s.newLockRetry(); ; {
 		err := s.trySettling(ctx, t, st)
 		if _, locked := errors.AsType[*driver.LockedError](err); !locked {
 			return err
@@ -139,7 +139,7 @@ func (s *store) runUnlessLocked(ctx context.Context, t *table, st statement, noW
 		if noWait {
 			return err
 		}
-		if err := pacing.pause(ctx, err); err != nil {
+		if err := retry.pause(ctx, err); err != nil {
 			return err
 		}
 	}

@@ -31,13 +31,13 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 		result driver.SettleResult
 		newIDs []int64
 	)
-	err = s.onTable(ctx, nil, req.Queue, func(from *table) error {
+	err = s.withTable(ctx, nil, req.Queue, func(from *table) error {
 		to, err := s.table(ctx, nil, req.To)
 		if err != nil {
 			return err
 		}
 		sql := "WITH gone AS (" + from.sql(deleteSQL) + "), sent AS (INSERT INTO " + inPgmq(to.queue) + moveSQL
-		result, err = s.settleIn(ctx, from, driver.SettleRequest{Leases: req.Leases, NoWait: req.NoWait},
+		result, err = s.runSettle(ctx, from, driver.SettleRequest{Leases: req.Leases, NoWait: req.NoWait},
 			statement{sql: sql, args: []any{c.Messages, c.Headers, c.Delays, replaces}}, &newIDs)
 		if pgdb.Missing(err) {
 			s.queues.forget(req.To)

@@ -18,9 +18,9 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
-// layoutLife is how long a change that breaks no statement can go unnoticed,
+// layoutTTL is how long a change that breaks no statement can go unnoticed,
 // such as the column that an upgrade of pgmq adds.
-const layoutLife = time.Minute
+const layoutTTL = time.Minute
 
 // layout is what the catalog says of a queue's tables.
 type layout struct {
@@ -32,12 +32,12 @@ type layout struct {
 	indexed                        bool
 	unlogged, sequenceUnlogged     bool
 	// tended says that the partitions are this driver's and not pg_partman's.
-	partitioned, tended bool
+	partitioned, ownPartitions bool
 	// owned says that this role may alter the table, and the server takes writes.
 	owned bool
-	// secured and archiveSecured say that row-level security applies to role.
-	secured, archiveSecured bool
-	role                    string
+	// secured and archiveRowSecurity say that row-level security applies to role.
+	rowSecurity, archiveRowSecurity bool
+	role                            string
 	// mayLackIdentity says that there are publications, and the queue's rows have no key.
 	mayLackIdentity bool
 }
@@ -71,13 +71,13 @@ func readLayout(name string, run runner) (layout, error) {
 	var l layout
 	err := run(statement{sql: layoutSQL, args: []any{name}, scan: into(
 		&l.queue, &l.archive, &l.sequence, &l.queueLastRead, &l.archiveLastRead, &l.hasHeaders,
-		&l.indexed, &l.unlogged, &l.sequenceUnlogged, &l.partitioned, &l.tended, &l.owned,
-		&l.secured, &l.archiveSecured, &l.role, &l.mayLackIdentity)})
+		&l.indexed, &l.unlogged, &l.sequenceUnlogged, &l.partitioned, &l.ownPartitions, &l.owned,
+		&l.rowSecurity, &l.archiveRowSecurity, &l.role, &l.mayLackIdentity)})
 	switch {
 	case pgdb.Missing(err), err == nil && l.queue == "":
 		return l, driver.ErrNoQueue
 	case err != nil:
-		return l, unsent{err}
+		return l, unsentError{err}
 	}
 	return l, nil
 }
@@ -86,20 +86,20 @@ func readLayout(name string, run runner) (layout, error) {
 type table struct {
 	layout
 	// salt sets apart the leases of queues that one statement published to.
-	salt     uint64
-	loadedAt time.Time
-	names    *strings.Replacer
-	expanded sync.Map
-	marks    marks
-	// sendRefusal and archiveRefusal, unless nil, are why those cannot keep the contract.
-	sendRefusal, archiveRefusal error
+	salt       uint64
+	loadedAt   time.Time
+	names      *strings.Replacer
+	expanded   sync.Map
+	scanCursor scanCursor
+	// sendErr and archiveErr, unless nil, are why those cannot keep the contract.
+	sendErr, archiveErr error
 
-	// tendAfter is when to look at the partitions next, and contendedUntil when to
+	// maintainAfter is when to look at the partitions next, and contendedUntil when to
 	// stop expecting locked rows. Both are counted from loadedAt.
-	tendAfter, contendedUntil atomic.Int64
-	// upkeepPending says that the queue was used since its partitions were looked at.
-	upkeepPending atomic.Bool
-	upkeepLog     faillog.Log
+	maintainAfter, contendedUntil atomic.Int64
+	// maintenancePending says that the queue was used since its partitions were looked at.
+	maintenancePending atomic.Bool
+	maintenanceLog     faillog.Log
 	// pollable says that a Read found the queue empty, and no poll has failed on it since.
 	pollable atomic.Bool
 }
@@ -138,7 +138,7 @@ func (t *table) sql(template string) string {
 // caller's transaction, whose snapshot may be older than the queue.
 func (s *store) table(ctx context.Context, tx driver.Tx, name string) (*table, error) {
 	t := s.queues.get(name)
-	if t == nil || time.Since(t.loadedAt) > layoutLife {
+	if t == nil || time.Since(t.loadedAt) > layoutTTL {
 		var err error
 		if t, err = loadTable(ctx, s.runner(ctx, tx), name); err != nil {
 			s.queues.forget(name)
@@ -146,7 +146,7 @@ func (s *store) table(ctx context.Context, tx driver.Tx, name string) (*table, e
 		}
 		s.queues.put(name, t)
 	}
-	s.tendIfDue(t)
+	s.maintainIfDue(t)
 	return t, nil
 }
 
@@ -165,52 +165,52 @@ func (l layout) checkFormat() error {
 func loadTable(ctx context.Context, run runner, name string) (*table, error) {
 	l, err := readLayout(name, run)
 	if errors.Is(err, driver.ErrNoQueue) {
-		return nil, whyMissing(ctx, run, name)
+		return nil, explainMissing(ctx, run, name)
 	}
 	if pgcheck.Code(err) == pgcheck.InsufficientPrivilege {
-		return nil, whyForbidden(ctx, run, err)
+		return nil, explainForbidden(ctx, run, err)
 	}
 	if err := cmp.Or(err, l.checkFormat()); err != nil {
 		return nil, err
 	}
 	t := newTable(l)
-	if l.secured {
+	if l.rowSecurity {
 		if err := pgcheck.RowSecurity(ctx, run.query, inPgmq(l.queue)); err != nil {
-			return nil, unsent{err}
+			return nil, unsentError{err}
 		}
 	}
-	if l.archiveSecured {
-		t.archiveRefusal = pgcheck.RowSecurity(ctx, run.query, inPgmq(l.archive))
+	if l.archiveRowSecurity {
+		t.archiveErr = pgcheck.RowSecurity(ctx, run.query, inPgmq(l.archive))
 	}
 	if l.mayLackIdentity {
 		defects, err := identityDefects(run, inPgmq(l.queue))
 		if err != nil {
-			return nil, unsent{err}
+			return nil, unsentError{err}
 		}
 		if len(defects) > 0 {
-			t.sendRefusal = defects[0]
+			t.sendErr = defects[0]
 		}
 	}
 	return t, nil
 }
 
-// errOutdated has onTable read the layout again.
+// errOutdated has withTable read the layout again.
 var errOutdated = errors.New("the queue's table keeps changing")
 
-// onArchive is onTable for a call that uses the archive.
-func (s *store) onArchive(ctx context.Context, tx driver.Tx, name string, do func(*table) error) error {
-	return s.onTable(ctx, tx, name, func(t *table) error {
-		if t.archiveRefusal != nil {
+// withArchive is withTable for a call that uses the archive.
+func (s *store) withArchive(ctx context.Context, tx driver.Tx, name string, do func(*table) error) error {
+	return s.withTable(ctx, tx, name, func(t *table) error {
+		if t.archiveErr != nil {
 			s.queues.forget(name)
-			return t.archiveRefusal
+			return t.archiveErr
 		}
 		return do(t)
 	})
 }
 
-// onTable calls do with a queue's table, and again if the server refused its
+// withTable calls do with a queue's table, and again if the server refused its
 // statement because of a deadlock or because the table had been replaced.
-func (s *store) onTable(ctx context.Context, tx driver.Tx, name string, do func(*table) error) error {
+func (s *store) withTable(ctx context.Context, tx driver.Tx, name string, do func(*table) error) error {
 	for try := 1; ; try++ {
 		t, err := s.table(ctx, tx, name)
 		if err != nil {

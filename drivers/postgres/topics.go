@@ -12,8 +12,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
-// liveSQL is the subscriptions whose queues still exist.
-const liveSQL = `
+// liveSubscriptionsSQL is the subscriptions whose queues still exist.
+const liveSubscriptionsSQL = `
 	oneq.subscriptions s JOIN pgmq.meta m
 	ON m.queue_name = s.queue_name AND m.created_at = s.queue_created_at
 	AND to_regclass(format('pgmq.%I', 'q_' || s.queue_name)) IS NOT NULL`
@@ -86,7 +86,7 @@ func (s *store) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) 
 func (s *store) Subscriptions(ctx context.Context, req driver.SubscriptionsRequest) (driver.SubscriptionsResult, error) {
 	var result driver.SubscriptionsResult
 	err := s.run(ctx, nil, statement{
-		sql:  "SELECT s.topic, s.queue_name, s.selector, s.client_id FROM " + liveSQL + " WHERE $1::text IN ('', s.topic)",
+		sql:  "SELECT s.topic, s.queue_name, s.selector, s.client_id FROM " + liveSubscriptionsSQL + " WHERE $1::text IN ('', s.topic)",
 		args: []any{req.Topic},
 		scan: func(r row) error {
 			var sub driver.Subscription

@@ -58,13 +58,13 @@ func (s *store) runInOwnDatabase(ctx context.Context, tx driver.Tx, st statement
 func (s *store) checkDatabase(ctx context.Context, tx driver.Tx) (theirs string, err error) {
 	const sql = "SELECT " + pgcheck.DatabaseSQL
 	if err := runInTx(ctx, tx, statement{sql: sql, scan: into(&theirs)}); err != nil {
-		return "", unsent{err}
+		return "", unsentError{err}
 	}
 	return theirs, s.database.Check(theirs, func() (ours string, err error) {
 		// An open connection may still lead to the former primary.
-		s.side.Reset()
-		if err := s.runOn(sideOnly(ctx), s.side, statement{sql: sql, scan: into(&ours)}); err != nil {
-			return "", unsent{err}
+		s.spare.Reset()
+		if err := s.runOn(sideOnly(ctx), s.spare, statement{sql: sql, scan: into(&ours)}); err != nil {
+			return "", unsentError{err}
 		}
 		return ours, nil
 	})

@@ -24,7 +24,7 @@ func (s *store) Watch(_ context.Context, req driver.WatchRequest) (driver.WatchR
 
 // listenerConn removes a connection from the spare pool, for the listener to keep.
 func (s *store) listenerConn(ctx context.Context) (*pgx.Conn, error) {
-	conn, err := s.side.Acquire(ctx)
+	conn, err := s.spare.Acquire(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -15,8 +15,8 @@ const (
 	// pollGroupSize bounds the locks that one poll takes, two or three for each
 	// queue, in a table that the whole server shares and sizes for a few thousand.
 	pollGroupSize = 500
-	// pollMemory is how long a queue stays in its statement once no Read waits on it.
-	pollMemory = time.Minute
+	// pollRetention is how long a queue stays in its statement once no Read waits on it.
+	pollRetention = time.Minute
 	// pollStatements is the size of the side pool's statement cache. Each change of
 	// a group leaves its old statement there, with a plan of megabytes.
 	pollStatements = 32
@@ -46,7 +46,7 @@ type pollMember struct {
 // table exists, is not locked and may be read. Under row-level security the poll
 // might not see what the reader does, so the core goes on polling such a queue.
 func (s *store) pollID(name string, t *table) uint64 {
-	if t.secured {
+	if t.rowSecurity {
 		return 0
 	}
 	t.pollable.Store(true)
@@ -55,7 +55,7 @@ func (s *store) pollID(name string, t *table) uint64 {
 
 // dueQueues is the poller's query, and the only user of s.pollGroups.
 func (s *store) dueQueues(ctx context.Context, queues []string) (due []string, err error) {
-	s.regroup(queues)
+	s.updatePollGroups(queues)
 	idle := map[string]bool{}
 	for _, g := range s.pollGroups {
 		if !slices.ContainsFunc(queues, func(name string) bool { return g.members[name] != nil }) {
@@ -75,12 +75,12 @@ func (s *store) dueQueues(ctx context.Context, queues []string) (due []string, e
 }
 
 // regroup brings the groups up to date with the queues that Reads wait on.
-func (s *store) regroup(queues []string) {
+func (s *store) updatePollGroups(queues []string) {
 	now := time.Now()
 	for _, name := range queues {
 		t := s.queues.get(name)
-		if t != nil && t.upkeepPending.Load() {
-			s.tendIfDue(t)
+		if t != nil && t.maintenancePending.Load() {
+			s.maintainIfDue(t)
 		}
 		i := slices.IndexFunc(s.pollGroups, func(g *pollGroup) bool { return g.members[name] != nil })
 		if i < 0 {
@@ -96,7 +96,7 @@ func (s *store) regroup(queues []string) {
 	}
 	s.pollGroups = slices.DeleteFunc(s.pollGroups, func(g *pollGroup) bool {
 		for name, m := range g.members {
-			if now.Sub(m.waitedAt) > pollMemory {
+			if now.Sub(m.waitedAt) > pollRetention {
 				g.remove(name)
 			}
 		}
@@ -146,7 +146,7 @@ func (s *store) findIdle(ctx context.Context, g *pollGroup, idle map[string]bool
 		due      []bool
 		readOnly bool
 	)
-	err := s.runOn(sideOnly(ctx), s.side, statement{planner: byIndexSQL, lockWait: shortLockWait, sql: g.statement(), scan: into(&due, &readOnly)})
+	err := s.runOn(sideOnly(ctx), s.spare, statement{planner: byIndexSQL, lockWait: shortLockWait, sql: g.statement(), scan: into(&due, &readOnly)})
 	// A demoted primary may never see another message. A Read fails there, which
 	// makes the driver look for the new one.
 	if err != nil || readOnly {
@@ -176,7 +176,7 @@ func (s *store) evictUnreadable(ctx context.Context, g *pollGroup) error {
 	for _, m := range g.members {
 		tables = append(tables, inPgmq(m.table.queue))
 	}
-	err := s.runOn(ctx, s.side, statement{lockWait: shortLockWait, sql: unreadableSQL, args: []any{tables}, scan: into(&unreadable)})
+	err := s.runOn(ctx, s.spare, statement{lockWait: shortLockWait, sql: unreadableSQL, args: []any{tables}, scan: into(&unreadable)})
 	for name, m := range g.members {
 		if slices.Contains(unreadable, inPgmq(m.table.queue)) {
 			m.table.pollable.Store(false)

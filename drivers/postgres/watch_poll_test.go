@@ -62,7 +62,7 @@ func TestWaitingReadsShareOnePoll(t *testing.T) {
 			for i := range queues {
 				f.create("jobs" + strconv.Itoa(i))
 				readers.start(func(ctx context.Context) error {
-					_, err := c.Queue("jobs"+strconv.Itoa(i)).Read(ctx, queue.ReadOptions{Wait: 4 * patience})
+					_, err := c.Queue("jobs"+strconv.Itoa(i)).Read(ctx, queue.ReadOptions{Wait: 4 * waitLimit})
 					return err
 				})
 			}
@@ -100,7 +100,7 @@ func TestAWaitingReadNoticesThatItsServerWasDemoted(t *testing.T) {
 	f := newFixture(t, testserver.New(t, testserver.Postgres, testserver.Config{}).URL())
 	q, reader := f.create("jobs"), f.background()
 	reader.start(func(ctx context.Context) error {
-		_, err := q.Read(ctx, queue.ReadOptions{Wait: 4 * patience})
+		_, err := q.Read(ctx, queue.ReadOptions{Wait: 4 * waitLimit})
 		return err
 	})
 	f.eventually("the client polls", func() bool {

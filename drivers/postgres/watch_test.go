@@ -27,7 +27,7 @@ func (f *fixture) watch(name string) (woken func()) {
 		f.Helper()
 		select {
 		case <-wakes:
-		case <-time.After(patience):
+		case <-time.After(waitLimit):
 			f.Fatal("no wake-up came")
 		}
 	}
@@ -72,7 +72,7 @@ func TestAWaitingReadNeedsNoWakeUpAndHoldsNoTransaction(t *testing.T) {
 	q := f.create("jobs")
 	read := make(chan int, 1)
 	go func() {
-		msgs, _ := q.Read(f.ctx, queue.ReadOptions{Wait: 2 * patience})
+		msgs, _ := q.Read(f.ctx, queue.ReadOptions{Wait: 2 * waitLimit})
 		read <- len(msgs)
 	}()
 	f.eventually("the reader listens", func() bool { return f.value("SELECT count(*)"+listenersSQL) == "1" })

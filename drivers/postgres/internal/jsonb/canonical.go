@@ -23,14 +23,14 @@ const (
 // space after each comma and colon. That answers three questions with no work
 // for the server: whether jsonb can hold a body, what patch brings its own
 // spelling back, and what checksum its mark must have.
-type speller struct {
+type canonicalizer struct {
 	src []byte
 	pos int
 	out []byte
 	// growth is how many more bytes exponents may add.
 	growth int
 	// gaps counts the spaces that out goes without, unless a key came twice.
-	gaps int
+	omittedSpaces int
 	// anchors are in the order of src.
 	anchors []anchor
 	// open holds the members of the objects that are being read, outermost first.
@@ -55,9 +55,9 @@ func compareKeys(a, b member) int {
 
 // spell returns src's compact spelling, valid until the next call. It is not ok
 // if src is not JSON, or not safe to store as jsonb.
-func (s *speller) spell(src []byte) (text []byte, ok bool) {
+func (s *canonicalizer) canonicalize(src []byte) (text []byte, ok bool) {
 	s.src, s.pos, s.out, s.open = src, 0, s.out[:0], s.open[:0]
-	s.gaps, s.anchors = 0, append(s.anchors[:0], anchor{})
+	s.omittedSpaces, s.anchors = 0, append(s.anchors[:0], anchor{})
 	s.growth = baseGrowth + growthPerByte*len(src)
 	ok = s.value(0) && s.peek() == 0 && s.pos == len(src) && utf8.Valid(src)
 	s.src = nil
@@ -66,16 +66,16 @@ func (s *speller) spell(src []byte) (text []byte, ok bool) {
 
 // unchanged reports whether src, which was spelt last, is the very text that the
 // server would return for it.
-func (s *speller) unchanged(src []byte) bool {
-	if len(src) != len(s.out)+s.gaps {
+func (s *canonicalizer) unchanged(src []byte) bool {
+	if len(src) != len(s.out)+s.omittedSpaces {
 		return false
 	}
-	s.scratch = appendRespaced(s.scratch[:0], s.out, " ")
+	s.scratch = appendWithSpacing(s.scratch[:0], s.out, " ")
 	return bytes.Equal(s.scratch, src)
 }
 
 // peek skips white space and returns the next byte, or zero at the end.
-func (s *speller) peek() byte {
+func (s *canonicalizer) peek() byte {
 	for ; s.pos < len(s.src); s.pos++ {
 		if c := s.src[s.pos]; c > ' ' || c != ' ' && c != '\n' && c != '\t' && c != '\r' {
 			return c
@@ -85,7 +85,7 @@ func (s *speller) peek() byte {
 }
 
 // take skips white space, and then c if it is next.
-func (s *speller) take(c byte) bool {
+func (s *canonicalizer) take(c byte) bool {
 	if s.peek() != c {
 		return false
 	}
@@ -94,17 +94,17 @@ func (s *speller) take(c byte) bool {
 }
 
 // align notes where src and out stand, if they are no longer in step.
-func (s *speller) align() {
-	if last := s.anchors[len(s.anchors)-1]; int(last.body-last.spelt) != s.pos-len(s.out) {
+func (s *canonicalizer) align() {
+	if last := s.anchors[len(s.anchors)-1]; int(last.body-last.canonical) != s.pos-len(s.out) {
 		s.anchor()
 	}
 }
 
-func (s *speller) anchor() {
-	s.anchors = append(s.anchors, anchor{body: int32(s.pos), spelt: int32(len(s.out))})
+func (s *canonicalizer) anchor() {
+	s.anchors = append(s.anchors, anchor{body: int32(s.pos), canonical: int32(len(s.out))})
 }
 
-func (s *speller) value(depth int) bool {
+func (s *canonicalizer) value(depth int) bool {
 	first := s.peek()
 	s.align()
 	switch first {
@@ -125,7 +125,7 @@ func (s *speller) value(depth int) bool {
 	return s.number()
 }
 
-func (s *speller) word(word string) bool {
+func (s *canonicalizer) word(word string) bool {
 	if !bytes.HasPrefix(s.src[s.pos:], []byte(word)) {
 		return false
 	}
@@ -134,7 +134,7 @@ func (s *speller) word(word string) bool {
 	return true
 }
 
-func (s *speller) text() (value []byte, ok bool) {
+func (s *canonicalizer) text() (value []byte, ok bool) {
 	value, n, ok := unquote(s.src[s.pos:])
 	if !ok {
 		return nil, false
@@ -148,7 +148,7 @@ func (s *speller) text() (value []byte, ok bool) {
 	return value, true
 }
 
-func (s *speller) array(depth int) bool {
+func (s *canonicalizer) array(depth int) bool {
 	s.pos++
 	s.out = append(s.out, '[')
 	for first := true; !s.take(']'); first = false {
@@ -160,13 +160,13 @@ func (s *speller) array(depth int) bool {
 	return true
 }
 
-func (s *speller) separator(c byte) bool {
+func (s *canonicalizer) separator(c byte) bool {
 	s.out = append(s.out, c)
-	s.gaps++
+	s.omittedSpaces++
 	return s.take(c)
 }
 
-func (s *speller) object(depth int) bool {
+func (s *canonicalizer) object(depth int) bool {
 	s.pos++
 	s.out = append(s.out, '{')
 	base, inOrder := len(s.open), true
@@ -194,7 +194,7 @@ func (s *speller) object(depth int) bool {
 }
 
 // reorder sorts the members that out ends with, and keeps the last of equal keys.
-func (s *speller) reorder(members []member) {
+func (s *canonicalizer) reorder(members []member) {
 	start := members[0].start
 	s.scratch = append(s.scratch[:0], s.out[start:]...)
 	s.out = s.out[:start]
@@ -212,14 +212,14 @@ func (s *speller) reorder(members []member) {
 			s.out = append(s.out, ',')
 		}
 		for i := m.firstAnchor; i < m.endAnchor; i++ {
-			s.anchors[i].spelt += int32(len(s.out) - m.start)
+			s.anchors[i].canonical += int32(len(s.out) - m.start)
 		}
 		s.out = append(s.out, s.scratch[m.start-start:m.end-start]...)
 	}
 }
 
 // next takes c if it comes at once, with no white space before it.
-func (s *speller) next(c byte) bool {
+func (s *canonicalizer) next(c byte) bool {
 	if s.pos == len(s.src) || s.src[s.pos] != c {
 		return false
 	}
@@ -227,7 +227,7 @@ func (s *speller) next(c byte) bool {
 	return true
 }
 
-func (s *speller) digits() []byte {
+func (s *canonicalizer) digits() []byte {
 	start := s.pos
 	for s.pos < len(s.src) && s.src[s.pos]-'0' <= 9 {
 		s.pos++
@@ -235,7 +235,7 @@ func (s *speller) digits() []byte {
 	return s.src[start:s.pos]
 }
 
-func (s *speller) number() bool {
+func (s *canonicalizer) number() bool {
 	negative := s.next('-')
 	whole := s.digits()
 	if len(whole) == 0 || len(whole) > 1 && whole[0] == '0' {
@@ -265,7 +265,7 @@ func (s *speller) number() bool {
 	return true
 }
 
-func (s *speller) exponent() (exponent int, ok bool) {
+func (s *canonicalizer) exponent() (exponent int, ok bool) {
 	if !s.next('e') && !s.next('E') {
 		return 0, true
 	}

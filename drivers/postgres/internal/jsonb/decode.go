@@ -47,8 +47,8 @@ func (d *Decoder) Decode(message, headers []byte) driver.Message {
 func (d *Decoder) restore(message, header []byte) (body []byte, ok bool) {
 	var buf [32]byte
 	if bytes.HasPrefix(header, []byte(jsonForm)) {
-		d.compact = appendRespaced(d.compact[:0], message, "")
-		patch, found := bytes.CutPrefix(header, appendMark(buf[:0], jsonForm, d.compact))
+		d.compact = appendWithSpacing(d.compact[:0], message, "")
+		patch, found := bytes.CutPrefix(header, appendPrefix(buf[:0], jsonForm, d.compact))
 		if !found {
 			return nil, false
 		}
@@ -58,9 +58,9 @@ func (d *Decoder) restore(message, header []byte) (body []byte, ok bool) {
 		return nil, false
 	}
 	body, _, ok = unquote(message)
-	if bytes.Equal(header, appendMark(buf[:0], base64Form, message)) {
+	if bytes.Equal(header, appendPrefix(buf[:0], base64Form, message)) {
 		body, err := base64.StdEncoding.AppendDecode(nil, body)
 		return body, ok && err == nil
 	}
-	return body, ok && bytes.Equal(header, appendMark(buf[:0], textForm, message))
+	return body, ok && bytes.Equal(header, appendPrefix(buf[:0], textForm, message))
 }

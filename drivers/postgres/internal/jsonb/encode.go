@@ -31,10 +31,10 @@ const (
 	base64Form = "base64:"
 )
 
-// appendMark appends a form and the checksum of the message column's compact
+// appendPrefix appends a form and the checksum of the message column's compact
 // spelling. That keeps the header from applying to a message that was edited, or
 // that a client forwarded with our headers and a new body.
-func appendMark(dst []byte, form string, message []byte) []byte {
+func appendPrefix(dst []byte, form string, message []byte) []byte {
 	return append(strconv.AppendUint(append(dst, form...), uint64(crc32.ChecksumIEEE(message)), 16), ':')
 }
 
@@ -50,7 +50,7 @@ func (c Columns) AnyVisible() bool { return slices.Contains(c.Delays, 0) }
 
 // encoder holds the buffers for encoding one message after another.
 type encoder struct {
-	speller           speller
+	canonicalizer     canonicalizer
 	messages, headers []byte
 }
 
@@ -58,7 +58,7 @@ var encoders = sync.Pool{New: func() any { return new(encoder) }}
 
 func (c *encoder) release() {
 	const keep = 256 << 10
-	if max(cap(c.messages), cap(c.headers), cap(c.speller.out), cap(c.speller.anchors)) <= keep {
+	if max(cap(c.messages), cap(c.headers), cap(c.canonicalizer.out), cap(c.canonicalizer.anchors)) <= keep {
 		c.messages, c.headers = c.messages[:0], c.headers[:0]
 		encoders.Put(c)
 	}
@@ -87,21 +87,21 @@ func Encode(messages []driver.Outgoing, normalize bool) (Columns, error) {
 func (c *encoder) encode(m driver.Outgoing, normalize bool) {
 	const bodyKey = `,"` + bodyHeader + `":"`
 	h, start := c.headers, len(c.headers)
-	spelt, isJSON := c.speller.spell(m.Body)
+	canonical, isJSON := c.canonicalizer.canonicalize(m.Body)
 	switch {
 	case isJSON:
-		if !normalize && !c.speller.unchanged(m.Body) {
-			h = appendMark(append(h, bodyKey...), jsonForm, spelt)
-			h = append(appendPatch(h, m.Body, spelt, c.speller.anchors), '"')
+		if !normalize && !c.canonicalizer.unchanged(m.Body) {
+			h = appendPrefix(append(h, bodyKey...), jsonForm, canonical)
+			h = append(appendPatch(h, m.Body, canonical, c.canonicalizer.anchors), '"')
 		}
 	case utf8.Valid(m.Body) && bytes.IndexByte(m.Body, 0) < 0:
-		spelt = appendQuoted(spelt[:0], m.Body)
-		h = append(appendMark(append(h, bodyKey...), textForm, spelt), '"')
+		canonical = appendQuoted(canonical[:0], m.Body)
+		h = append(appendPrefix(append(h, bodyKey...), textForm, canonical), '"')
 	default:
-		spelt = append(base64.StdEncoding.AppendEncode(append(spelt[:0], '"'), m.Body), '"')
-		h = append(appendMark(append(h, bodyKey...), base64Form, spelt), '"')
+		canonical = append(base64.StdEncoding.AppendEncode(append(canonical[:0], '"'), m.Body), '"')
+		h = append(appendPrefix(append(h, bodyKey...), base64Form, canonical), '"')
 	}
-	c.messages, c.speller.out = append(c.messages, spelt...), spelt
+	c.messages, c.canonicalizer.out = append(c.messages, canonical...), canonical
 	if m.Priority != driver.Normal {
 		h = appendQuoted(append(h, `,"`+PriorityHeader+`":`...), m.Priority.String())
 	}

@@ -32,10 +32,10 @@ var isJSONB = []string{
 }
 
 func TestOnlyWhatJSONBCanHoldIsTakenForJSON(t *testing.T) {
-	var s speller
+	var s canonicalizer
 	for want, bodies := range map[bool][]string{true: isJSONB, false: notJSONB} {
 		for _, body := range bodies {
-			if _, got := s.spell([]byte(body)); got != want {
+			if _, got := s.canonicalize([]byte(body)); got != want {
 				t.Errorf("%.60s: taken for JSON: %v", body, got)
 			}
 		}
@@ -62,7 +62,7 @@ func roundTrip(t *testing.T, conn *pgx.Conn, out driver.Outgoing) {
 		t.Fatalf("%.200q takes more than a line", out.Body)
 	}
 	original := message
-	if _, isJSON := c.speller.spell(out.Body); isJSON {
+	if _, isJSON := c.canonicalizer.canonicalize(out.Body); isJSON {
 		original = string(out.Body)
 		if !json.Valid(out.Body) {
 			t.Fatalf("%.200q was taken for JSON", out.Body)
@@ -74,7 +74,7 @@ func roundTrip(t *testing.T, conn *pgx.Conn, out driver.Outgoing) {
 	if err != nil {
 		t.Fatalf("%.200q: %v", out.Body, err)
 	}
-	if want := appendRespaced(nil, []byte(message), " "); !bytes.Equal(stored, want) || !bytes.Equal(fromOriginal, want) {
+	if want := appendWithSpacing(nil, []byte(message), " "); !bytes.Equal(stored, want) || !bytes.Equal(fromOriginal, want) {
 		t.Fatalf("%.200q: predicted %.200s, but the server says %.200s", out.Body, message, fromOriginal)
 	}
 	if body := decodeAsDocumented(t, stored, storedHeaders); !bytes.Equal(body, out.Body) {
@@ -112,8 +112,8 @@ func decodeDamaged(t *testing.T, message []byte, text string) {
 	t.Helper()
 	all := [][]byte{[]byte(text), message}
 	for _, form := range []string{jsonForm, textForm, base64Form} {
-		mark := appendMark(nil, form, appendRespaced(nil, message, ""))
-		all = append(all, append(appendQuoted([]byte(`{"`+bodyHeader+`": `), append(mark, text...)), '}'))
+		prefix := appendPrefix(nil, form, appendWithSpacing(nil, message, ""))
+		all = append(all, append(appendQuoted([]byte(`{"`+bodyHeader+`": `), append(prefix, text...)), '}'))
 	}
 	for _, headers := range all {
 		if got := new(Decoder).Decode(message, headers); len(got.Body) > len(message)+len(headers) {
@@ -122,12 +122,12 @@ func decodeDamaged(t *testing.T, message []byte, text string) {
 	}
 }
 
-func TestRandomJSONIsSpeltAsTheServerSpellsIt(t *testing.T) {
+func TestRandomJSONHasTheCanonicalTextThatTheServerGives(t *testing.T) {
 	conn := connect(t)
 	r := rand.New(rand.NewPCG(1, 2))
 	for range 1000 {
 		body := []byte(randomJSON(r, 4))
-		if _, ok := new(speller).spell(body); !ok {
+		if _, ok := new(canonicalizer).canonicalize(body); !ok {
 			t.Fatalf("%s was not taken for JSON", body)
 		}
 		roundTrip(t, conn, driver.Outgoing{Body: body})

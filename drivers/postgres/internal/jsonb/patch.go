@@ -16,32 +16,32 @@ import (
 // SIZE bytes of TEXT. The counts total at most the spelling's length. So whoever
 // wrote the header, a body is no longer than its row's text, which [sizeSQL] measures.
 
-// minRun is the shortest stretch that is worth a step.
-const minRun = 12
+// minCopy is the shortest stretch that is worth a step.
+const minCopy = 12
 
 // anchor is a guess that a body and its spelling agree from these offsets on.
 // A wrong one makes the patch longer, and no less exact.
-type anchor struct{ body, spelt int32 }
+type anchor struct{ body, canonical int32 }
 
 // appendPatch appends the patch for a body as the inside of a JSON string.
-func appendPatch(dst, body, spelt []byte, anchors []anchor) []byte {
+func appendPatch(dst, body, canonical []byte, anchors []anchor) []byte {
 	// The step that is under way takes count bytes, and its text starts at done.
 	var from, count, done int
-	allowance := len(spelt)
+	budget := len(canonical)
 	for i, a := range anchors {
 		if i+1 < len(anchors) && int(anchors[i+1].body) <= done {
 			continue
 		}
 		at := max(done, int(a.body))
-		source := min(max(at+int(a.spelt-a.body), 0), len(spelt))
-		n := commonRun(body[at:], spelt[source:min(len(spelt), source+allowance)])
-		if n < minRun {
+		source := min(max(at+int(a.canonical-a.body), 0), len(canonical))
+		n := commonPrefixLen(body[at:], canonical[source:min(len(canonical), source+budget)])
+		if n < minCopy {
 			continue
 		}
 		if at > 0 {
 			dst = appendStep(dst, from, count, body[done:at])
 		}
-		from, count, done, allowance = source, n, at+n, allowance-n
+		from, count, done, budget = source, n, at+n, budget-n
 	}
 	return appendStep(dst, from, count, body[done:])
 }
@@ -53,9 +53,9 @@ func appendStep(dst []byte, from, count int, text []byte) []byte {
 	return appendEscaped(dst, text)
 }
 
-// commonRun returns the length of the whole characters that a and b start with
+// commonPrefixLen returns the length of the whole characters that a and b start with
 // alike. Half a character in a step's text would be no JSON.
-func commonRun(a, b []byte) int {
+func commonPrefixLen(a, b []byte) int {
 	n, most := 0, min(len(a), len(b))
 	for ; n+8 <= most; n += 8 {
 		if diff := binary.LittleEndian.Uint64(a[n:]) ^ binary.LittleEndian.Uint64(b[n:]); diff != 0 {
@@ -73,18 +73,18 @@ func commonRun(a, b []byte) int {
 }
 
 // applyPatch is not ok if the patch is malformed or does not fit the spelling.
-func applyPatch(patch, spelt []byte) (body []byte, ok bool) {
-	body = make([]byte, 0, len(spelt))
-	allowance := len(spelt)
+func applyPatch(patch, canonical []byte) (body []byte, ok bool) {
+	body = make([]byte, 0, len(canonical))
+	budget := len(canonical)
 	for len(patch) > 0 {
 		from, rest := cutNumber(patch, ',')
 		count, rest := cutNumber(rest, ',')
 		size, rest := cutNumber(rest, ':')
-		if min(from, count, size) < 0 || count > min(len(spelt)-from, allowance) || size > len(rest) {
+		if min(from, count, size) < 0 || count > min(len(canonical)-from, budget) || size > len(rest) {
 			return nil, false
 		}
-		body = append(append(body, spelt[from:from+count]...), rest[:size]...)
-		patch, allowance = rest[size:], allowance-count
+		body = append(append(body, canonical[from:from+count]...), rest[:size]...)
+		patch, budget = rest[size:], budget-count
 	}
 	return body, len(body) > 0
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-func TestThePatchOfCommonSpellingsIsFarSmallerThanTheBody(t *testing.T) {
+func TestThePatchOfCommonFormattingIsFarSmallerThanTheBody(t *testing.T) {
 	long := strings.Repeat("words, and more: ", 20)
 	value := map[string]any{"subject": long, "to": []string{long, "a<b"}, "about": map[string]any{"zone": 1e21, "remark": long}}
 	compact, err := json.Marshal(value)
@@ -36,15 +36,15 @@ func TestABodyThatRepeatsAKeyManyTimesComesBack(t *testing.T) {
 }
 
 func TestAPatchThatDoesNotFitIsIgnored(t *testing.T) {
-	const spelt = `[1,2]`
-	if body, ok := applyPatch([]byte("0,3,1: 3,2,0:"), []byte(spelt)); !ok || string(body) != "[1, 2]" {
+	const canonical = `[1,2]`
+	if body, ok := applyPatch([]byte("0,3,1: 3,2,0:"), []byte(canonical)); !ok || string(body) != "[1, 2]" {
 		t.Errorf("a good patch gave %q, %v", body, ok)
 	}
 	for _, patch := range []string{
 		"", "0,5", "0,5,0", "0,5,0:x", "0,6,0:", "6,0,0:", "1,5,0:", "0,5,2:x", "-1,5,0:", ",5,0:",
 		"0,99999999999999999999,0:", "0,5,0:0,1,0:", "0,0,0:",
 	} {
-		if body, ok := applyPatch([]byte(patch), []byte(spelt)); ok {
+		if body, ok := applyPatch([]byte(patch), []byte(canonical)); ok {
 			t.Errorf("%q gave %q", patch, body)
 		}
 	}

@@ -52,8 +52,8 @@ func appendEscaped[T string | []byte](dst []byte, text T) []byte {
 	return append(dst, text[start:]...)
 }
 
-// plainRun returns the index of the first byte from i on that needs an escape.
-func plainRun(src []byte, i int) int {
+// nextEscape returns the index of the first byte from i on that needs an escape.
+func nextEscape(src []byte, i int) int {
 	const ones, tops = 0x0101010101010101, 0x8080808080808080
 	for ; i+8 <= len(src); i += 8 {
 		// Eight bytes at once: subtracting sets the top bit of the first that is
@@ -73,7 +73,7 @@ func plainRun(src []byte, i int) int {
 // length of its spelling. The value is part of src if it has no escape. It is
 // not ok if the string is malformed or holds what jsonb cannot.
 func unquote(src []byte) (value []byte, n int, ok bool) {
-	i := plainRun(src, 1)
+	i := nextEscape(src, 1)
 	if i < len(src) && src[i] == '"' {
 		return src[1:i:i], i + 1, true
 	}
@@ -85,7 +85,7 @@ func unquote(src []byte) (value []byte, n int, ok bool) {
 			return nil, 0, false
 		}
 		start := i + size
-		i = plainRun(src, start)
+		i = nextEscape(src, start)
 		value = append(utf8.AppendRune(value, r), src[start:i]...)
 	}
 	return value, i + 1, i < len(src) && src[i] == '"'
@@ -125,15 +125,15 @@ func codeUnit(src []byte) rune {
 	return rune(unit)
 }
 
-// appendRespaced appends JSON that has no white space but after its commas and
+// appendWithSpacing appends JSON that has no white space but after its commas and
 // colons, with gap in place of that.
-func appendRespaced(dst, src []byte, gap string) []byte {
+func appendWithSpacing(dst, src []byte, gap string) []byte {
 	start := 0
 	for i := 0; i < len(src); i++ {
 		switch src[i] {
 		case '"':
-			for i = plainRun(src, i+1); i < len(src) && src[i] == '\\'; {
-				i = plainRun(src, min(i+2, len(src)))
+			for i = nextEscape(src, i+1); i < len(src) && src[i] == '\\'; {
+				i = nextEscape(src, min(i+2, len(src)))
 			}
 		case ',', ':':
 			dst = append(append(dst, src[start:i+1]...), gap...)
