@@ -62,14 +62,3 @@ func copyOut(msgs []driver.Message) {
 		m.Body, m.Headers = bytes.Clone(m.Body), maps.Clone(m.Headers)
 	}
 }
-
-// fitting ends a page with the message that fills it.
-func fitting(page []driver.Message) []driver.Message {
-	size := 0
-	for i := range page {
-		if size += len(page[i].Body); size >= driver.ResultBytes {
-			return page[:i+1]
-		}
-	}
-	return page
-}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/sizecut"
 )
 
 func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (res driver.PeekResult, err error) {
@@ -14,7 +15,7 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (res driver.Pe
 			res.Messages = q.byID.page(req.After, req.Max, q.token)
 		}
 	})
-	res.Messages = fitting(res.Messages)
+	res.Messages, _ = sizecut.UntilFull(res.Messages, func(m *driver.Message) int { return len(m.Body) })
 	copyOut(res.Messages)
 	return res, err
 }

@@ -4,19 +4,20 @@ import (
 	"context"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/sizecut"
 )
 
 func (s *store) Read(ctx context.Context, req driver.ReadRequest) (res driver.ReadResult, err error) {
 	err = s.withQueue(ctx, req.Queue, func(q *queue, now instant) {
 		res.Messages = make([]driver.Message, min(req.Max, q.visible()))
-		size := 0
+		var size sizecut.Total
 		for i := range res.Messages {
-			if res.More = size >= driver.ResultBytes; res.More {
+			if res.More = size.Full(); res.More {
 				res.Messages = res.Messages[:i]
 				return
 			}
 			m := q.next()
-			size += len(m.body)
+			size.Add(len(m.body))
 			q.unlink(m)
 			m.readCount++
 			m.visibleAt = now.add(req.Visibility)

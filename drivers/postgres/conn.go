@@ -13,16 +13,41 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
-// withConn runs do on a connection. With s.side as the pool, it does not wait for a full s.pool.
-func (s *store) withConn(ctx context.Context, pool *pgxpool.Pool, do func(*pgx.Conn) error) error {
-	return s.withWatchedConn(ctx, pool, func(conn *pgx.Conn, _ *connwatch.Call) error { return do(conn) })
-}
+// poolChoice says where a call gets its connection.
+type poolChoice int
 
-// withWatchedConn is withConn for work whose request or result may be large.
-func (s *store) withWatchedConn(ctx context.Context, pool *pgxpool.Pool, do func(*pgx.Conn, *connwatch.Call) error) error {
-	if pool == s.spare {
+const (
+	// mainPool waits for a connection of the main pool.
+	mainPool poolChoice = iota
+	// mainOrSparePool takes a spare connection if the main pool has none free soon. It is
+	// for lease renewals, and for calls whose callers may hold the whole main pool.
+	mainOrSparePool
+	// sparePool takes a spare connection even if the main pool has a free one.
+	sparePool
+)
+
+type sparePoolKey struct{}
+
+// apply records the choice in a context, which is how it reaches the watcher and
+// [pools.Acquire]. mainPool records nothing, so an earlier choice stays in force.
+func (c poolChoice) apply(ctx context.Context) context.Context {
+	if c == sparePool {
+		ctx = context.WithValue(ctx, sparePoolKey{}, true)
+	}
+	if c != mainPool {
 		ctx = connwatch.Urgent(ctx)
 	}
+	return ctx
+}
+
+// withConn calls do with a connection, from the main pool unless ctx has another [poolChoice].
+func (s *store) withConn(ctx context.Context, do func(*pgx.Conn) error) error {
+	return s.withWatchedConn(ctx, func(conn *pgx.Conn, _ *connwatch.Call) error { return do(conn) })
+}
+
+// withWatchedConn is withConn for work whose request or result may be large. do
+// reports its progress to the Call, so that a slow transfer is not taken for a stall.
+func (s *store) withWatchedConn(ctx context.Context, do func(*pgx.Conn, *connwatch.Call) error) error {
 	started := false
 	err := s.watcher.Do(ctx, func(_ context.Context, c *pooledConn, call *connwatch.Call) error {
 		started = true
@@ -58,15 +83,8 @@ func (r watchedRows) Next() bool {
 // pools is the store's two pools as one connwatch.Pool.
 type pools struct{ main, spare *pgxpool.Pool }
 
-type sideOnlyKey struct{}
-
-// sideOnly keeps a call on s.side off s.pool even while that has a free connection.
-func sideOnly(ctx context.Context) context.Context {
-	return context.WithValue(ctx, sideOnlyKey{}, true)
-}
-
 func (p pools) Acquire(ctx context.Context) (*pooledConn, error) {
-	if ctx.Value(sideOnlyKey{}) != nil {
+	if ctx.Value(sparePoolKey{}) != nil {
 		return acquire(ctx, p.spare)
 	}
 	return acquire(ctx, p.main)

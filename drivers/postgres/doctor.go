@@ -17,7 +17,7 @@ import (
 
 func (s *store) CheckHealth(ctx context.Context, _ driver.CheckHealthRequest) (driver.CheckHealthResult, error) {
 	// Within withConn, a read-only server's connections are replaced.
-	return driver.CheckHealthResult{}, s.withConn(ctx, s.pool, func(conn *pgx.Conn) error {
+	return driver.CheckHealthResult{}, s.withConn(ctx, func(conn *pgx.Conn) error {
 		return pgcheck.Writable(ctx, queryOn(conn))
 	})
 }
@@ -56,7 +56,7 @@ func (s *store) Examine(ctx context.Context) ([]doctor.Finding, error) {
 	e.add(doctor.OK, doctor.Connection, connected, "")
 
 	// The driver's own lock timeout would hide the server's.
-	err = s.withConn(ctx, s.pool, func(conn *pgx.Conn) error {
+	err = s.withConn(ctx, func(conn *pgx.Conn) error {
 		settings, err := pgcheck.ExamineSettings(ctx, queryOn(conn))
 		e.findings = append(e.findings, settings...)
 		return err
@@ -93,7 +93,7 @@ const sharedGrantsSQL = `
 // examineStore is not complete if the role cannot list the queues.
 func (e *examination) examineStore(ctx context.Context) (complete bool, err error) {
 	var found schema
-	err = e.withConn(ctx, e.pool, func(conn *pgx.Conn) (err error) {
+	err = e.withConn(ctx, func(conn *pgx.Conn) (err error) {
 		found, err = readSchema(ctx, conn)
 		return err
 	})

@@ -176,7 +176,7 @@ func (s *store) repair(ctx context.Context, name string, t *table) error {
 			// The lock keeps senders from passing a sequence's new value before it is set.
 			return execAll(ctx, tx, t.sql("LOCK TABLE {queue} IN SHARE MODE"), d.repair)
 		})
-		s.queues.forget(name)
+		s.queues.Delete(name)
 		if err != nil && !postponed(err) {
 			return fmt.Errorf("%w: %w", err, d)
 		}

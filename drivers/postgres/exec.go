@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/connwatch"
@@ -129,13 +128,14 @@ func (s *store) run(ctx context.Context, tx driver.Tx, st statement) error {
 	if tx != nil {
 		return s.runInOwnDatabase(ctx, tx, st)
 	}
-	return s.runOn(ctx, s.pool, st)
+	return s.runOn(ctx, mainPool, st)
 }
 
 // runOn executes and commits a statement, as a rule in one round trip.
-func (s *store) runOn(ctx context.Context, pool *pgxpool.Pool, st statement) error {
+func (s *store) runOn(ctx context.Context, pool poolChoice, st statement) error {
+	ctx = pool.apply(ctx)
 	attempt := func(lockWait time.Duration) error {
-		return s.withWatchedConn(ctx, pool, func(conn *pgx.Conn, call *connwatch.Call) error {
+		return s.withWatchedConn(ctx, func(conn *pgx.Conn, call *connwatch.Call) error {
 			return s.execute(ctx, conn, call, st, lockWait)
 		})
 	}
@@ -145,7 +145,7 @@ func (s *store) runOn(ctx context.Context, pool *pgxpool.Pool, st statement) err
 	// A caller who retries waits for a connection while it holds the others' turn. So one
 	// who waits for the main pool must not hold up those who are keeping that pool full.
 	statements := &s.blocked
-	if pool == s.spare || connwatch.IsUrgent(ctx) {
+	if connwatch.IsUrgent(ctx) {
 		statements = &s.blockedUrgent
 	}
 	for retry := s.newLockRetry(); ; {
@@ -156,7 +156,7 @@ func (s *store) runOn(ctx context.Context, pool *pgxpool.Pool, st statement) err
 			continue
 		}
 		var blocked bool
-		err := s.withWatchedConn(ctx, pool, func(conn *pgx.Conn, call *connwatch.Call) error {
+		err := s.withWatchedConn(ctx, func(conn *pgx.Conn, call *connwatch.Call) error {
 			// It may have become blocked while this caller waited for a connection.
 			if blocked = statements.get(st.sql) != nil; blocked {
 				return nil
@@ -228,7 +228,7 @@ func (s *store) transact(ctx context.Context, lockWait time.Duration, do func(pg
 // transactOnce runs several statements as one transaction, again only after a deadlock.
 func (s *store) transactOnce(ctx context.Context, lockWait time.Duration, do func(pgx.Tx) error) error {
 	for try := 1; ; try++ {
-		err := s.withConn(ctx, s.pool, func(conn *pgx.Conn) error {
+		err := s.withConn(ctx, func(conn *pgx.Conn) error {
 			return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{BeginQuery: beginWithLockWait(lockWait)}, do)
 		})
 		if !pgdb.Conflict(err) || try == maxTries {
@@ -240,7 +240,7 @@ func (s *store) transactOnce(ctx context.Context, lockWait time.Duration, do fun
 // runOutside runs a statement that must not be part of tx, which may be nil.
 func (s *store) runOutside(ctx context.Context, tx driver.Tx, st statement) error {
 	if tx != nil {
-		return s.runOn(ctx, s.spare, st)
+		return s.runOn(ctx, mainOrSparePool, st)
 	}
-	return s.runOn(ctx, s.pool, st)
+	return s.runOn(ctx, mainPool, st)
 }

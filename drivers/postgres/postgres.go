@@ -20,6 +20,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/postgres/internal/notify"
+	"github.com/oneq-go/queue/internal/lru"
 	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/poll"
@@ -63,8 +64,8 @@ type store struct {
 	spare   *pgxpool.Pool
 	watcher *connwatch.Watcher[*pooledConn]
 
-	queues cache[*table]
-	routes cache[*route]
+	queues lru.Cache[string, *table]
+	routes lru.Cache[string, *route]
 
 	database               pgcheck.Database
 	blocked, blockedUrgent blockedStatements

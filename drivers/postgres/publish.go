@@ -104,7 +104,7 @@ func (s *store) readRoute(ctx context.Context, req driver.PublishRequest) (*rout
 	}
 	sql.WriteString("\n\tSELECT current FROM route")
 	rt.sql = sql.String()
-	s.routes.put(req.Topic, &rt)
+	s.routes.Put(req.Topic, &rt)
 	return &rt, nil
 }
 
@@ -114,11 +114,11 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 		return driver.PublishResult{}, err
 	}
 	// The caller's snapshot may be too old to check a digest against.
-	if rt := s.routes.get(req.Topic); rt != nil && req.Tx == nil {
+	if rt, ok := s.routes.Get(req.Topic); ok && req.Tx == nil {
 		if result, done, err := s.publish(ctx, req, c, rt, rt.digest); done {
 			return result, err
 		}
-		s.routes.forget(req.Topic)
+		s.routes.Delete(req.Topic)
 	}
 	// Each further turn follows a Drop that another client completed.
 	for range maxTries * maxTries {

@@ -49,7 +49,7 @@ func readIndexSQL(index, queue string) string {
 func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.CreateResult, error) {
 	req.Unlogged = req.Unlogged || s.options.Unlogged
 	req.Partitioned = req.Partitioned || s.options.Partitioned
-	s.queues.forget(req.Queue)
+	s.queues.Delete(req.Queue)
 	t, err := s.table(ctx, nil, req.Queue)
 	switch {
 	case err != nil && !errors.Is(err, driver.ErrNoQueue):

@@ -27,7 +27,7 @@ const holdersSQL = `
 // transactions that held the queue have ended. Each further attempt waits longer,
 // or a steady series of transactions would keep it out for good.
 func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
-	defer s.queues.forget(req.Queue)
+	defer s.queues.Delete(req.Queue)
 	retry := s.newLockRetry()
 	for lockWait := shortLockWait; ; lockWait = min(2*lockWait, maxDropWait) {
 		failure := s.withReplicaIdentity(ctx, func() error {

@@ -12,6 +12,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/postgres/internal/jsonb"
 	"github.com/oneq-go/queue/internal/limits"
+	"github.com/oneq-go/queue/internal/store/cursor"
 )
 
 // rankSQL and tieSQL are the first and last columns of the read index. Adding
@@ -158,17 +159,17 @@ func (s *store) claim(ctx context.Context, t *table, req driver.ReadRequest) ([]
 		st.planner = inOrderSQL
 	}
 	// The caller's transaction has a view of its own, and may yet roll back.
-	var from scan
+	var scan cursor.Scan[positions]
 	if req.Tx == nil {
-		from = t.scanCursor.begin(time.Now())
+		scan = t.cursor.Begin(time.Now(), cursorExpiry)
 	}
-	if from.resumed {
-		times, ids := from.columns()
+	if scan.Resumed {
+		times, ids := scan.From.columns()
 		st.sql, st.args = t.sql(sql.fromCursor), append(st.args, times, ids)
 	}
 	if err := s.run(ctx, req.Tx, st); err != nil {
 		// Other reads may have moved the marks past the rows that this one had locked.
-		t.scanCursor.reset()
+		t.cursor.Rewind()
 		return nil, err
 	}
 	// RETURNING promises no order.
@@ -176,7 +177,7 @@ func (s *store) claim(ctx context.Context, t *table, req driver.ReadRequest) ([]
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.position.compare(b.position))
 	})
 	if req.Tx == nil && len(claims) > 0 {
-		t.scanCursor.advance(from, claims, claims[0].VisibleAt.Add(-req.Visibility))
+		t.cursor.advancePast(scan, claims, claims[0].VisibleAt.Add(-req.Visibility))
 	}
 	return claims, nil
 }

@@ -1,6 +1,6 @@
 package postgres
 
-import "github.com/oneq-go/queue/driver"
+import "github.com/oneq-go/queue/internal/store/sizecut"
 
 // sizeSQL is the bytes that a row's message and headers come back as, and so the
 // most that its body can have. The stored size is no bound, even uncompressed:
@@ -22,9 +22,6 @@ const sizeLimitSQL = `(
 
 // reachSizeLimit reports whether a Read's claims are enough for [sizeLimitSQL] to end it.
 func reachSizeLimit(claims []claim) bool {
-	var size int64
-	for i := range claims {
-		size += claims[i].size
-	}
-	return size >= driver.ResultBytes
+	_, full := sizecut.UntilFull(claims, func(c *claim) int64 { return c.size })
+	return full
 }

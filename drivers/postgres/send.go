@@ -36,7 +36,7 @@ func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendRe
 	var ids []int64
 	err = s.withTable(ctx, req.Tx, req.Queue, func(t *table) error {
 		if t.sendErr != nil {
-			s.queues.forget(req.Queue)
+			s.queues.Delete(req.Queue)
 			return unsentError{t.sendErr}
 		}
 		ids = make([]int64, 0, len(req.Messages))

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
@@ -56,7 +55,8 @@ const setVisibilitySQL = `
 	RETURNING msg_id`
 
 func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
-	ctx = connwatch.Urgent(ctx)
+	// A lease renewal must not wait for a full pool, even to look the queue up.
+	ctx = mainOrSparePool.apply(ctx)
 	result, err := s.settle(ctx, driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx, NoWait: req.NoWait},
 		setVisibilitySQL, req.Visibility.Milliseconds())
 	if err == nil && req.Tx == nil && req.Visibility == 0 {
@@ -71,8 +71,8 @@ const unreadSQL = `
 
 func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	result, err := s.settle(ctx, req, unreadSQL)
-	if t := s.queues.get(req.Queue); t != nil {
-		t.scanCursor.reset()
+	if t, ok := s.queues.Get(req.Queue); ok {
+		t.cursor.Rewind()
 	}
 	if err == nil {
 		s.notify(len(req.Leases), req.Queue)

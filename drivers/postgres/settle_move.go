@@ -40,7 +40,7 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 		result, err = s.runSettle(ctx, from, driver.SettleRequest{Leases: req.Leases, NoWait: req.NoWait},
 			statement{sql: sql, args: []any{c.Messages, c.Headers, c.Delays, replaces}}, &newIDs)
 		if pgdb.Missing(err) {
-			s.queues.forget(req.To)
+			s.queues.Delete(req.To)
 		}
 		return s.diagnose(ctx, nil, to, err)
 	})

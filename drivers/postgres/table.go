@@ -86,11 +86,11 @@ func readLayout(name string, run runner) (layout, error) {
 type table struct {
 	layout
 	// salt sets apart the leases of queues that one statement published to.
-	salt       uint64
-	loadedAt   time.Time
-	names      *strings.Replacer
-	expanded   sync.Map
-	scanCursor scanCursor
+	salt     uint64
+	loadedAt time.Time
+	names    *strings.Replacer
+	expanded sync.Map
+	cursor   scanCursor
 	// sendErr and archiveErr, unless nil, are why those cannot keep the contract.
 	sendErr, archiveErr error
 
@@ -137,14 +137,14 @@ func (t *table) sql(template string) string {
 // table finds a queue, as a rule with no round trip. It never asks through the
 // caller's transaction, whose snapshot may be older than the queue.
 func (s *store) table(ctx context.Context, tx driver.Tx, name string) (*table, error) {
-	t := s.queues.get(name)
-	if t == nil || time.Since(t.loadedAt) > layoutTTL {
+	t, ok := s.queues.Get(name)
+	if !ok || time.Since(t.loadedAt) > layoutTTL {
 		var err error
 		if t, err = loadTable(ctx, s.runner(ctx, tx), name); err != nil {
-			s.queues.forget(name)
+			s.queues.Delete(name)
 			return nil, err
 		}
-		s.queues.put(name, t)
+		s.queues.Put(name, t)
 	}
 	s.maintainIfDue(t)
 	return t, nil
@@ -201,7 +201,7 @@ var errOutdated = errors.New("the queue's table keeps changing")
 func (s *store) withArchive(ctx context.Context, tx driver.Tx, name string, do func(*table) error) error {
 	return s.withTable(ctx, tx, name, func(t *table) error {
 		if t.archiveErr != nil {
-			s.queues.forget(name)
+			s.queues.Delete(name)
 			return t.archiveErr
 		}
 		return do(t)
@@ -222,7 +222,7 @@ func (s *store) withTable(ctx context.Context, tx driver.Tx, name string, do fun
 		}
 		outdated := pgdb.Missing(err) || pgcheck.Code(err) == pgcheck.UndefinedColumn || errors.Is(err, errOutdated)
 		if outdated {
-			s.queues.forget(name)
+			s.queues.Delete(name)
 		}
 		if tx == nil && try < maxTries && (outdated || pgdb.Conflict(err)) {
 			continue

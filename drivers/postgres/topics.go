@@ -67,7 +67,7 @@ func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (dri
 }
 
 func (s *store) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) (driver.UnsubscribeResult, error) {
-	s.queues.forget(req.Queue)
+	s.queues.Delete(req.Queue)
 	if _, err := s.table(ctx, nil, req.Queue); err != nil {
 		return driver.UnsubscribeResult{}, err
 	}

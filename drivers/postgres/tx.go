@@ -63,7 +63,7 @@ func (s *store) checkDatabase(ctx context.Context, tx driver.Tx) (theirs string,
 	return theirs, s.database.Check(theirs, func() (ours string, err error) {
 		// An open connection may still lead to the former primary.
 		s.spare.Reset()
-		if err := s.runOn(sideOnly(ctx), s.spare, statement{sql: sql, scan: into(&ours)}); err != nil {
+		if err := s.runOn(ctx, sparePool, statement{sql: sql, scan: into(&ours)}); err != nil {
 			return "", unsentError{err}
 		}
 		return ours, nil

@@ -78,7 +78,7 @@ func (s *store) dueQueues(ctx context.Context, queues []string) (due []string, e
 func (s *store) updatePollGroups(queues []string) {
 	now := time.Now()
 	for _, name := range queues {
-		t := s.queues.get(name)
+		t, _ := s.queues.Get(name)
 		if t != nil && t.maintenancePending.Load() {
 			s.maintainIfDue(t)
 		}
@@ -146,7 +146,7 @@ func (s *store) findIdle(ctx context.Context, g *pollGroup, idle map[string]bool
 		due      []bool
 		readOnly bool
 	)
-	err := s.runOn(sideOnly(ctx), s.spare, statement{planner: byIndexSQL, lockWait: shortLockWait, sql: g.statement(), scan: into(&due, &readOnly)})
+	err := s.runOn(ctx, sparePool, statement{planner: byIndexSQL, lockWait: shortLockWait, sql: g.statement(), scan: into(&due, &readOnly)})
 	// A demoted primary may never see another message. A Read fails there, which
 	// makes the driver look for the new one.
 	if err != nil || readOnly {
@@ -176,7 +176,7 @@ func (s *store) evictUnreadable(ctx context.Context, g *pollGroup) error {
 	for _, m := range g.members {
 		tables = append(tables, inPgmq(m.table.queue))
 	}
-	err := s.runOn(ctx, s.spare, statement{lockWait: shortLockWait, sql: unreadableSQL, args: []any{tables}, scan: into(&unreadable)})
+	err := s.runOn(ctx, mainOrSparePool, statement{lockWait: shortLockWait, sql: unreadableSQL, args: []any{tables}, scan: into(&unreadable)})
 	for name, m := range g.members {
 		if slices.Contains(unreadable, inPgmq(m.table.queue)) {
 			m.table.pollable.Store(false)
