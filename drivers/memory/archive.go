@@ -9,8 +9,8 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// archive holds archived messages. They arrive in any order, and are sorted by
-// ID only when someone looks.
+// archive holds archived messages. They arrive in any order, and are sorted by ID only
+// when Peek asks for a page.
 type archive struct {
 	msgs     []driver.Message
 	unsorted bool

@@ -11,7 +11,8 @@ type queue struct {
 	backlog
 	archive   archive
 	createdAt time.Time
-	// token keeps this queue's leases from holding in another of the same name.
+	// token is part of each lease, so that a lease is not valid in another queue of the same
+	// name.
 	token  uint64
 	lastID int64
 	// subscription is zero if there is none.
@@ -21,9 +22,9 @@ type queue struct {
 // backlog holds each message in byID, and in either ready or hidden.
 type backlog struct {
 	byID index
-	// ready has a line for each priority, most urgent first. Every call reveals
-	// what is due before it adds anything, so appending keeps each line in the
-	// order in which its messages became visible.
+	// ready has a list for each priority, most urgent first. Every call runs revealDue
+	// before it adds a message, so appending keeps each list in the order in which its
+	// messages became visible.
 	ready  [driver.Critical - driver.Lowest + 1]readyList
 	hidden hiddenSet
 	// delayed counts the hidden messages that were never read.
@@ -44,7 +45,7 @@ func (q *queue) add(m *message, delay time.Duration, now instant) int64 {
 	return m.id
 }
 
-// leased returns the message on which a lease holds, or nil.
+// leased returns the lease's message, or nil if the lease is no longer valid.
 func (q *queue) leased(l driver.Lease) *message {
 	if m := q.byID.get(l.ID); m != nil && m.readCount == l.ReadCount && q.token == l.Token {
 		return m
@@ -59,7 +60,8 @@ func (q *queue) remove(m *message) {
 
 func (q *queue) readyList(m *message) *readyList { return &q.ready[driver.Critical-m.priority] }
 
-// hide also takes a message that is due already. The next call reveals those in order of ID.
+// hide adds a message to the hidden set, even if it is due already. The next revealDue
+// then makes messages with equal times visible in ID order.
 func (q *queue) hide(m *message) {
 	q.hidden.add(m)
 	if m.readCount == 0 {
@@ -67,6 +69,7 @@ func (q *queue) hide(m *message) {
 	}
 }
 
+// unlink takes a message out of its ready list or the hidden set, and leaves it in byID.
 func (q *queue) unlink(m *message) {
 	if m.heap == nil {
 		q.readyList(m).remove(m)
@@ -78,7 +81,8 @@ func (q *queue) unlink(m *message) {
 	}
 }
 
-// reinsert returns a message to its turn, which is near the head that it was read from.
+// reinsert puts a message back in order in its ready list after an Unread. The search
+// starts at the head, because the message was read from there.
 func (q *queue) reinsert(m *message) {
 	next := q.readyList(m).head
 	for next != nil && !m.before(next) {
@@ -87,7 +91,7 @@ func (q *queue) reinsert(m *message) {
 	q.readyList(m).insert(m, next)
 }
 
-// reveal makes visible the hidden messages that are due.
+// revealDue moves the hidden messages that are due to the ready lists.
 func (q *queue) revealDue(now instant) {
 	for m := q.hidden.first(); m != nil && m.visibleAt <= now; m = q.hidden.first() {
 		q.unlink(m)
@@ -97,7 +101,7 @@ func (q *queue) revealDue(now instant) {
 
 func (q *queue) visible() int { return q.byID.live - q.hidden.len() }
 
-// next returns the visible message whose turn it is, or nil.
+// next returns the first visible message in reading order, or nil.
 func (q *queue) next() *message {
 	for i := range q.ready {
 		if head := q.ready[i].head; head != nil {

@@ -2,11 +2,13 @@ package memory
 
 import "container/heap"
 
-// flushEvery is how many messages pass through hidden.recent before it is emptied.
+// flushEvery is the number of additions after which hiddenSet.recent is moved into
+// hiddenSet.older.
 const flushEvery = 4096
 
-// hidden holds messages by when they are due. Most leases are settled at once,
-// so new ones get a small heap of their own and never sift through the backlog.
+// hiddenSet holds the delayed and leased messages, ordered by when they become visible.
+// Most leases are settled at once, so new entries go into a small heap of their own, where
+// adding and removing them does not depend on the size of the backlog.
 type hiddenSet struct {
 	recent, older dueHeap
 	added         int

@@ -7,8 +7,9 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// index holds messages in ID order. A removed one leaves a gap until gaps are
-// the majority, so removal takes constant time on average. Neither end is a gap.
+// index holds messages in ID order. Removing a message leaves an empty slot, and the slice
+// is compacted only when most slots are empty, so removal takes amortized constant time.
+// The first and last slots are never empty.
 type index struct {
 	slots []slot
 	live  int
@@ -25,8 +26,9 @@ func (x *index) add(m *message) {
 }
 
 func (x *index) find(id int64) (int, bool) {
-	// A message lies as far from an end as its ID does, unless gaps between them
-	// were closed. Behind old messages that stay, only the last end tells.
+	// IDs are consecutive, so an ID's distance from the first or last ID gives its slot,
+	// unless compaction removed slots in between. Try both ends before searching: while old
+	// messages stay in the queue, only the distance from the last ID is right.
 	if n := int64(len(x.slots)); n > 0 {
 		for _, i := range [...]int64{id - x.slots[0].id, n - 1 - (x.slots[n-1].id - id)} {
 			if i >= 0 && i < n && x.slots[i].id == id {

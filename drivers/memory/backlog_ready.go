@@ -1,7 +1,7 @@
 package memory
 
-// line is a linked list of messages. They hold their own links, which saves the
-// allocation that container/list would make for each.
+// readyList is a linked list of the visible messages of one priority. Each message holds
+// its own links, which saves the allocation that container/list would make.
 type readyList struct {
 	head, tail *message
 }
@@ -21,7 +21,8 @@ func (l *readyList) remove(m *message) {
 	m.prev, m.next = nil, nil
 }
 
-// link makes two messages neighbours. Nil stands for the line's end.
+// link makes two messages neighbours. A nil message stands for the start or end of the
+// list.
 func (l *readyList) link(prev, next *message) {
 	if prev == nil {
 		l.head = next

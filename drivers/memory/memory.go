@@ -17,11 +17,12 @@ import (
 // store has one lock, which makes every call atomic, across queues too.
 type store struct {
 	driver.Base
-	// The store's clock runs on from opened, so setting the system's moves no deadline.
+	// opened is the base of the store's clock, which adds monotonic time to it. So a change
+	// of the system clock moves no deadline.
 	opened time.Time
 
 	mu sync.Mutex
-	// now never goes back.
+	// now is the latest time that any call has seen. It never goes back.
 	now    instant
 	queues map[string]*queue
 	// topics holds each topic's subscribed queues, by name.
@@ -34,12 +35,12 @@ func (*store) Features() driver.Features {
 
 func (*store) Close() error { return nil }
 
-// locked runs fn under the store's lock.
+// withLock runs fn under the store's lock.
 func (s *store) withLock(ctx context.Context, fn func(now instant) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	// The clock is slow enough to be worth reading outside the lock.
+	// Reading the clock is costly enough to keep outside the lock.
 	now := instant(s.opened.UnixNano()).add(time.Since(s.opened))
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -47,7 +48,7 @@ func (s *store) withLock(ctx context.Context, fn func(now instant) error) error 
 	return fn(s.now)
 }
 
-// with runs fn under the store's lock, on a queue that is up to date.
+// withQueue runs fn under the store's lock, after making the queue's due messages visible.
 func (s *store) withQueue(ctx context.Context, name string, fn func(q *queue, now instant)) error {
 	return s.withLock(ctx, func(now instant) error {
 		q := s.queues[name]

@@ -16,8 +16,8 @@ type instant int64
 func (t instant) add(d time.Duration) instant { return t + instant(d) }
 func (t instant) time() time.Time             { return time.Unix(0, int64(t)) }
 
-// message is a message in a queue. Its body and headers never change, so copies
-// are made outside the lock: on the way in by adopt, and on the way out by detach.
+// message is a message in a queue. Its body and headers never change, so copyIn and
+// copyOut can copy them outside the store's lock.
 type message struct {
 	id                    int64
 	enqueuedAt, visibleAt instant
@@ -26,7 +26,8 @@ type message struct {
 	readCount             int
 	priority              driver.Priority
 
-	// heap and heapIndex are its place if it is hidden, and prev and next if it is ready.
+	// heap and heapIndex locate a hidden message. prev and next link a visible message into
+	// its readyList.
 	heap       *dueHeap
 	heapIndex  int
 	prev, next *message
@@ -36,6 +37,7 @@ func (m *message) before(other *message) bool {
 	return cmp.Or(cmp.Compare(m.visibleAt, other.visibleAt), cmp.Compare(m.id, other.id)) < 0
 }
 
+// copyIn makes messages that share no memory with the caller's request.
 func copyIn(outgoing []driver.Outgoing) []*message {
 	msgs := make([]*message, len(outgoing))
 	for i, out := range outgoing {
@@ -44,7 +46,8 @@ func copyIn(outgoing []driver.Outgoing) []*message {
 	return msgs
 }
 
-// export returns the message as it is now, still sharing its body and headers.
+// toDriver returns the message's current state. The result shares the message's body and
+// headers.
 func (m *message) toDriver(token uint64) driver.Message {
 	return driver.Message{
 		Lease:      driver.Lease{ID: m.id, ReadCount: m.readCount, Token: token},
@@ -56,6 +59,8 @@ func (m *message) toDriver(token uint64) driver.Message {
 	}
 }
 
+// copyOut replaces each body and header map with a copy, so that the caller cannot change
+// a stored message.
 func copyOut(msgs []driver.Message) {
 	for i := range msgs {
 		m := &msgs[i]

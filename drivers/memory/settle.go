@@ -6,7 +6,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// settle calls change on each message whose lease holds.
+// settle calls change on each message whose lease is still valid.
 func (s *store) settle(ctx context.Context, name string, leases []driver.Lease, change func(*queue, *message, instant)) (driver.SettleResult, error) {
 	held := make([]bool, len(leases))
 	err := s.withQueue(ctx, name, func(q *queue, now instant) {

@@ -36,7 +36,7 @@ func BenchmarkDeadRows(b *testing.B) {
 				f.exec("ALTER TABLE pgmq.q_churned SET (autovacuum_enabled = false)")
 				f.backlog("fresh", 2*rounds*calls*size)
 				f.backlog("churned", dead+2*rounds*calls*size)
-				// Taking turns gives both queues the same share of the machine's moods.
+				// Alternating between the queues exposes both to the same changes in machine load.
 				ratio := func() float64 {
 					var freshTime, churnedTime float64
 					for range rounds {

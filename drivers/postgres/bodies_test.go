@@ -12,8 +12,8 @@ import (
 	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
-// awkward returns messages that could end a line early, leave one empty or be
-// taken for an array's syntax. Some have no headers, the first and last among them.
+// awkward returns messages that could break the line-based encoding of a batch, or be
+// taken for array syntax. Some have no headers, including the first and the last.
 func awkward() []queue.Outgoing {
 	texts := []string{
 		`1`, "\n", "", "\n\n", "a\r\nb\n", `NULL`, `null`, `\N`, `\`, `{"a","b"}`, `'; --$1`, "\x01\x1f\x7f", "é\u0085\u2028😀\uffff",

@@ -55,7 +55,8 @@ func (s *store) withWatchedConn(ctx context.Context, do func(*pgx.Conn, *connwat
 		call.WhenSilent(func() { closeSocket(socket) })
 		err := do(c.Conn.Conn(), call)
 		if pgdb.Disconnected(err) {
-			// The server restarted. Its other connections would each fail a call too.
+			// The server has probably restarted. Close the other pooled connections too, or each
+			// would fail one call.
 			_ = c.Conn.Conn().Close(ctx)
 			if s.spare.Reset(); s.ownsPool {
 				s.pool.Reset()
@@ -92,7 +93,8 @@ func (p pools) Acquire(ctx context.Context) (*pooledConn, error) {
 
 func (p pools) AcquireUrgent(ctx context.Context) (*pooledConn, error) { return acquire(ctx, p.spare) }
 
-// AcquireProbe connects afresh. It takes a pool to do so with the hooks of the caller's own.
+// AcquireProbe opens a new connection. It creates a pool for that connection, so that the
+// connection hooks of the caller's pool run.
 func (p pools) AcquireProbe(ctx context.Context) (*pooledConn, error) {
 	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), p.spare.Config())
 	if err != nil {
@@ -160,8 +162,9 @@ func (c *pooledConn) Release(discard bool) (closed bool) {
 
 const closeTimeout = time.Second
 
-// limitCloseTime bounds the closing of an interrupted connection. pgx would wait 15
-// seconds for a silent server to close its end, and keep the pool's slot meanwhile.
+// limitCloseTime limits how long closing an interrupted connection may take. pgx would
+// wait 15 seconds for an unresponsive server to close its end, and keep the pool's slot
+// meanwhile.
 func limitCloseTime(conn *pgx.Conn) {
 	select {
 	case <-conn.PgConn().CleanupDone():
@@ -171,7 +174,8 @@ func limitCloseTime(conn *pgx.Conn) {
 	}
 }
 
-// closeSocket does not wait, as closing a TLS connection may in order to say goodbye.
+// closeSocket closes the underlying socket, because closing a TLS connection can block
+// while it sends its close alert.
 func closeSocket(socket net.Conn) {
 	if secure, ok := socket.(*tls.Conn); ok {
 		socket = secure.NetConn()

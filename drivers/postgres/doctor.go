@@ -16,7 +16,8 @@ import (
 )
 
 func (s *store) CheckHealth(ctx context.Context, _ driver.CheckHealthRequest) (driver.CheckHealthResult, error) {
-	// Within withConn, a read-only server's connections are replaced.
+	// If the server is read-only, withConn also replaces the connections, which may then
+	// reach a new primary.
 	return driver.CheckHealthResult{}, s.withConn(ctx, func(conn *pgx.Conn) error {
 		return pgcheck.Writable(ctx, queryOn(conn))
 	})
@@ -55,7 +56,8 @@ func (s *store) Examine(ctx context.Context) ([]doctor.Finding, error) {
 	}
 	e.add(doctor.OK, doctor.Connection, connected, "")
 
-	// The driver's own lock timeout would hide the server's.
+	// Use a bare connection, because the driver's own lock timeout would hide the server's
+	// setting.
 	err = s.withConn(ctx, func(conn *pgx.Conn) error {
 		settings, err := pgcheck.ExamineSettings(ctx, queryOn(conn))
 		e.findings = append(e.findings, settings...)
@@ -90,7 +92,8 @@ const sharedGrantsSQL = `
 	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 	WHERE (n.nspname, c.relname) IN (('pgmq', 'meta'), ('oneq', 'subscriptions'))`
 
-// examineStore is not complete if the role cannot list the queues.
+// examineStore checks privileges and the schema. complete is false if the role cannot list
+// the queues.
 func (e *examination) examineStore(ctx context.Context) (complete bool, err error) {
 	var found schema
 	err = e.withConn(ctx, func(conn *pgx.Conn) (err error) {
@@ -141,7 +144,7 @@ func (e *examination) examineShared(ctx context.Context, table string) (hidden b
 	e.findings = append(e.findings, rowSecurity...)
 	defects, err := identityDefects(e.run, table)
 	for _, d := range defects {
-		// No message depends on changing these rows.
+		// This is only a warning, because sending and reading never change these rows.
 		d.severity = doctor.Warning
 		e.addDefects(d)
 	}
@@ -174,7 +177,7 @@ func (e *examination) examineSubscriptions(ctx context.Context, found schema) er
 	}})
 }
 
-// tableNamesSQL gives the queue names that pgmq's schema has tables for.
+// tableNamesSQL lists the names of the queues that have a table in pgmq's schema.
 const tableNamesSQL = `
 	SELECT ARRAY(SELECT DISTINCT substr(relname, 3) FROM pg_class
 	             WHERE relnamespace = to_regnamespace('pgmq') AND relkind IN ('r', 'p') AND NOT relispartition AND relname ~ '^q_')`
@@ -201,7 +204,8 @@ func (e *examination) examineQueues(ctx context.Context, found schema) error {
 	return nil
 }
 
-// queueFactsSQL takes a queue's table, archive and sequence.
+// queueFactsSQL checks privileges, pgmq's notify trigger, autovacuum and the sequence's
+// settings. Its arguments are a queue's table, archive and sequence.
 const queueFactsSQL = `
 	SELECT (SELECT bool_and(has_table_privilege($1::text, p)) FROM unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) p)
 	           AND (SELECT bool_and(has_table_privilege($2::text, p)) FROM unnest('{SELECT,INSERT,DELETE}'::text[]) p)

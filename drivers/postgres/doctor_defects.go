@@ -15,19 +15,20 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
-// defect is something that a table lacks. Create repairs a queue's where it may,
-// doctor lists them, and a call that fails over one names it.
+// defect is something that a table lacks, such as an index. Create repairs a queue's
+// defects if the role may, Examine lists them, and a call that fails because of a defect
+// names it in its error.
 type defect struct {
 	severity doctor.Severity
 	detail   string
-	// repair is the statements that mend it.
+	// repair is the SQL that fixes the defect.
 	repair string
 }
 
 func (d defect) Error() string { return d.detail + ": as the table's owner, run: " + d.repair }
 
-// noReplicaIdentitySQL finds those of the tables $1, and of their partitions, that
-// refuse updates or deletes because a publication cannot identify their rows.
+// noReplicaIdentitySQL finds the tables among $1 and their partitions that refuse updates
+// or deletes because they are in a publication and have no replica identity.
 const noReplicaIdentitySQL = `
 	SELECT ARRAY(
 		SELECT format('%I.%I', n.nspname, c.relname)
@@ -56,9 +57,9 @@ func identityDefects(run runner, tables ...string) ([]defect, error) {
 	return defects, err
 }
 
-// withReplicaIdentity calls do, which changes pgmq.meta. pgmq and earlier releases
-// made that table without a key, so if a publication stands in the way, it gives
-// the table a replica identity and calls do again.
+// withReplicaIdentity calls do, which changes pgmq.meta. pgmq and earlier releases created
+// that table without a key, so a publication can make the change fail. In that case
+// withReplicaIdentity gives the table a replica identity and calls do again.
 func (s *store) withReplicaIdentity(ctx context.Context, do func() error) error {
 	failure := do()
 	if pgcheck.Code(failure) != pgcheck.NotInPrerequisiteState {
@@ -75,8 +76,9 @@ func (s *store) withReplicaIdentity(ctx context.Context, do func() error) error 
 	return do()
 }
 
-// lastIDSQL is the greatest ID in a queue and its archive, if the sequence would
-// give it again. That follows a copy of the rows alone, as by logical replication.
+// lastIDSQL selects the greatest ID in a queue and its archive, if the sequence is behind
+// that ID. This happens when rows were copied without the sequence, as by logical
+// replication.
 const lastIDSQL = `FROM (SELECT greatest((SELECT max(msg_id) FROM {queue}), (SELECT max(msg_id) FROM {archive}))) used (id) ` +
 	`WHERE id > (SELECT last_value - (NOT is_called)::int FROM {sequence})`
 
@@ -134,7 +136,8 @@ func indexDefects(run runner, t *table) ([]defect, error) {
 	return defects, nil
 }
 
-// queueDefects returns those that it found also after an error.
+// queueDefects lists a queue's defects. If a check fails, it still returns the defects
+// that the other checks found.
 func queueDefects(run runner, t *table) ([]defect, error) {
 	defects, indexErr := indexDefects(run, t)
 	if t.sequenceUnlogged {
@@ -147,9 +150,9 @@ func queueDefects(run runner, t *table) ([]defect, error) {
 	return slices.Concat(sequence, defects, identity), cmp.Or(indexErr, identityErr, sequenceErr)
 }
 
-// repair gives a queue what it lacks, if this role owns it and its tables are
-// free. That is also how a queue that pgmq made gets the read index. Where it
-// cannot, the next Create tries again.
+// repair fixes a queue's defects, if this role owns the queue and its tables are not
+// locked. This is also how a queue that pgmq created gets the read index. A repair that
+// must be postponed is tried again by the next Create.
 func (s *store) repair(ctx context.Context, name string, t *table) error {
 	if !t.owned {
 		return nil
@@ -169,11 +172,12 @@ func (s *store) repair(ctx context.Context, name string, t *table) error {
 			if err != nil {
 				return err
 			}
-			// Another client may have repaired it first.
+			// Another client may have repaired the defect first.
 			if current, err := queueDefects(inTx(ctx, tx), newTable(l)); err != nil || !slices.Contains(current, d) {
 				return err
 			}
-			// The lock keeps senders from passing a sequence's new value before it is set.
+			// The lock blocks senders, who could otherwise take IDs beyond the value that a
+			// sequence is about to be set to.
 			return execAll(ctx, tx, t.sql("LOCK TABLE {queue} IN SHARE MODE"), d.repair)
 		})
 		s.queues.Delete(name)
@@ -187,10 +191,10 @@ func (s *store) repair(ctx context.Context, name string, t *table) error {
 	return nil
 }
 
-// diagnose puts in front of a statement's failure what is wrong with the queue,
-// and the remedy, where the failure's code suggests that something is.
+// diagnose adds the queue's defect and its remedy to a statement's error, if the SQLSTATE
+// suggests a defect.
 func (s *store) diagnose(ctx context.Context, tx driver.Tx, t *table, failure error) error {
-	// If a lookup fails, the failure stands by itself.
+	// If a check for defects fails, return the original error alone.
 	var defects []defect
 	switch run := s.runner(ctx, tx); pgcheck.Code(failure) {
 	case pgcheck.UniqueViolation:

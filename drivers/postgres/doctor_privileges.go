@@ -60,7 +60,8 @@ func metaGrantSQL(role string) string {
 	return "GRANT USAGE ON SCHEMA pgmq TO " + role + "; GRANT SELECT ON pgmq.meta TO " + role
 }
 
-// allGrantsSQL covers every queue, and those that the role who runs it creates later.
+// allGrantsSQL returns the grants for every existing queue, and for the queues that the
+// granting role creates later.
 func allGrantsSQL(role string) string {
 	return strings.Join([]string{
 		"GRANT USAGE ON SCHEMA pgmq",
@@ -71,7 +72,8 @@ func allGrantsSQL(role string) string {
 	}, " TO "+role+"; ") + " TO " + role
 }
 
-// explainForbidden adds the remedy to the failure of a role that may not look queues up.
+// explainForbidden adds the needed grants to the error of a role that may not read
+// pgmq.meta.
 func explainForbidden(ctx context.Context, run runner, failure error) error {
 	var role string
 	if run.query(ctx, "SELECT quote_ident(current_user)").Scan(&role) != nil {

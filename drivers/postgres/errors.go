@@ -10,8 +10,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
-// explain names the cause of err. That is the context if it has ended, though
-// the server may have been quicker to report the cancellation.
+// explain adds the cause to err. If the context has ended, the cause is the context's
+// error, even if the server reported the cancellation first.
 func explain(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() != nil && !errors.Is(err, ctx.Err()) {
 		return fmt.Errorf("%w: %w", ctx.Err(), err)
@@ -19,12 +19,13 @@ func explain(ctx context.Context, err error) error {
 	return pgdb.Explain(err)
 }
 
-// unsent marks a failure that came before the statement went to the server.
+// unsentError wraps a failure that happened before the statement was sent to the server.
 type unsentError struct{ error }
 
 func (u unsentError) Unwrap() error { return u.error }
 
-// storeError tells the core what became of a failed Send or Publish.
+// storeError wraps the error of a Send or Publish in the driver error that tells the core
+// whether the messages may have been stored.
 func storeError(err error) error {
 	_, neverLeft := errors.AsType[unsentError](err)
 	switch {
@@ -33,7 +34,8 @@ func storeError(err error) error {
 	case pgcheck.Code(err) == pgcheck.ProgramLimitExceeded:
 		return fmt.Errorf("%w: %w", driver.ErrTooLarge, err)
 	case pgdb.RefusedData(err):
-		// A constraint or trigger that someone added may object to one message only.
+		// A user's constraint or trigger may reject just one message. ErrInvalid makes the
+		// core split the batch.
 		return fmt.Errorf("%w: %w", driver.ErrInvalid, err)
 	case neverLeft, pgdb.NothingStored(err):
 		return fmt.Errorf("%w: %w", driver.ErrNotStored, err)
@@ -41,8 +43,8 @@ func storeError(err error) error {
 	return err
 }
 
-// settleError has the core split a batch in which a constraint or trigger may
-// object to one message only.
+// settleError reports a rejection by a constraint or trigger as ErrInvalid. The core then
+// splits the batch, because only one message may be at fault.
 func settleError(err error) error {
 	if pgdb.RefusedData(err) {
 		return fmt.Errorf("%w: %w", driver.ErrInvalid, err)

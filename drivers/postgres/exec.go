@@ -13,17 +13,16 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
-// maxTries bounds the repeats of work that lost a race with another client.
+// maxTries limits the attempts at work that lost a race with another client.
 const maxTries = 8
 
-// lockTimeoutSQL goes ahead of every statement, in the same round trip.
+// lockTimeoutSQL is sent before every statement, in the same round trip.
 const lockTimeoutSQL = `SELECT set_config('lock_timeout', $1::text, true)`
 
-// byIndexSQL goes ahead of a statement that must use an index. A prepared
-// statement keeps its plan, and one made while the queue was empty would scan
-// the table all through the next burst. The settings end with the transaction.
-// JIT is off because a plan with no way round a forbidden step looks costly
-// enough to compile.
+// byIndexSQL is sent before a statement that must use an index. A prepared statement keeps
+// its plan, and a plan made while the queue was empty would scan the whole table
+// throughout the next burst. The settings end with the transaction. JIT is off because a
+// plan that cannot avoid a disabled step gets a cost high enough to trigger compilation.
 const byIndexSQL = lockTimeoutSQL + `,
 	       set_config('enable_seqscan', 'off', true),
 	       set_config('enable_bitmapscan', 'off', true),
@@ -46,21 +45,21 @@ type statement struct {
 	planner string
 	sql     string
 	args    []any
-	// scan is called for each row. What it gathers counts only if the call
-	// succeeds, since the commit comes after the rows.
+	// scan is called for each row. Its results are valid only if the call succeeds, because
+	// the commit comes after the rows.
 	scan func(row) error
-	// reset discards what scan has gathered, before another attempt. A statement
-	// that writes needs it, since its commit can meet a lock too.
+	// reset discards scan's results before a retry. A statement that writes needs reset,
+	// because its commit can also time out on a lock.
 	reset func()
-	// lockWait, unless it is zero, makes the statement fail after so long a wait
-	// for a lock. Otherwise it is tried until it gets the lock.
+	// lockWait, unless it is zero, is the lock timeout of a single attempt. With zero, the
+	// statement is retried until it gets its locks.
 	lockWait time.Duration
 }
 
 // runner runs statements on one pool or in one transaction.
 type runner func(statement) error
 
-// runner returns one that works outside tx, which may be nil.
+// runner returns a runner whose statements run outside tx, which may be nil.
 func (s *store) runner(ctx context.Context, tx driver.Tx) runner {
 	return func(st statement) error { return s.runOutside(ctx, tx, st) }
 }
@@ -69,7 +68,7 @@ func inTx(ctx context.Context, tx pgx.Tx) runner {
 	return func(st statement) error { return runInPgxTx(ctx, tx, st) }
 }
 
-// once runs a statement that is not worth a long wait for a lock.
+// once runs a statement with a short lock timeout and no retry.
 func (run runner) once(st statement) error {
 	st.lockWait = shortLockWait
 	return run(st)
@@ -112,7 +111,8 @@ func into(dest ...any) func(row) error {
 	return func(r row) error { return r.Scan(dest...) }
 }
 
-// intoIDs gathers a column of message IDs. more takes any further columns.
+// intoIDs appends each row's first column to ids. more holds the destinations of any
+// further columns.
 func intoIDs(ids *[]int64, more ...any) func(row) error {
 	var id int64
 	dest := append([]any{&id}, more...)
@@ -131,7 +131,7 @@ func (s *store) run(ctx context.Context, tx driver.Tx, st statement) error {
 	return s.runOn(ctx, mainPool, st)
 }
 
-// runOn executes and commits a statement, as a rule in one round trip.
+// runOn executes and commits a statement, usually in one round trip.
 func (s *store) runOn(ctx context.Context, pool poolChoice, st statement) error {
 	ctx = pool.apply(ctx)
 	attempt := func(lockWait time.Duration) error {
@@ -142,8 +142,9 @@ func (s *store) runOn(ctx context.Context, pool poolChoice, st statement) error 
 	if st.lockWait > 0 {
 		return attempt(st.lockWait)
 	}
-	// A caller who retries waits for a connection while it holds the others' turn. So one
-	// who waits for the main pool must not hold up those who are keeping that pool full.
+	// A retry holds the turn of all blocked statements while it waits for a connection. So
+	// calls that may use the spare pool take turns separately. Otherwise a retry that waits
+	// for the main pool could block the very callers that keep that pool full.
 	statements := &s.blocked
 	if connwatch.IsUrgent(ctx) {
 		statements = &s.blockedUrgent
@@ -157,7 +158,7 @@ func (s *store) runOn(ctx context.Context, pool poolChoice, st statement) error 
 		}
 		var blocked bool
 		err := s.withWatchedConn(ctx, func(conn *pgx.Conn, call *connwatch.Call) error {
-			// It may have become blocked while this caller waited for a connection.
+			// The statement may have become blocked while this caller waited for a connection.
 			if blocked = statements.get(st.sql) != nil; blocked {
 				return nil
 			}
@@ -173,7 +174,8 @@ func (s *store) runOn(ctx context.Context, pool poolChoice, st statement) error 
 	}
 }
 
-// beginSQL sets the level because at a stricter one, competing readers would fail each other.
+// beginSQL sets the isolation level because at a stricter level, competing readers would
+// get serialization failures.
 const beginSQL = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
 func beginWithLockWait(lockWait time.Duration) string {
@@ -205,14 +207,15 @@ func (s *store) execute(ctx context.Context, conn *pgx.Conn, call *connwatch.Cal
 	if err != nil {
 		prepared.forget(st.sql)
 		if !conn.IsClosed() && conn.PgConn().TxStatus() != 'I' {
-			// If this fails, the pool closes the connection.
+			// If the rollback fails, the pool closes the connection.
 			_, _ = conn.Exec(ctx, "ROLLBACK")
 		}
 	}
 	return err
 }
 
-// transact is transactOnce until the transaction gets its locks.
+// transact retries transactOnce after each lock timeout, until the transaction gets its
+// locks.
 func (s *store) transact(ctx context.Context, lockWait time.Duration, do func(pgx.Tx) error) error {
 	for retry := s.newLockRetry(); ; {
 		failure := s.transactOnce(ctx, lockWait, do)
@@ -225,7 +228,8 @@ func (s *store) transact(ctx context.Context, lockWait time.Duration, do func(pg
 	}
 }
 
-// transactOnce runs several statements as one transaction, again only after a deadlock.
+// transactOnce runs do in one transaction. It retries after a deadlock or a serialization
+// failure, but not after a lock timeout.
 func (s *store) transactOnce(ctx context.Context, lockWait time.Duration, do func(pgx.Tx) error) error {
 	for try := 1; ; try++ {
 		err := s.withConn(ctx, func(conn *pgx.Conn) error {

@@ -12,13 +12,13 @@ import (
 	"github.com/oneq-go/queue/internal/wait"
 )
 
-// A statement that waits for a lock holds a connection, and enough of them would
-// fill the pool. So each runs with a lock timeout, and a call that must go on
-// waiting does that in the client, between attempts.
+// A statement that waits for a lock holds a connection, and enough such statements would
+// fill the pool. So every statement has a lock timeout, and a call that must wait longer
+// pauses in the client and retries.
 const (
-	// usualLockWait outlasts the locks that healthy traffic takes.
+	// usualLockWait is longer than normal traffic holds any lock.
 	usualLockWait = 200 * time.Millisecond
-	// shortLockWait is for a statement that others wait behind.
+	// shortLockWait is for a statement whose waiting delays other calls.
 	shortLockWait = 50 * time.Millisecond
 	// leastLockWait is for a lock that is probably still held.
 	leastLockWait = 5 * time.Millisecond
@@ -30,7 +30,7 @@ func milliseconds(d time.Duration) string { return strconv.FormatInt(d.Milliseco
 
 func lockTimedOut(err error) bool { return pgcheck.Code(err) == pgcheck.LockNotAvailable }
 
-// lockRetry paces one call's attempts.
+// lockRetry is the backoff between one call's attempts to get a lock.
 type lockRetry struct {
 	// limit is [server.lockLimit].
 	limit    time.Duration
@@ -42,8 +42,8 @@ func (s *store) newLockRetry() lockRetry {
 	return lockRetry{limit: s.server.lockLimit, began: time.Now()}
 }
 
-// pause waits until the next attempt, or says why there is none. cause is what
-// the last attempt failed with.
+// pause waits until the next attempt is due, or returns an error if the call must give up.
+// cause is the error of the last attempt.
 func (r *lockRetry) pause(ctx context.Context, cause error) error {
 	if r.limit > 0 && time.Since(r.began) >= r.limit {
 		return unsentError{fmt.Errorf("waited for a lock for the %v that lock_timeout or statement_timeout allows: %w", r.limit, cause)}
@@ -59,17 +59,19 @@ func lockWaitEnded(err error) error {
 	return unsentError{fmt.Errorf("while waiting for another transaction's lock: %w", err)}
 }
 
-// blockedStatements are those whose last attempt met a lock. Their callers take
-// turns to try again, on one connection in all, however many queues are locked.
+// blockedStatements holds the statements whose last attempt timed out on a lock. Their
+// callers retry one at a time, so the retries use a single connection however many queues
+// are locked.
 type blockedStatements struct {
 	// bySQL maps a statement's text, which names its table, to a *blockedStatement.
 	bySQL sync.Map
-	// retrying has a token while one of them is tried.
+	// retrying is a semaphore of one, held while any of the statements is retried.
 	retrying chan struct{}
 }
 
 type blockedStatement struct {
-	// turn has a token while a caller pauses and tries.
+	// turn is a semaphore of one, held by the caller that pauses and retries this statement.
+	// cleared is closed when the statement is no longer blocked.
 	turn    chan struct{}
 	cleared chan struct{}
 	// cause is the server's error.
@@ -86,8 +88,9 @@ func (b *blockedStatements) add(sql string, cause error) {
 	b.bySQL.LoadOrStore(sql, &blockedStatement{turn: make(chan struct{}, 1), cleared: make(chan struct{}), cause: cause})
 }
 
-// retry waits for the caller's turn, and then calls attempt. It is done unless
-// the statement is still blocked, or another caller found that it no longer is.
+// retry waits for the caller's turn, and then calls attempt. done is false if the caller
+// must start over: the attempt timed out again, or another caller found that the statement
+// is no longer blocked.
 func (b *blockedStatements) retry(ctx context.Context, sql string, blocked *blockedStatement, retry *lockRetry, attempt func() error) (done bool, err error) {
 	select {
 	case blocked.turn <- struct{}{}:

@@ -79,7 +79,7 @@ func TestALockedMessageHoldsUpNoOtherDelete(t *testing.T) {
 	q := f.create("jobs")
 	f.backlog("jobs", 43)
 	msgs := f.read(q, 43)
-	// A Delete that is under way makes the others gather in one batch.
+	// While one Delete is running, the other Deletes are batched together.
 	first := f.hold("SELECT FROM pgmq.q_jobs WHERE msg_id = 43 FOR UPDATE")
 	held := f.hold("SELECT FROM pgmq.q_jobs WHERE msg_id = 21 FOR UPDATE")
 	deletes := f.background()

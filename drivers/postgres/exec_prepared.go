@@ -2,12 +2,14 @@ package postgres
 
 import "github.com/jackc/pgx/v5"
 
-// prepared tracks which statements pgx has prepared on a connection. Preparing
-// one locks its tables, in a round trip of its own that comes before the batch
-// sets its lock timeout. pgx does not show its cache, so this is an estimate: a
-// wrong one costs a round trip, or lets that statement wait with no timeout.
+// prepared tracks which statements pgx has prepared on a connection. Preparing a statement
+// locks its tables in a separate round trip, before the batch sets the lock timeout, so
+// the driver must set the timeout first. pgx does not expose its cache, so this is an
+// estimate. A wrong estimate costs a round trip, or lets one statement wait with no
+// timeout.
 type prepared struct {
-	// never says that pgx parses each statement within its batch.
+	// never says that pgx prepares nothing ahead, and parses each statement within its
+	// batch.
 	never    bool
 	capacity int
 	sql      map[string]struct{}
@@ -46,5 +48,6 @@ func (p *prepared) use(sql string) (willPrepare bool) {
 	return true
 }
 
-// forget follows a failure, after which pgx drops the statement from its cache.
+// forget must be called after a statement fails, because pgx then drops the statement from
+// its cache.
 func (p *prepared) forget(sql string) { delete(p.sql, sql) }

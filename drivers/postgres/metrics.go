@@ -8,9 +8,9 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// metricsSQL reads the clock after its snapshot is taken, so that a message
-// sent a moment ago never counts as delayed. The total is the last ID, as it is
-// for pgmq: a sequence counts without making senders wait for each other.
+// metricsSQL reads the clock after its snapshot is taken, so that a message sent a moment
+// ago never counts as delayed. The total is the sequence's last ID, as in pgmq, because a
+// counter row would make senders wait for each other.
 const metricsSQL = `
 	WITH clock AS MATERIALIZED (SELECT clock_timestamp() AS now)
 	SELECT count(*) FILTER (WHERE vt <= (SELECT now FROM clock)),
@@ -33,7 +33,9 @@ func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.
 			scan: into(&m.Visible, &m.Delayed, &m.InFlight, &m.Total, &oldest, &newest, &next, &m.Now, &rowSecurity),
 		})
 		if err == nil && rowSecurity && !t.rowSecurity {
-			// Programs take a count of none for the end of their work.
+			// Row-level security was turned on after the layout was cached, and may hide rows.
+			// Check it before returning, because programs take a count of zero to mean that
+			// their work is done.
 			return errOutdated
 		}
 		return err

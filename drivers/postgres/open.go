@@ -40,7 +40,7 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 		return nil, err
 	}
 	config.BeforeClose = limitCloseTime
-	// The pool outlives ctx, and opens its minimum of connections later.
+	// The pool outlives ctx, and opens its minimum number of connections in the background.
 	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
 	if err != nil {
 		return nil, err

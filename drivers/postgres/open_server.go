@@ -13,17 +13,18 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
-// server is what the driver learns of the other end when it opens.
+// server is what the driver learns about the server when it opens.
 type server struct {
-	// pooled says that a pooler or proxy stands in between.
+	// pooled says that a connection pooler or proxy is between the driver and the server.
 	pooled bool
-	// strict says that transactions default to more than READ COMMITTED.
+	// strictIsolation says that the default isolation level is stricter than READ COMMITTED.
 	strictIsolation bool
 	// localDates says that times come in a DateStyle that pgx cannot parse. A
 	// Read with results as text would claim its messages, and then fail.
 	localDates bool
-	// lockLimit is the lesser of lock_timeout and statement_timeout, or zero. The
-	// driver sets its own lock timeouts, and gives up on a lock after this long in all.
+	// lockLimit is the lesser of lock_timeout and statement_timeout, or zero. The driver
+	// sets its own short lock timeouts and retries, and gives up when the total wait reaches
+	// lockLimit.
 	lockLimit time.Duration
 	// database is the value of [pgcheck.DatabaseSQL].
 	database string
@@ -33,7 +34,8 @@ func localDates(conn *pgx.Conn) bool {
 	return !strings.HasPrefix(conn.PgConn().ParameterStatus("DateStyle"), "ISO")
 }
 
-// inspect changes nothing, so that it needs no privilege and works on a standby.
+// inspect reads the server's version and settings, and checks the schema. It writes
+// nothing, so it needs no privilege and works on a standby.
 func inspect(ctx context.Context, pool *pgxpool.Pool) (server, error) {
 	conn, err := pool.Acquire(ctx)
 	if err != nil {
@@ -63,7 +65,8 @@ func inspect(ctx context.Context, pool *pgxpool.Pool) (server, error) {
 	}, nil
 }
 
-// queryOn prepares no statement, and changes no setting of the connection.
+// queryOn returns a query function that prepares no statement and changes no setting of
+// the connection.
 func queryOn(conn *pgx.Conn) pgcheck.Query {
 	return func(ctx context.Context, sql string, args ...any) pgcheck.Row {
 		return conn.QueryRow(ctx, sql, append([]any{pgx.QueryExecModeExec}, args...)...)

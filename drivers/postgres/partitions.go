@@ -14,23 +14,24 @@ import (
 )
 
 const (
-	// partitionIDs is the width of a partition: number n holds the IDs from n
-	// times this. Each read looks into every partition, so they are few and large.
+	// partitionIDs is the number of IDs in a partition: partition n starts at ID n *
+	// partitionIDs. Each Read searches every partition, so partitions are few and large.
 	partitionIDs = 1_000_000
 	// maintenanceInterval is far less than the time in which senders can fill a partition.
 	maintenanceInterval = 2 * time.Second
 )
 
-// partition names a partition. pgmq allows no $ in a queue's name, so it is no
-// other queue's table.
+// partition returns the quoted name of partition n. pgmq allows no $ in a queue's name, so
+// the name cannot be another queue's table.
 func (l layout) partition(n int64) string { return inPgmq(fmt.Sprintf("%s$%d", l.queue, n)) }
 
 func (l layout) addPartitionSQL(n int64) string {
 	return l.partitionSQL(l.partition(n), fmt.Sprintf("FOR VALUES FROM (%d) TO (%d)", n*partitionIDs, (n+1)*partitionIDs))
 }
 
-// firstPartitionsSQL includes a default partition, so that a send never fails
-// for want of upkeep: other programs do none, and only the owner may.
+// firstPartitionsSQL includes a default partition, so that a send never fails because the
+// next partition is missing. Other programs do not add partitions, and only the table's
+// owner may.
 func (l layout) firstPartitionsSQL() []string {
 	return []string{l.partitionSQL(inPgmq(l.queue+"$default"), "DEFAULT"), l.addPartitionSQL(0), l.addPartitionSQL(1)}
 }
@@ -43,20 +44,22 @@ func (l layout) partitionSQL(name, bounds string) string {
 	return fmt.Sprintf("CREATE %s TABLE %s PARTITION OF %s %s", persistence, name, inPgmq(l.queue), bounds)
 }
 
-// maintainIfDue starts the upkeep of a queue that is in use. No message depends on
-// its success, so after a failure it only waits for the next turn.
+// maintainIfDue starts partition maintenance in the background, if it is due. No message
+// depends on its success, so a failure is only logged, and retried at the next interval.
 func (s *store) maintainIfDue(t *table) {
 	if !t.ownPartitions {
 		return
 	}
 	after := t.maintainAfter.Load()
 	due := t.owned && int64(time.Since(t.loadedAt)) >= after && t.maintainAfter.CompareAndSwap(after, int64(2*layoutTTL))
-	// Waiting readers make no calls, so the poll starts the turn that follows the last one.
+	// Waiting readers make no calls, so the poll uses this flag to start the maintenance
+	// that follows the queue's last call.
 	if t.maintenancePending.Store(t.owned && !due); !due {
 		return
 	}
 	s.background.Go(func() {
-		// Close lets a turn finish, or a program that exits soon would never do one.
+		// Close does not cancel maintenance, or a short-lived program would never complete
+		// any.
 		ctx, cancel := context.WithTimeout(context.Background(), maintenanceInterval)
 		defer cancel()
 		var ownerErr error
@@ -71,8 +74,8 @@ func (s *store) maintainIfDue(t *table) {
 	})
 }
 
-// tend makes the next partition and drops the used-up ones that are empty.
-// stuck is about a partition that this role has to leave alone.
+// maintainPartitions creates the next partition and drops the old partitions that are
+// empty. ownerErr reports a partition that this role may not drop.
 func (t *table) maintainPartitions(ctx context.Context, tx pgx.Tx) (ownerErr, err error) {
 	run := inTx(ctx, tx)
 	found, err := t.readPartitions(run)
@@ -85,8 +88,9 @@ func (t *table) maintainPartitions(ctx context.Context, tx pgx.Tx) (ownerErr, er
 	if ddl, err := t.maintenanceDDL(run, found); err != nil || len(ddl) == 0 {
 		return ownerErr, err
 	}
-	// Under the lock no send is under way, so a partition that is empty and
-	// behind the sequence stays empty. Only what is decided now can be trusted.
+	// No send can be running while this lock is held, so an empty partition behind the
+	// sequence stays empty. Decide again under the lock, because the first check may be
+	// stale.
 	if err := execAll(ctx, tx, t.sql("LOCK TABLE {queue} IN ACCESS EXCLUSIVE MODE")); err != nil {
 		return ownerErr, err
 	}
@@ -110,7 +114,8 @@ type partitions struct {
 type partition struct {
 	name   string
 	number int64
-	// owned says that this role may drop it, and foreign that its owner is not the queue's.
+	// owned says that this role may drop the partition. foreign says that the partition's
+	// owner differs from the queue's owner.
 	owned, foreign bool
 }
 
@@ -142,7 +147,7 @@ func (ps partitions) ownerDefect(p partition) defect {
 	return defect{doctor.Warning, "partition " + p.name + " does not belong to the queue's owner, who cannot drop it", ps.setOwnerSQL(p.name)}
 }
 
-// upkeep returns the statements that bring the partitions up to date.
+// maintenanceDDL returns the statements that bring the partitions up to date.
 func (t *table) maintenanceDDL(run runner, found partitions) ([]string, error) {
 	var (
 		lastID int64
@@ -151,10 +156,12 @@ func (t *table) maintenanceDDL(run runner, found partitions) ([]string, error) {
 	if err := run(statement{sql: t.sql("SELECT last_value FROM {sequence}"), scan: into(&lastID)}); err != nil {
 		return nil, err
 	}
-	// A missing current partition stays missing: its rows are in the default one.
+	// If the current partition is missing, do not create it: its rows are already in the
+	// default partition.
 	current := lastID / partitionIDs
 	if !slices.ContainsFunc(found.list, func(p partition) bool { return p.number == current+1 }) {
-		// A superuser's partition would be one that the queue's owner can never drop.
+		// Give the new partition to the queue's owner, who could not drop a partition that a
+		// superuser owns.
 		ddl = append(ddl, t.addPartitionSQL(current+1), found.setOwnerSQL(t.partition(current+1)))
 	}
 	for _, p := range found.list {

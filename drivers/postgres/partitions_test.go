@@ -50,7 +50,7 @@ func TestAPartitionStaysForASendThatHasNotCommitted(t *testing.T) {
 	tx := f.begin(pgx.ReadCommitted)
 	f.send(q.With(postgres.Tx(tx)), "slow")
 	f.exec("SELECT setval('pgmq.q_jobs_msg_id_seq', 1500000)")
-	// A client starts upkeep at its first call, and finishes it before it closes.
+	// A client starts maintenance at its first call, and finishes it before it closes.
 	maintainPartitions := func() {
 		other := newFixture(t, f.url)
 		other.send(other.client.Queue("jobs"), "quick")

@@ -9,7 +9,8 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// peekSQL walks a page twice: to find where it ends, and then for its messages.
+// peekSQL scans a page twice: first to find where the size limit cuts it, and then to
+// return its messages.
 const peekSQL = `
 	WITH found AS MATERIALIZED (
 		SELECT ` + sizeSQL + ` AS size

@@ -39,9 +39,9 @@ type Options struct {
 	// Partitioned [partitioned] makes every queue that this driver creates
 	// partitioned by ID, so that a drained backlog's space is freed at once.
 	Partitioned bool
-	// NormalizeJSON [normalize_json] stores a JSON body as jsonb alone, with no
-	// record of its spelling. It comes back as jsonb spells it: other spacing,
-	// escapes and key order, no exponents, and only the last of equal keys.
+	// NormalizeJSON [normalize_json] stores a JSON body as jsonb alone, with no record of
+	// its original text. The body comes back as jsonb formats it: other spacing, escapes and
+	// key order, no exponents, and only the last of equal keys.
 	NormalizeJSON bool
 	// PollOnly [poll_only] turns off LISTEN and NOTIFY. Waiting readers then find
 	// other clients' messages by polling.
@@ -59,8 +59,9 @@ type store struct {
 
 	pool     *pgxpool.Pool
 	ownsPool bool
-	// side serves the listener, the poll, lease renewals, and what a call in the caller's
-	// transaction has to look up outside it. Such callers may be holding all of pool.
+	// spare is a small second pool. It serves the listener, the poll, lease renewals, and
+	// the lookups that a call in the caller's transaction makes outside that transaction.
+	// Callers' transactions may be holding every connection of pool.
 	spare   *pgxpool.Pool
 	watcher *connwatch.Watcher[*pooledConn]
 
@@ -75,7 +76,7 @@ type store struct {
 	poller     *poll.Poller
 	pollGroups []*pollGroup
 
-	// life ends at Close, which then waits for background.
+	// life is cancelled by Close, which then waits for the goroutines in background.
 	life       context.Context
 	end        context.CancelFunc
 	background sync.WaitGroup

@@ -11,14 +11,14 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
-// digestSQL sums up the subscriptions of topic $1.
+// digestSQL is a hash of the subscriptions of topic $1.
 const digestSQL = `(
 	SELECT encode(sha256(textsend(string_agg((s.queue_name, s.selector)::text, ',' ORDER BY s.queue_name))), 'hex')
 	FROM ` + liveSubscriptionsSQL + ` WHERE s.topic = $1::text)`
 
-// routeSQL takes each table's OID from pg_class, so that it is of the same
-// snapshot as the subscription. A row with no name comes first if row-level
-// security may be hiding subscriptions.
+// routeSQL lists the subscriptions of topic $1. It takes each table's OID from pg_class,
+// so that the OID comes from the same snapshot as the subscription. A row with an empty
+// name comes first if row-level security may be hiding subscriptions.
 const routeSQL = `
 	SELECT s.queue_name, s.selector, m.is_partitioned,
 	       coalesce((SELECT oid::int8 FROM pg_class
@@ -29,11 +29,11 @@ const routeSQL = `
 	SELECT '', '', false, 0, '' WHERE row_security_active('oneq.subscriptions') OR row_security_active('pgmq.meta')
 	ORDER BY 1`
 
-// publishSQL stores nothing unless the subscriptions still have digest $2, so a
-// publisher can go by those it saw last and needs one round trip. With no
-// digest it checks only that tables $7 still have the OIDs $8, which does not
-// depend on the snapshot: a queue that was made again has no subscription.
-// The messages travel once, and one copySQL for each subscription follows.
+// publishSQL stores nothing unless the subscriptions still have digest $2, so a publisher
+// can use its cached route and needs only one round trip. With an empty digest it checks
+// only that tables $7 still have the OIDs $8. That check does not depend on the snapshot,
+// and excludes a recreated queue, which has no subscription. The messages are sent once,
+// and one copySQL for each subscription follows.
 const publishSQL = `
 	WITH route AS MATERIALIZED (
 		SELECT CASE WHEN $2::text <> '' THEN $2::text = ` + digestSQL + `
@@ -46,15 +46,15 @@ const publishSQL = `
 		WHERE (SELECT current FROM route)
 	)`
 
-// copySQL takes the subscription's number and its table. $6 has a row of bits
-// for each subscription, in which each message that it selects is set.
+// copySQL is formatted with a subscription's number and its table. $6 has a row of bits
+// for each subscription, with a 1 for each message that its selector matches.
 const copySQL = `,
 	copy%[1]d AS (
 		INSERT INTO %[2]s` + insertSQL + `
 		FROM m WHERE get_bit($6::varbit, %[1]d * cardinality($5::int8[]) + m.n::int - 1) = 1
 	)`
 
-// route is a topic's subscriptions at one time.
+// route is a snapshot of a topic's subscriptions.
 type route struct {
 	targets []target
 	digest  string
@@ -120,7 +120,7 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 		}
 		s.routes.Delete(req.Topic)
 	}
-	// Each further turn follows a Drop that another client completed.
+	// Each retry means that another client has dropped a subscribed queue meanwhile.
 	for range maxTries * maxTries {
 		rt, err := s.readRoute(ctx, req)
 		if err != nil {
@@ -141,8 +141,8 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 	return driver.PublishResult{}, fmt.Errorf("%w: the topic's queues keep being dropped", driver.ErrNotStored)
 }
 
-// publish is not done if the route was out of date, and has then stored nothing.
-// An empty digest says that the route was read during this call.
+// publish makes one attempt. done is false if the route was out of date, and then nothing
+// was stored. An empty digest says that the route was read during this call.
 func (s *store) publish(ctx context.Context, req driver.PublishRequest, c jsonb.Columns, rt *route, digest string) (result driver.PublishResult, done bool, err error) {
 	n := len(req.Messages)
 	bits := bytes.Repeat([]byte{'0'}, n*len(rt.targets))
@@ -155,7 +155,7 @@ func (s *store) publish(ctx context.Context, req driver.PublishRequest, c jsonb.
 			result.Queues = append(result.Queues, t.queue)
 		}
 		if t.partitioned {
-			// Looking a queue up keeps its partitions tended.
+			// Looking the queue up starts its partition maintenance if that is due.
 			_, _ = s.table(ctx, req.Tx, t.queue)
 		}
 	}
@@ -180,9 +180,9 @@ func (s *store) publish(ctx context.Context, req driver.PublishRequest, c jsonb.
 	return result, done, nil
 }
 
-// lockTables keeps tables from being dropped, with the lock that an insert takes
-// anyway. If one is gone already, the savepoint keeps the caller's transaction
-// alive. Nothing is written under it, so it uses up no transaction ID.
+// lockTables keeps tables from being dropped, with the lock that an insert takes anyway.
+// If a table is gone already, the savepoint keeps the error from aborting the caller's
+// transaction. Nothing is written inside the savepoint, so it uses no transaction ID.
 func lockTables(ctx context.Context, tx driver.Tx, tables []string) (held bool, err error) {
 	err = runInTx(ctx, tx, statement{sql: "SAVEPOINT oneq; LOCK TABLE " + strings.Join(tables, ", ") + " IN ROW EXCLUSIVE MODE; RELEASE oneq"})
 	if pgdb.Missing(err) {

@@ -12,9 +12,9 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
-// purgeSQL deletes the messages with IDs $1 that no transaction holds, and
-// returns those that it left. It is no TRUNCATE, which would stop every sender
-// and reader for as long as it waited behind an open transaction.
+// purgeSQL deletes the messages with IDs $1 that no transaction has locked, and returns
+// the IDs that it skipped. TRUNCATE would block every sender and reader for as long as it
+// waited for an open transaction.
 const purgeSQL = `
 	WITH gone AS (
 		DELETE FROM {queue}
@@ -24,15 +24,16 @@ const purgeSQL = `
 	SELECT (SELECT count(*) FROM gone),
 	       ARRAY(SELECT msg_id FROM {queue}` + toPurgeSQL + ` EXCEPT SELECT msg_id FROM gone)`
 
-// waitingPurgeSQL is for a role that may delete rows but not lock them, which takes UPDATE.
+// waitingPurgeSQL is for a role that has DELETE but not the UPDATE privilege that FOR
+// UPDATE needs. It waits for locked rows.
 const waitingPurgeSQL = `WITH gone AS (DELETE FROM {queue}` + toPurgeSQL + ` RETURNING 1) SELECT count(*), '{}'::int8[] FROM gone`
 
 // toPurgeSQL selects nothing unless the table $2 still has the OID $3. A queue that
 // was dropped and created again uses the same IDs for other messages.
 const toPurgeSQL = ` WHERE msg_id = ANY ($1::int8[]) AND to_regclass($2::text)::oid::int8 = $3::int8`
 
-// Purge walks the IDs that the queue had at its start, and comes back at the end
-// for the messages that open transactions held.
+// Purge deletes, in chunks, the IDs that the queue had at the start. It then retries the
+// messages that open transactions had locked.
 func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.PurgeResult, error) {
 	run := func(template string, scan func(row) error, args ...any) error {
 		return s.withTable(ctx, nil, req.Queue, func(t *table) error {
@@ -98,14 +99,14 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 	return driver.PurgeResult{Removed: total}, err
 }
 
-// pruneCutoffSQL fixes the last time of archiving that one PruneArchive removes.
+// pruneCutoffSQL computes the latest archived_at that one PruneArchive call removes.
 const pruneCutoffSQL = `
 	SELECT CASE WHEN $1::int8 = 0 THEN (SELECT coalesce(max(archived_at), '-infinity') FROM {archive})
 	            ELSE statement_timestamp() - $1::int8 * interval '1 millisecond' END`
 
-// pruneSQL deletes the $3 oldest messages archived from $1 to $2. Not every
-// archive has a key, so rows go by ctid. That repeats among partitions, hence the
-// second test of the time, in a form that the planner cannot use an index for.
+// pruneSQL deletes the $3 oldest messages archived from $1 to $2. Not every archive has a
+// key, so rows are deleted by ctid. The same ctid can occur in several partitions, so the
+// time is tested again, in a form for which the planner cannot use an index.
 const pruneSQL = `
 	WITH page AS MATERIALIZED (
 		SELECT ctid AS tid, archived_at FROM {archive}

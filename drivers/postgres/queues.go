@@ -30,13 +30,13 @@ func (s *store) List(ctx context.Context, _ driver.ListRequest) (driver.ListResu
 	return result, nil
 }
 
-// lockName takes the lock under which pgmq creates and drops a queue.
+// lockName takes the advisory lock that pgmq holds while it creates or drops a queue.
 func lockName(ctx context.Context, tx pgx.Tx, name string) error {
 	_, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock(hashtext('pgmq.queue_' || $1::text))", name)
 	return err
 }
 
-// lockQueue is lockName, and returns the queue as it then is.
+// lockQueue calls lockName, and returns the queue's layout as read under the lock.
 func lockQueue(ctx context.Context, tx pgx.Tx, name string) (layout, error) {
 	if err := lockName(ctx, tx, name); err != nil {
 		return layout{}, err

@@ -13,8 +13,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
-// briefly is the lock timeout of optional DDL. While that waits for a lock behind
-// an open transaction, every sender and reader waits behind it.
+// ddlLockWait is the lock timeout of optional DDL. It is short because while DDL waits for
+// an open transaction, every sender and reader waits behind the DDL.
 const ddlLockWait = 100 * time.Millisecond
 
 const queueTableSQL = `
@@ -76,7 +76,7 @@ func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.Cr
 	return driver.CreateResult{}, s.repair(ctx, req.Queue, t)
 }
 
-// create makes a queue, or restores one of which a table is left.
+// create makes a queue, or restores a queue of which at least one table still exists.
 func (s *store) create(ctx context.Context, req driver.CreateRequest) (restored bool, err error) {
 	if err := s.setUp(ctx, false); err != nil {
 		return false, err
@@ -91,7 +91,8 @@ func (s *store) create(ctx context.Context, req driver.CreateRequest) (restored 
 				return err
 			}
 			if p.listed && !p.queue && !p.archive {
-				// The row would keep the old queue's kind, and its subscription.
+				// Delete the leftover row, or the new queue would inherit the old queue's options
+				// and subscription.
 				if _, err := tx.Exec(ctx, "DELETE FROM pgmq.meta WHERE queue_name = $1", req.Queue); err != nil {
 					return err
 				}
@@ -105,15 +106,15 @@ func (s *store) create(ctx context.Context, req driver.CreateRequest) (restored 
 	return restored, err
 }
 
-// lastReadSQL finds whether pgmq, if installed, has the column last_read_at. Its
-// versions each fail on the other's columns, so a table made by hand follows the
-// type that the functions return.
+// lastReadSQL finds whether new tables need the column last_read_at. If pgmq is installed,
+// its functions fail on tables with another version's columns, so the tables must match
+// pgmq's type message_record.
 const lastReadSQL = `
 	SELECT to_regclass('pgmq.message_record') IS NULL OR EXISTS (
 	           SELECT FROM pg_attribute WHERE attrelid = to_regclass('pgmq.message_record') AND attname = 'last_read_at')`
 
-// nameConflictsSQL finds the relations that have certain names. For an index it
-// also gives another name that it could have.
+// nameConflictsSQL finds the relations in pgmq's schema that have one of the names $1. For
+// an index it also returns a name that the index can be renamed to.
 const nameConflictsSQL = `
 	SELECT c.relname::text,
 	       CASE WHEN i.indexprs IS NOT NULL AND c.relname = t.relname || '_vt_idx' THEN t.relname || '$read_idx'
@@ -121,10 +122,10 @@ const nameConflictsSQL = `
 	FROM pg_class c LEFT JOIN pg_index i ON i.indexrelid = c.oid LEFT JOIN pg_class t ON t.oid = i.indrelid
 	WHERE c.relname = ANY ($1::text[]::name[]) AND c.relnamespace = 'pgmq'::regnamespace`
 
-// resolveNameConflicts makes room for a queue's relations, and returns the name for its
-// read index. Tables, indexes and sequences share one namespace, so the table
-// of queue x_pkey competes with the primary key of queue x. An index can give
-// way. A table or a sequence cannot, because pgmq finds those by name.
+// resolveNameConflicts frees the names that a new queue's relations need, and returns the
+// name for its read index. Tables, indexes and sequences share one namespace, so the table
+// of queue x_pkey conflicts with the primary key of queue x. An index can be renamed. A
+// table or a sequence cannot, because pgmq finds them by name.
 func resolveNameConflicts(ctx context.Context, tx pgx.Tx, name string) (index string, err error) {
 	index = "q_" + name + "_vt_idx"
 	rows, _ := tx.Query(ctx, nameConflictsSQL, []string{"q_" + name, "a_" + name, "q_" + name + "_msg_id_seq", index})
@@ -170,8 +171,8 @@ func createQueue(ctx context.Context, tx pgx.Tx, req driver.CreateRequest) error
 	if err != nil {
 		return err
 	}
-	// The read index takes the place of pgmq's on vt, which pgmq's own reads
-	// cannot use and each send and read would have to update.
+	// The read index replaces pgmq's index on vt. pgmq's own reads cannot use that index,
+	// and each send and read would have to update it.
 	queue := "q_" + req.Queue
 	ddl := []string{"DROP INDEX IF EXISTS " + inPgmq(index), readIndexSQL(index, queue)}
 	if req.Unlogged {
@@ -180,10 +181,12 @@ func createQueue(ctx context.Context, tx pgx.Tx, req driver.CreateRequest) error
 	return execAll(ctx, tx, ddl...)
 }
 
-// logSequenceSQL keeps a crash from starting an unlogged queue's IDs again.
+// logSequenceSQL makes an unlogged queue's sequence logged, so that a crash does not
+// restart its IDs.
 func logSequenceSQL(sequence string) string { return "ALTER SEQUENCE " + sequence + " SET LOGGED" }
 
-// createTables makes those of a queue's two tables that it does not have.
+// createTables creates the queue table and the archive table, except where have says that
+// one exists.
 func createTables(ctx context.Context, tx pgx.Tx, req driver.CreateRequest, have parts) error {
 	var lastRead bool
 	if err := tx.QueryRow(ctx, lastReadSQL).Scan(&lastRead); err != nil {

@@ -10,11 +10,13 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// maxDropWait is above the default deadlock_timeout, after which autovacuum gives way.
+// maxDropWait is longer than the default deadlock_timeout, after which the server cancels
+// an autovacuum that blocks the Drop.
 const maxDropWait = 3 * time.Second
 
-// holdersSQL lists the open transactions that have used a queue. It leaves out
-// vacuums, which give way only to a request that waits.
+// holdersSQL lists the open transactions that hold a lock on a queue's tables. It leaves
+// out vacuums, because the server cancels an autovacuum only for a lock request that is
+// waiting.
 const holdersSQL = `
 	SELECT ARRAY(
 		SELECT DISTINCT virtualtransaction FROM pg_locks
@@ -22,10 +24,10 @@ const holdersSQL = `
 		  AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 		  AND granted AND mode <> 'ShareUpdateExclusiveLock')`
 
-// Drop needs an exclusive lock, and every user of the queue waits behind a request
-// for one. So after a short attempt it waits, with no request, until the
-// transactions that held the queue have ended. Each further attempt waits longer,
-// or a steady series of transactions would keep it out for good.
+// Drop needs an exclusive lock, and while it waits for that lock, every user of the queue
+// waits behind it. So Drop tries briefly, and then waits in the client until the
+// transactions that held the queue have ended. Each retry has a longer lock timeout, or a
+// steady series of transactions would starve the Drop.
 func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
 	defer s.queues.Delete(req.Queue)
 	retry := s.newLockRetry()
@@ -63,8 +65,9 @@ func dropQueue(ctx context.Context, tx pgx.Tx, name string) error {
 	if !p.listed && (p.otherCase || !p.queue && !p.archive) {
 		return driver.ErrNoQueue
 	}
-	// pgmq knows what else it registered, with its extension or with pg_partman.
-	// It takes every partitioned queue for pg_partman's, though.
+	// Prefer pgmq's function, which also removes what pgmq registered with its extension or
+	// with pg_partman. Skip it for this driver's partitions, because it assumes that
+	// pg_partman manages every partitioned queue.
 	if p.pgmqDrops && p.meta && p.queue && p.archive && !p.ownPartitions {
 		if _, err := tx.Exec(ctx, "SELECT pgmq.drop_queue($1::text)", name); err != nil {
 			return err

@@ -10,21 +10,22 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
-// parts says what there is of a queue. A restore or a schema tool can leave its
+// parts says which pieces of a queue exist. A restore or a schema tool can leave the
 // tables without their row in pgmq.meta, or the row without a table.
 type parts struct {
 	queueTable, archiveTable string
 	// queue and archive say that those tables exist, with pgmq's columns.
 	queue, archive bool
 	ownPartitions  bool
-	// meta says that pgmq.meta exists, listed that it has the queue, and
-	// otherCase that it has a name that differs only in case.
+	// meta says that pgmq.meta exists, and listed that it has a row for the queue. otherCase
+	// says that it has a row whose name differs only in case.
 	meta, listed, otherCase   bool
 	metaRowSecurity           bool
 	pgmqDrops, mayUnsubscribe bool
 }
 
-// partsSQL reads the catalog's tables, for the reason that [schemaSQL] does.
+// partsSQL reads the catalog's tables directly, because the lookup functions can be stale
+// (see [schemaSQL]).
 const partsSQL = `
 	WITH relation AS MATERIALIZED (
 		SELECT c.oid, n.oid AS schema, n.nspname || '.' || c.relname AS name,
@@ -44,8 +45,8 @@ const partsSQL = `
 	       EXISTS (SELECT FROM relation WHERE name = 'oneq.subscriptions' AND has_schema_privilege(schema, 'USAGE')
 	                 AND has_table_privilege(oid, 'SELECT') AND has_table_privilege(oid, 'DELETE'))`
 
-// listedSQL compares names as the server cuts them, so that no long name passes
-// for the owner of another queue's tables.
+// listedSQL compares table names after the server has truncated them, so that a long name
+// is not taken for the owner of another queue's tables.
 const listedSQL = `
 	SELECT coalesce(bool_or(queue_name = $1::text), false), coalesce(bool_or(queue_name <> $1::text), false)
 	FROM pgmq.meta WHERE lower('q_' || queue_name)::name = lower('q_' || $1::text)::name`
@@ -62,14 +63,15 @@ func readParts(ctx context.Context, run runner, name string) (parts, error) {
 		return p, err
 	}
 	if p.metaRowSecurity && !p.listed {
-		// Even a policy that is fit for tenants may hide that the tables are another's.
+		// Even a valid per-tenant policy may hide the row of another tenant who owns these
+		// tables.
 		p.otherCase = true
 		return p, pgcheck.RowSecurity(ctx, run.query, "pgmq.meta")
 	}
 	return p, nil
 }
 
-// tables returns the qualified names of those that exist.
+// tables returns the qualified names of the queue's tables that exist.
 func (p parts) tables() (names []string) {
 	if p.queue {
 		names = append(names, inPgmq(p.queueTable))
@@ -80,7 +82,8 @@ func (p parts) tables() (names []string) {
 	return names
 }
 
-// damage says what a queue lacks of which some parts exist, and is otherwise empty.
+// damage describes what is missing from a queue that exists only in part. For any other
+// queue it returns "".
 func (p parts) damage() string {
 	switch {
 	case p.listed && !p.queue:
@@ -93,7 +96,8 @@ func (p parts) damage() string {
 	return ""
 }
 
-// explainMissing returns the error for a queue that has no layout.
+// explainMissing returns the error for a queue that [readLayout] did not find. The error
+// says if parts of the queue are left.
 func explainMissing(ctx context.Context, run runner, name string) error {
 	p, err := readParts(ctx, run, name)
 	switch {
@@ -105,8 +109,8 @@ func explainMissing(ctx context.Context, run runner, name string) error {
 	return driver.ErrNoQueue
 }
 
-// listSQL returns the statement that enters a queue in pgmq.meta as its table
-// shows it. createdAt is an expression.
+// listSQL returns the statement that adds a queue's row to pgmq.meta, with the options
+// that its table shows. createdAt is an SQL expression.
 func listSQL(name, table, createdAt string) string {
 	return fmt.Sprintf(`INSERT INTO pgmq.meta (queue_name, is_partitioned, is_unlogged, created_at) `+
 		`SELECT %s, bool_or(relkind = 'p'), bool_or(relpersistence = 'u'), %s FROM pg_class `+
@@ -114,7 +118,8 @@ func listSQL(name, table, createdAt string) string {
 		literal(name), createdAt, literal(table))
 }
 
-// restoreQueue adds what a queue lacks of which a table is left, and keeps its messages.
+// restoreQueue recreates the missing parts of a queue that still has a table, and keeps
+// its messages.
 func restoreQueue(ctx context.Context, tx pgx.Tx, req driver.CreateRequest, p parts) error {
 	if !p.queue || !p.archive {
 		if err := createTables(ctx, tx, req, p); err != nil {
@@ -131,7 +136,8 @@ func restoreQueue(ctx context.Context, tx pgx.Tx, req driver.CreateRequest, p pa
 	}
 	createdAt := "now()"
 	if p.mayUnsubscribe {
-		// A subscription counts only while the two times match.
+		// A subscription is valid only while its queue_created_at equals this time, so reuse
+		// that value.
 		createdAt = "coalesce((SELECT queue_created_at FROM oneq.subscriptions WHERE queue_name = " + literal(req.Queue) + "), now())"
 	}
 	return execAll(ctx, tx, listSQL(req.Queue, inPgmq(p.queueTable), createdAt))

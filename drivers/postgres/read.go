@@ -15,8 +15,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/cursor"
 )
 
-// rankSQL and tieSQL are the first and last columns of the read index. Adding
-// zero keeps the planner from taking that index for one on msg_id.
+// rankSQL and tieSQL are the first and last columns of the read index. Adding zero to
+// msg_id keeps the planner from using the read index for lookups by ID.
 const (
 	rankSQL = `CASE headers ->> '` + jsonb.PriorityHeader + `'
 		WHEN 'critical' THEN 1 WHEN 'high' THEN 2 WHEN 'low' THEN 4 WHEN 'lowest' THEN 5 ELSE 3 END`
@@ -26,14 +26,15 @@ const (
 // rank is rankSQL, counted from zero.
 func rank(p driver.Priority) int { return int(driver.Critical - p) }
 
-// claimSQL follows a relation of ranges of the read index, and takes rows from
-// each in turn until it has enough. So it passes no delayed or leased row, and
-// locks none that it does not take, but for one where [sizeLimitSQL] ends it.
+// claimSQL continues a WITH clause that defines "ranges", a list of ranges of the read
+// index. It locks rows from each range in order until it has enough. So it visits no
+// delayed or leased row, and locks only rows that it claims, except for one extra row when
+// [sizeLimitSQL] ends the result.
 //
-// The comparison is with statement_timestamp because an index cannot be
-// searched by a volatile function. MATERIALIZED keeps the planner from running
-// the limited scan more than once. A ctid saves a lookup by key, but is unique
-// only within a partition. [newReadSQL] fills in the blanks.
+// The comparison uses statement_timestamp because an index cannot be searched by a
+// volatile function. MATERIALIZED keeps the planner from running the limited scan more
+// than once. Updating by ctid saves a lookup by key, but a ctid is unique only within a
+// partition, so tableoid is compared too. [newReadSQL] fills in the format verbs.
 const claimSQL = `,
 	found AS MATERIALIZED (
 		SELECT part, tid, vt, %[1]s AS size FROM (
@@ -68,8 +69,8 @@ const fromStartSQL = `
 		SELECT generate_series(1, 5), ` + firstSQL + `, ` + lastSQL + `
 	)` + claimSQL
 
-// fromCursorSQL searches each priority from its mark, and what lies before the
-// marks only if that does not yield enough.
+// fromCursorSQL searches each priority from its scan cursor position. It searches the rows
+// before those positions only if it has not found enough.
 const fromCursorSQL = `
 	WITH positions AS MATERIALIZED (
 		SELECT * FROM unnest($3::timestamptz[], $4::int8[]) WITH ORDINALITY m (vt, id, rank)
@@ -83,8 +84,9 @@ const fromCursorSQL = `
 // readSQL is the two statements that a Read chooses from.
 type readSQL struct{ fromStart, fromCursor string }
 
-// newReadSQL takes the last columns of found, which end in a row's size, a limit
-// on found, and the relation that the message and headers are returned from.
+// newReadSQL fills in [claimSQL]. columns are the last columns of the relation "found",
+// ending with the row's size. limit is a LIMIT clause on "found". source is the alias of
+// the relation that supplies the message and headers.
 func newReadSQL(columns, limit, source string) readSQL {
 	return readSQL{
 		fromStart:  fmt.Sprintf(fromStartSQL, columns, limit, source),
@@ -92,17 +94,19 @@ func newReadSQL(columns, limit, source string) readSQL {
 	}
 }
 
-// maxUnmeasured fit in driver.ResultBytes however large they are, so a Read of no
-// more goes without the cost of measuring them.
+// maxUnmeasured is the number of messages that fit in driver.ResultBytes however large
+// they are. A Read of at most this many skips the cost of measuring them.
 const maxUnmeasured = driver.ResultBytes / limits.Body
 
 var (
 	readFewSQL = newReadSQL("0", "", "q")
-	// readManySQL returns the text that it measured, so each row is spelt once.
+	// readManySQL returns the text that it measured, so the server converts each row's jsonb
+	// to text only once.
 	readManySQL = newReadSQL("message, headers, "+sizeSQL, "LIMIT "+sizeLimitSQL, "c")
 )
 
-// claim is a message with its size, and the place that it had in its priority.
+// claim is a claimed message, with its size and its position in the read index before the
+// claim.
 type claim struct {
 	driver.Message
 	size     int64
@@ -158,7 +162,8 @@ func (s *store) claim(ctx context.Context, t *table, req driver.ReadRequest) ([]
 	if t.indexed {
 		st.planner = inOrderSQL
 	}
-	// The caller's transaction has a view of its own, and may yet roll back.
+	// A Read in the caller's transaction does not use the cursor, because that transaction
+	// has its own snapshot and may roll back.
 	var scan cursor.Scan[positions]
 	if req.Tx == nil {
 		scan = t.cursor.Begin(time.Now(), cursorExpiry)
@@ -168,7 +173,7 @@ func (s *store) claim(ctx context.Context, t *table, req driver.ReadRequest) ([]
 		st.sql, st.args = t.sql(sql.fromCursor), append(st.args, times, ids)
 	}
 	if err := s.run(ctx, req.Tx, st); err != nil {
-		// Other reads may have moved the marks past the rows that this one had locked.
+		// Other Reads may have moved the cursor past the rows that this Read had locked.
 		t.cursor.Rewind()
 		return nil, err
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/oneq-go/queue/drivers/postgres/internal/jsonb"
 )
 
-// decoder scans rows that start with msg_id, read_ct, enqueued_at, vt, message
-// and headers. It accepts whatever another program can have put in them: a row
-// that failed here would fail every read that it is part of.
+// decoder scans rows that start with msg_id, read_ct, enqueued_at, vt, message and
+// headers. It accepts any value that another program can have stored in those columns,
+// because one undecodable row would fail every Read that includes it.
 type decoder struct {
 	salt uint64
 	dest []any
@@ -35,7 +35,7 @@ func (d *decoder) scan(r row) (driver.Message, error) {
 		return driver.Message{}, err
 	}
 	m := d.columns.Decode(d.message, d.headers)
-	// The enqueue time tells this row from one that had its ID before a Drop.
+	// The enqueue time distinguishes this row from a row that had the same ID before a Drop.
 	m.Lease = driver.Lease{ID: d.id, ReadCount: int(d.readCount), Token: uint64(rawTime(d.enqueuedAt)) ^ d.salt}
 	m.EnqueuedAt, m.VisibleAt = timeOf(d.enqueuedAt), timeOf(d.vt)
 	return m, nil
@@ -53,14 +53,14 @@ func rawTime(t pgtype.Timestamptz) int64 {
 	return t.Time.UnixMicro() - epoch
 }
 
-// The times that JSON can express in every zone.
+// earliest and latest bound the times that JSON can express in every time zone.
 var (
 	earliest = time.Date(1, 1, 2, 0, 0, 0, 0, time.UTC)
 	latest   = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 )
 
-// timeOf turns NULL into the zero time, and keeps other times, the infinities
-// included, from earliest to latest.
+// timeOf turns NULL into the zero time, and clamps other times, including the infinities,
+// to between earliest and latest.
 func timeOf(t pgtype.Timestamptz) time.Time {
 	switch {
 	case !t.Valid:

@@ -10,15 +10,15 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// format is the version of what this driver adds to pgmq's layout. It stands in
-// the comment of oneq.subscriptions, which needs no privilege to read.
+// format is the version of this driver's additions to pgmq's layout. It is stored in the
+// comment on table oneq.subscriptions, which any role may read.
 const (
 	format        = 1
 	formatComment = "oneq format %d"
 )
 
-// metaSQL sets a replica identity because pgmq's layout has no primary key, and
-// without either a publication of all tables makes the server refuse deletes.
+// metaSQL sets a replica identity because pgmq's layout has no primary key. With neither,
+// the server refuses deletes if a publication covers all tables.
 const metaSQL = `
 	CREATE TABLE pgmq.meta (
 		queue_name     varchar UNIQUE NOT NULL,
@@ -28,9 +28,9 @@ const metaSQL = `
 	);
 	ALTER TABLE pgmq.meta REPLICA IDENTITY FULL`
 
-// subscriptionsSQL has no foreign key, which would stand in the way of dropping
-// or restoring pgmq. A row counts only while queue_created_at matches pgmq.meta,
-// so it also ends when another program drops the queue.
+// subscriptionsSQL has no foreign key, which would block dropping or restoring pgmq. A row
+// is valid only while queue_created_at matches pgmq.meta, so a subscription also ends when
+// another program drops its queue.
 const subscriptionsSQL = `
 	CREATE TABLE oneq.subscriptions (
 		queue_name       text PRIMARY KEY,
@@ -41,8 +41,8 @@ const subscriptionsSQL = `
 	);
 	CREATE INDEX ON oneq.subscriptions (topic)`
 
-// schemaSQL reads the catalog's tables. The functions that look names up answer
-// from a cache, which can miss what was made while this client waited for a lock.
+// schemaSQL reads the catalog's tables directly. Lookup functions such as to_regclass use
+// a cache, which can miss objects created while this client waited for a lock.
 const schemaSQL = `
 	WITH relation AS (
 		SELECT c.oid, n.nspname,
@@ -63,11 +63,11 @@ const schemaSQL = `
 type schema struct {
 	pgmq, oneq, meta, subscriptions bool
 	mayAddSubscriptions             bool
-	// marked says that oneq.subscriptions has its comment.
+	// hasFormatComment says that oneq.subscriptions has the comment with the format version.
 	hasFormatComment bool
 }
 
-// readSchema fails if the objects are another program's or a newer version's.
+// readSchema fails if the shared tables belong to another program or have a newer format.
 func readSchema(ctx context.Context, conn *pgx.Conn) (schema, error) {
 	var (
 		s                   schema
@@ -98,8 +98,8 @@ func containsAll(have []string, want ...string) bool {
 	return !slices.ContainsFunc(want, func(column string) bool { return !slices.Contains(have, column) })
 }
 
-// missing returns the statements that make what is not there. A role that may
-// only add queues to an installed pgmq goes without the table for topics.
+// missing returns the statements that create the missing objects. Unless needTopics is
+// set, it skips oneq.subscriptions for a role that may not create it.
 func (s schema) missing(needTopics bool) []string {
 	var ddl []string
 	if !s.pgmq {
@@ -119,7 +119,8 @@ func (s schema) missing(needTopics bool) []string {
 
 var formatCommentSQL = fmt.Sprintf("COMMENT ON TABLE oneq.subscriptions IS '"+formatComment+"'", format)
 
-// setUp makes the shared objects, safely beside others that do the same.
+// setUp creates the shared objects, under an advisory lock because other clients may be
+// doing the same.
 func (s *store) setUp(ctx context.Context, needTopics bool) error {
 	return s.transact(ctx, usualLockWait, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock(hashtext('oneq.schema'))"); err != nil {

@@ -9,17 +9,17 @@ import (
 	"github.com/oneq-go/queue/drivers/postgres/internal/jsonb"
 )
 
-// insertSQL stores the rows of a relation m, in its order. It sets enqueued_at
-// because the column's default is the start of the transaction, which may be
-// the caller's and long past. The JSON arrives as text and is parsed row by row:
-// parsing an array of jsonb keeps the garbage of every element until the end.
+// insertSQL stores the rows of a relation m, in order. It sets enqueued_at because the
+// column's default is the start of the transaction, and a caller's transaction may have
+// started long ago. The JSON arrives as text and is parsed row by row, because parsing an
+// array of jsonb holds the temporary memory of every element until the end.
 const insertSQL = `
 	(enqueued_at, vt, message, headers)
 	SELECT statement_timestamp(), statement_timestamp() + m.delay * interval '1 millisecond',
 	       m.message::jsonb, m.headers::jsonb`
 
-// sendSQL serves every batch size with one prepared statement. In a select list
-// unnest hands each row straight on, where in FROM it would store them all first.
+// sendSQL serves every batch size with one prepared statement. unnest is in the select
+// list, where it streams its rows. In FROM it would store them all first.
 const sendSQL = `
 	INSERT INTO {queue}` + insertSQL + `
 	FROM (SELECT unnest(string_to_array($1::text, chr(10), '')) AS message,

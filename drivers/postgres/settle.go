@@ -12,11 +12,11 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
-// heldSQL selects the rows whose leases hold, from sorted IDs and their read
-// counts and enqueue times. width_bucket is a binary search, and stands in for
-// a join that the planner could turn inside out. Rows are locked in ID order,
-// so overlapping batches do not deadlock. Times are compared as raw numbers,
-// since a receipt from elsewhere can hold one that is no time at all.
+// heldSQL selects the rows whose leases are still valid. It takes sorted IDs, with their
+// read counts and enqueue times. width_bucket is a binary search. It replaces a join, for
+// which the planner could choose a bad order. Rows are locked in ID order, so overlapping
+// batches do not deadlock. Times are compared as raw numbers, because a receipt from
+// another queue or store can hold a number that is not a valid time.
 const heldSQL = `
 	WHERE msg_id = ANY ($1::int8[])
 	  AND read_ct = ($2::int8[])[width_bucket(msg_id, $1::int8[])]
@@ -89,8 +89,9 @@ func (s *store) settle(ctx context.Context, req driver.SettleRequest, template s
 	return result, settleError(err)
 }
 
-// runSettle runs a statement that has heldSQL in it, and returns the IDs it changed.
-// Its arguments follow heldSQL's. more takes the columns after the ID.
+// runSettle runs a statement that contains heldSQL and returns the changed IDs, and
+// reports which leases were valid. st.args are the arguments after heldSQL's three. more
+// holds the destinations of any columns after the ID.
 func (s *store) runSettle(ctx context.Context, t *table, req driver.SettleRequest, st statement, more ...any) (driver.SettleResult, error) {
 	n := len(req.Leases)
 	leases := slices.Clone(req.Leases)
@@ -119,16 +120,18 @@ func (s *store) runSettle(ctx context.Context, t *table, req driver.SettleReques
 	return driver.SettleResult{Held: held}, nil
 }
 
-// lockedSQL returns the messages whose leases hold and that another transaction has locked.
+// lockedSQL returns the messages whose leases are valid and that another transaction has
+// locked.
 const lockedSQL = `
 	SELECT ARRAY(SELECT msg_id FROM {queue}` + heldSQL + `
 	             EXCEPT SELECT * FROM (SELECT msg_id FROM {queue}` + heldSQL + ` FOR UPDATE SKIP LOCKED) free)`
 
-// contendedFor is how long after meeting a lock a queue's settling calls expect another.
+// contendedFor is how long after a lock conflict a queue's settling calls check for locked
+// rows first.
 const contendedFor = 3 * time.Second
 
-// runUnlessLocked runs a settling statement. If that meets a lock it fails with a
-// [driver.LockedError], or without noWait tries again after a pause.
+// runUnlessLocked runs a settling statement. If a row or the table is locked, it fails
+// with a [driver.LockedError] if noWait is set, and otherwise retries with backoff.
 func (s *store) runUnlessLocked(ctx context.Context, t *table, st statement, noWait bool) error {
 	for retry := s.newLockRetry(); ; {
 		err := s.trySettling(ctx, t, st)
@@ -145,11 +148,12 @@ func (s *store) runUnlessLocked(ctx context.Context, t *table, st statement, noW
 	}
 }
 
-// trySettling looks for locked rows only once the statement has failed, or if the
-// queue has just had some. So it costs nothing where there are none, and a repeat
-// for a row that is still locked does not wait.
+// trySettling makes one attempt at a settling statement. It looks for locked rows only
+// after the statement has timed out, or first if the queue had a recent lock conflict. So
+// the usual case costs nothing extra, and a retry for a row that is still locked fails
+// without waiting.
 func (s *store) trySettling(ctx context.Context, t *table, st statement) error {
-	// findLocked is nil if neither a row nor the table is locked.
+	// findLocked returns nil if neither a row nor the table is locked.
 	findLocked := func() error {
 		var ids []int64
 		err := s.run(ctx, nil, statement{planner: byIndexSQL, lockWait: leastLockWait, sql: t.sql(lockedSQL), args: st.args[:3], scan: into(&ids)})
@@ -157,7 +161,7 @@ func (s *store) trySettling(ctx context.Context, t *table, st statement) error {
 		case lockTimedOut(err), err == nil && len(ids) > 0:
 			return &driver.LockedError{IDs: ids}
 		case pgcheck.Code(err) == pgcheck.InsufficientPrivilege:
-			// A role may delete rows that it may not lock.
+			// The role may have DELETE but not UPDATE, which locking a row needs.
 			return nil
 		}
 		return err

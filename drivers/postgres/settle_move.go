@@ -8,8 +8,9 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
-// moveSQL follows the name of the target. IS TRUE keeps IN from becoming a
-// join, which could reorder the messages. The last row carries the new IDs.
+// moveSQL follows "INSERT INTO" and the target table's name. IS TRUE keeps the planner
+// from turning IN into a join, which could reorder the messages. The last row of the
+// result carries the new IDs.
 const moveSQL = insertSQL + `
 		FROM unnest(string_to_array($4::text, chr(10), ''), string_to_array($5::text, chr(10), ''), $6::int8[], $7::int8[])
 		     m (message, headers, delay, replaces)

@@ -18,32 +18,35 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
-// layoutTTL is how long a change that breaks no statement can go unnoticed,
-// such as the column that an upgrade of pgmq adds.
+// layoutTTL is how long a layout is cached. A change that makes no statement fail, such as
+// a column added by an upgrade of pgmq, can go unnoticed for this long.
 const layoutTTL = time.Minute
 
-// layout is what the catalog says of a queue's tables.
+// layout describes a queue's tables, as read from the catalog.
 type layout struct {
 	// queue and archive are bare names. sequence is qualified and quoted.
 	queue, archive, sequence string
-	// The column last_read_at came with pgmq 1.10, not always to both tables.
+	// pgmq 1.10 added the column last_read_at, but an upgrade may not have added it to both
+	// tables.
 	queueLastRead, archiveLastRead bool
 	hasHeaders                     bool
 	indexed                        bool
 	unlogged, sequenceUnlogged     bool
-	// tended says that the partitions are this driver's and not pg_partman's.
+	// ownPartitions says that this driver manages the partitions, and not pg_partman.
 	partitioned, ownPartitions bool
 	// owned says that this role may alter the table, and the server takes writes.
 	owned bool
-	// secured and archiveRowSecurity say that row-level security applies to role.
+	// rowSecurity and archiveRowSecurity say that row-level security on that table applies
+	// to role.
 	rowSecurity, archiveRowSecurity bool
 	role                            string
-	// mayLackIdentity says that there are publications, and the queue's rows have no key.
+	// mayLackIdentity says that the database has publications, and that the queue's table
+	// does not use a primary key as its replica identity.
 	mayLackIdentity bool
 }
 
-// layoutSQL goes by pgmq.meta, so that a queue answers to one spelling of its
-// name. It locks neither table.
+// layoutSQL looks the name up in pgmq.meta, so that names are case-sensitive although
+// table names are lower case. It locks neither of the queue's tables.
 const layoutSQL = `
 	SELECT q.relname::text, a.relname::text, coalesce(s.name, ''),
 	       EXISTS (SELECT FROM pg_attribute WHERE attrelid = q.oid AND attname = 'last_read_at'),
@@ -82,22 +85,24 @@ func readLayout(name string, run runner) (layout, error) {
 	return l, nil
 }
 
-// table is a queue as this driver knows it.
+// table is the cached state of one queue.
 type table struct {
 	layout
-	// salt sets apart the leases of queues that one statement published to.
+	// salt is mixed into lease tokens. One Publish can store rows with the same ID and
+	// enqueue time in several queues, and their leases must still differ.
 	salt     uint64
 	loadedAt time.Time
 	names    *strings.Replacer
 	expanded sync.Map
 	cursor   scanCursor
-	// sendErr and archiveErr, unless nil, are why those cannot keep the contract.
+	// sendErr and archiveErr, unless nil, are the errors with which sends and archive calls
+	// must fail, because the table's setup would break the driver contract.
 	sendErr, archiveErr error
 
-	// maintainAfter is when to look at the partitions next, and contendedUntil when to
-	// stop expecting locked rows. Both are counted from loadedAt.
+	// maintainAfter is when partition maintenance is next due, and contendedUntil is when
+	// settling calls stop checking for locked rows first. Both are durations since loadedAt.
 	maintainAfter, contendedUntil atomic.Int64
-	// maintenancePending says that the queue was used since its partitions were looked at.
+	// maintenancePending says that the queue was used after its last partition maintenance.
 	maintenancePending atomic.Bool
 	maintenanceLog     faillog.Log
 	// pollable says that a Read found the queue empty, and no poll has failed on it since.
@@ -124,7 +129,8 @@ func newTable(l layout) *table {
 	)}
 }
 
-// sql fills in the names in a constant statement.
+// sql replaces the placeholders in a statement, such as {queue}. template must be a
+// constant, because each result is cached.
 func (t *table) sql(template string) string {
 	sql, ok := t.expanded.Load(template)
 	if !ok {
@@ -134,8 +140,8 @@ func (t *table) sql(template string) string {
 	return sql.(string)
 }
 
-// table finds a queue, as a rule with no round trip. It never asks through the
-// caller's transaction, whose snapshot may be older than the queue.
+// table returns a queue's cached state, usually with no round trip. It never reads the
+// catalog in the caller's transaction, whose snapshot may be older than the queue.
 func (s *store) table(ctx context.Context, tx driver.Tx, name string) (*table, error) {
 	t, ok := s.queues.Get(name)
 	if !ok || time.Since(t.loadedAt) > layoutTTL {
@@ -161,7 +167,8 @@ func (l layout) checkFormat() error {
 	return nil
 }
 
-// loadTable reads a queue's layout, and refuses a queue whose messages are hidden.
+// loadTable reads a queue's layout. It fails if row-level security hides the queue's
+// messages.
 func loadTable(ctx context.Context, run runner, name string) (*table, error) {
 	l, err := readLayout(name, run)
 	if errors.Is(err, driver.ErrNoQueue) {
@@ -194,7 +201,7 @@ func loadTable(ctx context.Context, run runner, name string) (*table, error) {
 	return t, nil
 }
 
-// errOutdated has withTable read the layout again.
+// errOutdated makes withTable read the layout again and retry.
 var errOutdated = errors.New("the queue's table keeps changing")
 
 // withArchive is withTable for a call that uses the archive.
@@ -208,8 +215,8 @@ func (s *store) withArchive(ctx context.Context, tx driver.Tx, name string, do f
 	})
 }
 
-// withTable calls do with a queue's table, and again if the server refused its
-// statement because of a deadlock or because the table had been replaced.
+// withTable calls do with a queue's table. Outside the caller's transaction, it retries if
+// the statement failed because of a deadlock or because the table had been replaced.
 func (s *store) withTable(ctx context.Context, tx driver.Tx, name string, do func(*table) error) error {
 	for try := 1; ; try++ {
 		t, err := s.table(ctx, tx, name)

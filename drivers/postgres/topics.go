@@ -12,14 +12,14 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
 
-// liveSubscriptionsSQL is the subscriptions whose queues still exist.
+// liveSubscriptionsSQL is a FROM clause for the subscriptions whose queues still exist.
 const liveSubscriptionsSQL = `
 	oneq.subscriptions s JOIN pgmq.meta m
 	ON m.queue_name = s.queue_name AND m.created_at = s.queue_created_at
 	AND to_regclass(format('pgmq.%I', 'q_' || s.queue_name)) IS NOT NULL`
 
-// subscribeSQL locks the row even when it leaves it, so the row that is read
-// next is the outcome of this call.
+// subscribeSQL locks the subscription's row even when it does not change it, so the SELECT
+// that follows sees the outcome of this call.
 const subscribeSQL = `
 	INSERT INTO oneq.subscriptions AS s (queue_name, queue_created_at, topic, selector, client_id)
 	SELECT queue_name, created_at, $2::text, $3::text, $4::text FROM pgmq.meta WHERE queue_name = $1::text

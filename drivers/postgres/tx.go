@@ -16,22 +16,23 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
-// Tx wraps a pgx transaction for Queue.With and Client.With. One on another database
-// is refused with ErrInvalid. For a *sql.Tx, such as one from sql.Open("pgx", url) with
-// package github.com/jackc/pgx/v5/stdlib imported, use queue.SQLTx.
+// Tx wraps a pgx transaction for Queue.With and Client.With. A transaction on another
+// database is refused with ErrInvalid. For a *sql.Tx, such as one from sql.Open("pgx",
+// url) with package github.com/jackc/pgx/v5/stdlib imported, use queue.SQLTx.
 func Tx(tx pgx.Tx) driver.Tx { return pgxTx{tx} }
 
 type pgxTx struct{ tx pgx.Tx }
 
 func (pgxTx) Kind() string { return "pgx.Tx" }
 
-// ownDatabaseSQL is a condition in each statement that can join the caller's
-// transaction. There it becomes a test that this is the driver's database.
+// ownDatabaseSQL is a placeholder condition in each statement that can run in the caller's
+// transaction. runInOwnDatabase replaces it with a test that the transaction is on the
+// driver's database.
 const ownDatabaseSQL = "true /* own database */"
 
-// runInOwnDatabase runs a statement in the caller's transaction. On another
-// database the statement changes nothing and returns no row, so only then does
-// it take another round trip to find out where the transaction is.
+// runInOwnDatabase runs a statement in the caller's transaction. On another database the
+// statement changes nothing and returns no row. So the extra round trip that checks the
+// database is needed only after an empty result.
 func (s *store) runInOwnDatabase(ctx context.Context, tx driver.Tx, st statement) error {
 	var found bool
 	guarded := st
@@ -46,7 +47,8 @@ func (s *store) runInOwnDatabase(ctx context.Context, tx driver.Tx, st statement
 		if err := runInTx(ctx, tx, guarded); err != nil || found {
 			return err
 		}
-		// The values differ and the check passes after a restart or a failover.
+		// After a restart or a failover the check passes although the remembered value was
+		// stale. Then run the statement again with the new value.
 		if theirs, err := s.checkDatabase(ctx, tx); err != nil || theirs == ours {
 			return err
 		}
@@ -70,8 +72,8 @@ func (s *store) checkDatabase(ctx context.Context, tx driver.Tx) (theirs string,
 	})
 }
 
-// runInTx leaves out the statement's planner settings, which would stay in
-// force for the caller's own statements.
+// runInTx runs a statement in the caller's transaction. It leaves out the planner
+// settings, which would stay in force for the caller's own statements.
 func runInTx(ctx context.Context, tx driver.Tx, st statement) error {
 	switch tx := tx.(type) {
 	case pgxTx:
@@ -95,10 +97,12 @@ func runInPgxTx(ctx context.Context, tx pgx.Tx, st statement) error {
 	}
 	args := st.args
 	if st.planner != "" {
-		// Planned afresh, it at least fits the table's present size.
+		// Without the planner settings, have the statement planned each time, so that the plan
+		// at least fits the table's current size.
 		mode := pgx.QueryExecModeExec
 		if conn := tx.Conn(); conn != nil && localDates(conn) {
-			// One more round trip gets the times in binary.
+			// pgx cannot parse this DateStyle as text, so spend a round trip to get times in
+			// binary.
 			mode = pgx.QueryExecModeDescribeExec
 		}
 		args = append([]any{mode}, args...)

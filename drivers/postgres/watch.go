@@ -10,7 +10,8 @@ import (
 
 func (s *store) Watch(_ context.Context, req driver.WatchRequest) (driver.WatchResult, error) {
 	result := s.poller.Watch(req)
-	// Through a pooler, LISTEN would stay behind on a connection that others use.
+	// Behind a pooler, LISTEN would stay active on a server connection that other clients
+	// use.
 	if s.options.PollOnly || s.server.pooled {
 		return result, nil
 	}

@@ -12,27 +12,30 @@ import (
 )
 
 const (
-	// pollGroupSize bounds the locks that one poll takes, two or three for each
-	// queue, in a table that the whole server shares and sizes for a few thousand.
+	// pollGroupSize limits the locks that one poll statement takes, two or three for each
+	// queue. The whole server shares one lock table, which holds a few thousand.
 	pollGroupSize = 500
-	// pollRetention is how long a queue stays in its statement once no Read waits on it.
+	// pollRetention is how long a queue stays in its poll group after the last Read waited
+	// on it.
 	pollRetention = time.Minute
-	// pollStatements is the size of the side pool's statement cache. Each change of
-	// a group leaves its old statement there, with a plan of megabytes.
+	// pollStatements is the size of the spare pool's statement cache. Each change to a poll
+	// group leaves its old statement in the cache, with a plan of several megabytes.
 	pollStatements = 32
 )
 
-// dueSQL makes five short searches of the read index, however many messages are hidden.
+// dueSQL tests whether a queue has a visible message. It makes five short searches of the
+// read index, however many messages are hidden.
 const (
 	dueSQL          = `EXISTS (SELECT FROM {queue} WHERE ` + rankSQL + ` = ANY ('{1,2,3,4,5}'::int[]) AND vt <= statement_timestamp())`
 	dueUnindexedSQL = `EXISTS (SELECT FROM {queue} WHERE vt <= statement_timestamp())`
 )
 
-// pollGroup is the queues that one statement asks about. Planning it costs far
-// more than running it, so its members change as seldom as they can.
+// pollGroup is a set of queues that one statement polls. Planning the statement costs far
+// more than running it, so the set changes as seldom as possible.
 type pollGroup struct {
 	members map[string]*pollMember
-	// sql is empty when members has changed. order lists the queues as it does.
+	// sql is empty after members has changed. order lists the queues in the order of sql's
+	// result.
 	sql   string
 	order []string
 }
@@ -42,9 +45,10 @@ type pollMember struct {
 	waitedAt time.Time
 }
 
-// pollID admits a queue to the poll after an empty Read, which shows that its
-// table exists, is not locked and may be read. Under row-level security the poll
-// might not see what the reader does, so the core goes on polling such a queue.
+// pollID lets a queue join the shared poll. It is called after an empty Read, which shows
+// that the table exists, is not locked and may be read. Under row-level security the poll
+// might not see the same rows as the reader, so pollID returns zero and the core polls
+// that queue with Reads.
 func (s *store) pollID(name string, t *table) uint64 {
 	if t.rowSecurity {
 		return 0
@@ -139,16 +143,17 @@ func (g *pollGroup) statement() string {
 	return g.sql
 }
 
-// findIdle adds to idle the group's queues that have no visible message. It uses
-// the side pool, so that few connections hold the plan and no call waits for it.
+// findIdle adds to idle the group's queues that have no visible message. It uses the spare
+// pool, so that few connections cache the large plan and no other call waits for the
+// poll's connection.
 func (s *store) findIdle(ctx context.Context, g *pollGroup, idle map[string]bool) error {
 	var (
 		due      []bool
 		readOnly bool
 	)
 	err := s.runOn(ctx, sparePool, statement{planner: byIndexSQL, lockWait: shortLockWait, sql: g.statement(), scan: into(&due, &readOnly)})
-	// A demoted primary may never see another message. A Read fails there, which
-	// makes the driver look for the new one.
+	// A demoted primary may never get another message, so report no queue as idle. The Reads
+	// that follow fail, which makes the driver look for the new primary.
 	if err != nil || readOnly {
 		return err
 	}
@@ -158,8 +163,9 @@ func (s *store) findIdle(ctx context.Context, g *pollGroup, idle map[string]bool
 	return nil
 }
 
-// unreadableSQL finds which of the tables $1 are gone, forbidden or locked. A
-// request that still waits blocks readers too, as does a lock on an index or a partition.
+// unreadableSQL finds which of the tables $1 are missing, forbidden or locked. An
+// exclusive lock request that is still waiting blocks readers too, and so does a lock on
+// an index or a partition.
 const unreadableSQL = `
 	WITH locked AS MATERIALIZED (
 		SELECT coalesce(pg_partition_root(r.id)::oid, r.id) AS id
@@ -169,8 +175,8 @@ const unreadableSQL = `
 	SELECT ARRAY(SELECT name FROM unnest($1::text[]) name, to_regclass(name) id
 	             WHERE id IS NULL OR NOT has_table_privilege(id, 'SELECT') OR id::oid IN (SELECT locked.id FROM locked))`
 
-// evictUnreadable takes the queues that make a group's statement fail out of it.
-// Each is then always due, until an empty Read admits it again.
+// evictUnreadable removes from a group the queues that make its statement fail. The poll
+// then reports each removed queue as due, until an empty Read lets it join again.
 func (s *store) evictUnreadable(ctx context.Context, g *pollGroup) error {
 	var tables, unreadable []string
 	for _, m := range g.members {

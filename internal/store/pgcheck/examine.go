@@ -22,7 +22,7 @@ func below(least time.Duration) func(setting) bool {
 	}
 }
 
-// rules are the settings that the drivers work under, but at a risk.
+// rules describe the setting values that the drivers accept but that are risky.
 var rules = []struct {
 	name     string
 	applies  func(setting) bool
@@ -65,8 +65,8 @@ type settings struct {
 	Prepared       []string
 }
 
-// remedy changes a setting at the level where it was made, since each level
-// overrides the ones above it.
+// remedy returns the advice to change a setting at the level where it was set, because a
+// more specific level overrides a more general one.
 func (s settings) remedy(name, value string) string {
 	set := fmt.Sprintf(" SET %s = '%s'", name, value)
 	switch s.Settings[name].Source {

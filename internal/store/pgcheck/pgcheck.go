@@ -1,6 +1,6 @@
-// Package pgcheck holds what every driver on PostgreSQL checks of its server:
-// settings, row-level security, and which database a transaction is on. It
-// imports no SQL client, and changes nothing in the database.
+// Package pgcheck holds what every driver on PostgreSQL checks of its server: settings,
+// row-level security, and which database a transaction is on. It also names the SQLSTATE
+// error codes. It imports no SQL client, and changes nothing in the database.
 package pgcheck
 
 import (
@@ -34,7 +34,8 @@ type readOnlyError struct{}
 
 func (readOnlyError) Error() string { return "the PostgreSQL server is read-only" }
 
-// SQLState is that of a refused write, so that a driver replaces its connections after either.
+// SQLState returns the code of a write that a read-only server refused, so that a driver
+// replaces its connections after this error too.
 func (readOnlyError) SQLState() string { return ReadOnlyTransaction }
 
 const (

@@ -9,9 +9,9 @@ import (
 	"github.com/oneq-go/queue/internal/store/doctor"
 )
 
-// policiesSQL describes those of the tables in the JSON array $1 whose row-level
-// security applies to the current role. It lists only the commands that the role
-// may run, since the others fail with an error anyway.
+// policiesSQL describes the policies of each table in the JSON array $1 whose row-level
+// security applies to the current role. It lists only the commands that the role may run,
+// because the other commands fail with an error anyway.
 const policiesSQL = `
 	SELECT coalesce(json_agg(json_build_object(
 		'Table', format('%I.%I', n.nspname, c.relname),
@@ -37,8 +37,8 @@ type securedTable struct {
 	}
 }
 
-// filter returns the conditions that a command's rows must meet, in a form that
-// can be compared. It is not ok if no row can meet them.
+// filter returns the conditions that a command's rows must meet, in a form that can be
+// compared. ok is false if no row can meet them.
 func (t securedTable) filter(command string) (conditions []string, ok bool) {
 	var permissive []string
 	for _, p := range t.Policies {
@@ -57,8 +57,8 @@ func (t securedTable) filter(command string) (conditions []string, ok bool) {
 	return slices.Compact(conditions), len(permissive) > 0 && !slices.Contains(conditions, "AND false")
 }
 
-// finding accepts policies that give every command the same rows, as those for
-// tenants do: to the role, its share is then a whole queue.
+// finding accepts policies that give every command the same rows, as per-tenant policies
+// do. The rows that the role can see then behave as a complete queue.
 func (t securedTable) finding() doctor.Finding {
 	f := doctor.Finding{
 		Severity: doctor.Problem, Area: doctor.Privileges,

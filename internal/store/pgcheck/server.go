@@ -15,7 +15,7 @@ type Server struct {
 	// Isolation is default_transaction_isolation.
 	Isolation                string
 	Encoding, ClientEncoding string
-	// SingleByte says that Encoding takes any byte for a character.
+	// SingleByte says that every byte is a valid character in Encoding.
 	SingleByte bool
 	// LockLimit is the lesser of lock_timeout and statement_timeout, or zero if neither is set.
 	LockLimit time.Duration
@@ -34,7 +34,8 @@ const serverSQL = `
 		'LockLimit', (SELECT min(setting::int8) * 1000000 FROM pg_settings WHERE name IN ('lock_timeout', 'statement_timeout') AND setting <> '0'),
 		'Database', ` + DatabaseSQL + `)::text`
 
-// Inspect needs no privilege, and works on a standby.
+// Inspect reads the server's version and settings. It needs no privilege, and works on a
+// standby.
 func Inspect(ctx context.Context, query Query) (Server, error) {
 	var s Server
 	err := queryJSON(ctx, query, &s, serverSQL)
@@ -43,8 +44,8 @@ func Inspect(ctx context.Context, query Query) (Server, error) {
 
 func holdsUTF8(encoding string) bool { return encoding == "UTF8" || encoding == "SQL_ASCII" }
 
-// RequireUTF8 is the check for a driver whose text the server parses, as it does
-// JSON. It fails unless the server reads that text as the characters that it is.
+// RequireUTF8 is the check for a driver whose text the server parses, such as JSON. It
+// fails unless the server interprets that text as UTF-8.
 func (s Server) RequireUTF8() error {
 	switch {
 	case !holdsUTF8(s.Encoding):
@@ -55,8 +56,8 @@ func (s Server) RequireUTF8() error {
 	return nil
 }
 
-// RequireExactText is the check for a driver whose text the server only stores.
-// It also accepts the encodings that misread UTF-8 but return every byte of it.
+// RequireExactText is the check for a driver whose text the server only stores. It also
+// accepts encodings that misinterpret UTF-8 but return every byte unchanged.
 func (s Server) RequireExactText() error {
 	unconverted := s.SingleByte && (s.ClientEncoding == s.Encoding || s.ClientEncoding == "SQL_ASCII")
 	if unconverted || holdsUTF8(s.Encoding) && s.ClientEncoding == "LATIN1" {

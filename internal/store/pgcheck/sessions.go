@@ -7,19 +7,20 @@ import (
 	"github.com/oneq-go/queue/internal/store/connwatch"
 )
 
-// After SET ROLE, Postgres hides the details of the login role's sessions. So this
-// resets the role, until the end of the statement's transaction, before it looks.
+// After SET ROLE, Postgres hides the details of the login role's sessions. So activitySQL
+// first resets the role, until the end of the statement's transaction.
 const activitySQL = `
 	FROM (SELECT pg_catalog.set_config('role', 'none', true) AS reset OFFSET 0) r,
 	LATERAL pg_catalog.pg_stat_get_activity(CASE WHEN r.reset IS NOT NULL THEN %s END) a`
 
 const sessionIDSQL = `a.pid || '/' || coalesce(extract(epoch FROM a.backend_start)::text, '')`
 
-// Sessions is how package connwatch looks at PostgreSQL.
+// Sessions holds the statements and error tests that package connwatch needs for
+// PostgreSQL.
 var Sessions = connwatch.Server{
 	Identify: `SELECT ` + sessionIDSQL + `, pg_catalog.pg_is_in_recovery() OR pg_catalog.current_setting('default_transaction_read_only')::bool` +
 		fmt.Sprintf(activitySQL, `pg_catalog.pg_backend_pid()`),
-	// A session that is between two statements of a transaction is at work too.
+	// A session that is briefly between two statements of a transaction counts as working.
 	Sessions: `
 		SELECT ` + sessionIDSQL + `, a.pid = pg_catalog.pg_backend_pid(),
 		       CASE WHEN a.wait_event = 'ClientWrite' THEN 'sending'

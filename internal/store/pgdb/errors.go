@@ -26,30 +26,32 @@ func Conflict(err error) bool {
 	return code == pgcheck.DeadlockDetected || code == pgcheck.SerializationFailure
 }
 
-// TimedOut reports whether the server ended a statement for statement_timeout, or
-// a transaction for transaction_timeout. A cancellation has the same code as the first.
+// TimedOut reports whether the server ended a statement for statement_timeout, or a
+// transaction for transaction_timeout. It is also true for a cancelled statement, which
+// has the same code as a statement timeout.
 func TimedOut(err error) bool {
 	code := pgcheck.Code(err)
 	return code == pgcheck.QueryCanceled || code == pgcheck.TransactionTimeout
 }
 
-// RefusedData reports whether the server objected to the values in a statement:
-// a data exception, a constraint, or an exception that a trigger raised.
+// RefusedData reports whether the server rejected the values in a statement: a data
+// exception, a constraint violation, or an exception that a trigger raised.
 func RefusedData(err error) bool {
 	code := pgcheck.Code(err)
 	return strings.HasPrefix(code, pgcheck.DataClass) || strings.HasPrefix(code, pgcheck.IntegrityClass) || code == pgcheck.RaiseException
 }
 
-// NothingStored reports whether the statement or commit that failed with err
-// certainly had no effect: it never left, or the server refused it.
+// NothingStored reports whether the statement or commit that failed with err certainly had
+// no effect: it was never sent, or the server rejected it.
 func NothingStored(err error) bool {
 	if _, ok := errors.AsType[*pgconn.ConnectError](err); ok {
 		return true
 	}
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
-		// A FATAL can follow the commit. Class 08 is how a pooler reports that it
-		// lost the server, and 40003 says in so many words that nobody knows. A
-		// cancellation (57014) that arrives during a commit can be raised after it.
+		// These errors leave the outcome unknown. A FATAL error can follow the commit. A
+		// pooler uses class 08 to report that it lost the server. 40003 means "statement
+		// completion unknown". A cancellation that arrives during a commit can be raised after
+		// the commit.
 		return pgErr.SeverityUnlocalized == "ERROR" && !strings.HasPrefix(pgErr.Code, pgcheck.ConnectionClass) &&
 			pgErr.Code != pgcheck.CompletionUnknown && pgErr.Code != pgcheck.QueryCanceled
 	}
@@ -72,8 +74,8 @@ func ended(err error) bool {
 	return errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
 }
 
-// Explain puts the cause of err in front of it, in plain words, where it is one
-// that an operator can mend. Any other error, and nil, comes back as it is.
+// Explain prefixes err with its cause in plain words, if an operator can fix that cause.
+// It returns any other error, and nil, unchanged.
 func Explain(err error) error {
 	if err == nil {
 		return nil

@@ -18,12 +18,12 @@ import (
 	"github.com/oneq-go/queue/internal/store/urlopt"
 )
 
-// connectTimeout applies to each host unless the URL gives another. Without
-// one, a host that drops packets would keep the next from ever being tried.
+// connectTimeout applies to each host unless the URL sets a timeout. With no timeout, a
+// host that drops packets would keep the next host from ever being tried.
 const connectTimeout = 10 * time.Second
 
-// settings are the server settings that a URL may name directly. pgx takes any
-// key that it does not know for a setting, a mistyped option included.
+// settings are the server settings that a URL may name directly. The list is needed
+// because pgx treats every unknown key as a setting, even a mistyped option.
 var settings = []string{
 	"application_name", "client_encoding", "client_min_messages", "datestyle",
 	"default_transaction_isolation", "default_transaction_read_only", "extra_float_digits",
@@ -47,7 +47,8 @@ func ParseURL(url string) (*pgxpool.Config, error) {
 	}
 	u := urlopt.Parse(url)
 	for _, key := range u.Keys() {
-		// Any name with a dot passes for a setting, so a password could hold one by chance.
+		// Any key with a dot is accepted as a setting, so part of an unescaped password could
+		// be taken for one.
 		if value, _ := u.Value(key); u.Ambiguous() && strings.Contains(key, ".") && endsInServer.MatchString(value) {
 			return nil, errStrayAt
 		}
@@ -88,14 +89,14 @@ func ParseURL(url string) (*pgxpool.Config, error) {
 var (
 	withoutHost  = regexp.MustCompile(`^\w+://([^/?@]*@)?(:\d*)?([/?]|$)`)
 	endsInServer = regexp.MustCompile(`@[^@]*[:/?]`)
-	// The server allows only identifiers in such a name.
+	// The server allows only identifiers between the dots of an extension's setting.
 	settingOfExtension = regexp.MustCompile(`^[\w$[:^ascii:]]+(\.[\w$[:^ascii:]]+)+$`)
 
 	errStrayAt = invalid("the URL has an @ out of place: %s", urlopt.Encode)
 )
 
-// checkShape refuses a URL in which the tail of a password would be taken for
-// a host or a database, which errors name.
+// checkShape refuses a URL in which the end of a password would be parsed as a host or a
+// database, because error messages show hosts and databases.
 func checkShape(url string) error {
 	scheme, rest, _ := strings.Cut(url, "://")
 	if scheme != "postgres" && scheme != "postgresql" {
@@ -108,8 +109,8 @@ func checkShape(url string) error {
 	return nil
 }
 
-// parseFailure gives pgx's reason without the URL, which pgx can mask only as
-// far as it could parse it.
+// parseFailure returns pgx's reason without the URL, because pgx may fail to mask the
+// password in a URL that it cannot parse.
 func parseFailure(err error) string {
 	const malformed = "the URL is malformed: check its brackets, its options and each %, and percent-encode special characters"
 	parseErr, ok := errors.AsType[*pgconn.ParseConfigError](err)

@@ -14,8 +14,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/urlopt/tlsopt"
 )
 
-// ignoredOptions tune another client, and bear neither on security nor on which
-// database is reached.
+// ignoredOptions tune other clients. They affect neither security nor which database is
+// reached.
 var ignoredOptions = []string{
 	// libpq. Of several hosts only one accepts writes, so there is nothing to balance.
 	"sslcompression", "gsslib", "gssdelegation", "load_balance_hosts",
@@ -38,7 +38,8 @@ type dialOptions struct {
 	minTLS, maxTLS uint16
 }
 
-// translate rewrites other tools' options as pgx's, and takes those that pgx lacks.
+// translate rewrites other tools' options as pgx's options, and removes and returns the
+// options that pgx lacks.
 func translate(u *urlopt.URL, hasHost bool) dialOptions {
 	u.Ignore(ignoredOptions...)
 	u.Alias("user", "username")
@@ -71,14 +72,15 @@ func translate(u *urlopt.URL, hasHost bool) dialOptions {
 		// In a URL with no path, pgx would take what comes before an @ for the user.
 		u.EscapeValue(key, "@")
 	}
-	// Neon and the server's manual write options with these bare, and a password in base64 ends in =.
+	// Neon and PostgreSQL's manual leave "=" and spaces unescaped in this option, and a
+	// base64 password ends in "=".
 	u.EscapeValue("options", "= ")
 	u.EscapeValue("password", "=")
 	return o
 }
 
-// translatePooler handles the options by which tools say that a pooler stands
-// before the server, and Prisma's schema, which depends on that.
+// translatePooler handles the options with which other tools declare a connection pooler.
+// It also handles Prisma's schema option, whose translation depends on the pooler.
 func translatePooler(u *urlopt.URL) {
 	pooler, prepared, threshold := false, true, 1
 	u.Bool("pgbouncer", &pooler)
@@ -97,7 +99,7 @@ func translatePooler(u *urlopt.URL) {
 func translateTLS(u *urlopt.URL) {
 	const choices = "disable, allow, prefer, require, verify-ca or verify-full"
 	mode := tlsopt.TakeMode(u, choices, "sslmode", "sslMode", "ssl-mode", "ssl_mode")
-	// As in JDBC, from which ssl comes, sslmode=disable overrules it.
+	// The option ssl comes from JDBC, where sslmode=disable overrides it.
 	if ssl := tlsopt.TakeSSL(u, tlsopt.Require, "write sslmode=verify-full&sslrootcert=FILE"); mode != tlsopt.Disable {
 		mode = max(mode, ssl)
 	}

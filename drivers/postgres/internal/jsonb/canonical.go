@@ -9,36 +9,38 @@ import (
 )
 
 const (
-	// maxDepth is nesting that the server can parse with the smallest stack that
-	// it can be given.
+	// maxDepth is the nesting depth that the server can parse even with the smallest
+	// max_stack_depth.
 	maxDepth = 256
-	// The limits of the server's numeric type, before and after the point.
+	// The most digits that the server's numeric type holds before and after the decimal
+	// point.
 	maxWholeDigits, maxScale = 131072, 16383
-	// jsonb writes exponents out in full. They may add this many bytes to a
-	// body, and this many more for each byte that it has.
+	// jsonb expands exponents into digits. A body is stored as JSON only if that adds at
+	// most baseGrowth bytes, plus growthPerByte for each byte of the body.
 	baseGrowth, growthPerByte = 4096, 8
 )
 
-// speller predicts the text that the server returns for a jsonb value, less the
-// space after each comma and colon. That answers three questions with no work
-// for the server: whether jsonb can hold a body, what patch brings its own
-// spelling back, and what checksum its mark must have.
+// canonicalizer computes a body's canonical text without asking the server. That tells
+// whether jsonb can hold the body, which patch restores the original text, and which
+// checksum the header needs.
 type canonicalizer struct {
 	src []byte
 	pos int
 	out []byte
 	// growth is how many more bytes exponents may add.
 	growth int
-	// gaps counts the spaces that out goes without, unless a key came twice.
+	// omittedSpaces counts the spaces that the server's text has and out lacks. It is too
+	// high if an object has a duplicate key.
 	omittedSpaces int
 	// anchors are in the order of src.
 	anchors []anchor
-	// open holds the members of the objects that are being read, outermost first.
+	// open holds the members of the objects that are being parsed, outermost first.
 	open    []member
 	scratch []byte
 }
 
-// member is a key, and the parts of out and anchors that it and its value have.
+// member is an object's key, with the ranges of out and anchors that the key and its value
+// occupy.
 type member struct {
 	key                    []byte
 	start, end             int
@@ -53,8 +55,8 @@ func compareKeys(a, b member) int {
 	return bytes.Compare(a.key, b.key)
 }
 
-// spell returns src's compact spelling, valid until the next call. It is not ok
-// if src is not JSON, or not safe to store as jsonb.
+// canonicalize returns src's canonical text, which is valid until the next call. ok is
+// false if src is not JSON, or is not safe to store as jsonb.
 func (s *canonicalizer) canonicalize(src []byte) (text []byte, ok bool) {
 	s.src, s.pos, s.out, s.open = src, 0, s.out[:0], s.open[:0]
 	s.omittedSpaces, s.anchors = 0, append(s.anchors[:0], anchor{})
@@ -64,8 +66,8 @@ func (s *canonicalizer) canonicalize(src []byte) (text []byte, ok bool) {
 	return s.out, ok
 }
 
-// unchanged reports whether src, which was spelt last, is the very text that the
-// server would return for it.
+// unchanged reports whether the server would return exactly src. src must be the argument
+// of the last call of canonicalize.
 func (s *canonicalizer) unchanged(src []byte) bool {
 	if len(src) != len(s.out)+s.omittedSpaces {
 		return false
@@ -84,7 +86,7 @@ func (s *canonicalizer) peek() byte {
 	return 0
 }
 
-// take skips white space, and then c if it is next.
+// take skips white space, and then consumes c if c is the next byte.
 func (s *canonicalizer) take(c byte) bool {
 	if s.peek() != c {
 		return false
@@ -93,7 +95,8 @@ func (s *canonicalizer) take(c byte) bool {
 	return true
 }
 
-// align notes where src and out stand, if they are no longer in step.
+// align adds an anchor if the offset between src and out has changed since the last
+// anchor.
 func (s *canonicalizer) align() {
 	if last := s.anchors[len(s.anchors)-1]; int(last.body-last.canonical) != s.pos-len(s.out) {
 		s.anchor()
@@ -193,7 +196,8 @@ func (s *canonicalizer) object(depth int) bool {
 	return true
 }
 
-// reorder sorts the members that out ends with, and keeps the last of equal keys.
+// reorder sorts the members at the end of out into jsonb's order. Of members with equal
+// keys it keeps the last.
 func (s *canonicalizer) reorder(members []member) {
 	start := members[0].start
 	s.scratch = append(s.scratch[:0], s.out[start:]...)
@@ -218,7 +222,7 @@ func (s *canonicalizer) reorder(members []member) {
 	}
 }
 
-// next takes c if it comes at once, with no white space before it.
+// next consumes c if c is the very next byte, without skipping white space.
 func (s *canonicalizer) next(c byte) bool {
 	if s.pos == len(s.src) || s.src[s.pos] != c {
 		return false
@@ -254,7 +258,7 @@ func (s *canonicalizer) number() bool {
 	if exponent != 0 {
 		whole, fraction = shift(whole, fraction, exponent)
 	}
-	// There is no negative zero.
+	// The numeric type has no negative zero.
 	if negative && (whole[0] != '0' || len(bytes.TrimLeft(fraction, "0")) > 0) {
 		s.out = append(s.out, '-')
 	}
@@ -281,8 +285,8 @@ func (s *canonicalizer) exponent() (exponent int, ok bool) {
 	return size, true
 }
 
-// shift moves the point of a number to the right. Trailing zeros stay, as they
-// do in the server's numeric type.
+// shift moves a number's decimal point to the right, or to the left if by is negative.
+// Trailing zeros stay, as they do in the server's numeric type.
 func shift(whole, fraction []byte, by int) (newWhole, newFraction []byte) {
 	zeros := func(n int) []byte { return bytes.Repeat([]byte{'0'}, max(n, 0)) }
 	lead := zeros(1 - len(whole) - by)

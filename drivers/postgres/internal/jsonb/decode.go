@@ -14,19 +14,21 @@ type Decoder struct {
 	compact []byte
 }
 
-// Decode takes the two columns as the server spells them, and may keep them.
+// Decode builds a message's body, headers and priority from the server's text of the two
+// columns. The result may share memory with message. Decode never fails, because other
+// programs may have written any JSON.
 func (d *Decoder) Decode(message, headers []byte) driver.Message {
 	m := driver.Message{Body: message}
 	for key, value := range members(headers) {
 		switch string(key) {
 		case "":
-			// No sender could pass an empty key on.
+			// Skip an empty key, because a reader could not send it on to another queue.
 		case bodyHeader:
 			if body, ok := d.restore(message, value); ok {
 				m.Body = body
 			}
 		case PriorityHeader:
-			// The names are those of rankSQL, and as exact.
+			// The names must match exactly, as they do in the read index.
 			for p := driver.Lowest; p <= driver.Critical; p++ {
 				if string(value) == p.String() {
 					m.Priority = p
@@ -42,7 +44,7 @@ func (d *Decoder) Decode(message, headers []byte) driver.Message {
 	return m
 }
 
-// restore returns the body that a bodyHeader stands for, unless it is of an
+// restore rebuilds the body that a bodyHeader describes. ok is false if the header has an
 // unknown form or was written for another message.
 func (d *Decoder) restore(message, header []byte) (body []byte, ok bool) {
 	var buf [32]byte

@@ -13,39 +13,41 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// The headers in which the driver keeps what pgmq has no column for.
+// The headers in which the driver stores values that pgmq has no column for.
 const (
 	// PriorityHeader holds the name of a priority other than normal.
 	PriorityHeader = "oneq-priority"
-	// bodyHeader says how to get the body from the message column, where that is
-	// not simply its text. It starts with a mark.
+	// bodyHeader says how to rebuild the body from the message column, if the body is not
+	// simply that column's text. Its value starts with the result of appendPrefix.
 	bodyHeader = "oneq-body"
 )
 
 // The forms of a body.
 const (
-	// jsonForm is JSON that jsonb spells differently. A patch follows the mark.
+	// jsonForm is JSON whose text jsonb changes. A patch follows the prefix.
 	jsonForm = "json:"
 	// textForm and base64Form are stored as a JSON string.
 	textForm   = "text:"
 	base64Form = "base64:"
 )
 
-// appendPrefix appends a form and the checksum of the message column's compact
-// spelling. That keeps the header from applying to a message that was edited, or
-// that a client forwarded with our headers and a new body.
+// appendPrefix appends a form and the checksum of the message column's canonical text. The
+// checksum keeps the header from being applied to a message that was edited, or that a
+// client forwarded with oneq's headers and a new body.
 func appendPrefix(dst []byte, form string, message []byte) []byte {
 	return append(strconv.AppendUint(append(dst, form...), uint64(crc32.ChecksumIEEE(message)), 16), ':')
 }
 
-// columns are the messages of a request, column by column. The JSON of each is a
-// line of one text, as it never has a raw line feed: pgx takes longer to build an
-// array than the server takes to split the lines. No headers is an empty line.
+// Columns holds the messages of a request, column by column. Messages and Headers have one
+// line of JSON for each message, which works because the JSON never has a raw line feed.
+// The server splits lines faster than pgx builds an array. A message with no headers has
+// an empty line. Delays are in milliseconds.
 type Columns struct {
 	Messages, Headers string
 	Delays            []int64
 }
 
+// AnyVisible reports whether any of the messages has no delay.
 func (c Columns) AnyVisible() bool { return slices.Contains(c.Delays, 0) }
 
 // encoder holds the buffers for encoding one message after another.
@@ -64,6 +66,8 @@ func (c *encoder) release() {
 	}
 }
 
+// Encode converts messages to the values of their columns. With normalize, JSON bodies get
+// no patch, and so come back as jsonb formats them.
 func Encode(messages []driver.Outgoing, normalize bool) (Columns, error) {
 	c := encoders.Get().(*encoder)
 	defer c.release()

@@ -16,7 +16,7 @@ import (
 	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
-// notJSONB is JSON that jsonb cannot hold, or would blow up.
+// notJSONB is JSON that jsonb cannot hold, or would expand too much.
 var notJSONB = []string{
 	`"\u0000"`, `{"\u0000":1}`, `"\ud800"`, `"\udc00\ud800"`, `"\ud800\u0041"`, "\"\xff\"",
 	`1e131072`, `1e-16384`, `1e99999999999999999999`, `[` + strings.Repeat(`1e4000,`, 100) + `0]`,
@@ -51,8 +51,8 @@ func connect(tb testing.TB) *pgx.Conn {
 	return conn
 }
 
-// roundTrip takes a message through the server's jsonb, which must accept it,
-// spell it as predicted, and hold the body's own value if that is JSON.
+// roundTrip passes a message through the server's jsonb. The server must accept it, return
+// the predicted text, and store a JSON body as that JSON value.
 func roundTrip(t *testing.T, conn *pgx.Conn, out driver.Outgoing) {
 	t.Helper()
 	var c encoder
@@ -106,8 +106,8 @@ func FuzzBodyEncoding(f *testing.F) {
 	})
 }
 
-// decodeDamaged takes any text for a row's headers, and for what follows each
-// mark. The checksums are right, as a fuzzer would never get past them.
+// decodeDamaged decodes arbitrary text as a row's headers, and as the rest of each form of
+// body header. It uses correct checksums, which a fuzzer would never guess.
 func decodeDamaged(t *testing.T, message []byte, text string) {
 	t.Helper()
 	all := [][]byte{[]byte(text), message}

@@ -7,25 +7,27 @@ import (
 	"unicode/utf8"
 )
 
-// A patch turns the compact spelling of a jsonb value back into the body that
-// was sent, in far fewer bytes than a copy. It is a series of steps of the form
+// A patch turns the canonical text of a jsonb value back into the body that was sent, in
+// far fewer bytes than a copy. It is a series of steps of the form
 //
 //	FROM,COUNT,SIZE:TEXT
 //
-// each of which gives COUNT bytes of the spelling, from offset FROM, and then the
-// SIZE bytes of TEXT. The counts total at most the spelling's length. So whoever
-// wrote the header, a body is no longer than its row's text, which [sizeSQL] measures.
+// Each step copies COUNT bytes of the canonical text from offset FROM, and then appends
+// the SIZE bytes of TEXT. The counts may total at most the length of the canonical text.
+// So even with a forged header, a body is no longer than its row's text, which is what the
+// driver measures to limit the size of a result.
 
-// minCopy is the shortest stretch that is worth a step.
+// minCopy is the fewest matching bytes that are worth a step of their own.
 const minCopy = 12
 
-// anchor is a guess that a body and its spelling agree from these offsets on.
-// A wrong one makes the patch longer, and no less exact.
+// anchor is a guess that a body and its canonical text match from these offsets on. A
+// wrong anchor makes the patch longer, but never incorrect.
 type anchor struct{ body, canonical int32 }
 
-// appendPatch appends the patch for a body as the inside of a JSON string.
+// appendPatch appends the patch for a body, escaped as the contents of a JSON string.
 func appendPatch(dst, body, canonical []byte, anchors []anchor) []byte {
-	// The step that is under way takes count bytes, and its text starts at done.
+	// The current step copies count bytes from offset from. Its literal text starts at
+	// body[done].
 	var from, count, done int
 	budget := len(canonical)
 	for i, a := range anchors {
@@ -53,8 +55,8 @@ func appendStep(dst []byte, from, count int, text []byte) []byte {
 	return appendEscaped(dst, text)
 }
 
-// commonPrefixLen returns the length of the whole characters that a and b start with
-// alike. Half a character in a step's text would be no JSON.
+// commonPrefixLen returns the length of the common prefix of a and b, rounded down to
+// whole UTF-8 characters. A partial character would make a step's text invalid JSON.
 func commonPrefixLen(a, b []byte) int {
 	n, most := 0, min(len(a), len(b))
 	for ; n+8 <= most; n += 8 {
@@ -72,7 +74,8 @@ func commonPrefixLen(a, b []byte) int {
 	return n
 }
 
-// applyPatch is not ok if the patch is malformed or does not fit the spelling.
+// applyPatch rebuilds a body. ok is false if the patch is malformed or does not fit the
+// canonical text.
 func applyPatch(patch, canonical []byte) (body []byte, ok bool) {
 	body = make([]byte, 0, len(canonical))
 	budget := len(canonical)
@@ -89,8 +92,8 @@ func applyPatch(patch, canonical []byte) (body []byte, ok bool) {
 	return body, len(body) > 0
 }
 
-// cutNumber takes a number and the byte that ends it off src. The number is
-// negative if they are not there.
+// cutNumber parses a decimal number followed by the byte end, and returns the rest of src.
+// n is negative if src does not start that way.
 func cutNumber(src []byte, end byte) (n int, rest []byte) {
 	const maxDigits = 9
 	i := 0

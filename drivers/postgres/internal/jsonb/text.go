@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 )
 
-// This file stands in for encoding/json, which escapes other characters than
-// jsonb does, and mends the strings that jsonb refuses instead of saying so.
+// This file does not use encoding/json, which escapes different characters than jsonb
+// does, and silently repairs the strings that jsonb rejects.
 
 // escapes holds what follows the backslash for each byte that jsonb escapes.
 var escapes = func() (table [256]byte) {
@@ -33,7 +33,7 @@ func appendQuoted[T string | []byte](dst []byte, text T) []byte {
 	return append(appendEscaped(append(dst, '"'), text), '"')
 }
 
-// appendEscaped spells the inside of a string as jsonb does.
+// appendEscaped appends the contents of a JSON string, escaped as jsonb escapes them.
 func appendEscaped[T string | []byte](dst []byte, text T) []byte {
 	const hex = "0123456789abcdef"
 	start := 0
@@ -56,7 +56,7 @@ func appendEscaped[T string | []byte](dst []byte, text T) []byte {
 func nextEscape(src []byte, i int) int {
 	const ones, tops = 0x0101010101010101, 0x8080808080808080
 	for ; i+8 <= len(src); i += 8 {
-		// Eight bytes at once: subtracting sets the top bit of the first that is
+		// Test eight bytes at once. The subtractions set the top bit of the first byte that is
 		// a control character, a quote or a backslash.
 		w := binary.LittleEndian.Uint64(src[i:])
 		if found := ((w - ones*' ') | (w ^ ones*'"' - ones) | (w ^ ones*'\\' - ones)) &^ w & tops; found != 0 {
@@ -69,15 +69,16 @@ func nextEscape(src []byte, i int) int {
 	return i
 }
 
-// unquote reads the string that src starts with, and returns its value and the
-// length of its spelling. The value is part of src if it has no escape. It is
-// not ok if the string is malformed or holds what jsonb cannot.
+// unquote parses the JSON string at the start of src, and returns its value and the number
+// of bytes parsed. The value is a slice of src if the string has no escape. ok is false if
+// the string is malformed or jsonb cannot hold it.
 func unquote(src []byte) (value []byte, n int, ok bool) {
 	i := nextEscape(src, 1)
 	if i < len(src) && src[i] == '"' {
 		return src[1:i:i], i + 1, true
 	}
-	// Sizing the value by the rest of src would make many short strings quadratic.
+	// Cap the initial capacity: allocating the rest of src for each of many short strings
+	// would be quadratic.
 	value = append(make([]byte, 0, i+min(len(src)-i, 512)), src[1:i]...)
 	for i+1 < len(src) && src[i] == '\\' {
 		r, size := unescape(src[i:])
@@ -91,8 +92,8 @@ func unquote(src []byte) (value []byte, n int, ok bool) {
 	return value, i + 1, i < len(src) && src[i] == '"'
 }
 
-// unescape reads one escape, or a surrogate pair. The rune is zero for a
-// malformed one, for NUL and for half a pair.
+// unescape parses one escape or a surrogate pair. The rune is zero for a malformed escape,
+// for NUL and for an unpaired surrogate.
 func unescape(src []byte) (r rune, size int) {
 	switch letter := src[1]; letter {
 	case '"', '\\', '/':
@@ -125,8 +126,9 @@ func codeUnit(src []byte) rune {
 	return rune(unit)
 }
 
-// appendWithSpacing appends JSON that has no white space but after its commas and
-// colons, with gap in place of that.
+// appendWithSpacing appends src with exactly gap after each comma and colon outside
+// strings. src must be JSON whose only white space is an optional space after those
+// separators.
 func appendWithSpacing(dst, src []byte, gap string) []byte {
 	start := 0
 	for i := 0; i < len(src); i++ {
@@ -145,8 +147,8 @@ func appendWithSpacing(dst, src []byte, gap string) []byte {
 	return append(dst, src[start:]...)
 }
 
-// members yields the keys and values of an object as jsonb spells it, and
-// nothing for any other value. A string is unquoted, and the rest stay JSON.
+// members yields the keys and values of an object in the server's text, and nothing for
+// any other JSON value. String values are unquoted, and other values stay JSON.
 func members(object []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
 		rest, more := bytes.CutPrefix(object, []byte("{"))
@@ -171,7 +173,8 @@ func members(object []byte) iter.Seq2[[]byte, []byte] {
 	}
 }
 
-// valueLen returns the length of the member's value that valid JSON starts with.
+// valueLen returns the length of the value at the start of src, which must be the rest of
+// a valid JSON object.
 func valueLen(src []byte) int {
 	depth, quoted := 0, false
 	for i := 0; i < len(src); i++ {

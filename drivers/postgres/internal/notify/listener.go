@@ -15,21 +15,22 @@ import (
 )
 
 const (
-	// checkInterval is how often a silent connection has to prove that it is alive,
-	// and how long it has to do so.
+	// checkInterval is how often an idle connection is tested, and the timeout of that test.
 	checkInterval = 30 * time.Second
 	minReconnect  = 100 * time.Millisecond
 	maxReconnect  = 5 * time.Second
 )
 
-// listener holds the watches, which share one connection.
+// Listener passes notifications to watches, which all share one connection. It reconnects
+// after a failure, and is safe for concurrent use.
 type Listener struct {
 	owner   Owner
 	connect func(context.Context) (*pgx.Conn, error)
 
 	mu      sync.Mutex
 	watches map[string]map[*driver.WatchRequest]struct{}
-	// interrupt ends the wait for a notification when a channel is wanted.
+	// interrupt ends the current wait for a notification, so that a new channel is listened
+	// to at once.
 	interrupt context.CancelFunc
 }
 
@@ -39,7 +40,7 @@ func NewListener(owner Owner, connect func(context.Context) (*pgx.Conn, error)) 
 	return &Listener{owner: owner, connect: connect}
 }
 
-// listenFor passes a queue's notifications to a watch until stop is called.
+// Watch calls req.Wake for each of the queue's notifications, until stop is called.
 func (l *Listener) Watch(req driver.WatchRequest) (stop func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -56,7 +57,8 @@ func (l *Listener) Watch(req driver.WatchRequest) (stop func()) {
 		}
 		l.watches[channel][&req] = struct{}{}
 	}
-	// The channel stays until the next check, as a reader usually waits again soon.
+	// stop leaves the LISTEN in place until the next check, because a reader usually waits
+	// again soon.
 	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -78,7 +80,8 @@ func (l *Listener) wake(channel string) {
 	}
 }
 
-// wanted returns the channels that are watched, and has the next new one call interrupt.
+// wanted returns the channels that have a watch. Watch calls interrupt when it next adds a
+// channel.
 func (l *Listener) wanted(interrupt context.CancelFunc) map[string]bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -141,8 +144,8 @@ func (l *Listener) listen(conn *pgx.Conn) error {
 	return nil
 }
 
-// tune changes the channels that conn listens to. With nothing to change, the
-// empty statement still tests the connection.
+// syncChannels runs LISTEN and UNLISTEN so that conn listens to the wanted channels. If
+// nothing changes, the empty statement still tests the connection.
 func (l *Listener) syncChannels(conn *pgx.Conn, listening, wanted map[string]bool) error {
 	sql := ";"
 	for channel := range listening {
@@ -162,14 +165,14 @@ func (l *Listener) syncChannels(conn *pgx.Conn, listening, wanted map[string]boo
 	if _, err := conn.Exec(ctx, sql); err != nil {
 		return err
 	}
-	// Whatever was sent before now went unheard.
+	// Notifications sent before the LISTEN were missed, so wake the readers once.
 	for _, channel := range added {
 		l.wake(channel)
 	}
 	return nil
 }
 
-// relay passes notifications on until the turn ends or the connection fails.
+// receive wakes the watches for each notification, until ctx ends or the connection fails.
 func (l *Listener) receive(ctx context.Context, conn *pgx.Conn) error {
 	for {
 		notification, err := conn.WaitForNotification(ctx)

@@ -12,15 +12,16 @@ import (
 )
 
 const (
-	// A commit that notifies takes a lock that the whole server shares, so no
-	// sender's commit does, and a client leaves a gap after each notification. The
-	// gap grows with the messages announced: in a trickle readers are waiting
-	// for each one, and in a flood they are busy.
+	// A commit that includes a NOTIFY takes a server-wide lock. So notifications are sent
+	// apart from the senders' transactions, with a gap after each. The gap grows with the
+	// number of messages announced: at a low rate readers are waiting for each message, and
+	// at a high rate they are busy anyway.
 	gapPerMessage = 2 * time.Millisecond
 	maxGap        = 24 * time.Millisecond
 )
 
-// notifier holds the queues that have news to announce.
+// Notifier sends notifications in the background, and merges the notifications that come
+// close together. It is safe for concurrent use.
 type Notifier struct {
 	owner Owner
 	send  func(ctx context.Context, channels []string) error
@@ -37,8 +38,9 @@ func NewNotifier(owner Owner, send func(ctx context.Context, channels []string) 
 	return &Notifier{owner: owner, send: send, pending: map[string]struct{}{}}
 }
 
-// notify announces committed messages: at once after a quiet spell, and
-// otherwise when the gap ends, so the last of a burst is never left out.
+// Notify announces that a number of messages were committed to queues. The notification
+// goes at once if none was sent recently, and otherwise when the gap ends, so the last
+// message of a burst is always announced.
 func (n *Notifier) Notify(messages int, queues ...string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -52,8 +54,8 @@ func (n *Notifier) Notify(messages int, queues ...string) {
 	}
 }
 
-// take returns the pending queues and the gap to leave after them.
-// With none, the goroutine that asked must end.
+// take returns the pending queues and the gap to leave after notifying them. If it returns
+// no queue, the calling goroutine must exit.
 func (n *Notifier) take() (queues []string, gap time.Duration) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -63,8 +65,8 @@ func (n *Notifier) take() (queues []string, gap time.Duration) {
 	return queues, gap
 }
 
-// announce outlasts the driver's life until nothing is pending, so that a
-// program that sends and exits still wakes its readers.
+// sendPending runs until nothing is pending, even after the driver starts to close, so
+// that a program that sends and exits still wakes its readers.
 func (n *Notifier) sendPending() {
 	for queues, gap := n.take(); len(queues) > 0; queues, gap = n.take() {
 		var names []string

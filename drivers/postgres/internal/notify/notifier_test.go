@@ -7,7 +7,8 @@ import (
 )
 
 func TestTheGapBetweenNotificationsGrowsWithTheTraffic(t *testing.T) {
-	// With a goroutine said to be running, none starts, and the test takes its turns.
+	// Setting running keeps Notify from starting its goroutine, so the test can call take
+	// itself.
 	n := NewNotifier(Owner{}, nil)
 	for sends, want := range map[int]time.Duration{1: 2 * time.Millisecond, 5: 10 * time.Millisecond, 1000: 24 * time.Millisecond} {
 		n.running = true

@@ -30,8 +30,8 @@ type Owner struct {
 	Logger     *slog.Logger
 }
 
-// channels returns the channels on which pgmq announces a queue's inserts. Some
-// of its versions keep the case of the name, and the others do not.
+// channels returns the channels on which pgmq announces a queue's inserts. Some versions
+// of pgmq keep the case of the queue's name, and others make it lower case.
 func channels(queue string) []string {
 	names := slices.Compact([]string{"pgmq.q_" + strings.ToLower(queue) + ".INSERT", "pgmq.q_" + queue + ".INSERT"})
 	return slices.DeleteFunc(names, func(name string) bool { return len(name) > maxChannel })
