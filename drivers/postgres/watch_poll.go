@@ -78,7 +78,7 @@ func (s *store) dueQueues(ctx context.Context, queues []string) (due []string, e
 	return slices.DeleteFunc(slices.Clone(queues), func(name string) bool { return idle[name] }), nil
 }
 
-// regroup brings the groups up to date with the queues that Reads wait on.
+// updatePollGroups brings the groups up to date with the queues that Reads wait on.
 func (s *store) updatePollGroups(queues []string) {
 	now := time.Now()
 	for _, name := range queues {
