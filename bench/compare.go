@@ -14,8 +14,8 @@ import (
 
 const (
 	bodySize = 256
-	// runBytes bounds the messages of one run, which the stores in memory would
-	// otherwise count in gigabytes.
+	// runBytes limits the total size of one run's messages. Without it, the in-memory
+	// stores would use gigabytes.
 	runBytes = 128 << 20
 )
 
@@ -24,14 +24,14 @@ type comparison struct {
 	work   workload.Workload
 	body   workload.Body
 	ratios []ratio
-	// least is the fewest messages in a run, and the size of the first try.
+	// least is the fewest messages in a run, and the size of the first calibration run.
 	least int
 	// most, if set, is a tighter bound than runBytes.
 	most int
-	// prepare, if set, builds a contender's backlog. Its queue then serves every
-	// run, where otherwise each run has a new store.
+	// prepare,, if set, builds a contender's backlog. All runs then reuse that queue.
+	// Without prepare, each run gets a new store.
 	prepare func(ctx context.Context, name string, s *workload.Session) error
-	// noCeiling is for a row that the bare store's write rate says nothing about.
+	// noCeiling omits the ceiling, for a row to which the bare store's write rate is irrelevant.
 	noCeiling bool
 }
 
@@ -59,8 +59,8 @@ func (c comparison) row(store contender.Store, name, title string) row {
 	}}
 }
 
-// sides returns the contenders of the ratios that can be measured here, and
-// records those ratios and the reasons for the rest.
+// sides returns the contenders of the ratios that can be measured on this machine. It
+// records those ratios in result, and why each other ratio is left out.
 func (c comparison) sides(ctx context.Context, result *report.Row) (sides []*side) {
 	for _, ratio := range c.ratios {
 		if needs := ratio.peer.Needs; needs != nil {
@@ -81,7 +81,7 @@ func (c comparison) sides(ctx context.Context, result *report.Row) (sides []*sid
 	return sides
 }
 
-// side is a contender in the course of a row.
+// side is a contender's state while one row is measured.
 type side struct {
 	contender.Contender
 	session *workload.Session
@@ -90,8 +90,8 @@ type side struct {
 	runs     []report.Run
 }
 
-// alternate runs each side once a round, and reverses their order between
-// rounds, so that none always inherits another's dirty pages.
+// alternate runs each side once a round. It reverses the order between rounds, so that
+// no side always runs while another side's writes are still being flushed.
 func (r *runner) alternate(ctx context.Context, c comparison, sides []*side, rounds int) (results []report.Side, err error) {
 	defer func() {
 		for _, s := range sides {
@@ -118,8 +118,8 @@ func (r *runner) alternate(ctx context.Context, c comparison, sides []*side, rou
 	return results, nil
 }
 
-// try runs a side once, and sizes its next run from the rate. The first try,
-// and one that turns out far too short, serve only for that.
+// try runs a side once, and uses the measured rate to size the next run. A run that is
+// far too short only calibrates the size, and is not recorded.
 func (r *runner) try(ctx context.Context, c comparison, s *side) error {
 	if s.session == nil {
 		if err := r.open(ctx, c, s); err != nil {
@@ -131,7 +131,7 @@ func (r *runner) try(ctx context.Context, c comparison, s *side) error {
 	if err != nil {
 		return err
 	}
-	// A standing backlog is audited once, at the end of the row.
+	// A backlog that is reused between runs is audited once, at the end of the row.
 	if c.prepare == nil || s.session.Outstanding() == 0 {
 		if err := s.session.Audit(ctx); err != nil {
 			return err

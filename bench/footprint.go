@@ -34,7 +34,7 @@ func footprintRows(store contender.Store, size int) []row {
 func clientHeap(ctx context.Context, s solo) error {
 	var heaps [2]int64
 	for i := range heaps {
-		// A small backlog first, so that the pool and the caches are as full both times.
+		// Load a small backlog first, so that the pool and the caches are warm for both measurements.
 		if err := s.Load(ctx, []int{s.size/10 + 1, s.size}[i]); err != nil {
 			return err
 		}
@@ -96,7 +96,7 @@ func idleRow(store contender.Store, name string) row {
 		idle := 5 * s.runTime
 		waiting, cancel := context.WithTimeout(ctx, 2*idle)
 		defer cancel()
-		// The first half lets the poller slow down.
+		// Count only the second half of the time, after polling has backed off.
 		defer time.AfterFunc(idle, func() { reads.Store(0) }).Stop()
 		err := s.oneq.Consume(waiting, manyCallers.Callers, s.Arrive)
 		s.result.Figures = []report.Figure{{Name: "reads of the store a second", Value: float64(reads.Load()) / idle.Seconds(), AtMost: 5}}

@@ -15,7 +15,7 @@ import (
 	"github.com/oneq-go/queue/bench/internal/workload"
 )
 
-// backlog is a kind of message that a reader might have to get past.
+// backlog is a kind of stored message that might slow a reader down.
 type backlog struct {
 	name, title string
 	// others is the fewest other queues that it needs.
@@ -61,7 +61,7 @@ func growthRows(size int) (rows []row) {
 func growthRow(store contender.Store, kind backlog, queues, body, n int) row {
 	large, small := oneqOn(store).Named(count(n)+" "+kind.title), oneqOn(store).Named(count(n/10)+" visible")
 	c := taking(tens, versus(large, small, 0.7))
-	// A run's own messages join the backlog, and must not dwarf the smaller one.
+	// A run adds its own messages to the queue, so limit them to the size of the smaller backlog.
 	c.body.Size, c.most, c.noCeiling = body, n/10, true
 	c.prepare = func(ctx context.Context, name string, s *workload.Session) error {
 		oneq, err := workload.As[*contender.OneqQueue](s.Queue)
@@ -83,7 +83,8 @@ func growthRow(store contender.Store, kind backlog, queues, body, n int) row {
 	return c.row(store, name, "read 10 and delete them")
 }
 
-// createOthers makes n queues with a message in each, so that none is left unopened.
+// createOthers creates n queues and sends a message to each, so that the driver has
+// really used them all.
 func createOthers(ctx context.Context, client *queue.Client, n int) ([]*queue.Queue, error) {
 	others := make([]*queue.Queue, n)
 	for i := range others {

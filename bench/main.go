@@ -154,8 +154,9 @@ func newRunner(o options) *runner {
 	return r
 }
 
-// runAll goes on after a row fails. It saves before the first row and after
-// each, so a bad path shows at once and an interruption loses only one row.
+// runAll runs every row, even after one fails. It saves the results before the first
+// row and after each row, so that a bad output path fails early and an interruption
+// loses only one row.
 func (r *runner) runAll(ctx context.Context, rows []row, results *report.Results) error {
 	if err := r.save(*results); err != nil {
 		return err

@@ -17,7 +17,8 @@ var durableStores = []contender.Store{
 }
 
 const (
-	// steadyPeriods makes each a minute long at the default duration.
+	// steadyPeriods is the number of periods in a steady run. Each lasts a minute at the
+	// default duration.
 	steadyPeriods = 10
 	// maxPeakGrowth is how much a peak may grow from the first half of a run to the second.
 	maxPeakGrowth = 1.25
@@ -30,7 +31,8 @@ func steadyRows() (rows []row) {
 	return rows
 }
 
-// solo is a measurement of oneq alone, with the session's queue as its own type.
+// solo is a measurement of oneq alone, with no peer. Its field oneq is the session's
+// queue, as a concrete type.
 type solo struct {
 	*runner
 	*workload.Session
@@ -81,7 +83,9 @@ func steady(ctx context.Context, s solo) error {
 	return nil
 }
 
-// peakGrowth compares peaks, since vacuum and compaction make a sawtooth of a level use.
+// peakGrowth compares the peak of the second half of sizes with the peak of the first
+// half. It uses peaks because vacuum and compaction make even a steady size rise and
+// fall.
 func peakGrowth(what string, sizes []int64) report.Figure {
 	half := len(sizes) / 2
 	growth := float64(slices.Max(sizes[half:])) / float64(max(1, slices.Max(sizes[:half])))

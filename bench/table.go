@@ -112,7 +112,7 @@ func badgerRows(scaled func(float64) int) []row {
 	oneq, dsqueue := oneqOn(store), contender.DSQueue
 	buffered := sending(lone, versus(contender.Oneq{Store: store, Option: "buffered=true"}.As("oneq, buffered"), dsqueue, 5))
 	buffered.work, buffered.least = lone.SendAndClose, scaled(2e4)
-	// Without Close, go-dsqueue is not charged for writing what it has buffered.
+	// This row does not time Close, so go-dsqueue's time leaves out writing what it has buffered.
 	synced := sending(manyCallers, versus(oneq, dsqueue.Named("go-dsqueue, buffered"), 1))
 	synced.least = scaled(2e4)
 	drain := comparison{work: workload.Shape{Callers: 1, Batch: 100}.ReopenAndTake, least: scaled(2e4), ratios: []ratio{versus(oneq, dsqueue, 20)}}

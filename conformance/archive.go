@@ -96,7 +96,7 @@ var archiveRules = []rule{{
 		before := q.now()
 		q.archive(msgs[0])
 		n := q.prune(gap)
-		// On a slow machine the recent message may have grown old as well.
+		// On a slow machine the recent message may also be older than gap by now.
 		if q.now().Sub(before) < gap-tick {
 			t.check(n == 1, "PruneArchive counted %d messages, want the one that was old", n)
 			q.expectArchived("recent")
@@ -125,7 +125,8 @@ var archiveRules = []rule{{
 	},
 }}
 
-// populatedQueue returns a queue with one message in each state.
+// populatedQueue returns a queue with one archived, one in-flight, one visible and one
+// delayed message.
 func (t *ruleRun) populatedQueue() *fixture {
 	q := t.queue()
 	q.put(append(plain("archived", "in flight", "visible"), delayed("delayed", forever))...)
@@ -133,9 +134,9 @@ func (t *ruleRun) populatedQueue() *fixture {
 	return q
 }
 
-// expectAtomicTransfer moves n messages from one place to another and counts both
-// meanwhile. What has arrived must have left by the time of the next look, and
-// what has left must have arrived.
+// expectAtomicTransfer transfers n messages with pass, while it counts the source and
+// the target. A message seen in the target must be gone from the source at the next
+// count, and a message gone from the source must be in the target.
 func (t *ruleRun) expectAtomicTransfer(n int, pass func(i int), source, target func() int) {
 	t.observe(func() {
 		for i := range n {

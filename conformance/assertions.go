@@ -11,7 +11,8 @@ import (
 	"github.com/oneq-go/queue"
 )
 
-// expectBetween checks a time of the store's against two readings of its clock.
+// expectBetween checks that a time reported by the store lies between two readings of
+// the store's clock.
 func (t *ruleRun) expectBetween(what string, got, from, to time.Time) {
 	t.check(!got.Before(from.Add(-tick)), "%s is %v, which is %v too early by the store's clock", what, got, from.Sub(got))
 	t.check(!got.After(to.Add(2*tick)), "%s is %v, which is %v too late by the store's clock", what, got, got.Sub(to))
@@ -26,7 +27,7 @@ func (t *ruleRun) sameBodies(what string, msgs []queue.Message, want []string) {
 	if slices.Equal(got, want) {
 		return
 	}
-	// Of long lists, show the part that differs.
+	// If the lists are long, skip their common prefix and show where they differ.
 	from := 0
 	for len(got)-from > 12 && len(want)-from > 12 && got[from] == want[from] {
 		from++

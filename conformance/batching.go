@@ -10,7 +10,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// largeRead is past the size from which the core runs Reads side by side.
+// largeRead is above the size at which the core runs Reads in parallel.
 const largeRead = 100
 
 var batchingRules = []rule{{
@@ -45,7 +45,7 @@ var batchingRules = []rule{{
 		q := t.queue()
 		q.send("a")
 		first := q.driverRead(1)
-		// Long enough for a driver that remembers where it read to move past it.
+		// Keep reading for long enough that a driver's scan cursor moves past the first message.
 		for _, body := range numbered("m", 3) {
 			t.sleep(t.stretch(2 * shortWait))
 			q.sendAndRead(body)
@@ -85,7 +85,7 @@ var batchingRules = []rule{{
 		batched := q.via(t.interceptedClient(interceptor{}))
 		var got deliverySet
 		t.concurrently(readers, func(i int) {
-			// One reader is small, as its calls take another way through the core.
+			// One reader asks for a single message, because the core schedules small Reads differently.
 			size := min(1+i*largeRead, largeRead+i)
 			t.eventually("every message to be read", func() bool {
 				msgs := batched.read(size, forever)
@@ -181,7 +181,7 @@ func (t *ruleRun) abandonRead(limit int) {
 	slow := q.via(t.interceptedClient(interceptor{read: func(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
 		res, err := t.d.Read(ctx, req)
 		leave()
-		// The core may hold the caller until this call is over.
+		// The core may keep the caller blocked until this driver call returns, so limit the wait.
 		select {
 		case <-left:
 		case <-time.After(t.stretch(shortWait)):

@@ -20,7 +20,7 @@ import (
 const (
 	backlogVariable = "ONEQ_BENCH_BACKLOG"
 	defaultBacklog  = 100_000
-	// maxStored bounds the messages that a read benchmark stores at once.
+	// maxStored is the most messages that a read benchmark stores at once.
 	maxStored = 50_000
 	// fillBatch is the size of the batches that set a benchmark up.
 	fillBatch = 2_000
@@ -38,10 +38,10 @@ var benchBody = func() []byte {
 // The send and read_delete benchmarks report msgs/s, for one message and for a
 // hundred in a call, from 1 and from 64 goroutines.
 //
-// The growth benchmarks report a ratio: the rate of reading with a burden of
-// 100,000 messages, over the rate from a plain backlog of a tenth of that, in
-// the same run. A driver should reach 0.7. The environment variable
-// ONEQ_BENCH_BACKLOG sets another size for the burden, such as 1000000.
+// The growth benchmarks report a ratio: the read rate with 100,000 other messages in
+// the store, divided by the read rate from a plain backlog a tenth of that size, in
+// the same run. A driver should reach 0.7. The environment variable ONEQ_BENCH_BACKLOG
+// sets another number of messages, such as 1000000.
 func Benchmark(b *testing.B, h Harness) {
 	b.Helper()
 	if _, err := newSuite(h); err != nil {
@@ -89,7 +89,8 @@ var backlogKinds = []struct {
 	}},
 }
 
-// bench is one benchmark's client. It has no guard, which would cost time.
+// bench is one benchmark's client. It calls the driver without a checkedDriver, whose
+// checks would distort the timings.
 type bench struct {
 	*testing.B
 	c     *queue.Client
@@ -129,7 +130,8 @@ func (s *bench) dropAll() {
 	s.names = nil
 }
 
-// splitAmong splits n messages into calls of fn, of at most batch each.
+// splitAmong divides n messages among the goroutines, which call fn with at most batch
+// messages at a time.
 func (s *bench) splitAmong(n, batch, goroutines int, fn func(n int) error) {
 	var left atomic.Int64
 	left.Store(int64(n))
@@ -161,7 +163,7 @@ func (s *bench) sendAll(q *queue.Queue, n, batch, goroutines int, out queue.Outg
 		}
 		return err
 	})
-	// A buffering driver is not done until it has written.
+	// Flush, so that a buffering driver's writes are included in the time.
 	s.ok(s.c.Flush(ctx))
 }
 
@@ -172,7 +174,7 @@ func readAll(ctx context.Context, q *queue.Queue, n int, visibility time.Duratio
 	for n > 0 {
 		msgs, err := q.Read(ctx, queue.ReadOptions{Max: n, Visibility: visibility})
 		if err == nil && len(msgs) == 0 {
-			// Concurrent readers may pass over each other's rows for a moment.
+			// A Read can be empty for a moment while it skips rows that other readers have locked.
 			msgs, err = q.Read(ctx, queue.ReadOptions{Max: n, Visibility: visibility, Wait: fullTimeout})
 		}
 		if err != nil {
@@ -200,7 +202,7 @@ func (s *bench) drain(q *queue.Queue, n, batch, goroutines int) {
 func (s *bench) send(batch, goroutines int) {
 	q := s.queue()
 	s.ResetTimer()
-	// Purging now and then keeps a fast driver from filling the machine.
+	// Purge between rounds, so that a fast driver does not fill the memory or the disk.
 	for left := s.N; left > 0; left -= 10 * maxStored {
 		s.StartTimer()
 		s.sendAll(q, min(left, 10*maxStored), batch, goroutines, queue.Outgoing{})
@@ -241,7 +243,7 @@ func (s *bench) growth(size int, backlog func(*bench, *queue.Queue, int)) {
 // samples of it, ten messages at a time.
 func (s *bench) readRates(q *queue.Queue, backlog int) []float64 {
 	s.fill(q, backlog, queue.Outgoing{})
-	// The garbage of filling is no cost of reading.
+	// Collect the garbage of filling the queue now, so that it does not slow the timed reads.
 	runtime.GC()
 	sample := min(backlog/10, 2_000)
 	rates := make([]float64, 5)

@@ -12,19 +12,19 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// errMisbehaved is what the core is told in place of a panic or of nonsense.
+// errMisbehaved is returned to the core when the driver panics or returns an invalid result.
 var errMisbehaved = errors.New("conformance: the driver misbehaved")
 
-// checkedDriver stands between the suite and the driver. The core calls a driver on
-// goroutines of its own, where a panic or a result of the wrong shape would end
-// the whole test binary. The guard turns each into a failure of one rule.
+// checkedDriver wraps the driver under test. The core calls a driver on its own
+// goroutines, where a panic or a malformed result would crash the whole test binary.
+// checkedDriver turns either into the failure of one rule.
 type checkedDriver struct {
 	driver.Driver
 	t      *ruleRun
 	closed atomic.Bool
 }
 
-// callLog knows which calls are under way, so that a hang can be named.
+// callLog tracks the driver calls in progress, so that a failure can name the method that hangs.
 type callLog struct {
 	mu      sync.Mutex
 	running map[*loggedCall]struct{}
@@ -173,7 +173,8 @@ func (g *checkedDriver) Watch(ctx context.Context, req driver.WatchRequest) (dri
 	return res, nil
 }
 
-// callWithoutResult guards a call that cannot fail. A panic in it has failed the rule.
+// callWithoutResult is callChecked for a function that returns nothing. It drops the
+// error, because callChecked has already failed the rule if fn panicked.
 func (g *checkedDriver) callWithoutResult(method string, fn func()) {
 	_, _ = callChecked(g.t, method, func() (struct{}, error) {
 		fn()

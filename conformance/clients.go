@@ -14,7 +14,7 @@ import (
 // uniqueName returns a portable name that nothing else in the store has.
 func uniqueName() string { return "c" + strings.ToLower(rand.Text()[:12]) }
 
-// dropAtEnd has the named queue dropped when the trial ends.
+// dropAtEnd registers the named queue to be dropped when the rule ends, and returns the name.
 func (t *ruleRun) dropAtEnd(name string) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -25,7 +25,7 @@ func (t *ruleRun) dropAtEnd(name string) string {
 // name returns the name of a queue that does not exist yet.
 func (t *ruleRun) name() string { return t.dropAtEnd(uniqueName()) }
 
-// atEnd has fn called when the trial ends, while its clients are still open.
+// atEnd registers fn to run when the rule ends, before its clients are closed.
 func (t *ruleRun) atEnd(fn func(context.Context)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -42,7 +42,8 @@ func (t *ruleRun) open(ctx context.Context, s Store) (*checkedDriver, error) {
 	return g, err
 }
 
-// connect opens a driver, with a context that ends as soon as it is open.
+// connect opens a driver and returns a client on it. It cancels Open's context at
+// once, to catch a driver that keeps using that context.
 func (t *ruleRun) connect(s Store) (*queue.Client, *checkedDriver) {
 	ctx, cancel := context.WithCancel(t.ctx)
 	defer cancel()
@@ -51,7 +52,7 @@ func (t *ruleRun) connect(s Store) (*queue.Client, *checkedDriver) {
 	return t.client(g), g
 }
 
-// client returns a client that the trial closes.
+// client returns a client on d, which is closed when the rule ends.
 func (t *ruleRun) client(d driver.Driver) *queue.Client {
 	c := queue.New(d)
 	t.mu.Lock()
@@ -60,13 +61,13 @@ func (t *ruleRun) client(d driver.Driver) *queue.Client {
 	return c
 }
 
-// unclosableDriver is a driver that someone else closes.
+// unclosableDriver ignores Close, so that several clients can share one driver.
 type unclosableDriver struct{ driver.Driver }
 
 func (unclosableDriver) Close() error { return nil }
 
-// peerDriver returns the nearest thing to another process that the store
-// allows: a driver of its own, or else the rule's driver again.
+// peerDriver returns a driver that stands in for another process. It is a second
+// driver if the store is Shared, and otherwise the rule's own driver.
 func (t *ruleRun) peerDriver() driver.Driver {
 	if !t.store.Shared {
 		return unclosableDriver{t.d}
@@ -75,10 +76,11 @@ func (t *ruleRun) peerDriver() driver.Driver {
 	return unclosableDriver{g}
 }
 
-// peer returns a client whose calls are never batched with the rule's own.
+// peer returns a second client, whose calls are never batched with the calls of the rule's client.
 func (t *ruleRun) peer() *queue.Client { return t.client(t.peerDriver()) }
 
-// closeClients closes the latest first, as it may borrow an earlier one's driver.
+// closeClients closes the clients in reverse order, because a later client may use the
+// driver of an earlier one.
 func (t *ruleRun) closeClients() {
 	t.mu.Lock()
 	clients := t.clients
@@ -91,8 +93,8 @@ func (t *ruleRun) closeClients() {
 	}
 }
 
-// restart closes every client and opens the store again. The given fixtures
-// pass to the new client.
+// restart closes every client and opens the store again. The fixtures in keep are
+// switched to the new client.
 func (t *ruleRun) restart(keep ...*fixture) {
 	t.closeClients()
 	t.c, t.d = t.connect(t.store)
@@ -101,7 +103,7 @@ func (t *ruleRun) restart(keep ...*fixture) {
 	}
 }
 
-// cleanUp leaves the store as the trial found it, since other rules may share it.
+// cleanUp drops the rule's queues and closes its clients, since other rules may share the store.
 func (t *ruleRun) cleanUp() {
 	defer t.closeClients()
 	ctx, cancel := context.WithTimeout(context.Background(), ruleTimeoutFactor*t.limit())

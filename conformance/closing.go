@@ -88,8 +88,8 @@ var closeRules = []rule{{
 	statement: "Close leaves no goroutine of the driver's or the core's behind.",
 	setup:     unopenedStore,
 	run: func(t *ruleRun) {
-		// Goroutines inherit their starter's profiler labels, which tells this
-		// rule's from those of the rules that run beside it.
+		// A goroutine inherits the profiler labels of the goroutine that started it. The
+		// label separates this rule's goroutines from those of rules running in parallel.
 		label := uniqueName()
 		<-t.spawn(func() {
 			pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), pprof.Labels("conformance", label)))
@@ -99,7 +99,8 @@ var closeRules = []rule{{
 			t.closeClients()
 		})
 		t.stopIfFailed()
-		// Others' goroutines, such as those of the harness's pool, may live on.
+		// Check only the driver's and the core's packages. Other goroutines, such as those
+		// of the harness's connection pool, may keep running.
 		own := []string{packageOf(reflect.TypeOf(t.d.Driver)), packageOf(reflect.TypeFor[queue.Client]())}
 		var left string
 		t.eventuallyOr(func() bool {
@@ -141,8 +142,8 @@ func packageOf(typ reflect.Type) string {
 	return typ.PkgPath()
 }
 
-// goroutineIn returns the stack of a goroutine that has the label and runs code
-// of one of the packages, or nothing.
+// goroutineIn returns the stack of a goroutine that has the label and runs code of one
+// of the packages. It returns "" if there is no such goroutine.
 func (t *ruleRun) goroutineIn(packages []string, label string) string {
 	var profile strings.Builder
 	t.ok(pprof.Lookup("goroutine").WriteTo(&profile, 1), "listing goroutines")

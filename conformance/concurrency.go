@@ -6,8 +6,8 @@ import (
 	"sync"
 )
 
-// spawn runs fn on a goroutine that may call fatalf, and that the trial waits
-// for before it tidies up. The channel is closed when fn has ended.
+// spawn runs fn on a goroutine that may call fatalf. The rule waits for that goroutine
+// before it cleans up. The returned channel is closed when fn has ended.
 func (t *ruleRun) spawn(fn func()) <-chan struct{} {
 	done := make(chan struct{})
 	t.workers.Go(func() {
@@ -22,7 +22,7 @@ func (t *ruleRun) spawn(fn func()) <-chan struct{} {
 	return done
 }
 
-// concurrently runs fn(0) to fn(n-1) at once, and returns when all have.
+// concurrently runs fn(0) to fn(n-1) at the same time, and waits for all of them.
 func (t *ruleRun) concurrently(n int, fn func(i int)) {
 	start := make(chan struct{})
 	ends := make([]<-chan struct{}, n)
@@ -39,7 +39,7 @@ func (t *ruleRun) concurrently(n int, fn func(i int)) {
 	t.stopIfFailed()
 }
 
-// observe calls look again and again while work runs, and once after it.
+// observe calls look repeatedly while work runs, and once more after work has ended.
 func (t *ruleRun) observe(work, look func()) {
 	done := t.spawn(work)
 	for !closed(done) {
@@ -65,7 +65,7 @@ func (t *ruleRun) stopIfFailed() {
 	}
 }
 
-// deliverySet is the set of bodies that concurrent readers have got.
+// deliverySet records the bodies that concurrent readers received, to detect a duplicate delivery.
 type deliverySet struct {
 	mu   sync.Mutex
 	seen map[string]bool

@@ -5,10 +5,10 @@
 //		conformance.Run(t, conformance.Harness{NewStore: newStore})
 //	}
 //
-// Each rule is a subtest, named section/rule, which prints its sentence when it
-// fails. No option turns a rule off: one is left out only when it concerns an
-// optional ability that the driver or its store lacks, and the report at the
-// end, shown by go test -v, names each of those.
+// Each rule is a subtest named section/rule. A failing rule prints the sentence of the
+// contract that it checks. No option turns a rule off. A rule is skipped only if it
+// needs an optional ability that the driver or its store lacks, and the final report,
+// shown by go test -v, lists every skipped rule.
 //
 // docs/reference/contract.md maps the contract to the rules, and docs/contributing/writing-a-driver.md
 // is the guide to passing them.
@@ -24,36 +24,37 @@ import (
 )
 
 const (
-	// maxParallelRules bounds the rules that run at once. They mostly wait, so go
-	// test's -parallel, which counts cores, would be too few.
+	// maxParallelRules is the most rules that run at once. Rules mostly sleep, so the
+	// default of go test's -parallel, the number of cores, would be too low.
 	maxParallelRules = 6
-	// fullTimeout is how long a call, or something that must happen in the
-	// end, may take. It is sized for a machine that is badly overloaded.
+	// fullTimeout limits one driver call, or one wait for an expected event. It is long
+	// enough for a badly overloaded machine.
 	fullTimeout = 2 * time.Minute
-	// A driver that has used up that patience wornAfter times has failed anyway.
-	// Later rules wait a small share of it, so that the suite ends soon.
+	// After shortenAfterTimeouts timeouts the driver has failed anyway. Later rules
+	// divide the timeout by shortTimeoutDivisor, so that the suite ends soon.
 	shortenAfterTimeouts = 3
 	shortTimeoutDivisor  = 20
 )
 
-// Run checks the driver against every rule of the contract. A driver that
-// hangs, panics in a call or returns nonsense fails the rule at hand, and the
-// other rules still run.
+// Run checks the driver against every rule of the contract. If the driver hangs,
+// panics in a call or returns an invalid result, the current rule fails and the other
+// rules still run.
 func Run(t *testing.T, h Harness) {
 	t.Helper()
 	s, err := newSuite(h)
 	if err != nil {
 		t.Fatal(err)
 	}
-	// Rules that share a store meet each other's locks, as users' queues do. With
-	// one writer, a rule's open transaction would hold up all the others.
+	// Run the rules on one store where possible, so that they contend for locks as
+	// users' queues do. A single-writer store cannot be shared, because one rule's open
+	// transaction would block all other rules.
 	if store := h.NewStore(t); store.Shared && !store.SingleWriter {
 		s.sharedStore = &store
 	}
 	var rep report
 	run := func(r rule) {
 		t.Run(r.name, func(t *testing.T) {
-			// This stands if NewStore ends the subtest.
+			// This outcome is reported if NewStore ends the subtest, for example with Fatal.
 			out := outcome{failure: "the harness gave no store"}
 			defer func() { rep.add(r, out, t.Failed()) }()
 			out = s.runRule(t, r)
@@ -66,7 +67,8 @@ func Run(t *testing.T, h Harness) {
 		})
 	}
 	forEachParallel(lightRules(), run)
-	// These can hold a store for seconds, so they wait until no lease is at stake.
+	// The limit rules can block a store for seconds, which would expire other rules'
+	// leases, so they run last.
 	forEachParallel(limitRules, run)
 	t.Log(rep.String())
 }
@@ -88,7 +90,7 @@ func forEachParallel[T any](items []T, visit func(T)) {
 // suite is what the rules of one run share.
 type suite struct {
 	Harness
-	// sharedStore, if set, serves every rule that needs no store of its own.
+	// sharedStore,, if set, is used by every rule that does not need a store of its own.
 	sharedStore *Store
 	baseTimeout time.Duration
 	timeouts    atomic.Int32
@@ -107,7 +109,8 @@ func newSuite(h Harness) (*suite, error) {
 	return &suite{Harness: h, baseTimeout: fullTimeout}, nil
 }
 
-// stretch scales a time for a slow store, in the contract's whole milliseconds.
+// stretch multiplies d by Harness.Stretch, and rounds it to the millisecond, which is
+// the contract's precision.
 func (s *suite) stretch(d time.Duration) time.Duration {
 	return time.Duration(float64(d) * s.Stretch).Round(time.Millisecond)
 }

@@ -15,8 +15,8 @@ var consumeRules = []rule{{
 	name:      "consuming/long_handler_runs_once",
 	statement: "Consume renews the lease, so a 5 s handler under a 1 s lease runs once and nobody else gets its message.",
 	run: func(t *ruleRun) {
-		// No renewal outruns a machine or store that stands still for most of a
-		// lease. A run in which one did proves nothing, and is made again slower.
+		// If the machine or the store stalls for most of a lease, even a correct driver
+		// loses the lease. In that case repeat the test with a longer lease.
 		for lease := t.stretch(time.Second); ; lease *= 2 {
 			lost, stall := t.handleSlowly(lease)
 			if !lost {
@@ -100,7 +100,7 @@ var consumeRules = []rule{{
 			return results[min(len(starts), len(results))-1]
 		})
 		t.check(len(starts) == len(results), "the handler ran %d times, want %d", len(starts), len(results))
-		// A backoff doubles with each attempt, and below its cap jitter only adds.
+		// The backoff doubles with each attempt. Below MaxBackoff, jitter only makes it longer.
 		for i, least := range []time.Duration{d, 5 * d, 4 * d} {
 			gap := starts[i+1].Sub(starts[i])
 			t.check(gap >= least-tick, "attempt %d came %v after the one before, want at least %v", i+2, gap, least)
@@ -120,7 +120,8 @@ var consumeRules = []rule{{
 	},
 }}
 
-// withTestDefaults fills in the options that keep a rule quick, silent and unhurried.
+// withTestDefaults discards the consumer's log. Unless opts sets them, it also chooses
+// a short backoff and a lease that never expires during the rule.
 func withTestDefaults(opts queue.ConsumeOptions) queue.ConsumeOptions {
 	opts.Logger = slog.New(slog.DiscardHandler)
 	if opts.Visibility == 0 {
@@ -156,8 +157,9 @@ func (q *fixture) drain(opts queue.ConsumeOptions, h queue.Handler) {
 	stop()
 }
 
-// handleSlowly runs a handler for five leases while a rival reads. It reports
-// whether the lease was lost, and the longest stall that it saw.
+// handleSlowly runs a handler for five times the lease, while another client tries to
+// read the message. It reports whether the lease was lost, and the longest stall of
+// the machine or store that it measured.
 func (t *ruleRun) handleSlowly(lease time.Duration) (lost bool, stall time.Duration) {
 	q := t.queue()
 	otherReader := q.via(t.peer())

@@ -110,8 +110,9 @@ var contentRules = []rule{{
 	},
 }}
 
-// roundTrip checks the messages on every way out of a store. They go in both
-// as one batch and one by one, as a driver may have a path for each.
+// roundTrip checks that the messages come back unchanged from Peek, Read and the
+// archive. It sends them both as one batch and one by one, because a driver may have
+// separate code for each case.
 func (t *ruleRun) roundTrip(out []queue.Outgoing) {
 	q := t.queue()
 	q.put(out...)

@@ -207,7 +207,8 @@ var deadLetterRules = []rule{{
 
 func (q *fixture) deadLetterQueue() *fixture { return q.t.named(queue.DeadLetterName(q.Name())) }
 
-// deadLetterAll sends every message of the queue to dead letters.
+// deadLetterAll moves every message of the queue to its dead-letter queue, by failing
+// each with reason.
 func (q *fixture) deadLetterAll(opts queue.ConsumeOptions, reason string) {
 	q.drain(opts, func(context.Context, queue.Message) error { return queue.Permanent(errors.New(reason)) })
 }

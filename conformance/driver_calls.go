@@ -6,7 +6,8 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// driverRead is take on the driver itself, for the rules that need leases.
+// driverRead reads n visible messages directly from the driver, for rules that need a
+// driver.Lease.
 func (q *fixture) driverRead(n int) []driver.Message {
 	res, err := q.t.d.Read(q.t.ctx, driver.ReadRequest{Queue: q.Name(), Max: n, Visibility: forever})
 	q.t.ok(err, "the driver's Read")
@@ -17,13 +18,13 @@ func (q *fixture) driverRead(n int) []driver.Message {
 	return res.Messages
 }
 
-// driverRelease is release on the driver itself.
+// driverRelease makes the messages visible again by calling the driver directly.
 func (q *fixture) driverRelease(msgs ...driver.Message) {
 	req := driver.SetVisibilityRequest{Queue: q.Name(), Leases: leases(msgs...)}
 	q.t.expectHeld("SetVisibility", slices.Repeat([]bool{true}, len(msgs))...)(q.t.d.SetVisibility(q.t.ctx, req))
 }
 
-// driverPeek is queued on the driver itself.
+// driverPeek returns every message of the queue by calling the driver's Peek directly.
 func (q *fixture) driverPeek() []driver.Message {
 	all, err := peekAll(q.t, driver.PeekRequest{Queue: q.Name(), Max: 500})
 	q.t.ok(err, "the driver's Peek")
@@ -51,7 +52,8 @@ func (q *fixture) settleRequest(msgs ...driver.Message) driver.SettleRequest {
 	return driver.SettleRequest{Queue: q.Name(), Leases: leases(msgs...)}
 }
 
-// expectHeld returns a check of a driver's outcomes, to be given the call's results.
+// expectHeld returns a function that takes the results of a settle call, and checks
+// that the call succeeded with Held equal to want.
 func (t *ruleRun) expectHeld(what string, want ...bool) func(driver.SettleResult, error) {
 	return func(res driver.SettleResult, err error) {
 		t.ok(err, what)
@@ -63,7 +65,7 @@ func driverMessages(bodies ...string) []driver.Outgoing {
 	return each(bodies, func(b string) driver.Outgoing { return driver.Outgoing{Body: []byte(b)} })
 }
 
-// publishToAll returns a request for the driver in which every selector takes everything.
+// publishToAll returns a driver request in which every subscription selects every message.
 func publishToAll(topic string, bodies ...string) driver.PublishRequest {
 	all := make([]int, len(bodies))
 	for i := range all {

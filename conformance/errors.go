@@ -59,7 +59,7 @@ var errorRules = []rule{{
 		q := t.queue()
 		q.send(numbered("m", n)...)
 		t.interrupt(func(ctx context.Context) {
-			// Either answer is right. What counts is the state that it leaves.
+			// The Read may succeed or fail. The rule checks only the state that it leaves behind.
 			_, _ = t.d.Read(ctx, driver.ReadRequest{Queue: q.Name(), Max: 3, Visibility: t.stretch(shortWait / 4)})
 			got := q.metrics().Length
 			t.check(got == n, "%d of %d messages are left after an interrupted Read", got, n)
@@ -118,7 +118,7 @@ var errorRules = []rule{{
 	},
 }}
 
-// storeFault stands for an error of the store's own type.
+// storeFault simulates an error whose type belongs to the store's client library.
 type storeFault struct{}
 
 func (storeFault) Error() string { return "a fault staged by the conformance suite" }
@@ -133,7 +133,8 @@ func called(method string) func(any, error) call {
 	return func(_ any, err error) call { return call{method, err} }
 }
 
-// queueCalls makes every required call that works on an existing queue.
+// queueCalls calls every required driver method that needs an existing queue, and
+// returns their errors.
 func queueCalls(ctx context.Context, d driver.Driver, name string, lease driver.Lease) []call {
 	req := driver.SettleRequest{Queue: name, Leases: []driver.Lease{lease}}
 	return []call{

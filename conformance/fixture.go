@@ -24,7 +24,7 @@ func (t *ruleRun) create(name string, opts ...queue.CreateOption) *fixture {
 	return &fixture{q, t}
 }
 
-// named returns a queue that something else has created.
+// named returns a fixture for an existing queue, without calling Create.
 func (t *ruleRun) named(name string) *fixture { return &fixture{t.c.Queue(name), t} }
 
 // via returns the same queue as another client sees it.
@@ -68,7 +68,7 @@ func (q *fixture) sendAndRead(body string) queue.Message {
 	return q.takeOne()
 }
 
-// awaitMessage reads a message that must become visible in the end.
+// awaitMessage polls until a message becomes visible, and reads it.
 func (q *fixture) awaitMessage() queue.Message {
 	var msgs []queue.Message
 	q.t.eventually("a hidden message to become visible", func() bool {
@@ -78,7 +78,7 @@ func (q *fixture) awaitMessage() queue.Message {
 	return msgs[0]
 }
 
-// expectReads reads the queue dry, and checks what came and in which order.
+// expectReads reads until no message is visible, and checks the bodies and their order.
 func (q *fixture) expectReads(want ...string) []queue.Message {
 	msgs := q.take(len(want))
 	msgs = append(msgs, q.read(10, forever)...)
@@ -121,7 +121,7 @@ func (q *fixture) page(opts queue.PeekOptions) []queue.Message {
 	return msgs
 }
 
-// pages returns every message from opts on.
+// pages calls Peek page by page, starting at opts.After, and returns all the messages.
 func (q *fixture) pages(opts queue.PeekOptions) []queue.Message {
 	var all []queue.Message
 	for {
@@ -140,13 +140,14 @@ func (q *fixture) archived() []queue.Message {
 	return q.pages(queue.PeekOptions{Archived: true, Max: 500})
 }
 
-// has reports whether the message is in the queue, or else in its archive.
+// has reports whether the message is in the queue or, if archived is set, in the archive.
 func (q *fixture) has(id int64, archived bool) bool {
 	page := q.page(queue.PeekOptions{Archived: archived, After: id - 1, Max: 1})
 	return len(page) == 1 && page[0].ID == id
 }
 
-// expectQueued checks the queue's messages, hidden ones too, in ID order.
+// expectQueued checks the bodies of all the queue's messages, including hidden
+// messages, in ID order.
 func (q *fixture) expectQueued(want ...string) []queue.Message {
 	msgs := q.queued()
 	q.t.sameBodies("Peek of the queue", msgs, want)

@@ -11,14 +11,15 @@ import (
 type Harness struct {
 	// NewStore returns a new store that no driver has opened, and removes it in
 	// tb.Cleanup. It is called concurrently. If the store is Shared and not
-	// SingleWriter, most rules run side by side on one; otherwise each gets its own.
+	// SingleWriter, most rules run in parallel on one store. Otherwise each rule gets
+	// its own store.
 	NewStore func(tb testing.TB) Store
 	// Stretch multiplies every delay and deadline, for a slow store. Zero means 1.
 	Stretch float64
-	// NewerStore returns a store whose format is marked as that of a later
-	// release, which the driver must refuse. No other rule is given it, and its
-	// tb.Cleanup is the place to check that it was left untouched. It is nil if
-	// the driver keeps no format.
+	// NewerStore returns a store whose format version belongs to a later release, which
+	// the driver must refuse. Only one rule uses that store, so its tb.Cleanup can check
+	// that the driver left it unchanged. Leave NewerStore nil if the driver stores no
+	// format version.
 	NewerStore func(tb testing.TB) Store
 }
 
@@ -38,8 +39,8 @@ type Store struct {
 	// SingleWriter says that an open transaction keeps every other writer
 	// waiting, as on SQLite.
 	SingleWriter bool
-	// NormalizesJSON says that the user chose to have JSON bodies come back
-	// with the same value in another spelling. Other bodies are still exact.
+	// NormalizesJSON says that the user chose to let the store reformat JSON bodies,
+	// keeping their value. Other bodies must still come back byte for byte.
 	NormalizesJSON bool
 }
 

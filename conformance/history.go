@@ -41,7 +41,7 @@ var historyRules = []rule{{
 	},
 }}
 
-// eventKind is what a call did to a message, or learnt of it.
+// eventKind is what a call did to a message, or where the call looked for it.
 type eventKind string
 
 const (
@@ -54,7 +54,7 @@ const (
 	seenInArchive eventKind = "Peek of the archive"
 )
 
-// event is one call as one message saw it.
+// event is the effect of one call on one message.
 type event struct {
 	kind eventKind
 	// delivery is the read count of the lease that was given or used.
@@ -68,8 +68,8 @@ type messageState struct {
 	hidden, gone, archived bool
 }
 
-// messageModel is the contract for one message. It has no word on order or on
-// empty Reads, since concurrent readers may pass over each other's messages.
+// messageModel is the contract for one message. It does not check order or empty
+// Reads, since concurrent readers may skip each other's messages.
 var messageModel = porcupine.Model{
 	Init: func() any { return messageState{} },
 	Step: func(state, input, _ any) (bool, any) { return state.(messageState).after(input.(event)) },
@@ -93,8 +93,9 @@ func (f messageState) after(e event) (bool, messageState) {
 	return e.ok == holds, f
 }
 
-// history records the calls on each message. Its clients share their leases,
-// so that they race for them and use stale ones.
+// history records the calls on each message. The clients share their leases on
+// purpose, so that they race to settle the same message and sometimes use a stale
+// lease.
 type history struct {
 	q     *fixture
 	start time.Time

@@ -7,8 +7,9 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// interceptor is a driver with some calls intercepted, to stage a fault or a stall in
-// front of the real store. Its calls are always batched.
+// interceptor is a driver with some methods replaced, to inject an error or a delay in
+// front of the real store. It never sets Features.Ungrouped, so the core always
+// batches its calls.
 type interceptor struct {
 	driver.Driver
 	send          func(context.Context, driver.SendRequest) (driver.SendResult, error)
@@ -16,7 +17,7 @@ type interceptor struct {
 	setVisibility func(context.Context, driver.SetVisibilityRequest) (driver.SettleResult, error)
 }
 
-// interceptedClient returns a client on the rule's driver, by way of p.
+// interceptedClient returns a client whose calls go through p to the rule's driver.
 func (t *ruleRun) interceptedClient(p interceptor) *queue.Client {
 	p.Driver = unclosableDriver{t.d}
 	if p.send == nil {

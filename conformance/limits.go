@@ -10,7 +10,8 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// The limits are stated here afresh, so that a slip in the core's cannot hide.
+// These repeat the core's limits instead of importing them, so that an accidental
+// change to a limit fails a rule.
 const (
 	maxName       = 47
 	maxBody       = 8 << 20

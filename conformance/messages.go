@@ -21,7 +21,7 @@ func withPriority(body string, p queue.Priority) queue.Outgoing {
 	return queue.Outgoing{Body: []byte(body), Priority: p}
 }
 
-// fullMessage is a message that uses every part of the content.
+// fullMessage returns a message with a binary body, headers and a priority.
 func fullMessage(label string) queue.Outgoing {
 	return queue.Outgoing{
 		Body:     []byte("\x00\xff" + label),
@@ -58,7 +58,8 @@ func receipts(msgs []queue.Message) []queue.Receipt {
 	return each(msgs, func(m queue.Message) queue.Receipt { return m.Receipt })
 }
 
-// fullHeaders are at the limit, in characters that grow when they are escaped.
+// fullHeaders returns headers of the maximum size, made of characters that grow when
+// they are escaped.
 func fullHeaders() map[string]string {
 	return map[string]string{"k": strings.Repeat("\x01", maxHeaders-1)}
 }

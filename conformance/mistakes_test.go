@@ -25,7 +25,7 @@ type mistake struct {
 	plant func(*patched)
 }
 
-// timedOut is in the message of a rule that ran out of patience.
+// timedOut is part of the failure message of a rule that timed out.
 const timedOut = "in vain"
 
 func withoutHeaders(drop func(key, value string) bool) func(*patched) {

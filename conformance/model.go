@@ -32,7 +32,8 @@ var modelRules = []rule{{
 	},
 }}
 
-// seeds are fixed, so that a run can be repeated, unless the environment names one.
+// seeds returns n fixed seeds, so that runs are repeatable. If ONEQ_CONFORMANCE_SEED
+// is set, it returns only that seed.
 func (t *ruleRun) seeds(n int) []uint64 {
 	if text := os.Getenv(seedVariable); text != "" {
 		seed, err := strconv.ParseUint(text, 10, 64)
@@ -46,7 +47,7 @@ func (t *ruleRun) seeds(n int) []uint64 {
 	return seeds
 }
 
-// action is a kind of step, with how often it is drawn.
+// action is a kind of step. Its weight is how often it is chosen, relative to the other actions.
 type action struct {
 	name   string
 	weight int
@@ -84,14 +85,15 @@ var actions = []action{
 	{"Peek and Metrics", 6, 0, takesNothing, (*model).inspect},
 }
 
-// step is one call. It makes sense after any other steps, so that a sequence
-// can be shortened by leaving some out.
+// step is one call. A step is valid after any other steps, so that a failing sequence
+// can be shortened by removing steps.
 type step struct {
 	*action
 	queue    int
 	messages []driver.Outgoing
 	max      int
-	// picks count back from the latest lease that a Read gave.
+	// picks selects the leases to settle, as offsets back from the latest lease that a
+	// Read returned.
 	picks []int
 }
 
@@ -120,7 +122,7 @@ func (t *ruleRun) randomSteps(seed uint64) []step {
 	}
 	steps := make([]step, modelSteps)
 	for i := range steps {
-		// Most steps go to one queue, so that they build on each other.
+		// Send most steps to the first queue, so that they interact with each other.
 		s := step{action: weighted[rng.IntN(len(weighted))], queue: rng.IntN(4) / 3, max: 1 + rng.IntN(4)}
 		for j := range 1 + rng.IntN(4) {
 			s.messages = append(s.messages, randomMessage(rng, fmt.Sprint(i, ".", j)))
@@ -145,7 +147,8 @@ func randomMessage(rng *rand.Rand, label string) driver.Outgoing {
 	return m
 }
 
-// replay runs the steps on new queues, and returns those that it got to.
+// replay runs the steps on new queues. It returns the steps up to and including the
+// first that failed.
 func (t *ruleRun) replay(steps []step) ([]step, error) {
 	w := &model{t: t, topic: uniqueName()}
 	for i := range w.queues {
@@ -166,8 +169,8 @@ func (t *ruleRun) replay(steps []step) ([]step, error) {
 	return steps, nil
 }
 
-// shrink leaves out ever smaller runs of steps for as long as the rest still
-// fail, or until it has taken long enough.
+// shrink shortens a failing sequence. It removes runs of steps, halving the run
+// length, as long as the remaining steps still fail. It stops at a deadline.
 func (t *ruleRun) shrink(steps []step, cause error) ([]step, error) {
 	deadline := time.Now().Add(t.limit() / 2)
 	for size := len(steps) / 2; size > 0; {

@@ -10,15 +10,16 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// model is the plain model of the contract. Each of its steps makes a call on
-// the driver, does the same to the model, and compares. Every delay and lease
-// is either zero or outlasts the run, so the model needs no clock.
+// model is a simple in-memory implementation of the contract. Each step calls the
+// driver, applies the same call to the model, and compares the results. Every delay
+// and lease is either zero or longer than the run, so the model needs no clock.
 type model struct {
 	t      *ruleRun
 	topic  string
 	queues [2]*modelQueue
 	leases []modelLease
-	// lastSequence counts the times that a message became visible.
+	// lastSequence grows each time a message becomes visible. Messages of one priority
+	// are read in that order.
 	lastSequence int
 }
 
@@ -33,12 +34,13 @@ type modelQueue struct {
 
 type modelMessage struct {
 	driver.Outgoing
-	// idOrder stands for the ID, which Publish and Move do not reveal.
+	// idOrder sorts messages as their IDs would. The real ID is unknown after Publish and Move.
 	idOrder  int64
 	reads    int
 	hidden   bool
 	sequence int
-	// unread says that it may come at any time up to its turn.
+	// unread is set after Unread, which may put the message anywhere up to its former
+	// position in the read order.
 	unread bool
 }
 
@@ -67,7 +69,7 @@ func (q *modelQueue) remove(m *modelMessage) {
 	q.queued = slices.DeleteFunc(q.queued, func(other *modelMessage) bool { return other == m })
 }
 
-// first returns the visible message whose turn it is, or nil.
+// first returns the visible message that must be read next, or nil.
 func (q *modelQueue) first() (first *modelMessage) {
 	for _, m := range q.queued {
 		if !m.hidden && (first == nil || cmp.Or(cmp.Compare(first.Priority, m.Priority), cmp.Compare(m.sequence, first.sequence)) < 0) {
@@ -156,8 +158,8 @@ func (w *model) read(s step) error {
 
 type settleFunc func(context.Context, driver.SettleRequest) (driver.SettleResult, error)
 
-// settle gives the picked leases, be they stale or of the other queue, to call,
-// and applies change to the messages of those that should hold.
+// settle passes the step's leases to call, even if they are stale or belong to the
+// other queue. It applies change to each message whose lease is valid in the model.
 func (w *model) settle(s step, call settleFunc, change func(*modelQueue, *modelMessage)) error {
 	if len(w.leases) == 0 {
 		return nil
@@ -170,7 +172,7 @@ func (w *model) settle(s step, call settleFunc, change func(*modelQueue, *modelM
 			picked = append(picked, k)
 		}
 	}
-	// Messages that are released together take their turns by ID.
+	// Messages that one call releases are read in ID order.
 	slices.SortFunc(picked, func(a, b modelLease) int { return cmp.Compare(a.ID, b.ID) })
 	res, err := call(w.t.ctx, driver.SettleRequest{Queue: q.name, Leases: each(picked, func(k modelLease) driver.Lease { return k.Lease })})
 	if err != nil {
@@ -199,7 +201,7 @@ func (w *model) archive(s step) error {
 }
 
 func (w *model) release(s step) error {
-	// The pauses keep other messages' turns out of the same millisecond.
+	// Pause before and after, so that no other message becomes visible in the same millisecond.
 	w.t.pause()
 	defer w.t.pause()
 	return w.settle(s, func(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
@@ -217,7 +219,8 @@ func (w *model) unread(s step) error {
 	return w.settle(s, w.t.d.Unread, func(_ *modelQueue, m *modelMessage) {
 		m.reads--
 		m.hidden, m.unread = false, true
-		// The contract leaves open whether its earlier leases hold again.
+		// Forget the message's earlier leases. The contract does not say whether they are
+		// valid again after Unread.
 		w.leases = slices.DeleteFunc(w.leases, func(k modelLease) bool { return k.message == m })
 	})
 }

@@ -12,7 +12,7 @@ var orderRules = []rule{{
 	run: func(t *ruleRun) {
 		q := t.queue()
 		views := []*fixture{q, q.via(t.peer())}
-		// Enough that IDs compared as text, or in one byte, would fall out of order.
+		// Send enough messages to break the order if a driver compares IDs as text or as one byte.
 		want := numbered("m", 300)
 		for i, batch := range [][]string{want[:1], want[1:2], want[2:150], want[150:151], want[151:]} {
 			views[i%2].send(batch...)

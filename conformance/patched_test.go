@@ -34,7 +34,7 @@ func (h *hook[Request, Result]) after(change func(Request, *Result)) {
 	}
 }
 
-// patched is a sound driver whose methods a test replaces to plant a mistake.
+// patched is a correct driver whose methods a test replaces to introduce a bug.
 type patched struct {
 	driver.Driver
 	*sharedState
@@ -159,7 +159,7 @@ type sharedState struct {
 	// ended ends with the test.
 	ended context.Context
 	notes sync.Map
-	// observations is offered each call that an observer makes.
+	// observations receives a signal for each call that inspects the store.
 	observations chan struct{}
 }
 
@@ -179,7 +179,7 @@ func harnessWith(plant func(*patched)) Harness {
 	return Harness{NewStore: newStore, NewerStore: newStore}
 }
 
-// noteObservation lets a call that is in awaitLooks know that it was observed.
+// noteObservation tells a call blocked in awaitObservations that the store was inspected.
 func (s *sharedState) noteObservation() {
 	select {
 	case s.observations <- struct{}{}:
@@ -187,8 +187,8 @@ func (s *sharedState) noteObservation() {
 	}
 }
 
-// awaitObservations holds a race window open until it has been looked into, so that
-// catching the mistake does not depend on the scheduler.
+// awaitObservations keeps a race window open until the rule has inspected the store,
+// so that catching the bug does not depend on the scheduler.
 func (s *sharedState) awaitObservations(ctx context.Context, n int) {
 	for range n {
 		select {
@@ -232,8 +232,8 @@ func changed[T any](list []T, change func(*T)) []T {
 	return list
 }
 
-// The helpers below go to the sound driver. They drop its errors, as a missing
-// queue is the only one that it has, and the rule's own call reports that.
+// The helpers below call the correct driver and drop its errors. Its only error is a
+// missing queue, which the rule's own call reports.
 
 func (p *patched) stored(name string) []driver.Message {
 	res, _ := p.Driver.Peek(context.Background(), driver.PeekRequest{Queue: name, Max: maxBatchLen})

@@ -199,9 +199,9 @@ var readRules = []rule{{
 	},
 }}
 
-// expectHiddenUntilDue hides a message in each of several queues, for times that end at
-// different fractions of a second, and watches for its return. Both the store's
-// clock and this process's must agree that the time was served.
+// expectHiddenUntilDue hides a message in each of several queues, for durations that
+// end at different fractions of a second, and waits for each to reappear. The whole
+// duration must have passed by both the store's clock and this process's clock.
 func (t *ruleRun) expectHiddenUntilDue(readCount int, hide func(*fixture, time.Duration)) {
 	times := []time.Duration{333 * tick, 950 * tick, 1500 * tick}
 	t.concurrently(len(times), func(i int) {
@@ -218,13 +218,15 @@ func (t *ruleRun) expectHiddenUntilDue(readCount int, hide func(*fixture, time.D
 	})
 }
 
-// notReadBefore checks when, by the store's clock, m was given its long lease.
+// notReadBefore checks that m was read no earlier than due, by the store's clock. m
+// must have been read with the visibility time forever.
 func (t *ruleRun) notReadBefore(m queue.Message, due time.Time) {
 	early := due.Sub(m.VisibleAt.Add(-forever))
 	t.check(early <= tick, "a message was read %v before its VisibleAt, by the store's clock", early)
 }
 
-// expectWakeUp checks that a Read which is waiting gets the message that cause brings.
+// expectWakeUp starts a waiting Read, calls cause, and checks that the Read returns
+// the message with the given body.
 func (q *fixture) expectWakeUp(body string, cause func()) queue.Message {
 	var msgs []queue.Message
 	done := q.t.spawn(func() {

@@ -196,7 +196,7 @@ var receiptRules = []rule{{
 		q := t.queue()
 		other := t.peerDriver()
 		for round := range rounds {
-			// Every other round races for one message, which is the tightest race.
+			// Every other round uses a single message, where the two calls are most likely to collide.
 			n := 1 + round%2*(2*perRound-2)
 			q.send(numbered(uniqueName(), n)...)
 			msgs := q.driverRead(n)

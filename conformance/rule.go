@@ -17,7 +17,8 @@ type rule struct {
 
 func allRules() []rule { return slices.Concat(lightRules(), limitRules) }
 
-// lightRules start with the sections that wait longest, to keep the run short.
+// lightRules returns all rules but the limit rules. The slowest sections come first,
+// to keep the whole run short.
 func lightRules() []rule {
 	return slices.Concat(
 		consumeRules, readRules, watchRules, orderRules, receiptRules, contentRules, sendRules,
@@ -56,8 +57,8 @@ const (
 	manyWriters
 )
 
-// lacking names one of the abilities that the store or its driver lacks, or is
-// empty if they have them all.
+// lacking returns the name of one required ability that the store or its driver lacks,
+// or "" if none is missing.
 func (a ability) lacking(s Store, f driver.Features) string {
 	for _, c := range []struct {
 		ability ability

@@ -15,7 +15,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// ruleTimeoutFactor bounds a rule whose every call returns.
+// ruleTimeoutFactor is the time limit of a whole rule, as a multiple of the limit of one call.
 const ruleTimeoutFactor = 5
 
 // outcome is how a rule ended. The zero value is a pass.
@@ -25,15 +25,16 @@ type outcome struct {
 	absent   string
 }
 
-// ruleRun is one run of one rule. It keeps the outcome itself, where a test would
-// use testing.T, because a hung driver's goroutines outlive their subtest.
+// ruleRun is one run of one rule. It records the outcome itself instead of calling
+// testing.T, because the goroutines of a hung driver outlive the subtest, and
+// testing.T panics if it is used after that.
 type ruleRun struct {
 	*suite
 	ctx    context.Context
 	cancel context.CancelFunc
 	store  Store
 	second Store
-	// c is the rule's client, and d the guarded driver beneath it.
+	// c is the rule's client, and d is the driver that c calls.
 	c *queue.Client
 	d *checkedDriver
 
@@ -91,7 +92,7 @@ func (t *ruleRun) runBody(r rule) {
 	r.run(t)
 }
 
-// skipWithout ends a rule that concerns an optional ability which the driver does not have.
+// skipWithout ends the rule as skipped, because the driver lacks the named optional ability.
 func (t *ruleRun) skipWithout(ability string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -99,7 +100,9 @@ func (t *ruleRun) skipWithout(ability string) {
 	runtime.Goexit()
 }
 
-// supervise returns when the trial is done, or has failed and will not end.
+// supervise waits until the rule is done, and fails it if a call or the whole rule
+// times out. After a failure it waits only for a limited time, since the driver may
+// hang.
 func (t *ruleRun) supervise(done <-chan struct{}) {
 	start := time.Now()
 	ticker := time.NewTicker(100 * time.Millisecond)
@@ -130,8 +133,8 @@ func (t *ruleRun) outcome() outcome {
 	return t.out
 }
 
-// record keeps the first failure, as the later ones tend to follow from it, and
-// ends the trial's context.
+// record stores the rule's first failure and cancels the rule's context. Later
+// failures are dropped, since they usually follow from the first.
 func (t *ruleRun) record(out outcome) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -146,7 +149,7 @@ func (t *ruleRun) record(out outcome) {
 	close(t.failed)
 }
 
-// errorf fails the rule and returns, so it is safe on the core's goroutines.
+// errorf fails the rule and returns. Unlike fatalf, it is safe to call on the core's goroutines.
 func (t *ruleRun) errorf(format string, args ...any) {
 	t.record(outcome{failure: fmt.Sprintf(format, args...) + ruleLine()})
 }
@@ -155,13 +158,14 @@ func (t *ruleRun) timeout(format string, args ...any) {
 	t.record(outcome{failure: fmt.Sprintf(format, args...) + ruleLine(), timedOut: true})
 }
 
-// fatalf fails the rule and ends the goroutine, which must be the rule's own.
+// fatalf fails the rule and exits the calling goroutine, which must have been started by spawn.
 func (t *ruleRun) fatalf(format string, args ...any) {
 	t.errorf(format, args...)
 	runtime.Goexit()
 }
 
-// ruleLine finds the caller that stands in a table of rules.
+// ruleLine returns the file and line of the innermost caller that is written in a
+// table of rules, or "" if there is none.
 func ruleLine() string {
 	var pcs [32]uintptr
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])

@@ -16,7 +16,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// shortTimeout is for runs that are meant to use it up.
+// shortTimeout replaces the suite's timeout in tests that expect a rule to time out.
 const shortTimeout = 2 * time.Second
 
 func ruleNamed(t *testing.T, name string) rule {
@@ -58,7 +58,7 @@ func TestEachMistakeIsCaughtByItsRule(t *testing.T) {
 	})
 }
 
-// Without this, the test above could be catching the wrapper and not the mistakes.
+// This shows that the failures in the test above come from the bugs, and not from the wrapper.
 func TestPatchingAloneBreaksNoRule(t *testing.T) {
 	t.Parallel()
 	s := suiteFor(t, harnessWith(func(*patched) {}))
@@ -83,7 +83,7 @@ func TestFailingSequenceIsShortenedAndNamesItsSeed(t *testing.T) {
 		t.Fatalf("no seed in: %s", failure)
 	}
 	t.Log(failure)
-	// The mistake takes five: send, read, release, read, archive.
+	// The bug needs five steps to show: send, read, release, read, archive.
 	if steps, _ := strconv.Atoi(match[2]); steps < 5 || steps > 12 {
 		t.Errorf("the sequence has %d steps, want about 5", steps)
 	}

@@ -156,7 +156,8 @@ var sendRules = []rule{{
 	},
 }}
 
-// batchLen is past the round sizes at which a driver is likely to split a batch.
+// batchLen is just above the round sizes, such as 100 and 128, at which a driver is
+// likely to split a batch.
 const batchLen = 131
 
 func (q *fixture) expectWholeBatches() {

@@ -9,14 +9,14 @@ import (
 )
 
 const (
-	// tick is the contract's unit of time, and so the error of any one reading.
+	// tick is the contract's time precision, and so the tolerance when two times are compared.
 	tick = time.Millisecond
-	// forever is a delay or lease that no run of the suite outlasts.
+	// forever is a delay or lease that is longer than any run of the suite.
 	forever = 24 * time.Hour
-	// shortWait is a delay or lease that a rule waits out. No rule assumes that
-	// any call returns within it.
+	// shortWait is a delay or lease whose end a rule waits for. No rule assumes that a
+	// call returns within this time.
 	shortWait = 200 * time.Millisecond
-	// pollInterval is the pause between two looks for something that is due.
+	// pollInterval is the pause between two checks of a condition that a rule waits for.
 	pollInterval = 20 * time.Millisecond
 )
 
@@ -26,15 +26,15 @@ func (t *ruleRun) sleep(d time.Duration) {
 	}
 }
 
-// pause lets the store's clock advance, so that what comes next is later.
+// pause lets the store's clock advance, so that the next call gets a later timestamp.
 func (t *ruleRun) pause() { t.sleep(3 * tick) }
 
-// eventually waits for something that must happen, but need not happen soon.
+// eventually polls until happened returns true, and fails the rule after a long timeout.
 func (t *ruleRun) eventually(what string, happened func() bool) {
 	t.eventuallyOr(happened, func() string { return what })
 }
 
-// eventuallyOr is eventually with a message that depends on the last look.
+// eventuallyOr is like eventually, but builds the failure message after the last poll.
 func (t *ruleRun) eventuallyOr(happened func() bool, what func() string) {
 	start := time.Now()
 	for !happened() {
@@ -45,7 +45,7 @@ func (t *ruleRun) eventuallyOr(happened func() bool, what func() string) {
 	}
 }
 
-// await is eventually for a channel.
+// await waits for c to be closed, and fails the rule after a long timeout.
 func (t *ruleRun) await(what string, c <-chan struct{}) {
 	limit := t.limit()
 	select {
@@ -57,8 +57,8 @@ func (t *ruleRun) await(what string, c <-chan struct{}) {
 	t.stopIfFailed()
 }
 
-// interrupt calls fn with deadlines that range from too short to begin to long
-// enough to finish, so that some end while the store is at work.
+// interrupt calls fn repeatedly with growing timeouts, from 50 µs to about 25 ms, so
+// that some of them expire in the middle of the store's work.
 func (t *ruleRun) interrupt(fn func(context.Context)) {
 	for d := 50 * time.Microsecond; d < 50*time.Millisecond; d *= 2 {
 		ctx, cancel := context.WithTimeout(t.ctx, time.Duration(float64(d)*t.Stretch))

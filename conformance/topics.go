@@ -259,7 +259,7 @@ var topicRules = []rule{{
 	run: func(t *ruleRun) {
 		topic, subs := t.topic("", "", "")
 		t.interrupt(func(ctx context.Context) {
-			// Either answer is right, as long as the queues agree.
+			// The Publish may succeed or fail, as long as all the queues get the same messages.
 			_, _ = t.d.Publish(ctx, publishToAll(topic, numbered(uniqueName(), 5)...))
 		})
 		// The store may still be finishing a call that its client gave up on.

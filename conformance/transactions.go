@@ -9,8 +9,9 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// Rules without manyWriters write nothing outside a transaction while it is
-// open, and keep it open briefly, as it holds up every rule on the same store.
+// A rule that does not need manyWriters must also work on a single-writer store. While
+// its transaction is open it must not write outside it, and it must end the
+// transaction soon, since every other writer is blocked.
 var txRules = []rule{{
 	name:      "transactions/send_follows_the_outcome",
 	statement: "A message sent in a transaction is unseen until the commit, and gone after a rollback.",
@@ -150,7 +151,8 @@ var txRules = []rule{{
 	run: func(t *ruleRun) {
 		q, tx := t.queue(), t.begin()
 		tx.on(q).send("late")
-		// Longer than the second for which a slow commit may be passed over.
+		// Keep reading for over a second. A driver's scan cursor may skip a slow commit
+		// for up to that long.
 		for _, body := range numbered("m", 3) {
 			t.sleep(t.stretch(2 * shortWait))
 			q.remove(q.sendAndRead(body))
@@ -204,7 +206,7 @@ var txRules = []rule{{
 		topic, subs := t.topic("", "")
 		stays, leaves, joins, unrelated := subs[0], subs[1], t.queue(), t.queue()
 		tx := t.begin()
-		// These fix the transaction's snapshot, where it has one.
+		// On a store with snapshot isolation, these two calls make the transaction take its snapshot.
 		tx.on(unrelated).send("m")
 		tx.publish(uniqueName(), "m")
 		t.subscribe(queue.Subscription{Topic: topic, Queue: joins.Name()})
@@ -239,7 +241,8 @@ func (t *ruleRun) begin() *txn {
 	tx := &txn{Tx: open, t: t}
 	t.atEnd(func(ctx context.Context) {
 		if !tx.ended.Load() {
-			// The rule has failed, and its context may have ended the transaction.
+			// Ignore the error. The rule has already failed, and its cancelled context may
+			// have ended the transaction.
 			_ = tx.Rollback(ctx)
 		}
 	})

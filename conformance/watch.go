@@ -51,7 +51,8 @@ var watchRules = []rule{{
 		if res.PollID == 0 || empty.PollID != res.PollID {
 			t.skipWithout("the same PollID from Watch and Read")
 		}
-		// A send's own wake-up, and one that was already on its way, must not pass for polling.
+		// Require several wake-ups. One could come from the send itself, and one could
+		// already be in progress, without any polling.
 		keepsWaking := func(why string) {
 			seen := wakes.Load()
 			t.eventually("wake-ups for "+why, func() bool { return wakes.Load() > seen+3 })

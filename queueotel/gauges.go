@@ -24,9 +24,10 @@ type gauges struct {
 	oldestAge, oldestVisibleAge metric.Float64ObservableGauge
 }
 
-// Observe reports the [queue.Metrics] of the named queues, or of every queue
-// that the store has at the time, whenever metrics are collected. They describe
-// the store, so one process is enough. Unregister the result before closing c.
+// Observe reports the [queue.Metrics] of the named queues each time metrics are
+// collected. With no names it reports every queue that exists at that time. The
+// metrics describe the whole store, so only one process needs to call Observe.
+// Unregister the result before closing c.
 func (t *Telemetry) Observe(c *queue.Client, queueNames ...string) (metric.Registration, error) {
 	g := &gauges{client: c, names: slices.Clone(queueNames)}
 	var errs [4]error

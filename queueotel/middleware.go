@@ -26,7 +26,8 @@ func (t *Telemetry) Middleware(queueName string) queue.Middleware {
 			options := []trace.SpanStartOption{trace.WithAttributes(messageID(m.ID), readCountKey.Int(m.ReadCount))}
 			if origin := t.origin(m); origin.IsValid() {
 				options = append(options, trace.WithLinks(trace.Link{SpanContext: origin}))
-				// The sender becomes the parent, so the span in hand is kept as a link.
+				// The sender's span becomes the parent, so record the span that is already in
+				// ctx as a link.
 				if ambient := trace.LinkFromContext(ctx); ambient.SpanContext.IsValid() {
 					options = append(options, trace.WithLinks(ambient))
 				}
@@ -34,7 +35,8 @@ func (t *Telemetry) Middleware(queueName string) queue.Middleware {
 			o := operation{name: "process", class: semconv.MessagingOperationTypeProcess, kind: trace.SpanKindConsumer, destination: queueName, duration: t.processDuration}
 			ctx = t.begin(t.propagator.Extract(ctx, propagation.MapCarrier(m.Headers)), &o, options...)
 			t.consumed.Add(ctx, 1, metric.WithAttributes(o.attributes()...))
-			// A panic leaves this value in place, and goes on to the consumer with its stack.
+			// If the handler panics, err keeps this value and the span records it. The panic
+			// is not recovered, so the consumer still gets its stack.
 			err = errPanic
 			defer func() { o.end(ctx, err) }()
 			return next(ctx, m)

@@ -16,7 +16,7 @@ import (
 	"github.com/oneq-go/queue"
 )
 
-// maxStatus bounds a span's error text. A handler's may be of any size.
+// maxStatus limits the error text of a span, since a handler's error may be of any size.
 const maxStatus = 1 << 10
 
 var system = semconv.MessagingSystemNameKey.String("oneq")
@@ -24,7 +24,7 @@ var system = semconv.MessagingSystemNameKey.String("oneq")
 // operation is one call, which becomes one span and one measured duration.
 type operation struct {
 	name string
-	// class is the conventions' operation type.
+	// class is the attribute messaging.operation.type of the semantic conventions.
 	class       attribute.KeyValue
 	kind        trace.SpanKind
 	destination string
@@ -52,7 +52,8 @@ func (o *operation) end(ctx context.Context, err error) metric.MeasurementOption
 		class := errorType(err)
 		attributes = append(attributes, class)
 		o.span.SetAttributes(class)
-		// An exporter refuses a whole batch of spans over one string of bad UTF-8.
+		// Replace invalid UTF-8, since one invalid string makes an exporter reject a whole
+		// batch of spans.
 		text := err.Error()
 		o.span.SetStatus(codes.Error, strings.ToValidUTF8(text[:min(len(text), maxStatus)], "\uFFFD"))
 	}
@@ -77,7 +78,8 @@ var errorNames = []struct {
 	{errPanic, "panic"},
 }
 
-// errorType has few values, since each makes a time series.
+// errorType returns the attribute error.type. It keeps to a small set of values, since
+// each value creates a time series.
 func errorType(err error) attribute.KeyValue {
 	for _, known := range errorNames {
 		if errors.Is(err, known.err) {

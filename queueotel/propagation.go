@@ -11,8 +11,9 @@ import (
 	"github.com/oneq-go/queue/internal/limits"
 )
 
-// inject returns copies of the messages with ctx's trace in their headers.
-// Telemetry must not make a send fail, so a message without room goes as it is.
+// inject returns copies of the messages with ctx's trace in their headers. Telemetry
+// must not make a send fail, so a message is left unchanged if the trace would exceed
+// a size limit.
 func (t *Telemetry) inject(ctx context.Context, messages []queue.Outgoing) []queue.Outgoing {
 	carrier := propagation.MapCarrier{}
 	t.propagator.Inject(ctx, carrier)
@@ -30,7 +31,8 @@ func (t *Telemetry) inject(ctx context.Context, messages []queue.Outgoing) []que
 			room -= extra
 			headers := make(map[string]string, len(m.Headers)+len(carrier))
 			maps.Copy(headers, m.Headers)
-			// A message that is sent on must not mix its old trace's fields with the new.
+			// A forwarded message may carry an old trace. Remove its fields, so that they do
+			// not mix with the new trace's.
 			for _, field := range fields {
 				delete(headers, field)
 			}
@@ -49,7 +51,8 @@ func size(headers map[string]string) (n int) {
 	return n
 }
 
-// origin returns the span that sent m, which is not valid if m names none.
+// origin returns the context of the span that sent m. The result is not valid if m
+// carries no trace.
 func (t *Telemetry) origin(m queue.Message) trace.SpanContext {
 	return trace.SpanContextFromContext(t.propagator.Extract(context.Background(), propagation.MapCarrier(m.Headers)))
 }

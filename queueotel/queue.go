@@ -11,8 +11,8 @@ import (
 	"github.com/oneq-go/queue"
 )
 
-// Queue is a [queue.Queue] whose calls are traced and counted. Each method does
-// what the one of that name does there.
+// Queue wraps a [queue.Queue], and traces and counts its calls. Each method behaves
+// like the [queue.Queue] method of the same name.
 type Queue struct {
 	t *Telemetry
 	q *queue.Queue
@@ -64,7 +64,7 @@ func (t *Telemetry) produce(ctx context.Context, name, destination string, messa
 	return err
 }
 
-// Read reads under a span that links to the span that sent each message.
+// Read reads messages, and records a span with a link to the span that sent each message.
 func (q *Queue) Read(ctx context.Context, options queue.ReadOptions) ([]queue.Message, error) {
 	o := q.client("read", semconv.MessagingOperationTypeReceive)
 	ctx = q.t.begin(ctx, &o)
@@ -83,24 +83,24 @@ func (q *Queue) Read(ctx context.Context, options queue.ReadOptions) ([]queue.Me
 	return messages, err
 }
 
-// Delete deletes under a span.
+// Delete deletes messages, and records a span.
 func (q *Queue) Delete(ctx context.Context, receipts ...queue.Receipt) error {
 	return q.settle(ctx, "delete", receipts, q.q.Delete)
 }
 
-// Archive archives under a span.
+// Archive archives messages, and records a span.
 func (q *Queue) Archive(ctx context.Context, receipts ...queue.Receipt) error {
 	return q.settle(ctx, "archive", receipts, q.q.Archive)
 }
 
-// SetVisibility hides or releases messages under a span.
+// SetVisibility hides or releases messages, and records a span.
 func (q *Queue) SetVisibility(ctx context.Context, d time.Duration, receipts ...queue.Receipt) error {
 	return q.settle(ctx, "set_visibility", receipts, func(ctx context.Context, receipts ...queue.Receipt) error {
 		return q.q.SetVisibility(ctx, d, receipts...)
 	})
 }
 
-// Metrics is no messaging operation, so it makes no span.
+// Metrics returns the queue's metrics. It records no span, since it is not a messaging operation.
 func (q *Queue) Metrics(ctx context.Context) (queue.Metrics, error) {
 	return q.q.Metrics(ctx)
 }
@@ -117,7 +117,8 @@ func (q *Queue) client(name string, class attribute.KeyValue) operation {
 	return operation{name: name, class: class, kind: trace.SpanKindClient, destination: q.q.Name(), duration: q.t.operationDuration}
 }
 
-// batchSize is empty for one message, as the conventions ask of a call that takes one or many.
+// batchSize returns the batch count attribute, or nothing for a single message. The
+// semantic conventions ask for that when one method takes either one message or many.
 func batchSize(n int) []attribute.KeyValue {
 	if n == 1 {
 		return nil

@@ -1,10 +1,10 @@
 // Package queueotel reports a program's use of queues to OpenTelemetry, under
 // its conventions for messaging.
 //
-// [Telemetry.Queue] and [Telemetry.Publish] trace and count calls, and put the
-// trace in the headers of each message that they send. [Telemetry.Middleware]
-// takes it up again in a consumer, in any process. [Telemetry.Observe] reports
-// the queues' own metrics. docs/guide/telemetry.md lists the spans and instruments.
+// [Telemetry.Queue] and [Telemetry.Publish] trace and count calls, and put the trace
+// in the headers of each message that they send. [Telemetry.Middleware] continues that
+// trace in a consumer, in any process. [Telemetry.Observe] reports the queues' own
+// metrics. docs/guide/telemetry.md lists the spans and instruments.
 package queueotel
 
 import (
@@ -27,8 +27,9 @@ type Options struct {
 	TracerProvider trace.TracerProvider
 	// MeterProvider defaults to otel.GetMeterProvider().
 	MeterProvider metric.MeterProvider
-	// Propagator writes and reads the headers that carry a trace. It defaults to
-	// the global one if that is set when New runs, and else to W3C Trace Context.
+	// Propagator writes and reads the headers that carry a trace. It defaults to the
+	// global propagator if that is set when New runs, and otherwise to W3C Trace
+	// Context.
 	Propagator propagation.TextMapPropagator
 }
 
@@ -52,13 +53,15 @@ func New(options Options) (*Telemetry, error) {
 		options.MeterProvider = otel.GetMeterProvider()
 	}
 	if options.Propagator == nil {
-		// The global one carries nothing until it is set, which would cut every trace in two.
+		// The global propagator does nothing until it is set, which would disconnect every
+		// consumer's span from its sender's.
 		if options.Propagator = otel.GetTextMapPropagator(); len(options.Propagator.Fields()) == 0 {
 			options.Propagator = propagation.TraceContext{}
 		}
 	}
 	meter := options.MeterProvider.Meter(scope, metric.WithSchemaURL(semconv.SchemaURL))
-	// The conventions advise these; the SDK's default buckets are for milliseconds.
+	// Use the buckets that the semantic conventions advise for seconds. The SDK's
+	// default buckets are for milliseconds.
 	buckets := metric.WithExplicitBucketBoundaries(0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10)
 	sent, sentErr := messagingconv.NewClientSentMessages(meter)
 	consumed, consumedErr := messagingconv.NewClientConsumedMessages(meter)

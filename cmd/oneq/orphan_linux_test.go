@@ -19,7 +19,7 @@ func TestAProgramDoesNotOutliveAKilledConsume(t *testing.T) {
 		return err != nil || strings.Contains(string(stat), ") Z ")
 	})
 	_ = j.consumer.Wait()
-	if got := fate(t, j.dir); got != "counted" {
+	if got := messageState(t, j.dir); got != "counted" {
 		t.Errorf("the message is %q, but a crash counts as an attempt", got)
 	}
 }

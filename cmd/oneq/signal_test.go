@@ -72,8 +72,8 @@ func (j *job) stop(s syscall.Signal) {
 	j.await("stopping once")
 }
 
-// fate says what became of the message that a test sent to q.
-func fate(t *testing.T, dir string) string {
+// messageState says what became of the message that a test sent to q.
+func messageState(t *testing.T, dir string) string {
 	queued, _ := outcome(t, dir, "peek", "q", "--json")
 	dead, _ := outcome(t, dir, "peek", "q_dead", "--json")
 	switch {
@@ -100,32 +100,32 @@ func TestOnlyItsOwnFailureCostsAMessageAnAttempt(t *testing.T) {
 		setUp, finish string
 		end           func(*job)
 		status        int
-		fate          string
+		wantState     string
 	}{
-		"SIGTERM to both":            {end: both(term), fate: "released"},
-		"SIGTERM, the program first": {end: func(j *job) { j.signalProgram(term); j.signalOneq(term) }, fate: "released"},
-		"SIGTERM trapped, exit 143":  {setUp: "trap 'exit 143' TERM", end: both(term), fate: "released"},
-		"SIGTERM trapped, exit 1":    {setUp: "trap 'exit 1' TERM", end: both(term), fate: "released"},
-		"SIGTERM trapped, exit 0":    {setUp: "trap 'exit 0' TERM", end: both(term), fate: "done"},
-		"SIGINT trapped, exit 130":   {setUp: "trap 'exit 130' INT", end: both(interrupt), fate: "released"},
-		"SIGTERM to the program":     {end: func(j *job) { j.signalProgram(term) }, fate: "dead letter"},
-		"SIGKILL to the program":     {end: func(j *job) { j.signalProgram(kill) }, fate: "dead letter"},
-		"out of memory in a stop":    {end: func(j *job) { j.stop(term); j.signalProgram(kill) }, fate: "dead letter"},
-		"a failure after Ctrl-C":     {finish: "exit 1", end: func(j *job) { j.stop(interrupt); j.openGate() }, fate: "dead letter"},
-		"SIGHUP twice":               {end: func(j *job) { j.stop(hup); j.signalOneq(hup); j.openGate() }, fate: "done"},
-		"SIGQUIT":                    {end: func(j *job) { j.signalOneq(quit) }, status: 1, fate: "released"},
+		"SIGTERM to both":            {end: both(term), wantState: "released"},
+		"SIGTERM, the program first": {end: func(j *job) { j.signalProgram(term); j.signalOneq(term) }, wantState: "released"},
+		"SIGTERM trapped, exit 143":  {setUp: "trap 'exit 143' TERM", end: both(term), wantState: "released"},
+		"SIGTERM trapped, exit 1":    {setUp: "trap 'exit 1' TERM", end: both(term), wantState: "released"},
+		"SIGTERM trapped, exit 0":    {setUp: "trap 'exit 0' TERM", end: both(term), wantState: "done"},
+		"SIGINT trapped, exit 130":   {setUp: "trap 'exit 130' INT", end: both(interrupt), wantState: "released"},
+		"SIGTERM to the program":     {end: func(j *job) { j.signalProgram(term) }, wantState: "dead letter"},
+		"SIGKILL to the program":     {end: func(j *job) { j.signalProgram(kill) }, wantState: "dead letter"},
+		"out of memory in a stop":    {end: func(j *job) { j.stop(term); j.signalProgram(kill) }, wantState: "dead letter"},
+		"a failure after Ctrl-C":     {finish: "exit 1", end: func(j *job) { j.stop(interrupt); j.openGate() }, wantState: "dead letter"},
+		"SIGHUP twice":               {end: func(j *job) { j.stop(hup); j.signalOneq(hup); j.openGate() }, wantState: "done"},
+		"SIGQUIT":                    {end: func(j *job) { j.signalOneq(quit) }, status: 1, wantState: "released"},
 		"SIGTERM ignored, then a second": {
-			setUp: "trap '' TERM", end: func(j *job) { both(term)(j); j.signalOneq(term) }, status: 1, fate: "released",
+			setUp: "trap '' TERM", end: func(j *job) { both(term)(j); j.signalOneq(term) }, status: 1, wantState: "released",
 		},
-		"a child keeps the pipes": {setUp: "(" + untilGate + ") &", end: both(term), fate: "released"},
+		"a child keeps the pipes": {setUp: "(" + untilGate + ") &", end: both(term), wantState: "released"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			j := startJob(t, tc.setUp, tc.finish)
 			tc.end(j)
 			_ = j.consumer.Wait()
-			if got := fate(t, j.dir); got != tc.fate || j.consumer.ProcessState.ExitCode() != tc.status {
-				t.Errorf("%v, and the message is %q; want %d and %q", j.consumer.ProcessState, got, tc.status, tc.fate)
+			if got := messageState(t, j.dir); got != tc.wantState || j.consumer.ProcessState.ExitCode() != tc.status {
+				t.Errorf("%v, and the message is %q; want %d and %q", j.consumer.ProcessState, got, tc.status, tc.wantState)
 			}
 		})
 	}
@@ -146,7 +146,7 @@ func TestAClosedOutputCostsNoAttempt(t *testing.T) {
 		}
 		_ = consumer.Run()
 		w.Close()
-		if got := fate(t, dir); got != want {
+		if got := messageState(t, dir); got != want {
 			t.Errorf("%s: %v, and the message is %q; want %q", script, consumer.ProcessState, got, want)
 		}
 	}

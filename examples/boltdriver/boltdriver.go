@@ -11,7 +11,8 @@ import (
 type store struct {
 	driver.Base
 	db *bolt.DB
-	// writer is taken before bbolt's own write lock, a wait for which no context can end.
+	// writer is a lock that is taken before bbolt's own write lock. Waiting for bbolt's
+	// lock cannot be cancelled by a context, but waiting for this channel can.
 	writer chan struct{}
 }
 

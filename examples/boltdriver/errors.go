@@ -6,6 +6,6 @@ import (
 
 var errDamaged = errors.New("the file is damaged")
 
-// errUnchanged ends an update successfully with no commit. bbolt syncs even an
-// empty one, which an idle reader would pay for at every poll.
+// errUnchanged makes update roll back and return nil. bbolt syncs the disk even for an
+// empty commit, which would make every poll of an idle reader slow.
 var errUnchanged = errors.New("unchanged")

@@ -39,7 +39,8 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	return s, nil
 }
 
-// setUp marks an empty file as ours, and writes to no other.
+// setUp initializes an empty file, and checks the format version of any other file
+// without writing to it.
 func setUp(tx *bolt.Tx, _ time.Time) error {
 	if format := tx.Bucket(formatBucket); format != nil {
 		if found := string(format.Get(versionKey)); found != version {

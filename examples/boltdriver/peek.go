@@ -15,7 +15,7 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (res driver.Pe
 			c = q.archive.Cursor()
 		}
 		size := 0
-		// If the sum overflows, its key sorts after every ID, as it should.
+		// If After+1 overflows, its key sorts after every ID, so the page is correctly empty.
 		key, data := c.Seek(idKey(max(req.After, 0) + 1))
 		for ; key != nil && len(res.Messages) < req.Max && size < driver.ResultBytes; key, data = c.Next() {
 			m, err := decode[state](data)

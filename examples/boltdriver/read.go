@@ -39,8 +39,8 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (res driver.Re
 	return res, err
 }
 
-// visible returns up to limit messages in reading order. It seeks to each
-// priority and stops at the present, so it never walks over hidden messages.
+// visible returns up to limit visible messages in reading order. It seeks to the start
+// of each priority and stops at the current time, so it never scans hidden messages.
 func (q *queue) visible(now time.Time, limit int) ([]state, error) {
 	var found []state
 	c := q.index.Cursor()

@@ -23,7 +23,8 @@ var (
 	queuesBucket = []byte("queues")
 )
 
-// The keys of a queue's bucket, whose sequence is both the last ID and the total.
+// These are the keys in a queue's bucket. The bucket's sequence number is both the
+// last ID and the total of messages ever sent.
 var (
 	infoKey        = []byte("info")
 	queuedBucket   = []byte("queued")   // ID → state
@@ -144,8 +145,8 @@ func (q *queue) reschedule(m *state, visibleAt, readCount int64) error {
 	return q.link(*m)
 }
 
-// message joins a state to a copy of its content: bbolt's own bytes last only
-// as long as the transaction.
+// message builds a message from its state and a copy of its content. The copy is
+// needed because bbolt's byte slices are valid only during the transaction.
 func (q *queue) message(m state) (driver.Message, error) {
 	headers, body, ok := bytes.Cut(q.contents.Get(idKey(m.ID)), []byte{'\n'})
 	msg := driver.Message{
@@ -162,7 +163,8 @@ func (q *queue) message(m state) (driver.Message, error) {
 	return msg, nil
 }
 
-// toTime keeps "never" as the zero Time, and not as 1970.
+// toTime converts Unix nanoseconds to a Time. Zero means "never", and becomes the zero
+// Time instead of 1970.
 func toTime(nanos int64) time.Time {
 	if nanos == 0 {
 		return time.Time{}

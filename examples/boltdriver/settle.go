@@ -63,7 +63,7 @@ func (s *store) settle(ctx context.Context, name string, leases []driver.Lease, 
 	return res, err
 }
 
-// eachHeld calls f for each lease that holds, and reports which did.
+// eachHeld calls f for each lease that is still valid, and reports which leases were.
 func (q *queue) eachHeld(leases []driver.Lease, f func(i int, m state) error) ([]bool, error) {
 	held := make([]bool, len(leases))
 	for i, lease := range leases {

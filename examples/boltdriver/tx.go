@@ -16,7 +16,7 @@ func (s *store) update(ctx context.Context, f func(tx *bolt.Tx, now time.Time) e
 		defer func() { <-s.writer }()
 	case <-ctx.Done():
 	}
-	// Checked apart from the select, which picks at random when both cases are ready.
+	// Check ctx again, because select picks at random when both cases are ready.
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -36,7 +36,7 @@ func (s *store) view(ctx context.Context, f func(tx *bolt.Tx, now time.Time) err
 	return s.db.View(func(tx *bolt.Tx) error { return f(tx, time.Now()) })
 }
 
-// inQueue adapts work on one queue to update and view.
+// inQueue returns a function for update or view that opens the named queue and calls f on it.
 func inQueue(name string, f func(q *queue, now time.Time) error) func(*bolt.Tx, time.Time) error {
 	return func(tx *bolt.Tx, now time.Time) error {
 		q, err := openQueue(tx, name)

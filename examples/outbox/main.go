@@ -70,8 +70,9 @@ func run(ctx context.Context) error {
 		return err
 	}
 
-	// The queue's tables stand beside the shop's, on the shop's own pool. A client
-	// from queue.Open on the same database joins the shop's transactions as well.
+	// The queue's tables go in the shop's database, and use the shop's connection pool.
+	// A client from queue.Open on the same database could also join the shop's
+	// transactions.
 	d, err := jeus.New(ctx, db, jeus.Options{Dialect: jeus.SQLite})
 	if err != nil {
 		return err

@@ -34,7 +34,7 @@ func run(ctx context.Context, url string) (err error) {
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
 
-	// A name of its own, so that a store that is in use stays as it was.
+	// Use a unique name, so that the queues of an existing store are not touched.
 	q, err := c.Create(ctx, fmt.Sprint("quickstart_", time.Now().UnixNano()))
 	if err != nil {
 		return err

@@ -1,7 +1,7 @@
-// Package unittest is a little user code, with a test that shows how to test it:
-// on the memory driver, under testing/synctest, where an hour passes at once.
-// Memory has no SQL transactions, so test code that calls Queue.With on a SQLite
-// file in t.TempDir, set up as in examples/outbox.
+// Package unittest is a small piece of application code, with a test that shows how to
+// test it. The test uses the memory driver under testing/synctest, where an hour
+// passes instantly. The memory driver has no SQL transactions, so test code that calls
+// Queue.With on a SQLite file in t.TempDir, set up as in examples/outbox.
 //
 //	go test -v ./examples/unittest
 package unittest
@@ -24,8 +24,8 @@ func Schedule(ctx context.Context, q queue.Interface, user string) error {
 	return err
 }
 
-// Serve calls notify for each reminder as it falls due, until ctx ends. It tries
-// one that fails again after ten minutes, three times in all.
+// Serve calls notify for each reminder when it is due, until ctx ends. A failed
+// reminder is retried after ten minutes, for at most three attempts.
 func Serve(ctx context.Context, q *queue.Queue, notify func(Reminder) error) error {
 	return q.Consume(ctx, queue.HandleJSON(func(_ context.Context, r Reminder, _ queue.Message) error {
 		if err := notify(r); err != nil {

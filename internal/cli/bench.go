@@ -20,7 +20,7 @@ import (
 	"github.com/oneq-go/queue/internal/limits"
 )
 
-// A fast store must not be filled without bound in the time given.
+// These limits stop a fast store from filling memory or disk within the time limit.
 const (
 	benchMaxMessages = 500_000
 	benchMaxBytes    = 128 << 20
@@ -141,8 +141,8 @@ func readAndDelete(ctx context.Context, q *queue.Queue, n int) (int, error) {
 	return len(messages), q.Delete(ctx, receipts...)
 }
 
-// time fills in r's figures. Each caller repeats call until the time is up or it
-// handles no message.
+// time runs one workload and returns r with its measurements filled in. Each caller
+// repeats call until the time is up or call handles no message.
 func (b bench) time(ctx context.Context, r benchRecord, call func(context.Context) (messages int, err error)) (benchRecord, error) {
 	limit := int64(min(benchMaxMessages, benchMaxBytes/b.size))
 	var total atomic.Int64
@@ -168,7 +168,7 @@ func (b bench) time(ctx context.Context, r benchRecord, call func(context.Contex
 		return r, err
 	}
 	r.Messages = total.Load()
-	// A coarse clock may see no time pass.
+	// Avoid dividing by zero when the clock is too coarse to show any elapsed time.
 	r.Rate = float64(r.Messages) / max(time.Since(start), time.Microsecond).Seconds()
 	all := slices.Concat(latencies...)
 	if slices.Sort(all); len(all) > 0 {

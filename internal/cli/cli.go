@@ -32,9 +32,10 @@ type Process struct {
 	Args           []string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	// Signals stops the command: gracefully at the first, at once at the second or
-	// at SIGQUIT. SIGHUP never counts as one of the two, since a closing terminal
-	// sends it twice and systemd can send it together with SIGTERM.
+	// Signals stops the command. The first signal stops it gracefully, and a second
+	// signal or SIGQUIT aborts it. SIGHUP starts a graceful stop but is not counted,
+	// since a closing terminal sends it twice and systemd can send it together with
+	// SIGTERM.
 	Signals <-chan os.Signal
 }
 
@@ -44,11 +45,11 @@ type app struct {
 	stdout io.Writer
 	stderr *console
 
-	// stopping ends at the first signal and aborted at the second. A write runs
-	// under aborted, since one that is cancelled has no known outcome.
+	// stopping is cancelled by the first signal, and aborted by the second. Writes use
+	// aborted, because the outcome of a cancelled write is unknown.
 	stopping, aborted context.Context
-	// terminating ends at a signal other than Ctrl-C. Whatever sent that one may
-	// have sent it to the programs of consume too.
+	// terminating is cancelled by any signal other than Ctrl-C. The sender of such a
+	// signal may also have sent it to the programs that consume runs.
 	terminating context.Context
 
 	url  string
@@ -128,7 +129,8 @@ func (a *app) execute(args []string) int {
 	return exitFailed
 }
 
-// explainInterrupt puts a plain word in place of a cancellation that a signal caused.
+// explainInterrupt returns errInterrupted if err is a context cancellation caused by a
+// signal, and otherwise returns err.
 func (a *app) explainInterrupt(err error) error {
 	if a.stopping.Err() != nil && errors.Is(err, context.Canceled) {
 		return errInterrupted
@@ -136,8 +138,9 @@ func (a *app) explainInterrupt(err error) error {
 	return err
 }
 
-// interruptible returns what read does, unless ctx ends first. Nothing portable
-// can cancel a read of standard input, so it is left behind.
+// interruptible returns the result of read, or errInterrupted if ctx ends first. There
+// is no portable way to cancel a read of standard input, so the reading goroutine is
+// then abandoned.
 func interruptible(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
 	var data []byte
 	done := make(chan error, 1)

@@ -52,7 +52,8 @@ func (a *app) completeQueue(position int) cobra.CompletionFunc {
 	}
 }
 
-// namesForCompletion gives up quietly and soon, since a shell is waiting.
+// namesForCompletion lists the queues. It has a short timeout and ignores errors,
+// since the user's shell is waiting.
 func (a *app) namesForCompletion() []string {
 	ctx, cancel := context.WithTimeout(a.stopping, 5*time.Second)
 	defer cancel()

@@ -18,13 +18,13 @@ type console struct {
 
 	mu sync.Mutex
 	w  io.Writer
-	// drawn says that a bar stands on the last line.
+	// drawn is true while a progress bar is shown on the last line.
 	drawn bool
-	// broken says that a write found the reader of a pipe gone.
+	// broken is set when a write fails because the other end of the pipe is closed.
 	broken atomic.Bool
 }
 
-// Write takes the progress bar off the line first. Its next update brings it back.
+// Write erases the progress bar before it writes. The bar's next update draws it again.
 func (c *console) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -38,7 +38,7 @@ func (c *console) Write(p []byte) (int, error) {
 
 func (c *console) clear() {
 	if c.drawn {
-		// The whole line, since the terminal may have echoed a Ctrl-C after the bar.
+		// Clear the whole line, since the terminal may have echoed a Ctrl-C after the bar.
 		fmt.Fprint(c.w, "\r"+clearLine)
 		c.drawn = false
 	}
@@ -49,7 +49,8 @@ func (c *console) notef(format string, args ...any) {
 	fmt.Fprintln(c, escape(c.secrets.hide(fmt.Sprintf(format, args...))))
 }
 
-// noteWithTimeout is notef for a command that must exit even if nothing reads its standard error.
+// noteWithTimeout is like notef, but waits at most a second. The command must exit
+// even if nothing reads its standard error.
 func (c *console) noteWithTimeout(text string) {
 	written := make(chan struct{})
 	go func() {

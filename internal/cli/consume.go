@@ -70,7 +70,8 @@ func (a *app) consume(name string, p *program, options queue.ConsumeOptions) err
 	err := a.withExistingStore(func(c *queue.Client) error {
 		q := c.Queue(name)
 		var bar *progress
-		// A bar would be torn by programs that write to the same terminal.
+		// Show no progress bar if the programs write to the terminal, since their output
+		// would corrupt it.
 		if options.UntilEmpty && !isTerminal(a.stdout) {
 			bar = a.queueProgress(c, "consuming", name)
 		}
@@ -98,7 +99,7 @@ func (a *app) consume(name string, p *program, options queue.ConsumeOptions) err
 	} else if err != nil {
 		return err
 	}
-	// Standard output is the programs', so the summary is a note even as JSON.
+	// Standard output belongs to the programs, so the summary goes to standard error, even as JSON.
 	if a.json {
 		return writeJSON(a.stderr, struct {
 			Queue     string `json:"queue_name"`
@@ -110,16 +111,16 @@ func (a *app) consume(name string, p *program, options queue.ConsumeOptions) err
 	return nil
 }
 
-// catchSIGPIPE makes a write to a closed standard error fail, until its
-// result is called. Otherwise it would end oneq and leave its programs running.
+// catchSIGPIPE makes a write to a closed standard error return an error, until undo is
+// called. By default the signal would kill oneq and leave its programs running.
 func catchSIGPIPE() (undo func()) {
-	// With signal.Ignore, the programs would ignore SIGPIPE too.
+	// Do not use signal.Ignore, because the programs would inherit it and ignore SIGPIPE too.
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGPIPE)
 	return func() { signal.Stop(signals) }
 }
 
-// announceStop prints a note at the first signal, until its result is called.
+// announceStop prints note when the first signal arrives, unless cancel was called before.
 func (a *app) announceStop(note string) (cancel func()) {
 	printed := make(chan struct{})
 	stop := context.AfterFunc(a.stopping, func() {

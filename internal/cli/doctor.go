@@ -19,7 +19,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/opening"
 )
 
-// doctorTimeout bounds all the checks together, so that a silent store becomes a finding.
+// doctorTimeout limits all the checks together, so that an unresponsive store is
+// reported as a problem.
 const doctorTimeout = 2 * time.Minute
 
 type findingRecord struct {
@@ -80,8 +81,9 @@ func (a *app) examine(ctx context.Context) []doctor.Finding {
 	return findings
 }
 
-// examineDeadLetters names the default dead-letter queues that are missing, and that this
-// user could not create. The driver's own findings explain a failure to list the queues.
+// examineDeadLetters warns about default dead-letter queues that are missing and that
+// this user cannot create. It ignores an error from List, which the driver's own
+// findings already explain.
 func examineDeadLetters(ctx context.Context, d driver.Driver) []doctor.Finding {
 	list, err := d.List(ctx, driver.ListRequest{})
 	if err != nil || !d.Features().DryRun {
@@ -132,7 +134,8 @@ func (a *app) openFailure(err error) doctor.Finding {
 	return f
 }
 
-// reportFindings prints no table, since a remedy may be a long statement that must stay whole.
+// reportFindings prints the findings. It does not use a table, since a remedy may be a
+// long SQL statement that must not be cut.
 func (a *app) reportFindings(findings []doctor.Finding) error {
 	records := make([]findingRecord, len(findings))
 	var problems int64

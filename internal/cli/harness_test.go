@@ -63,7 +63,8 @@ func newStore(t *testing.T) *store {
 
 type closeRequest struct{}
 
-// failOn has fault decide the fate of each request of one type.
+// failOn calls fault for each request of one type, and fails the request with the
+// error that it returns.
 func failOn[Request any](s *store, fault func(Request) error) {
 	s.fault.Store(new(func(request any) error {
 		if r, ok := request.(Request); ok {

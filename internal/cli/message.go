@@ -11,8 +11,8 @@ import (
 	"github.com/oneq-go/queue"
 )
 
-// cellWidth is how much of a body, of the headers or of an error a table shows.
-// --json has the rest.
+// cellWidth is how many columns of a body, of the headers or of an error a table
+// shows. --json shows them in full.
 const cellWidth = 120
 
 type messageRecord struct {
@@ -116,7 +116,8 @@ var messageColumns = []messageColumn{
 		return truncate(m.Failure.Error, cellWidth)
 	}},
 	{"BODY", func(m queue.Message) string {
-		// The first cut bounds the work; a character has at most four bytes.
+		// Cut the bytes first, so that a large body is not processed in full. A character
+		// has at most four bytes, so enough remain.
 		head := string(m.Body[:min(len(m.Body), 8*cellWidth)])
 		if short := truncate(head, cellWidth); short != string(m.Body) {
 			return short + " (" + count(int64(len(m.Body)), "byte") + ")"
@@ -125,7 +126,7 @@ var messageColumns = []messageColumn{
 	}},
 }
 
-// row is a record that only people see.
+// row is a record that is printed only in a table, never as JSON.
 type row []string
 
 func (r row) cells() []string { return r }
@@ -149,7 +150,8 @@ func (a *app) printMessages(messages []queue.Message) error {
 		}
 	}
 	if slices.ContainsFunc(messages, func(m queue.Message) bool { return m.Failure != nil }) {
-		// A bare ID could be taken for the one that the message had when it failed.
+		// A heading of just "ID" could be mistaken for the ID that the message had in its
+		// original queue.
 		columns[0] = ">DEAD LETTER ID"
 	}
 	return printRecords(a, columns, rows)

@@ -37,9 +37,9 @@ func addMessageFlags(cmd *cobra.Command) *messageFlags {
 	return c
 }
 
-// buildMessage returns the message that the flags and body describe. With --lines it
-// has no body. It runs before the store is opened, so that a slow pipe does not
-// hold a Badger directory that the pipe's other end may need.
+// buildMessage returns the message that the flags and body describe, with no body for
+// --lines. Call it before opening the store: the process that feeds standard input may
+// need the same Badger directory, which only one process can open.
 func (a *app) buildMessage(c *messageFlags, body []string) (queue.Outgoing, error) {
 	out := queue.Outgoing{Delay: c.delay, Headers: map[string]string{}}
 	if err := out.Priority.UnmarshalText([]byte(c.priority)); err != nil {

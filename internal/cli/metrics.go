@@ -11,7 +11,8 @@ import (
 	"github.com/oneq-go/queue"
 )
 
-// metricsRecord has pgmq's names for what pgmq measures too.
+// metricsRecord is one queue's metrics. Its JSON uses pgmq's names for the figures
+// that pgmq also reports.
 type metricsRecord struct {
 	Queue            string    `json:"queue_name"`
 	Length           int64     `json:"queue_length"`

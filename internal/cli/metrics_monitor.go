@@ -9,8 +9,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/opening"
 )
 
-// monitor measures a store again and again. If there is none yet, it reports no
-// queues until another process creates it.
+// monitor reads a store's metrics repeatedly. If the store does not exist yet, it
+// reports no queues until another process creates the store.
 type monitor struct {
 	app   *app
 	named []string

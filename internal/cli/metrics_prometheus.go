@@ -52,8 +52,8 @@ func (s snapshot) Collect(metrics chan<- prometheus.Metric) {
 	}
 }
 
-// scrape measures for each request, under that request's context, so that a
-// scraper that gave up leaves no query running.
+// scrape reads the metrics for each HTTP request, with that request's context, so that
+// no query keeps running after the scraper disconnects.
 func (a *app) scrape(m *monitor) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		registry := prometheus.NewRegistry()
@@ -62,7 +62,7 @@ func (a *app) scrape(m *monitor) http.HandlerFunc {
 			err = registry.Register(snapshot(records))
 		}
 		if err != nil {
-			// The cause names hosts and users, which a scraper need not learn.
+			// Log the error but do not send it to the scraper, since it may name hosts and users.
 			a.stderr.report(err)
 			http.Error(w, "the store could not be measured; oneq's standard error says why", http.StatusServiceUnavailable)
 			return
@@ -99,7 +99,7 @@ func (a *app) serveMetrics(address string, named []string) error {
 		case err := <-failed:
 			return err
 		case <-a.stopping.Done():
-			// A scrape of a silent store must not hold up the exit.
+			// Limit the wait, so that a scrape of an unresponsive store does not delay the exit.
 			ctx, cancel := context.WithTimeout(a.aborted, closeTimeout)
 			defer cancel()
 			if server.Shutdown(ctx) != nil {

@@ -15,7 +15,8 @@ import (
 
 const sparklineLength = 20
 
-// watchRecord is a measurement with what the ones before it add.
+// watchRecord is a measurement, with the rates and the length history computed from
+// earlier measurements.
 type watchRecord struct {
 	metricsRecord
 	// The rates are nil until there are two measurements.
@@ -43,8 +44,8 @@ func formatRate(rate *float64) string {
 	return humanize.Comma(int64(math.Round(*rate)))
 }
 
-// sparkline scales from zero, so that a steady backlog looks steady, and keeps
-// its lowest mark for an empty queue.
+// sparkline draws values as a row of bars. The scale starts at zero, so that a steady
+// backlog looks steady, and the lowest bar is used only for an empty queue.
 func sparkline(values []int64) string {
 	marks := []rune("▁▂▃▄▅▆▇█")
 	top := max(slices.Max(values), 1)
@@ -55,7 +56,8 @@ func sparkline(values []int64) string {
 	return string(line)
 }
 
-// addRates joins new measurements to the ones before.
+// addRates returns the new measurements with their rates and length history, computed
+// from the previous records.
 func addRates(before []watchRecord, now []metricsRecord) []watchRecord {
 	byName := make(map[string]watchRecord, len(before))
 	for _, r := range before {
@@ -65,7 +67,7 @@ func addRates(before []watchRecord, now []metricsRecord) []watchRecord {
 	for i, m := range now {
 		old, known := byName[m.Queue]
 		r := watchRecord{metricsRecord: m, lengths: append(old.lengths[max(len(old.lengths)-sparklineLength+1, 0):], m.Length)}
-		// A total that fell belongs to a queue that was dropped and made again.
+		// If the total fell, the queue was dropped and created again, so no rate can be computed.
 		if elapsed := m.ScrapedAt.Sub(old.ScrapedAt).Seconds(); known && elapsed > 0 && m.Total >= old.Total {
 			arrived := m.Total - old.Total
 			r.In = new(float64(arrived) / elapsed)
@@ -76,8 +78,9 @@ func addRates(before []watchRecord, now []metricsRecord) []watchRecord {
 	return records
 }
 
-// watch measures until the first signal. Only a first measurement that fails
-// ends it: an outage is what someone may be watching for.
+// watch shows the metrics until the first signal. It fails only if the first
+// measurement fails. Later errors are shown and it continues, since the user may be
+// watching an outage.
 func (a *app) watch(m *monitor, interval time.Duration) error {
 	measured, err := m.measure(a.stopping)
 	if err != nil {
@@ -123,7 +126,7 @@ func (a *app) drawFrame(interval time.Duration, records []watchRecord, failure e
 		lines = append(lines[:height-1], fmt.Sprintf("and %s", count(int64(len(lines)-height+1), "more queue")))
 	}
 	for i, line := range lines {
-		// A line that reached the last column would lose it to clearLine.
+		// Leave the last column empty, because clearLine would erase a character there.
 		lines[i] = truncate(line, width-1) + clearLine
 	}
 	_, err := io.WriteString(a.stdout, cursorHome+strings.Join(lines, "\n")+clearBelow)

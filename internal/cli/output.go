@@ -16,7 +16,7 @@ import (
 	"github.com/rivo/uniseg"
 )
 
-// record is a result with two forms: its JSON, and cells for people.
+// record is a result that can be printed as JSON or as a table row.
 type record interface {
 	cells() []string
 }
@@ -43,7 +43,8 @@ func printJSONLines[R any](out io.Writer, records []R) error {
 	return w.Flush()
 }
 
-// printList is printRecords with a note for people when there are none.
+// printList is like printRecords, but prints the note none if there are no records and
+// --json is not set.
 func printList[R record](a *app, columns layout, records []R, none string) error {
 	if len(records) == 0 && !a.json {
 		a.stderr.notef("%s", none)
@@ -51,7 +52,8 @@ func printList[R record](a *app, columns layout, records []R, none string) error
 	return printRecords(a, columns, records)
 }
 
-// printResult prints what a change did: result as JSON, or else the sentence.
+// printResult reports a change. With --json it prints result, and otherwise the
+// formatted sentence.
 func (a *app) printResult(result any, format string, args ...any) error {
 	if a.json {
 		return writeJSON(a.stdout, result)
@@ -66,7 +68,8 @@ func writeJSON(w io.Writer, v any) error {
 	return encoder.Encode(v)
 }
 
-// renderTable aligns by the width on screen, which text/tabwriter does not know.
+// renderTable aligns the columns by display width. text/tabwriter counts characters,
+// so it misaligns wide ones.
 func renderTable[R record](columns layout, records []R) []string {
 	rows := [][]string{slices.Clone(columns)}
 	for i, heading := range columns {
@@ -97,8 +100,8 @@ func renderTable[R record](columns layout, records []R) []string {
 	return lines
 }
 
-// escape spells out, as Go would, whatever a terminal would obey or hide:
-// control characters, marks that reorder text, and bytes that are not UTF-8.
+// escape replaces with Go escape sequences whatever a terminal would interpret or
+// hide: control characters, bidirectional marks, and bytes that are not UTF-8.
 func escape(text string) string {
 	var b strings.Builder
 	for len(text) > 0 {
@@ -118,7 +121,7 @@ func escape(text string) string {
 func truncate(text string, width int) string {
 	fits, used := 0, 0
 	for g := uniseg.NewGraphemes(text); g.Next(); {
-		// Counting a column for each control character bounds the result's length.
+		// Count a zero-width character as one column, so that the result's length is bounded too.
 		if used += max(g.Width(), 1); used > width {
 			return text[:fits] + "…"
 		} else if used < width {
@@ -153,8 +156,8 @@ func formatDuration(d time.Duration) string {
 	return d.String()
 }
 
-// jsonTime returns the time in UTC that is nearest to t and that RFC 3339 can
-// spell. Another program's row may have any year.
+// jsonTime returns t in UTC, clamped to the years that RFC 3339 allows. A row written
+// by another program may have any year.
 func jsonTime(t time.Time) time.Time {
 	switch t = t.UTC(); {
 	case t.Year() < 0:

@@ -32,7 +32,8 @@ func (a *app) peekCommand() *cobra.Command {
 
 func (a *app) peek(q *queue.Queue, options queue.PeekOptions) error {
 	for wanted, shown := options.Max, 0; ; {
-		// Once all are shown, one more tells whether the listing is complete.
+		// After the wanted messages are shown, fetch one more to learn whether the listing
+		// is complete.
 		options.Max = min(max(wanted-shown, 1), peekPage)
 		page, err := q.Peek(a.stopping, options)
 		switch {

@@ -24,8 +24,9 @@ const (
 	headerPrefix = "ONEQ_HEADER_"
 	// stderrTail is how much of a failed program's standard error its failure record keeps.
 	stderrTail = 1 << 10
-	// pipeGrace is how long a program's own children may keep its pipes open after it.
-	// It is below abortGrace, so that a second signal leaves time to release the message.
+	// pipeGrace is how long to wait, after a program has exited, for its children to
+	// close its pipes. It is shorter than abortGrace, so that a second signal leaves
+	// time to release the message.
 	pipeGrace = time.Second
 )
 
@@ -35,16 +36,17 @@ type program struct {
 	env    []string
 	stdout io.Writer
 	stderr *console
-	// stopping and terminating are the app's.
+	// stopping and terminating are copied from app, which describes them.
 	stopping, terminating context.Context
 }
 
-// newProgram finds the program before any message is read.
+// newProgram checks that the program exists, so that a wrong name fails before any
+// message is read.
 func (a *app) newProgram(queueName string, args []string) (*program, error) {
 	if _, err := exec.LookPath(args[0]); err != nil {
 		return nil, fmt.Errorf("cannot start the program: %w", err)
 	}
-	// Under another consume, its message's headers must not pass for this one's.
+	// If this command was itself started by oneq consume, drop the outer message's header variables.
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, headerPrefix) })
 	p := &program{args: args, env: append(env, "ONEQ_QUEUE="+queueName), stdout: a.stdout, stderr: a.stderr, stopping: a.stopping, terminating: a.terminating}
 	if _, inherited := a.stdout.(*os.File); !inherited {
@@ -57,7 +59,8 @@ func (p *program) run(ctx context.Context, m queue.Message) error {
 	if p.stderr.broken.Load() {
 		return queue.Halt(errors.New("standard error is closed"))
 	}
-	// On Linux the program is killed when the thread that started it ends.
+	// On Linux, killWithParent fires when the thread that started the program ends, so
+	// keep this thread until the program exits.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	var last tailBuffer
@@ -74,7 +77,8 @@ func (p *program) run(ctx context.Context, m queue.Message) error {
 	case ctx.Err() != nil:
 		return err
 	case errors.Is(err, syscall.E2BIG):
-		// This message is at fault, and must not stop every consumer that meets it.
+		// The message's headers are too large. Dead-letter it, or it would halt every
+		// consumer that reads it.
 		return queue.Permanent(fmt.Errorf("the headers do not fit in the program's environment: %w", err))
 	default:
 		return queue.Halt(fmt.Errorf("cannot start the program: %w", err))
@@ -99,14 +103,14 @@ func messageEnv(m queue.Message) []string {
 		"ONEQ_PRIORITY=" + m.Priority.String(),
 		"ONEQ_HEADERS=" + strings.TrimSpace(headers.String()),
 	}
-	// Sorting settles which of two keys with one variable wins: the last.
+	// Two keys can map to the same variable. Sort them, so that the last key always wins.
 	for _, key := range slices.Sorted(maps.Keys(m.Headers)) {
 		env = append(env, headerPrefix+variableName(key)+"="+m.Headers[key])
 	}
 	return env
 }
 
-// variableName spells a header's key so that a shell can name it.
+// variableName converts a header's key to a valid shell variable name.
 func variableName(key string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
@@ -128,7 +132,8 @@ func (t *tailBuffer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// bestEffort drops write errors. One would close the program's pipe, and fail a healthy message.
+// bestEffort ignores write errors. An error would close the program's pipe, and so
+// fail a message that has nothing wrong with it.
 type bestEffort struct{ w io.Writer }
 
 func (b bestEffort) Write(p []byte) (int, error) {

@@ -9,38 +9,42 @@ import (
 	"github.com/oneq-go/queue"
 )
 
-// exitKind is how a program that did not succeed ended.
+// exitKind is the way in which a failed program ended.
 type exitKind int
 
 const (
-	// exited is an exit status of the program's own choosing.
+	// exited means that the program exited by itself with a non-zero status.
 	exited exitKind = iota
-	// stopped is a signal that asks a process to end, such as SIGTERM.
+	// stopped means that the program ended on a request to terminate, such as SIGTERM.
 	stopped
-	// crashed is a signal such as SIGSEGV, or the SIGKILL of a lack of memory.
+	// crashed means that the program ended on a signal such as SIGSEGV, or on the
+	// out-of-memory killer's SIGKILL.
 	crashed
 )
 
-// A shutdown signals processes one by one, so a program can end before oneq sees
-// its own signal. These are how long oneq waits for that. The second is short,
-// since every ordinary failure waits for it.
+// A system shutdown signals processes one by one, so a program can end before oneq
+// gets its own signal. These are how long oneq waits for that signal after a program
+// has failed. signalLagIfExited is short, since it delays every ordinary failure.
 const signalLagIfStopped, signalLagIfExited = 2 * time.Second, 20 * time.Millisecond
 
 var errShutdown = errors.New("the program ended during the shutdown")
 
-// classifyFailure returns err if the message must pay for it with an attempt, and
-// otherwise a Halt, which releases the message.
+// classifyFailure returns err if the failure counts as one of the message's attempts.
+// Otherwise it returns a queue.Halt, which releases the message without counting the
+// attempt.
 func (p *program) classifyFailure(ctx context.Context, how exitKind, err error) error {
 	switch {
 	case ctx.Err() != nil:
-		// oneq killed the program, and Consume knows why.
+		// oneq itself killed the program. Consume handles the cancelled context.
 		return err
 	case how == crashed:
-		// This counts even in a shutdown. systemd stops a service when one of its
-		// processes runs out of memory, so such a message would come back for ever.
+		// A crash counts as an attempt even during a shutdown. systemd stops a service
+		// when one of its processes runs out of memory, so the message that caused it
+		// would otherwise be retried for ever.
 		return err
 	case how == stopped && endsWithin(ctx, p.stopping, signalLagIfStopped),
-		// A program may answer SIGTERM with any status. Ctrl-C does not reach it.
+		// A program that handles SIGTERM may exit with any status. Ctrl-C is left out
+		// here, because it never reaches the program.
 		how == exited && endsWithin(ctx, p.terminating, signalLagIfExited):
 		return queue.Halt(fmt.Errorf("%w: %w", errShutdown, err))
 	case readerGone(p.stdout):

@@ -2,6 +2,7 @@ package cli
 
 import "syscall"
 
-// killWithParent ends the program if oneq is killed. Nothing would renew its
-// lease, so it would run on beside the message's next attempt.
+// killWithParent has the kernel kill the program if oneq is killed. Otherwise the
+// message's lease would expire, and the program would still be running during the next
+// attempt.
 func killWithParent(attr *syscall.SysProcAttr) { attr.Pdeathsig = syscall.SIGKILL }

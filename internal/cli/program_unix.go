@@ -24,7 +24,8 @@ func exitKindOf(state *os.ProcessState) exitKind {
 	if state == nil {
 		return exited
 	}
-	// A shell, and by custom a program that traps a signal, exits with 128 plus its number.
+	// A shell reports a signal as the exit status 128 plus the signal's number, and so
+	// by convention does a program that traps the signal.
 	signal := syscall.Signal(state.ExitCode() - 128)
 	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		signal = status.Signal()

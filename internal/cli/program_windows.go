@@ -22,5 +22,5 @@ func exitKindOf(state *os.ProcessState) exitKind {
 	return exited
 }
 
-// readerGone is always false, since Windows tells only a writer.
+// readerGone is always false, since Windows reports a closed pipe only when it is written to.
 func readerGone(io.Writer) bool { return false }

@@ -8,10 +8,11 @@ import (
 	"github.com/oneq-go/queue"
 )
 
-// barDelay keeps a progress bar off work that is over before anyone could read it.
+// barDelay is how long a progress bar stays hidden, so that quick commands show none.
 const barDelay = 300 * time.Millisecond
 
-// progress is a bar that shows only on a terminal. A nil one shows nothing.
+// progress is a progress bar, shown only on a terminal. A nil *progress is valid and
+// shows nothing.
 type progress struct {
 	console *console
 	bar     *progressbar.ProgressBar
@@ -37,7 +38,7 @@ func newProgress(c *console, label, unit string, total int64) *progress {
 		progressbar.OptionShowCount(),
 		progressbar.OptionShowTotalBytes(total > 0),
 		progressbar.OptionThrottle(100 * time.Millisecond),
-		// Any other interval starts a goroutine that would draw over notes.
+		// A non-zero interval would start a goroutine that draws the spinner over other output.
 		progressbar.OptionSetSpinnerChangeInterval(0),
 	}
 	if unit == "" {
@@ -53,12 +54,14 @@ func newProgress(c *console, label, unit string, total int64) *progress {
 	return p
 }
 
-// queueProgress returns a bar toward the length of the named queues, or of all.
+// queueProgress returns a progress bar whose total is the length of the named queues,
+// or of all queues if none is named.
 func (a *app) queueProgress(c *queue.Client, label string, named ...string) *progress {
 	if !isScreen(a.stderr.w) {
 		return nil
 	}
-	// Without a total the bar is a spinner, and the work itself reports the fault.
+	// Ignore the error. With no total the bar becomes a spinner, and the command's real
+	// work reports the same error.
 	records, _ := measure(a.stopping, c, named)
 	var total int64
 	for _, r := range records {
@@ -67,7 +70,7 @@ func (a *app) queueProgress(c *queue.Client, label string, named ...string) *pro
 	return newProgress(a.stderr, label, "msg", total)
 }
 
-// Write is the bar's way to the terminal. The console is locked.
+// Write receives the frames that the progress bar draws. The caller holds the console's lock.
 func (p *progress) Write(frame []byte) (int, error) {
 	if time.Since(p.start) < barDelay {
 		return len(frame), nil
@@ -82,7 +85,7 @@ func (p *progress) set(done int64) {
 	}
 	p.console.mu.Lock()
 	defer p.console.mu.Unlock()
-	// The total is an estimate, and a bar that has reached its end never draws again.
+	// The total is only an estimate. Raise it when it is reached, because a full bar stops drawing.
 	if p.total > 0 && done >= p.total {
 		p.total = done + 1
 		p.bar.ChangeMax64(p.total)

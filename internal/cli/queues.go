@@ -127,13 +127,13 @@ func (a *app) purgeCommand() *cobra.Command {
 		})
 }
 
-// destructive completes a command that asks before it changes one queue. The
-// question takes the queue's name and its length.
+// destructive sets cmd up to ask for confirmation and then run change on one queue.
+// question is a format string that takes the queue's name and its length.
 func (a *app) destructive(cmd *cobra.Command, question string, change func(c *queue.Client, name string) (report func() error, err error)) *cobra.Command {
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
 	cmd.Args = argCount(1, 1)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		// A script's input is data for something else, not an answer.
+		// Never take piped input as the answer, since a script may mean it for another command.
 		if !*yes && !isTerminal(a.stdin) {
 			return usagef("%s asks first, and standard input is not a terminal: add --yes", cmd.Name())
 		}

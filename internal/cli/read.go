@@ -35,7 +35,8 @@ comes back after that, unless its receipt was given to delete or archive.`,
 			var messages []queue.Message
 			with := a.withExistingStore
 			if options.Wait > 0 {
-				// It waits for a sender in another process, on the store that they will share.
+				// Create the store if it is missing, so that this read can wait for a sender
+				// in another process.
 				with = a.withStore
 			}
 			err := with(func(c *queue.Client) (err error) {
@@ -57,7 +58,8 @@ comes back after that, unless its receipt was given to delete or archive.`,
 	return cmd
 }
 
-// read waits for the queue too, since the first send is what creates it.
+// read reads messages. With --wait it also waits for the queue to exist, since the
+// first send creates it.
 func (a *app) read(q *queue.Queue, options queue.ReadOptions) ([]queue.Message, error) {
 	deadline := time.Now().Add(options.Wait)
 	for first := true; ; first = false {

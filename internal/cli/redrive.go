@@ -48,7 +48,7 @@ func (a *app) redrive(name string, options queue.RedriveOptions) error {
 	var notes []string
 	err := a.withExistingStore(func(c *queue.Client) (err error) {
 		dead := c.Queue(result.DeadLetter)
-		// The messages that are chosen must be described while they are still there.
+		// Describe the chosen dead letters first, because Redrive removes them.
 		described := a.describeChosen(dead, name, options.IDs)
 		bar := a.queueProgress(c, "redriving", result.DeadLetter)
 		defer bar.end()
@@ -84,7 +84,8 @@ func (a *app) redrive(name string, options queue.RedriveOptions) error {
 	return err
 }
 
-// describeChosen gives both IDs of each chosen dead letter. Redrive reports any that is missing.
+// describeChosen returns a note with the dead letter ID and the original ID of each
+// chosen message. It returns nil if one is missing, which Redrive reports.
 func (a *app) describeChosen(dead *queue.Queue, origin string, ids []int64) (notes []string) {
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
 		page, err := dead.Peek(a.stopping, queue.PeekOptions{After: max(id, 1) - 1, Max: 1})
@@ -100,9 +101,10 @@ func (a *app) describeChosen(dead *queue.Queue, origin string, ids []int64) (not
 	return notes
 }
 
-// findOriginals points to the dead letters that the user meant, if ids are original IDs.
+// findOriginals returns hints for a user who passed original IDs by mistake. Each hint
+// gives the matching dead letter ID.
 func (a *app) findOriginals(dead *queue.Queue, origin string, ids []int64) (hints []string) {
-	// It is only a hint, and not worth reading a large backlog for.
+	// Limit the search, since a hint is not worth reading a large backlog.
 	const most = 10_000
 	seen := 0
 	_ = a.eachMessage(dead, func(m queue.Message) bool {
@@ -115,7 +117,8 @@ func (a *app) findOriginals(dead *queue.Queue, origin string, ids []int64) (hint
 	return hints
 }
 
-// describeLeft counts the dead letters that a Redrive of all of them has left.
+// describeLeft counts the dead letters that remain after a full Redrive, and returns
+// notes that say why they remain.
 func (a *app) describeLeft(dead *queue.Queue, result *redriveResult) (notes []string) {
 	foreign := map[string]int64{}
 	var since int64

@@ -33,14 +33,14 @@ Exit status: 0 done (an empty read too), 1 failed, 2 wrong usage, 3 stale receip
 				return err
 			}
 			if cmd.Flags().Changed("url") && a.url == "" {
-				// An unset shell variable must not send a purge to another store.
+				// Do not fall back to the default store: --url "$UNSET" could then purge the wrong store.
 				return errors.New("--url is empty")
 			}
 			a.argsAccepted = true
 			return nil
 		},
 	}
-	// The default stays empty, since help would print it with its password.
+	// Do not use $ONEQ_URL as the flag's default, since --help would print it with its password.
 	root.PersistentFlags().StringVar(&a.url, "url", "", "the store's `URL` (default $"+urlVariable+", then "+defaultURL+")")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print one JSON object a line")
 
@@ -59,7 +59,8 @@ Exit status: 0 done (an empty read too), 1 failed, 2 wrong usage, 3 stale receip
 	group("Topics", a.subscribeCommand(), a.unsubscribeCommand(), a.subscriptionsCommand(), a.publishCommand())
 	group("Operations", a.metricsCommand(), a.consumeCommand(), a.redriveCommand(), a.moveCommand(), a.doctorCommand(), a.benchCommand())
 
-	// Left alone, help repeats an unknown topic unmasked, and exits with 0.
+	// By default, help prints an unknown topic without masking passwords in it, and
+	// exits with status 0.
 	root.InitDefaultHelpCmd()
 	if help, _, err := root.Find([]string{"help"}); err == nil {
 		help.Example = "  oneq help send"

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// passwordPatterns each capture what leads up to a password, then the password.
-// They are greedy, since a URL in the wrong place may be malformed as well.
+// passwordPatterns each capture the text before a password, and then the password.
+// They are greedy, since a URL typed in the wrong place may also be malformed.
 var passwordPatterns = []*regexp.Regexp{
 	regexp.MustCompile(`(?s)(://[^:/]*:)(.+)@`),
 	regexp.MustCompile(`(?s)^(?:--?[\w-]+=)?([^:/]*:)((?:[^/]|/[^/]).*|/)@`),
@@ -21,8 +21,8 @@ type secret struct{ prefix, password string }
 type secrets []secret
 
 // findSecrets looks for passwords in the command's arguments. The library keeps
-// them out of its errors about URLs, but a URL that was typed in place of a
-// command, flag or queue is quoted back like any other mistake.
+// passwords out of its errors about URLs. But if a URL is typed in place of a command,
+// flag or queue name, the error quotes it, so it must be masked here.
 func findSecrets(args []string) secrets {
 	var found secrets
 	for _, arg := range args {
@@ -38,14 +38,16 @@ func findSecrets(args []string) secrets {
 	return found
 }
 
-// isSchemeOfDSN tells mysql://USER:PASSWORD@tcp(HOST) from a DSN whose password starts with //.
+// isSchemeOfDSN reports whether a match is really the scheme of
+// mysql://USER:PASSWORD@tcp(HOST), and not a user whose password starts with //.
 func isSchemeOfDSN(prefix, password string) bool {
 	return strings.HasPrefix(password, "//") && (strings.HasSuffix(prefix, "mysql:") || strings.HasSuffix(prefix, "mariadb:"))
 }
 
-// hide masks each password in text, also one that a message cut short.
+// hide masks each password in text, even if the text has only the start of the password.
 func (s secrets) hide(text string) string {
-	// Passwords can overlap, and hold each other's leads, so all are found before any is replaced.
+	// Find all the passwords before replacing any, since they can overlap or contain
+	// each other's prefixes.
 	masked := make([]bool, len(text))
 	for _, one := range s {
 		for start := range len(text) {

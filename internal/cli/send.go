@@ -54,7 +54,7 @@ func (a *app) sendLines(name string, template queue.Outgoing) error {
 		Sent  int64  `json:"sent"`
 	}{Queue: name}
 	err := a.withStore(func(c *queue.Client) (err error) {
-		// An empty batch has the name checked before any input is waited for.
+		// Send an empty batch to validate the queue's name before waiting for input.
 		if _, err := c.Queue(name).SendBatch(a.stopping, nil); errors.Is(err, queue.ErrInvalid) {
 			return err
 		}
@@ -65,7 +65,7 @@ func (a *app) sendLines(name string, template queue.Outgoing) error {
 		if err != nil || result.Sent > 0 {
 			return err
 		}
-		// A script's next step expects the queue, however few lines there were.
+		// Create the queue even if the input had no lines, since a script's next step expects it.
 		if _, err = c.Queue(name).Peek(a.stopping, queue.PeekOptions{Max: 1}); errors.Is(err, queue.ErrNoQueue) {
 			return a.createMissing(c, name)
 		}
@@ -77,8 +77,9 @@ func (a *app) sendLines(name string, template queue.Outgoing) error {
 	return a.printResult(result, "sent %s to %s", count(result.Sent, "message"), name)
 }
 
-// sendOrCreate tries the send first: that needs no privilege to create, and
-// works on a queue whose name Create would refuse.
+// sendOrCreate sends the batch, and creates the queue only if it is missing. Sending
+// first needs no privilege to create queues, and works on an existing queue whose name
+// Create would refuse.
 func (a *app) sendOrCreate(c *queue.Client, name string, batch []queue.Outgoing) ([]int64, error) {
 	ids, err := c.Queue(name).SendBatch(a.aborted, batch)
 	if !errors.Is(err, queue.ErrNoQueue) || errors.Is(err, queue.ErrInvalid) {

@@ -12,12 +12,12 @@ import (
 	"github.com/oneq-go/queue/internal/limits"
 )
 
-// batchBytes ends a batch of lines. It is enough to spread a commit's cost, and
-// little enough to keep memory flat.
+// batchBytes is the size at which a batch of lines is sent. It is large enough to
+// amortize a commit, and small enough to keep memory use low.
 const batchBytes = 1 << 20
 
-// batchLines is the most lines in a batch. Each is stored with its own copy of
-// the headers, which may outweigh it many times over.
+// batchLines returns the most lines in a batch. Every line is stored with a copy of
+// the headers, which may be much larger than the line.
 func batchLines(template queue.Outgoing) int {
 	size := 1
 	for key, value := range template.Headers {
@@ -29,7 +29,8 @@ func batchLines(template queue.Outgoing) int {
 // lineError says how far --lines got, so that the user can go on from there.
 type lineError struct {
 	line, sent int64
-	// lastUncertain is the last of the lines, from line on, whose fate is unknown, or zero.
+	// lastUncertain, if not zero, says that the lines from line to lastUncertain may or
+	// may not have been stored.
 	lastUncertain int64
 	cause         error
 }
@@ -42,8 +43,8 @@ func (e *lineError) Error() string {
 	return fmt.Sprintf("line %d: %v\nsent %s before that line%s", e.line, e.cause, count(e.sent, "message"), rest)
 }
 
-// Unwrap hides the cause once something was sent: the exit status for wrong usage
-// promises that nothing changed.
+// Unwrap returns nil once a message was sent. Otherwise an ErrInvalid cause would give
+// the exit status for wrong usage, which promises that nothing changed.
 func (e *lineError) Unwrap() error {
 	if e.sent > 0 {
 		return nil
@@ -106,7 +107,8 @@ func (s *lineSender) store(batch []lines.Line) error {
 	err := s.send(messages)
 	refused := errors.Is(err, queue.ErrInvalid) || errors.Is(err, queue.ErrTooLarge)
 	if refused && len(batch) > 1 {
-		// Halving finds the line to blame, or a batch small enough for the store.
+		// Split the batch in half and retry, to find the invalid line or a batch size that
+		// the store accepts.
 		half := len(batch) / 2
 		if err := s.store(batch[:half]); err != nil {
 			return err
@@ -117,7 +119,7 @@ func (s *lineSender) store(batch []lines.Line) error {
 		return s.failure(batch[0].Number, err)
 	}
 	if err == nil {
-		// On a buffered store, a batch counts only once it is written.
+		// Flush before counting the batch as sent, since a buffered store may not have written it yet.
 		err = s.client.Flush(s.app.aborted)
 	}
 	if err != nil {

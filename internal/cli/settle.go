@@ -105,7 +105,8 @@ func (a *app) settle(name string, texts []string, verb string, apply settler) er
 		queue.ErrStaleReceipt, len(result.Stale), len(receipts))
 }
 
-// parseReceipts drops repeats, which would be counted as more messages.
+// parseReceipts parses the receipts and drops duplicates, which would inflate the
+// count of changed messages.
 func parseReceipts(texts []string) ([]queue.Receipt, error) {
 	var receipts []queue.Receipt
 	seen := map[queue.Receipt]bool{}

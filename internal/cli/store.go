@@ -21,7 +21,7 @@ import (
 const (
 	urlVariable = "ONEQ_URL"
 	defaultURL  = "sqlite:oneq.db"
-	// closeTimeout keeps a store that has gone silent from holding up the command's exit.
+	// closeTimeout stops an unresponsive store from delaying the command's exit.
 	closeTimeout = 10 * time.Second
 )
 
@@ -38,9 +38,9 @@ func schemeOf(url string) string {
 
 func isMemory(url string) bool { return schemeOf(url) == "memory" }
 
-// withStore runs work on the store that the command line names, which it creates
-// if need be. A buffered store writes as it closes, so a change is reported only
-// after withStore returns nil.
+// withStore runs work on the store that the command line names, and creates the store
+// if it is missing. A buffered store writes when it closes, so report a change only
+// after withStore has returned nil.
 func (a *app) withStore(work func(*queue.Client) error) error {
 	return a.withURL(a.storeURL(), work)
 }
@@ -53,12 +53,13 @@ func (a *app) withURL(url string, work func(*queue.Client) error) error {
 	return a.closeStore(c, url, work(c))
 }
 
-// withExistingStore is withStore for work that would add nothing to an empty
-// store. If there is none, it says so and runs work on an empty one in memory,
-// so that the output and the exit status are those of an empty store.
+// withExistingStore is like withStore, but never creates the store. If the store is
+// missing, it prints a note and runs work on an empty in-memory store, so that the
+// output and the exit status are those of an empty store.
 func (a *app) withExistingStore(work func(*queue.Client) error) error {
 	if friendicaOption.MatchString(a.storeURL()) {
-		// Friendica's jobs are queues before oneq has a table, and reading them needs those tables.
+		// Friendica's jobs count as queues even before oneq's own tables exist. Reading
+		// the jobs needs those tables, so let Open create them.
 		return a.withStore(work)
 	}
 	c, err := a.openExisting(a.stopping)
@@ -83,7 +84,7 @@ func (a *app) emptyStore(missing error) *queue.Client {
 }
 
 func (a *app) describeMissing(missing error) string {
-	// Drivers wrap the error with what they were doing, which adds nothing here.
+	// Keep only the location from the error, without the driver's own prefix.
 	_, place, _ := strings.Cut(missing.Error(), opening.ErrNoStore.Error()+" in ")
 	return fmt.Sprintf("there is no store in %s (%s); nothing was created", cmp.Or(place, a.storeName()), a.urlSource())
 }
@@ -92,13 +93,15 @@ func (a *app) describeMissing(missing error) string {
 func (a *app) closeStore(c *queue.Client, url string, err error) error {
 	var closeErr error
 	if schemeOf(url) == "badger" {
-		// It may have accepted messages to write, and has its own option close_timeout.
+		// Badger may still have buffered messages to write, so wait for it. Its URL option
+		// close_timeout limits the wait.
 		closeErr = c.Close()
 	} else {
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()
 		if closeErr = c.Shutdown(ctx); closeErr != nil && ctx.Err() != nil {
-			// What it acknowledged is stored. A failure here would make a script send it again.
+			// Do not fail the command. Every acknowledged message is already stored, and a
+			// failure would make a script send it again.
 			a.stderr.notef("the store did not close within %v; not waiting for it", closeTimeout)
 			return err
 		}
@@ -109,7 +112,7 @@ func (a *app) closeStore(c *queue.Client, url string, err error) error {
 	return err
 }
 
-// addStoreToError adds to an ErrNoQueue where the command looked.
+// addStoreToError adds the name of the store to an ErrNoQueue.
 func (a *app) addStoreToError(err error) error {
 	if !errors.Is(err, queue.ErrNoQueue) || errors.Is(err, queue.ErrInvalid) || a.storeMissing {
 		return err
@@ -117,7 +120,8 @@ func (a *app) addStoreToError(err error) error {
 	return fmt.Errorf("%w\nlooked%s", err, a.storeSuffix())
 }
 
-// storeSuffix ends a sentence with the store that was opened, unless a note has said that there is none.
+// storeSuffix returns " in STORE (SOURCE)" for the end of a message. It returns "" if
+// the store is missing, which a note has already reported.
 func (a *app) storeSuffix() string {
 	if a.storeMissing {
 		return ""
@@ -135,8 +139,9 @@ func (a *app) urlSource() string {
 	return "the default, as neither --url nor $" + urlVariable + " is set"
 }
 
-// storeName is the store's path, or its URL without user, password and options.
-// The driver must have accepted the URL: in any other, any part may be a password.
+// storeName returns the store's path, or its URL without user, password and options.
+// Call it only after the driver has accepted the URL, because any part of a malformed
+// URL may be a password.
 func (a *app) storeName() string {
 	url := a.storeURL()
 	scheme, rest := schemeOf(url), url[strings.Index(url, ":")+1:]
@@ -147,7 +152,7 @@ func (a *app) storeName() string {
 	}
 	at := strings.LastIndex(rest, "@")
 	if strings.Contains(rest[:at+1], "?") {
-		// Only the driver knows whether the ? is in the password, or the @ in an option.
+		// The URL is ambiguous: the ? may be in the password, or the @ in an option. Show none of it.
 		return "the " + scheme + " store"
 	}
 	address, _, _ := strings.Cut(rest[at+1:], "?")

@@ -28,7 +28,7 @@ func isTerminal(stream any) bool {
 	return ok
 }
 
-// isScreen reports whether a stream is a terminal that obeys the sequences above.
+// isScreen reports whether a stream is a terminal that supports ANSI escape sequences.
 func isScreen(stream any) bool {
 	fd, ok := terminal(stream)
 	return ok && os.Getenv("TERM") != "dumb" && enableSequences(fd)

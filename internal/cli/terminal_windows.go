@@ -2,7 +2,8 @@ package cli
 
 import "golang.org/x/sys/windows"
 
-// enableSequences asks the console to obey escape sequences, which by default it prints.
+// enableSequences turns on the console's handling of escape sequences. By default the
+// console prints them as text.
 func enableSequences(fd int) bool {
 	var mode uint32
 	return windows.GetConsoleMode(windows.Handle(fd), &mode) == nil &&

@@ -145,7 +145,8 @@ func (a *app) publish(topic string, out queue.Outgoing, byLine bool) error {
 		Subscriptions int64  `json:"subscriptions"`
 	}{Topic: topic, Published: 1}
 	err := a.withExistingStore(func(c *queue.Client) error {
-		// This checks the name, since Subscriptions takes an empty one for every topic.
+		// Publish nothing, to validate the topic's name. Subscriptions would take an empty
+		// name to mean every topic.
 		if err := c.Publish(a.stopping, topic); err != nil {
 			return err
 		}
@@ -154,7 +155,7 @@ func (a *app) publish(topic string, out queue.Outgoing, byLine bool) error {
 			return err
 		}
 		if result.Subscriptions = int64(len(subscriptions)); result.Subscriptions == 0 {
-			// Said first, so that a long input can be stopped.
+			// Warn before reading the input, so that the user can interrupt a long run.
 			a.stderr.notef("topic %s has no subscriber, so nothing is stored", topic)
 		}
 		if !byLine {

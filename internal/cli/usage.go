@@ -16,11 +16,11 @@ func usagef(format string, args ...any) error {
 	return usageError(fmt.Sprintf(format, args...))
 }
 
-// anyNumber is the upper bound of a command that takes a list.
+// anyNumber means no limit on a command's number of arguments, or any position among them.
 const anyNumber = -1
 
-// argCount checks the number of arguments. Unlike cobra's checks it shows which
-// are wanted, and repeats none that were given.
+// argCount checks the number of arguments. Unlike cobra's checks, its error shows the
+// expected arguments and does not quote the given ones.
 func argCount(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		switch {
@@ -33,8 +33,8 @@ func argCount(least, most int) cobra.PositionalArgs {
 	}
 }
 
-// positive refuses a zero, for which the library would put its own default, and
-// anything below.
+// positive returns a usage error unless value is above zero. The library would
+// silently replace a zero with its default.
 func positive[T int | time.Duration](flag string, value T) error {
 	if value <= 0 {
 		return usagef("--%s must be more than zero, not %v", flag, value)

@@ -17,7 +17,8 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/badger"
 )
 
-// Ceiling is the bare store: it keeps the same bytes as durably, with no queue around them.
+// Ceiling returns a contender that writes the same bytes to the bare store, with the
+// same durability and no queue logic. Its rate is the most that a queue could reach.
 func (s Store) Ceiling() Contender {
 	switch {
 	case s.server == postgresServer:

@@ -12,7 +12,7 @@ import (
 	"github.com/oneq-go/queue/bench/internal/workload"
 )
 
-// poolSize is the number of connections that everyone has to a server.
+// poolSize is the number of server connections that each contender gets.
 const poolSize = 16
 
 // Contender is a queue implementation on one store.
@@ -21,7 +21,7 @@ type Contender struct {
 	Open workload.Opener
 	// Needs, if set, returns why the contender cannot run here.
 	Needs func(context.Context) error
-	// Ours says that it is oneq, and so belongs in a profile.
+	// Ours says that the contender is oneq, so its runs are included in the CPU profile.
 	Ours bool
 }
 
@@ -80,8 +80,8 @@ func (t table) List(ctx context.Context, got func([]byte)) error {
 	return rows.Err()
 }
 
-// insert runs an INSERT that ends in VALUES, with one row, which has one
-// placeholder, for each body.
+// insert runs a multi-row INSERT. statement ends in VALUES, and row, which has one
+// placeholder, is repeated for each body.
 func (t table) insert(ctx context.Context, statement, row string, bodies [][]byte) error {
 	args := make([]any, len(bodies))
 	for i, body := range bodies {

@@ -17,7 +17,8 @@ import (
 // DatastoreCost is what the datastore driver costs beyond the store under it.
 type DatastoreCost struct {
 	Heap int64
-	// Open lasts until the queue has answered a call. List is the time to list the store's keys.
+	// Open is the time from opening the driver to its first answer. List is the time to
+	// list the store's keys.
 	Open, List time.Duration
 }
 
@@ -33,7 +34,7 @@ func (q *OneqQueue) DatastoreCost(ctx context.Context) (cost DatastoreCost, err 
 	}
 	defer func() { err = errors.Join(err, store.Close(), q.Reopen(ctx)) }()
 
-	// The listing goes second, with the warmer cache.
+	// Time the open first, so that the listing, which is the baseline, gets the warmer cache.
 	start := time.Now()
 	d, err := datastore.New(ctx, store, datastore.Options{})
 	if err != nil {

@@ -61,7 +61,7 @@ func (q goqiteQueue) Send(ctx context.Context, bodies [][]byte) error {
 	})
 }
 
-// Take takes one message, which is all that goqite can.
+// Take takes one message, since goqite has no batch receive.
 func (q goqiteQueue) Take(ctx context.Context, _ int, got func([]byte)) (int, error) {
 	m, err := q.queue.Receive(ctx)
 	if m == nil {

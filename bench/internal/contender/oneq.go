@@ -60,7 +60,7 @@ func (o Oneq) open(ctx context.Context, cleanup *workload.Cleanup) (*OneqQueue, 
 	return q, err
 }
 
-// Unbatched turns off the core's grouping of concurrent calls.
+// Unbatched turns off the core's batching of concurrent calls.
 func Unbatched(d driver.Driver) driver.Driver { return unbatched{d} }
 
 type unbatched struct{ driver.Driver }
@@ -132,7 +132,7 @@ func (q *OneqQueue) Send(ctx context.Context, bodies [][]byte) (err error) {
 	return err
 }
 
-// Forever outlasts any run.
+// Forever is a delay or lease that is longer than any run.
 const Forever = 24 * time.Hour
 
 // SendDelayed implements [workload.Delayer].

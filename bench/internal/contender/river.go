@@ -15,9 +15,9 @@ import (
 	"github.com/oneq-go/queue/bench/internal/workload"
 )
 
-// River is River on pgx. Its FetchCooldown also spaces the notifications of
-// inserts, so the default is the better one for sending, and the least for a
-// reader who waits. Workers always have the least.
+// River is River on pgx. Its FetchCooldown also throttles the notifications of
+// inserts, so insertCooldown should be the default to measure sending, and the minimum
+// to measure wake-ups. Workers always use the minimum.
 func River(insertCooldown time.Duration) Contender {
 	return Contender{Name: "River", Open: func(ctx context.Context, cleanup *workload.Cleanup) (workload.Queue, error) {
 		url, err := Postgres.scratch(ctx, cleanup)

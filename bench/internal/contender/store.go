@@ -80,7 +80,7 @@ func (s Store) probe(ctx context.Context) (version string, err error) {
 	query := "SELECT CONCAT('MySQL ', VERSION())"
 	if s.server == postgresServer {
 		query = "SELECT 'PostgreSQL ' || split_part(current_setting('server_version'), ' ', 1)"
-		// pgmq's rivals must run on the server that it runs on.
+		// Run the contenders that are compared with pgmq on the same server as pgmq.
 		if pgmq := os.Getenv(pgmqVariable); pgmq != "" {
 			if err := os.Setenv("ONEQ_TEST_POSTGRES_URL", pgmq); err != nil {
 				return "", err

@@ -21,7 +21,7 @@ var Watermill = Contender{Name: "watermill-sql", Open: openWatermill}
 type watermillQueue struct {
 	table
 	publisher *watermillsql.Publisher
-	// subscribe is put off until the backlog is loaded.
+	// subscribe is called on the first Take, after the backlog is loaded.
 	subscribe func() (<-chan *message.Message, error)
 }
 
@@ -55,7 +55,7 @@ func openWatermill(ctx context.Context, cleanup *workload.Cleanup) (workload.Que
 	// MySQL refuses interpolated bytes for a JSON column, and interpolating saves watermill a round trip.
 	_, err = db.ExecContext(ctx, "ALTER TABLE "+schema.MessagesTable(queueName)+" MODIFY metadata BLOB")
 	return &watermillQueue{
-		// The lock waits for the subscriber's last commit.
+		// LOCK IN SHARE MODE makes the listing wait for the subscriber's last commit.
 		table:     table{db, "SELECT payload FROM " + schema.MessagesTable(queueName) + " LOCK IN SHARE MODE"},
 		publisher: publisher,
 		subscribe: sync.OnceValues(func() (<-chan *message.Message, error) { return subscriber.Subscribe(ctx, queueName) }),

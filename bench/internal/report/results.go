@@ -10,7 +10,7 @@ import (
 	"slices"
 )
 
-// version is that of the JSON form.
+// version is the version of the JSON format of Results.
 const version = 1
 
 // Results are the rows of one run, or of several merged.
@@ -59,7 +59,7 @@ type Ratio struct {
 	Peer    string `json:"peer"`
 	// Latency divides the peer's p99 by the subject's, in place of comparing rates.
 	Latency bool `json:"latency,omitempty"`
-	// Target is the least that will do, or zero for none.
+	// Target is the lowest acceptable ratio, or zero for none.
 	Target float64 `json:"target,omitempty"`
 }
 
@@ -124,8 +124,8 @@ func (r Row) side(name string) Side {
 	return Side{Name: name}
 }
 
-// spread takes the ratio within each round, so that a machine whose speed
-// drifts from round to round does not move it.
+// spread computes the ratio separately for each round, so that changes in the
+// machine's speed between rounds cancel out.
 func (r Row) spread(ratio Ratio) Spread {
 	subject, peer := r.side(ratio.Subject).Runs, r.side(ratio.Peer).Runs
 	values := make([]float64, min(len(subject), len(peer)))
@@ -138,8 +138,8 @@ func (r Row) spread(ratio Ratio) Spread {
 	return spreadOf(values)
 }
 
-// Add appends a row, or puts it in the place of one with the same name. A row
-// that was left out whole does not displace one that ran.
+// Add appends a row, or replaces the row with the same name. A row that was skipped
+// entirely does not replace an existing row.
 func (r *Results) Add(row Row) {
 	i := slices.IndexFunc(r.Rows, func(old Row) bool { return old.Name == row.Name })
 	switch {

@@ -9,8 +9,8 @@ import (
 	"github.com/google/pprof/profile"
 )
 
-// Profile gathers a CPU profile in parts, since the runtime's cannot pause. A
-// nil Profile gathers nothing.
+// Profile collects a CPU profile in several parts, since the runtime's profiler cannot
+// pause. A nil Profile collects nothing.
 type Profile struct {
 	current bytes.Buffer
 	parts   []*profile.Profile

@@ -18,14 +18,14 @@ type Queue interface {
 
 // Taker reads and deletes.
 type Taker interface {
-	// Take removes up to limit messages, shows each to got, and counts them.
+	// Take removes up to limit messages, calls got for each, and returns their number.
 	Take(ctx context.Context, limit int, got func(body []byte)) (int, error)
 }
 
 // Consumer runs handlers.
 type Consumer interface {
-	// Consume calls got for each message until ctx ends, and returns nil once
-	// all that got saw are acknowledged.
+	// Consume calls got for each message until ctx ends. It returns nil once every
+	// message passed to got is acknowledged.
 	Consume(ctx context.Context, workers int, got func(body []byte)) error
 }
 
@@ -39,13 +39,13 @@ type Delayer interface {
 	SendDelayed(ctx context.Context, bodies [][]byte) error
 }
 
-// Analyzer updates the planner's statistics, as a server that had held the
-// backlog for a minute would have.
+// Analyzer updates the query planner's statistics, as the server would do by itself
+// within about a minute.
 type Analyzer interface {
 	Analyze(ctx context.Context) error
 }
 
-// Pinner holds a snapshot open until the cleanup, so that dead rows stay.
+// Pinner holds a snapshot open until the cleanup, so that vacuum cannot remove dead rows.
 type Pinner interface {
 	Pin(ctx context.Context, cleanup *Cleanup) error
 }

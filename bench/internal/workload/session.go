@@ -24,7 +24,7 @@ type Session struct {
 	// Profile, if set, covers the timed part of each run.
 	Profile *Profile
 
-	// hasFiller says that the queue holds messages that no run is to take.
+	// hasFiller says that the queue holds messages from AddFiller, which no run should read.
 	hasFiller bool
 }
 
@@ -68,8 +68,8 @@ func (s *Session) measure(n int, work func() ([]time.Duration, error)) (Sample, 
 // Shape is how many goroutines call, and with how many messages at a time.
 type Shape struct{ Callers, Batch int }
 
-// each shares n messages among the callers, and returns how long each call took.
-// A call gets a slice of its own, as long as its share.
+// each divides n messages among the callers, and returns how long each call took. Each
+// call gets a slice with one element for each of its messages.
 func (shape Shape) each(ctx context.Context, n int, call func(ctx context.Context, share [][]byte) error) ([]time.Duration, error) {
 	latencies := make([]time.Duration, (n+shape.Batch-1)/shape.Batch)
 	var next atomic.Int64
@@ -163,7 +163,8 @@ func (s *Session) Drain(ctx context.Context) error {
 	return s.Check()
 }
 
-// AddFiller hands n messages that must never arrive to store.
+// AddFiller passes n filler messages to store. They are not in the ledger, and no run
+// should read them.
 func (s *Session) AddFiller(ctx context.Context, n int, store func(context.Context, [][]byte) error) error {
 	s.hasFiller = true
 	serial := atomic.Int64{}
@@ -175,8 +176,9 @@ func (s *Session) AddFiller(ctx context.Context, n int, store func(context.Conte
 	return err
 }
 
-// Audit checks that the outstanding messages are stored, and that those that
-// were taken are not. Nothing more can be run after it, unless none were outstanding.
+// Audit checks that the outstanding messages are stored, and that the messages already
+// taken are not. It marks outstanding messages as arrived, so the session can be used
+// again only if there were none.
 func (s *Session) Audit(ctx context.Context) error {
 	lister, ok := s.Queue.(Lister)
 	if !ok || s.hasFiller {

@@ -52,7 +52,8 @@ func (shape Shape) Steady(ctx context.Context, s *Session, periods int, period t
 		if err := senders.Wait(); err != nil {
 			return err
 		}
-		// The consumer may have caught up already, and looks at stopped only after a message.
+		// Send one last message. The consumer checks stopped only after a message, and may
+		// already have handled all the others.
 		last := make([][]byte, 1)
 		s.Issue(last)
 		stopped.Store(true)

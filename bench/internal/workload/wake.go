@@ -12,8 +12,9 @@ import (
 	"time"
 )
 
-// ReaderVariable holds a [Sharer]'s address in a copy of this program that is
-// to call [Echo] and nothing else. Unlike an argument, it shows nobody the password.
+// ReaderVariable is the environment variable that passes a [Sharer]'s address to a
+// child copy of this program, which then only calls [Echo]. A command-line argument
+// would show the password in the process list.
 const ReaderVariable = "ONEQ_BENCH_READER"
 
 // Echo prints each message of a queue on a line, until standard input ends.
@@ -42,7 +43,8 @@ func Wake(ctx context.Context, s *Session, n int) (sample Sample, err error) {
 	gaps := rand.New(rand.NewPCG(1, 1))
 	ping := func(n int) (latencies []time.Duration, err error) {
 		for range n {
-			// The reader goes back to waiting, and no poll falls into step with the sends.
+			// Sleep so that the reader is waiting again. The time is random, so that the
+			// sends do not synchronize with a poll.
 			time.Sleep(4*time.Millisecond + time.Duration(gaps.Int64N(int64(4*time.Millisecond))))
 			start := time.Now()
 			if _, err := s.send(ctx, Shape{Callers: 1, Batch: 1}, 1); err != nil {

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Workload times the passage of n messages. The caller audits the session afterwards.
+// Workload times the sending or reading of n messages. The caller audits the session afterwards.
 type Workload func(ctx context.Context, s *Session, n int) (Sample, error)
 
 // warmUp is enough messages to open every connection and prepare its statements.
@@ -85,7 +85,7 @@ func (shape Shape) Consume(ctx context.Context, s *Session, n int) (Sample, erro
 	return sample, err
 }
 
-// consume runs a consumer until done, which is asked after each message, says so.
+// consume runs a consumer, calls done after each message, and stops when done returns true.
 func (s *Session) consume(ctx context.Context, workers int, done func() bool) error {
 	consumer, err := As[Consumer](s.Queue)
 	if err != nil {

@@ -6,9 +6,9 @@ import (
 	"sync"
 )
 
-// Batcher reads ahead while its caller works on the batch before. It has no
-// timer: a batch is whatever has arrived, so a fast input makes full batches and
-// a line that a pause follows is handed over at once.
+// Batcher reads the next lines while its caller works on the previous batch. It has no
+// timer: a batch is whatever has arrived. Fast input therefore makes full batches, and
+// a line followed by a pause is returned at once.
 type Batcher struct {
 	maxLines, maxBytes int
 	stop               func() bool
@@ -59,8 +59,9 @@ func (b *Batcher) add(line Line, err error) (more bool) {
 	return true
 }
 
-// Next waits for at least one line. After the last line it returns io.EOF, or
-// the error that stopped it and the number of the line at which it did.
+// Next waits for at least one line, and returns the lines that have arrived. After the
+// last line it returns io.EOF, or the error that stopped the reading with the number
+// of the line that failed.
 func (b *Batcher) Next() (batch []Line, failed int64, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -13,16 +13,16 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// ErrEncoding says that the input began as UTF-16 or UTF-32 and then broke its rules.
+// ErrEncoding says that the input began as UTF-16 or UTF-32, but has an invalid character.
 var ErrEncoding = errors.New("the input is UTF-16 or UTF-32, but a character is broken or cut short")
 
 // anyASCII stands, in a signature, for a printable ASCII character or a tab.
 const anyASCII = '?'
 
-// encodings are tried in order: UTF-32LE's mark starts with UTF-16LE's.
+// encodings are tried in order, because UTF-32LE's byte order mark starts with UTF-16LE's.
 var encodings = []struct {
 	signature string
-	// bom says that the signature is no part of the text.
+	// bom says that the signature is a byte order mark, which is removed from the text.
 	bom   bool
 	width int
 	order binary.ByteOrder
@@ -36,9 +36,9 @@ var encodings = []struct {
 	{"\x00?\x00?", false, 2, binary.BigEndian},
 }
 
-// decode returns the source's text, without a byte order mark. It does not use
-// unicode.BOMOverride, which waits for three bytes, so that a first line of one
-// letter would stall, and which replaces bad UTF-8 after a mark.
+// decode returns the source's text without a byte order mark. It avoids
+// unicode.BOMOverride for two reasons: that waits for three bytes, which would stall
+// on a first line of one letter, and it replaces invalid UTF-8 after a mark.
 func decode(source io.Reader) (*bufio.Reader, error) {
 	raw := bufio.NewReaderSize(&stickyReader{source: source}, bufferSize)
 	for _, e := range encodings {
@@ -58,7 +58,8 @@ func decode(source io.Reader) (*bufio.Reader, error) {
 	return raw, nil
 }
 
-// startsWith waits for another byte only while those before it match.
+// startsWith reports whether the input starts with signature. It stops at the first
+// byte that differs, so it never blocks for input that it does not need.
 func startsWith(r *bufio.Reader, signature string) bool {
 	for i, want := range []byte(signature) {
 		head, err := r.Peek(i + 1)
@@ -87,8 +88,8 @@ func (r *stickyReader) Read(p []byte) (n int, err error) {
 	return n, r.err
 }
 
-// strictDecoder stops at a broken character, where x/text would put U+FFFD in
-// its place and so change a message without a word.
+// strictDecoder returns an error at an invalid character. The x/text decoders would
+// substitute U+FFFD, and so silently change a message.
 type strictDecoder struct {
 	transform.Transformer
 	width int

@@ -1,5 +1,5 @@
-// Package lines reads text as people save it, one line at a time and in
-// bounded memory.
+// Package lines reads text one line at a time, in bounded memory. It accepts the
+// encodings and line endings that common editors produce.
 package lines
 
 import (
@@ -70,7 +70,7 @@ func (r *Reader) readLine() ([]byte, error) {
 			}
 			continue
 		case err == io.EOF && r.number == 1 && bytes.IndexByte(line, '\r') >= 0:
-			// An input without one LF ends its lines with CR, as Excel for Mac does.
+			// The input has no LF at all, so treat CR as the line ending, as Excel for Mac writes it.
 			r.text = bufio.NewReader(bytes.NewReader(bytes.ReplaceAll(line, []byte("\r"), []byte("\n"))))
 			return r.readLine()
 		}

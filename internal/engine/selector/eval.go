@@ -8,11 +8,11 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// evaluator computes an expression. The message goes by value, so that it
-// stays off the heap.
+// evaluator computes an expression for a message. The message is passed by value, so
+// that it does not escape to the heap.
 type evaluator func(Message) value
 
-// jmsPriority spreads the five priorities over JMS's ten, whose default is 4.
+// jmsPriority maps oneq's five priorities to JMS's range of 0 to 9, whose default is 4.
 var jmsPriority = map[driver.Priority]int64{
 	driver.Lowest: 0, driver.Low: 2, driver.Normal: 4, driver.High: 7, driver.Critical: 9,
 }
@@ -50,7 +50,9 @@ func and(x, y evaluator) evaluator { return logical(false, x, y) }
 
 func or(x, y evaluator) evaluator { return logical(true, x, y) }
 
-// logical gives decisive if either side is, else UNKNOWN if either side is.
+// logical implements three-valued AND (decisive is false) and OR (decisive is true).
+// The result is decisive if either operand is. Otherwise it is UNKNOWN if either
+// operand is UNKNOWN.
 func logical(decisive bool, x, y evaluator) evaluator {
 	return func(m Message) value {
 		a := x(m)
@@ -90,7 +92,8 @@ func compare(op string, x, y evaluator) evaluator {
 	}
 }
 
-// order compares two values, reading a header as the other one's type.
+// order compares two values, converting a header's text to the type of the other
+// value. sameType is false if they cannot be compared.
 func order(a, b value) (sign int, sameType bool) {
 	switch {
 	case a.isText() && b.isText():
@@ -123,7 +126,8 @@ func calculate(op byte, x, y evaluator) evaluator {
 			return floating(apply(op, a.real, b.real))
 		}
 		result := apply(op, a.whole, b.whole)
-		// An overflow wraps by at least 2^64, far more than floating point rounds by.
+		// Detect integer overflow by comparing with the floating-point result. An overflow
+		// is off by at least 2^64, far more than any rounding error.
 		if math.Abs(float64(result)-apply(op, a.real, b.real)) > 1<<62 {
 			return unknown
 		}

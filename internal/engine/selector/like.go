@@ -12,19 +12,22 @@ func (s *states) add(n int) { s[n/64] |= 1 << (n % 64) }
 
 func (s *states) has(n int) bool { return s[n/64]>>(n%64)&1 != 0 }
 
-// pattern is a LIKE pattern as an automaton that is in all its possible states
-// at once. It never backtracks, so each character of a value costs the same.
+// pattern is a LIKE pattern compiled to a nondeterministic automaton, whose set of
+// states is a bit set. It never backtracks, so matching takes time linear in the
+// length of the value.
 type pattern struct {
-	// The states that a given character leads into, and that any does (_).
+	// ascii and other hold, for each literal character, the states that it leads into.
+	// wildcard holds the states that any character leads into, which come from _.
 	ascii    [utf8.RuneSelf]states
 	other    map[rune]states
 	wildcard states
-	// loops holds the states that any character may stay in (%).
+	// loops holds the states that stay active on any character, which come from %.
 	loops states
 	final int
 }
 
-// compilePattern reports false if an escape is followed by nothing that it can escape.
+// compilePattern compiles a LIKE pattern. It reports false if the escape character is
+// not followed by _, % or itself.
 func compilePattern(source string, escape rune) (*pattern, bool) {
 	p := &pattern{other: map[rune]states{}}
 	escaped := false

@@ -5,14 +5,14 @@ import (
 	"unicode/utf8"
 )
 
-// class is what the text alone tells of an expression's type.
+// class is an expression's type, as far as it is known at parse time.
 type class uint8
 
 const (
 	classCondition class = iota
 	classNumber
 	classString
-	classHeader // a bare name, which is read as whatever its place calls for
+	classHeader // a header name, converted to the type that its context needs
 )
 
 func (c class) String() string {
@@ -25,9 +25,9 @@ type expression struct {
 	eval  evaluator
 }
 
-// parser descends one method for each level of precedence, loosest first.
-// After an error it sees only the end of the text, so the methods unwind with
-// no checks of their own.
+// parser is a recursive-descent parser with one method for each level of precedence,
+// lowest first. After an error it skips to the end token, so the methods return
+// without checking for errors themselves.
 type parser struct {
 	tokens []token
 	err    error
@@ -108,8 +108,8 @@ func (p *parser) predicate(left expression) evaluator {
 	return test
 }
 
-// between takes negated because NOT BETWEEN is no negation: like BETWEEN, it is
-// FALSE for a header that holds no number.
+// between parses the bounds of BETWEEN. It handles negated itself, because NOT BETWEEN
+// is not the negation of BETWEEN: both are FALSE for a header that is not a number.
 func (p *parser) between(x evaluator, negated bool) evaluator {
 	low := p.as(classNumber, p.sum())
 	p.expect("AND")
@@ -195,7 +195,8 @@ func (p *parser) primary() expression {
 	return expression{}
 }
 
-// as checks that e can stand where want is called for, and converts a header.
+// as checks that e has the class want, and returns its evaluator. A header name is
+// converted to that class.
 func (p *parser) as(want class, e expression) evaluator {
 	switch {
 	case e.class == want:

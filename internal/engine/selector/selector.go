@@ -46,8 +46,8 @@ func Parse(text string) (*Selector, error) {
 	return &Selector{condition: condition}, nil
 }
 
-// Match reports whether the selector is TRUE for m, as against FALSE or
-// UNKNOWN. Its time is linear in the length of the headers that it reads.
+// Match reports whether the selector is TRUE for m, and not FALSE or UNKNOWN. It takes
+// time linear in the length of the headers that it reads.
 func (s *Selector) Match(m Message) bool {
 	return s.condition == nil || s.condition(m).is(true)
 }

@@ -75,7 +75,8 @@ func scan(text []rune, pos int) (token, int, error) {
 			n++
 		}
 		word := string(text[:n])
-		// The lengths differ for "ın", which is no keyword though it upper-cases to one.
+		// Compare the lengths to exclude "ın" (with a dotless i), which upper-cases to IN
+		// but is not a keyword.
 		if upper := strings.ToUpper(word); len(upper) == len(word) && slices.Contains(keywords, upper) {
 			return token{tokenSymbol, upper, pos}, n, nil
 		}
@@ -106,8 +107,8 @@ func scanString(text []rune, pos int) (token, int, error) {
 	return token{}, 0, errorAt(pos, "expected a closing quote for the string that starts here")
 }
 
-// numberLength takes in trailing letters too, so that "12abc" is one bad
-// number and not a number and a name.
+// numberLength returns the length of the number that starts text. It includes trailing
+// letters, so that "12abc" is one invalid number instead of a number and a name.
 func numberLength(text []rune) int {
 	exponent := 'e'
 	if len(text) > 1 && text[0] == '0' && unicode.ToLower(text[1]) == 'x' {
@@ -123,15 +124,15 @@ func numberLength(text []rune) int {
 	return len(text)
 }
 
-// Java's literals, where D and H stand for runs of decimal and hexadecimal digits.
+// These match Java's numeric literals. D and H stand for runs of decimal and hexadecimal digits.
 var (
 	digitRuns    = strings.NewReplacer("D", `(\d([\d_]*\d)?)`, "H", `([\da-f]([\da-f_]*[\da-f])?)`)
 	integerForm  = regexp.MustCompile(digitRuns.Replace(`^(D|0xH|0bD)l?$`))
 	floatingForm = regexp.MustCompile(digitRuns.Replace(`^((D\.?D?|\.D)(e[+-]?D)?|0x(H\.?H?|\.H)p[+-]?D)[fd]?$`))
 )
 
-// numberLiteral takes the sign with the digits, since the least integer has no
-// positive twin to negate.
+// numberLiteral parses the sign together with the digits, since the smallest int64
+// cannot be written as a positive number and then negated.
 func numberLiteral(sign string, t token) (value, error) {
 	text := strings.ToLower(t.text)
 	plain := sign + strings.ReplaceAll(text, "_", "")

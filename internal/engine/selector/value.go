@@ -15,14 +15,14 @@ const (
 	kindFloating
 	kindString
 	kindHeader   // text that may yet be read as a number or a boolean
-	kindMismatch // not of the type called for, so every comparison with it is FALSE
+	kindMismatch // a value of the wrong type, so every comparison with it is FALSE
 )
 
 type value struct {
 	kind  kind
 	truth bool
 	whole int64
-	real  float64 // set for integers too, ready for promotion
+	real  float64 // also set for integers, for mixed arithmetic
 	text  string
 }
 
@@ -51,7 +51,7 @@ func (v value) asBoolean() value {
 		return v
 	}
 	for _, truth := range [...]bool{true, false} {
-		// Equal lengths keep out "falſe", which Unicode folds to "false".
+		// Compare the lengths to exclude "falſe" (with a long s), which Unicode folds to "false".
 		word := strconv.FormatBool(truth)
 		if v.kind == kindHeader && len(v.text) == len(word) && strings.EqualFold(v.text, word) {
 			return boolean(truth)
@@ -71,8 +71,9 @@ func (v value) asNumber() value {
 	}
 }
 
-// decimal reads a header as a number. It checks the form first, since strconv
-// accepts more than decimals, and copies the text into each error.
+// decimal parses a header as a decimal number. It checks the syntax before calling
+// strconv, which accepts other forms too, and allocates a copy of the text for each
+// error.
 func decimal(text string) value {
 	whole, rest := cutDigits(cutSign(text))
 	if whole != "" && rest == "" && len(strings.TrimLeft(whole, "0")) <= len("9223372036854775807") {

@@ -24,7 +24,7 @@ func (u *URL) Path() string {
 	path, err := url.PathUnescape(raw)
 	switch {
 	case credentials.MatchString(strings.TrimLeft(raw, "/")+"?"+u.query) && !startsOnDisk(path):
-		// Errors name the path, and a file would be created under that name.
+		// Refuse it, or the password would appear in error messages and in a file's name.
 		u.Failf("the URL has USER:PASSWORD@ where a path belongs: this store is local and takes neither. If that is a file's name, write ./ before it, or its : as %%3A")
 	case err != nil:
 		u.Failf("the URL's path has a %% that two hex digits do not follow: write %%25 for a percent sign")

@@ -6,12 +6,12 @@ import (
 	"strings"
 )
 
-// Ignore removes options that have no bearing on a queue.
+// Ignore removes the given options from the URL. It is for options that do not affect a queue.
 func (u *URL) Ignore(keys ...string) {
 	u.options = slices.DeleteFunc(u.options, func(o option) bool { return slices.Contains(keys, o.key) })
 }
 
-// Refuse fails with advice if one of the options has a value.
+// Refuse records an error with advice if any of the options has a value, and removes the options.
 func (u *URL) Refuse(advice string, keys ...string) {
 	for _, key := range keys {
 		if value, _ := u.Value(key); value != "" {
@@ -52,7 +52,8 @@ func (u *URL) Default(key, value string) {
 	}
 }
 
-// EscapeValue percent-encodes these characters where an option's value has them bare.
+// EscapeValue percent-encodes the given characters where they appear unencoded in an
+// option's value.
 func (u *URL) EscapeValue(key, characters string) {
 	for i, o := range u.options {
 		rawKey, rawValue, hasValue := strings.Cut(o.raw, "=")
@@ -66,7 +67,7 @@ func (u *URL) EscapeValue(key, characters string) {
 	}
 }
 
-// Keys returns the options that are not yet taken, in the URL's order.
+// Keys returns the names of the options that remain in the URL, in order and without repeats.
 func (u *URL) Keys() []string {
 	var keys []string
 	seen := map[string]bool{}

@@ -1,5 +1,7 @@
-// Package urlopt takes drivers' options out of URLs. Its errors wrap
-// driver.ErrInvalid and never repeat a part of the URL that may be a password.
+// Package urlopt parses a driver's options from a URL. To "take" an option is to read
+// it and remove it, so that the rest of the URL can go to the store's own client.
+// Errors wrap driver.ErrInvalid, and never quote a part of the URL that may be a
+// password.
 package urlopt
 
 import (
@@ -15,12 +17,13 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// maxLength has room for an access token as the password. It bounds the work of
-// the stores' own parsers, some of which are quadratic, and the errors that
-// quote a path.
+// maxLength is the longest URL accepted, and is enough for an access token as the
+// password. It limits the work of the stores' own parsers, some of which take
+// quadratic time, and the length of errors that quote a path.
 const maxLength = 16 << 10
 
-// Encode is the remedy for a user or password whose bare characters split the URL in the wrong place.
+// Encode is the advice given when unencoded characters in a user or password split the
+// URL in the wrong place.
 const Encode = "percent-encode the special characters of the user and password (@ is %40, / is %2F, ? is %3F, # is %23, & is %26, % is %25)"
 
 var (
@@ -31,16 +34,17 @@ var (
 	passwordInside = regexp.MustCompile(`(?i)[?;\s](pass(word|wd)?|pwd)=`)
 )
 
-// URL is a URL from which options are being taken. Each method that takes one
-// leaves its destination alone if the option is absent, and keeps the first
-// error for Rest or Done to return.
+// URL is a URL whose options are being parsed. A method that takes an option leaves
+// its destination unchanged if the option is absent. The first error is kept, and Rest
+// or Done returns it.
 type URL struct {
 	base, query string
-	// options are in the URL's order. Some of the stores' own parameters repeat.
+	// options is a list in the URL's order, not a map, because some stores allow a
+	// parameter to repeat.
 	options []option
 	taken   []string
-	// public holds the keys that cannot be a part of a password: no bare @ follows
-	// them, and no password option comes before them.
+	// public holds the keys that are safe to name in an error. A key cannot be part of a
+	// password if no unencoded @ follows it and no password option comes before it.
 	public      map[string]bool
 	hasPassword bool
 	err         error
@@ -56,7 +60,7 @@ type option struct {
 func Parse(raw string) *URL {
 	u := &URL{public: map[string]bool{}}
 	if serverURL.MatchString(raw) {
-		// A server's URL often comes from a file of secrets, with its line ending.
+		// A server's URL is often read from a secrets file, with a trailing newline.
 		raw = strings.TrimRight(raw, "\r\n")
 	}
 	base, query, _ := strings.Cut(raw, "?")
@@ -65,10 +69,10 @@ func Parse(raw string) *URL {
 	case len(raw) > maxLength:
 		u.Failf("the URL is over the limit of %d KiB", maxLength>>10)
 	case !strings.ContainsAny(authority, "@/") && strings.Contains(authority, ":") && strings.Contains(query, "@"):
-		// A password with a bare question mark in it puts its tail in the query.
+		// An unencoded ? in a password makes the rest of the password look like the query.
 		u.Failf("the URL has an @ after its ?: %s", Encode)
 	case passwordInPath.MatchString(base):
-		// It would pass for a part of the database's name, which errors show.
+		// The password would be parsed as part of the database's name, which errors show.
 		u.Failf("the URL has a password option before any ?: the options start with ?, not &")
 	default:
 		u.base, u.query = base, query
@@ -91,7 +95,7 @@ func (u *URL) addAll() {
 		case strings.Contains(rawKey, "@"):
 			u.Failf("the URL has an @ in an option's name: %s", Encode)
 		case mentionsPassword && !hasValue:
-			// What looks like a name may be the password, or its tail.
+			// Do not name this option: the text may be the password, or the end of it.
 			u.Failf("the URL is malformed, as an option has no =: write password=VALUE, and percent-encode its special characters")
 		case !passwordKey.MatchString(key) && passwordInside.MatchString(rawValue):
 			u.Failf("the URL has a password option inside another option: separate them with &")
@@ -104,15 +108,16 @@ func (u *URL) addAll() {
 	}
 }
 
-// Failf refuses the URL, unless it was refused before. The reason must quote no part of it.
+// Failf records an error for the URL, unless there is one already. The message must
+// not quote any part of the URL.
 func (u *URL) Failf(format string, args ...any) {
 	if u.err == nil {
 		u.err = fmt.Errorf("%w: %s", driver.ErrInvalid, fmt.Sprintf(format, args...))
 	}
 }
 
-// Unknown returns the error for an option that nothing takes. It names the option
-// unless that may be a part of a password.
+// Unknown returns the error for an unknown option. The error names the option, unless
+// the name may be part of a password.
 func (u *URL) Unknown(key, advice string) error {
 	if !u.public[key] && (u.Ambiguous() || u.hasPassword) {
 		return fmt.Errorf("%w: the URL has an unknown option that may be a part of its password, so it is not named: %s, and put a password option last", driver.ErrInvalid, Encode)
@@ -120,8 +125,8 @@ func (u *URL) Unknown(key, advice string) error {
 	return fmt.Errorf("%w: unknown URL option %.40q (%s)", driver.ErrInvalid, key, advice)
 }
 
-// Ambiguous reports whether the options have a bare @, which may be the end of a
-// password. An error about such a URL must quote none of it.
+// Ambiguous reports whether the query has an unencoded @, which may mark the end of a
+// password. An error about such a URL must not quote any of it.
 func (u *URL) Ambiguous() bool { return strings.Contains(u.query, "@") }
 
 func take[T string | bool | int | time.Duration](u *URL, key string, dst *T, want string, parse func(string) (T, error)) {
@@ -159,7 +164,7 @@ func (u *URL) Value(key string) (value string, ok bool) {
 	return "", false
 }
 
-// Text takes an option as it is.
+// Text takes an option whose value is any string.
 func (u *URL) Text(key string, dst *string) {
 	take(u, key, dst, "text", func(s string) (string, error) { return s, nil })
 }
@@ -195,7 +200,8 @@ func (u *URL) Rest() (string, error) {
 	return u.base + "?" + strings.Join(pairs, "&"), nil
 }
 
-// Done returns the first error, or refuses an option that was not taken.
+// Done returns the first error. If there is none but an option remains, it returns an
+// error for that unknown option.
 func (u *URL) Done() error {
 	if u.err == nil && len(u.options) > 0 {
 		u.err = u.Unknown(u.options[0].key, "the driver takes "+cmp.Or(strings.Join(u.taken, ", "), "none"))

@@ -25,8 +25,8 @@ func Start(cmd *exec.Cmd, orphanSignal syscall.Signal) (*Process, error) {
 	p := &Process{cmd: cmd, done: make(chan struct{})}
 	started := make(chan error)
 	go func() {
-		// The kernel sends the signal when the thread that forked ends, so that
-		// thread is kept for as long as the child lives.
+		// The kernel sends orphanSignal when the thread that forked the child ends, so
+		// keep this thread until the child exits.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()

@@ -14,9 +14,10 @@ import (
 
 // killChildren kills the children of parent, and leaves parent stopped.
 //
-// Each Postgres backend leads a process group of its own, so the children are
-// listed, while the parent is stopped and can neither add nor reap one. A library
-// for this would be in the go.sum of every program that uses a driver.
+// Signalling the process group would not work, because each Postgres backend has its
+// own group. So the children are listed with pgrep, while the parent is stopped and
+// cannot start or reap any. A library for this would end up in the go.sum of every
+// program that uses a driver.
 func killChildren(parent *os.Process) error {
 	if err := parent.Signal(syscall.SIGSTOP); errors.Is(err, os.ErrProcessDone) {
 		return nil

@@ -5,7 +5,7 @@ import "runtime"
 
 // Heap returns the bytes of live objects.
 func Heap() int64 {
-	// The second collection frees what the first one left in pools.
+	// Collect twice, because objects in a sync.Pool survive one collection.
 	runtime.GC()
 	runtime.GC()
 	var stats runtime.MemStats

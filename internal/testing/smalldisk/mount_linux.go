@@ -9,8 +9,8 @@ import (
 	"github.com/oneq-go/queue/internal/testing/child"
 )
 
-// startWithPrivateMounts starts a command in a mount namespace of its own. A
-// user who may not make one gets it as root of a new user namespace.
+// startWithPrivateMounts starts a command in a new mount namespace. If the user lacks
+// the privilege for that, it runs the command as root of a new user namespace.
 func startWithPrivateMounts(command func() *exec.Cmd) (*child.Process, error) {
 	cmd := command()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}

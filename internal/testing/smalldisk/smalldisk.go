@@ -61,7 +61,7 @@ func Run(t *testing.T, size int64, test func(*Disk)) {
 	test(d)
 }
 
-// rerun runs t in a new process with private mounts, and takes over its result.
+// rerun runs t in a new process with private mounts, and fails t if that run fails.
 func rerun(t *testing.T) {
 	t.Helper()
 	self, err := os.Executable()
@@ -74,7 +74,8 @@ func rerun(t *testing.T) {
 	}
 	args := []string{"-test.v", "-test.run=" + strings.Join(levels, "/")}
 	if deadline, ok := t.Deadline(); ok {
-		// The child must time out first, or its stacks are never shown.
+		// Make the child time out before this process does, so that the child's stack
+		// traces are shown.
 		args = append(args, "-test.timeout="+(time.Until(deadline)*9/10).String())
 	}
 	var output bytes.Buffer
@@ -122,7 +123,7 @@ func (d *Disk) Fill(spare int64) {
 	}
 }
 
-// Unfill gives back all that Fill took.
+// Unfill frees all the space that Fill used.
 func (d *Disk) Unfill() {
 	d.t.Helper()
 	d.check(os.Remove(d.filler()))
@@ -130,11 +131,12 @@ func (d *Disk) Unfill() {
 
 func (d *Disk) filler() string { return filepath.Join(d.root, "filler") }
 
-// Shrink leaves only spare bytes free in one step, where Fill takes many.
+// Shrink leaves only spare bytes free by resizing the disk. Unlike Fill, it takes effect at once.
 func (d *Disk) Shrink(spare int64) {
 	d.t.Helper()
 	var err error
-	// The kernel refuses a size below what is in use, which may be growing.
+	// Retry, because the kernel refuses a size below the space in use, and that may have
+	// grown meanwhile.
 	for range 1000 {
 		var space diskfree.Space
 		space, err = diskfree.Of(d.root)

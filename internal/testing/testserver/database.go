@@ -103,7 +103,7 @@ func MySQLConfig(url string) (*mysql.Config, error) {
 func parseURL(raw string) (*url.URL, error) {
 	u, err := url.Parse(raw)
 	if err != nil || u.Host == "" {
-		// The parser's error would quote the password.
+		// Do not return url.Parse's error, which would quote the password.
 		return nil, errors.New("testserver: a server's URL must look like scheme://user:password@host:port/database")
 	}
 	return u, nil
@@ -118,5 +118,5 @@ func adminURL(kind Kind, user, password, addr string) string {
 	return u.String()
 }
 
-// randomName is random, and safe unquoted in SQL, URLs and configuration files.
+// randomName returns random text that is safe without quotes in SQL, URLs and configuration files.
 func randomName() string { return strings.ToLower(rand.Text()[:16]) }

@@ -13,9 +13,9 @@ const (
 	lockFileName = "oneq-claim"
 )
 
-// Dir is a temporary directory. A process that is interrupted, panics or times
-// out cannot remove its own, which may take hundreds of megabytes, so on Unix
-// the next [NewDir] of the same user does.
+// Dir is a temporary directory, which may hold hundreds of megabytes. A process that
+// is interrupted, panics or times out cannot remove its directories, so on Unix the
+// same user's next [NewDir] removes them.
 type Dir struct {
 	Path     string
 	lockFile *os.File
@@ -43,7 +43,8 @@ func (d *Dir) Close() error {
 	return os.RemoveAll(d.Path)
 }
 
-// removeAbandoned drops its errors, as no test should fail for another's litter.
+// removeAbandoned removes the directories of processes that have died. It ignores
+// errors, since no test should fail over another process's leftover files.
 func removeAbandoned() {
 	entries, _ := os.ReadDir(os.TempDir())
 	for _, e := range entries {

@@ -4,7 +4,7 @@ package testserver
 
 import "os"
 
-// On these systems no directory is claimed, and so none is found abandoned.
+// These systems get no lock file, so no directory is ever considered abandoned.
 
 func createLockFile(string) (*os.File, error) { return nil, nil }
 

@@ -11,7 +11,8 @@ import (
 
 // createLockFile creates a file that stays locked until it is closed or this process ends.
 func createLockFile(path string) (*os.File, error) {
-	// It gets its name last, so that nobody finds it before it is locked.
+	// Lock the file under a temporary name and then rename it, so that no other process
+	// sees it unlocked.
 	f, err := os.Create(path + ".new")
 	if err != nil {
 		return nil, err
@@ -25,7 +26,8 @@ func createLockFile(path string) (*os.File, error) {
 	return f, nil
 }
 
-// abandoned reports whether path is a claim of this user's that nobody holds.
+// abandoned reports whether path is a lock file that belongs to this user and that no
+// process holds.
 func abandoned(path string) bool {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {

@@ -17,8 +17,8 @@ var galeraProviders = []string{
 	"/opt/homebrew/opt/mariadb/lib/libgalera_smm.so",
 }
 
-// Galera starts a cluster of private MariaDB nodes, which talk on loopback only,
-// and removes them when the test ends. They share their administrator.
+// Galera starts a cluster of private MariaDB nodes on loopback, and removes them when
+// the test ends. All nodes have the same administrator account.
 func Galera(tb testing.TB, size int) []*Server {
 	tb.Helper()
 	var nodes []*Server
@@ -56,10 +56,11 @@ func startGaleraNode(ctx context.Context, others []*Server, join string) (_ *Ser
 	for name, value := range map[string]string{
 		"wsrep_on": "ON", "wsrep_provider": galeraProviders[i], "wsrep_cluster_address": "gcomm://" + join, "wsrep_node_address": addr,
 		"wsrep_provider_options": fmt.Sprintf("gmcast.listen_addr=tcp://%s; ist.recv_addr=127.0.0.1:%d; ist.recv_bind=127.0.0.1:%[2]d; gcache.size=16M", addr, transfer),
-		// The other methods start a daemon, which may listen on every address.
+		// Transfer state with mysqldump. The other methods start a daemon that may listen
+		// on every interface.
 		"wsrep_sst_method": "mysqldump", "wsrep_sst_auth": adminUser + ":" + s.password,
 		"binlog_format": "ROW", "innodb_autoinc_lock_mode": "2",
-		// As is usual in a cluster, the other nodes make a commit durable.
+		// Do not sync each commit. In a cluster, the copies on the other nodes make it durable.
 		"innodb_flush_log_at_trx_commit": "2",
 	} {
 		s.Set(name, value)
@@ -83,7 +84,7 @@ func (s *Server) awaitSynced(ctx context.Context) error {
 	}
 	defer db.Close()
 	for {
-		// The copy replaces the accounts, so a query may fail meanwhile.
+		// The state transfer replaces the user accounts, so a query may fail until it is done.
 		var state string
 		err := db.QueryRowContext(ctx, `SHOW STATUS LIKE 'wsrep_local_state_comment'`).Scan(new(string), &state)
 		if state == "Synced" {

@@ -75,8 +75,8 @@ func (in *installer) ensurePartman(ctx context.Context) error {
 }
 
 func (in *installer) apt(ctx context.Context, packages ...string) (err error) {
-	// Debian starts a server as it installs it, unless this script forbids that.
-	// A script that is already there is the administrator's policy, and stands.
+	// Debian starts a server when it installs it, unless this script forbids that. If
+	// the script already exists, it is the administrator's and is left unchanged.
 	const policy = "/usr/sbin/policy-rc.d"
 	if !exists(policy) {
 		if err := os.WriteFile(policy, []byte("#!/bin/sh\nexit 101\n"), 0o755); err != nil {

@@ -7,8 +7,8 @@ import (
 )
 
 func (s *Server) initMySQL(ctx context.Context) error {
-	// --no-defaults must come first. Without name resolution, the root account
-	// that has no password matches only the socket, in a private directory.
+	// --no-defaults must come first. --skip-name-resolve limits the passwordless root
+	// account to the Unix socket, which is in a private directory.
 	common := []string{"--no-defaults", "--datadir=" + s.file("data"), "--skip-name-resolve"}
 	isMariaDB := s.program.name == mariadb.name
 	if !isMariaDB {

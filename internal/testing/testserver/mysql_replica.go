@@ -14,7 +14,8 @@ type replicationDialect struct {
 	client, dumper string
 	// dumpPosition is the flag that puts the binary log's position into a dump.
 	dumpPosition string
-	// follow takes the primary's port, user and password.
+	// follow is the statement that names the primary. It is a format string for the
+	// port, user and password.
 	follow       string
 	showPosition string
 	// awaitPosition takes a file, an offset and a timeout in seconds.
@@ -53,7 +54,7 @@ func (s *Server) startMySQLReplica(ctx context.Context) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	// It must differ from the primary's, which is 1 by default.
+	// The replica's server_id must differ from the primary's, which is 1 by default.
 	replica.Set("server_id", strconv.Itoa(2+rand.IntN(1<<30)))
 	if _, err := replica.firstStart(ctx, replica.initMySQL(ctx)); err != nil {
 		return nil, err
@@ -67,11 +68,13 @@ func (s *Server) startMySQLReplica(ctx context.Context) (*Server, error) {
 // followMySQL loads a dump of the primary into s, and replicates from where the dump was taken.
 func (s *Server) followMySQL(ctx context.Context, primary *Server) error {
 	dialect, dump := s.replicationDialect(), s.file("dump.sql")
-	// Naming a primary resets the position, so it comes before the dump sets that.
+	// Name the primary before loading the dump. Naming it resets the binary log
+	// position, which the dump then sets.
 	if err := Exec(ctx, s.URL(), fmt.Sprintf(dialect.follow, primary.port, adminUser, primary.password)); err != nil {
 		return err
 	}
-	// A MariaDB that was once a replica keeps its own progress in gtid_slave_pos.
+	// Skip gtid_slave_pos, where a MariaDB that was once a replica keeps its own
+	// replication position.
 	err := s.run(ctx, dialect.dumper, primary.clientArgs("--all-databases", "--routines", "--events", "--flush-privileges",
 		"--single-transaction", "--hex-blob", "--ignore-table=mysql.gtid_slave_pos", dialect.dumpPosition, "--result-file="+dump)...)
 	if err != nil {

@@ -25,8 +25,8 @@ func startPgBouncer(ctx context.Context, url string) (*Server, error) {
 		u.Host, u.RawQuery = s.Addr(), query.Encode()
 		return u.String()
 	}
-	// Server connections are handed out in turn, not last used first, so a client
-	// that leans on session state fails at once rather than under load.
+	// server_round_robin rotates the server connections instead of reusing the last one.
+	// A client that relies on session state then fails at once, and not only under load.
 	s.args = func() ([]string, error) {
 		return []string{s.file("pgbouncer.ini")}, s.write("pgbouncer.ini", fmt.Sprintf(`[databases]
 * = host=%s port=%s

@@ -7,12 +7,12 @@ import (
 	"time"
 )
 
-// emptyCommit writes to the log and changes no table.
+// emptyCommit commits a write-ahead log record without changing any table.
 const emptyCommit = "SELECT pg_logical_emit_message(true, 'oneq', '')"
 
-// Standby is [Server.StartReplica] for Postgres. It returns once s commits
-// nothing that the copy has not flushed. From then on, commits on s wait while
-// the standby is down.
+// Standby is [Server.StartReplica] for Postgres. It returns once replication is
+// synchronous, so that s acknowledges no commit before the standby has flushed it.
+// From then on, commits on s block while the standby is down.
 func (s *Server) Standby(ctx context.Context) (*Server, error) {
 	if !s.isPostgres() {
 		return nil, errors.New("testserver: only Postgres has standbys")
@@ -30,7 +30,8 @@ func (s *Server) Standby(ctx context.Context) (*Server, error) {
 	if _, err := standby.firstStart(ctx, err); err != nil {
 		return nil, err
 	}
-	// Once promoted, the copy must not wait for a standby that its primary had.
+	// The standby copied its primary's settings. Reset this one, or after promotion its
+	// commits would wait for a standby that it does not have.
 	err = Exec(ctx, standby.URL(), "ALTER SYSTEM RESET synchronous_standby_names", "SELECT pg_reload_conf()")
 	if err == nil {
 		err = Exec(ctx, s.URL(), "ALTER SYSTEM SET synchronous_standby_names = '"+name+"'", "SELECT pg_reload_conf()")
@@ -39,8 +40,9 @@ func (s *Server) Standby(ctx context.Context) (*Server, error) {
 		err = s.await(ctx, "SELECT count(*) > 0 FROM pg_stat_replication WHERE sync_state = 'sync' AND state = 'streaming'")
 	}
 	if err == nil {
-		// Commits wait only once the checkpointer has seen the setting, and the
-		// first that waits brings all earlier ones with it.
+		// Commits become synchronous only once the checkpointer has seen the setting. The
+		// first synchronous commit also waits for all earlier commits to reach the
+		// standby.
 		err = Exec(ctx, s.URL(), "CHECKPOINT", emptyCommit)
 	}
 	if err != nil {
@@ -56,9 +58,9 @@ func (s *Server) promotePostgres(ctx context.Context) error {
 	return s.await(ctx, "SELECT NOT pg_is_in_recovery()")
 }
 
-// demotePostgres makes s read-only, and returns once its standby has every
-// commit. The standby stays a synchronous one, so a session that overrides the
-// setting waits for ever in its commit, which is then never acknowledged.
+// demotePostgres makes s read-only, and returns once its standby has every commit.
+// Replication stays synchronous. So if a session overrides the read-only setting, its
+// commit blocks for ever and is never acknowledged.
 func (s *Server) demotePostgres(ctx context.Context) error {
 	if err := Exec(ctx, s.URL(), "ALTER SYSTEM SET default_transaction_read_only = on", "SELECT pg_reload_conf()"); err != nil {
 		return err
@@ -66,12 +68,13 @@ func (s *Server) demotePostgres(ctx context.Context) error {
 	if err := s.await(ctx, "SELECT current_setting('transaction_read_only')::bool"); err != nil {
 		return err
 	}
-	// Transactions that began before the reload may still write.
+	// Wait for the transactions that began before the reload, since they may still write.
 	err := s.await(ctx, fmt.Sprintf("SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'client backend' AND xact_start < '%s'",
 		time.Now().UTC().Format(time.RFC3339Nano)))
 	if err != nil {
 		return err
 	}
-	// This brings along the commits of sessions that have synchronous_commit off.
+	// A synchronous commit also replicates the earlier commits of sessions that have
+	// synchronous_commit off.
 	return Exec(ctx, s.URL(), emptyCommit)
 }

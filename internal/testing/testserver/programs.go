@@ -16,7 +16,7 @@ type program struct {
 	version string   // as the environment and Config spell it
 	binary  string   // the server itself
 	dirs    []string // where system packages put it
-	onPath  bool     // the binary's name alone tells the version well enough
+	onPath  bool     // also search PATH, since any version with this name will do
 	apt     []string
 	conda   []string
 	brew    string
@@ -59,8 +59,8 @@ func brewDirs(formula string) []string {
 	return []string{"/opt/homebrew/opt/" + formula + "/bin", "/usr/local/opt/" + formula + "/bin"}
 }
 
-// candidatesFor lists the programs that would do, best first. An empty version
-// means the environment's, and failing that any.
+// candidatesFor lists the acceptable programs, best first. If version is empty, the
+// environment chooses it, and if that is not set either, any version is acceptable.
 func candidatesFor(kind Kind, version string) ([]program, error) {
 	all, env := []program{postgres15, postgres18}, "ONEQ_TEST_POSTGRES_VERSION"
 	switch kind {
@@ -117,8 +117,8 @@ func (p program) path() string {
 	return ""
 }
 
-// prefix is where micromamba installs p. Root's servers run as another user,
-// who cannot read root's home.
+// prefix is where micromamba installs p. For root it is outside the home directory,
+// because the servers then run as another user, who cannot read root's home.
 func (p program) prefix() string {
 	cache := "/var/cache"
 	if !isRoot() {

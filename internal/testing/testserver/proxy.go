@@ -24,17 +24,17 @@ type Proxy struct {
 	drop     *replyDrop
 }
 
-// A connPair is a client's connection and its twin to the server.
+// A connPair is a client's connection to the proxy, and the matching connection to the server.
 type connPair struct {
 	client, server net.Conn
-	pendingDrop    *replyDrop // set once the next reply is to be lost
+	pendingDrop    *replyDrop // set when the next reply must be dropped
 	silent         bool
 }
 
 type replyDrop struct {
 	marker []byte
 	lost   chan struct{}
-	taken  bool // by a link that awaits its reply
+	taken  bool // a request has matched, and its reply is awaited
 }
 
 // NewProxy is [StartProxy] for a test, which closes the proxy when it ends.
@@ -82,9 +82,9 @@ func (p *Proxy) Refuse() {
 // Stall holds back all data in both directions until Resume, and closes nothing.
 func (p *Proxy) Stall() { p.change(func() { p.stalled = true }) }
 
-// Silence stops forwarding on the connections that are open now, for good, and
-// closes none: neither end hears that the other has gone. New connections work.
-// Cut closes the silent ones too.
+// Silence permanently stops forwarding on the connections that are open now, without
+// closing them. Neither end learns if the other closes. New connections work. Cut also
+// closes the silenced connections.
 func (p *Proxy) Silence() {
 	p.change(func() {
 		for l := range p.conns {
@@ -99,11 +99,11 @@ func (p *Proxy) Resume() { p.change(func() { p.stalled, p.refusing = false, fals
 // Retarget sends new connections to another host and port.
 func (p *Proxy) Retarget(addr string) { p.change(func() { p.target = addr }) }
 
-// LoseReply lets through the next request that contains marker, such as "COMMIT"
-// or a message's body, and cuts that connection in place of the server's answer:
-// the server has acted, and the client cannot know. An empty marker matches any
-// request. The channel is closed once the reply is lost. A later call replaces
-// a marker that has not matched yet.
+// LoseReply forwards the next request that contains marker, such as "COMMIT" or a
+// message's body, and then closes that connection instead of forwarding the reply. The
+// server has acted, but the client cannot know. An empty marker matches any request.
+// The returned channel is closed once the reply is dropped. A later call replaces a
+// marker that has not matched yet.
 func (p *Proxy) LoseReply(marker string) <-chan struct{} {
 	t := &replyDrop{marker: []byte(marker), lost: make(chan struct{})}
 	p.change(func() { p.drop = t })
@@ -133,7 +133,8 @@ func (p *Proxy) cutAll() {
 
 func (p *Proxy) cut(l *connPair) {
 	if l.pendingDrop != nil {
-		// The request had no reply, as a client's goodbye has none, so another must do.
+		// The matched request got no reply, as happens with a client's quit message, so
+		// let another request match.
 		l.pendingDrop.taken, l.pendingDrop = false, nil
 	}
 	delete(p.conns, l)
@@ -189,7 +190,8 @@ func (p *Proxy) forward(l *connPair, from, to net.Conn) {
 	}
 }
 
-// awaitCutIfSilent keeps the close of one end of a silent link from the other end.
+// awaitCutIfSilent blocks while l is silenced and open, so that closing one end does
+// not close the other end.
 func (p *Proxy) awaitCutIfSilent(l *connPair) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -198,7 +200,8 @@ func (p *Proxy) awaitCutIfSilent(l *connPair) {
 	}
 }
 
-// mayForward waits out a stall, and reports whether data may pass.
+// mayForward blocks while the proxy is stalled or l is silenced, and then reports
+// whether data may be forwarded.
 func (p *Proxy) mayForward(l *connPair, data []byte, isRequest bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

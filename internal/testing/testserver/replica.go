@@ -31,9 +31,9 @@ func (s *Server) StartReplica(ctx context.Context) (*Server, error) {
 // up and read-only, with its connections open, as managed services do. Moving
 // the clients' address is left to [Proxy.Retarget].
 //
-// Postgres gets default_transaction_read_only, and SwitchOver waits for the
-// transactions that are open. MySQL gets super_read_only. MariaDB gets
-// read_only, which spares an administrator, so connect with [Server.OrdinaryURL].
+// Postgres gets default_transaction_read_only, and SwitchOver waits for open
+// transactions to end. MySQL gets super_read_only. MariaDB gets read_only, which does
+// not apply to an administrator, so connect with [Server.OrdinaryURL].
 func (s *Server) SwitchOver(ctx context.Context, replica *Server) error {
 	var err error
 	if s.kind == MySQL {

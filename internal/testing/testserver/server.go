@@ -47,8 +47,8 @@ type Server struct {
 	url      func() string
 	password string
 	args     func() ([]string, error)
-	// The signals for a clean stop that does not wait for clients, and for
-	// giving up at once.
+	// stopSignal shuts the server down cleanly, without waiting for clients.
+	// orphanSignal ends it immediately, and is also sent if this process dies.
 	stopSignal, orphanSignal syscall.Signal
 
 	process *child.Process
@@ -94,10 +94,11 @@ func newServer(kind Kind, candidates ...program) (*Server, error) {
 	return s, nil
 }
 
-// firstStart finds s a port and starts it, unless setting it up gave an error.
+// firstStart picks a free port and starts s. err is the result of setting s up: if it
+// is not nil, or the start fails, firstStart closes s and returns the error.
 func (s *Server) firstStart(ctx context.Context, err error) (*Server, error) {
 	if err == nil {
-		// Another process may take the port between the choice and the bind.
+		// Retry, because another process may take the port before the server binds it.
 		for range 3 {
 			if s.port, err = freePort(); err != nil {
 				break
@@ -140,8 +141,7 @@ func (s *Server) Start(ctx context.Context) error {
 	if s.process != nil {
 		return fmt.Errorf("testserver: %s is already running", s.program.name)
 	}
-	// What a killed server held, its port and its shared memory, may outlast it
-	// by a moment.
+	// Retry, because a killed server's port and shared memory may stay in use for a moment.
 	err := s.launch(ctx)
 	for try := 0; try < 10 && errors.Is(err, errExited) && wait.For(ctx, 300*time.Millisecond) == nil; try++ {
 		err = s.launch(ctx)
@@ -184,7 +184,8 @@ func (s *Server) Close() error {
 	ctx := context.Background()
 	var err error
 	if s.crashed && s.isPostgres() {
-		// Its shared memory stays allocated until a new start finds and frees it.
+		// A killed Postgres leaves its shared memory allocated. Start it once more, which
+		// frees that memory.
 		err = s.Start(ctx)
 	}
 	s.stopSignal = s.orphanSignal
@@ -240,8 +241,8 @@ func (s *Server) run(ctx context.Context, tool string, args ...string) error {
 	return nil
 }
 
-// isolateCommand keeps cmd from the developer's own settings, such as PGDATA, and from
-// root's rights, which the servers refuse.
+// isolateCommand gives cmd a clean environment, without the developer's settings such
+// as PGDATA. It also drops root's privileges, since the servers refuse to run as root.
 func (s *Server) isolateCommand(cmd *exec.Cmd) error {
 	cmd.Dir = s.dir.Path
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + s.dir.Path, "TMPDIR=" + s.dir.Path, "LC_ALL=C"}
@@ -265,8 +266,8 @@ func (s *Server) withSettings(args ...string) []string {
 	return args
 }
 
-// freePort chooses below the range that systems give to outgoing connections,
-// one of which could otherwise take the port while the server restarts.
+// freePort returns a free port below the ephemeral range. An outgoing connection could
+// take an ephemeral port while the server restarts.
 func freePort() (port int, err error) {
 	for range 100 {
 		port = 15000 + rand.IntN(17000)

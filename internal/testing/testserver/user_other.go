@@ -4,7 +4,7 @@ package testserver
 
 import "os/exec"
 
-// There is no root to give up on these systems.
+// These systems have no root user, so there are no privileges to drop.
 
 func dropRoot(*exec.Cmd) error { return nil }
 

@@ -18,7 +18,8 @@ func (s *supervisor) await(ctx context.Context, what string, done func() bool) e
 	}, done)
 }
 
-// awaitWhile waits for done, as long as progress keeps changing and no worker dies.
+// awaitWhile waits until done returns true. It fails if progress stays the same for
+// progressTimeout, or if a worker crashes unexpectedly.
 func (s *supervisor) awaitWhile(ctx context.Context, what string, progress func() int, done func() bool) error {
 	last, changed := progress(), time.Now()
 	for {
@@ -57,7 +58,7 @@ func (s *supervisor) checkAlive() error {
 	return nil
 }
 
-// pause sleeps for a time that the seed decides.
+// pause sleeps for a random time between least and most, determined by the seed.
 func (s *supervisor) pause(ctx context.Context, least, most time.Duration) error {
 	return wait.For(ctx, least+time.Duration(s.rng.Int64N(int64(most-least))))
 }

@@ -15,8 +15,8 @@ type caller struct {
 	record func(event)
 }
 
-// caller returns one that reports to the supervisor. Reader is zero unless it is
-// one of the worker's readers.
+// caller returns a caller that reports to the supervisor. reader numbers the worker's
+// reader, from one, and is zero for any other caller.
 func (w *worker) caller(reader int) caller {
 	return caller{w, func(e event) {
 		e.Reader = reader
@@ -64,8 +64,8 @@ func (c caller) consume(ctx context.Context, q *queue.Queue) {
 				late = c.settle(context.WithoutCancel(ctx), q, fate, byCall[fate]) || late
 			}
 		}
-		// On an overloaded machine, readers with short leases could take each
-		// other's messages for ever.
+		// Lengthen the lease after a stale receipt. On an overloaded machine, readers with
+		// short leases could otherwise keep taking over each other's messages for ever.
 		if late {
 			lease = min(lease*4, 16*c.Visibility)
 		} else {
@@ -93,7 +93,7 @@ func (c caller) read(ctx context.Context, q *queue.Queue, lease time.Duration) [
 	return messages
 }
 
-// settle reports whether a receipt was stale.
+// settle deletes, archives or releases the messages, and reports whether any receipt was stale.
 func (c caller) settle(ctx context.Context, q *queue.Queue, how call, messages []queue.Message) (late bool) {
 	ctx, cancel := c.deadline(ctx, true)
 	defer cancel()
@@ -136,13 +136,15 @@ func (c caller) finish(e event, err error) {
 	c.record(e)
 }
 
-// deadline sometimes leaves a call too little time, so that it is cancelled at
-// any stage. Other calls get no deadline, so only the client can end a stall.
+// deadline returns the context for one call. A few calls get a very short timeout, so
+// that they are cancelled at a random stage. The others get none, so only the client's
+// own stall detection can end a stalled call.
 func (c caller) deadline(ctx context.Context, mayTimeOut bool) (context.Context, context.CancelFunc) {
 	if c.CancelsAndReleases && mayTimeOut && !c.noDeadlines.Load() && c.randomInt(50) == 0 {
 		return context.WithTimeout(ctx, time.Duration(c.randomInt(10_000))*time.Microsecond)
 	}
-	// The core and the database clients take another path for a context that cannot end.
+	// Also test contexts that cannot be cancelled, for which the core and the database
+	// clients use different code.
 	if _, has := ctx.Deadline(); !has && c.randomInt(2) == 0 {
 		return context.WithoutCancel(ctx), func() {}
 	}

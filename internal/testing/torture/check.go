@@ -30,8 +30,8 @@ const (
 // rounding is the slack for a store that keeps its times in milliseconds.
 const rounding = int64(time.Millisecond / time.Microsecond)
 
-// check returns the broken promises. Unless the run was complete, with the queues
-// drained and audited, a message that has not turned up proves nothing.
+// check returns the broken promises. complete says that the queues were drained and
+// audited. If it is false, a message that was never seen does not count as lost.
 func (l *ledger) check(complete bool) violations {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -106,7 +106,8 @@ func (c *checker) checkBatch(number int) {
 	}
 }
 
-// checkIdentity takes zero for an ID that the sender was not told.
+// checkIdentity checks that a message always had the same content and ID, and that no
+// other message has that ID. id is zero if the sender was not told the ID.
 func (c *checker) checkIdentity(at messageCopy, h *history, id int64, digest uint64) {
 	observations := slices.Concat(h.queued, h.archived)
 	for _, d := range h.deliveries {
@@ -130,8 +131,9 @@ func (c *checker) checkIdentity(at messageCopy, h *history, id int64, digest uin
 	c.owners[queueID{at.queue, id}] = at.key
 }
 
-// checkLeases goes by both the store's clock and the workers', which are the
-// same machine's.
+// checkLeases checks the read counts of a message's deliveries, and that their leases
+// did not overlap. It compares the store's timestamps with the workers', which is
+// valid because all run on one machine.
 func (c *checker) checkLeases(at messageCopy, deliveries []delivery) {
 	count := 0
 	for i, d := range deliveries {
@@ -162,8 +164,8 @@ func (c *checker) checkLeases(at messageCopy, deliveries []delivery) {
 	}
 }
 
-// checkHolds looks for Reads that began and ended while a transaction had the
-// message, also after the transaction's own lease had run out.
+// checkHolds reports any Read that delivered the message entirely while a transaction
+// held it. That is a violation even after the transaction's own lease has expired.
 func (c *checker) checkHolds(at messageCopy, deliveries []delivery) {
 	for _, held := range c.holds[at] {
 		for _, d := range deliveries {
@@ -174,9 +176,9 @@ func (c *checker) checkHolds(at messageCopy, deliveries []delivery) {
 	}
 }
 
-// claimedAfter returns a time before which a delivery's row was not taken. A slow
-// Read may look at the clock, and reach the row only after another Read has
-// claimed it and been undone.
+// claimedAfter returns the earliest time at which the delivery's row can have been
+// claimed. That may be later than the lease's start: a slow Read may read the clock,
+// and reach the row only after another Read has claimed it and been undone by Unread.
 func (c *checker) claimedAfter(at messageCopy, d delivery) int64 {
 	after := d.claimedAt
 	for _, undone := range c.undone[leaseID{queueID{at.queue, d.ID}, d.Count}] {
@@ -187,7 +189,8 @@ func (c *checker) claimedAfter(at messageCopy, d delivery) int64 {
 	return after
 }
 
-// checkEnd compares where a message is with what its last reader was told.
+// checkEnd checks that a message's final location (queue, archive or deleted) matches
+// the result of the last call that settled it.
 func (c *checker) checkEnd(at messageCopy, h *history, acknowledged bool) {
 	var last delivery
 	if n := len(h.deliveries); n > 0 {
@@ -198,7 +201,8 @@ func (c *checker) checkEnd(at messageCopy, h *history, acknowledged bool) {
 	case queued && last.removed():
 		c.addViolation(staysGone, at, "it is in the queue: %+v", *h)
 	case queued && acknowledged:
-		// A send whose worker died may commit at any time, but not this one.
+		// An unacknowledged send may still commit after the drain, but an acknowledged
+		// message should have been drained.
 		c.addViolation(noLoss, at, "it is stuck in a queue that counts as empty: %+v", *h)
 	case archived && (queued || last.settleCall != callArchive || !last.mayBeRemoved() || len(h.archived) > 1):
 		c.addViolation(trueArchive, at, "it should not be there: %+v", *h)

@@ -8,8 +8,8 @@ import (
 
 const second = int64(time.Second / time.Microsecond)
 
-// A script writes the ledger of one batch by hand. All but its first message
-// lead a blameless life.
+// A script writes the ledger of one batch by hand. All messages but the first are
+// sent, read and deleted correctly.
 type script struct {
 	*ledger
 	messages []observation

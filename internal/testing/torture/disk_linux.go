@@ -62,7 +62,7 @@ func unmountDisk(dir string) error { return syscall.Unmount(dir, syscall.MNT_DET
 
 // shrinkDisk leaves the disk with only spare bytes free.
 func shrinkDisk(dir string, spare uint64) (err error) {
-	// The kernel refuses a size below what is in use, and that is changing.
+	// Retry, because the kernel refuses a size below the space in use, and that keeps changing.
 	for range 1000 {
 		var fs syscall.Statfs_t
 		if err := syscall.Statfs(dir, &fs); err != nil {

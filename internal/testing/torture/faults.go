@@ -47,7 +47,7 @@ func faultsOf(d driverSpec) []fault {
 	return kinds
 }
 
-// injectFault brings a fault about, and returns once it has passed.
+// injectFault causes one fault, and returns once the fault is over.
 func (s *supervisor) injectFault(ctx context.Context, f fault) error {
 	server, proxy := s.store.server, s.store.proxy
 	s.busErrorExpected = f == fillDisk && s.driver.mapsFiles
@@ -73,7 +73,8 @@ func (s *supervisor) injectFault(ctx context.Context, f fault) error {
 		proxy.Cut()
 		return nil
 	case stallLinks:
-		// Some stalls outlast a lease, and half end with the held data lost.
+		// Some stalls last longer than a lease. Half of them end by cutting the
+		// connections, which loses the buffered data.
 		proxy.Stall()
 		defer proxy.Resume()
 		if s.rng.IntN(2) == 0 {
@@ -95,12 +96,12 @@ func (s *supervisor) injectFault(ctx context.Context, f fault) error {
 }
 
 func (s *supervisor) killWorker(ctx context.Context) error {
-	// Workers take turns, so that the first kill is the first worker's.
+	// Kill the workers in rotation, starting with the first.
 	slot := s.caused[killWorker] % len(s.workers)
 	if err := s.replace(slot); err != nil || !s.cancelsAndReleases || s.rng.IntN(3) > 0 {
 		return err
 	}
-	// Again, while the new one opens the store and repairs it.
+	// Kill the new worker too, while it opens and repairs the store.
 	if err := s.pause(ctx, 0, 200*time.Millisecond); err != nil {
 		return err
 	}
@@ -114,8 +115,8 @@ func (s *supervisor) replace(slot int) error {
 	return s.startWorker(slot)
 }
 
-// promoteStandby fails over under load. The proxy plays the address that follows
-// the primary, and clients meet the standby while it is still read-only.
+// promoteStandby fails over under load. The proxy acts as the address that follows the
+// primary, and clients reach the standby while it is still read-only.
 func (s *supervisor) promoteStandby(ctx context.Context) error {
 	old := s.store.server
 	standby, err := old.StartReplica(ctx)
@@ -138,7 +139,8 @@ func (s *supervisor) switchOver(ctx context.Context) (err error) {
 	}
 	s.store.server = replica
 	defer func() { err = errors.Join(err, old.Close()) }()
-	// MariaDB restarts for its first replica, and the fault needs open connections.
+	// Wait for the workers to reconnect. MariaDB restarts when it gets its first
+	// replica, and this fault needs open connections.
 	if err := s.awaitRecovery(ctx); err != nil {
 		return err
 	}
@@ -156,16 +158,17 @@ func (s *supervisor) switchOver(ctx context.Context) (err error) {
 // silence stops all data on the open connections, while new ones work.
 func (s *supervisor) silence(ctx context.Context) error {
 	s.store.proxy.Silence()
-	// A server keeps the locks of a silent session until its own TCP keepalive
-	// ends it. Cut stands for that, but only once the workers have recovered.
+	// A server keeps a silent session's locks until TCP keepalive ends the session. Cut
+	// simulates that, but only after the workers have recovered.
 	defer s.store.proxy.Cut()
 	return s.awaitNoFailures(ctx)
 }
 
-// holdRows has a worker keep a transaction open for seconds, and beyond that
-// until every call that needs none of its rows has shown that it works.
+// holdRows makes a worker hold rows in an open transaction. The transaction stays open
+// for about one lease, and then until every caller that needs none of those rows has
+// made progress.
 func (s *supervisor) holdRows(ctx context.Context) error {
-	// Workers take turns, and so do the outcomes.
+	// Rotate through the workers, and alternate between commit and rollback.
 	slot := s.caused[holdRows] % len(s.workers)
 	end := []verb{commitHold, rollBackHold}[(s.seed+uint64(s.caused[holdRows]))%2]
 	failed := s.ledger.tally().failed
@@ -178,7 +181,7 @@ func (s *supervisor) holdRows(ctx context.Context) error {
 	if err := s.pause(ctx, s.visibility/2, s.visibility*3/2); err != nil {
 		return err
 	}
-	// SQLite has one writer, so there everybody waits.
+	// Skip this on SQLite, whose single write lock blocks every other call.
 	if s.driver.server != "" {
 		if err := s.awaitCallers(ctx, "calls beside an open transaction", s.lastHold.Load()); err != nil {
 			return err
@@ -191,12 +194,13 @@ func (s *supervisor) holdRows(ctx context.Context) error {
 	return s.awaitWorker(ctx, slot, "the calls that waited for a transaction", func(*workerProcess) bool { return s.lastHold.Load().Outcome != begun })
 }
 
-// withoutDeadlines causes a fault while no call has a deadline. A call that is
-// cancelled closes its connection, which would do the client's work for it.
+// withoutDeadlines causes a fault while no call has a deadline. A cancelled call
+// closes its connection, which would hide a client that cannot detect a dead
+// connection itself.
 func (s *supervisor) withoutDeadlines(ctx context.Context, cause func(context.Context) error) error {
 	s.tellAll(deadlinesOff)
 	defer s.tellAll(deadlinesOn)
-	// Calls that already have a deadline end first.
+	// Wait for the calls that already have a deadline to end.
 	if err := s.awaitNoFailures(ctx); err != nil {
 		return err
 	}
@@ -209,11 +213,12 @@ func (s *supervisor) tellAll(v verb) {
 	}
 }
 
-// loseReplies cuts connections between a request and its reply: that of a send,
-// of a commit in each client's spelling, and of whatever comes next.
+// loseReplies cuts connections between a request and its reply. It targets a send, a
+// commit as each database client spells it, and three arbitrary requests.
 func (s *supervisor) loseReplies(ctx context.Context) error {
-	// Not every driver makes each of these requests, so none is awaited for long.
-	// The protocols' framing keeps READ COMMITTED from passing for a commit.
+	// Not every driver makes each of these requests, so wait only briefly for each. The
+	// markers include the protocols' framing bytes, so that READ COMMITTED does not
+	// match as a commit.
 	requests := []string{marker, "COMMIT\x00", "\x03COMMIT", "commit\x00", "", "", ""}
 	for lost := 0; len(requests) > 0 || lost == 0; {
 		request := ""
@@ -246,8 +251,9 @@ func (s *supervisor) fillDisk(ctx context.Context, spare uint64) error {
 	return s.startWorker(0)
 }
 
-// ignoreKnownCrash counts and drops the error of the one death that is a documented limit
-// of a driver. The ledger holds it to every other promise.
+// ignoreKnownCrash returns nil, and counts the crash, if a worker died of Badger's
+// documented SIGBUS on a full disk. It returns any other error unchanged. The ledger
+// still checks every promise after such a crash.
 func (s *supervisor) ignoreKnownCrash(h *workerProcess, death error) error {
 	if death == nil || !s.busErrorExpected || !busErrorInNewFile.Match(h.stderr.Bytes()) {
 		return death
@@ -270,6 +276,6 @@ func (s *supervisor) setDiskFull(full bool, spare uint64) error {
 	return nil
 }
 
-// busErrorInNewFile matches Badger's death while it first writes to a file that it has just
-// made, before the driver can give that file its space.
+// busErrorInNewFile matches the crash that happens when Badger first writes to a file
+// that it has just created, before the driver can preallocate the file.
 var busErrorInNewFile = regexp.MustCompile(`(?s)\[signal SIGBUS.*(table\.CreateTable|logFile\)\.bootstrap)`)

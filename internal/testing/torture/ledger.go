@@ -2,15 +2,16 @@ package main
 
 import "sync"
 
-// A ledger is the record, outside the store and the workers, of what the store
-// told them. It is safe for concurrent use.
+// A ledger records the result of every call that the workers made. It lives in the
+// supervisor, so it survives crashes of the store and the workers. It is safe for
+// concurrent use.
 type ledger struct {
 	workload workload
 
 	mu      sync.Mutex
 	batches []sendResult
 	copies  map[messageCopy]*history
-	// undone has the times at which the core began to undo a lease.
+	// undone has the times at which the core called Unread on each lease.
 	undone map[leaseID][]int64
 	// holds has the times during which a transaction had a message locked.
 	holds  map[messageCopy][]interval
@@ -24,13 +25,14 @@ type leaseID struct {
 	count int
 }
 
-// A sendResult is the fate of a batch. Its outcome stays empty if the worker died.
+// A sendResult is the result of sending one batch. Its outcome stays empty if the worker died.
 type sendResult struct {
 	outcome outcome
 	ids     []int64
 }
 
-// A messageCopy is a message in one queue. A published message has several.
+// A messageCopy identifies a message in one queue. A published message has a copy in
+// each subscribed queue.
 type messageCopy struct {
 	queue string
 	key   key
@@ -38,7 +40,7 @@ type messageCopy struct {
 
 type history struct {
 	deliveries []delivery
-	// What the audit found.
+	// queued and archived are what the final audit found in the queue and in its archive.
 	queued, archived []observation
 }
 
@@ -46,9 +48,9 @@ type history struct {
 type delivery struct {
 	observation
 	readStart, readEnd int64
-	// claimedAt is the store's clock from which the lease was counted.
+	// claimedAt is the start of the lease, by the store's clock.
 	claimedAt int64
-	// settleCall is empty if the worker left the message alone.
+	// settleCall is the call that settled the message. It is empty if the worker made none.
 	settleCall call
 	outcome    outcome // refused stands for a stale receipt
 	settledAt  int64
@@ -76,7 +78,7 @@ func newLedger(w workload) *ledger {
 	return &ledger{workload: w, copies: map[messageCopy]*history{}, undone: map[leaseID][]int64{}, holds: map[messageCopy][]interval{}}
 }
 
-// nextBatch enters a batch that is about to be sent.
+// nextBatch records a batch that is about to be sent, and returns its number.
 func (l *ledger) nextBatch() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -139,7 +141,8 @@ func (l *ledger) recordRead(e event) {
 		if len(h.deliveries) > 0 {
 			l.counts.redeliveries++
 		} else {
-			// Sends that were never acknowledged arrive too.
+			// Do not go below zero: messages of unacknowledged sends are delivered too, and
+			// were never counted.
 			l.counts.backlog = max(0, l.counts.backlog-1)
 		}
 		h.deliveries = append(h.deliveries, delivery{observation: m, readStart: e.Start, readEnd: e.End, claimedAt: m.VisibleAt - e.Lease})
@@ -179,7 +182,7 @@ func (l *ledger) recordHold(e event) {
 	}
 }
 
-// found enters a message that is in the store at the end.
+// found records a message that the final audit found in the store.
 func (l *ledger) found(queue string, m observation, archived bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -27,7 +27,8 @@ func main() {
 	os.Exit(runProcess(command))
 }
 
-// runProcess is the start of every process, since workers are copies of this program.
+// runProcess runs this process as a worker or as the supervisor. Workers are copies of
+// this same program.
 func runProcess(supervise func() int) int {
 	if spec := os.Getenv(workerEnv); spec != "" {
 		if err := work(spec); err != nil {
@@ -79,7 +80,8 @@ func command() int {
 	return code
 }
 
-// choose returns the full torture of each named driver, less its sizes.
+// choose returns the full scenario for each named driver. The caller sets the seed,
+// counts and time limit.
 func choose(names []string, only string) ([]scenario, error) {
 	var scenarios []scenario
 	for _, name := range names {

@@ -10,7 +10,8 @@ import (
 // lostKey is the message that a lossy driver loses.
 const lostKey key = 0
 
-// lossyDriver is a driver with a planted bug: it deletes one message unseen.
+// lossyDriver has a deliberate bug, for the flag -plant: it deletes one message
+// without delivering it.
 type lossyDriver struct{ driver.Driver }
 
 func (d lossyDriver) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {

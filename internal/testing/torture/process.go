@@ -46,7 +46,7 @@ func startProcess(s spec, onEvent func(event)) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Not StdoutPipe, which loses what is unread when the process ends.
+	// Do not use StdoutPipe, which loses unread output when the process ends.
 	events, output, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -54,7 +54,7 @@ func startProcess(s spec, onEvent func(event)) (*process, error) {
 	defer output.Close()
 	p := &process{ended: make(chan struct{})}
 	cmd := exec.Command(self)
-	// A race must end the worker, or a kill would hide the report.
+	// Make a data race end the worker at once. Otherwise a later kill would hide the race report.
 	cmd.Env = append(os.Environ(), workerEnv+"="+string(encoded), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	cmd.Stdout, cmd.Stderr = output, &p.stderr
 	if p.input, err = cmd.StdinPipe(); err == nil {
@@ -76,7 +76,7 @@ func (p *process) deliver(events *bufio.Reader, onEvent func(event)) {
 	for {
 		line, err := events.ReadBytes('\n')
 		if err != nil {
-			return // a kill may cut the last line short, and then nothing followed from it
+			return // a kill may cut the last line short; the worker never acted on that event
 		}
 		var e event
 		if err := json.Unmarshal(line, &e); err != nil {
@@ -118,7 +118,7 @@ func (p *process) stop(ctx context.Context) error {
 	return p.wait(ctx)
 }
 
-// wait waits for a worker to end well.
+// wait waits for the worker to exit, and returns an error unless it exited cleanly.
 func (p *process) wait(ctx context.Context) error {
 	select {
 	case <-p.ended:
@@ -131,7 +131,7 @@ func (p *process) wait(ctx context.Context) error {
 	return p.decodeErr
 }
 
-// crash reports a worker that ended without being told to.
+// crash returns an error if the worker has exited unexpectedly.
 func (p *process) crash() error {
 	select {
 	case <-p.ended:

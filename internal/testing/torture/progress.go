@@ -15,7 +15,7 @@ type progress struct {
 	mu sync.Mutex
 	// sentAt is when the last successful send began.
 	sentAt int64
-	// sending has the time of each order to send that is not yet answered, by batch.
+	// sending maps each batch that has been ordered but not yet reported to the time of the order.
 	sending map[int]int64
 	readers []readerProgress
 }
@@ -37,7 +37,7 @@ func (p *progress) beginSend(batch int) {
 	p.sending[batch] = now()
 }
 
-// note enters an event, and reports whether it answers a beginSend.
+// note records an event, and reports whether it is the result of a batch passed to beginSend.
 func (p *progress) note(e event) (answered bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -64,9 +64,9 @@ func (p *progress) sentSince(t int64) bool {
 	return p.sentAt > t
 }
 
-// workedSince returns nil if every call from before t has returned, and a send
-// and a Read of each reader have succeeded since. If hold is not nil, it excuses
-// a reader who needs one of that transaction's rows.
+// workedSince returns nil if every call that began before t has returned, and a send
+// and one Read by each reader have succeeded since t. If hold is not nil, a reader
+// that may be waiting for that transaction's rows is exempt.
 func (p *progress) workedSince(t int64, hold *event) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -92,11 +92,12 @@ func (r readerProgress) mayWaitFor(hold *event) bool {
 	if hold == nil || r.last.Outcome != begun || r.last.Queue != hold.Queue {
 		return false
 	}
-	// A Read in a transaction can keep its lock on a row that another Read won.
+	// A Read in a transaction can keep a lock on a row that a concurrent Read claimed first.
 	if r.read.start <= hold.ReadEnd && hold.ReadStart <= r.read.end {
 		return true
 	}
-	// Or the transaction has read a message whose lease had just run out.
+	// The transaction may also have read one of this reader's messages, just after its
+	// lease expired.
 	return slices.ContainsFunc(r.last.Messages, func(m observation) bool {
 		return slices.ContainsFunc(hold.Messages, func(held observation) bool { return held.ID == m.ID })
 	})

@@ -6,9 +6,10 @@ import (
 	"github.com/oneq-go/queue"
 )
 
-// A worker gets its spec in this variable, then orders on its standard input,
-// and reports events on its standard output, all as JSON. It stops when its
-// input ends. An event that was written survives the worker's death.
+// workerEnv is the environment variable that holds a worker's spec. The worker then
+// reads orders from its standard input, and writes events to its standard output, all
+// as JSON. It stops when its input ends. An event that was written survives the
+// worker's death.
 const workerEnv = "ONEQ_TORTURE_WORKER"
 
 type role string
@@ -28,17 +29,17 @@ type spec struct {
 	Pool       poolSpec
 	Workload   workload
 	Visibility time.Duration
-	// CancelsAndReleases workers give up on some calls, and release some messages.
+	// CancelsAndReleases makes the worker cancel some calls early, and release some messages.
 	CancelsAndReleases bool
-	// Abandons makes the worker sit on some messages until their leases end.
+	// Abandons makes the worker leave some messages unsettled, so that their leases expire.
 	Abandons bool
-	// LoseMessage makes the driver lose plantedKey.
+	// LoseMessage makes the driver lose the message with lostKey.
 	LoseMessage bool
-	// Seed seeds the worker's own choices.
+	// Seed seeds the worker's random choices.
 	Seed uint64
 
-	// To is where a mover moves to. Once it has moved PauseAt messages, if that
-	// is not zero, it waits to be killed.
+	// To is the URL of the destination store, for the role moves. If PauseAt is not
+	// zero, the worker stops after moving that many messages, and waits to be killed.
 	To      string
 	PauseAt int64
 }
@@ -50,7 +51,7 @@ const (
 	drainQueues verb = "drain"
 	limitWrites verb = "limit"
 	allowWrites verb = "allow"
-	// While deadlines are off, no call has one.
+	// After deadlinesOff, and until deadlinesOn, the worker gives no call a deadline.
 	deadlinesOff verb = "deadlines off"
 	deadlinesOn  verb = "deadlines on"
 	// beginHold opens a transaction that holds rows, until commitHold or rollBackHold.
@@ -72,19 +73,19 @@ const (
 	callDelete  call = "delete"
 	callArchive call = "archive"
 	callRelease call = "release"
-	callUndo    call = "undo" // the core's own, for a Read whose caller left
+	callUndo    call = "undo" // the core's Unread, after a Read's caller gave up
 	callDrain   call = "drain"
 	callMove    call = "move"
-	// callHold is a whole transaction. It is begun once it holds its Messages,
-	// and holds them at least from Start to End.
+	// callHold is a whole transaction. It is first reported, with the outcome begun,
+	// once it has locked its Messages. It holds them at least from Start to End.
 	callHold call = "hold"
 )
 
 type outcome string
 
 const (
-	// begun comes before a call that settles messages, since the worker may not
-	// live to say how it ended.
+	// begun is reported before a call that settles messages, since the worker may be
+	// killed before it can report the result.
 	begun     outcome = "begun"
 	succeeded outcome = "succeeded"
 	// refused means that the call certainly changed nothing.
@@ -100,7 +101,7 @@ type event struct {
 	Call       call
 	Outcome    outcome
 	Start, End int64
-	// Reader numbers, from one, the worker's reader that made the call.
+	// Reader is the number, from one, of the worker's reader that made the call.
 	Reader   int           `json:",omitzero"`
 	Error    string        `json:",omitzero"`
 	Batch    int           `json:",omitzero"`
@@ -114,7 +115,7 @@ type event struct {
 	ReadStart, ReadEnd int64 `json:",omitzero"`
 }
 
-// A observation is a message as a call saw it.
+// An observation is a message as one call saw it.
 type observation struct {
 	Key       key
 	ID        int64

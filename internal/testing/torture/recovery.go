@@ -14,8 +14,8 @@ func (s *supervisor) awaitRecovery(ctx context.Context) error {
 	return s.awaitCallers(ctx, "a worker to recover without a restart", nil)
 }
 
-// awaitNoFailures repeats awaitRecovery until no call fails meanwhile. A client
-// that keeps bad connections beside good ones would pass a single round.
+// awaitNoFailures repeats awaitRecovery until a round passes with no failed call. A
+// single round is not enough, since a pool may hold both dead and working connections.
 func (s *supervisor) awaitNoFailures(ctx context.Context) error {
 	began := time.Now()
 	defer s.timeRecovery(began)
@@ -38,7 +38,8 @@ func (s *supervisor) timeRecovery(began time.Time) {
 	s.slowestRecovery = max(s.slowestRecovery, time.Since(began))
 }
 
-// awaitCallers waits until each worker has worked from now on. See [progress.workedSince].
+// awaitCallers waits until every worker has made new calls that succeeded. See
+// [progress.workedSince].
 func (s *supervisor) awaitCallers(ctx context.Context, what string, hold *event) error {
 	since := now()
 	s.faultEndedAt.Store(since)
@@ -55,8 +56,9 @@ func (s *supervisor) awaitCallers(ctx context.Context, what string, hold *event)
 	return nil
 }
 
-// awaitWorker waits until a slot's worker is done, whatever the others do. If it
-// is stuck, the error has its stacks.
+// awaitWorker waits until done is true for the worker in the slot. The progress of
+// other workers does not extend the timeout. If the worker is stuck, the error
+// includes its stack traces.
 func (s *supervisor) awaitWorker(ctx context.Context, slot int, what string, done func(*workerProcess) bool) error {
 	err := s.awaitWhile(ctx, what, func() int { return 0 }, func() bool { return done(s.workers[slot]) })
 	if errors.Is(err, errStuck) || err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {

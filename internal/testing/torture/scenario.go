@@ -15,12 +15,12 @@ type scenario struct {
 	// The run ends once it has had this many faults and acknowledged messages.
 	faults, messages int
 	kinds            []fault
-	// roles has an entry for each process that runs at once: the roles that it
-	// takes in turn, the next after each kill.
+	// roles has one entry for each worker slot. An entry lists the roles that the slot's
+	// workers take in rotation, moving to the next role after each kill.
 	roles          [][]role
 	publishPercent int
 	visibility     time.Duration
-	// See spec for these three.
+	// These three are passed to each worker. The type spec describes them.
 	cancelsAndReleases, abandons, loseMessage bool
 	limit                                     time.Duration
 }
@@ -31,7 +31,8 @@ func fullScenario(d driverSpec) scenario {
 	return scenario{driver: d, kinds: faultsOf(d), roles: workerRoles(d, 3), publishPercent: 30, visibility: time.Second, cancelsAndReleases: true, abandons: true}
 }
 
-// workerRoles is n workers that send and read, or one if the store allows no more.
+// workerRoles returns the roles of n workers that both send and read. It returns one
+// worker if only one process may open the store.
 func workerRoles(d driverSpec, n int) [][]role {
 	if d.exclusive {
 		n = 1

@@ -19,9 +19,9 @@ type driverSpec struct {
 	exclusive bool
 	// noTx stores cannot join a caller's transaction.
 	noTx bool
-	// mapsFiles says that the store writes through memory maps, where a full disk
-	// is a fatal signal. Its driver refuses writes while space is low, but cannot
-	// stop those that are under way when the rest is taken at once.
+	// mapsFiles says that the store writes through memory maps, so a full disk causes a
+	// fatal signal. Its driver refuses writes while space is low, but cannot stop writes
+	// in progress if the disk fills suddenly.
 	mapsFiles bool
 }
 
@@ -46,7 +46,7 @@ func driverNames() []string {
 	return names
 }
 
-// A store is an empty place for queues, with the handles that faults pull.
+// A store is an empty store for one run, with the server, proxy and disk that faults act on.
 //
 // Its server is always private and local: faults kill it, and the ledger
 // compares its clock with the workers'.
@@ -96,7 +96,7 @@ func (s *store) onServer(ctx context.Context, kind testserver.Kind) (err error) 
 	if err != nil {
 		return err
 	}
-	// MariaDB would let an administrator write to a demoted primary.
+	// Connect as an ordinary user, since MariaDB lets an administrator write to a read-only server.
 	ordinary, err := s.server.OrdinaryURL(ctx, db.URL)
 	if err != nil {
 		return err
@@ -109,7 +109,8 @@ func (s *store) onServer(ctx context.Context, kind testserver.Kind) (err error) 
 	if err != nil {
 		return err
 	}
-	// A short limit keeps runs short, and shows that slow calls are not taken for dead ones.
+	// A short stall_timeout keeps runs short, and checks that slow calls are not
+	// mistaken for dead connections.
 	query := u.Query()
 	query.Set("stall_timeout", "2s")
 	u.RawQuery = query.Encode()

@@ -19,11 +19,12 @@ type supervisor struct {
 	workload workload
 	store    *store
 	ledger   *ledger
-	// rng decides the faults, and is drawn from in a fixed order.
+	// rng chooses the faults. It is used in a fixed order, so that the seed determines them.
 	rng     *rand.Rand
 	workers []*workerProcess
 	caused  map[fault]int
-	// See excuse.
+	// busErrorExpected is set while a SIGBUS is tolerated, and busErrors counts them.
+	// See ignoreKnownCrash.
 	busErrorExpected bool
 	busErrors        int
 	// slowestRecovery is the longest that the workers took to work again.
@@ -59,7 +60,7 @@ func (s *supervisor) supervise(ctx context.Context) error {
 	}
 	for _, h := range s.workers {
 		if h != nil {
-			_ = h.kill() // one is left only after an error, which says more
+			_ = h.kill() // a worker is still running only after an error, which matters more
 		}
 	}
 	s.feeders.Wait()
@@ -72,7 +73,7 @@ func (s *supervisor) supervise(ctx context.Context) error {
 	return err
 }
 
-// runFaults spreads the faults over the messages.
+// runFaults starts the workers and injects the faults, spaced evenly over the number of messages.
 func (s *supervisor) runFaults(ctx context.Context) error {
 	for slot := range s.workers {
 		if err := s.startWorker(slot); err != nil {
@@ -86,7 +87,7 @@ func (s *supervisor) runFaults(ctx context.Context) error {
 		return err
 	}
 	for i, f := range s.schedule() {
-		// A worker that only reads cannot raise the count.
+		// If no worker sends, the count cannot rise, so do not wait for it.
 		due := s.messages * (i + 1) / (s.faults + 1)
 		if err := s.await(ctx, "more messages", func() bool { return s.ledger.tally().acknowledged >= due || !s.hasSender() }); err != nil {
 			return err
@@ -100,7 +101,7 @@ func (s *supervisor) runFaults(ctx context.Context) error {
 			err = s.awaitRecovery(ctx)
 		}
 		if err != nil {
-			// Whatever the time limit interrupted is not to blame.
+			// If the run's time limit expired, report that instead of the error of the interrupted step.
 			if cause := context.Cause(ctx); cause != nil && !errors.Is(err, cause) {
 				err = cause
 			}
@@ -110,7 +111,8 @@ func (s *supervisor) runFaults(ctx context.Context) error {
 	return s.await(ctx, "the last messages", func() bool { return s.ledger.tally().acknowledged >= s.messages || !s.hasSender() })
 }
 
-// schedule deals the kinds of fault like cards, so each comes equally often.
+// schedule returns the faults as repeated shuffles of all the kinds, so that each kind
+// occurs equally often.
 func (s *supervisor) schedule() []fault {
 	var all []fault
 	for len(all) < s.faults {

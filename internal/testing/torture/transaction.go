@@ -14,13 +14,14 @@ import (
 )
 
 const (
-	// A transaction removes this many messages, and as many calls outside it try
-	// to as well. They start rivalPause apart, so that they join different batches.
+	// A transaction removes this many messages, and one rival call outside the
+	// transaction tries to delete each. The rivals start rivalPause apart, so that the
+	// core puts them in different batches.
 	rivals     = 8
 	rivalPause = 200 * time.Millisecond
-	// rivalTimeout is when every second rival gives up.
+	// rivalTimeout is the timeout of every second rival call.
 	rivalTimeout = 300 * time.Millisecond
-	// The server may choose a transaction as the victim of a deadlock.
+	// transactionTries allows retries, since the server may abort the transaction to break a deadlock.
 	transactionTries = 3
 )
 
@@ -39,12 +40,13 @@ func (p poolSpec) open() (*sql.DB, *sql.TxOptions, error) {
 	return db, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, err
 }
 
-// A transaction is a worker's own. What its calls did counts only once its
-// outcome is known, so their events wait here.
+// A transaction is a SQL transaction that a worker opened. Its calls' events are
+// buffered, because they count only once the transaction has committed.
 type transaction struct {
 	*sql.Tx
 	calls eventBuffer
-	// removed has the messages that were read before it began, and that it deleted or archived.
+	// removed lists the messages that were read before the transaction began, and that
+	// the transaction deleted or archived.
 	removed []queue.Message
 }
 
@@ -68,8 +70,9 @@ func (b *eventBuffer) all() []event {
 	return slices.Clone(b.events)
 }
 
-// holdRows keeps a transaction open, with calls of the same client waiting for
-// its rows, until commit says how to end it.
+// holdRows keeps a transaction open while other calls of the same client wait for its
+// rows. It commits if it receives true from commit, and rolls back if it receives
+// false.
 func (w *worker) holdRows(ctx context.Context, batch int, commit <-chan bool) error {
 	db, options, err := w.Pool.open()
 	if err != nil {
@@ -110,7 +113,8 @@ func (w *worker) holdRows(ctx context.Context, batch int, commit <-chan bool) er
 	if err != nil {
 		return err
 	}
-	// The ledger takes a receipt's uses in the order in which they took effect.
+	// Report the transaction's calls before the rivals', since the ledger needs the uses
+	// of a receipt in the order in which they took effect.
 	for _, e := range slices.Concat(tx.effects(hold.Outcome), awaitRivals(), []event{hold}) {
 		w.report(e)
 	}
@@ -136,8 +140,8 @@ func (w *worker) begin(ctx context.Context, db *sql.DB, options *sql.TxOptions, 
 	c.settle(ctx, inTx, callDelete, before[:rivals/2])
 	c.settle(ctx, inTx, callArchive, before[rivals/2:rivals])
 	c.settle(ctx, inTx, callRelease, before[rivals:])
-	// This Read gets what was just released, if nothing ranks higher. Of its
-	// messages a third are deleted, a third archived, and the rest stay leased.
+	// This Read gets the messages just released, unless others come first in the order.
+	// A third of its messages are deleted, a third archived, and the rest stay leased.
 	read := c.read(ctx, inTx, w.Visibility)
 	third := len(read) / 3
 	c.settle(ctx, inTx, callDelete, read[:third])
@@ -151,8 +155,9 @@ func (w *worker) begin(ctx context.Context, db *sql.DB, options *sql.TxOptions, 
 	return tx, nil
 }
 
-// effects returns the events that count after an outcome. After a rollback the
-// ledger expects the Reads and settling calls never to have been made.
+// effects returns the events to report for the transaction's outcome. After a rollback
+// that is only the send, marked as rolled back, since the Reads and settle calls must
+// have left no trace.
 func (tx *transaction) effects(o outcome) []event {
 	events := tx.calls.all()
 	if o == succeeded {

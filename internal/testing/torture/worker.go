@@ -19,15 +19,15 @@ import (
 )
 
 const (
-	// Several callers at once make the core group their calls.
+	// Use several concurrent callers, so that the core batches their calls.
 	sendersPerWorker = 4
 	readersPerQueue  = 2
 
 	errorPause = 20 * time.Millisecond
 )
 
-// A worker is the program under torture: an ordinary user of one client, which
-// it never reopens.
+// A worker is the program under test. It uses one client as an ordinary application
+// would, and never reopens it.
 type worker struct {
 	spec
 	client *queue.Client
@@ -69,7 +69,7 @@ func work(encoded string) (err error) {
 	return w.runOrders(ctx, &running)
 }
 
-// unreadReporter reports the Reads that the core undoes, which no caller sees.
+// unreadReporter reports the core's Unread calls to the ledger, since no caller sees them.
 type unreadReporter struct {
 	driver.Driver
 	*worker
@@ -112,7 +112,7 @@ func (w *worker) runOrders(ctx context.Context, running *sync.WaitGroup) error {
 		case beginHold:
 			running.Go(func() {
 				if err := w.holdRows(ctx, o.Batch, commit); err != nil && ctx.Err() == nil {
-					// The ledger cannot account for a transaction whose outcome is unknown.
+					// Fail the run, since the ledger cannot check a transaction whose outcome is unknown.
 					fmt.Fprintln(os.Stderr, "the worker's transaction failed:", err)
 					os.Exit(1)
 				}
@@ -142,7 +142,8 @@ func (w *worker) awaitEmpty(ctx context.Context) {
 	w.caller(0).finish(event{Call: callDrain}, nil)
 }
 
-// hold takes messages as a consumer that is in the middle of long work.
+// hold consumes messages with handlers that never finish, like a consumer in the
+// middle of long work.
 func (w *worker) hold(ctx context.Context) error {
 	return w.client.Queue(directQueue).Consume(untilInputEnds(ctx), func(ctx context.Context, m queue.Message) error {
 		w.caller(0).finish(event{Call: callRead, Queue: directQueue, Messages: []observation{observe(m)}}, nil)
@@ -151,7 +152,7 @@ func (w *worker) hold(ctx context.Context) error {
 	}, queue.ConsumeOptions{Concurrency: heldMessages, Visibility: w.Visibility, StopTimeout: time.Second})
 }
 
-// heldMessages is how many messages a worker that holds work takes.
+// heldMessages is how many messages a worker with the role holdsWork takes.
 const heldMessages = 8
 
 func (w *worker) move(ctx context.Context) error {
@@ -167,7 +168,8 @@ func (w *worker) move(ctx context.Context) error {
 	})
 }
 
-// untilInputEnds ends when the supervisor says so, or dies.
+// untilInputEnds returns a context that is cancelled when standard input ends, which
+// happens when the supervisor closes it or dies.
 func untilInputEnds(ctx context.Context) context.Context {
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
@@ -188,6 +190,6 @@ func (w *worker) report(e event) {
 	err := w.out.Encode(e)
 	w.mu.Unlock()
 	if err != nil {
-		os.Exit(1) // the supervisor is gone, and nothing may happen off the record
+		os.Exit(1) // the supervisor is gone, so further calls could not be recorded
 	}
 }

@@ -5,22 +5,22 @@ import (
 	"time"
 )
 
-// maxBacklog holds the senders back, so that the readers keep up and the final
-// drain is short.
+// maxBacklog is the backlog at which senders pause, so that the readers keep up and
+// the final drain is short.
 const maxBacklog = 3000
 
-// A workerProcess is a worker as the supervisor sees it.
+// A workerProcess is the supervisor's record of one worker: its process, role and progress.
 type workerProcess struct {
 	*process
 	role       role
 	generation int
-	// idle has a token for each batch that the worker could start.
+	// idle holds one token for each of the worker's senders that is free to start a batch.
 	idle    chan struct{}
 	calls   *progress
 	drained atomic.Bool
 }
 
-// startWorker starts the next worker of a slot.
+// startWorker starts a worker in the slot, with the slot's next role.
 func (s *supervisor) startWorker(slot int) (err error) {
 	h := &workerProcess{idle: make(chan struct{}, sendersPerWorker)}
 	if last := s.workers[slot]; last != nil {
@@ -73,7 +73,8 @@ func (s *supervisor) feed(h *workerProcess) {
 			h.idle <- struct{}{}
 			return
 		}
-		// A worker that has yet to show that it recovered may always send.
+		// Pause while the backlog is too large. A worker that has not sent since the last
+		// fault is exempt, since it must send to show that it has recovered.
 		if s.ledger.tally().backlog > min(maxBacklog, s.messages/2) && h.calls.sentSince(s.faultEndedAt.Load()) && hasReader {
 			h.idle <- struct{}{}
 			time.Sleep(5 * time.Millisecond)

@@ -15,15 +15,15 @@ import (
 const (
 	directQueue = "direct"
 	topic       = "events"
-	// marker is in every message's headers, so the proxy can tell a send.
+	// marker is in every message's headers, so that the proxy can recognize a send.
 	marker = "torture"
-	// bulk is added to the size of some sends and reads, as the core runs large
-	// calls side by side and small ones in turn.
+	// bulk is added to the size of some sends and reads, to test both of the core's
+	// paths: it runs large calls in parallel, and small calls one batch at a time.
 	bulk = 100
 )
 
-// Each selector has a twin in Go, so that shares are not worked out by the code
-// under test.
+// Each selector is also written as a Go function, so that the expected routing does
+// not depend on the code under test.
 var subscriptions = []struct {
 	queue, selector string
 	selects         func(color string, n int) bool
@@ -33,7 +33,8 @@ var subscriptions = []struct {
 	{"blue_or_low", "color IN ('blue') OR n < 10", func(color string, n int) bool { return color == "blue" || n < 10 }},
 }
 
-// A key names a message: its batch and its place there. It is the start of the body.
+// A key identifies a message by its batch number and its index in the batch. It is the
+// first 8 bytes of the body.
 type key uint64
 
 const batchBits = 8
@@ -44,8 +45,7 @@ func (k key) batch() int { return int(k >> batchBits) }
 
 func (k key) String() string { return fmt.Sprintf("%d.%d", k.batch(), k&(1<<batchBits-1)) }
 
-// A workload decides every message from the seed, so any process can work out
-// what a batch held.
+// A workload derives every message from the seed, so any process can recompute a batch's contents.
 type workload struct {
 	Seed uint64
 	// PublishPercent of the batches go to the topic, and the rest to directQueue.
@@ -68,7 +68,7 @@ func (w workload) batch(number int) batch {
 	source := rand.NewChaCha8(seed)
 	rng := rand.New(source)
 
-	// The first batch holds the message that a planted loss takes.
+	// Avoid publishing the first batch, which holds the message that -plant loses.
 	b := batch{publish: rng.IntN(100) < w.PublishPercent && (number > 0 || w.PublishPercent == 100)}
 	length := max(1, rng.IntN(60)-15)
 	if rng.IntN(10) == 0 {
@@ -134,7 +134,7 @@ func (w workload) createQueues(ctx context.Context, c *queue.Client) error {
 	return nil
 }
 
-// digest covers all that must come back unchanged.
+// digest hashes the parts of a message that must come back unchanged.
 func digest(body []byte, headers map[string]string, priority queue.Priority) uint64 {
 	h := fnv.New64a()
 	fmt.Fprintf(h, "%q %d %s", headers, priority, body) // fmt sorts a map's keys

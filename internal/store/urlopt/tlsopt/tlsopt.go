@@ -1,4 +1,4 @@
-// Package tlsopt reads the ways in which database tools ask for TLS in a URL.
+// Package tlsopt parses the TLS options of database URLs, in the spellings of many tools.
 package tlsopt
 
 import (
@@ -10,8 +10,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/urlopt"
 )
 
-// Mode is how much a connection must be protected. A greater mode is stricter,
-// so that max settles a URL that asks twice and never weakens either request.
+// Mode is the level of TLS protection that a connection needs. A greater mode is
+// stricter, so if a URL has two TLS options, max picks a mode that satisfies both.
 type Mode int
 
 // The modes. Unset means that the URL does not say.
@@ -45,8 +45,9 @@ func parseMode(name string) (Mode, bool) {
 	return mode, ok
 }
 
-// TakeMode takes options whose value names a mode, and returns the strictest. If
-// one repeats, its last value counts. An error lists choices.
+// TakeMode removes the given options, whose values name modes, and returns the
+// strictest mode. If an option repeats, its last value counts. choices is the list of
+// valid values to show in an error.
 func TakeMode(u *urlopt.URL, choices string, keys ...string) (strictest Mode) {
 	for _, key := range keys {
 		value, _ := u.Value(key)
@@ -60,8 +61,8 @@ func TakeMode(u *urlopt.URL, choices string, keys ...string) (strictest Mode) {
 	return strictest
 }
 
-// TakeSwitch takes options that are true or false, and returns the strictest of
-// the modes that they stand for.
+// TakeSwitch removes the given boolean options, maps each to ifTrue or ifFalse, and
+// returns the strictest mode.
 func TakeSwitch(u *urlopt.URL, ifTrue, ifFalse Mode, keys ...string) (strictest Mode) {
 	for _, key := range keys {
 		if !u.Has(key) {
@@ -77,8 +78,9 @@ func TakeSwitch(u *urlopt.URL, ifTrue, ifFalse Mode, keys ...string) (strictest 
 	return strictest
 }
 
-// TakeSSL takes the option ssl, which may be true, false, a mode, or the JSON of
-// Node.js's drivers. An error has advice.
+// TakeSSL removes the option ssl and returns its mode. The value may be true, false, a
+// mode, or the JSON that Node.js drivers use. For any other value it records an error
+// that includes advice.
 func TakeSSL(u *urlopt.URL, ifTrue Mode, advice string) Mode {
 	value, given := u.Value("ssl")
 	if !given {
@@ -105,7 +107,7 @@ func TakeSSL(u *urlopt.URL, ifTrue Mode, advice string) Mode {
 	return Unset
 }
 
-// TakeAccept takes Prisma's option sslaccept.
+// TakeAccept removes Prisma's option sslaccept, and returns its mode.
 func TakeAccept(u *urlopt.URL) Mode {
 	var accept string
 	switch u.Text("sslaccept", &accept); accept {
@@ -122,9 +124,9 @@ func TakeAccept(u *urlopt.URL) Mode {
 
 var versions = map[string]uint16{"tlsv1": tls.VersionTLS10, "tlsv1.1": tls.VersionTLS11, "tlsv1.2": tls.VersionTLS12, "tlsv1.3": tls.VersionTLS13}
 
-// TakeVersions takes an option that lists versions such as TLSv1.2, and returns
-// the oldest and the newest, or zeros. The oldest is never below Go's own
-// minimum, TLS 1.2.
+// TakeVersions removes an option that lists versions such as TLSv1.2. It returns the
+// oldest and the newest, or zeros if the option is absent. The oldest is never below
+// Go's own minimum, TLS 1.2.
 func TakeVersions(u *urlopt.URL, key string) (oldest, newest uint16) {
 	var list string
 	if u.Text(key, &list); list == "" {

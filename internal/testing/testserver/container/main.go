@@ -3,8 +3,9 @@
 //
 //	go run ./internal/testing/testserver/container make test
 //
-// It is a command because the go.sum of every program that uses a driver lists
-// all that the driver's tests import, and testcontainers needs some forty modules.
+// This is a separate command to keep testcontainers, with its forty or so modules, out
+// of the drivers' tests. Whatever those tests import ends up in the go.sum of every
+// program that uses a driver.
 package main
 
 import (
@@ -70,8 +71,8 @@ func checkDocker(ctx context.Context) (err error) {
 	}()
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	// NewDockerProvider would wait for a hung engine with no deadline. This looks
-	// for one within ctx, and fails unless it has answered.
+	// NewDockerProvider would wait for ever on a hung engine. This call respects ctx,
+	// and fails unless an engine responds.
 	client, err := testcontainers.NewDockerClientWithOpts(ctx)
 	if err != nil {
 		return err
@@ -93,14 +94,14 @@ func start(ctx context.Context, kind testserver.Kind) (url string, stop func() e
 		user, port, env = "postgres", "5432/tcp", map[string]string{"POSTGRES_PASSWORD": password}
 		args = []string{"-c", "max_connections=" + maxConnections}
 	}
-	// The images first run a server without TCP to set themselves up, so an open
-	// port means the real one.
+	// During setup the images run a temporary server without TCP, so an open port means
+	// that the real server is up.
 	container, err := testcontainers.Run(ctx, image,
 		testcontainers.WithEnv(env),
 		testcontainers.WithCmd(args...),
 		testcontainers.WithExposedPorts(port),
 		testcontainers.WithWaitStrategyAndDeadline(startTimeout, wait.ForListeningPort(port).WithStartupTimeout(startTimeout)))
-	// Its data goes with it, so there is no clean shutdown to wait for.
+	// The container's data is discarded, so do not wait for a clean shutdown.
 	stop = func() error { return testcontainers.TerminateContainer(container, testcontainers.StopTimeout(0)) }
 	var addr string
 	if err == nil {
