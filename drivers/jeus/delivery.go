@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/sizecut"
 )
 
 // The values of dm_status. Below the first of these, a message is queued, and
@@ -89,11 +90,6 @@ func filter(rows []delivery, wanted func(delivery) bool) []delivery {
 
 // cutToResultSize returns the first rows whose messages fit in one result.
 func cutToResultSize(rows []delivery) []delivery {
-	var size int64
-	for i, d := range rows {
-		if size += d.size; i > 0 && size > driver.ResultBytes {
-			return rows[:i]
-		}
-	}
-	return rows
+	kept, _ := sizecut.Within(rows, func(d *delivery) int64 { return d.size })
+	return kept
 }

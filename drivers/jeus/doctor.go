@@ -59,7 +59,7 @@ func (s *session) examineServer(ctx context.Context) ([]doctor.Finding, error) {
 			return findings, err
 		}
 		privileges, err := s.examinePrivileges(ctx, requiredPrivileges)
-		if err != nil && s.isNoTable(err) {
+		if err != nil && isNoTable(err) {
 			// examineSchema names it.
 			err = nil
 		}

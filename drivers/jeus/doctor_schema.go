@@ -33,7 +33,7 @@ func (s *store) inspectTables(ctx context.Context) error {
 		return err
 	})
 	// A role that only sends, say, need not be able to read every table.
-	if err != nil && !hasCode(err, s.Denials...) {
+	if err != nil && !isDenied(err) {
 		return err
 	}
 	var repairs []string
@@ -51,7 +51,7 @@ func (s *session) examineSchema(ctx context.Context) (findings []doctor.Finding,
 		more, err := examine(ctx)
 		findings = append(findings, more...)
 		// These two have findings of their own.
-		if err != nil && (s.isNoTable(err) || hasCode(err, s.Denials...)) {
+		if err != nil && (isNoTable(err) || isDenied(err)) {
 			return findings, nil
 		} else if err != nil {
 			return findings, err

@@ -1,34 +1,62 @@
 package jeus
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/jeus/internal/sqliteerr"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
-func (s *store) isNoTable(err error) bool {
-	return hasCode(err, s.NoTable...) || sqliteerr.NoTable(err)
+// The predicates in this file serve every dialect, since one database's error
+// never matches another's codes. They all return false for nil.
+
+// hasSQLState reports whether err is a PostgreSQL error with one of the codes.
+func hasSQLState(err error, codes ...string) bool {
+	return err != nil && slices.Contains(codes, pgcheck.Code(err))
 }
 
-// hasCode reports whether err is the server's answer with one of the codes. The
-// clients' error types are out of reach, since this package links none.
-func hasCode(err error, codes ...string) bool {
-	if err == nil {
-		return false
-	}
-	var postgres interface{ SQLState() string }
-	if errors.As(err, &postgres) {
-		return slices.Contains(codes, postgres.SQLState())
-	}
-	return slices.ContainsFunc(codes, func(code string) bool { return strings.Contains(err.Error(), "Error "+code) })
+func isNoTable(err error) bool {
+	return hasSQLState(err, pgcheck.UndefinedTable) || mysqlerr.Is(err, mysqlerr.NoTable) || sqliteerr.NoTable(err)
 }
 
-// isTimeout reports that the server cancelled a statement for taking too long.
-func (s *store) isTimeout(err error) bool { return hasCode(err, s.Timeouts...) }
+// isConflict reports whether a transaction lost a deadlock or a serialization
+// conflict, and may be retried.
+func isConflict(err error) bool {
+	return hasSQLState(err, pgcheck.SerializationFailure, pgcheck.DeadlockDetected) || mysqlerr.Conflict(err)
+}
+
+// isLockTimeout reports whether a wait for a lock timed out.
+func isLockTimeout(err error) bool {
+	return hasSQLState(err, pgcheck.LockNotAvailable) || mysqlerr.Is(err, mysqlerr.LockWaitTimeout)
+}
+
+// isStatementTimeout reports whether the server cancelled a statement for taking
+// too long. The statement may or may not have been waiting for a lock.
+func isStatementTimeout(err error) bool {
+	return hasSQLState(err, pgcheck.QueryCanceled) || mysqlerr.TimedOut(err)
+}
+
+// isDenied reports whether the user lacks a privilege.
+func isDenied(err error) bool {
+	return hasSQLState(err, pgcheck.InsufficientPrivilege) || mysqlerr.Denied(err)
+}
+
+// isRowRejected reports whether a server's constraint or trigger rejected a row.
+func isRowRejected(err error) bool {
+	return hasSQLState(err, pgcheck.IntegrityViolation, pgcheck.RestrictViolation, pgcheck.ForeignKeyViolation,
+		pgcheck.CheckViolation, pgcheck.ExclusionViolation, pgcheck.RaiseException, pgcheck.AssertFailure) ||
+		mysqlerr.Is(err, mysqlerr.RowIsReferenced, mysqlerr.NoReferencedRow, mysqlerr.Signal, mysqlerr.CheckMySQL, mysqlerr.CheckMariaDB)
+}
+
+// isSchemaDamage reports whether err points to damaged tables: a duplicate key, an
+// ID column that generates no ID, or a missing index or table.
+func isSchemaDamage(err error) bool {
+	return hasSQLState(err, pgcheck.NotNullViolation, pgcheck.UniqueViolation) ||
+		mysqlerr.Is(err, mysqlerr.DuplicateKey, mysqlerr.NoIndex, mysqlerr.NoDefault) || sqliteerr.NoIndex(err) || isNoTable(err)
+}
 
 // explain adds to the error of a write what the core or the user can do about it.
 func (s *store) explain(err error) error {
@@ -36,18 +64,17 @@ func (s *store) explain(err error) error {
 		return nil
 	}
 	switch {
-	case s.repairs == "" && hasCode(err, "23502"), hasCode(err, s.Refusals...), s.kind == SQLite && sqliteerr.ConstraintFailed(err):
+	case s.repairs == "" && hasSQLState(err, pgcheck.NotNullViolation), isRowRejected(err), s.kind == SQLite && sqliteerr.ConstraintFailed(err):
 		// One message may be the cause, so the core repeats each caller's share alone.
 		return fmt.Errorf("%w: %w", driver.ErrInvalid, err)
-	case hasCode(err, s.Denials...):
+	case isDenied(err):
 		return fmt.Errorf("%w: oneq doctor prints the GRANT that is missing", err)
-	case hasCode(err, "23502", "23505", "1062", "1176", "1364") || sqliteerr.NoIndex(err) || s.isNoTable(err):
-		// A duplicate key, a missing index, or an ID column that draws no ID.
+	case isSchemaDamage(err):
 		if s.repairs != "" {
 			return fmt.Errorf("%w: to repair the tables, run: %s", err, s.repairs)
 		}
 		return fmt.Errorf("%w: if the tables were restored or altered, oneq doctor prints the statements that repair them", err)
-	case hasCode(err, "25006"):
+	case hasSQLState(err, pgcheck.ReadOnlyTransaction):
 		return fmt.Errorf("%w: the server is a standby, or default_transaction_read_only is on", err)
 	}
 	return err

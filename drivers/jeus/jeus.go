@@ -63,10 +63,7 @@ type store struct {
 	sqlite   sqliteState
 
 	writers writerQueue
-	// cursors holds the queues whose last Read found a message: string to bookmark.
-	cursors sync.Map
-	// rewinds counts the times that rows were put back, perhaps behind a bookmark.
-	rewinds atomic.Int64
+	cursors scanCursors
 	// topics holds each topic's subscriptions as last read: string to *topic.
 	topics sync.Map
 

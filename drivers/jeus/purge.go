@@ -22,7 +22,7 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 		return err
 	})
 	var inChunks, atOnce int64
-	if long || s.isTimeout(err) {
+	if long || isStatementTimeout(err) {
 		inChunks, err = s.removeInChunks(ctx, req.Queue, func(q destination) removal {
 			// The end of the version takes the rows that are locked now.
 			return removal{version: q.version, archivedBy: math.MaxInt64, lock: "{skip locked}"}

@@ -127,11 +127,11 @@ func (s *store) lockExclusive(ctx context.Context, name string, work func(*sessi
 			opts.exclusiveLockTimeout, nextLong = min(waited/20, longest), waited+min(waited, 30*time.Second)
 		}
 		err := s.writeToQueue(ctx, opts, name, work)
-		if locked && s.isTimeout(err) {
+		if locked && isStatementTimeout(err) {
 			// This was no wait for the gate, and may recur for ever.
 			ownTimeouts++
 		}
-		if ownTimeouts == 3 || !hasCode(err, s.LockTimeouts...) && !s.isTimeout(err) {
+		if ownTimeouts == 3 || !isLockTimeout(err) && !isStatementTimeout(err) {
 			return err
 		}
 		if err = wait.For(ctx, pause); err == nil && s.QueueLock == dialect.AdvisoryLock {

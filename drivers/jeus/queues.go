@@ -84,7 +84,7 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 		return err
 	})
 	if err == nil {
-		s.cursors.Delete(req.Queue)
+		s.cursors.remove(req.Queue)
 		s.sweepNow(ctx, dropped)
 	}
 	return driver.DropResult{}, err

@@ -8,30 +8,44 @@ import (
 )
 
 func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
-	cursor, busy := s.cursorOf(req.Queue)
+	sc, busy := s.cursors.get(req.Queue)
 	// On a server, to ask first would add round trips to each Read of a busy queue.
 	if req.Tx == nil && (!busy || s.QueueLock == dialect.WriteLock) {
 		if idle, err := s.isIdle(ctx, req.Queue); idle || err != nil {
 			return driver.ReadResult{PollID: s.poller.ID(req.Queue)}, err
 		}
 	}
+	if !s.KeepsDeadRows || req.Tx != nil {
+		sc = nil
+	} else if !busy {
+		// The cursor must be registered before the search, so that an Unread
+		// during the search can rewind it.
+		sc = s.cursors.add(req.Queue)
+	}
 	var c claim
 	err := s.writeToQueue(ctx, writeOptions{tx: req.Tx}, req.Queue, func(s *session, q destination) (err error) {
-		c, err = s.claim(ctx, q, cursor, req)
+		c, err = s.claim(ctx, q, sc, req)
 		return err
 	})
 	if err != nil || c.truncated {
 		// Other Reads may have passed the rows that this one locked and left.
-		s.rewinds.Add(1)
+		s.cursors.rewind(req.Queue)
 	}
 	if err != nil {
+		if !busy {
+			// The queue may not exist, and then nothing else would remove the cursor.
+			s.cursors.remove(req.Queue)
+		}
 		return driver.ReadResult{}, err
 	}
 	if len(c.rows) == 0 {
-		s.cursors.Delete(req.Queue)
+		s.cursors.remove(req.Queue)
 		return driver.ReadResult{PollID: s.poller.ID(req.Queue)}, nil
 	}
-	s.cursors.Store(req.Queue, c.cursor)
+	if sc != nil {
+		sc.advance(c)
+	}
+	s.cursors.add(req.Queue)
 	// A damaged message keeps its lease, which lets the next Read pass it.
 	messages, damage := s.buildMessages(ctx, req.Queue, c.queue, c.rows, c.contents)
 	if len(messages) == 0 {

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/cursor"
+	"github.com/oneq-go/queue/internal/store/mysqlclaim"
 )
 
 // whereVisible selects a queue's first visible rows. It walks one range of the
@@ -26,22 +28,26 @@ type claim struct {
 	queue    destination
 	rows     []delivery
 	contents map[int64]content
-	cursor   scanCursor
+	// scan is where the search for the rows started.
+	scan cursor.Scan[scanPosition]
+	// last is the last of rows as it was found, before the lease changed it.
+	last delivery
 	// truncated says that further rows were locked, and did not fit the result.
 	truncated bool
 }
 
-func (s *session) claim(ctx context.Context, q destination, cursor scanCursor, req driver.ReadRequest) (claim, error) {
-	locked, cursor, err := s.lockFromCursor(ctx, cursor, q, req.Max)
+func (s *session) claim(ctx context.Context, q destination, sc *scanCursor, req driver.ReadRequest) (claim, error) {
+	locked, scan, err := s.lockFromCursor(ctx, sc, q, req.Max)
 	if err != nil || len(locked) == 0 {
 		return claim{}, err
 	}
 	rows, until := cutToResultSize(locked), s.after(q.now, req.Visibility)
+	last := rows[len(rows)-1]
 	for i := range rows {
 		rows[i].readCount++
 		rows[i].visibleAt = until
 	}
-	c := claim{queue: q, rows: rows, cursor: cursor, truncated: len(rows) < len(locked)}
+	c := claim{queue: q, rows: rows, scan: scan, last: last, truncated: len(rows) < len(locked)}
 	err = s.withSavepoint(ctx, func() (err error) {
 		c.contents, err = s.lease(ctx, q, rows, until)
 		return err
@@ -76,51 +82,38 @@ func (s *session) lockVisible(ctx context.Context, q destination, limit int) ([]
 	if !s.GapLocks {
 		return s.queryDeliveries(ctx, selectVisible(q, limit, "{skip locked}"))
 	}
-	// To lock a range would hide the next queue's first row from its reader, and
-	// keep senders waiting for a caller's commit. So rows are found without a
-	// lock, and then locked by key.
-	var locked []delivery
-	tried := map[int64]bool{}
-	for reach, more := limit, true; more && len(locked) < limit; reach *= 4 {
-		fresh, full, err := s.candidates(ctx, q, reach)
-		if err != nil {
-			return nil, err
-		}
-		fresh, more = filter(fresh, func(d delivery) bool { return !tried[d.id] }), full
-		for len(fresh) > 0 && len(locked) < limit {
-			n := min(len(fresh), limit-len(locked))
-			rows, err := s.deliveriesByID(ctx, idsOf(fresh[:n]), "{skip locked}")
-			if err != nil {
-				return nil, err
-			}
-			for _, d := range fresh[:n] {
-				tried[d.id] = true
-			}
-			fresh = fresh[n:]
-			locked = append(locked, filter(rows, func(d delivery) bool { return d.queuedIn(q) && d.visibleAt <= q.now })...)
-		}
-	}
+	// On InnoDB, locking an index range would hide the next queue's first row from
+	// its reader, and make senders wait until a caller's transaction commits. So
+	// the rows are found without locks, and then locked by primary key.
+	locked, err := mysqlclaim.Lock(mysqlclaim.Search[delivery]{
+		Max: limit, FirstLimit: limit,
+		Candidates: func(limit int) ([]int64, bool, error) { return s.candidates(ctx, q, limit) },
+		LockRows: func(ids []int64, want int) ([]delivery, int, error) {
+			tried := slices.Clone(ids[:min(len(ids), want)])
+			slices.Sort(tried)
+			rows, err := s.deliveriesByID(ctx, tried, "{skip locked}")
+			return filter(rows, func(d delivery) bool { return d.queuedIn(q) && d.visibleAt <= q.now }), len(tried), err
+		},
+	})
 	slices.SortFunc(locked, readingOrder)
-	return locked, nil
+	return locked, err
 }
 
-// candidates returns rows that seem visible, in reading order, and whether there
-// may be more. Only their IDs can be relied on.
-func (s *session) candidates(ctx context.Context, q destination, limit int) (rows []delivery, more bool, err error) {
+// candidates returns the IDs of rows that seem visible, in reading order, without
+// locking them. An ID may appear twice. exhausted says that there are no more.
+func (s *session) candidates(ctx context.Context, q destination, limit int) (ids []int64, exhausted bool, err error) {
 	if !s.inCallerTx {
 		// The index alone answers this.
 		ids, err := queryColumn[int64](ctx, s, stmt(`SELECT dm_id FROM {dmsg} `+whereVisible, q.version, q.now, limit))
-		for _, id := range ids {
-			rows = append(rows, delivery{id: id})
-		}
-		return rows, len(ids) == limit, err
+		return ids, len(ids) < limit, err
 	}
 	// Only the caller's snapshot has what its transaction has written, and only
 	// another connection has what others did since.
-	if rows, err = s.queryDeliveries(ctx, selectVisible(q, limit, "")); err != nil {
+	rows, err := s.queryDeliveries(ctx, selectVisible(q, limit, ""))
+	if err != nil {
 		return nil, false, err
 	}
-	more = len(rows) == limit
+	exhausted = len(rows) < limit
 	_, err = s.onSpareConn(ctx, func(s *session) error {
 		current, err := s.deliveriesByID(ctx, idsOf(rows), "")
 		if err != nil {
@@ -133,16 +126,14 @@ func (s *session) candidates(ctx context.Context, q destination, limit int) (row
 			readCounts[d.id] = d.readCount
 		}
 		rows = append(filter(rows, func(d delivery) bool { return readCounts[d.id] <= d.readCount }), newer...)
-		more = more || len(newer) == limit
+		exhausted = exhausted && len(newer) < limit
 		return err
 	})
 	slices.SortFunc(rows, readingOrder)
-	seen := make(map[int64]bool, len(rows))
-	return filter(rows, func(d delivery) bool {
-		first := !seen[d.id]
-		seen[d.id] = true
-		return first
-	}), more, err
+	for _, d := range rows {
+		ids = append(ids, d.id)
+	}
+	return ids, exhausted, err
 }
 
 func readingOrder(a, b delivery) int {

@@ -2,76 +2,100 @@ package jeus
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/oneq-go/queue/internal/store/cursor"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// scanCursor is where the last Read of a busy queue ended.
-//
-// Postgres keeps the index entry of each row that was read until it vacuums, so
-// a Read from the start walks over all of them. One from the bookmark does not,
-// but misses a row that appears behind it: one that commits late, or that another
-// Read locked and gave back. So Read starts afresh twice a second, before it
-// comes up short, and after this driver has given rows back.
-//
-// Concurrent Reads each work on a copy, and the last to end stores its own. Any
-// copy will do, since each carries the age and the rewinds that bound its use.
+// scanCursor lets a Read on Postgres resume where the queue's last Read ended, and
+// so skip the dead index entries that wait for a vacuum. Package cursor explains
+// the rules. The other dialects always scan from the head of the index.
 type scanCursor struct {
+	cursor.Cursor[scanPosition]
+	// rowsRead counts the rows read since the queue was last empty.
+	rowsRead atomic.Int64
+}
+
+// scanPosition is a position in one version of a queue.
+type scanPosition struct {
 	version int64
-	// from is, for each queued status, the least dm_visible_at to look at.
+	// from is the lowest dm_visible_at to search, for each queued status.
 	from [deletedInTx]int64
-	// fresh is the store's clock at the last Read from the start.
-	fresh int64
-	// rewinds is the store's count from before that Read.
-	rewinds int64
-	// read counts the rows since the queue was last empty.
-	read int
 }
 
 const (
-	bookmarkLife = int64(500 * time.Millisecond / time.Microsecond)
-	// bookmarkLag keeps it behind the commits that are under way.
-	bookmarkLag = int64(200 * time.Millisecond / time.Microsecond)
-	// bookmarkAfter is the number of rows that are cheap enough to walk over.
-	bookmarkAfter = 1000
+	// cursorMaxAge is how often a Read starts from the head, to find late commits.
+	cursorMaxAge = 500 * time.Millisecond
+	// cursorLag, in microseconds, keeps a position behind the commits that are in progress.
+	cursorLag = int64(200 * time.Millisecond / time.Microsecond)
+	// cursorMinRows is how many rows must be read before the cursor is used. Fewer
+	// dead entries are cheap to scan.
+	cursorMinRows = 1000
 )
 
-// cursorOf returns a queue's bookmark, and whether its last Read found anything.
-func (s *store) cursorOf(name string) (_ scanCursor, busy bool) {
-	stored, _ := s.cursors.Load(name)
-	b, busy := stored.(scanCursor)
-	return b, busy
+// advance moves the cursor to the last row of a committed claim.
+func (sc *scanCursor) advance(c claim) {
+	to, lagged := c.scan.From, c.queue.now-cursorLag
+	to.version = c.queue.version
+	// The priorities above the last row's have no visible rows left.
+	for status := range c.last.status {
+		to.from[status] = lagged
+	}
+	to.from[c.last.status] = min(c.last.visibleAt, lagged)
+	sc.rowsRead.Add(int64(len(c.rows)))
+	sc.Advance(c.scan, to)
 }
 
-// lockFromCursor is lockVisible for a reader that has a bookmark. It also returns the
-// bookmark as it will be once the rows are leased.
-func (s *session) lockFromCursor(ctx context.Context, b scanCursor, q destination, limit int) (rows []delivery, _ scanCursor, err error) {
-	if !s.KeepsDeadRows || s.inCallerTx {
-		rows, err = s.lockVisible(ctx, q, limit)
-		return rows, b, err
+// scanCursors holds a cursor for each busy queue: a queue whose last Read found a
+// message. Read uses that fact on every dialect, even if the cursor stays unused.
+type scanCursors struct {
+	byQueue sync.Map // string to *scanCursor
+}
+
+func (m *scanCursors) get(queue string) (_ *scanCursor, busy bool) {
+	stored, _ := m.byQueue.Load(queue)
+	sc, busy := stored.(*scanCursor)
+	return sc, busy
+}
+
+// add returns the queue's cursor, and creates it if it is missing.
+func (m *scanCursors) add(queue string) *scanCursor {
+	if sc, ok := m.get(queue); ok {
+		return sc
 	}
-	rewinds, age := s.rewinds.Load(), q.now-b.fresh
-	if b.version == q.version && b.rewinds == rewinds && b.read >= bookmarkAfter && age >= 0 && age < bookmarkLife {
-		// The loop over the statuses stops, and so stops locking, at the limit.
+	stored, _ := m.byQueue.LoadOrStore(queue, new(scanCursor))
+	return stored.(*scanCursor)
+}
+
+func (m *scanCursors) remove(queue string) { m.byQueue.Delete(queue) }
+
+// rewind makes the queue's next Read start from the head.
+func (m *scanCursors) rewind(queue string) {
+	if sc, ok := m.get(queue); ok {
+		sc.Rewind()
+	}
+}
+
+// lockFromCursor is like lockVisible, but resumes from the cursor if it can, and
+// returns where the search started. If sc is nil, it searches from the head.
+func (s *session) lockFromCursor(ctx context.Context, sc *scanCursor, q destination, limit int) (rows []delivery, scan cursor.Scan[scanPosition], err error) {
+	if sc != nil {
+		scan = sc.Begin(timeOf(q.now), cursor.Expiry{MaxAge: cursorMaxAge})
+	}
+	if scan.Resumed && scan.From.version == q.version && sc.rowsRead.Load() >= cursorMinRows {
+		// Postgres stops the loop over the statuses at the outer LIMIT, so it locks no extra rows.
 		rows, err = s.queryDeliveries(ctx, stmt(`
 			SELECT found.* FROM unnest(?::bigint[]) WITH ORDINALITY AS mark (since, n), LATERAL (`+selectDeliveries+`
 				WHERE dm_status = mark.n - 1 AND dt_lvid = ? AND dm_visible_at BETWEEN mark.since AND ?
 				ORDER BY dm_visible_at, dm_id LIMIT ? {skip locked}) found
-			LIMIT ?`, "{"+sqldb.IDList(b.from[:])+"}", q.version, q.now, limit, limit))
-	}
-	if err == nil && len(rows) < limit {
-		b = scanCursor{version: q.version, fresh: q.now, rewinds: rewinds, read: b.read}
-		rows, err = s.lockVisible(ctx, q, limit)
-	}
-	if leased := cutToResultSize(rows); len(leased) > 0 {
-		// The priorities before the last row's have nothing left.
-		last := leased[len(leased)-1]
-		for status := range last.status {
-			b.from[status] = q.now - bookmarkLag
+			LIMIT ?`, "{"+sqldb.IDList(scan.From.from[:])+"}", q.version, q.now, limit, limit))
+		if err != nil || len(rows) == limit {
+			return rows, scan, err
 		}
-		b.from[last.status] = min(last.visibleAt, q.now-bookmarkLag)
-		b.read += len(leased)
 	}
-	return rows, b, err
+	rows, err = s.lockVisible(ctx, q, limit)
+	return rows, scan.FromHead(), err
 }

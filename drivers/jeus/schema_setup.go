@@ -68,7 +68,7 @@ func (s *store) setUp(ctx context.Context) error {
 		return nil
 	case s.kind == MySQL:
 		err = s.mysql.ExplainCreate(ctx, s.db, err)
-	case hasCode(err, s.Denials...):
+	case isDenied(err):
 		err = fmt.Errorf("%w: open the store once as a role that may create tables in the first schema of search_path", err)
 	}
 	return fmt.Errorf("create the tables %s_*: %w", s.prefix, err)

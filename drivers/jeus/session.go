@@ -114,8 +114,7 @@ func (s *store) writeToQueue(ctx context.Context, opts writeOptions, name string
 }
 
 func (s *store) runner(begin []string) sqldb.Runner {
-	conflict := func(err error) bool { return hasCode(err, s.Conflicts...) }
-	return sqldb.Runner{Pool: s.pool, Begin: begin, Pipelined: s.pipelined, Conflict: conflict, Refused: conflict, NoTable: s.isNoTable}
+	return sqldb.Runner{Pool: s.pool, Begin: begin, Pipelined: s.pipelined, Conflict: isConflict, Refused: isConflict, NoTable: isNoTable}
 }
 
 // queryRow runs a query, in the server's own SQL, that has one row.

@@ -44,7 +44,7 @@ func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityReque
 }
 
 func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
-	defer s.rewinds.Add(1)
+	defer s.cursors.rewind(req.Queue)
 	return s.settle(ctx, req, func(s *session, _ destination, rows []delivery) error {
 		read := filter(rows, func(d delivery) bool { return d.readCount > 0 })
 		return s.execAll(ctx, s.forIDs(idsOf(read),

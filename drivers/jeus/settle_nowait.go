@@ -34,7 +34,7 @@ func (s *store) writeOrReportLock(ctx context.Context, opts writeOptions, work f
 	locked := false
 	opts.onLocked = func() { locked = true }
 	err := s.write(ctx, opts, work)
-	if ctx.Err() == nil && (hasCode(err, s.LockTimeouts...) || !locked && s.isTimeout(err)) {
+	if ctx.Err() == nil && (isLockTimeout(err) || !locked && isStatementTimeout(err)) {
 		return &driver.LockedError{}
 	}
 	return err

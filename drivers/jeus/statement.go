@@ -3,11 +3,11 @@ package jeus
 import (
 	"context"
 	"database/sql"
-	"encoding/hex"
 	"fmt"
 	"strconv"
 	"strings"
 
+	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -95,27 +95,23 @@ func appendLiteral(text []byte, arg any) (_ []byte, done bool) {
 	case bool:
 		return strconv.AppendBool(text, v), true
 	case string:
-		return appendHex(text, []byte(v)), true
+		return mysqltext.AppendBytes(text, []byte(v)), true
 	case []byte:
 		if len(v) <= maxInlineBlob {
-			return appendHex(text, v), true
+			return mysqltext.AppendBytes(text, v), true
 		}
 	case hexBlob:
-		return appendHex(text, v), true
+		return mysqltext.AppendBytes(text, v), true
 	case []int64:
 		return fmt.Appendf(text, "(%s)", sqldb.IDList(v)), true
 	case []string:
 		separator := byte('(')
 		for _, name := range v {
-			text, separator = appendHex(append(text, separator), []byte(name)), ','
+			text, separator = mysqltext.AppendBytes(append(text, separator), []byte(name)), ','
 		}
 		return append(text, ')'), true
 	}
 	return text, false
-}
-
-func appendHex(text, value []byte) []byte {
-	return append(hex.AppendEncode(append(text, "x'"...), value), '\'')
 }
 
 // statementContext returns the context for one statement. To watch one costs a goroutine,

@@ -62,7 +62,7 @@ func (s *store) sweepAll(ctx context.Context) (more bool, err error) {
 	// Each queue costs two index entries, however many rows wait. Without the
 	// ORDER BY Postgres may scan the table, and with it MySQL may sort.
 	first := ` LIMIT 1`
-	if s.Dialect == dialects[Postgres] {
+	if s.kind == Postgres {
 		first = ` ORDER BY m.dm_visible_at LIMIT 1`
 	}
 	var names []string
@@ -111,7 +111,7 @@ func (s *store) sweepQueue(ctx context.Context, name string) error {
 // chunkTooLarge reports that a step may succeed with fewer rows: it met the
 // statement timeout of Postgres, MariaDB or MySQL, or did not fit SQLite's disk.
 func chunkTooLarge(err error) bool {
-	return hasCode(err, "57014", "1969", "3024") || sqliteerr.Full(err)
+	return isStatementTimeout(err) || sqliteerr.Full(err)
 }
 
 // sweepOnce sweeps up to limit rows, and reports whether none was left. It finds

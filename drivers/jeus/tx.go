@@ -9,6 +9,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/jeus/internal/dialect"
 	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -35,18 +36,17 @@ func (s *store) checkCallerTx(ctx context.Context, tx driver.Tx, failure error) 
 }
 
 func (s *store) rolledBack(ctx context.Context, t *sql.Tx, failure error) bool {
-	const lockWaitTimeout = "1205"
 	switch {
 	case s.QueueLock == dialect.WriteLock:
 		// SQLite's error does not tell. BEGIN succeeds only outside a transaction.
 		_, err := t.ExecContext(context.WithoutCancel(ctx), "BEGIN")
 		return err == nil
-	case s.QueueLock == dialect.RowLock && hasCode(failure, lockWaitTimeout):
+	case s.QueueLock == dialect.RowLock && isLockTimeout(failure):
 		// Without an answer it is safer to end a transaction than to trust it.
 		var all bool
 		return t.QueryRowContext(ctx, `SELECT @@innodb_rollback_on_timeout + 0`).Scan(&all) != nil || all
 	}
-	return hasCode(failure, s.Rollbacks...)
+	return mysqlerr.RolledBack(failure)
 }
 
 // onSpareConn runs work on another connection, which sees what was committed after

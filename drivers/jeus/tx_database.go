@@ -34,7 +34,7 @@ func (s *store) recordDatabase(ctx context.Context) error {
 		s.postgres.database.Set(database)
 		return err
 	})
-	if err != nil && s.isNoTable(err) {
+	if err != nil && isNoTable(err) {
 		// inspectTables names the missing table.
 		return nil
 	}

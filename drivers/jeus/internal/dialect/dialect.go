@@ -49,19 +49,6 @@ type Dialect struct {
 	KeepsDeadRows bool
 	// HasRowSecurity says that policies can hide rows without an error.
 	HasRowSecurity bool
-	// Conflicts are the codes of deadlocks and the like.
-	Conflicts []string
-	// LockTimeouts are the codes of a wait for a lock that ran out, and timeouts
-	// those of a statement that ran out of time, whether it waited or not.
-	LockTimeouts, Timeouts []string
-	// Refusals are the codes with which a constraint or trigger refuses a row.
-	Refusals []string
-	// Denials are the codes for a missing privilege.
-	Denials []string
-	// Rollbacks are the codes after which a session has left its transaction.
-	Rollbacks []string
-	// NoTable holds the code for a missing table.
-	NoTable []string
 }
 
 // Markers returns what fills in a statement's markers. One that the dialect

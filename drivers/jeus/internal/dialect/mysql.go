@@ -1,12 +1,14 @@
 package dialect
 
+import "github.com/oneq-go/queue/internal/store/mysqltext"
+
 // MySQL is the dialect of MySQL and MariaDB.
 var MySQL = &Dialect{
 	markers: []string{
 		// Text is binary, so that no session's character set can change it.
 		"{serial}", "BIGINT AUTO_INCREMENT PRIMARY KEY", "{text}", "VARBINARY(1020)", "{tinyint}", "TINYINT", "{blob}", "LONGBLOB",
 		"{engine}", "ENGINE = InnoDB ROW_FORMAT = DYNAMIC",
-		"{now}", "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))",
+		"{now}", mysqltext.Micros(mysqltext.Now),
 		"{for update}", "FOR UPDATE", "{skip locked}", "FOR UPDATE SKIP LOCKED",
 		// A scan would wait for every locked row. Only the form of DELETE that
 		// names its table twice takes an index hint, and MariaDB heeds it only if
@@ -32,7 +34,4 @@ var MySQL = &Dialect{
 	Begin:         "START TRANSACTION",
 	QueueLock:     RowLock,
 	GapLocks:      true,
-	Conflicts:     []string{"1020", "1213", "1412"}, LockTimeouts: []string{"1205"}, Timeouts: []string{"1969", "3024"},
-	Refusals: []string{"1451", "1452", "1644", "3819", "4025"}, Denials: []string{"1044", "1142", "1143"},
-	Rollbacks: []string{"1020", "1206", "1213"}, NoTable: []string{"1146"},
 }

@@ -39,7 +39,4 @@ var Postgres = &Dialect{
 	QueueLock:      AdvisoryLock,
 	KeepsDeadRows:  true,
 	HasRowSecurity: true,
-	Conflicts:      []string{"40001", "40P01"}, LockTimeouts: []string{"55P03"}, Timeouts: []string{"57014"},
-	Refusals: []string{"23000", "23001", "23503", "23514", "23P01", "P0001", "P0004"},
-	Denials:  []string{"42501"}, NoTable: []string{"42P01"},
 }
