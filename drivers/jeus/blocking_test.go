@@ -107,7 +107,8 @@ func TestBlockedRenewalsLeaveThePoolFree(t *testing.T) {
 	})
 }
 
-// The bystander's lock_timeout turns any wait behind the Purge or Drop into an error.
+// The other client's lock_timeout turns any wait behind the Purge or Drop into an
+// error.
 func TestPostgresPurgeAndDropBehindAnOpenTransactionKeepNobodyWaiting(t *testing.T) {
 	onEach(t, onlyPostgres, func(t *testing.T, d database) {
 		c, bystander := d.with("application_name=waiter").open(t, "purged", "dropped"), d.with("lock_timeout=20").open(t)
@@ -123,7 +124,8 @@ func TestPostgresPurgeAndDropBehindAnOpenTransactionKeepNobodyWaiting(t *testing
 			_, err := c.Drop(c.ctx, driver.DropRequest{Queue: "dropped"})
 			return err
 		})
-		// Each asks for the lock once. Sends work again for good after that.
+		// Purge and Drop each request the lock once. After that request times out, sends
+		// are never blocked again.
 		ctx, quiet := boundedContext(t), 0
 		for ; quiet < 100 && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 			quiet++

@@ -12,10 +12,10 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// bytesMessage is the one value of mg_type: a body of any bytes.
+// bytesMessage is the only value of mg_type that oneq uses: a body of arbitrary bytes.
 const bytesMessage = 1
 
-// content is what a message row holds.
+// content is the decoded headers and body of a body row.
 type content struct {
 	headers map[string]string
 	body    []byte
@@ -23,14 +23,14 @@ type content struct {
 	damage error
 }
 
-// scanContent reads a row of the query in contents.
+// scanContent reads a row of the query in fetchContents.
 func scanContent(rows *sql.Rows, inHex bool) (id int64, c content) {
 	var (
 		kind, headerLength, length int64
 		headers                    sql.RawBytes
 	)
-	// SQLite lets a column hold a value of any type. If it is the query that
-	// failed, rows.Err says so too.
+	// A Scan error counts as damage, because SQLite lets a column hold a value of any
+	// type. If the query itself failed, rows.Err reports that too.
 	if c.damage = rows.Scan(&id, &kind, &headerLength, &headers, &length, &c.body); c.damage != nil {
 		return id, c
 	}
@@ -49,7 +49,8 @@ func scanContent(rows *sql.Rows, inHex bool) (id int64, c content) {
 	return id, c
 }
 
-// fetchContents fetches the rows' bodies by mg_id, after some writes.
+// fetchContents runs the writes, and returns the contents of the deliveries by mg_id.
+// On Postgres the writes share the query's round trip.
 func (s *session) fetchContents(ctx context.Context, q destination, rows []delivery, writes ...statement) (map[int64]content, error) {
 	ids := make([]int64, len(rows))
 	for i, d := range rows {
@@ -80,9 +81,9 @@ func (s *session) fetchContents(ctx context.Context, q destination, rows []deliv
 	return found, nil
 }
 
-// buildMessages joins rows to their contents. It leaves out a row whose content is
-// gone or damaged, so that one blocks no other. It logs each damaged one, and
-// also names the first in damage.
+// buildMessages combines deliveries with their contents. It skips a delivery whose
+// content is missing or damaged, so that one bad message does not block the others. It
+// logs each damaged message, and returns the error for the first as damage.
 func (s *store) buildMessages(ctx context.Context, name string, q destination, rows []delivery, contents map[int64]content) (intact []driver.Message, damage error) {
 	intact = make([]driver.Message, 0, len(rows))
 	for _, d := range rows {

@@ -10,12 +10,13 @@ import (
 	"github.com/oneq-go/queue/internal/store/sizecut"
 )
 
-// The values of dm_status. Below the first of these, a message is queued, and
-// its status is its place among the priorities: 0 for Critical to 4 for Lowest.
-// That lets one index give the order of reading, and find the rows to sweep.
+// The values of dm_status. A queued message has a status from 0 (Critical) to 4
+// (Lowest), which is the rank of its priority. So one index both gives the reading
+// order and finds the rows to sweep.
 const (
-	// A caller's transaction must not touch the queue's count or a shared body.
-	// It leaves one of these two, and a sweep does the rest.
+	// A caller's transaction must not lock the queue's counter or a shared body. So
+	// Delete and Archive only set deletedInTx or archivedInTx there, and a sweep
+	// finishes the work.
 	deletedInTx  = 5
 	archivedInTx = 6
 	archived     = 7
@@ -26,8 +27,9 @@ var statusMarkers = []string{
 	"{deleted in tx}", fmt.Sprint(deletedInTx), "{archived in tx}", fmt.Sprint(archivedInTx), "{archived}", fmt.Sprint(archived),
 }
 
-// delivery is a subscriber-message row: one message's place in one queue. All
-// that a lease changes is here, apart from the body.
+// delivery is one message in one queue: a row of dmsg, which JEUS calls a
+// subscriber-message. Everything that a lease changes is in this row, so a lease never
+// rewrites the body row.
 type delivery struct {
 	id, status, readCount     int64
 	body, subscriber, version int64
@@ -60,8 +62,8 @@ func (s *session) queryDeliveries(ctx context.Context, queries ...statement) ([]
 	return found, nil
 }
 
-// deliveriesByID fetches rows by key alone, with a locking clause that may be
-// empty. A further condition could lead the planner to scan an index.
+// deliveriesByID fetches rows by primary key, with a locking clause that may be empty.
+// It has no other condition, because one could make the planner scan a secondary index.
 func (s *session) deliveriesByID(ctx context.Context, ids []int64, lock string) ([]delivery, error) {
 	return s.queryDeliveries(ctx, s.forIDs(ids, selectDeliveries+`{primary index} WHERE dm_id IN ? `+lock)...)
 }
@@ -74,7 +76,8 @@ func (d delivery) lease(q destination) driver.Lease {
 	return driver.Lease{ID: d.id, ReadCount: int(d.readCount), Token: uint64(q.id)}
 }
 
-// idsOf returns the rows' IDs rising, the order in which every call locks them.
+// idsOf returns the rows' IDs in ascending order. Every call locks rows in that order,
+// which avoids deadlocks.
 func idsOf(rows []delivery) []int64 {
 	ids := make([]int64, len(rows))
 	for i, d := range rows {
@@ -84,6 +87,7 @@ func idsOf(rows []delivery) []int64 {
 	return ids
 }
 
+// filter returns the wanted rows. It reuses the memory of rows.
 func filter(rows []delivery, wanted func(delivery) bool) []delivery {
 	return slices.DeleteFunc(rows, func(d delivery) bool { return !wanted(d) })
 }

@@ -11,28 +11,31 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// destination is a queue as a transaction found it.
+// destination is a queue's or a topic's row, as one transaction read it.
 //
-// Its ID is random, and so serves as the token of its leases. Its versions count
-// up from the ID, so that a version by itself tells whose it is.
+// A queue's ID is random, so it also serves as the token of the queue's leases.
+// Versions count up from the ID, so a version alone identifies its queue.
 type destination struct {
 	id, version int64
-	// valid is false once it is dropped.
+	// valid is false once the queue is dropped.
 	valid bool
-	// now is the store's clock.
+	// now is the database's clock when the row was read, in Unix microseconds.
 	now int64
-	// BinarySafeSQL is the dialect's BinarySafeSQL in the session that found it.
+	// binarySafe is the value of the dialect's BinarySafeSQL on the connection that read
+	// the row.
 	binarySafe bool
-	// database is databaseSQL in the caller's transaction, if that found it.
+	// database is the value of databaseSQL. It is set only in a caller's transaction.
 	database string
 }
 
-// archiveVersion is the version of the queue's archived rows, which no Purge ends.
+// archiveVersion is the version of the queue's archived rows. Purge never ends this
+// version.
 func (d destination) archiveVersion() int64 { return d.id }
 
-// directSubscriberID is the ID of the subscriber row that takes what is sent straight to
-// the queue. That row also holds what changes too often for the destination's:
-// the count of departed messages, and the oldest version not yet swept.
+// directSubscriberID is the ID of the subscriber row for messages sent directly to the
+// queue. That row also holds the values that change too often to keep in the
+// destination row: the count of messages that have left the queue, and the oldest
+// version not yet swept.
 func (d destination) directSubscriberID() int64 { return d.id }
 
 // topicSubscriberID is the ID of the subscriber row that ties the queue to a topic.
@@ -53,8 +56,8 @@ type attributes struct {
 	CreatedAt int64 `json:"created_at"`
 }
 
-// findQueues returns those of the queues that exist. Head, unless it is empty,
-// takes the place of the word SELECT.
+// findQueues returns the named queues that exist. If head is not empty, it replaces the
+// query's first word, SELECT, so that the caller can add a timeout.
 func (s *session) findQueues(ctx context.Context, head string, names []string) (destinations, error) {
 	var (
 		name          string
@@ -62,8 +65,8 @@ func (s *session) findQueues(ctx context.Context, head string, names []string) (
 		rowSecurityOn bool
 	)
 	columns, fields := ` dt_name, dt_id, dt_lvid, dt_valid, {now}`, []any{&name, &q.id, &q.version, &q.valid, &q.now}
-	// Each call starts with this query, so it also reads what may differ from one
-	// session or moment to the next.
+	// Every call starts with this query, so it also reads the settings that can differ
+	// between connections or change over time.
 	if s.BinarySafeSQL != "" {
 		columns, fields = columns+", "+s.BinarySafeSQL, append(fields, &q.binarySafe)
 	}
@@ -85,7 +88,7 @@ func (s *session) findQueues(ctx context.Context, head string, names []string) (
 		return err
 	})
 	if err == nil && s.HasRowSecurity && len(queues) == 0 {
-		// A policy may be what hides the queue.
+		// The queue may seem missing only because a row-level security policy hides it.
 		_, err = s.queryOne(ctx, stmt(`SELECT {row security}`), &rowSecurityOn)
 	}
 	if err == nil && rowSecurityOn {
@@ -94,13 +97,14 @@ func (s *session) findQueues(ctx context.Context, head string, names []string) (
 	return queues, err
 }
 
-// readOnlyQueue runs work that only reads a queue. It passes no gate, so the
-// version that work is given may end meanwhile.
+// readOnlyQueue runs work that only reads a queue. It takes no queue lock, so a Purge
+// or Drop may end the queue's version while work runs.
 func (s *store) readOnlyQueue(ctx context.Context, name string, work func(*session, destination) error) error {
 	return s.readOnly(ctx, nil, onQueue(ctx, name, work))
 }
 
-// readOnlyQueueIndexed is to readOnlyQueue what readOnlyIndexed is to look.
+// readOnlyQueueIndexed is like readOnlyQueue, but forces index scans as readOnlyIndexed
+// does.
 func (s *store) readOnlyQueueIndexed(ctx context.Context, name string, work func(*session, destination) error) error {
 	return s.readOnlyIndexed(ctx, onQueue(ctx, name, work))
 }

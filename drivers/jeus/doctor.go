@@ -23,8 +23,8 @@ func (s *session) checkWritable(ctx context.Context) error {
 	case MySQL:
 		return s.mysql.CheckWritable(ctx, s.conn)
 	}
-	// SQLite refuses a write to a read-only database before it asks for the lock,
-	// and one that is locked has a writer.
+	// SQLite rejects a write to a read-only database before it tries to lock. So a
+	// "database is locked" error also shows that the database is writable.
 	if _, err := s.exec(ctx, stmt(`UPDATE {meta} SET version = version WHERE FALSE`)); !sqliteerr.Locked(err) {
 		return err
 	}
@@ -48,7 +48,8 @@ func (s *store) Examine(ctx context.Context) (findings []doctor.Finding, err err
 	return slices.Concat(server, findings, tables), err
 }
 
-// examineServer covers the connection, and on a server its settings, clock and privileges.
+// examineServer checks the connection. On Postgres and MySQL it also checks the
+// settings, the clock and the privileges.
 func (s *session) examineServer(ctx context.Context) ([]doctor.Finding, error) {
 	switch s.kind {
 	case Postgres:
@@ -60,7 +61,7 @@ func (s *session) examineServer(ctx context.Context) ([]doctor.Finding, error) {
 		}
 		privileges, err := s.examinePrivileges(ctx, requiredPrivileges)
 		if err != nil && isNoTable(err) {
-			// examineSchema names it.
+			// examineSchema reports the missing table.
 			err = nil
 		}
 		return append(findings, privileges...), err

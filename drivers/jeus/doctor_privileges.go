@@ -10,7 +10,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 )
 
-// tablePrivileges maps the name of a table, without its prefix, to privileges on it.
+// tablePrivileges maps a table's name, without its prefix, to the privileges needed on
+// it.
 type tablePrivileges map[string][]string
 
 var (
@@ -18,8 +19,9 @@ var (
 	requiredPrivileges = tablePrivileges{"meta": {"SELECT"}, "dest": allPrivileges, "dsub": allPrivileges, "mesge": allPrivileges, "dmsg": allPrivileges}
 )
 
-// checkMaySend is Create's dry run. All queues share the tables, so the answer
-// depends only on whether the queue exists.
+// checkMaySend implements Create's dry run: it fails if the user could not send to the
+// queue. All queues share the tables, so the privileges needed depend only on whether
+// the queue exists.
 func (s *store) checkMaySend(ctx context.Context, exists bool) error {
 	if s.kind == SQLite {
 		return s.readOnly(ctx, nil, func(s *session) error { return s.checkWritable(ctx) })
@@ -43,7 +45,8 @@ func (s *store) checkMaySend(ctx context.Context, exists bool) error {
 	})
 }
 
-// examinePrivileges finds each table of a server on which a privilege is missing.
+// examinePrivileges reports each table on which a wanted privilege is missing. It is
+// for Postgres and MySQL.
 func (s *session) examinePrivileges(ctx context.Context, wanted tablePrivileges) (findings []doctor.Finding, err error) {
 	tables := slices.DeleteFunc(slices.Clone(schema), func(t table) bool { return wanted[t.name] == nil })
 	if s.kind == MySQL {

@@ -11,16 +11,18 @@ import (
 	"github.com/oneq-go/queue/internal/store/doctor"
 )
 
-// Restores and schema tools lose parts of tables: indexes, keys, the state of a
-// sequence, single rows. The checks here find those, and give the statements that
-// put them back. The driver runs none itself, since an index can take long to build.
+// Restores and schema tools can lose indexes, keys, the state of a sequence, or single
+// rows. The checks in this file find such damage, and report the SQL that repairs it.
+// The driver never runs that SQL itself, because building an index can take a long
+// time.
 
 func schemaProblem(detail string, statements ...string) doctor.Finding {
 	return doctor.Finding{Severity: doctor.Problem, Area: doctor.Schema, Detail: detail, Remedy: strings.Join(statements, "; ")}
 }
 
-// inspectTables logs what the tables lack. It refuses only those that would lose
-// messages without an error, so that a damaged store can still be drained.
+// inspectTables logs any damage to the tables when the store opens. It fails only for
+// damage that would silently lose messages, so that a damaged store can still be
+// drained.
 func (s *store) inspectTables(ctx context.Context) error {
 	var findings []doctor.Finding
 	err := s.readOnly(ctx, nil, func(s *session) (err error) {
@@ -32,7 +34,8 @@ func (s *store) inspectTables(ctx context.Context) error {
 		findings, err = s.examineTables(ctx)
 		return err
 	})
-	// A role that only sends, say, need not be able to read every table.
+	// A missing privilege is not an error here: a role that only sends, for example,
+	// need not read every table.
 	if err != nil && !isDenied(err) {
 		return err
 	}
@@ -45,12 +48,12 @@ func (s *store) inspectTables(ctx context.Context) error {
 	return nil
 }
 
-// examineSchema is the area doctor.Schema.
+// examineSchema returns the findings for the area doctor.Schema.
 func (s *session) examineSchema(ctx context.Context) (findings []doctor.Finding, _ error) {
 	for _, examine := range []func(context.Context) ([]doctor.Finding, error){s.examineEngines, s.examineTables, s.examineSubscriberRows} {
 		more, err := examine(ctx)
 		findings = append(findings, more...)
-		// These two have findings of their own.
+		// A missing table and a missing privilege are reported by other checks.
 		if err != nil && (isNoTable(err) || isDenied(err)) {
 			return findings, nil
 		} else if err != nil {
@@ -150,7 +153,8 @@ func (s *session) listIndexes(ctx context.Context) (map[string][]storedIndex, er
 func (s *store) examineIndexes(t table, stored []storedIndex) (findings []doctor.Finding) {
 	name := s.tableName(t)
 	for _, key := range []string{t.key, t.unique} {
-		// On SQLite, examineSerial covers such a key.
+		// On SQLite an auto-increment key has no separate index, and examineSerial checks
+		// it.
 		if key == "" || t.serial && s.kind == SQLite || slices.ContainsFunc(stored, func(i storedIndex) bool { return i.unique && i.columns == key }) {
 			continue
 		}
@@ -162,7 +166,8 @@ func (s *store) examineIndexes(t table, stored []storedIndex) (findings []doctor
 	}
 	for _, want := range t.indexes {
 		want.name = name + "_" + want.name
-		// Statements name their index, except on Postgres.
+		// The index's name must match too, because index hints use it. Postgres has no
+		// hints.
 		if slices.ContainsFunc(stored, func(i storedIndex) bool {
 			return i.columns == want.columns && (i.name == want.name || s.kind == Postgres)
 		}) {
@@ -240,7 +245,7 @@ func (s *session) examineSequence(ctx context.Context, t table) (findings []doct
 	if !canSee {
 		return findings, nil
 	}
-	// The name may hold any character, so it must not pass through render.
+	// Bypass render, because the sequence's name may contain a ? or braces.
 	var behind bool
 	err = s.queryRow(ctx, fmt.Sprintf(`SELECT COALESCE(last_value + is_called::int <= (SELECT max(%s) FROM %s), FALSE) FROM %s`, t.key, name, sequence.String)).Scan(&behind)
 	if behind {

@@ -10,7 +10,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/doctor"
 )
 
-// findings returns those of an area that are not OK, and wants the area to be covered.
+// findings returns an area's findings that are not OK. It fails the test if the area
+// has no findings at all.
 func (c client) findings(area doctor.Area) []doctor.Finding {
 	c.tb.Helper()
 	found := slices.DeleteFunc(must(c.Driver.(doctor.Examiner).Examine(c.ctx))(c.tb), func(f doctor.Finding) bool { return f.Area != area })
@@ -20,7 +21,8 @@ func (c client) findings(area doctor.Area) []doctor.Finding {
 	return slices.DeleteFunc(found, func(f doctor.Finding) bool { return f.Severity == doctor.OK })
 }
 
-// applyRemedies wants a finding with the text, runs the remedies of the area, and wants those to clear it.
+// applyRemedies expects a finding that contains the text, runs the area's remedies, and
+// expects them to clear the finding.
 func (d database) applyRemedies(c client, area doctor.Area, text string) {
 	c.tb.Helper()
 	found := c.findings(area)

@@ -58,14 +58,16 @@ func isSchemaDamage(err error) bool {
 		mysqlerr.Is(err, mysqlerr.DuplicateKey, mysqlerr.NoIndex, mysqlerr.NoDefault) || sqliteerr.NoIndex(err) || isNoTable(err)
 }
 
-// explain adds to the error of a write what the core or the user can do about it.
+// explain wraps an error with driver.ErrInvalid or with a remedy for the user, where
+// one applies.
 func (s *store) explain(err error) error {
 	if err == nil {
 		return nil
 	}
 	switch {
 	case s.repairs == "" && hasSQLState(err, pgcheck.NotNullViolation), isRowRejected(err), s.kind == SQLite && sqliteerr.ConstraintFailed(err):
-		// One message may be the cause, so the core repeats each caller's share alone.
+		// A single message may be the cause. On ErrInvalid, the core retries each call of
+		// the batch separately.
 		return fmt.Errorf("%w: %w", driver.ErrInvalid, err)
 	case isDenied(err):
 		return fmt.Errorf("%w: oneq doctor prints the GRANT that is missing", err)

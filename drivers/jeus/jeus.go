@@ -38,6 +38,13 @@ type Options struct {
 	Logger *slog.Logger
 }
 
+// store implements driver.Driver. Comments in this package use these terms:
+//   - A destination is a queue or a topic: a row of the table dest.
+//   - A body is a message's content: a row of mesge, which several queues may share.
+//   - A delivery is one message in one queue: a row of dmsg.
+//   - A queue's version is a number on each of its deliveries. Purge and Drop end the
+//     version by incrementing it, which hides all those deliveries at once.
+//   - A sweep later deletes the hidden rows (see sweep.go).
 type store struct {
 	driver.Base
 	*dialect.Dialect
@@ -46,34 +53,35 @@ type store struct {
 	pool   *sqldb.Pool
 	prefix string
 	logger *slog.Logger
-	// markers fills in the braces of a statement.
+	// markers expands the {markers} of a statement into the dialect's SQL.
 	markers *strings.Replacer
-	// begin opens a transaction of the driver's own.
+	// begin holds the statements that start a transaction that the driver owns.
 	begin []string
-	// pipelined says that the pool takes begin and a first statement in one round trip.
+	// pipelined says that begin and the first statement can be sent in one round trip.
 	pipelined bool
-	// maxPacket is the longest statement that the server takes.
+	// maxPacket is the size in bytes of the longest statement that the server accepts.
 	maxPacket int
 	// lockTimeout is the server's limit on a wait for a lock, or zero.
 	lockTimeout time.Duration
 
-	// Of these three, only the dialect's own is set.
+	// Only the field for the store's own dialect is set.
 	mysql    mysqlcheck.Server
 	postgres postgresState
 	sqlite   sqliteState
 
 	writers writerQueue
 	cursors scanCursors
-	// topics holds each topic's subscriptions as last read: string to *topic.
+	// topics caches each topic's subscriptions. It maps a name to a *topic.
 	topics sync.Map
 
-	// repairs holds the statements that the tables needed when they were opened.
+	// repairs holds the SQL that would repair the damage found in the tables when the
+	// store was opened. It is empty if there was none.
 	repairs string
 
 	poller  *poll.Poller
 	sweeper *sqldb.Sweeper
-	// lastSettleInTx is when a caller's transaction last left rows to sweep, in
-	// Unix seconds.
+	// lastSettleInTx is the Unix time, in seconds, of the last Delete or Archive in a
+	// caller's transaction. Those calls leave rows for a sweep.
 	lastSettleInTx atomic.Int64
 }
 

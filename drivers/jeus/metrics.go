@@ -6,17 +6,18 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// Metrics takes its figures in one statement, and so from one snapshot.
+// Metrics reads all its figures in one statement, so that they come from one snapshot.
 //
-// Total is the count of departed messages, plus the rows that it does not hold
-// yet: those of the current version, and those archived in a caller's
-// transaction. Whatever takes a row out of that set adds it to the count in the
-// same commit, so Total is exact without a counter for senders to share.
+// Total is the count of departed messages plus the rows not yet in that count: the rows
+// of the current version, and the rows archived in a caller's transaction. Any
+// transaction that removes such a row also adds it to the count. So Total is exact, and
+// senders do not contend for a counter.
 func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (result driver.MetricsResult, err error) {
 	for current := false; !current && err == nil; {
 		err = s.readOnlyQueue(ctx, req.Queue, func(s *session, q destination) error {
 			var version, departed, archivedInTx, rows, queued, oldest, newest, oldestVisible int64
-			// A row that was never hidden is visible even if it is newer than q.now.
+			// A row with no delay and no lease counts as visible, even if it was sent
+			// after q.now.
 			_, err := s.queryOne(ctx, stmt(`
 				SELECT COALESCE((SELECT dt_lvid FROM {dest} WHERE dt_id = ?), 0),
 				       COALESCE((SELECT ds_total FROM {dsub} WHERE ds_id = ?), 0),
@@ -34,7 +35,8 @@ func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (result 
 				      FROM {dmsg} {queue index} WHERE dt_id = ? AND dt_lvid = ?) m`,
 				q.id, q.directSubscriberID(), q.archiveVersion(), q.now, q.id, q.version),
 				&version, &departed, &archivedInTx, &rows, &queued, &result.Delayed, &result.InFlight, &oldest, &newest, &oldestVisible)
-			// After a Purge or a Drop, these were the rows of an ended version.
+			// If a Purge or Drop changed the version in between, the figures are stale.
+			// Retry.
 			current = version == q.version
 			result.Visible = queued - result.Delayed - result.InFlight
 			result.Total = departed + archivedInTx + rows

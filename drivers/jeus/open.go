@@ -20,7 +20,8 @@ import (
 
 var dialects = map[Dialect]*dialect.Dialect{SQLite: dialect.SQLite, Postgres: dialect.Postgres, MySQL: dialect.MySQL}
 
-// connWatchers says how to watch the connections of each dialect that has a server.
+// connWatchers says how to detect a stalled connection, for each dialect that has a
+// server.
 var connWatchers = map[Dialect]*connwatch.Server{Postgres: &pgcheck.Sessions, MySQL: &mysqlcheck.Sessions}
 
 // New returns a driver on the caller's pool, and creates the tables if they are
@@ -60,7 +61,7 @@ func New(ctx context.Context, db *sql.DB, opts Options) (_ driver.Driver, err er
 	}
 	s.poller = poll.New(s.logger, s.dueQueues)
 	s.sweeper = sqldb.StartSweeper(sweepDelay, s.logger, s.sweepAll)
-	// A process that died may have left rows behind.
+	// A process that crashed may have left rows to sweep.
 	s.sweeper.Kick()
 	return s, nil
 }

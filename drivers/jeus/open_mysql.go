@@ -7,10 +7,11 @@ import (
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 )
 
-// inspectMySQL learns the facts that differ between servers, and refuses the
-// settings that break the contract.
+// inspectMySQL reads the server's limits and capabilities, and refuses settings that
+// would break the driver contract.
 func (s *store) inspectMySQL(ctx context.Context) (err error) {
-	// A watched connection reads numbers, which one of the refused settings prevents.
+	// Use s.db and not s.pool. The pool's stall detection reads numbers from the server,
+	// which fails under one of the settings that Inspect refuses.
 	if s.mysql, err = mysqlcheck.Inspect(ctx, s.db); err != nil {
 		return err
 	}

@@ -15,14 +15,15 @@ import (
 
 // postgresState is what the store keeps only on Postgres.
 type postgresState struct {
-	// database is databaseSQL on the driver's own connections.
+	// database is the value of databaseSQL on the driver's own connections.
 	database pgcheck.Database
-	// policiesChecked is when row-level security was last found to be on and
-	// harmless, in Unix seconds.
+	// policiesChecked is the Unix time, in seconds, of the last check that found
+	// row-level security enabled but hiding no rows.
 	policiesChecked atomic.Int64
 }
 
-// inspectPostgres refuses the settings that break the contract.
+// inspectPostgres reads the server's lock timeout, and refuses settings that would
+// break the driver contract.
 func (s *store) inspectPostgres(ctx context.Context) error {
 	return s.readOnly(ctx, nil, func(s *session) error {
 		server, err := pgcheck.Inspect(ctx, s.queryRow)
@@ -65,8 +66,8 @@ func (s *session) beforeCreateOnPostgres(ctx context.Context) error {
 	return pgcheck.Writable(ctx, s.queryRow)
 }
 
-// checkPolicies is for a call that found row-level security on. It fails if the
-// policies would hide messages, and reads them at most once a second if not.
+// checkPolicies fails if row-level security policies would hide messages. Call it when
+// a query finds row-level security enabled. A good result is cached for up to a second.
 func (s *session) checkPolicies(ctx context.Context) error {
 	now := time.Now().Unix()
 	if s.postgres.policiesChecked.Load() == now {
@@ -79,21 +80,22 @@ func (s *session) checkPolicies(ctx context.Context) error {
 	return err
 }
 
-// The comment on the meta table says whether sessions whose search_path starts
-// with another schema may use the store. Earlier releases wrote none, and let them.
+// The SQL comment on the meta table says whether a session may use the store if its
+// search_path starts with another schema. Earlier releases wrote no comment, and
+// allowed such sessions.
 const (
 	privateComment = "oneq: only for a search_path that starts with this schema"
 	sharedComment  = "oneq: shared between schemas"
 )
 
-// examineSearchPath finds tables that are in a later schema of search_path, where
-// the user may have meant to get new ones in the first. To make those unasked would
-// hide the messages of a user who has always worked so, and to use the old ones
-// would mix tenants. So it takes an explicit choice, except of a store that an
-// earlier release made, whose programs must keep working.
+// examineSearchPath reports tables that resolve to a later schema of search_path, when
+// the user may have wanted new tables in the first schema. Creating new tables would
+// hide the messages of a user who relies on the old ones, and using the old ones could
+// mix tenants. So the user must choose explicitly. A store made by an earlier release
+// gets only a warning, because its programs must keep working.
 //
-// There is no doubt if the role could not create tables in the first schema, or if
-// that is only there by the server's default path.
+// Nothing is reported if the role cannot create tables in the first schema, or if
+// search_path is the server's default.
 func (s *session) examineSearchPath(ctx context.Context) ([]doctor.Finding, error) {
 	var first, home, comment string
 	found, err := s.queryOne(ctx, stmt(`

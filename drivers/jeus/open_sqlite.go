@@ -14,13 +14,13 @@ type sqliteState struct {
 	path string
 	// pageLimited says that the pool's connections have a max_page_count.
 	pageLimited bool
-	// reverseSelects says that they have reverse_unordered_selects on.
+	// reverseSelects says that the pool's connections have reverse_unordered_selects on.
 	reverseSelects bool
 	reserve        diskreserve.Reserve
 }
 
-// inspectSQLite checks the database's settings, once the tables exist. It logs
-// the risks that the user chose, and refuses a setting that breaks the contract.
+// inspectSQLite checks the database's settings, once the tables exist. It logs risky
+// settings, and refuses settings that would break the driver contract.
 func (s *store) inspectSQLite(ctx context.Context) error {
 	err := s.readOnly(ctx, nil, func(s *session) error {
 		var (

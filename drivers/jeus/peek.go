@@ -7,7 +7,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// Peek fails for a damaged message only if no sound one follows it.
+// Peek skips damaged messages, and fails only if no intact message follows them.
 func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (result driver.PeekResult, err error) {
 	err = s.readOnlyQueue(ctx, req.Queue, func(s *session, q destination) error {
 		version := q.version
@@ -16,7 +16,8 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (result driver
 		}
 		result = driver.PeekResult{Now: timeOf(q.now)}
 		var damage error
-		// A whole page may be damaged, or deleted between the two queries.
+		// Loop, because a whole page may be damaged, or be deleted between the two
+		// queries.
 		for after := req.After; len(result.Messages) == 0; {
 			rows, err := s.queryDeliveries(ctx, stmt(selectDeliveries+`{queue index}
 				WHERE dt_id = ? AND dt_lvid = ? AND dm_id > ? AND dm_status <> {deleted in tx}
@@ -32,7 +33,8 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (result driver
 			result.Messages, err = s.buildMessages(ctx, req.Queue, q, rows, contents)
 			after, damage = rows[len(rows)-1].id, cmp.Or(damage, err)
 		}
-		// A message sent since the clock was read must not seem delayed.
+		// Move Now forward, so that a message sent after the clock was read does not
+		// appear delayed.
 		for _, m := range result.Messages {
 			if m.EnqueuedAt.After(result.Now) {
 				result.Now = m.EnqueuedAt

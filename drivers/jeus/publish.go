@@ -10,7 +10,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// topic is a topic's subscriptions at one version. It is never changed.
+// topic is a topic's subscriptions at one version. It is immutable, so goroutines can
+// share it.
 type topic struct {
 	destination
 	subscribers []subscriber
@@ -21,13 +22,15 @@ type subscriber struct {
 	queue, selector string
 }
 
-// selection is what one subscriber gets of a request: indexes into its messages.
+// selection is the messages that one subscriber's selector matched, as indexes into the
+// request.
 type selection struct {
 	subscriber
 	messages []int
 }
 
-// Publish stores each body once, and a row for each subscription that selects it.
+// Publish stores each body once, and a delivery row for each subscription that selects
+// it.
 func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.PublishResult, error) {
 	bodies, err := s.encode(req.Messages)
 	if err != nil {
@@ -66,7 +69,8 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 		var targets []target
 		reached = nil
 		for _, selected := range selections {
-			// The queue may have been dropped since, or dropped and made again.
+			// The queue may have been dropped, or dropped and recreated, since the
+			// subscriptions were read.
 			if q, ok := queues[selected.queue]; ok && q.topicSubscriberID() == selected.id {
 				reached = append(reached, selected.queue)
 				targets = append(targets, target{queue: q, subscriber: selected.id, bodies: selected.messages})
@@ -81,8 +85,8 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 	return driver.PublishResult{Queues: reached}, nil
 }
 
-// currentTopic reads a topic's subscriptions only if its version has changed
-// since they were last read.
+// currentTopic returns a topic's subscriptions, from the cache if the topic's version
+// has not changed.
 func (s *session) currentTopic(ctx context.Context, name string) (*topic, error) {
 	row, found, err := s.findTopic(ctx, name)
 	if err != nil || !found {
@@ -102,8 +106,9 @@ func (s *session) currentTopic(ctx context.Context, name string) (*topic, error)
 	if err != nil {
 		return nil, err
 	}
-	// A change between the two queries could have emptied a topic that was then
-	// made again, with the subscription that was being replaced.
+	// Check the version again. Replacing the topic's only subscription deletes and
+	// recreates the topic, so the query above may have found no subscribers under the
+	// old ID.
 	if again, _, err := s.findTopic(ctx, name); err != nil {
 		return nil, err
 	} else if again.version != row.version {

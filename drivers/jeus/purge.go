@@ -8,12 +8,12 @@ import (
 	"github.com/oneq-go/queue/internal/store/chunk"
 )
 
-// maxAtomicPurge is the most messages that Purge removes in one commit. It must count
-// them with the queue's gate shut, and so keeps the queue waiting meanwhile.
+// maxAtomicPurge is the most messages that Purge removes in one commit. Purge counts
+// them under the exclusive queue lock, which blocks all other calls on the queue.
 const maxAtomicPurge = 10_000
 
-// Purge ends the queue's version, which hides all its rows at once. A long queue
-// is first emptied in steps, beside other work.
+// Purge ends the queue's version, which hides all its rows at once. A long queue is
+// first emptied in chunks, without blocking other calls.
 func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.PurgeResult, error) {
 	var long bool
 	err := s.readOnlyQueueIndexed(ctx, req.Queue, func(s *session, q destination) (err error) {
@@ -24,7 +24,8 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 	var inChunks, atOnce int64
 	if long || isStatementTimeout(err) {
 		inChunks, err = s.removeInChunks(ctx, req.Queue, func(q destination) removal {
-			// The end of the version takes the rows that are locked now.
+			// Locked rows can be skipped, because ending the version removes them
+			// afterwards.
 			return removal{version: q.version, archivedBy: math.MaxInt64, lock: "{skip locked}"}
 		})
 	}
@@ -46,8 +47,9 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 	return driver.PurgeResult{Removed: inChunks + atOnce}, nil
 }
 
-// countRows counts the rows of a queue whose gate is shut, and those of them that
-// are messages still. Each statement is short, so no statement timeout stops it.
+// countRows counts the rows of an exclusively locked queue, and how many of them are
+// not marked as deleted. It counts in pages, so that no statement reaches a statement
+// timeout.
 func (s *session) countRows(ctx context.Context, q destination) (rows, messages int64, err error) {
 	const limit = 1000
 	for after := int64(0); ; {
@@ -59,7 +61,7 @@ func (s *session) countRows(ctx context.Context, q destination) (rows, messages 
 	}
 }
 
-// PruneArchive works in steps, so that it keeps no lock for long.
+// PruneArchive deletes in chunks, so that it holds no lock for long.
 func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest) (driver.PruneArchiveResult, error) {
 	removed, err := s.removeInChunks(ctx, req.Queue, func(q destination) removal {
 		return removal{version: q.archiveVersion(), archivedBy: s.before(q.now, req.OlderThan), lock: "{for update}"}
@@ -74,8 +76,8 @@ type removal struct {
 	lock string
 }
 
-// removeInChunks removes rows in the order of their IDs, and returns how many
-// messages those were. It stops at the last ID that there was when it began.
+// removeInChunks removes rows in ID order, and returns the number of messages removed.
+// It stops at the highest ID that existed when it began.
 func (s *store) removeInChunks(ctx context.Context, name string, choose func(destination) removal) (int64, error) {
 	var (
 		queue      destination
@@ -95,7 +97,8 @@ func (s *store) removeInChunks(ctx context.Context, name string, choose func(des
 			p   page
 			ids []int64
 		)
-		// The search may pass over many younger rows, so it holds no lock.
+		// The search may scan many rows that are too recent to remove, so it runs without
+		// locks.
 		err = s.readOnlyIndexed(ctx, func(s *session) (err error) {
 			if p, err = s.pageAfter(ctx, queue, r.version, after, limit, stmt(`dm_archived_at <= ?`, r.archivedBy)); err != nil || p.matches == 0 {
 				return err
@@ -138,9 +141,9 @@ func (s *store) removeByID(ctx context.Context, name string, r removal, ids []in
 	return messages, err
 }
 
-// page describes rows of one version that follow each other by ID.
+// page summarizes a run of rows of one version, in ID order.
 type page struct {
-	// matches counts those of the rows that meet a condition.
+	// matches counts the rows that meet the condition given to pageAfter.
 	rows, matches int64
 	last          int64
 }

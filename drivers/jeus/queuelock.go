@@ -12,9 +12,11 @@ import (
 	"github.com/oneq-go/queue/internal/wait"
 )
 
+// shareLockClause takes shared row locks on MySQL and MariaDB.
 const shareLockClause = " LOCK IN SHARE MODE"
 
-// beginStatements returns the statements that begin a call's own transaction.
+// beginStatements returns the statements that begin a transaction that the driver owns.
+// On Postgres they also take the queue locks, which saves a round trip.
 func (s *store) beginStatements(opts writeOptions) []string {
 	if s.QueueLock != dialect.AdvisoryLock || len(opts.queues) == 0 {
 		return s.begin
@@ -46,7 +48,8 @@ func (s *store) lockKey(name string) int64 {
 	return int64(hash.Sum64() >> 1)
 }
 
-// lockAndCheckQueues passes the gates of a call's queues, and returns those that exist.
+// lockAndCheckQueues locks opts.queues, and returns the queues that exist. It fails if
+// the caller's transaction is on another database.
 func (s *session) lockAndCheckQueues(ctx context.Context, opts writeOptions) (destinations, error) {
 	queues, err := s.lockQueues(ctx, opts)
 	if err == nil && s.inCallerTx {
@@ -55,6 +58,8 @@ func (s *session) lockAndCheckQueues(ctx context.Context, opts writeOptions) (de
 	return queues, err
 }
 
+// lockQueues takes the queue locks that beginStatements has not taken, and returns the
+// queues that exist. dialect.LockKind explains what the locks are for.
 func (s *session) lockQueues(ctx context.Context, opts writeOptions) (destinations, error) {
 	if s.QueueLock == dialect.WriteLock {
 		if err := s.takeWriteLock(ctx); err != nil {
@@ -80,15 +85,18 @@ func (s *session) lockQueues(ctx context.Context, opts writeOptions) (destinatio
 	return s.findQueues(ctx, "", opts.queues)
 }
 
+// lockDestinations takes the queue locks on MySQL, by locking the destination rows.
 func (s *session) lockDestinations(ctx context.Context, opts writeOptions) (destinations, error) {
 	if opts.exclusiveLockTimeout > 0 {
-		// MariaDB reads the first comment and MySQL the second.
+		// The two SQL comments set the timeout: MariaDB obeys the first, and MySQL the
+		// second.
 		head := fmt.Sprintf("/*M! SET STATEMENT max_statement_time = %g FOR */ SELECT /*+ MAX_EXECUTION_TIME(%d) */",
 			opts.exclusiveLockTimeout.Seconds(), opts.exclusiveLockTimeout.Milliseconds())
 		return s.withLockClause(" FOR UPDATE").findQueues(ctx, head, opts.queues)
 	}
 	if s.inCallerTx && len(opts.queues) == 1 {
-		// To lock a row that is missing would keep its Create waiting.
+		// Locking a missing row takes a gap lock, which would block a Create of that
+		// queue until the caller commits.
 		if missing, err := s.confirmMissing(ctx, opts.queues); missing || err != nil {
 			return nil, err
 		}
@@ -100,6 +108,8 @@ func (s *session) lockDestinations(ctx context.Context, opts writeOptions) (dest
 	return s.withLockClause(shareLockClause).findQueues(ctx, head, slices.Sorted(slices.Values(opts.queues)))
 }
 
+// confirmMissing reports whether the queues are missing both in the transaction's
+// snapshot and on a spare connection. It returns false if no connection is spare.
 func (s *session) confirmMissing(ctx context.Context, names []string) (bool, error) {
 	var found destinations
 	find := func(s *session) (err error) {
@@ -113,10 +123,10 @@ func (s *session) confirmMissing(ctx context.Context, names []string) (bool, err
 	return ran && len(found) == 0, err
 }
 
-// lockExclusive runs work with the queue's gate shut. Others queue up behind a call
-// that waits to shut it, so each wait is short: a caller's transaction that stays
-// open must not stop the queue through it. Now and then one wait is longer, to
-// outlast slow transactions that always overlap.
+// lockExclusive runs work while it holds the queue's lock exclusively. New calls on the
+// queue block behind a waiting exclusive lock, so it uses a short timeout and retries.
+// Otherwise a caller's long transaction would stall the whole queue. An occasional try
+// has a longer timeout, so that slow transactions that always overlap cannot starve it.
 func (s *store) lockExclusive(ctx context.Context, name string, work func(*session, destination) error) error {
 	const shortest, longest, pause = 50 * time.Millisecond, time.Second, 200 * time.Millisecond
 	nextLong, ownTimeouts := 2*time.Second, 0
@@ -128,7 +138,8 @@ func (s *store) lockExclusive(ctx context.Context, name string, work func(*sessi
 		}
 		err := s.writeToQueue(ctx, opts, name, work)
 		if locked && isStatementTimeout(err) {
-			// This was no wait for the gate, and may recur for ever.
+			// The work itself timed out, not the wait for the lock. That may happen on
+			// every try, so limit these retries.
 			ownTimeouts++
 		}
 		if ownTimeouts == 3 || !isLockTimeout(err) && !isStatementTimeout(err) {
@@ -143,8 +154,8 @@ func (s *store) lockExclusive(ctx context.Context, name string, work func(*sessi
 	}
 }
 
-// waitForLockHolders waits, without asking for the lock, until the transactions that
-// now hold a queue's advisory lock have ended.
+// waitForLockHolders waits until the transactions that now hold a queue's advisory lock
+// have ended. It polls pg_locks, because requesting the lock would block other calls.
 func (s *store) waitForLockHolders(ctx context.Context, name string) error {
 	var first []string
 	for {
@@ -157,7 +168,8 @@ func (s *store) waitForLockHolders(ctx context.Context, name string) error {
 			return err
 		})
 		if err != nil {
-			// Some hosts hide pg_locks. The next try reports any other failure.
+			// Some hosting services deny access to pg_locks, so ignore the error. The next
+			// try for the lock reports any real failure.
 			return ctx.Err()
 		}
 		if first == nil {

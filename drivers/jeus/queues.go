@@ -11,7 +11,7 @@ import (
 )
 
 func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.CreateResult, error) {
-	// A queue that exists costs no lock.
+	// Check first, so that creating a queue that exists takes no lock.
 	var queues destinations
 	err := s.readOnly(ctx, nil, func(s *session) (err error) {
 		queues, err = s.findQueues(ctx, "", []string{req.Queue})
@@ -32,10 +32,10 @@ func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.Cr
 	})
 }
 
-// addSubscriberRows makes those of a queue's two subscriber rows that are missing.
+// addSubscriberRows inserts the queue's two subscriber rows, skipping any that exists.
 func (s *session) addSubscriberRows(ctx context.Context, name string, q destination) error {
-	// The empty texts are arguments, since MariaDB's EMPTY_STRING_IS_NULL would
-	// make a literal NULL.
+	// The empty strings are passed as arguments, because MariaDB's EMPTY_STRING_IS_NULL
+	// mode would turn the literal '' into NULL.
 	_, err := s.exec(ctx, stmt(`
 		INSERT {ignore} INTO {dsub} (ds_id, ds_client_id, ds_name, ds_selector, ds_valid, ds_lvid, dt_id, dt_lvid, ds_total)
 		VALUES (?, ?, ?, ?, TRUE, 1, ?, ?, 0), (?, ?, ?, ?, FALSE, 0, 0, 0, 0) {on conflict do nothing}`,
@@ -65,8 +65,8 @@ func (s *store) List(ctx context.Context, _ driver.ListRequest) (result driver.L
 	return result, err
 }
 
-// Drop frees the queue's name at once. Its row stays, under a name that no
-// caller can give, until the last of its messages is swept.
+// Drop frees the queue's name at once. The destination row is renamed to a name that is
+// invalid for callers, and stays until the queue's last message is swept.
 func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
 	var dropped string
 	err := s.lockExclusive(ctx, req.Queue, func(s *session, q destination) error {

@@ -9,7 +9,8 @@ import (
 
 func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
 	sc, busy := s.cursors.get(req.Queue)
-	// On a server, to ask first would add round trips to each Read of a busy queue.
+	// Check for an empty queue first, which needs no lock. On a server, skip the check
+	// while the queue is busy, because it would add round trips to every Read.
 	if req.Tx == nil && (!busy || s.QueueLock == dialect.WriteLock) {
 		if idle, err := s.isIdle(ctx, req.Queue); idle || err != nil {
 			return driver.ReadResult{PollID: s.poller.ID(req.Queue)}, err
@@ -28,7 +29,8 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 		return err
 	})
 	if err != nil || c.truncated {
-		// Other Reads may have passed the rows that this one locked and left.
+		// This Read locked rows and did not lease them, and other Reads may have moved
+		// the cursor past those rows.
 		s.cursors.rewind(req.Queue)
 	}
 	if err != nil {
@@ -46,7 +48,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 		sc.advance(c)
 	}
 	s.cursors.add(req.Queue)
-	// A damaged message keeps its lease, which lets the next Read pass it.
+	// A damaged message stays leased, so that the next Read skips it.
 	messages, damage := s.buildMessages(ctx, req.Queue, c.queue, c.rows, c.contents)
 	if len(messages) == 0 {
 		return driver.ReadResult{}, damage

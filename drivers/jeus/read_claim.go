@@ -12,9 +12,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/mysqlclaim"
 )
 
-// whereVisible selects a queue's first visible rows. It walks one range of the
-// index for each priority and sorts nothing, so its cost does not grow with the
-// rows that it leaves.
+// whereVisible selects a queue's first visible rows. It scans one index range for each
+// priority and needs no sort, so its cost does not grow with the length of the queue.
 const whereVisible = `{ready index}
 	WHERE dm_status IN {queued} AND dt_lvid = ? AND dm_visible_at <= ?
 	ORDER BY dm_status, dm_visible_at, dm_id LIMIT ? `
@@ -32,10 +31,13 @@ type claim struct {
 	scan cursor.Scan[scanPosition]
 	// last is the last of rows as it was found, before the lease changed it.
 	last delivery
-	// truncated says that further rows were locked, and did not fit the result.
+	// truncated says that more rows were locked, but did not fit the result's size
+	// limit.
 	truncated bool
 }
 
+// claim locks up to req.Max visible rows, leases those that fit the result, and loads
+// their contents.
 func (s *session) claim(ctx context.Context, q destination, sc *scanCursor, req driver.ReadRequest) (claim, error) {
 	locked, scan, err := s.lockFromCursor(ctx, sc, q, req.Max)
 	if err != nil || len(locked) == 0 {
@@ -55,14 +57,16 @@ func (s *session) claim(ctx context.Context, q destination, sc *scanCursor, req 
 	return c, err
 }
 
-// lease hides locked rows until a time, and returns the content of each.
+// lease hides the locked rows until the given time, and returns their contents by
+// mg_id.
 func (s *session) lease(ctx context.Context, q destination, rows []delivery, until int64) (map[int64]content, error) {
 	contents, err := s.fetchContents(ctx, q, rows,
 		s.forIDs(idsOf(rows), `UPDATE {dmsg} {primary index} SET dm_lvid = dm_lvid + 1, dm_visible_at = ? WHERE dm_id IN ?`, until)...)
 	if err != nil || len(contents) == len(rows) {
 		return contents, err
 	}
-	// MySQL locks rows that are newer than the caller's snapshot.
+	// MySQL can lock rows that are newer than the caller's snapshot, and a plain query
+	// cannot see their bodies. Fetch those again from the latest committed data.
 	unseen := filter(slices.Clone(rows), func(d delivery) bool {
 		_, seen := contents[d.body]
 		return !seen
@@ -103,12 +107,12 @@ func (s *session) lockVisible(ctx context.Context, q destination, limit int) ([]
 // locking them. An ID may appear twice. exhausted says that there are no more.
 func (s *session) candidates(ctx context.Context, q destination, limit int) (ids []int64, exhausted bool, err error) {
 	if !s.inCallerTx {
-		// The index alone answers this.
+		// The index covers this query, so no table rows are read.
 		ids, err := queryColumn[int64](ctx, s, stmt(`SELECT dm_id FROM {dmsg} `+whereVisible, q.version, q.now, limit))
 		return ids, len(ids) < limit, err
 	}
-	// Only the caller's snapshot has what its transaction has written, and only
-	// another connection has what others did since.
+	// Search twice. Only the caller's transaction sees its own writes, and only another
+	// connection sees what was committed after the caller's snapshot.
 	rows, err := s.queryDeliveries(ctx, selectVisible(q, limit, ""))
 	if err != nil {
 		return nil, false, err
@@ -120,7 +124,8 @@ func (s *session) candidates(ctx context.Context, q destination, limit int) (ids
 			return err
 		}
 		newer, err := s.queryDeliveries(ctx, selectVisible(q, limit, ""))
-		// To lock a row that another reader now holds would keep its Delete waiting.
+		// Skip rows that another reader has leased since the snapshot. Locking one would
+		// block that reader's Delete until the caller commits.
 		readCounts := make(map[int64]int64, len(current))
 		for _, d := range current {
 			readCounts[d.id] = d.readCount

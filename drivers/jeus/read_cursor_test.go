@@ -38,7 +38,7 @@ func TestBusyReaderFindsWhatAppearsBehindItsCursor(t *testing.T) {
 	})
 }
 
-// The Read that is held up began before the Unread, and stores its scan cursor after it.
+// The blocked Read begins before the Unread, and advances the cursor after it.
 func TestReadUnderWayHidesNoUndoneMessageBehindItsCursor(t *testing.T) {
 	onEach(t, []jeus.Dialect{jeus.Postgres}, func(t *testing.T, d database) {
 		c := d.open(t, "q")

@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// The meta table's one row. Its version is zero until every table is there.
+// The values of the meta table's only row. The stored version is zero until every table
+// has been created.
 const (
 	serverName    = "oneq"
 	formatVersion = 1
@@ -15,16 +16,17 @@ const (
 type table struct {
 	name    string
 	columns string
-	// key is the columns of the primary key, and unique a column that is unique too.
+	// key lists the columns of the primary key. unique names another unique column, if
+	// any.
 	key, unique string
-	// serial says that the server numbers the key.
+	// serial says that the database generates the key, by auto-increment.
 	serial  bool
 	indexes []index
 }
 
 type index struct{ name, columns string }
 
-// schema is JEUS's layout, with keys, and with our columns after JEUS's.
+// schema is JEUS's table layout, with added keys, and with oneq's columns after JEUS's.
 // docs/drivers/jeus.md says what each column holds. Times are Unix microseconds.
 var schema = []table{
 	{name: "meta", key: "server_name", columns: `
@@ -39,7 +41,7 @@ var schema = []table{
 		dt_dynamic BOOLEAN NOT NULL,
 		dt_object  {blob}  NOT NULL,
 		PRIMARY KEY (dt_name, dt_queue)`},
-	// ds_total changes with each Delete, so no index may hold it.
+	// ds_total is updated by every Delete, so it must not be in any index.
 	{name: "dsub", key: "ds_id", columns: `
 		ds_id        BIGINT  NOT NULL PRIMARY KEY,
 		ds_client_id {text}  NOT NULL,
@@ -51,7 +53,8 @@ var schema = []table{
 		dt_lvid      BIGINT  NOT NULL,
 		ds_total     BIGINT  NOT NULL`,
 		indexes: []index{{"topic", "dt_id"}}},
-	// The blobs come last, so that SQLite finds the rest without reading them.
+	// The blobs come last, so that SQLite can read the other columns without reading the
+	// blobs.
 	{name: "mesge", key: "mg_id", serial: true, columns: `
 		mg_id                 {serial},
 		mg_type               {tinyint} NOT NULL,
@@ -64,8 +67,8 @@ var schema = []table{
 		mg_header_length      INTEGER   NOT NULL,
 		mg_header_object      {blob}    NOT NULL,
 		mg_object             {blob}    NOT NULL`},
-	// Each index starts with a column that queries of the other leave out, so
-	// that no planner can take the wrong one.
+	// Each index starts with a column that the other index's queries do not filter on,
+	// so that the query planner cannot choose the wrong index.
 	{name: "dmsg", key: "dm_id", serial: true, columns: `
 		dm_id          {serial},
 		dm_status      SMALLINT NOT NULL,
@@ -94,6 +97,7 @@ func (t table) columnNames() (names []string) {
 
 func (s *store) tableName(t table) string { return s.prefix + "_" + t.name }
 
+// definition returns the statements that create a table and its indexes.
 func (s *store) definition(t table) []statement {
 	name := s.tableName(t)
 	var indexes []statement

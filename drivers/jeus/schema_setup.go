@@ -18,10 +18,10 @@ import (
 type tablesState int
 
 const (
-	// tablesMissing includes a set-up that stopped half way.
+	// tablesMissing also covers a table creation that stopped half way.
 	tablesMissing tablesState = iota
-	// tablesWithoutMetaRow are whole but for the meta row, as a restore of the schema
-	// alone leaves them.
+	// tablesWithoutMetaRow means that every table exists but the meta row is missing, as
+	// after a schema-only restore.
 	tablesWithoutMetaRow
 	tablesReady
 )
@@ -43,14 +43,16 @@ func (s *store) setUp(ctx context.Context) error {
 		return s.useWAL(ctx)
 	})
 	if err == nil && state == tablesWithoutMetaRow && opening.MayCreate(ctx, "") == nil {
-		// Only earlier releases need the row, so inspectTables logs it if this fails.
+		// Only earlier releases need the meta row, so a failure is ignored here.
+		// inspectTables logs the missing row.
 		_ = s.readOnly(ctx, nil, func(s *session) error { return s.execAll(ctx, insertMeta(formatVersion)) })
 	}
 	if err != nil || state != tablesMissing {
 		return err
 	}
-	// IF NOT EXISTS is safe against a rival only with SQLite's write lock, with
-	// a lock of our own on Postgres, and by itself on MySQL.
+	// Another process may be creating the tables too. To be safe against that, CREATE
+	// TABLE IF NOT EXISTS needs the write lock on SQLite and an advisory lock on
+	// Postgres. MySQL needs no lock.
 	begin := s.begin
 	switch s.QueueLock {
 	case dialect.WriteLock:
@@ -85,9 +87,10 @@ func (s *session) beforeCreate(ctx context.Context) error {
 	return opening.MayCreate(ctx, fmt.Sprintf("the tables %s_* of the SQLite database", s.prefix))
 }
 
-// useWAL keeps SQLite's readers and its writer from waiting for each other. SQLite
-// declines without an error, above all for a database in memory, which would be
-// lost with the connection that a cancelled call closes.
+// useWAL turns on WAL mode, in which SQLite's readers and its writer do not block each
+// other. It checks the result, because SQLite can refuse without an error, most often
+// for an in-memory database. Such a database would be lost when a cancelled call closes
+// its connection.
 func (s *session) useWAL(ctx context.Context) error {
 	var mode string
 	if _, err := s.queryOne(ctx, stmt(`PRAGMA journal_mode = WAL`), &mode); err != nil || mode == "wal" {
@@ -97,9 +100,9 @@ func (s *session) useWAL(ctx context.Context) error {
 		driver.ErrInvalid, mode)
 }
 
-// createTables writes the meta row before it makes the other tables. MySQL
-// commits each step, and the row tells the next process that the half-made
-// tables are ours to finish.
+// createTables writes the meta row before it creates the other tables. MySQL commits
+// each step separately, so after a crash that row tells the next process that the
+// incomplete tables are oneq's and can be completed.
 func (s *session) createTables(ctx context.Context) error {
 	if state, err := s.checkTables(ctx); state != tablesMissing || err != nil {
 		return err
@@ -120,11 +123,13 @@ func (s *session) createTables(ctx context.Context) error {
 	return nil
 }
 
-// checkTables refuses tables that are not ours. It only reads.
+// checkTables reports the state of the tables, and fails if they are not oneq's. It
+// only reads.
 func (s *session) checkTables(ctx context.Context) (tablesState, error) {
 	found, err := s.listTables(ctx)
 	if err == nil && len(found) > 0 && found[0] != "meta" {
-		// MySQL's list is not of one instant, and a rival may be creating tables.
+		// MySQL's list of tables is not a snapshot, and another process may be creating
+		// them now. List them again.
 		found, err = s.listTables(ctx)
 	}
 	switch {
@@ -162,8 +167,8 @@ func (s *session) checkTables(ctx context.Context) (tablesState, error) {
 	return tablesReady, nil
 }
 
-// checkColumns tells our tables from a broker's when no meta row does: they have
-// the columns that oneq adds to JEUS's layout.
+// checkColumns tells oneq's tables from a JEUS broker's when there is no meta row. Only
+// oneq's tables have the columns that oneq adds to JEUS's layout.
 func (s *session) checkColumns(ctx context.Context, found []string) error {
 	foreign := s.foreignTablesError(s.prefix + "_meta is empty")
 	if len(found) < len(schema) {
@@ -189,8 +194,8 @@ func (s *store) foreignTablesError(reason string) error {
 	return fmt.Errorf("%w: the tables %s_* are not oneq's (%s): choose another prefix", driver.ErrFormat, s.prefix, reason)
 }
 
-// listTables returns which of the schema's tables exist, in the schema's order.
-// JEUS writes their names in upper case.
+// listTables returns which of the schema's tables exist, in the schema's order. It
+// ignores case, because JEUS writes table names in upper case.
 func (s *session) listTables(ctx context.Context) ([]string, error) {
 	all, err := queryColumn[string](ctx, s, stmt(s.ListTables))
 	if err != nil {

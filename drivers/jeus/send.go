@@ -8,7 +8,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// Send updates no counter: a message is counted as it leaves. See Metrics.
+// Send updates no counter, because messages are counted when they leave the queue. See
+// Metrics.
 func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
 	bodies, err := s.encode(req.Messages)
 	if err != nil {
@@ -25,7 +26,7 @@ func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendRe
 	return driver.SendResult{IDs: ids}, nil
 }
 
-// body is a message row to be.
+// body is an outgoing message with its headers encoded, ready to insert.
 type body struct {
 	driver.Outgoing
 	headers []byte
@@ -33,18 +34,19 @@ type body struct {
 
 func (b body) size() int { return len(b.Body) + len(b.headers) }
 
-// target is a queue that gets some of a call's bodies.
+// target is a queue that receives some of the bodies of a Send or Publish.
 type target struct {
 	queue      destination
 	subscriber int64
-	// bodies are indexes into the call's, rising.
+	// bodies are indexes into the call's list of bodies, in ascending order.
 	bodies []int
 }
 
-// statementOverhead is the room that a statement needs beside its values.
+// statementOverhead is the bytes allowed for a statement's text, apart from its values.
 const statementOverhead = 2 << 10
 
-// encode refuses a message that the server would answer by hanging up.
+// encode encodes the messages' headers. It refuses a message over the packet limit,
+// because the server would close the connection on receiving it.
 func (s *store) encode(messages []driver.Outgoing) ([]body, error) {
 	bodies := make([]body, len(messages))
 	for i, m := range messages {

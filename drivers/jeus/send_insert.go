@@ -10,9 +10,9 @@ const (
 	insertIntoDeliveries = `INSERT INTO {dmsg} (dm_status, dm_priority, dm_size, dm_enqueued_at, dm_visible_at, mg_id, ds_id, dt_id, dt_lvid) `
 )
 
-// insert stores what was sent to a queue or a topic: a row for each body that a
-// target gets, and a row for each time that one does. It returns the IDs of the
-// latter, in order. Each dialect has its own fastest way to take many rows.
+// insert stores the messages of a Send or Publish: one body row for each body that any
+// target receives, and one delivery row for each pair of target and body. It returns
+// the delivery IDs in order. Each dialect has its own fastest way to insert many rows.
 func (s *session) insert(ctx context.Context, to destination, bodies []body, targets []target) (ids []int64, err error) {
 	refCounts := make([]int64, len(bodies))
 	for _, t := range targets {
@@ -37,7 +37,7 @@ func (s *session) insert(ctx context.Context, to destination, bodies []body, tar
 	return ids, err
 }
 
-// referencedBodies returns the indexes of the bodies that have a holder.
+// referencedBodies returns the indexes of the bodies that at least one target receives.
 func referencedBodies(refCounts []int64) []int {
 	held := make([]int, 0, len(refCounts))
 	for i, n := range refCounts {

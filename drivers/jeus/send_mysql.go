@@ -10,13 +10,14 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// insertValues writes each table with as many INSERTs as its rows need.
+// insertValues is insert for MySQL. It uses multi-row INSERTs, as many as the packet
+// limit requires.
 func (s *session) insertValues(ctx context.Context, to destination, bodies []body, refCounts []int64, targets []target) ([]int64, error) {
 	bodyIDs, err := s.insertBodies(ctx, to, bodies, refCounts)
 	if err != nil {
 		return nil, err
 	}
-	// Each pair of a target and a body is numbered as a cell of their table.
+	// Each delivery is encoded as one number: target index * len(bodies) + body index.
 	var cells []int
 	for n, t := range targets {
 		for _, i := range t.bodies {
@@ -31,9 +32,12 @@ func (s *session) insertValues(ctx context.Context, to destination, bodies []bod
 	})
 }
 
-// insertBodies stores the bodies that have a holder, and returns the mg_id of each.
+// insertBodies stores the bodies that a target receives. It returns each body's mg_id,
+// or zero for a body that was not stored.
 func (s *session) insertBodies(ctx context.Context, to destination, bodies []body, refCounts []int64) ([]int64, error) {
-	// In hexadecimal a long blob may not fit a packet, so the INSERT takes its first piece.
+	// If the connection is not binary-safe, blobs are sent in hexadecimal, and a long
+	// one may not fit a packet. Then the INSERT stores the first piece, and appendPieces
+	// adds the rest.
 	piece := max(1, (s.maxPacket-statementOverhead)/4)
 	blob := func(value []byte) any {
 		if to.binarySafe {
@@ -75,10 +79,10 @@ func (s *session) appendPieces(ctx context.Context, id int64, column string, val
 	return nil
 }
 
-// insertRows inserts a row for each item, and returns the IDs that they drew.
+// insertRows inserts a row for each item, and returns the generated IDs.
 func (s *session) insertRows(ctx context.Context, into string, items []int, blobBytes func(int) int, values func([]any, int) []any) ([]int64, error) {
-	// A statement stays quick to parse, and within a packet even with its blobs
-	// in hexadecimal. No row's numbers take more than twice rowText.
+	// These limits keep a statement quick to parse, and within a packet even if its
+	// blobs are in hexadecimal. The numbers of one row take at most 2 * rowText bytes.
 	const mostRows, rowText = 256, 100
 	limit := sqldb.Limit{Params: mostRows, Bytes: min(4<<20, (s.maxPacket-statementOverhead)/2)}
 	ids := make([]int64, 0, len(items))
@@ -89,7 +93,9 @@ func (s *session) insertRows(ctx context.Context, into string, items []int, blob
 			args = values(args, item)
 		}
 		drawn, err := s.mysql.IDs.Insert(ctx, s.conn, len(run), func(zero string) (sql.Result, error) {
-			// The first column of both tables is a number.
+			// zero is an expression that is 0, but fails the statement if
+			// auto_increment_increment has changed. Add it to the first column, which is a
+			// number in both tables.
 			rows := strings.Replace(placeholders(len(run), len(args)/len(run)), "?", "? + "+zero, 1)
 			query, params := s.render(stmt(into+"VALUES "+rows, args...))
 			return s.conn.ExecContext(ctx, query, params...)

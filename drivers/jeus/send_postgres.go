@@ -8,9 +8,10 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// insertArrays writes both tables in one statement, whose text is the same for
-// any number of rows, so that the server plans it once. The blobs go end to end
-// in two parameters, since SQL clients agree on no way to pass an array of them.
+// insertArrays is insert for Postgres. It writes both tables in one statement whose
+// text is the same for any number of rows, so the server plans it once. The headers and
+// the bodies are each concatenated into one parameter, because SQL clients have no
+// common way to pass an array of blobs.
 func (s *session) insertArrays(ctx context.Context, to destination, bodies []body, refCounts []int64, targets []target) ([]int64, error) {
 	var (
 		headerBytes, bodyBytes                             int
@@ -22,7 +23,8 @@ func (s *session) insertArrays(ctx context.Context, to destination, bodies []bod
 		headerBytes, bodyBytes = headerBytes+len(b.headers), bodyBytes+len(b.Body)
 	}
 	headerBlob, bodyBlob := make([]byte, 0, headerBytes), make([]byte, 0, bodyBytes)
-	// SQL counts from one, and counts only the bodies that are stored.
+	// position is each body's index in the SQL arrays, which start at 1 and hold only
+	// the bodies that are stored.
 	position := make([]int64, len(bodies))
 	for i, b := range bodies {
 		if refCounts[i] == 0 {

@@ -7,22 +7,23 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// bodyRange is message rows with consecutive IDs that a target gets alike.
+// bodyRange is a run of body rows with consecutive IDs that one target receives with
+// the same priority and delay.
 type bodyRange struct {
 	*target
-	// sample is one of them, for the priority and the delay.
+	// sample is one body of the range, and supplies the priority and the delay.
 	sample      *body
 	first, last int64
-	// position is its place among the call's ranges.
+	// position is the index of this range among the call's ranges.
 	position int
 }
 
-// insertRanges binds as few values as it can, since to bind a whole row costs
-// nearly as much as to store it. So the subscriber-message rows are copied from
-// ranges of the message rows, and most requests are one range for each target.
+// insertRanges is insert for SQLite. It binds as few values as it can, because binding
+// a row costs nearly as much as storing it. So the delivery rows are selected from
+// ranges of body rows, and most requests need one range for each target.
 //
-// With one writer the rows of a table draw consecutive IDs: AUTOINCREMENT leaves
-// a gap only for a row that fails, and here that fails them all.
+// SQLite has one writer at a time, so the new rows of a table get consecutive IDs.
+// AUTOINCREMENT leaves a gap only for a row that fails, and that fails the whole call.
 func (s *session) insertRanges(ctx context.Context, to destination, bodies []body, refCounts []int64, targets []target) ([]int64, error) {
 	held := referencedBodies(refCounts)
 	moving := !s.inCallerTx && !s.writers.storesMessages
@@ -42,9 +43,10 @@ func (s *session) insertRanges(ctx context.Context, to destination, bodies []bod
 		bodyIDs[i] = lastBody - int64(len(held)-1-n)
 	}
 	ranges, rows := rangesOf(targets, bodies, bodyIDs)
-	// IDs are drawn in the order of the rows. CROSS JOIN keeps the ranges in the outer
-	// loop, but under reverse_unordered_selects only an ORDER BY keeps each one
-	// rising. That costs a sort. A caller's transaction may be from any pool.
+	// IDs are generated in the order in which rows are selected. CROSS JOIN keeps the
+	// ranges in the outer loop, but under reverse_unordered_selects the rows within a
+	// range stay in order only with ORDER BY, which costs a sort. A caller's transaction
+	// always gets the ORDER BY, because its settings are unknown.
 	order := ""
 	if rows > len(ranges) && (s.inCallerTx || s.sqlite.reverseSelects) {
 		order = ` ORDER BY position, mg_id`
@@ -69,8 +71,9 @@ func (s *session) insertRanges(ctx context.Context, to destination, bodies []bod
 // rowOverhead is a generous size for a row with its index entries, but no body.
 const rowOverhead = 128
 
-// storedSize estimates the space that rows take. A body that is a little over half
-// a page takes a whole one, and the reserve absorbs what is left over.
+// storedSize estimates the disk space that the new rows take. The estimate can be too
+// low, since a body a little over half a page takes a whole page. The disk reserve
+// absorbs the difference.
 func storedSize(bodies []body, refCounts []int64) (size int64) {
 	for i, n := range refCounts {
 		if n > 0 {
@@ -80,7 +83,8 @@ func storedSize(bodies []body, refCounts []int64) (size int64) {
 	return size
 }
 
-// rangesOf returns what the targets get, in order, and how many rows that is.
+// rangesOf returns the ranges of bodies that the targets receive, in order, and the
+// total number of delivery rows.
 func rangesOf(targets []target, bodies []body, bodyIDs []int64) (ranges []bodyRange, rows int) {
 	for n := range targets {
 		var r *bodyRange
@@ -97,14 +101,16 @@ func rangesOf(targets []target, bodies []body, bodyIDs []int64) (ranges []bodyRa
 	return ranges, rows
 }
 
-// insertSelect runs an INSERT whose query selects from a row of VALUES for each item,
-// and returns the last ID drawn. Head ends in a WITH that names the columns, since
-// short_column_names and full_column_names change the names that SQLite gives.
+// insertSelect runs an INSERT ... SELECT over a VALUES list that has a row for each
+// item, and returns the last generated ID. head must end in a WITH that names the
+// columns, because SQLite's default names depend on short_column_names and
+// full_column_names.
 func insertSelect[T any](ctx context.Context, s *session, head string, query statement, items []T, values func([]any, T) []any) (last int64, err error) {
 	const mostRows = 256
 	var args []any
 	for len(items) > 0 && err == nil {
-		// Powers of two make few enough statements to keep them all prepared.
+		// Row counts are powers of two, so that there are few distinct statements and all
+		// stay in the prepared statement cache.
 		n := min(mostRows, 1<<(bits.Len(uint(len(items)))-1))
 		args = args[:0]
 		for _, item := range items[:n] {

@@ -10,14 +10,14 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// session is the store as one connection or transaction sees it.
+// session is the store bound to one connection or transaction.
 type session struct {
 	*store
 	conn sqldb.Querier
-	// inCallerTx says that this is the caller's transaction, which may stay open
-	// for long, and so must lock nothing that others need.
+	// inCallerTx says that conn is the caller's transaction. That may stay open for a
+	// long time, so the session must not lock rows that other calls need.
 	inCallerTx bool
-	// querySuffix ends each query.
+	// querySuffix is a locking clause to append to each query, or is empty.
 	querySuffix string
 	// holdsWriteLock says that the session holds SQLite's write lock.
 	holdsWriteLock bool
@@ -25,7 +25,8 @@ type session struct {
 	noWait bool
 }
 
-// readOnly runs work that only reads, in the caller's transaction or in none.
+// readOnly runs work that only reads. It uses the caller's transaction if tx is not
+// nil, and otherwise no transaction.
 func (s *store) readOnly(ctx context.Context, tx driver.Tx, work func(*session) error) error {
 	run := func() error {
 		return s.runner(nil).Auto(ctx, tx, func(conn sqldb.Querier) error {
@@ -38,8 +39,9 @@ func (s *store) readOnly(ctx context.Context, tx driver.Tx, work func(*session) 
 	return s.explain(retryAndExplain(ctx, run))
 }
 
-// readOnlyIndexed is look for queries that must not scan a table, whatever its
-// statistics say. On Postgres, which takes no hints, that needs a transaction.
+// readOnlyIndexed is like readOnly, for queries that must use an index whatever the
+// table's statistics say. Postgres has no index hints, so there it starts a transaction
+// with planner settings.
 func (s *store) readOnlyIndexed(ctx context.Context, work func(*session) error) error {
 	if s.BeginReadOnly == "" {
 		return s.readOnly(ctx, nil, work)
@@ -49,26 +51,29 @@ func (s *store) readOnlyIndexed(ctx context.Context, work func(*session) error) 
 	}))
 }
 
-// writeOptions describes a transaction that writes.
+// writeOptions describe a transaction that writes.
 type writeOptions struct {
 	// tx is the caller's transaction, or nil for a new one.
 	tx driver.Tx
-	// queues are the queues whose gates to pass.
+	// queues are the queues to lock. The locks are shared, unless exclusiveLockTimeout
+	// is set.
 	queues []string
-	// exclusiveLockTimeout is above zero to shut the gate of the one queue, and is then the
-	// longest wait for those who are inside.
+	// exclusiveLockTimeout, if positive, requests an exclusive lock on the only queue,
+	// and is the longest wait for that lock.
 	exclusiveLockTimeout time.Duration
-	// storesMessages says that the error must tell whether nothing was stored.
+	// storesMessages says that this is a Send or Publish, whose error must say if it is
+	// certain that nothing was stored.
 	storesMessages bool
-	// noWait makes the call fail with a *driver.LockedError where it would wait
-	// for long.
+	// noWait makes the call fail with a *driver.LockedError instead of waiting long for
+	// a lock.
 	noWait bool
-	// entered, unless it is nil, is called once the gates are passed.
+	// onLocked, unless it is nil, is called once the queue locks are held.
 	onLocked func()
 }
 
-// write runs work in a transaction, and gives it those of the call's queues
-// that exist. Work may run more than once, and must set its results afresh.
+// write locks opts.queues in a transaction and runs work, passing it the queues that
+// exist. The transaction may be retried, so work must reset its results each time it
+// runs.
 func (s *store) write(ctx context.Context, opts writeOptions, work func(*session, destinations) error) error {
 	lockAndWork := func(s *session) error {
 		queues, err := s.lockAndCheckQueues(ctx, opts)
@@ -89,7 +94,8 @@ func (s *store) write(ctx context.Context, opts writeOptions, work func(*session
 	return s.explain(s.transact(ctx, opts, lockAndWork))
 }
 
-// transact runs work in the call's transaction, and passes no gate.
+// transact runs work in the caller's transaction or in a new one. Locking the queues is
+// left to work, apart from the advisory locks in beginStatements.
 func (s *store) transact(ctx context.Context, opts writeOptions, work func(*session) error) error {
 	runner := s.runner(s.beginStatements(opts))
 	run := runner.Tx
@@ -101,7 +107,7 @@ func (s *store) transact(ctx context.Context, opts writeOptions, work func(*sess
 	})
 }
 
-// writeToQueue is write for one queue, which must exist.
+// writeToQueue is like write for a single queue, and fails if the queue does not exist.
 func (s *store) writeToQueue(ctx context.Context, opts writeOptions, name string, work func(*session, destination) error) error {
 	opts.queues = []string{name}
 	return s.write(ctx, opts, func(s *session, queues destinations) error {
@@ -117,12 +123,14 @@ func (s *store) runner(begin []string) sqldb.Runner {
 	return sqldb.Runner{Pool: s.pool, Begin: begin, Pipelined: s.pipelined, Conflict: isConflict, Refused: isConflict, NoTable: isNoTable}
 }
 
-// queryRow runs a query, in the server's own SQL, that has one row.
+// queryRow runs a query that returns one row. The text is sent as it is, with no
+// markers expanded.
 func (s *session) queryRow(ctx context.Context, query string, args ...any) pgcheck.Row {
 	return s.conn.QueryRowContext(ctx, query, args...)
 }
 
-// withLockClause returns the session with a locking clause on each query.
+// withLockClause returns a copy of the session that appends a locking clause to each
+// query.
 func (s *session) withLockClause(clause string) *session {
 	locking := *s
 	locking.querySuffix = clause

@@ -20,7 +20,8 @@ func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.Se
 	})
 }
 
-// Archive moves the rows to a version of their own. The bodies stay where they are.
+// Archive moves the deliveries to the queue's archive version. The body rows do not
+// change.
 func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	return s.settle(ctx, req, func(s *session, q destination, rows []delivery) error {
 		status, count := archived, addToDepartedCount(q, int64(len(rows)))
@@ -91,7 +92,7 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 	return driver.SettleResult{Held: held, IDs: ids}, nil
 }
 
-// settle locks the rows whose leases hold, and has change change them.
+// settle locks the rows whose leases are still valid, and calls change on them.
 func (s *store) settle(ctx context.Context, req driver.SettleRequest, change func(*session, destination, []delivery) error) (driver.SettleResult, error) {
 	var held []bool
 	err := s.writeOrReportLock(ctx, writeOptions{tx: req.Tx, queues: []string{req.Queue}, noWait: req.NoWait}, func(s *session, queues destinations) error {
@@ -111,9 +112,11 @@ func (s *store) settle(ctx context.Context, req driver.SettleRequest, change fun
 	return driver.SettleResult{Held: held}, nil
 }
 
-// lockLeases returns the rows whose leases hold, locked, and each lease's outcome.
+// lockLeases locks and returns the rows whose leases are still valid. It also reports,
+// for each lease, whether it is valid.
 func (s *session) lockLeases(ctx context.Context, q destination, leases []driver.Lease) ([]delivery, []bool, error) {
-	// Another queue's rows are not ours to lock.
+	// A lease with another token belongs to another queue, whose rows must not be
+	// locked.
 	ids := sqldb.LeaseIDs(slices.DeleteFunc(slices.Clone(leases), func(l driver.Lease) bool { return l.Token != uint64(q.id) }))
 	if s.inCallerTx && s.QueueLock != dialect.WriteLock {
 		var err error
@@ -133,21 +136,23 @@ func (s *session) lockLeases(ctx context.Context, q destination, leases []driver
 	return matchLeases(q, outcomes, rows), outcomes.Held, err
 }
 
-// matchLeases returns the rows whose leases hold, and records those in outcomes.
+// matchLeases returns the rows whose leases are still valid, and marks those leases as
+// held in outcomes.
 func matchLeases(q destination, outcomes *sqldb.Outcomes, rows []delivery) []delivery {
 	return filter(rows, func(d delivery) bool { return d.queuedIn(q) && outcomes.Match(d.lease(q)) })
 }
 
-// skipStaleLeases leaves out the IDs of leases that are surely stale. The caller's
-// transaction would keep its lock on such a row, which is another reader's now,
-// or on the gap where it was.
+// skipStaleLeases returns ids without the leases that are certainly stale, and takes no
+// locks. Locking a stale lease's row, or the gap where the row was, would block other
+// calls until the caller's transaction ends.
 func (s *session) skipStaleLeases(ctx context.Context, q destination, leases []driver.Lease, ids []int64) ([]int64, error) {
 	outcomes := sqldb.NewOutcomes(leases)
 	rows, err := s.deliveriesByID(ctx, ids, "")
 	if rows = matchLeases(q, outcomes, rows); err != nil || len(rows) == len(ids) || !s.GapLocks {
 		return idsOf(rows), err
 	}
-	// The Read may be newer than the transaction's snapshot.
+	// The Read that issued a lease may be newer than the transaction's snapshot, so
+	// check on another connection too.
 	ran, err := s.onSpareConn(ctx, func(s *session) error {
 		newer, err := s.deliveriesByID(ctx, ids, "")
 		matchLeases(q, outcomes, newer)
@@ -159,7 +164,7 @@ func (s *session) skipStaleLeases(ctx context.Context, q destination, leases []d
 	return outcomes.HeldIDs(), err
 }
 
-// remove deletes locked rows, and each body with the last row that holds it.
+// remove deletes locked deliveries, and each body that no other delivery refers to.
 func (s *session) remove(ctx context.Context, q destination, rows []delivery) error {
 	var (
 		own, shared []int64
@@ -175,8 +180,8 @@ func (s *session) remove(ctx context.Context, q destination, rows []delivery) er
 			uncounted++
 		}
 	}
-	// Queues that let go of a body at the same time take turns at its count, so
-	// exactly one of them sees it reach zero.
+	// mg_status is a shared body's reference count. Its row lock serializes concurrent
+	// decrements, so exactly one transaction sees the count reach zero.
 	slices.Sort(shared)
 	for _, release := range s.forIDs(shared, `UPDATE {mesge} {primary index} SET mg_status = mg_status - 1 WHERE mg_id IN ?`) {
 		if _, err := s.exec(ctx, release); err != nil {
@@ -190,8 +195,9 @@ func (s *session) remove(ctx context.Context, q destination, rows []delivery) er
 		addToDepartedCount(q, uncounted))...)
 }
 
-// addToDepartedCount adds to the queue's count of the messages that have left it.
-// Other calls wait for that row until the commit, so this comes last.
+// addToDepartedCount returns the statement that adds n to the count of messages that
+// have left the queue. Run it last, because other calls then wait for the counter's row
+// until the commit.
 func addToDepartedCount(q destination, n int64) []statement {
 	if n == 0 {
 		return nil

@@ -10,20 +10,21 @@ import (
 	"github.com/oneq-go/queue/drivers/jeus/internal/dialect"
 )
 
-// A call with NoWait does not wait for its messages' rows at all. The other locks
-// that it needs, such as the queue's count, are held for the length of a commit by
-// every call like it, so for those it waits a second.
+// A call with NoWait never waits for the rows of its messages. It waits up to a second
+// for other locks, such as the one on the queue's counter, because every settling call
+// holds those briefly while it commits.
 const (
 	noWaitLockTimeout = time.Second
 	// noWaitPostgres follows BEGIN on Postgres.
 	noWaitPostgres = "; SET LOCAL lock_timeout = 1000; "
 	// noWaitMariaDB applies to each statement on MariaDB.
 	noWaitMariaDB = "innodb_lock_wait_timeout = 1, lock_wait_timeout = 1"
-	// noWaitMySQLSelect is for MySQL, where only a query can have a limit of its own.
+	// noWaitMySQLSelect is for MySQL, where only a SELECT can have its own timeout.
 	noWaitMySQLSelect = "SELECT /*+ MAX_EXECUTION_TIME(1000) */"
 )
 
-// writeOrReportLock is write for a call that may have noWait set.
+// writeOrReportLock is like write, but if opts.noWait is set it turns a lock timeout
+// into a *driver.LockedError.
 func (s *store) writeOrReportLock(ctx context.Context, opts writeOptions, work func(*session, destinations) error) error {
 	if !opts.noWait {
 		return s.write(ctx, opts, work)
@@ -40,7 +41,8 @@ func (s *store) writeOrReportLock(ctx context.Context, opts writeOptions, work f
 	return err
 }
 
-// writeOrReportWriteLock limits the wait for SQLite's one lock, but not the work.
+// writeOrReportWriteLock is writeOrReportLock for SQLite. The timeout covers the wait
+// for the write lock, but not the work.
 func (s *store) writeOrReportWriteLock(ctx context.Context, opts writeOptions, work func(*session, destinations) error) error {
 	waitCtx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
@@ -54,8 +56,9 @@ func (s *store) writeOrReportWriteLock(ctx context.Context, opts writeOptions, w
 	return err
 }
 
-// reportSkipped takes the rows that SKIP LOCKED returned for some leases. Each of
-// the others is gone or locked, and it returns a *driver.LockedError for the latter.
+// reportSkipped checks the leases whose rows SKIP LOCKED did not return in got. Each
+// such row is either deleted or locked, and it returns a *driver.LockedError that names
+// the locked ones.
 func (s *session) reportSkipped(ctx context.Context, q destination, leases []driver.Lease, got []delivery) error {
 	skipped, gotIDs := map[int64]driver.Lease{}, idsOf(got)
 	var ids []int64
@@ -65,7 +68,8 @@ func (s *session) reportSkipped(ctx context.Context, q destination, leases []dri
 		}
 	}
 	rows, err := s.deliveriesByID(ctx, ids, "")
-	// A lease may be of a Read that has not committed, and so ahead of its row.
+	// The Read that issued a lease may not have committed yet, so the lease's read count
+	// may be higher than the row's.
 	rows = filter(rows, func(d delivery) bool { return d.queuedIn(q) && d.readCount <= int64(skipped[d.id].ReadCount) })
 	if err != nil || len(rows) == 0 {
 		return err

@@ -9,29 +9,32 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// Most of a write to SQLite is the sync of its commit, and no other write can
-// run meanwhile. So the writer at the front of the line also does the work of
-// those behind it, and one commit serves them all, whatever their queues and
-// calls. If anything fails, and surely nothing was committed, each writes again
-// alone.
+// This file batches writes to SQLite into shared commits. Most of a write's time goes
+// to the fsync of its commit, during which no other write can run. So the active writer
+// also runs the work of the waiting writers, and one commit covers them all, whatever
+// their queues and operations. If any part fails and nothing can have been committed,
+// each writer retries in a transaction of its own.
 
-// pendingWrite is a waiting writer, whose work may go in another's transaction.
+// pendingWrite is a waiting writer's work, which the active writer may add to its
+// batch.
 type pendingWrite struct {
 	work    func(*session) error
 	outcome chan error
 }
 
-// errRetryUnbatched says that a shared transaction was rolled back.
+// errRetryUnbatched says that a batch was rolled back, so each writer must retry alone.
 var errRetryUnbatched = errors.New("another call failed in the same transaction")
 
-// writeBatched runs work in a transaction of the driver's own on SQLite.
+// writeBatched runs work in a SQLite transaction that the driver owns, and that other
+// writers may share.
 func (s *store) writeBatched(ctx context.Context, opts writeOptions, work func(*session) error) error {
 	marked := func(s *session) error {
 		s.writers.storesMessages = opts.storesMessages
 		return work(s)
 	}
 	return s.retryOnFullDisk(ctx, opts, func() error {
-		// Purge counts every row, which is too long for others to wait for.
+		// Purge and Drop are never batched. Purge counts every row, which would delay the
+		// other writers of the batch too long.
 		if opts.exclusiveLockTimeout == 0 {
 			if err := s.enqueueWrite(ctx, opts, marked, s.writers.pending); !errors.Is(err, errRetryUnbatched) {
 				return err
@@ -41,15 +44,17 @@ func (s *store) writeBatched(ctx context.Context, opts writeOptions, work func(*
 	})
 }
 
-// enqueueWrite waits to be taken as a rider, or to reach the front and take others.
-// If riders is nil it shares nothing.
+// enqueueWrite waits until the active writer runs work in its batch, or until this call
+// becomes the active writer and runs a batch itself. If pending is nil, work runs
+// alone.
 func (s *store) enqueueWrite(ctx context.Context, opts writeOptions, work func(*session) error, pending chan pendingWrite) error {
 	self := pendingWrite{work: work, outcome: make(chan error, 1)}
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
 	case pending <- self:
-		// The transaction holds the write lock, so it ends without waiting for anyone.
+		// Waiting without ctx is safe: the batch holds the write lock, so nothing can
+		// block it.
 		return <-self.outcome
 	case s.writers.active <- struct{}{}:
 	}
@@ -58,9 +63,11 @@ func (s *store) enqueueWrite(ctx context.Context, opts writeOptions, work func(*
 	return retryAndExplain(ctx, func() error { return s.runBatch(ctx, opts, work, pending) })
 }
 
-// runBatch runs work and then that of any riders, and commits.
+// runBatch runs work, then the pending writes for up to one time slice, and commits
+// them together.
 func (s *store) runBatch(ctx context.Context, opts writeOptions, work func(*session) error, pending chan pendingWrite) error {
-	// The context must not end the transaction once others have a part in it.
+	// Cancelling ctx must not roll back the transaction once other writers have joined
+	// it.
 	shared, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	detach := context.AfterFunc(ctx, cancel)
@@ -91,7 +98,8 @@ func (s *store) runBatch(ctx context.Context, opts writeOptions, work func(*sess
 				return errRetryUnbatched
 			}
 		}
-		// Purge and Drop write next to nothing, and are the way out of a full disk.
+		// Purge and Drop skip the space check. They write very little, and they are how a
+		// user recovers from a full disk.
 		if opts.exclusiveLockTimeout == 0 {
 			if err := s.checkSpaceForCommit(shared, opts.storesMessages && len(joined) == 0); err != nil && len(joined) > 0 {
 				return errRetryUnbatched
@@ -115,13 +123,14 @@ func (s *store) runBatch(ctx context.Context, opts writeOptions, work func(*sess
 	return err
 }
 
-// commitRejected reports that a COMMIT took no effect, and that one writer may
-// be the cause. Most pages reach the disk only then, so that is where it fills.
-// After any other failure, such as that of the sync, the outcome is unknown.
+// commitRejected reports that a COMMIT had no effect, and that a single writer of the
+// batch may be the cause. A full disk shows here because most pages are written only at
+// COMMIT. After any other failure, such as a failed fsync, the outcome is unknown.
 func commitRejected(err error) bool {
 	return sqliteerr.Full(err) || sqliteerr.ConstraintFailed(err)
 }
 
+// nextPending returns a waiting writer's work, if there is any, without blocking.
 func nextPending(pending chan pendingWrite) (_ pendingWrite, ok bool) {
 	select {
 	case r := <-pending:

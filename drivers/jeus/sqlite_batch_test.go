@@ -16,8 +16,9 @@ import (
 	"github.com/oneq-go/queue/internal/testing/storetest"
 )
 
-// The senders line up behind an open transaction, so that they share commits.
-// Some have no queue, some fail half way or roll everything back, and some leave.
+// The senders wait behind an open transaction, so that they are batched into shared
+// commits. Some name a missing queue, some fail half way or roll everything back, and
+// some are cancelled.
 func TestSQLiteWritersThatShareACommitEachGetTheirOwnOutcome(t *testing.T) {
 	onEach(t, dialects[:1], func(t *testing.T, d database) {
 		c := d.open(t, "q")

@@ -16,13 +16,14 @@ import (
 const (
 	// releaseWait is how long another process may take to delete the reserve file.
 	releaseWait = 100 * time.Millisecond
-	// checkpointTimeout is how long a write that lacks space waits for readers
-	// to leave the WAL.
+	// checkpointTimeout is how long a write that lacks space waits for readers to stop
+	// using the WAL.
 	checkpointTimeout = 2 * time.Second
 )
 
-// checkSpaceForRows refuses rows of n bytes that the disk has no room for. The session
-// holds the write lock, so no other process can take the same room.
+// checkSpaceForRows fails if the disk has no room for n bytes of new rows. Rows that
+// are replacing others, as in a Move, may use the reserve. The session holds the write
+// lock, so no other writer can take the same space.
 func (s *session) checkSpaceForRows(ctx context.Context, n int64, replacing bool) error {
 	if s.sqlite.reserve.LowOnSpace(n) || s.sqlite.pageLimited {
 		space, err := s.measureSpace(ctx)
@@ -39,9 +40,10 @@ func (s *session) checkSpaceForRows(ctx context.Context, n int64, replacing bool
 	return nil
 }
 
-// checkSpaceForCommit refuses a transaction after which the checkpoint would not fit.
-// Archive and Read add no rows, but they make rows longer. If admitted is set,
-// checkSpaceForRows has allowed for all that the transaction writes.
+// checkSpaceForCommit fails if the checkpoint after this transaction would not fit the
+// disk. Even Archive and Read need the check, because they make rows longer.
+// rowsChecked says that checkSpaceForRows has allowed for everything that the
+// transaction writes.
 func (s *session) checkSpaceForCommit(ctx context.Context, rowsChecked bool) error {
 	if !s.sqlite.reserve.LowOnSpace(0) {
 		return nil
@@ -53,17 +55,18 @@ func (s *session) checkSpaceForCommit(ctx context.Context, rowsChecked bool) err
 	return s.sqlite.reserve.CheckCommit(ctx, space, rowsChecked)
 }
 
-// retryOnFullDisk runs a write of the driver's own, and if that lacks space, frees what
-// it can and runs it again.
+// retryOnFullDisk runs write, which must use a transaction that the driver owns. If
+// write fails for lack of space, it frees what space it can and retries.
 func (s *store) retryOnFullDisk(ctx context.Context, opts writeOptions, write func() error) error {
-	// Other processes may take the space first.
+	// Several tries are needed, because other processes may take the freed space first.
 	const tries = 6
 	for try := 1; ; try++ {
 		err := write()
 		refusal, refused := errors.AsType[*diskreserve.NoSpaceError](err)
 		switch {
 		case sqliteerr.WALIndexFull(err):
-			// The outcome is unknown, so only the next call gains.
+			// The write may have committed, so it cannot be retried. Free space for the
+			// next call.
 			s.sqlite.reserve.ReleaseFile(ctx, diskfree.ReserveFile.ReleaseIfFull)
 			return err
 		case !refused && !sqliteerr.Full(err), refused && !refusal.CheckpointHelps:
@@ -75,8 +78,9 @@ func (s *store) retryOnFullDisk(ctx context.Context, opts writeOptions, write fu
 			cause = fmt.Errorf("%w, or raise max_page_count", cause)
 		}
 		if try < tries {
-			// SQLite's own failure needs room in the WAL, which then keeps its blocks
-			// from other programs. A refusal needs room for the database's file.
+			// If SQLite itself failed, the write needs room in the WAL, so keep the WAL's
+			// disk blocks where other programs cannot take them. If the driver refused the
+			// write, the database file needs room, so truncate the WAL.
 			if cause = s.emptyWAL(ctx, refused); cause == nil {
 				if try > 1 && draining && s.sqlite.reserve.LowOnSpace(0) {
 					s.sqlite.reserve.ReleaseFile(ctx, diskfree.ReserveFile.Release)
@@ -93,8 +97,9 @@ func (s *store) retryOnFullDisk(ctx context.Context, opts writeOptions, write fu
 	}
 }
 
-// emptyWAL copies all of the WAL to the database's file, so that the next write
-// starts it afresh. If truncate is set, the WAL's blocks go back to the disk.
+// emptyWAL checkpoints the whole WAL into the database file, so that the next write
+// reuses the WAL from its start. If truncate is set, it also frees the WAL's disk
+// space.
 func (s *store) emptyWAL(ctx context.Context, truncate bool) error {
 	for start := time.Now(); ; {
 		done, err := s.checkpoint(ctx, truncate)
@@ -103,7 +108,8 @@ func (s *store) emptyWAL(ctx context.Context, truncate bool) error {
 			return nil
 		case sqliteerr.Full(err) && s.sqlite.reserve.ReleaseFile(ctx, diskfree.ReserveFile.Release):
 		case sqliteerr.Full(err) && time.Since(start) > releaseWait:
-			// Until then, another process may have been releasing the reserve file.
+			// Give up only after releaseWait, because another process may be deleting the
+			// reserve file.
 			return s.checkpointSpaceError(ctx)
 		case err != nil && !sqliteerr.Full(err):
 			return fmt.Errorf("run a checkpoint: %w", err)
@@ -116,7 +122,8 @@ func (s *store) emptyWAL(ctx context.Context, truncate bool) error {
 	}
 }
 
-// checkpoint takes its turn among the writers, since it needs the write lock.
+// checkpoint runs one checkpoint. It needs the write lock, so it waits in the writer
+// queue.
 func (s *store) checkpoint(ctx context.Context, truncate bool) (done bool, err error) {
 	select {
 	case <-ctx.Done():

@@ -14,8 +14,8 @@ import (
 // defaults are higher.
 const unlimitedPages = 1<<30 - 1
 
-// sqliteSettings are those of the pool's settings that bear on the contract. The
-// driver's statements give the same results under any value of the others.
+// sqliteSettings are the pool's settings that affect the driver contract. No other
+// setting changes the results of the driver's statements.
 type sqliteSettings struct {
 	synchronous, autocheckpoint, maxPageCount  int64
 	lockingMode                                string
@@ -28,7 +28,8 @@ type sqliteSettings struct {
 	dirtyReads bool
 }
 
-// readSQLiteSettings takes one connection to stand for the whole pool.
+// readSQLiteSettings reads the settings of one connection, and assumes that the rest of
+// the pool has the same.
 func (s *store) readSQLiteSettings(ctx context.Context) (set sqliteSettings, err error) {
 	set.oneConnection = s.db.Stats().MaxOpenConnections == 1
 	err = s.readOnly(ctx, nil, func(s *session) error {
@@ -52,8 +53,9 @@ func (s *store) readSQLiteSettings(ctx context.Context) (set sqliteSettings, err
 	return set, err
 }
 
-// secondConnectionFails detects a journal_mode in the pool's DSN. A database can
-// leave WAL mode only through its sole connection, so a second one cannot open.
+// secondConnectionFails detects a journal_mode other than WAL in the pool's DSN. A
+// database can leave WAL mode only when it has a single connection, so with such a DSN
+// a second connection fails to open.
 func (s *session) secondConnectionFails(ctx context.Context) (bool, error) {
 	_, err := s.onSpareConn(ctx, func(*session) error { return nil })
 	if sqliteerr.PlainBusy(err) {
@@ -62,8 +64,9 @@ func (s *session) secondConnectionFails(ctx context.Context) (bool, error) {
 	return false, err
 }
 
-// showsUncommittedRows writes a row that it rolls back, and looks for it on another
-// connection. read_uncommitted acts only on a shared cache, which no PRAGMA shows.
+// showsUncommittedRows tests for dirty reads: it inserts a row, looks for the row on
+// another connection, and rolls back. A test is needed because read_uncommitted takes
+// effect only with a shared cache, which no PRAGMA reveals.
 func (s *session) showsUncommittedRows(ctx context.Context) (seen bool, err error) {
 	if _, err := s.exec(ctx, stmt(`BEGIN IMMEDIATE`)); err != nil {
 		return false, err
@@ -85,7 +88,7 @@ func (s *session) showsUncommittedRows(ctx context.Context) (seen bool, err erro
 	return seen, err
 }
 
-// fatalFindings returns the settings under which the driver cannot keep the contract.
+// fatalFindings returns the settings that would break the driver contract.
 func (set sqliteSettings) fatalFindings() (found []doctor.Finding) {
 	add := func(detail, remedy string) {
 		found = append(found, doctor.Finding{Severity: doctor.Problem, Area: doctor.Settings, Detail: detail, Remedy: remedy})
@@ -109,7 +112,8 @@ func (set sqliteSettings) validate() error {
 	return errors.Join(errs...)
 }
 
-// riskFindings returns the settings that the user may have good reasons for.
+// riskFindings returns the settings that are risky but allowed, since the user may have
+// chosen them on purpose.
 func (set sqliteSettings) riskFindings() (found []doctor.Finding) {
 	add := func(severity doctor.Severity, detail, remedy string) {
 		found = append(found, doctor.Finding{Severity: severity, Area: doctor.Settings, Detail: detail, Remedy: remedy})

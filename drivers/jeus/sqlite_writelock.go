@@ -10,26 +10,28 @@ import (
 	"github.com/oneq-go/queue/internal/wait"
 )
 
-// SQLite keeps no line for its write lock: whoever asks while it is free gets
-// it, and a busy process asks again microseconds after it lets go. So a process
-// that has written for a whole turn pauses for longer than the others sleep
-// between tries.
+// SQLite's write lock is not fair: whoever asks while it is free gets it, and a busy
+// process asks again microseconds after releasing it. To avoid starving other
+// processes, a process that has written for a whole timeSlice sleeps for yieldPause,
+// which is longer than their polling interval.
 const (
 	lockPollInterval = time.Millisecond
 	timeSlice        = 40 * time.Millisecond
 	yieldPause       = 2 * lockPollInterval
-	// longLockWait is when a writer logs why it is waiting.
+	// longLockWait is how long a writer waits for the lock before it logs a warning.
 	longLockWait = 5 * time.Second
 )
 
-// writerQueue lets one driver's writers at the write lock in order of arrival.
+// writerQueue gives one driver's writers access to SQLite's write lock in order of
+// arrival.
 type writerQueue struct {
-	// active holds the one writer that is out of the line, and guards the times and storing.
+	// active is a semaphore that the active writer holds. It guards sliceStart,
+	// lastRelease and storesMessages.
 	active                  chan struct{}
 	sliceStart, lastRelease time.Time
-	// storesMessages says that the work which the front is running is a Send or Publish.
+	// storesMessages says that the work now running is a Send or Publish.
 	storesMessages bool
-	// pending offers the waiting writers to the one at the front.
+	// pending passes the work of waiting writers to the active writer.
 	pending chan pendingWrite
 }
 
@@ -37,7 +39,8 @@ func newWriterQueue() writerQueue {
 	return writerQueue{active: make(chan struct{}, 1), pending: make(chan pendingWrite)}
 }
 
-// yieldIfDue is for the writer that has just come to the front.
+// yieldIfDue sleeps if this process has used up its time slice, so that other processes
+// can take the lock. A writer calls it on becoming active.
 func (w *writerQueue) yieldIfDue() {
 	if w.lastRelease.Sub(w.sliceStart) >= timeSlice {
 		time.Sleep(yieldPause - time.Since(w.lastRelease))
@@ -52,14 +55,15 @@ func (w *writerQueue) release() {
 	<-w.active
 }
 
-// takeWriteLock makes the session's transaction SQLite's writer. That must come
-// before its first read: after one, it fails if another has committed since.
+// takeWriteLock takes SQLite's write lock for the session's transaction. Call it before
+// the transaction's first read. After a read, taking the lock fails if another
+// connection has committed in between.
 func (s *session) takeWriteLock(ctx context.Context) error {
 	if s.holdsWriteLock {
 		return nil
 	}
 	if s.inCallerTx && s.sqlite.reserve.LowOnSpace(0) {
-		// The caller's commit cannot be tried again, so it needs the space beforehand.
+		// The driver cannot retry the caller's commit, so it frees the space in advance.
 		s.sqlite.reserve.ReleaseFile(ctx, diskfree.ReserveFile.ReleaseIfFull)
 	}
 	start, waited, logged := time.Now(), false, false
@@ -82,14 +86,15 @@ func (s *session) takeWriteLock(ctx context.Context) error {
 	return err
 }
 
-// retryAndExplain is retryWhileLocked for a whole call, whose error the user sees.
+// retryAndExplain is retryWhileLocked with a remedy added to the error, for errors that
+// reach the user.
 func retryAndExplain(ctx context.Context, try func() error) error {
 	return sqliteerr.Explain(retryWhileLocked(ctx, try))
 }
 
-// retryWhileLocked tries again for as long as SQLite says that another connection
-// holds a lock. Unlike SQLite's busy_timeout it does not back off, which would
-// favour the newest waiter, and it gives up only with the context.
+// retryWhileLocked retries for as long as SQLite says that another connection holds a
+// lock, or until ctx ends. Unlike SQLite's busy_timeout it does not back off, because
+// that would favour the newest waiter.
 func retryWhileLocked(ctx context.Context, try func() error) error {
 	for {
 		err := try()

@@ -11,8 +11,9 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// statement is SQL in no dialect. It has markers in braces, which the dialect
-// fills in, and a ? for each argument. A []int64 or []string follows "IN ".
+// statement is SQL that is independent of the dialect. Its text has markers in braces,
+// which the dialect expands, and a ? for each argument. The ? for a []int64 or []string
+// must follow "IN ".
 type statement struct {
 	text string
 	args []any
@@ -29,10 +30,11 @@ func (s *store) newMarkers() *strings.Replacer {
 	return s.Markers(s.prefix, names, statusMarkers)
 }
 
-// maxInlineBlob is the longest blob that is written into a statement.
+// maxInlineBlob is the size of the longest blob that is sent as a literal. Longer blobs
+// are sent as parameters.
 const maxInlineBlob = 4 << 10
 
-// hexBlob is a blob that is written into the statement however long it is.
+// hexBlob is a blob that is always sent as a hexadecimal literal, whatever its size.
 type hexBlob []byte
 
 // render returns a statement in the store's dialect, and its parameters.
@@ -69,9 +71,11 @@ func (s *session) render(st statement) (string, []any) {
 	return query, params
 }
 
-// appendSettings writes the settings that MariaDB is to use for one statement.
+// appendSettings appends MariaDB's SET STATEMENT prefix, if the query needs settings of
+// its own.
 func (s *session) appendSettings(text []byte, query string) []byte {
-	// Under sql_safe_updates it refuses a DELETE with an index hint, even by key.
+	// Under sql_safe_updates, MariaDB refuses a DELETE that has an index hint, even if
+	// it deletes by key.
 	const unsafe = "sql_safe_updates = 0"
 	switch deletes := strings.HasPrefix(query, "DELETE"); {
 	case deletes && s.noWait:
@@ -84,8 +88,9 @@ func (s *session) appendSettings(text []byte, query string) []byte {
 	return text
 }
 
-// appendLiteral writes text in hexadecimal, so that no sql_mode or character
-// set can make it anything but a value. It declines a long blob.
+// appendLiteral appends arg as a MySQL literal. Strings are written in hexadecimal, so
+// that no sql_mode or character set can change their meaning. It returns false for a
+// long blob, which must be sent as a parameter.
 func appendLiteral(text []byte, arg any) (_ []byte, done bool) {
 	switch v := arg.(type) {
 	case int64:
@@ -114,8 +119,9 @@ func appendLiteral(text []byte, arg any) (_ []byte, done bool) {
 	return text, false
 }
 
-// statementContext returns the context for one statement. To watch one costs a goroutine,
-// which is more than a statement that never waits is worth.
+// statementContext returns the context for one statement. The SQLite client starts a
+// goroutine to watch a cancellable context. That cost is wasted once the session holds
+// the write lock, because its statements can no longer block.
 func (s *session) statementContext(ctx context.Context) context.Context {
 	if s.holdsWriteLock && ctx.Err() == nil {
 		return context.WithoutCancel(ctx)
@@ -129,7 +135,7 @@ func (s *session) exec(ctx context.Context, st statement) (int64, error) {
 	return sqldb.Affected(s.statementContext(ctx), s.conn, query, params...)
 }
 
-// insertID runs an INSERT, and returns the last ID that it drew on SQLite.
+// insertID runs an INSERT on SQLite, and returns the last ID that it generated.
 func (s *session) insertID(ctx context.Context, st statement) (int64, error) {
 	query, params := s.render(st)
 	result, err := s.conn.ExecContext(s.statementContext(ctx), query, params...)
@@ -139,7 +145,7 @@ func (s *session) insertID(ctx context.Context, st statement) (int64, error) {
 	return result.LastInsertId()
 }
 
-// placeholders returns what follows VALUES.
+// placeholders returns a list such as "(?, ?), (?, ?)" for a VALUES clause.
 func placeholders(rows, columns int) string {
 	return sqldb.Repeat("("+sqldb.Repeat("?", columns)+")", rows)
 }
@@ -172,9 +178,10 @@ func queryColumn[T int64 | string](ctx context.Context, s *session, st statement
 	return values, err
 }
 
-// combineWithLast runs all but the last of some statements, and returns the last to be
-// run. Where the dialect chains statements it saves their round trips, and
-// returns them all as one, so none may depend on another's effect.
+// combineWithLast runs all the statements but the last, and returns the last for the
+// caller to run. If the dialect has writable CTEs, it runs nothing and returns all the
+// statements combined into one, which saves round trips. So no statement may depend on
+// another's effect.
 func (s *session) combineWithLast(ctx context.Context, statements ...statement) (statement, error) {
 	writes, last := statements[:len(statements)-1], statements[len(statements)-1]
 	if !s.WritableCTEs || len(writes) == 0 {
@@ -207,8 +214,9 @@ func (s *session) execAll(ctx context.Context, statements ...statement) error {
 	return err
 }
 
-// forIDs returns a statement, whose last argument is a list of IDs, as many
-// times as the list needs: not at all if it is empty.
+// forIDs splits ids into lists that the dialect handles well, and returns a statement
+// for each list, with the list as its last argument. It returns no statements if ids is
+// empty.
 func (s *store) forIDs(ids []int64, text string, args ...any) []statement {
 	var statements []statement
 	for len(ids) > 0 {

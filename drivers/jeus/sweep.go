@@ -11,22 +11,24 @@ import (
 	"github.com/oneq-go/queue/internal/store/chunk"
 )
 
-// A sweep removes the rows that no call can see any more: those of ended
-// versions, and those that a caller's transaction deleted. Until then they cost
-// space and nothing else.
+// A sweep deletes the rows that no call can see any more: the rows of versions that
+// Purge or Drop ended, and the rows that a caller's transaction marked as deleted.
+// Until they are swept, such rows only take up space.
 const (
 	// sweepBatch is the most rows in one transaction.
 	sweepBatch = 2000
-	// sweepBytes ends a transaction early, since to free a body SQLite reads all of it.
+	// sweepBytes is the size of bodies at which a transaction ends early, because SQLite
+	// reads a whole body to delete it.
 	sweepBytes = 16 << 20
 	sweepDelay = time.Second
-	// sweepAfterTxPeriod is how long sweeps go on after a caller's transaction left rows,
-	// since nothing tells the driver when it commits.
+	// sweepAfterTxPeriod is how long sweeps keep running after a Delete or Archive in a
+	// caller's transaction. The driver cannot tell when that transaction commits.
 	sweepAfterTxPeriod = time.Minute
 )
 
-// sweepNow sweeps a queue on the caller's time, so that a program that purges
-// and exits frees the space. What it cannot finish is left to the background.
+// sweepNow sweeps a queue before the call returns, so that a program that purges and
+// then exits still frees the space. If it fails, the background sweeper finishes the
+// work.
 func (s *store) sweepNow(ctx context.Context, name string) {
 	err := s.sweepQueue(ctx, name)
 	if err == nil {
@@ -47,20 +49,22 @@ func (s *store) sweepBeforeClose() {
 	if s.lastSettleInTx.Load() != 0 {
 		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 		defer cancel()
-		// What is left falls to the next driver that opens the store.
+		// The next driver that opens the store sweeps any rows that remain.
 		if _, err := s.sweepAll(ctx); err != nil && ctx.Err() == nil {
 			s.logger.WarnContext(ctx, "oneq: cannot remove finished rows before closing", "error", err)
 		}
 	}
 }
 
-// sweepAll sweeps every queue that needs it. If none does, it only reads.
+// sweepAll sweeps every queue that has rows to sweep. If there are none, it writes
+// nothing.
 func (s *store) sweepAll(ctx context.Context) (more bool, err error) {
 	if time.Since(time.Unix(s.lastSettleInTx.Load(), 0)) < sweepAfterTxPeriod {
 		s.sweeper.Kick()
 	}
-	// Each queue costs two index entries, however many rows wait. Without the
-	// ORDER BY Postgres may scan the table, and with it MySQL may sort.
+	// The query reads two index entries for each queue, however many rows there are to
+	// sweep. Postgres needs the ORDER BY to avoid a table scan, while on MySQL it could
+	// cause a sort.
 	first := ` LIMIT 1`
 	if s.kind == Postgres {
 		first = ` ORDER BY m.dm_visible_at LIMIT 1`
@@ -74,16 +78,16 @@ func (s *store) sweepAll(ctx context.Context) (more bool, err error) {
 			   OR (SELECT 1 FROM {dmsg} m {ready index} WHERE m.dm_status = {archived in tx} AND m.dt_lvid = d.dt_id`+first+`) = 1`))
 		return err
 	})
-	// A queue that cannot be swept holds up no other.
+	// An error on one queue does not stop the sweep of the others.
 	for i := 0; i < len(names) && ctx.Err() == nil; i++ {
 		err = cmp.Or(err, s.sweepQueue(ctx, names[i]))
 	}
 	return false, err
 }
 
-// sweepCursor is the last row of a queue's ended versions that a sweep removed.
-// Such versions gain no rows, and a search from their start would pass the dead
-// index entries of all the rows so far, until it took too long for the server.
+// sweepCursor is the last row that a sweep removed from a queue's ended versions. Those
+// versions never gain rows, so the sweep can resume there. Searching from the start
+// would scan the dead index entries of all removed rows, and eventually time out.
 type sweepCursor struct{ queue, version, id int64 }
 
 func (s *store) sweepQueue(ctx context.Context, name string) error {
@@ -108,14 +112,14 @@ func (s *store) sweepQueue(ctx context.Context, name string) error {
 	return nil
 }
 
-// chunkTooLarge reports that a step may succeed with fewer rows: it met the
-// statement timeout of Postgres, MariaDB or MySQL, or did not fit SQLite's disk.
+// chunkTooLarge reports that a chunk may succeed with fewer rows, because it reached a
+// server's statement timeout or did not fit SQLite's disk.
 func chunkTooLarge(err error) bool {
 	return isStatementTimeout(err) || sqliteerr.Full(err)
 }
 
-// sweepOnce sweeps up to limit rows, and reports whether none was left. It finds
-// rows without a lock: to lock a range would touch the live row after it.
+// sweepOnce sweeps up to limit rows, and reports done if it found none. It searches
+// without locks, because locking a range would also lock the live row after the range.
 func (s *session) sweepOnce(ctx context.Context, q destination, cursor *sweepCursor, limit int) (done bool, err error) {
 	ids, err := s.obsoleteRows(ctx, q, cursor, limit)
 	if err != nil {
@@ -144,8 +148,9 @@ func (s *session) sweepOnce(ctx context.Context, q destination, cursor *sweepCur
 		stmt(`DELETE FROM {dest} WHERE dt_id = ?`, q.id))
 }
 
-// obsoleteRows returns the next rows after the cursor, all of one ended version, to
-// which it moves the cursor. A dropped queue's archive counts as ended.
+// obsoleteRows returns the IDs of the next rows after the cursor. They all belong to
+// one ended version, and it moves the cursor to that version. A dropped queue's archive
+// counts as an ended version.
 func (s *session) obsoleteRows(ctx context.Context, q destination, cursor *sweepCursor, limit int) ([]int64, error) {
 	if cursor.queue != q.id {
 		*cursor = sweepCursor{queue: q.id, version: q.archiveVersion()}
@@ -172,8 +177,8 @@ func (s *session) obsoleteRows(ctx context.Context, q destination, cursor *sweep
 	return nil, nil
 }
 
-// sweepRows sweeps the rows in the order of their IDs, as far as sweepBytes
-// allows, and returns the last ID that it got to.
+// sweepRows sweeps the rows in ID order until it reaches sweepBytes, and returns the
+// last ID that it handled.
 func (s *session) sweepRows(ctx context.Context, q destination, ids []int64) (last int64, err error) {
 	slices.Sort(ids)
 	last = ids[len(ids)-1]

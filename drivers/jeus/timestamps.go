@@ -10,7 +10,8 @@ func timeOf(micros int64) time.Time {
 	return time.UnixMicro(micros).UTC()
 }
 
-// after returns a stored time that is not less than d from now.
+// after returns the stored time that is at least d after now, allowing for the clock's
+// resolution.
 func (s *store) after(now int64, d time.Duration) int64 {
 	if d == 0 {
 		return now
@@ -18,7 +19,8 @@ func (s *store) after(now int64, d time.Duration) int64 {
 	return now + d.Microseconds() + s.ClockTick
 }
 
-// before returns a stored time that is not less than d ago.
+// before returns the stored time that is at least d before now, allowing for the
+// clock's resolution.
 func (s *store) before(now int64, d time.Duration) int64 {
 	return now - s.after(0, d)
 }

@@ -7,8 +7,9 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// A topic has a destination row for as long as it has a subscription. Each
-// change to its subscriptions raises its version in the same commit.
+// A topic has a destination row only while it has a subscription. Every change to its
+// subscriptions increments the topic's version in the same transaction, which
+// invalidates the caches of publishers.
 
 func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (result driver.SubscribeResult, err error) {
 	want := req.Subscription
@@ -73,14 +74,15 @@ func (s *session) subscriptions(ctx context.Context, query statement) (found []d
 	return found, err
 }
 
-// lockSubscription returns the queue's subscription, which is zero if it has
-// none, and keeps others from changing it.
+// lockSubscription locks and returns the queue's subscription. It returns the zero
+// value if the queue has none.
 func (s *session) lockSubscription(ctx context.Context, name string, q destination) (driver.Subscription, error) {
 	var valid bool
 	lock := stmt(`SELECT ds_valid FROM {dsub} WHERE ds_id = ? {for update}`, q.topicSubscriberID())
 	found, err := s.queryOne(ctx, lock, &valid)
 	if err == nil && !found {
-		// A partial restore must not leave a queue that cannot be dropped.
+		// A partial restore can lose the subscriber rows. Recreate them, or the queue
+		// could never be dropped.
 		if err = s.addSubscriberRows(ctx, name, q); err == nil {
 			_, err = s.queryOne(ctx, lock, &valid)
 		}
@@ -95,7 +97,8 @@ func (s *session) lockSubscription(ctx context.Context, name string, q destinati
 	return subs[0], nil
 }
 
-// unsubscribe ends a locked subscription, and its topic if it was the last.
+// unsubscribe removes a subscription that the session has locked. It deletes the topic
+// if that was its last subscription.
 func (s *session) unsubscribe(ctx context.Context, q destination, topic string) error {
 	t, err := s.bumpTopicVersion(ctx, topic)
 	if err != nil {
@@ -114,8 +117,8 @@ func (s *session) unsubscribe(ctx context.Context, q destination, topic string) 
 	return s.execAll(ctx, stmt(`DELETE FROM {dest} WHERE dt_name = ? AND dt_queue = FALSE`, topic))
 }
 
-// bumpTopicVersion raises a topic's version, or makes the topic. Either way it locks
-// the row, so that changes to one topic take turns.
+// bumpTopicVersion increments a topic's version, or creates the topic. Either way it
+// locks the topic's row, which serializes changes to the topic.
 func (s *session) bumpTopicVersion(ctx context.Context, name string) (destination, error) {
 	for {
 		n, err := s.exec(ctx, stmt(`UPDATE {dest} SET dt_lvid = dt_lvid + 1 WHERE dt_name = ? AND dt_queue = FALSE`, name))
@@ -137,7 +140,8 @@ func (s *session) findTopic(ctx context.Context, name string) (t destination, fo
 		found, err = s.queryOne(ctx, stmt(`SELECT dt_id, dt_lvid FROM {dest} WHERE dt_name = ? AND dt_queue = FALSE`, name), &t.id, &t.version)
 		return t, found, err
 	}
-	// A Publish to a topic that a policy hides would succeed and store nothing.
+	// Check row-level security too. If a policy hid the topic, a Publish would succeed
+	// and store nothing.
 	var rowSecurityOn bool
 	_, err = s.queryOne(ctx, stmt(`
 		SELECT COALESCE(dt_id, 0), COALESCE(dt_lvid, 0), {row security}

@@ -9,8 +9,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
-// databaseSQL returns an expression whose value tells a session on the driver's
-// database from one on another that has the same tables.
+// databaseSQL returns an SQL expression that identifies the session's database. It is
+// used to detect a caller's transaction on another database that has the same tables.
 func (s *store) databaseSQL() string {
 	switch s.kind {
 	case Postgres:
@@ -35,14 +35,15 @@ func (s *store) recordDatabase(ctx context.Context) error {
 		return err
 	})
 	if err != nil && isNoTable(err) {
-		// inspectTables names the missing table.
+		// inspectTables reports the missing table later.
 		return nil
 	}
 	return err
 }
 
-// checkDatabase fails with an ErrInvalid if the caller's transaction is on another
-// database. That takes no statement if the transaction has found a queue.
+// checkDatabase fails with ErrInvalid if the caller's transaction is on another
+// database. If queues is not empty it normally needs no query, because findQueues has
+// already read the database's identity.
 func (s *session) checkDatabase(ctx context.Context, queues destinations) (err error) {
 	var theirs string
 	for _, q := range queues {
@@ -72,13 +73,14 @@ func (s *session) checkDatabase(ctx context.Context, queues destinations) (err e
 	})
 }
 
-// checkFile takes the main file of the caller's transaction on SQLite.
+// checkFile is checkDatabase for SQLite. main is the main database file of the caller's
+// transaction.
 func (s *session) checkFile(ctx context.Context, main string) error {
 	if main == s.sqlite.path {
 		return nil
 	}
-	// The caller may have attached the driver's file. SQLite takes a table from the
-	// first database that has it.
+	// The caller may have attached the driver's file with ATTACH. SQLite resolves a
+	// table name to the first database that has the table.
 	file := main
 	_, err := s.queryOne(ctx, stmt(`
 		SELECT d.file FROM pragma_database_list d JOIN pragma_table_list t ON t.schema = d.name

@@ -15,10 +15,10 @@ func (s *store) Watch(_ context.Context, req driver.WatchRequest) (driver.WatchR
 	return s.poller.Watch(req), nil
 }
 
-// selectIdle finds the queues that have no visible message. It reads the first
-// index entry of each priority and no more, however many messages are hidden. A
-// condition on dm_visible_at would not do that: in a subquery, MySQL looks up only
-// equalities, and filters by the rest.
+// selectIdle finds the queues that have no visible message. It reads only the first
+// index entry of each priority, however many messages are hidden. A WHERE condition on
+// dm_visible_at would read them all, because in a subquery MySQL uses the index only
+// for equalities.
 var selectIdle = func() string {
 	var hidden []string
 	for status := range deletedInTx {
@@ -29,11 +29,13 @@ var selectIdle = func() string {
 	return `SELECT d.dt_name FROM {dest} d WHERE d.dt_queue = TRUE AND ` + strings.Join(hidden, " AND ") + ` AND d.dt_name IN ?`
 }()
 
-// dueQueues is the one poll for all waiting queues. It takes no lock.
+// dueQueues returns the named queues that may have a visible message. The poller calls
+// it once for all watched queues. It takes no lock.
 func (s *store) dueQueues(ctx context.Context, names []string) ([]string, error) {
-	// On a full pool the poll would be slow, and each reader would then look for itself.
+	// The poll must not wait behind a busy pool. If it were slow, each waiting reader
+	// would query the database itself.
 	ctx = connwatch.Urgent(ctx)
-	// nameText is more than a name takes in a statement.
+	// nameText is an upper bound on the bytes that one name takes in a statement.
 	const nameText = 100
 	idle := make(map[string]bool, len(names))
 	for some := range slices.Chunk(names, max(1, (s.maxPacket-statementOverhead)/nameText)) {

@@ -32,8 +32,8 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	if err := prefix.Check(opts.Prefix); err != nil {
 		return nil, err
 	}
-	// The first saves round trips. With the second, the escapes in a long body
-	// could make a packet that the server refuses.
+	// MultiStatements saves round trips. InterpolateParams must be off, because escaping
+	// a long body could make a packet too large for the server.
 	config.MultiStatements, config.InterpolateParams = true, false
 	db, _, err := config.Connect(ctx)
 	if err != nil {

@@ -8,7 +8,8 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
-// cachedStatements is more than the driver uses in steady work.
+// cachedStatements is the size of each connection's cache. It exceeds the number of
+// statements that the driver uses regularly.
 const cachedStatements = 96
 
 // cachingConnector makes connections that keep their statements prepared.
@@ -30,8 +31,8 @@ type fullStmt interface {
 	driver.StmtQueryContext
 }
 
-// cachingConn serves the JEUS driver alone, which closes the rows of each query
-// before it starts another.
+// cachingConn caches prepared statements by their text. That is safe only because the
+// JEUS driver closes the rows of each query before it starts another.
 type cachingConn struct {
 	fullConn
 	statements *simplelru.LRU[string, fullStmt]

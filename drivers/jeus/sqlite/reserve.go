@@ -10,15 +10,17 @@ import (
 	"github.com/oneq-go/queue/internal/store/diskfree"
 )
 
-// reserveConnector opens a database on a full disk. The first connection has to
-// create the -shm file even to read, so it may need the reserve file's space.
+// reserveConnector lets a database open on a full disk. The first connection must
+// create the -shm file even to read, so the connector deletes the reserve file if that
+// space is needed.
 type reserveConnector struct {
 	driver.Connector
 	path string
 }
 
 func (c reserveConnector) Connect(ctx context.Context) (driver.Conn, error) {
-	// SQLite keeps its other files beside the target of a link, and so does the driver.
+	// If the path is a symbolic link, the -shm file and the reserve file are beside the
+	// link's target.
 	path, err := filepath.EvalSymlinks(c.path)
 	if err != nil || diskfree.FileSize(path+"-shm") >= walIndexBlock {
 		return c.Connector.Connect(ctx)

@@ -36,8 +36,8 @@ func init() {
 	driver.Register("jeus+sqlite", Open)
 }
 
-// settings are those of each connection. In WAL mode only FULL syncs each
-// commit, and on macOS only fullfsync makes a sync reach the disk. There is no
+// settings are the PRAGMAs of each connection. In WAL mode only synchronous(FULL) syncs
+// every commit, and on macOS only fullfsync makes a sync reach the disk. There is no
 // busy_timeout, because the driver waits for locks itself.
 const settings = "_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=journal_size_limit(67108864)&_pragma=cache_size(-16384)&_pragma=temp_store(MEMORY)"
 
@@ -79,9 +79,10 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	return d, nil
 }
 
-// checkPath refuses what SQLite would report vaguely or not at all. It returns
-// an absolute path, since connections open long after, from wherever the process
-// then is. It must not open the file: closing it would drop the process's locks.
+// checkPath rejects paths for which SQLite would give a vague error or none. It returns
+// an absolute path, because the working directory may change before later connections
+// open. It must not open the file, because closing it would drop the process's locks on
+// the file.
 func checkPath(ctx context.Context, path string) (string, error) {
 	switch path {
 	case "":
@@ -89,7 +90,7 @@ func checkPath(ctx context.Context, path string) (string, error) {
 	case ":memory:":
 		return "", fmt.Errorf("%w: the URL must name a file: the URL memory: is for queues in memory", driver.ErrInvalid)
 	}
-	// The path of sqlite:///C:/queues.db.
+	// Remove the slash before the Windows drive in sqlite:///C:/queues.db.
 	if filepath.VolumeName(path[1:]) != "" && path[0] == '/' {
 		path = path[1:]
 	}
@@ -111,7 +112,7 @@ func checkPath(ctx context.Context, path string) (string, error) {
 		// SQLite takes a file of one byte for an empty one, and overwrites it.
 		return "", fmt.Errorf("%w: %q is not a SQLite database", driver.ErrFormat, path)
 	case info.Size() == 0:
-		// SQLite would make a database of it.
+		// SQLite would initialize the empty file as a new database.
 		if err := opening.MayCreate(ctx, fmt.Sprintf("the empty file %q", path)); err != nil {
 			return "", err
 		}

@@ -9,19 +9,21 @@ import (
 
 // Dialect holds all that differs between the databases.
 type Dialect struct {
-	// markers are pairs of a marker in a statement and what takes its place.
+	// markers alternates a marker, such as {now}, and the SQL that replaces it.
 	markers []string
-	// ListTables lists the tables that a name without a schema can reach.
+	// ListTables is a query for the tables that an unqualified name can refer to.
 	ListTables string
-	// ListIndexColumns lists the columns of the tables' indexes, in order: the table, the
-	// index, whether it is unique, and the column, which is "-" if it cannot be used.
+	// ListIndexColumns is a query for the columns of the store's indexes, in index
+	// order. Each row has the table, the index, whether the index is unique, and the
+	// column. The column is "-" if the driver's queries cannot use it.
 	ListIndexColumns string
 	// IndexesInTable says that CREATE TABLE can hold the indexes.
 	IndexesInTable bool
-	// BinarySafeSQL tells whether the session passes blobs as they are. If not, they
-	// travel in hexadecimal. It is empty if that is not in doubt.
+	// BinarySafeSQL is an expression that is true if the connection transfers blobs
+	// unchanged. If it is false, the driver transfers them in hexadecimal. It is empty
+	// if the database needs no such check.
 	BinarySafeSQL string
-	// ClockTick is the microseconds by which the clock may lag.
+	// ClockTick is the resolution of {now} in microseconds, or zero if {now} is exact.
 	ClockTick int64
 
 	// NumberedParams says that parameters are $1, $2 and so on.
@@ -29,21 +31,26 @@ type Dialect struct {
 	// InlineValues says that values are best written into the statement, because a
 	// parameter costs a round trip.
 	InlineValues bool
-	// InIDList and InNameList test for membership of a list, which is one parameter
-	// between the two brackets, so that one plan serves lists of any length.
+	// InIDList and InNameList replace "IN ?" for a list of IDs or names. The list is
+	// passed as one parameter, enclosed in the two characters of ListBrackets, so that
+	// one query plan serves lists of any length.
 	InIDList, InNameList, ListBrackets string
-	// MaxListLength is the most IDs that are still looked up one by one.
+	// MaxListLength is the longest list of IDs for which the database still uses primary
+	// key lookups.
 	MaxListLength int
 	// WritableCTEs says that one statement can hold several writes, in a WITH, and
 	// take their rows from arrays.
 	WritableCTEs bool
 
-	// Begin opens a transaction that writes, and BeginReadOnly one for lookByIndex.
+	// Begin starts a transaction that writes. BeginReadOnly starts one for queries that
+	// must use an index, and is empty if those need no transaction.
 	Begin, BeginReadOnly string
-	// QueueLock says how calls on a queue keep Purge and Drop out.
+	// QueueLock is the kind of lock that keeps Purge and Drop apart from other calls on
+	// a queue.
 	QueueLock LockKind
-	// GapLocks says that a locking read takes more than the rows that it finds:
-	// the row after a range, and in a caller's transaction the gaps between rows.
+	// GapLocks says that a locking read locks more than the rows that it returns. It
+	// also locks the row after a range and, in a caller's transaction, the gaps between
+	// rows.
 	GapLocks bool
 	// KeepsDeadRows says that an index keeps old entries long enough to slow Read.
 	KeepsDeadRows bool
@@ -51,8 +58,10 @@ type Dialect struct {
 	HasRowSecurity bool
 }
 
-// Markers returns what fills in a statement's markers. One that the dialect
-// has no word for is left out.
+// Markers returns the replacer that expands the markers in a statement. Each of
+// tableNames is a marker for that table's prefixed name, and extra holds more pairs of
+// marker and SQL. An optional marker that the dialect does not define expands to
+// nothing.
 func (d *Dialect) Markers(prefix string, tableNames, extra []string) *strings.Replacer {
 	var tables, quoted []string
 	for _, name := range tableNames {
@@ -70,17 +79,18 @@ func (d *Dialect) Markers(prefix string, tableNames, extra []string) *strings.Re
 	return strings.NewReplacer(slices.Concat(pairs, tables, extra)...)
 }
 
-// Each queue has a gate. Any number of transactions pass it to work on the
-// queue's current version. Purge and Drop shut it, and so wait for those inside,
-// before they end that version. No row is therefore committed to a version that
-// has ended, where it would be lost.
+// LockKind says how a dialect implements the queue lock. Ordinary calls hold that lock
+// shared while they work on the queue's current version. Purge and Drop hold it
+// exclusively, and so wait for those calls before they end the version. This ensures
+// that no row is committed to an ended version, where it would be lost.
 type LockKind int
 
 const (
-	// WriteLock is SQLite's one lock, which serves as every queue's gate.
+	// WriteLock is SQLite's database-wide write lock, which covers every queue.
 	WriteLock LockKind = iota
-	// AdvisoryLock is a lock on a hash of the name. Postgres lets new sharers of
-	// a row lock pass a waiting writer for ever, but not those of this one.
+	// AdvisoryLock is a Postgres advisory lock on a hash of the queue's name. A row lock
+	// would not do: Postgres grants new shared row locks ahead of a waiting exclusive
+	// one, which would starve Purge and Drop.
 	AdvisoryLock
 	// RowLock is a lock on the queue's destination row.
 	RowLock

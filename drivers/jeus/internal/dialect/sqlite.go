@@ -7,7 +7,8 @@ var SQLite = &Dialect{
 	markers: []string{
 		"{serial}", "INTEGER PRIMARY KEY AUTOINCREMENT", "{text}", "VARCHAR(255)", "{tinyint}", "TINYINT", "{blob}", "BLOB",
 		"{now}", "CAST(round(unixepoch('subsec') * 1000) AS INTEGER) * 1000",
-		// With a bare parameter there, each new value has the statement planned again.
+		// If LIMIT is a bare parameter, SQLite plans the statement again for each new
+		// value.
 		"LIMIT ?", "LIMIT 0 + ?",
 		"{ready index}", "INDEXED BY {dmsg}_ready", "{queue index}", "INDEXED BY {dmsg}_queue",
 		"{on conflict do nothing}", "ON CONFLICT DO NOTHING",

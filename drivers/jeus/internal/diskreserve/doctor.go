@@ -11,11 +11,13 @@ func (u Usage) checkpointRemedy() string {
 	return fmt.Sprintf("free at least %s on that disk, or stop every client and move the file with its -wal file to a larger one", inMiB(mib-min(0, u.spare())))
 }
 
+// Findings returns the doctor's findings about disk space.
 func (u Usage) Findings() (found []doctor.Finding) {
 	add := func(severity doctor.Severity, detail, remedy string) {
 		found = append(found, doctor.Finding{Severity: severity, Area: doctor.Disk, Detail: detail, Remedy: remedy})
 	}
-	// A Send empties the WAL before it gives up.
+	// Judge the space as if the WAL were empty, because a Send empties the WAL before it
+	// fails.
 	emptied := u
 	emptied.free, emptied.wal = u.free+u.wal, 0
 	switch {
@@ -29,7 +31,8 @@ func (u Usage) Findings() (found []doctor.Finding) {
 	case u.reserveShortfall(u.reserve()) > 0:
 		add(doctor.Warning, fmt.Sprintf("the disk of %q has room for only %s more of messages", u.path, inMiB(-emptied.reserveShortfall(0))), remedyFreeMessages+", or free disk space")
 	}
-	// One batch can leave a WAL of a little over 64 MiB.
+	// One large transaction can leave a WAL of a little over 64 MiB, so warn only well
+	// above that.
 	if u.wal > 2*maxReserve {
 		add(doctor.Warning, fmt.Sprintf("the -wal file has grown to %s", inMiB(u.wal)), "end any long transaction on the database, and run PRAGMA wal_checkpoint(TRUNCATE)")
 	}

@@ -22,12 +22,13 @@ import (
 )
 
 const (
-	// ampleSpace is more than all processes together write in one measureInterval, with
-	// the reserve on top. With that much free, a write runs no further statement.
+	// ampleSpace exceeds the reserve plus what all processes can write in one
+	// measureInterval. With that much free, a write skips the exact measurement.
 	ampleSpace      = 256 * mib
 	measureInterval = 100 * time.Millisecond
-	// maxCommitGrowth is the most that a commit adds to the WAL, given a URL's cache_size.
-	// SQLite has written the rest of a larger transaction already.
+	// maxCommitGrowth is the most that COMMIT itself adds to the WAL, given the
+	// cache_size that a URL sets. SQLite has already written the rest of a larger
+	// transaction.
 	maxCommitGrowth = 16 * mib
 )
 
@@ -42,7 +43,7 @@ type Reserve struct {
 	checked time.Time
 	// spare is the disk's free space, less the most that a checkpoint can take.
 	spare int64
-	// reserveFileDue is when a Send next sees to the reserve file.
+	// reserveFileDue is when a Send next checks the reserve file.
 	reserveFileDue time.Time
 
 	loggedFailure atomic.Bool
@@ -60,8 +61,9 @@ func (r *Reserve) LowOnSpace(n int64) bool {
 	return r.spare < ampleSpace
 }
 
-// EnsureFile makes the reserve file before n bytes are sent, if it is missing
-// and fits. A small database on a large disk gets none: draining it frees nothing.
+// EnsureFile creates or grows the reserve file before n bytes are sent, if the disk has
+// room. A small database on a large disk gets no reserve file, because draining it
+// would free almost nothing.
 func (r *Reserve) EnsureFile(ctx context.Context, n int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -91,8 +93,8 @@ func (r *Reserve) growFile(ctx context.Context, size int64) {
 	}
 }
 
-// ReleaseFile gives the reserve file's space back, by Release or
-// ReleaseIfFull, and reports whether there was any.
+// ReleaseFile deletes the reserve file to free its space, and reports whether it freed
+// any. release is the Release or ReleaseIfFull method of diskfree.ReserveFile.
 func (r *Reserve) ReleaseFile(ctx context.Context, release func(diskfree.ReserveFile) (bool, error)) bool {
 	file := diskfree.ReserveFor(r.Path)
 	released, err := release(file)
@@ -111,8 +113,8 @@ func (r *Reserve) CheckCommit(ctx context.Context, space Usage, rowsChecked bool
 	if short := space.commitShortfall(); short > 0 {
 		return space.diskFullError(short)
 	}
-	// Nothing tells how much the commit will add to the WAL. The reserve file keeps
-	// it from taking the checkpoint's room.
+	// SQLite does not report how much the commit will add to the WAL. Grow the reserve
+	// file, so that the commit cannot use the space that the checkpoint needs.
 	if !rowsChecked && space.spare() < maxCommitGrowth && space.reserveFile < space.checkpointGrowth() {
 		r.growFile(ctx, space.checkpointGrowth())
 	}

@@ -10,8 +10,8 @@ import (
 
 const (
 	mib = 1 << 20
-	// maxReserve lets the largest Read be deleted in one call. On a small disk the
-	// reserve is a quarter of the space that the store could use.
+	// maxReserve is enough space to delete the largest Read's messages in one call. On a
+	// small disk the reserve is a quarter of the space that the store could use.
 	maxReserve = 64 * mib
 	// maxReserveFile is twice what the WAL holds between automatic checkpoints.
 	maxReserveFile = 8 * mib
@@ -20,14 +20,15 @@ const (
 // Usage is the space of a database and its disk at one moment, in bytes.
 type Usage struct {
 	path string
-	// free is the disk's free space, and is huge if it is unknown.
+	// free is the disk's free space, or unknownFree.
 	free int64
-	// file, wal and reserveFile are the sizes of the three files.
+	// file, wal and reserveFile are the sizes of the database file, the -wal file and
+	// the reserve file.
 	file, wal, reserveFile int64
-	// size is the database's size, with the pages that are only in the WAL or in
-	// the open transaction. Of that, freePages is unused.
+	// size is the database's size, including pages that are only in the WAL or in the
+	// open transaction. freePages is the unused part of size.
 	size, freePages int64
-	// limit is max_page_count.
+	// limit is max_page_count, in bytes.
 	limit    int64
 	pageSize int64
 }
@@ -49,8 +50,9 @@ type Pages struct{ Size, Count, Free, Max int64 }
 // Measure returns the current usage of the database at path.
 func Measure(path string, pages Pages) Usage {
 	u := Usage{path: path, pageSize: pages.Size, size: pages.Count * pages.Size, freePages: pages.Free * pages.Size, limit: pages.Max * pages.Size}
-	// Another process's checkpoint may be moving free space into the file. In this
-	// order those bytes are missed, where the other would count them twice.
+	// Measure the files before the free space. Another process's checkpoint may be
+	// growing the database file, and in the other order those bytes would be counted
+	// twice. In this order they are left out, which is safe.
 	u.file, u.wal, u.reserveFile = diskfree.FileSize(path), diskfree.FileSize(path+"-wal"), diskfree.ReserveFor(path).Size()
 	u.free = freeSpace(path)
 	return u
@@ -68,7 +70,8 @@ func (u Usage) reserve() int64 {
 
 func (u Usage) wantedReserveFile() int64 { return min(maxReserveFile, u.reserve()/4) }
 
-// margin is room in the WAL for the calls that free pages, which no growth may take.
+// margin is the space kept for the WAL writes of calls that free pages. The database
+// may not grow into it.
 func (u Usage) margin() int64 { return max(u.reserve()/32, 32*u.pageSize) }
 
 // commitShortfall is how many bytes the open transaction lacks to commit safely.
@@ -79,9 +82,10 @@ func (u Usage) commitShortfall() int64 {
 	return u.margin() - u.spare()
 }
 
-// rowsShortfall is how many bytes are lacking to add rows of n bytes. They are
-// written to the WAL, and to new pages too unless there are enough free ones.
-// It leaves a second margin, so that Reads go on after dead letters are refused.
+// rowsShortfall is how many more bytes are needed to add n bytes of rows. The rows are
+// written to the WAL, and also to new pages unless there are enough free pages. It
+// keeps a second margin, so that Reads still work after moves to a dead-letter queue
+// are refused.
 func (u Usage) rowsShortfall(n int64) int64 {
 	if n <= u.freePages {
 		return 0
@@ -97,7 +101,7 @@ func (u Usage) reserveShortfall(n int64) int64 {
 // pageReserve is the reserve below max_page_count, which does not count the WAL.
 func (u Usage) pageReserve() int64 { return min(maxReserve, u.limit/8) }
 
-// pageShortfall is reserveShortfall for max_page_count.
+// pageShortfall is like reserveShortfall, for the reserve below max_page_count.
 func (u Usage) pageShortfall(n int64) int64 {
 	return n + u.pageReserve() - (u.limit - u.size + u.freePages)
 }
@@ -107,8 +111,8 @@ const (
 	drainingStillWorks = "reading, settling and purging still work"
 )
 
-// CheckRows returns a *NoSpaceError unless there is room for n bytes of rows. Only
-// those that replace other rows may use the reserve.
+// CheckRows returns a *NoSpaceError unless there is room for n bytes of rows. Only rows
+// that are replacing other rows, as in a Move, may use the reserve.
 func (u Usage) CheckRows(n int64, replacing bool) error {
 	short := u.rowsShortfall(n)
 	switch {
@@ -133,12 +137,13 @@ func (u Usage) diskFullError(short int64) error {
 		"the disk of %q is full, and this call needs %s more", u.path, inMiB(short))}
 }
 
-// NoSpaceError is a write that the driver refused for lack of space.
+// NoSpaceError says that the driver refused a write for lack of space.
 type NoSpaceError struct {
 	text string
 	// CheckpointHelps says that the write might fit if the WAL were empty.
 	CheckpointHelps bool
-	// MayUseReserve says that the write is a part of draining.
+	// MayUseReserve says that the write helps to drain a queue, so the reserve file may
+	// be deleted for it.
 	MayUseReserve bool
 }
 

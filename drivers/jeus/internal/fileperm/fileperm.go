@@ -9,14 +9,14 @@ import (
 	"github.com/oneq-go/queue/internal/store/doctor"
 )
 
-// Examine checks the files that SQLite writes. It must not open them:
-// closing one would drop the process's locks on it.
+// Examine checks the permissions of the files that SQLite writes. It must not open
+// them, because closing a file drops all of the process's POSIX locks on that file.
 func Examine(database string) (found []doctor.Finding) {
 	for _, path := range []string{filepath.Dir(database), database, database + "-wal", database + "-shm"} {
 		info, err := os.Stat(path)
 		switch {
 		case err != nil:
-			// The last two exist only while the database is open.
+			// The -wal and -shm files exist only while the database is open.
 		case !writable(path, info):
 			found = append(found, doctor.Finding{
 				Severity: doctor.Problem, Area: doctor.Privileges,

@@ -1,4 +1,5 @@
-// Package owned makes a JEUS driver on a pool that was opened for it.
+// Package owned makes a JEUS driver that owns its connection pool, and closes the pool
+// on Close.
 package owned
 
 import (

@@ -1,4 +1,4 @@
-// Package prefix checks the start of a JEUS store's table names.
+// Package prefix validates the prefix of a JEUS store's table names.
 package prefix
 
 import (
@@ -8,7 +8,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// Default stands for an empty prefix.
+// Default is the prefix to use if none is given.
 const Default = "oneq"
 
 var pattern = regexp.MustCompile(`^([a-z][a-z0-9_]{0,39})?$`)

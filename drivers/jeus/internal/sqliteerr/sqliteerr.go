@@ -12,8 +12,8 @@ import (
 // SQLite's result codes.
 const (
 	sqliteBusy = 5
-	// sqliteBusySnapshot says that the transaction's snapshot is too old to write
-	// from, which no waiting cures.
+	// sqliteBusySnapshot says that another connection has committed since this
+	// transaction's snapshot, so the transaction can never write. Waiting does not help.
 	sqliteBusySnapshot = 517
 	// sqliteIOErrShmSize says that the -shm file cannot grow.
 	sqliteIOErrShmSize = 4874
@@ -57,14 +57,14 @@ func NoIndex(err error) bool { return mentions(err, "no such index") }
 // Full reports that a write failed for lack of space, and took no effect.
 func Full(err error) bool { return mentions(err, "database or disk is full") }
 
-// WALIndexFull reports that the -shm file cannot grow. A commit that fails so is
-// in the WAL already, and recovery after a crash may find it.
+// WALIndexFull reports that the -shm file cannot grow. A commit that fails this way is
+// already in the WAL, so crash recovery may still apply it.
 func WALIndexFull(err error) bool {
 	code, _ := sqliteCode(err)
 	return code == sqliteIOErrShmSize
 }
 
-// Explain adds the causes and the remedy to errors of SQLite's that give neither.
+// Explain adds the likely cause and a remedy to SQLite errors that are hard to act on.
 func Explain(err error) error {
 	switch {
 	case err == nil:
