@@ -214,7 +214,8 @@ func (s *session) examineSerial(ctx context.Context, t table) ([]doctor.Finding,
 	return []doctor.Finding{schemaProblem(fmt.Sprintf("%s.%s has lost its auto-increment, so sends fail or use IDs again", name, t.key), repair...)}, nil
 }
 
-// examineSequence is examineSerial on Postgres. It also checks that the table is logged.
+// examineSequence is examineSerial for Postgres. It also checks that the table is not
+// UNLOGGED.
 func (s *session) examineSequence(ctx context.Context, t table) (findings []doctor.Finding, _ error) {
 	name := s.tableName(t)
 	var (

@@ -1,12 +1,12 @@
-// Package jeus stores queues and topics in the five tables of JEUS MQ's JDBC
-// store, through database/sql, on SQLite, Postgres or MySQL. A published body is
-// stored once, however many subscriptions select it.
+// Package jeus stores queues and topics in the five tables of JEUS MQ's JDBC store,
+// through database/sql, on SQLite, Postgres or MySQL. A published body is stored once,
+// however many subscriptions select it.
 //
-// The layout is JEUS's and the contents are not: the driver cannot exchange
-// messages with a JEUS broker, and refuses a broker's tables.
+// The tables have JEUS's layout, but their contents are oneq's own. So the driver
+// cannot exchange messages with a JEUS broker, and refuses a broker's tables.
 //
-// This package links no SQL client, and works on the caller's pool. To open a
-// URL, import the subpackage sqlite, postgres or mysql.
+// This package links no SQL client, and works on the caller's pool. To open a URL,
+// import the subpackage sqlite, postgres or mysql.
 package jeus
 
 import (

@@ -25,8 +25,8 @@ var dialects = map[Dialect]*dialect.Dialect{SQLite: dialect.SQLite, Postgres: di
 var connWatchers = map[Dialect]*connwatch.Server{Postgres: &pgcheck.Sessions, MySQL: &mysqlcheck.Sessions}
 
 // New returns a driver on the caller's pool, and creates the tables if they are
-// missing. A SQLite database must be a file, which it puts in WAL mode. It changes
-// no setting of any connection. Closing the driver leaves the pool open.
+// missing. A SQLite database must be a file, which New puts in WAL mode. New changes no
+// setting of any connection. Closing the driver leaves the pool open.
 func New(ctx context.Context, db *sql.DB, opts Options) (_ driver.Driver, err error) {
 	if dialects[opts.Dialect] == nil {
 		return nil, fmt.Errorf("%w: Options.Dialect must be jeus.SQLite, jeus.Postgres or jeus.MySQL", driver.ErrInvalid)

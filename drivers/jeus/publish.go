@@ -57,7 +57,8 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 	}
 	switch {
 	case len(selections) == 0 && req.Tx != nil:
-		// The topic may seem empty only because the transaction is on another database.
+		// The topic may appear to have no subscriptions only because the caller's
+		// transaction is on another database. Report that as an error.
 		return driver.PublishResult{}, s.readOnly(ctx, req.Tx, func(s *session) error { return s.checkDatabase(ctx, nil) })
 	case len(selections) == 0:
 		return driver.PublishResult{}, nil

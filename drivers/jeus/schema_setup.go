@@ -114,7 +114,8 @@ func (s *session) createTables(ctx context.Context) error {
 	if s.kind == Postgres {
 		steps = append(steps, stmt(`COMMENT ON TABLE {meta} IS '`+privateComment+`'`))
 	}
-	// sql_safe_updates wants the key in the condition.
+	// The UPDATE names the primary key in its condition, because MySQL's
+	// sql_safe_updates requires that.
 	for _, step := range append(steps, stmt(`UPDATE {meta} SET version = ? WHERE server_name = ? AND version = 0`, formatVersion, serverName)) {
 		if _, err := s.exec(ctx, step); err != nil {
 			return err

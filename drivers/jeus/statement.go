@@ -59,7 +59,7 @@ func (s *session) render(st statement) (string, []any) {
 		case []int64:
 			before, place, arg = strings.TrimSuffix(before, "IN "), s.InIDList, s.ListBrackets[:1]+sqldb.IDList(list)+s.ListBrackets[1:]
 		case []string:
-			// No name in the store has a character that needs escaping.
+			// Valid queue and topic names contain no character that needs escaping.
 			before, place, arg = strings.TrimSuffix(before, "IN "), s.InNameList, s.ListBrackets[:1]+`"`+strings.Join(list, `","`)+`"`+s.ListBrackets[1:]
 		}
 		text, params = append(append(text, before...), place...), append(params, arg)

@@ -187,7 +187,8 @@ func (s *session) sweepRows(ctx context.Context, q destination, ids []int64) (la
 		return last, err
 	}
 	if q.valid && rows[0].version == q.archiveVersion() {
-		// Another sweep may have counted some while this one waited for their locks.
+		// Another sweep may have handled some of these rows while this sweep waited for
+		// their locks. Do not count those rows twice.
 		rows = filter(rows, func(d delivery) bool { return d.status == archivedInTx })
 		return last, s.execAll(ctx, append(s.forIDs(idsOf(rows), `UPDATE {dmsg} {primary index} SET dm_status = {archived} WHERE dm_id IN ?`),
 			addToDepartedCount(q, int64(len(rows)))...)...)

@@ -14,7 +14,7 @@ import (
 func (s *store) databaseSQL() string {
 	switch s.kind {
 	case Postgres:
-		// Each schema may hold a store of its own.
+		// Include the schema's name, because each schema may hold a separate store.
 		return pgcheck.DatabaseSQL + ` || '.' || (pg_identify_object('pg_catalog.pg_class'::regclass, '{dest}'::regclass, 0)).schema`
 	case MySQL:
 		return s.mysql.Location.Elsewhere()

@@ -12,9 +12,9 @@ import (
 // statements that the driver uses regularly.
 const cachedStatements = 96
 
-// cachingConnector makes connections that keep their statements prepared.
-// Parsing one costs SQLite more than running it, and database/sql has no way to
-// use a prepared statement on a *sql.Conn that it was not prepared on.
+// cachingConnector makes connections that cache their prepared statements. SQLite takes
+// longer to parse a statement than to run it, and database/sql cannot use a prepared
+// statement on a *sql.Conn that it was not prepared on.
 type cachingConnector struct{ driver.Connector }
 
 // fullConn is what database/sql uses of a connection, apart from queries.

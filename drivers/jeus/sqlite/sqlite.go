@@ -109,7 +109,7 @@ func checkPath(ctx context.Context, path string) (string, error) {
 	case err != nil:
 		return "", err
 	case !info.Mode().IsRegular() || info.Size() == 1:
-		// SQLite takes a file of one byte for an empty one, and overwrites it.
+		// SQLite treats a one-byte file as empty, and would overwrite it.
 		return "", fmt.Errorf("%w: %q is not a SQLite database", driver.ErrFormat, path)
 	case info.Size() == 0:
 		// SQLite would initialize the empty file as a new database.

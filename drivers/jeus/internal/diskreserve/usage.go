@@ -98,7 +98,8 @@ func (u Usage) reserveShortfall(n int64) int64 {
 	return n + u.reserve() - (u.spare() + u.reserveFile + u.freePages)
 }
 
-// pageReserve is the reserve below max_page_count, which does not count the WAL.
+// pageReserve is the part of max_page_count that is kept free for draining. The WAL
+// does not count towards that limit.
 func (u Usage) pageReserve() int64 { return min(maxReserve, u.limit/8) }
 
 // pageShortfall is like reserveShortfall, for the reserve below max_page_count.
@@ -149,5 +150,6 @@ type NoSpaceError struct {
 
 func (e *NoSpaceError) Error() string { return e.text }
 
-// inMiB rounds up, so that what an error asks for is enough.
+// inMiB formats a size in MiB. It rounds up, so that freeing the amount that an error
+// names is enough.
 func inMiB(bytes int64) string { return fmt.Sprintf("%d MiB", (bytes+mib-1)/mib) }
