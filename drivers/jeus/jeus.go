@@ -55,8 +55,8 @@ type store struct {
 	logger *slog.Logger
 	// markers expands the {markers} of a statement into the dialect's SQL.
 	markers *strings.Replacer
-	// begin holds the statements that start a transaction that the driver owns.
-	begin []string
+	// defaultBegin holds the statements that start a transaction that the driver owns.
+	defaultBegin []string
 	// pipelined says that begin and the first statement can be sent in one round trip.
 	pipelined bool
 	// maxPacket is the size in bytes of the longest statement that the server accepts.

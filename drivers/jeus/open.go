@@ -48,7 +48,7 @@ func New(ctx context.Context, db *sql.DB, opts Options) (_ driver.Driver, err er
 		}
 	}()
 	s.markers = s.newMarkers()
-	s.begin, s.maxPacket = []string{s.Dialect.Begin}, math.MaxInt32
+	s.defaultBegin, s.maxPacket = []string{s.Begin}, math.MaxInt32
 	steps := map[Dialect][]func(context.Context) error{
 		SQLite:   {s.setUp, s.inspectSQLite, s.inspectTables},
 		Postgres: {s.inspectPostgres, s.setUp, s.recordDatabase, s.inspectTables},

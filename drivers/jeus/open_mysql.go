@@ -18,7 +18,7 @@ func (s *store) inspectMySQL(ctx context.Context) (err error) {
 	s.mysql.Warn(ctx, s.logger)
 	s.maxPacket, s.pipelined, s.lockTimeout = s.mysql.MaxPacket, s.mysql.Pipelines, s.mysql.LockLimit
 	if !s.mysql.ReadCommitted {
-		s.begin = slices.Insert(s.begin, 0, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+		s.defaultBegin = slices.Insert(s.defaultBegin, 0, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
 	}
 	return nil
 }

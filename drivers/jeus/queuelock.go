@@ -19,16 +19,16 @@ const shareLockClause = " LOCK IN SHARE MODE"
 // On Postgres they also take the queue locks, which saves a round trip.
 func (s *store) beginStatements(opts writeOptions) []string {
 	if s.QueueLock != dialect.AdvisoryLock || len(opts.queues) == 0 {
-		return s.begin
+		return s.defaultBegin
 	}
 	if opts.exclusiveLockTimeout > 0 {
 		return []string{fmt.Sprintf("%s; SET LOCAL lock_timeout = %d; SELECT pg_advisory_xact_lock(%d); SET LOCAL lock_timeout TO DEFAULT",
-			s.Dialect.Begin, opts.exclusiveLockTimeout.Milliseconds(), s.lockKey(opts.queues[0]))}
+			s.Begin, opts.exclusiveLockTimeout.Milliseconds(), s.lockKey(opts.queues[0]))}
 	}
 	if opts.noWait {
-		return []string{s.Dialect.Begin + noWaitPostgres + s.sharedAdvisoryLockSQL(opts.queues)}
+		return []string{s.Begin + noWaitPostgres + s.sharedAdvisoryLockSQL(opts.queues)}
 	}
-	return []string{s.Dialect.Begin + "; " + s.sharedAdvisoryLockSQL(opts.queues)}
+	return []string{s.Begin + "; " + s.sharedAdvisoryLockSQL(opts.queues)}
 }
 
 func (s *store) sharedAdvisoryLockSQL(names []string) string {

@@ -53,7 +53,7 @@ func (s *store) setUp(ctx context.Context) error {
 	// Another process may be creating the tables too. To be safe against that, CREATE
 	// TABLE IF NOT EXISTS needs the write lock on SQLite and an advisory lock on
 	// Postgres. MySQL needs no lock.
-	begin := s.begin
+	begin := s.defaultBegin
 	switch s.QueueLock {
 	case dialect.WriteLock:
 		begin = []string{"BEGIN IMMEDIATE"}
