@@ -18,13 +18,14 @@ func (s *store) CheckHealth(ctx context.Context, _ driver.CheckHealthRequest) (d
 		if err := s.server.CheckWritable(ctx, q); err != nil {
 			return err
 		}
-		// A cluster's node that has lost the others answers every query but one on a table.
+		// A cluster node that is cut off from the other nodes still answers queries that read
+		// no table, so this query reads a table.
 		_, err := q.ExecContext(ctx, `SELECT 1 FROM oneq_queues LIMIT 1`)
 		return err
 	})
 }
 
-// need returns a need of SELECT and the given privileges.
+// need describes a table on which the account needs SELECT and the given privileges.
 func need(table, column string, privileges ...mysqlcheck.Privilege) mysqlcheck.Need {
 	return mysqlcheck.Need{Table: table, Column: column, Privileges: append(privileges, mysqlcheck.Select)}
 }
@@ -81,7 +82,7 @@ func (s *store) examine(ctx context.Context, q sqldb.Querier) ([]doctor.Finding,
 	}
 	for _, examine := range []func(context.Context, sqldb.Querier) ([]doctor.Finding, error){examineOrphans, examineCounter, s.examineForeignKey} {
 		found, err := examine(ctx, q)
-		// A missing privilege has its own finding.
+		// A missing privilege is reported by ExaminePrivileges, so it is ignored here.
 		if err != nil && !mysqlerr.Denied(err) {
 			return append(findings, schema...), err
 		}
@@ -94,7 +95,8 @@ func schemaProblem(detail, remedy string) doctor.Finding {
 	return doctor.Finding{Severity: doctor.Problem, Area: doctor.Schema, Detail: detail, Remedy: remedy}
 }
 
-// examineOrphans finds the queues whose row a partial restore has lost.
+// examineOrphans finds queues that have messages or a subscription but no row in oneq_queues,
+// as can happen after a partial restore.
 func examineOrphans(ctx context.Context, q sqldb.Querier) (findings []doctor.Finding, err error) {
 	err = sqldb.Each(ctx, q, `
 		SELECT command FROM (
@@ -112,9 +114,10 @@ func examineOrphans(ctx context.Context, q sqldb.Querier) (findings []doctor.Fin
 	return findings, err
 }
 
-// examineCounter finds an AUTO_INCREMENT that TRUNCATE or a restore has set
-// back. A fence stands above every row that the driver has removed, so the last
-// row shows the counter, which MySQL's information_schema caches for a day.
+// examineCounter detects an AUTO_INCREMENT counter that TRUNCATE or a restore has reset. It
+// takes the highest ID in the table as the counter, because MySQL's information_schema caches
+// the real value for a day. That ID is reliable because the driver inserts a sentinel row
+// above every row that it removes.
 func examineCounter(ctx context.Context, q sqldb.Querier) ([]doctor.Finding, error) {
 	var archived, last int64
 	err := q.QueryRowContext(ctx, `

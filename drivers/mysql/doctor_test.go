@@ -41,7 +41,7 @@ func (e *env) problems(d driver.Driver, area doctor.Area) []doctor.Finding {
 	return slices.DeleteFunc(findings, func(f doctor.Finding) bool { return f.Severity == doctor.OK })
 }
 
-// remedy checks that there is one complaint, which has the words, and returns its remedy.
+// remedy checks that there is exactly one problem, which contains words, and returns its remedy.
 func (e *env) remedy(d driver.Driver, area doctor.Area, words string) string {
 	e.Helper()
 	found := e.problems(d, area)
@@ -82,7 +82,7 @@ func TestDoctorFindsLostBookkeeping(t *testing.T) {
 		`ALTER TABLE oneq_friendica DROP FOREIGN KEY ` + key: "foreign key",
 	} {
 		e.run(damage)
-		// None of these keeps a client from opening.
+		// None of these defects keeps a client from opening.
 		e.run(e.remedy(e.driverAt(e.url), doctor.Schema, words))
 		e.wantHealthy(d, doctor.Schema)
 	}

@@ -144,7 +144,7 @@ func seed(e *env, columns, rows string) {
 }
 
 // withEachPlan runs a test with few jobs, which a read sorts, and with many,
-// which it walks in order. The many are delayed.
+// which it scans in index order. The extra jobs are delayed.
 func withEachPlan(t *testing.T, options string, test func(e *env, extra int64)) {
 	for _, extra := range []int64{0, 1000} {
 		t.Run(fmt.Sprint(options, "/", extra), func(t *testing.T) {
@@ -230,7 +230,7 @@ func TestJobGoesToDeadLettersAndBack(t *testing.T) {
 	}
 	e.wantNoRows(`SELECT COUNT(*) - 1 FROM oneq_workerqueue WHERE done = 0`)
 
-	// A move that fails at its last step leaves the letter where it was.
+	// A move that fails at its last step leaves the dead letter in its queue.
 	exec(t, e.db, `ALTER TABLE oneq_workerqueue ADD CONSTRAINT undone CHECK (done = 0 OR priority <> 40)`)
 	if _, err := q.Redrive(e.ctx(), queue.RedriveOptions{}); err == nil {
 		t.Fatal("Redrive succeeded though the letter cannot be finished")

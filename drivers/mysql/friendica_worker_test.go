@@ -110,7 +110,7 @@ func TestFriendicaAndOneqDrainOneTableTogether(t *testing.T) {
 	}
 	before := definition()
 
-	// No reader of this command is left, so only the stand-in can finish these.
+	// No reader of this command is left, so only the simulated Friendica worker can finish these jobs.
 	abandoned, err := e.open("friendica=true").Queue("Expire").Read(e.ctx(), queue.ReadOptions{Max: lost, Visibility: 1500 * time.Millisecond})
 	if err != nil || len(abandoned) != lost {
 		t.Fatalf("Read gave %d jobs, %v", len(abandoned), err)

@@ -15,7 +15,7 @@ import (
 	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
-// testTimeout bounds what must happen in the end. It is below InnoDB's lock wait
+// testTimeout limits every call and wait in a test. It is below InnoDB's lock wait
 // timeout, so a call that waits for a lock fails.
 const testTimeout = 45 * time.Second
 
@@ -85,7 +85,7 @@ func (e *env) refused(err, target error, words string) {
 	}
 }
 
-// queue returns a queue of the driver's own table, or for a capitalised name a command.
+// queue returns a queue of the driver's own table, or a Friendica command if the name is capitalised.
 func (e *env) queue(name string) *queue.Queue {
 	e.Helper()
 	if name != strings.ToLower(name) {

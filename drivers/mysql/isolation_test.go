@@ -37,7 +37,7 @@ func TestOneLockedMessageFailsNoOtherDelete(t *testing.T) {
 		e.send(q, numbered(41)...)
 		all, tx := receipts(e.read(q, 41, 41)), e.begin()
 		e.ok(q.With(queue.SQLTx(tx)).SetVisibility(e.ctx(), time.Hour, all[0]))
-		// The first holds up a batch, so that the second shares the next with the others.
+		// The first locked message delays one batch, so that the second goes into the next batch with the other calls.
 		var blocked []<-chan error
 		for range 2 {
 			blocked = append(blocked, e.inBackground(func(ctx context.Context) error { return q.Delete(ctx, all[0]) }))
@@ -157,7 +157,7 @@ func TestRowThatATriggerRefusesFailsNoOtherCall(t *testing.T) {
 			CREATE TRIGGER refuse_%s BEFORE INSERT ON %[1]s FOR EACH ROW
 			BEGIN IF NEW.parameter = '[0]' THEN SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'not that one'; END IF; END`, on))
 	}
-	// An ErrInvalid is what makes the core try each caller's share apart.
+	// The core retries each call of a batch separately only if the error is an ErrInvalid.
 	_, err := q.Send(e.ctx(), body("[0]"))
 	e.refused(err, queue.ErrInvalid, "not that one")
 	both := receipts(e.read(q, 2, 2))

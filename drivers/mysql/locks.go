@@ -13,13 +13,14 @@ import (
 	"github.com/oneq-go/queue/internal/wait"
 )
 
-// A statement that waits for a lock holds a connection, keeps its own locks, and
-// makes later statements wait behind it. MySQL's shortest lock wait timeout is a
-// second, and only a session can set it. So a call that must harm no other locks
-// its rows with a SELECT that does not wait, and tries again later.
+// A statement that waits for a lock holds a connection, keeps its own locks, and makes later
+// statements queue behind it. MySQL's shortest lock wait timeout is a second, and cannot be
+// set for a single statement. So a call that must not delay other calls locks its rows with a
+// SELECT that does not wait, and retries later.
 
-// tryLock locks those of the view's rows among ids that no other transaction
-// holds. It also returns those that one does. q is READ COMMITTED.
+// tryLock locks the view's rows with the given IDs, without waiting. It returns the IDs that
+// it locked, and the IDs that another transaction has locked. q must be a READ COMMITTED
+// transaction.
 func tryLock(ctx context.Context, q sqldb.Querier, v view, ids []int64) (locked, busy []int64, err error) {
 	query := `SELECT w.id FROM ` + v.byIDUnjoined + ` WHERE ` + v.where + ` AND ` + v.nonIndexCondition + ` AND w.id IN`
 	queries := statement.ByIDs(query, ids)
@@ -41,8 +42,9 @@ func without(ids, others []int64) []int64 {
 	return slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return drop[id] })
 }
 
-// retryWhileBusy calls try until it stops failing with errBusy, and holds no connection
-// in between. The pauses keep the tries to a small share of the time.
+// retryWhileBusy calls try until it returns something other than errBusy, and holds no
+// connection between attempts. Each pause grows with the duration of the attempt, so that
+// attempts take only a small share of the time.
 func (s *store) retryWhileBusy(ctx context.Context, call, queue string, try func(n int) error) error {
 	const warnAfter = 5 * time.Second
 	first, warned := time.Now(), false

@@ -58,7 +58,7 @@ func (tr *traffic) read(ctx context.Context, q *queue.Queue, limit int) error {
 	return nil
 }
 
-// Each sender and reader has its own client, so that the server sees them apart.
+// Each sender and reader has its own client, so that their calls are not batched together.
 // ONEQ_TEST_SOAK sets how long they run, such as 1m.
 func TestEightSendersAndEightReadersNeverSeeADeadlock(t *testing.T) {
 	e := newEnv(t, "")
@@ -100,7 +100,7 @@ func TestEightSendersAndEightReadersNeverSeeADeadlock(t *testing.T) {
 	t.Logf("%d messages in %v", tr.total.Load(), duration)
 }
 
-// On a small table the server is most tempted to scan.
+// The table is small, because the optimizer is then most likely to choose a scan.
 func TestNoCallWaitsForAnUnrelatedRow(t *testing.T) {
 	onBothTables(t, func(e *env, q *queue.Queue) {
 		neighbour := e.queue(q.Name() + "2")

@@ -9,8 +9,9 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// MetricsQuery is one statement, and so one snapshot, in which a row is either in
-// the table or counted as removed. It reads the index alone.
+// MetricsQuery returns a single statement, which sees a single snapshot, so each message is
+// either in the table or counted in oneq_removed. The statement reads only the index of
+// oneq_workerqueue.
 func (*ownTable) MetricsQuery(queue string) string {
 	return fmt.Sprintf(`
 		SELECT m.visible, m.hidden, m.in_flight,
@@ -40,7 +41,8 @@ func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.
 		m      driver.MetricsResult
 		hidden int64
 	)
-	// The transaction is there for its isolation level, whatever the session's.
+	// The transaction only serves to make the query READ COMMITTED, whatever the session's
+	// isolation level.
 	err = s.runner.Tx(ctx, nil, func(q sqldb.Querier) error {
 		return scanQueue(ctx, q, req.Queue, t.MetricsQuery(req.Queue), &m.Visible, &hidden, &m.InFlight, &m.Total,
 			mysqltext.ScanMicros(&m.Oldest), mysqltext.ScanMicros(&m.Newest), mysqltext.ScanMicros(&m.OldestVisible), mysqltext.ScanMicros(&m.Now))

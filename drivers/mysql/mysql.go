@@ -59,26 +59,28 @@ type store struct {
 	ownsDB bool
 	server mysqldb.Server
 	logger *slog.Logger
-	// run's transactions are READ COMMITTED, which those that scan an index need
-	// so as to lock no gaps. byKey's save the round trip that asks for it.
+	// runner's transactions are READ COMMITTED, so that an index scan takes no gap locks.
+	// keyRunner is for transactions that access rows only by key. It keeps the session's
+	// isolation level if setting the level would cost a round trip.
 	runner, keyRunner sqldb.Runner
-	// readRunner's are READ UNCOMMITTED. They lock as run's do, and check each row
-	// once it is locked. Their search for candidates passes over the claims that
-	// others have yet to commit, and has no old versions of rows to rebuild.
+	// readRunner's transactions are READ UNCOMMITTED. They lock rows as runner's do, and check
+	// each row again once it is locked. At this level the search for candidates skips rows
+	// with an uncommitted claim, and the server need not rebuild old versions of rows.
 	readRunner sqldb.Runner
 
 	own *ownTable
 	// friendica is nil without Options.Friendica.
 	friendica *friendicaTable
 
-	// known holds the names of queues that were seen to exist, and idle those
-	// whose last Read found nothing. Both only choose between correct ways.
+	// known holds the names of queues that were seen to exist. idle holds the names of queues
+	// whose last Read found nothing. Both are only hints: a wrong entry affects speed and
+	// locking, but not results.
 	known, idle sync.Map
-	scanCursors scanCursors
+	cursors     scanCursors
 
 	poller  *poll.Poller
 	sweeper *sqldb.Sweeper
-	// needsSweep says that this driver has finished messages since its last sweep.
+	// needsSweep says that this driver may have marked rows as done since its last sweep.
 	needsSweep atomic.Bool
 }
 

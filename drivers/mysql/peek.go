@@ -10,7 +10,7 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// Peek fails for a damaged message only if no sound one follows it.
+// Peek skips damaged messages. It returns an error for one only if no valid message follows.
 func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
 	t, err := s.table(req.Queue)
 	if err != nil {
@@ -21,10 +21,11 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekRe
 		v = archiveView(req.Queue)
 	}
 	var result driver.PeekResult
-	// The transaction is there for its isolation level, whatever the session's.
+	// The transaction only serves to make the queries READ COMMITTED, whatever the session's
+	// isolation level.
 	err = s.runner.Tx(ctx, nil, func(q sqldb.Querier) error {
 		var damage error
-		// A whole page may be damaged.
+		// If every message of a page is damaged, go on to the next page.
 		for next := req; ; {
 			rows, err := peekPage(ctx, q, v, next)
 			if err != nil {
@@ -45,8 +46,9 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekRe
 	return result, err
 }
 
-// peekPage selects IDs before rows. No index has a queue in ID order, so the server
-// either walks the primary key or sorts the queue, and must not sort bodies.
+// peekPage selects the IDs first, and then the rows. No index orders a queue's messages by ID,
+// so the server either scans the primary key or sorts the queue, and that sort must not
+// include the bodies.
 func peekPage(ctx context.Context, q sqldb.Querier, v view, req driver.PeekRequest) ([]row, error) {
 	for {
 		ids, err := statement.SelectIDs(ctx, q, fmt.Sprintf(`
@@ -62,7 +64,7 @@ func peekPage(ctx context.Context, q sqldb.Querier, v view, req driver.PeekReque
 			}
 			rows = append(rows, some...)
 		}
-		// If all of them have just been settled, there may still be others.
+		// If all these messages were settled after their IDs were selected, look for others.
 		if rows, _, err = v.load(ctx, q, rows, ""); err != nil || len(rows) > 0 {
 			return rows, err
 		}

@@ -12,14 +12,16 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// Publish is a Send to several queues at once, with a copy for each.
+// Publish stores a copy of each message in every queue whose subscription selects it,
+// atomically.
 func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.PublishResult, error) {
 	originals, err := s.entries(s.own, "", req.Messages)
 	if err != nil {
 		return driver.PublishResult{}, err
 	}
-	// A queue that is dropped meanwhile takes its subscription with it, so the
-	// next try succeeds. The bound is for a row that was deleted by hand.
+	// If a subscribed queue is dropped during the call, its subscription goes too, so a retry
+	// succeeds. The limit prevents an endless loop if someone has deleted the queue's row by
+	// hand and left the subscription.
 	const tries = 100
 	for range tries {
 		var subs []subscriber
@@ -43,7 +45,8 @@ type subscriber struct {
 	created         sql.NullInt64
 }
 
-// subscribers returns them in the order in which publishers lock the queues.
+// subscribers returns a topic's subscriptions sorted by queue name, which is the order in
+// which publishers lock the queues.
 func (s *store) subscribers(ctx context.Context, req driver.PublishRequest) (subs []subscriber, err error) {
 	find := func(q sqldb.Querier, lock string) error {
 		subs = nil

@@ -15,9 +15,9 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// Purge and PruneArchive list rows without locks and remove them by key, so they
-// wait for no open transaction that has only added rows. Both steps go in short
-// statements, which get through under a statement timeout.
+// Purge and PruneArchive list rows without locks and then remove them by key, so they never
+// wait for an open transaction that has only inserted rows. Both steps use short statements,
+// so that they also succeed under a statement timeout.
 
 // maxListedIDs bounds the IDs that are held in memory.
 const maxListedIDs = 1 << 20
@@ -30,9 +30,10 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 		return driver.PurgeResult{}, err
 	}
 	v := t.View(req.Queue)
-	// A job that Friendica runs is Friendica's to finish or defer.
+	// Skip the jobs that Friendica is running: Friendica will finish or defer them.
 	v.where += " AND " + v.settleable
-	// Stopping at the present last ID keeps a busy sender from making it endless.
+	// Stop at the highest ID that exists now. Otherwise a busy sender could keep the Purge
+	// running for ever.
 	var last int64
 	if err := s.scanIfExists(ctx, t, req.Queue, `SELECT IFNULL(MAX(w.id), 0) FROM `+v.table, &last); err != nil {
 		return driver.PurgeResult{}, err
@@ -83,7 +84,8 @@ func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest
 	}
 }
 
-// scanIfExists scans a query's one value, or returns an ErrNoQueue.
+// scanIfExists scans the single value that query selects. It returns an ErrNoQueue if the
+// queue is missing.
 func (s *store) scanIfExists(ctx context.Context, t table, queue, query string, value any) error {
 	return s.runner.Auto(ctx, nil, func(q sqldb.Querier) error {
 		if err := t.Exists(ctx, q, queue); err != nil {
@@ -93,12 +95,13 @@ func (s *store) scanIfExists(ctx context.Context, t table, queue, query string, 
 	})
 }
 
-// pager looks at the next rows, up to limit, and returns the IDs of those to
-// removeInChunks. After an error it stays where it was.
+// A pager reads the next page of up to limit rows, and returns the IDs of the rows to remove.
+// After an error, the next call reads the same page again.
 type pager func(ctx context.Context, q sqldb.Querier, limit int) (ids []int64, done bool, err error)
 
-// pagesByID pages through the rows of a FROM and WHERE for those that meet the
-// condition wanted. In the WHERE, that could make one page a scan of them all.
+// pagesByID returns a pager over the rows that from, a FROM and WHERE clause, selects. The
+// pager returns the rows that meet the condition wanted. That condition is a selected column,
+// because in the WHERE clause it could make one page scan every row.
 func pagesByID(from, wanted string, after int64) pager {
 	return func(ctx context.Context, q sqldb.Querier, limit int) (ids []int64, done bool, err error) {
 		seen, id := 0, after
@@ -118,7 +121,7 @@ func pagesByID(from, wanted string, after int64) pager {
 	}
 }
 
-// Pages goes in the order of the index, since none has a queue in ID order.
+// Pages reads in index order, because no index orders a queue's messages by ID.
 func (t *ownTable) Pages(queue string, last int64) pager {
 	after := "TRUE"
 	return func(ctx context.Context, q sqldb.Querier, limit int) (ids []int64, done bool, err error) {
@@ -145,8 +148,8 @@ func (t *ownTable) Pages(queue string, last int64) pager {
 	}
 }
 
-// listIDs returns the IDs, rising, of about longestList rows at most. Its pages
-// share a snapshot, so it misses no row that a Read or a release moves meanwhile.
+// listIDs returns up to about maxListedIDs IDs in ascending order. All pages are read from one
+// snapshot, so no row is missed when a concurrent Read or release moves it in the index.
 func (s *store) listIDs(ctx context.Context, start func() pager) (ids []int64, err error) {
 	snapshot := s.runner
 	snapshot.Begin = beginSnapshot
@@ -166,8 +169,9 @@ func (s *store) listIDs(ctx context.Context, start func() pager) (ids []int64, e
 	return ids, err
 }
 
-// removeInChunks applies statements to those of ids that are still in the view, in many
-// transactions. The rows that an open transaction holds come last.
+// removeInChunks runs statements on the rows among ids that are still in the view, in many
+// short transactions. It skips rows that another transaction has locked, and retries them at
+// the end.
 func (s *store) removeInChunks(ctx context.Context, call, queue string, v view, ids []int64, statements func(locked []int64) []string) (total int64, err error) {
 	if len(ids) == 0 {
 		return 0, nil

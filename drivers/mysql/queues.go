@@ -14,7 +14,7 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// scanQueue scans a query that gives no row if the queue is missing.
+// scanQueue scans a query's one row, and returns an ErrNoQueue if there is no row.
 func scanQueue(ctx context.Context, q sqldb.Querier, queue, query string, columns ...any) error {
 	err := q.QueryRowContext(ctx, query).Scan(columns...)
 	if errors.Is(err, sql.ErrNoRows) {
@@ -36,7 +36,7 @@ func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.Cr
 		return driver.CreateResult{}, s.runner.Auto(ctx, nil, func(q sqldb.Querier) error { return s.checkCanCreate(ctx, q, req.Queue) })
 	}
 	err := s.runner.Auto(ctx, nil, func(q sqldb.Querier) error {
-		// Looking first needs no lock and no privilege to write.
+		// Check for the queue first, because a SELECT needs no lock and no write privilege.
 		if err := findQueue(ctx, q, req.Queue, ""); !errors.Is(err, driver.ErrNoQueue) {
 			return err
 		}
@@ -49,7 +49,8 @@ func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.Cr
 	return driver.CreateResult{}, err
 }
 
-// checkCanCreate checks that the account could send to a queue, and make it if it is missing.
+// checkCanCreate checks that the account may send to the queue, and may create the queue if it
+// is missing.
 func (s *store) checkCanCreate(ctx context.Context, q sqldb.Querier, queue string) error {
 	queues := need("oneq_queues", "name")
 	if err := findQueue(ctx, q, queue, ""); errors.Is(err, driver.ErrNoQueue) {

@@ -14,8 +14,8 @@ import (
 	"github.com/oneq-go/queue/internal/wait"
 )
 
-// Drop is one transaction. While it waits for a lock the queue's senders wait
-// behind it, so it waits briefly, lets go, and tries again.
+// Drop runs in one transaction. While it waits for a lock, the queue's senders wait behind it.
+// So it waits only briefly, then rolls back and retries.
 func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
 	t, err := s.table(req.Queue)
 	if err != nil {
@@ -30,7 +30,8 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 	d.rows.where = "w.command = " + mysqltext.Bytes(req.Queue)
 	err = s.retryWhileBusy(ctx, "Drop", req.Queue, func(n int) error {
 		d.lockTimeout = 100 * time.Millisecond
-		// On a slow disk the commits of busy senders alone take longer than that.
+		// Wait longer on every eighth attempt. On a slow disk, the commits of busy senders
+		// alone can exceed the usual timeout.
 		if n%8 == 0 {
 			d.lockTimeout *= 5
 		}
@@ -45,19 +46,20 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 // noLimit overrides sql_select_limit.
 const noLimit = ` LIMIT 18446744073709551615`
 
-// dropCall is a Drop under way.
+// dropCall holds the state of one Drop across its attempts.
 type dropCall struct {
 	*store
 	queue string
-	// rows has the finished ones too.
+	// rows selects all rows of the queue, including the finished rows.
 	rows        view
 	lockTimeout time.Duration
-	// busy holds the rows that ended the last try.
+	// busy holds the IDs of the locked rows that made the last attempt fail.
 	busy []int64
 }
 
 func (d *dropCall) try(ctx context.Context, q sqldb.Querier) error {
-	// While these are held, there is no point in keeping the senders out.
+	// If the rows that blocked the last attempt are still locked, fail now, before lockQueue
+	// blocks the senders.
 	if _, busy, err := tryLock(ctx, q, d.rows, d.busy); err != nil {
 		return err
 	} else if len(busy) > 0 {
@@ -66,7 +68,7 @@ func (d *dropCall) try(ctx context.Context, q sqldb.Querier) error {
 	if err := d.lockQueue(ctx, q); err != nil {
 		return err
 	}
-	// No row can be added from here on, so one list is complete.
+	// The queue's lock prevents new rows, so this list of IDs is complete.
 	ids, err := statement.SelectIDs(ctx, q, `SELECT w.id FROM oneq_workerqueue w FORCE INDEX (due) WHERE w.done IN (0, 1) AND `+d.rows.where+noLimit)
 	if err != nil {
 		return err
@@ -78,7 +80,8 @@ func (d *dropCall) try(ctx context.Context, q sqldb.Querier) error {
 	if len(ids) > 0 {
 		statements = append(statement.ByIDs(deleteOwn+` WHERE retrial >= 0 AND id IN`, ids), insertSentinel)
 	}
-	// Whoever adds to the archive or the counts holds a row's lock, so they come after the rows.
+	// A transaction that writes to oneq_archive or oneq_removed holds a lock on a message's
+	// row. All those rows are locked now, so it is safe to clear both tables.
 	name := mysqltext.Bytes(d.queue)
 	return sqldb.ExecFinal(ctx, q, append(statements,
 		statement.NoSafeUpdates+`DELETE w FROM oneq_archive w FORCE INDEX (PRIMARY) WHERE read_count >= 0 AND command = `+name,
@@ -87,9 +90,9 @@ func (d *dropCall) try(ctx context.Context, q sqldb.Querier) error {
 		`DELETE FROM oneq_queues WHERE name = `+name)...)
 }
 
-// lockQueue waits for the queue's writers, and keeps new ones out. With NOWAIT
-// it would never get its turn among busy senders, and a lock wait timeout has
-// whole seconds, so a statement timeout bounds the wait.
+// lockQueue locks the queue's row exclusively, which waits for current writers and blocks new
+// writers. A statement timeout limits the wait: with NOWAIT, busy senders would starve the
+// Drop, and a lock wait timeout is at least a second.
 func (d *dropCall) lockQueue(ctx context.Context, q sqldb.Querier) error {
 	bounded := fmt.Sprintf(`SELECT /*+ MAX_EXECUTION_TIME(%d) */`, d.lockTimeout.Milliseconds())
 	if d.server.MariaDB {
@@ -102,7 +105,8 @@ func (d *dropCall) lockQueue(ctx context.Context, q sqldb.Querier) error {
 	return err
 }
 
-// lockRows gives the Reads and settling calls that are under way time to commit.
+// lockRows locks the messages' rows. It retries for up to lockTimeout, to give running Reads
+// and settling calls time to commit.
 func (d *dropCall) lockRows(ctx context.Context, q sqldb.Querier, ids []int64) (err error) {
 	const attempts = 10
 	for range attempts {

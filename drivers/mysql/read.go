@@ -12,10 +12,10 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// fromVisible selects a queue's visible messages in reading order. Listing the
-// priorities makes five ranges of the index, each of which ends where its
-// hidden messages begin. The index gives the order, so nothing is sorted.
-// position is empty, or a relay's.
+// fromVisible returns the clauses that select a queue's visible messages in reading order.
+// Listing the priorities gives five index ranges, each of which ends where its hidden messages
+// begin. The index supplies the order, so the server sorts nothing. position is empty, or a
+// condition from a scanCursor.
 func fromVisible(queue, position string) string {
 	return `
 		FROM oneq_workerqueue w FORCE INDEX (due)
@@ -41,12 +41,12 @@ func (t *ownTable) Claim(q sqldb.Querier, rows []row, at, until time.Time) []str
 	}
 	conditions := statement.IDRanges(rowIDs(rows))
 	if isCallerTx(q) {
-		// Under REPEATABLE READ a range would lock gaps as well.
+		// The caller's transaction may be REPEATABLE READ, where a range would also lock gaps.
 		conditions = statement.ByIDs("id IN", rowIDs(rows))
 	}
 	var statements []string
 	for _, locked := range conditions {
-		// retrial comes first, so that it sees the former pid.
+		// Assignments run from left to right, so retrial must be first to see the old pid.
 		statements = append(statements, fmt.Sprintf(`
 			UPDATE oneq_workerqueue FORCE INDEX (PRIMARY)
 			SET retrial = retrial + (pid <> 0), pid = %d, executed = %s, next_try = %s
@@ -60,7 +60,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 	if err != nil {
 		return driver.ReadResult{}, err
 	}
-	// A poll of an idle queue is one statement, not a transaction.
+	// If the last Read found nothing, check with one statement before starting a transaction.
 	if _, idle := s.idle.Load(req.Queue); idle && req.Tx == nil {
 		var found bool
 		err := s.runner.Auto(ctx, nil, func(q sqldb.Querier) (err error) {
@@ -78,9 +78,9 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 	)
 	lock := func(q sqldb.Querier) ([]row, error) { return s.lockVisible(ctx, q, t, req, nil) }
 	if t == s.own && req.Tx == nil {
-		c, release := s.scanCursors.acquire(req.Queue)
+		c, release := s.cursors.acquire(req.Queue)
 		defer func() {
-			// Rows before the mark were locked and then not claimed.
+			// This Read may have locked rows behind the cursor without claiming them.
 			if err != nil || more {
 				c.Rewind()
 			}
@@ -88,7 +88,8 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 		}()
 		again := false
 		lock = func(q sqldb.Querier) ([]row, error) {
-			// A try that lost a conflict has left the mark after its rows.
+			// This is a retry after a conflict. The failed attempt moved the cursor past rows
+			// that it did not claim.
 			if again {
 				c.Rewind()
 			}
@@ -122,7 +123,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 		s.idle.Store(req.Queue, true)
 		return driver.ReadResult{PollID: s.poller.ID(req.Queue)}, nil
 	}
-	// A damaged message keeps its lease, which lets the next Read pass it.
+	// A damaged message stays leased, so that the next Read skips it.
 	messages, damage := s.messages(ctx, req.Queue, rows)
 	if len(messages) == 0 {
 		return driver.ReadResult{}, damage

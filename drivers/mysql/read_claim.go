@@ -13,9 +13,9 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// lockFirst does in one statement what lockVisible does in several, but looks
-// singleTarget at the first req.Max candidates after the mark. FOR UPDATE does not reach
-// into the derived table.
+// lockFirst finds and locks messages in one statement, where lockVisible needs several. It
+// tries only the first req.Max candidates after position. FOR UPDATE does not apply to the
+// derived table, so the index scan takes no locks.
 func lockFirst(ctx context.Context, q sqldb.Querier, v view, req driver.ReadRequest, position string) ([]row, error) {
 	rows, err := v.selectRows(ctx, q, driver.ResultBytes/req.Max, fmt.Sprintf(`
 		FROM (SELECT w.id %s LIMIT %d) candidates
@@ -30,8 +30,8 @@ func inReadingOrder(a, b row) int {
 	return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.VisibleAt.Compare(b.VisibleAt), cmp.Compare(a.ID, b.ID))
 }
 
-// lockOwn is lockVisible for the driver's own table and transaction, where the
-// first statement is nearly always enough.
+// lockOwn locks visible messages of oneq_workerqueue in the driver's own transaction.
+// lockFirst is nearly always enough, and lockVisible finds the rest if it is not.
 func (s *store) lockOwn(ctx context.Context, q sqldb.Querier, req driver.ReadRequest, position string) ([]row, error) {
 	rows, err := lockFirst(ctx, q, s.own.View(req.Queue), req, position)
 	if err != nil || len(rows) == req.Max {
@@ -42,8 +42,8 @@ func (s *store) lockOwn(ctx context.Context, q sqldb.Querier, req driver.ReadReq
 	return rows, err
 }
 
-// lockVisible adds visible messages to rows, locked and in reading order, until
-// there are req.Max.
+// lockVisible locks visible messages in reading order and appends them to rows, until there
+// are req.Max rows or no more messages. See package mysqlclaim for the method.
 func (s *store) lockVisible(ctx context.Context, q sqldb.Querier, t table, req driver.ReadRequest, rows []row) ([]row, error) {
 	v, inline := t.View(req.Queue), driver.ResultBytes/req.Max
 	added, err := mysqlclaim.Lock(mysqlclaim.Search[row]{
@@ -64,9 +64,9 @@ func (s *store) lockVisible(ctx context.Context, q sqldb.Querier, t table, req d
 	return append(rows, added...), nil
 }
 
-// ascendingPrefix returns how many of the first ids rise. Among those, the order of the
-// primary key is the reading order, so one statement with a LIMIT can pass over
-// many locked rows and take the right ones.
+// ascendingPrefix returns the length of the longest prefix of ids that is in ascending order.
+// Within that prefix, primary key order is the reading order, so one statement with a LIMIT
+// can skip many locked rows and still take the right messages.
 func ascendingPrefix(ids []int64) int {
 	n := 1
 	for n < len(ids) && ids[n] > ids[n-1] {
@@ -75,7 +75,8 @@ func ascendingPrefix(ids []int64) int {
 	return n
 }
 
-// lockCandidates locks up to want of the candidates that are still visible, in the order given.
+// lockCandidates locks up to want of the candidates that are still visible, and returns their
+// rows in the candidates' order.
 func lockCandidates(ctx context.Context, q sqldb.Querier, t table, v view, part []int64, want, inline int) ([]row, error) {
 	ids := part
 	if isCallerTx(q) {
@@ -96,8 +97,8 @@ func lockCandidates(ctx context.Context, q sqldb.Querier, t table, v view, part 
 	return rows, err
 }
 
-// candidates returns some of the first n messages that work in q could read,
-// and whether there are no others.
+// candidates returns the IDs of up to n visible messages that the transaction q could claim,
+// and reports whether there are no more.
 func (s *store) candidates(ctx context.Context, q sqldb.Querier, t table, queue string, n int) (ids []int64, exhausted bool, err error) {
 	if isCallerTx(q) {
 		ran, err := s.onSpareConn(ctx, func(conn sqldb.Conn) (err error) {

@@ -11,29 +11,31 @@ import (
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 )
 
-// Reads that run side by side would all start at the head of the queue, and
-// each would pass over the others' locked rows and the index entries that
-// InnoDB has yet to purge. So while one driver's Reads of a queue overlap, they
-// search in turn, each from where the last one stopped. This only saves work:
-// the server's locks keep Reads apart without it.
+// Concurrent Reads would all start at the head of the queue. Each would have to skip the rows
+// that the others have locked, and the dead index entries that InnoDB has not yet purged. So
+// while one driver's Reads of a queue overlap, they search one at a time, and each starts
+// where the previous search stopped. This only saves work: the server's locks already prevent
+// two Reads from claiming the same row.
 
 const (
-	// searchWaitLimit is how long a Read waits for another's search, which may be stalled.
+	// searchWaitLimit is how long a Read waits for the search of another Read, which may be
+	// stalled. After that it searches anyway.
 	searchWaitLimit = 100 * time.Millisecond
-	// cursorMaxAge is how soon a search starts from the head again, for messages
-	// that others have put behind the mark: by a slow commit, or a Read undone.
+	// cursorMaxAge is how often a search starts from the head again, to find messages that
+	// have appeared behind the cursor through a slow commit or an undone Read.
 	cursorMaxAge = 250 * time.Millisecond
 )
 
-// scanCursors holds a relay for each queue that is being read.
+// scanCursors holds a scanCursor for each queue that is being read.
 type scanCursors struct {
 	mu      sync.Mutex
 	byQueue map[string]*scanCursor
 }
 
-// scanCursor lasts for as long as Reads of its queue overlap.
+// scanCursor is the position at which a queue's next search starts. It exists only while Reads
+// of that queue overlap.
 type scanCursor struct {
-	// readers is guarded by relays.mu.
+	// readers counts the Reads that use the cursor. It is guarded by scanCursors.mu.
 	readers int
 	// searching is a semaphore that lets one Read search at a time.
 	searching chan struct{}
@@ -41,7 +43,8 @@ type scanCursor struct {
 	cursor.Cursor[string]
 }
 
-// acquire adds a Read, which calls leave once its transaction has ended.
+// acquire returns the queue's cursor for one Read. The Read must call release after its
+// transaction has ended.
 func (cursors *scanCursors) acquire(queue string) (c *scanCursor, release func()) {
 	cursors.mu.Lock()
 	defer cursors.mu.Unlock()
@@ -62,7 +65,7 @@ func (cursors *scanCursors) acquire(queue string) (c *scanCursor, release func()
 	}
 }
 
-// rewind rewinds a queue's relay, if it has one.
+// rewind makes the queue's next search start from the head.
 func (cursors *scanCursors) rewind(queue string) {
 	cursors.mu.Lock()
 	defer cursors.mu.Unlock()
@@ -71,7 +74,8 @@ func (cursors *scanCursors) rewind(queue string) {
 	}
 }
 
-// search runs lock in its turn, and marks the last of the rows that it returns.
+// search waits for any other search of the queue, calls lock with the cursor's position, and
+// advances the cursor past the rows that lock returns.
 func (c *scanCursor) search(ctx context.Context, lock func(position string) ([]row, error)) ([]row, error) {
 	select {
 	case c.searching <- struct{}{}:
@@ -88,8 +92,9 @@ func (c *scanCursor) search(ctx context.Context, lock func(position string) ([]r
 	return rows, err
 }
 
-// positionAfter narrows due to the messages that follow last, and those of any other
-// priority. Naming the priority twice lets the server make ranges of it.
+// positionAfter returns a condition for fromVisible that selects the messages after last, and
+// all messages of other priorities. It names the priority twice so that the server can turn it
+// into index ranges.
 func positionAfter(last *row) string {
 	return fmt.Sprintf(`
 		AND (w.priority <> %[1]d OR w.priority = %[1]d AND (w.next_try > %[2]s OR w.next_try = %[2]s AND w.id > %[3]d))`,

@@ -6,7 +6,7 @@ func TestSearchUnderWayDoesNotUndoARewind(t *testing.T) {
 	var cursors scanCursors
 	r, release := cursors.acquire("jobs")
 	defer release()
-	// search finds one row, and returns the mark from which it started.
+	// search finds one row, and returns the position from which it started.
 	search := func(meanwhile func()) (from string) {
 		_, err := r.search(t.Context(), func(position string) ([]row, error) {
 			from = position

@@ -13,35 +13,38 @@ import (
 	"github.com/oneq-go/queue/internal/store/opening"
 )
 
-// format is the comment of each of the driver's tables. A table and its comment
-// appear at one instant, so processes that set up side by side need no lock.
+// format is stored as the COMMENT of each of the driver's tables. A table and its comment are
+// created atomically, so processes that set up concurrently need no lock.
 const (
 	formatPrefix = "oneq format "
 	format       = formatPrefix + "1"
 	tableOptions = ` ENGINE = InnoDB ROW_FORMAT = DYNAMIC COMMENT = '` + format + `'`
 )
 
-// tableDef has a line for each column and index, which inspect compares with the server's.
+// tableDef is a table's name and definition. The definition must have one line for each column
+// and index, because inspect parses it to check the stored table.
 type tableDef struct{ name, create string }
 
 // Names and bodies are binary, so no collation compares them and no character
 // set converts them.
 var ownSchema = []tableDef{
-	// A writer holds a shared lock on its queue's row, which keeps Drop out.
-	// Nothing ever updates the row.
+	// A writer holds a shared lock on its queue's row, which blocks Drop. The row is never
+	// updated.
 	{"oneq_queues", `(
 		name    VARBINARY(47) NOT NULL PRIMARY KEY,
 		created DATETIME(6) NOT NULL
 	)` + tableOptions},
 
-	// A message has been read retrial + (pid <> 0) times. Its token is drawn by
-	// the driver that sent it, and tells receipts of different databases apart.
+	// A message's read count is retrial + (pid <> 0). Its token is a random number of the
+	// driver that sent it, so that a receipt from another database does not match.
 	//
-	// Every index that a claim changes slows it, so there is one. Reads walk it in
-	// order, the sweeper finds its rows at the end, and Metrics needs nothing else.
+	// There is only one secondary index, because each index that a claim changes slows the
+	// claim. Reads scan the index in order, the sweeper finds the finished rows at its end,
+	// and Metrics needs no other column.
 	//
-	// Pages empty from one end, beside a full one. Below the merge threshold, half
-	// by default, InnoDB latches the tree and tries a merge for each row it purges.
+	// MERGE_THRESHOLD is low because a queue empties each page while the next page is still
+	// full. Once a page is below the threshold, which is half by default, InnoDB latches the
+	// tree and tries a merge for each row that it purges.
 	{"oneq_workerqueue", `(
 		id        BIGINT NOT NULL AUTO_INCREMENT,
 		command   VARBINARY(47) NOT NULL,
@@ -59,9 +62,9 @@ var ownSchema = []tableDef{
 		KEY due (done, command, priority, next_try, id, pid, created) COMMENT 'MERGE_THRESHOLD=10'
 	)` + tableOptions},
 
-	// A queue's total is its rows in oneq_workerqueue plus those removed from it.
-	// So senders and callers' transactions count nothing. Each count goes to
-	// one of several slots, and seldom waits for another's commit.
+	// A queue's total is the number of its rows in oneq_workerqueue plus its count of removed
+	// rows here, so senders and callers' transactions update no counter. The count is spread
+	// over several slots, so that an update seldom waits for another transaction's commit.
 	{"oneq_removed", `(
 		command VARBINARY(47) NOT NULL,
 		slot    TINYINT NOT NULL,
@@ -69,7 +72,8 @@ var ownSchema = []tableDef{
 		PRIMARY KEY (command, slot)
 	)` + tableOptions},
 
-	// The command may be one of Friendica's: 100 characters of UTF-8.
+	// command is longer here because it may be a Friendica command, which has up to 100
+	// characters of UTF-8.
 	{"oneq_archive", `(
 		command    VARBINARY(400) NOT NULL,
 		id         BIGINT NOT NULL,
@@ -99,8 +103,8 @@ func schemaFor(friendica bool) []tableDef {
 	return ownSchema
 }
 
-// setUp makes the tables that are missing, once it has found nothing wrong
-// with those that are there. If none is missing it runs no DDL.
+// setUp checks the existing tables, and then creates the missing tables. It runs no DDL if no
+// table is missing.
 func setUp(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Options) error {
 	schema := schemaFor(opts.Friendica)
 	missing, err := missingTables(ctx, db, schema)
@@ -118,12 +122,13 @@ func setUp(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Options)
 			return fmt.Errorf("create table %s: %w", def.name, server.ExplainCreate(ctx, db, err))
 		}
 	}
-	// Another release may have made some of them meanwhile.
+	// Check again, because a different release may have created some tables concurrently.
 	_, err = missingTables(ctx, db, schema)
 	return err
 }
 
-// missingTables refuses tables with flaws, and names the statements that mend them.
+// missingTables returns the tables that do not exist. If an existing table has a defect that
+// affects correctness, it returns an ErrFormat that lists the repair statements.
 func missingTables(ctx context.Context, db *sql.DB, schema []tableDef) ([]tableDef, error) {
 	missing, defects, err := inspect(ctx, db, schema)
 	if err != nil || !slices.ContainsFunc(defects, func(f defect) bool { return !f.performanceOnly }) {

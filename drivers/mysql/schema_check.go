@@ -14,12 +14,13 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// defect is something that a restore or a schema tool has taken from one of the driver's tables.
+// defect is a difference between one of the driver's tables and its definition, such as an
+// index that a restore or a schema tool has dropped.
 type defect struct {
 	detail string
-	// repair is the statement that mends it.
+	// repair is the statement that fixes the defect.
 	repair string
-	// performanceOnly says that the driver works all the same.
+	// performanceOnly says that the driver still works correctly with the defect.
 	performanceOnly bool
 }
 
@@ -27,18 +28,18 @@ type defect struct {
 type storedTable struct {
 	engine, comment string
 	columns         map[string]storedColumn
-	// indexes holds the columns of each, with a comma and a space between them.
+	// indexes maps the name of each index to its columns, joined by ", ".
 	indexes map[string]string
 }
 
 type storedColumn struct {
 	dataType, charset, extra string
-	// precise says that a time has microseconds.
+	// precise says that a DATETIME column stores microseconds.
 	precise, hasDefault bool
 }
 
-// describe returns the tables that may be the driver's. Its text comes as bytes,
-// which no character set of the session converts.
+// describe reads from information_schema the tables that may belong to the driver. It selects
+// text as bytes, so that the session's character set cannot change it.
 func describe(ctx context.Context, db sqldb.Querier) (map[string]*storedTable, error) {
 	tables := map[string]*storedTable{}
 	each := func(view, order string, columns []string, add func(t *storedTable, values []string)) error {
@@ -56,7 +57,7 @@ func describe(ctx context.Context, db sqldb.Querier) (map[string]*storedTable, e
 				for i := range scanned {
 					values[i] = scanned[i].String
 				}
-				// A table that is made between two of the queries counts as missing.
+				// A table that is created after the first query counts as missing.
 				if view == "tables" {
 					tables[values[0]] = &storedTable{columns: map[string]storedColumn{}, indexes: map[string]string{}}
 				}
@@ -82,8 +83,8 @@ func describe(ctx context.Context, db sqldb.Querier) (map[string]*storedTable, e
 	})
 }
 
-// inspect returns the tables that are missing and the flaws of the others. It
-// refuses a table that is another program's or a newer release's.
+// inspect returns the missing tables and the defects of the existing tables. It returns an
+// ErrFormat for a table that belongs to another program or a newer release.
 func inspect(ctx context.Context, db sqldb.Querier, schema []tableDef) (missing []tableDef, defects []defect, err error) {
 	tables, err := describe(ctx, db)
 	if err != nil {
@@ -119,14 +120,14 @@ func inspect(ctx context.Context, db sqldb.Querier, schema []tableDef) (missing 
 	return missing, defects, nil
 }
 
-// canReadTable reports whether the account may read all of a table. If it may not,
-// information_schema hides columns and indexes, which then only seem to be lost.
+// canReadTable reports whether the account may read every column of a table. If it may not,
+// information_schema hides columns and indexes, which would then be reported as lost.
 func canReadTable(ctx context.Context, db sqldb.Querier, table string) bool {
 	_, err := db.ExecContext(ctx, "SELECT * FROM "+table+" LIMIT 0")
 	return !mysqlerr.Denied(err)
 }
 
-// These match the lines of a tableDef.
+// These patterns match the column lines and the index lines of a tableDef.
 var (
 	columnPattern = regexp.MustCompile(`(?m)^\s+(([a-z_]+) +([A-Z]+).*?)( PRIMARY KEY)?,?$`)
 	indexPattern  = regexp.MustCompile(`(?m)^\s+((?:PRIMARY KEY|KEY (\w+)) \((.*?)\).*?),?$`)
@@ -143,7 +144,7 @@ func (def tableDef) hasColumnsOf(t *storedTable) bool {
 	})
 }
 
-// defects compares a table with its definition. Columns and indexes that were added do no harm.
+// defects compares a stored table with its definition. Extra columns and indexes are allowed.
 func (def tableDef) defects(t *storedTable) (defects []defect) {
 	index := func(name, columns, definition string) {
 		drop := "DROP KEY " + name
@@ -158,11 +159,11 @@ func (def tableDef) defects(t *storedTable) (defects []defect) {
 		if has {
 			f = def.defect("has other columns in its index "+name, drop+", ADD "+definition)
 		}
-		// No statement forces that index, and no row relies on it to be unique.
+		// The topic index is optional: no statement forces it, and it is not a unique key.
 		f.performanceOnly = name == "topic"
 		defects = append(defects, f)
 	}
-	// The keys come first, since AUTO_INCREMENT needs one.
+	// List the repairs of keys first, because an AUTO_INCREMENT column needs its key.
 	for _, m := range indexPattern.FindAllStringSubmatch(def.create, -1) {
 		index(m[2], m[3], m[1])
 	}
@@ -186,7 +187,8 @@ func (def tableDef) defects(t *storedTable) (defects []defect) {
 	return defects
 }
 
-// changesValuesOf reports whether the column would convert, cut or round what the defined one holds.
+// changesValuesOf reports whether the stored column would convert, truncate or round values
+// that the column's definition allows.
 func (c storedColumn) changesValuesOf(dataType, definition string) bool {
 	switch dataType {
 	case "varbinary", "mediumblob", "longblob":

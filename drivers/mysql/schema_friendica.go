@@ -15,9 +15,10 @@ const sideTableKey = `FOREIGN KEY (id) REFERENCES workerqueue (id) ON DELETE CAS
 var friendicaSchema = []tableDef{
 	{"workerqueue", friendica.WorkerQueue},
 
-	// This holds what a job's row has no column for, and goes when that row does.
-	// next_try is the job's as this driver left it. While the two agree, Friendica
-	// has not deferred the job, and token and visible_at apply.
+	// The side table holds the data that workerqueue has no columns for. Its row is deleted
+	// with the job's row. next_try is a copy of the job's next_try as this driver last wrote
+	// it. While the two are equal, Friendica has not deferred the job, so token and visible_at
+	// are valid.
 	{"oneq_friendica", `(
 		id         INT UNSIGNED NOT NULL PRIMARY KEY,
 		headers    MEDIUMBLOB,
@@ -29,7 +30,8 @@ var friendicaSchema = []tableDef{
 	)` + tableOptions},
 }
 
-// inspectFriendica refuses a workerqueue that lacks what the statements rely on.
+// inspectFriendica returns an ErrFormat if workerqueue lacks a column, an index or the
+// AUTO_INCREMENT that the driver's statements rely on.
 func inspectFriendica(t *storedTable) error {
 	lacks := func(part, remedy string) error {
 		return fmt.Errorf("%w: table workerqueue has no %s, so it is not that of a current Friendica%s", driver.ErrFormat, part, remedy)

@@ -22,22 +22,24 @@ type entry struct {
 	*driver.Outgoing
 	queue   string
 	headers []byte
-	// head is the part of the body that goes into the INSERT. It is all of it,
-	// unless its hexadecimal would not fit a packet.
+	// head is the part of the body that goes into the INSERT. It is the whole body, unless the
+	// body in hexadecimal would not fit in one packet.
 	head []byte
 }
 
-// rowOverhead is ample for the text of a row beside its body and headers.
+// rowOverhead is an upper bound on the SQL text of one row, apart from its body and headers.
 const rowOverhead = 768
 
 func (e entry) size() int { return 2*(len(e.head)+len(e.headers)) + rowOverhead }
 
-// entries checks messages against the table and the server's packet size.
+// entries prepares messages for insertion. It checks them against the table's rules and the
+// server's packet size.
 func (s *store) entries(t table, queue string, messages []driver.Outgoing) ([]entry, error) {
 	entries := make([]entry, len(messages))
 	for i := range messages {
 		e := entry{Outgoing: &messages[i], queue: queue, headers: sqldb.EncodeHeaders(messages[i].Headers)}
-		// Only the body can go in parts, so the headers must fit as hexadecimal.
+		// Only the body can be sent in pieces, so the headers must fit in one packet as
+		// hexadecimal.
 		if err := s.server.Fits(len(e.Body) + 2*len(e.headers) + rowOverhead); err != nil {
 			return nil, err
 		}
@@ -52,8 +54,8 @@ func (s *store) entries(t table, queue string, messages []driver.Outgoing) ([]en
 	return entries, nil
 }
 
-// cutUTF8 returns up to n bytes of b. It splits no character, which Friendica's
-// text column would refuse.
+// cutUTF8 returns up to the first n bytes of b, without splitting a UTF-8 character.
+// Friendica's text column would refuse a split character.
 func cutUTF8(b []byte, n int) []byte {
 	if len(b) <= n {
 		return b
@@ -64,7 +66,7 @@ func cutUTF8(b []byte, n int) []byte {
 	return b[:n]
 }
 
-// splitEntries cuts entries into those of each INSERT.
+// splitEntries divides entries into chunks that each fit in one INSERT.
 func (s *store) splitEntries(entries []entry) [][]entry {
 	return sqldb.Split(entries, sqldb.Limit{Bytes: s.statementBytes()}, 0, entry.size)
 }
@@ -90,8 +92,8 @@ func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendRe
 	return driver.SendResult{IDs: ids}, err
 }
 
-// checkKnown finds a missing queue before the caller's transaction tries to
-// lock its row. That would lock the gap, and hold up the Create that follows.
+// checkKnown checks that the queue exists before the caller's transaction locks its row.
+// Locking a missing row would take a gap lock, which would block a later Create of the queue.
 func (s *store) checkKnown(ctx context.Context, tx driver.Tx, t table, queue string) error {
 	if _, ok := s.known.Load(queue); ok {
 		return nil
@@ -105,7 +107,8 @@ func (s *store) checkKnown(ctx context.Context, tx driver.Tx, t table, queue str
 	})
 }
 
-// storeEntries stores entries, which go to the given queues, in one statement if it can.
+// storeEntries inserts entries into the target queues, with a single statement if possible and
+// in a transaction otherwise.
 func (s *store) storeEntries(ctx context.Context, tx driver.Tx, t table, to targets, entries []entry) (ids []int64, err error) {
 	if t == s.own && s.fitsOneInsert(to, entries) {
 		err = s.runner.StoreAuto(ctx, tx, func(q sqldb.Querier) (err error) {
@@ -128,10 +131,12 @@ func (s *store) storeEntries(ctx context.Context, tx driver.Tx, t table, to targ
 	return ids, err
 }
 
-// insertGuarded stores entries with one statement, which checks all that it
-// assumes. If its guard fails, put's longer way finds the cause.
+// insertGuarded stores entries with one INSERT, whose guard expression fails the statement if
+// one of its assumptions is false. storeEntries then retries in a transaction, which finds the
+// cause.
 func (s *store) insertGuarded(ctx context.Context, q sqldb.Querier, to targets, entries []entry) ([]int64, error) {
-	// Sessions that are newer than Open may have autocommit off, and nothing would commit this.
+	// A session that connected after Open may have autocommit off, and then nothing would
+	// commit this INSERT.
 	bad := "@@autocommit = 0"
 	if isCallerTx(q) {
 		bad = s.server.Location.Elsewhere()
@@ -159,11 +164,12 @@ func (s *store) fitsOneInsert(to targets, entries []entry) bool {
 	return size <= s.statementBytes()
 }
 
-// statementBytes bounds an INSERT of several rows. A longer one is no faster.
+// statementBytes is the size limit for a statement with many values. A larger INSERT is no
+// faster.
 func (s *store) statementBytes() int { return min(s.server.Room(), 4<<20) }
 
-// insert stores entries in a transaction, with as many statements as they need.
-// It locks the queues with the clause lock.
+// insert stores entries within the transaction q, using as many statements as needed. It first
+// locks the queues' rows with the locking clause lock.
 func (s *store) insert(ctx context.Context, q sqldb.Querier, t table, to targets, entries []entry, lock string) ([]int64, error) {
 	if t != s.own {
 		return s.insertJobs(ctx, q, entries)
@@ -174,8 +180,9 @@ func (s *store) insert(ctx context.Context, q sqldb.Querier, t table, to targets
 	return s.insertChunks(ctx, q, "oneq_workerqueue", entries, s.own.insert)
 }
 
-// insertChunks runs the INSERT of each run of entries, and completes long bodies.
-// The INSERT adds the expression zero to one of its numbers.
+// insertChunks runs one INSERT for each chunk of entries, and then appends the rest of each
+// body that was too long for its INSERT. The statement that insert returns must add the guard
+// expression zero to one of its numbers (see [mysqlcheck.IDs.Insert]).
 func (s *store) insertChunks(ctx context.Context, q sqldb.Querier, into string, entries []entry, insert func(part []entry, zero string) string) ([]int64, error) {
 	ids := make([]int64, 0, len(entries))
 	for _, part := range s.splitEntries(entries) {
@@ -190,7 +197,8 @@ func (s *store) insertChunks(ctx context.Context, q sqldb.Querier, into string, 
 			piece := cutUTF8(rest, s.server.Room()/2)
 			update := mysqltext.AppendBytes([]byte("UPDATE "+into+" SET parameter = CONCAT(CONVERT(parameter USING binary), "), piece)
 			rest = rest[len(piece):]
-			// Past max_allowed_packet CONCAT gives NULL, which a lax sql_mode would store.
+			// CONCAT returns NULL for a result over max_allowed_packet, and a non-strict
+			// sql_mode would let the UPDATE succeed with it.
 			update = fmt.Appendf(update, ") WHERE id = %d AND @@max_allowed_packet >= %d", ids[i], len(e.Body))
 			n, err := statement.Exec(ctx, q, string(update))
 			if err != nil {
@@ -204,8 +212,9 @@ func (s *store) insertChunks(ctx context.Context, q sqldb.Querier, into string, 
 	return ids, nil
 }
 
-// insert returns the INSERT of a run. zero is added to the first row's token.
-// Each value costs the server's parser, so defaults are left out if they can be.
+// insert returns the INSERT for a chunk of entries. It adds the guard expression zero to the
+// first row's token. It omits headers and priority if all rows have the defaults, because each
+// value costs the server time to parse.
 func (t *ownTable) insert(part []entry, zero string) string {
 	size, plain := len(zero), true
 	for _, e := range part {

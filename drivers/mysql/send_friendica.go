@@ -12,8 +12,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// insertJobs writes jobs as Friendica's own enqueue does, and a side row for
-// each that has headers or a delay.
+// insertJobs inserts jobs as Friendica itself does. It also adds a row to the side table for
+// each job that has headers or a delay.
 func (s *store) insertJobs(ctx context.Context, q sqldb.Querier, entries []entry) ([]int64, error) {
 	var at time.Time
 	if err := q.QueryRowContext(ctx, `SELECT `+mysqltext.Micros(mysqltext.Now)).Scan(mysqltext.ScanMicros(&at)); err != nil {

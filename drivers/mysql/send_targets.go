@@ -12,19 +12,21 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// targets are the queues that an insert goes to. It locks their rows against Drop.
+// targets are the queues that an insert writes to. The insert takes a shared lock on their
+// rows in oneq_queues, which blocks Drop.
 type targets struct {
 	queues []string
-	// createdSum, unless nil, says that a queue which was dropped and made again will
-	// not do, since it has lost its subscription. It is the sum of the queues'
-	// creation times in microseconds. Those rise, so no two changes cancel.
+	// createdSum is nil, or the sum of the queues' creation times in microseconds. Publish
+	// sets it to detect a queue that was dropped and created again, and so has lost its
+	// subscription. Creation times only increase, so two changes cannot cancel out.
 	createdSum *big.Int
 }
 
 func singleTarget(queue string) targets { return targets{queues: []string{queue}} }
 
-// query selects whether a queue is gone or the condition bad, which may be empty,
-// is true. Selecting a column outside the key keeps the server from scanning all of it.
+// query returns a SELECT whose result is true if a queue is missing or if the condition bad,
+// which may be empty, is true. It names a column outside the primary key, which stops the
+// server from scanning the whole key.
 func (t targets) query(bad string) string {
 	gone := fmt.Sprintf(`COUNT(created) <> %d`, len(t.queues))
 	if t.createdSum != nil {
@@ -36,7 +38,8 @@ func (t targets) query(bad string) string {
 	return `SELECT ` + gone + ` FROM oneq_queues FORCE INDEX (PRIMARY) WHERE name IN (` + mysqltext.BytesList("", t.queues) + `)`
 }
 
-// lock locks the queues with the given clause.
+// lock locks the queues' rows with the given clause. It returns an ErrNoQueue if a queue is
+// missing.
 func (t targets) lock(ctx context.Context, q sqldb.Querier, clause string) error {
 	var gone bool
 	err := q.QueryRowContext(ctx, t.query("")+clause).Scan(&gone)
@@ -46,8 +49,8 @@ func (t targets) lock(ctx context.Context, q sqldb.Querier, clause string) error
 	return err
 }
 
-// guard returns an expression for zero that locks the queues. It fails its
-// statement if one is gone, or if the condition bad is true.
+// guard returns an expression that locks the queues' rows and evaluates to zero. The
+// expression fails its statement if a queue is missing or the condition bad is true.
 func (t targets) guard(bad string) string {
 	return mysqlcheck.Guard(t.query(bad) + statement.ForShare)
 }

@@ -25,7 +25,8 @@ func (*ownTable) Hide(leases []driver.Lease, _, until time.Time) []string {
 }
 
 func (*ownTable) Unread(leases []driver.Lease) []string {
-	// retrial comes last, so that the others see its former value.
+	// Assignments run from left to right, so retrial must be last for the others to see its
+	// old value.
 	return statement.ByIDs(updateOwn+`
 		next_try = created, pid = IF(retrial = 0, 0, pid), executed = IF(retrial = 0, `+statement.EmptyDate+`, executed),
 		retrial = GREATEST(retrial - 1, 0)
@@ -58,7 +59,7 @@ func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityReque
 }
 
 func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
-	defer s.scanCursors.rewind(req.Queue)
+	defer s.cursors.rewind(req.Queue)
 	return s.settle(ctx, req, func(q sqldb.Querier, t table, h heldLeases) error {
 		return sqldb.ExecFinal(ctx, q, t.Unread(sqldb.Kept(req.Leases, h.Held))...)
 	})
@@ -95,7 +96,8 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 	}
 	var ids []int64
 	result, err := s.settle(ctx, driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, NoWait: req.NoWait}, func(q sqldb.Querier, from table, h heldLeases) (err error) {
-		// With no entries too, this finds a missing queue.
+		// insert runs even if there are no entries, because it also detects a missing
+		// destination queue.
 		if ids, err = s.insert(ctx, q, to, singleTarget(req.To), sqldb.Kept(entries, h.Held), lock); err != nil {
 			return err
 		}
@@ -110,13 +112,15 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 	return result, err
 }
 
-// heldLeases says which of a request's leases hold, and when by the server's clock.
+// heldLeases records which of a request's leases are still valid, and the server's time at
+// that check.
 type heldLeases struct {
 	*sqldb.Outcomes
 	now time.Time
 }
 
-// settle locks the rows of the leases, finds those that hold, and has change act on them.
+// settle locks the rows of a request's leases, finds the leases that are still valid, and
+// calls change to update their rows in the same transaction.
 func (s *store) settle(ctx context.Context, req driver.SettleRequest, change func(sqldb.Querier, table, heldLeases) error) (driver.SettleResult, error) {
 	t, err := s.table(req.Queue)
 	if err != nil {
@@ -142,7 +146,7 @@ func (s *store) settle(ctx context.Context, req driver.SettleRequest, change fun
 	return driver.SettleResult{Held: h.Held}, nil
 }
 
-// lockLeases locks the rows of a request, and finds the leases that hold.
+// lockLeases locks the rows of a request's leases, and finds the leases that are still valid.
 func (s *store) lockLeases(ctx context.Context, q sqldb.Querier, t table, req driver.SettleRequest) (heldLeases, error) {
 	v := t.View(req.Queue)
 	if !isCallerTx(q) {
@@ -157,8 +161,8 @@ func (s *store) lockLeases(ctx context.Context, q sqldb.Querier, t table, req dr
 		return heldLeases{}, err
 	}
 	if t == s.own {
-		// A lease that holds under this condition shows that q is on the right
-		// database, and saves the round trip that asks.
+		// This condition matches rows only on the driver's own database. So if any lease
+		// matches, the round trip of checkLocation can be skipped.
 		here := v
 		here.where += " AND NOT (" + s.server.Location.Elsewhere() + ")"
 		if h, err := matchLeases(ctx, q, here, req.Leases, ids, statement.ForUpdate); err != nil || slices.Contains(h.Held, true) {
@@ -174,8 +178,9 @@ func (s *store) lockLeases(ctx context.Context, q sqldb.Querier, t table, req dr
 	return matchLeases(ctx, q, v, req.Leases, ids, statement.ForUpdate)
 }
 
-// withoutStale leaves out the leases that are plainly stale. The caller's
-// transaction would keep their rows locked, and hold up their new owners.
+// withoutStale returns the IDs of a request's leases, without the leases that a second
+// connection can see are stale. The caller's transaction would otherwise keep those rows
+// locked, and block the readers that now hold the messages.
 func (s *store) withoutStale(ctx context.Context, t table, req driver.SettleRequest) ([]int64, error) {
 	ids := sqldb.LeaseIDs(req.Leases)
 	_, err := s.onSpareConn(ctx, func(conn sqldb.Conn) error {
@@ -188,7 +193,8 @@ func (s *store) withoutStale(ctx context.Context, t table, req driver.SettleRequ
 	return ids, err
 }
 
-// matchLeases compares leases with the current ones of the rows with the given IDs.
+// matchLeases selects the rows with the given IDs, and compares their current leases with
+// leases.
 func matchLeases(ctx context.Context, q sqldb.Querier, v view, leases []driver.Lease, ids []int64, lock string) (heldLeases, error) {
 	h := heldLeases{Outcomes: sqldb.NewOutcomes(leases)}
 	for _, query := range statement.ByIDs(fmt.Sprintf(`

@@ -8,11 +8,13 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// lockedIDs names the messages for which a settling call could not wait. It
-// names none if the lock was on something else, or is gone.
+// lockedIDs returns the IDs of the request's messages that another transaction has locked. The
+// result is empty if the lock that failed the call was on something else, or has been
+// released.
 func (s *store) lockedIDs(ctx context.Context, t table, req driver.SettleRequest) (ids []int64, err error) {
 	v := t.View(req.Queue)
-	// A finished row, or another queue's, holds up a stale lease just as well.
+	// Check every row with these IDs. A stale lease may name a row that is finished or in
+	// another queue, and a lock on that row also fails the call.
 	v.where = "TRUE"
 	all := sqldb.LeaseIDs(req.Leases)
 	err = s.runner.Tx(ctx, nil, func(q sqldb.Querier) (err error) {
@@ -22,8 +24,8 @@ func (s *store) lockedIDs(ctx context.Context, t table, req driver.SettleRequest
 	return ids, err
 }
 
-// withLockedError runs a settling call, and if it has NoWait, turns its failure
-// to get a lock into a LockedError.
+// withLockedError calls settle. If the request has NoWait and settle fails to get a lock, it
+// returns a LockedError that names the locked messages.
 func (s *store) withLockedError(ctx context.Context, t table, req driver.SettleRequest, settle func() error) error {
 	for again := false; ; again = true {
 		err := settle()
@@ -34,7 +36,8 @@ func (s *store) withLockedError(ctx context.Context, t table, req driver.SettleR
 		if err != nil {
 			return err
 		}
-		// Most locks are those of another call, and are gone by now.
+		// If no row is locked now, retry once. Most locks belong to another short call that
+		// has already finished.
 		if len(ids) > 0 || again {
 			return &driver.LockedError{IDs: ids}
 		}

@@ -21,21 +21,23 @@ const (
 	closeSweepTimeout = time.Second
 )
 
-// insertSentinel goes with a DELETE from oneq_workerqueue, so that a row
-// stands above any that is gone. A REPEATABLE READ transaction that looks for a
-// missing ID locks the gap where it was, and without the fence that could be
-// the gap in which all senders insert. The next sweep removes it.
+// insertSentinel inserts a finished row that belongs to no queue. It goes with a DELETE from
+// oneq_workerqueue, so that some row always has a higher ID than any deleted row. A REPEATABLE
+// READ transaction that tries to lock a deleted ID locks the gap where that row was. Without
+// the sentinel, this could be the gap at the end of the table, which would block every sender.
+// A later sweep deletes the sentinel.
 const insertSentinel = `
 	INSERT INTO oneq_workerqueue (command, parameter, created, next_try, done)
 	VALUES (x'', x'', ` + mysqltext.Now + `, ` + mysqltext.Now + `, 1)`
 
-// scheduleSweep notes that rows may have been marked done.
+// scheduleSweep starts the sweeper after a call that may have marked rows as done.
 func (s *store) scheduleSweep() {
 	s.needsSweep.Store(true)
 	s.sweeper.Kick()
 }
 
-// sweepOnClose keeps short-lived processes from leaving all their rows behind.
+// sweepOnClose removes finished rows during Close. Without it, a process that exits before
+// sweepDelay has passed would never sweep.
 func (s *store) sweepOnClose() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeSweepTimeout)
 	defer cancel()
@@ -70,9 +72,10 @@ func (s *store) sweep(ctx context.Context) (more bool, err error) {
 
 const deleteOwn = statement.NoSafeUpdates + `DELETE w FROM oneq_workerqueue w FORCE INDEX (PRIMARY)`
 
-// count adds to a queue's removed rows. It goes in the transaction that deletes
-// them, so that no snapshot sees the total change. The slots take turns, or
-// concurrent Deletes would wait for each other's commits.
+// countRemoved returns the statement that adds to a queue's count of removed rows. It must run
+// in the transaction that deletes the rows, so that no snapshot sees the queue's total change.
+// Successive calls use different slots, so that concurrent Deletes do not wait for each
+// other's commits.
 func (t *ownTable) countRemoved(queue string, removed int64) string {
 	const slots = 32
 	return fmt.Sprintf(`
@@ -103,7 +106,7 @@ func (t *ownTable) sweep(ctx context.Context, q sqldb.Querier) (more bool, err e
 	}
 	delete(counts, "")
 	statements := append([]string{insertSentinel}, statement.ByIDs(deleteOwn+` WHERE done = 1 AND id IN`, ids)...)
-	// Sweepers that count in one order cannot deadlock.
+	// Update the counts in sorted order, so that concurrent sweepers cannot deadlock.
 	for _, queue := range slices.Sorted(maps.Keys(counts)) {
 		statements = append(statements, t.countRemoved(queue, counts[queue]))
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// table is what differs between oneq_workerqueue and Friendica's workerqueue.
-// The methods that return statements are given rows that are locked already.
+// table hides the differences between oneq_workerqueue and Friendica's workerqueue. The
+// methods that return statements require that the rows are already locked.
 type table interface {
 	// View returns the unfinished messages of a queue.
 	View(queue string) view
@@ -19,35 +19,41 @@ type table interface {
 	Exists(ctx context.Context, q sqldb.Querier, queue string) error
 	// Probe cheaply reports whether a queue may have a visible message.
 	Probe(ctx context.Context, q sqldb.Querier, queue string) (bool, error)
-	// Ready returns those of the queues that have a visible message or are missing.
+	// Ready returns the queues, among those given, that have a visible message or do not
+	// exist.
 	Ready(ctx context.Context, q sqldb.Querier, queues []string) ([]string, error)
-	// Pages lists the messages for a Purge, up to the ID last.
+	// Pages returns a pager over the messages that a Purge removes, which have IDs up to last.
 	Pages(queue string, last int64) pager
 	// Candidates returns up to n visible messages in reading order, and locks none.
 	Candidates(ctx context.Context, q sqldb.Querier, queue string, n int) ([]int64, error)
-	// Lockable returns those of ids that can be locked through the view, in the
-	// caller's transaction, without locking a gap. skip is empty or SKIP LOCKED.
+	// Lockable returns the IDs, among ids, that the caller's transaction can lock through the
+	// view without taking a gap lock. skip is empty or SKIP LOCKED.
 	Lockable(ctx context.Context, q sqldb.Querier, ids []int64, skip string) ([]int64, error)
 
-	// Claim hides rows until a time, and gives them their new leases. Its
-	// statements suit q, which may be the caller's transaction.
+	// Claim returns the statements that hide rows until a time, and sets the new leases in
+	// rows. q is the transaction that will run the statements, and may be the caller's.
 	Claim(q sqldb.Querier, rows []row, at, until time.Time) []string
+	// Hide returns the statements that hide messages until a time. at is the server's current time.
 	Hide(leases []driver.Lease, at, until time.Time) []string
+	// Unread returns the statements that undo a Read.
 	Unread(leases []driver.Lease) []string
+	// Finish returns the statements that mark messages as done.
 	Finish(ids []int64) []string
+	// Purge returns the statements that remove messages for a Purge.
 	Purge(queue string, ids []int64) []string
 
 	// MetricsQuery returns a query for one row of the columns that Metrics scans.
 	MetricsQuery(queue string) string
 }
 
-// ownTable is oneq_workerqueue.
+// ownTable is the driver's own message table, oneq_workerqueue.
 type ownTable struct {
 	token uint64
 	pid   int
-	// sentinelID is the ID of a fence that this driver has committed, or zero.
+	// sentinelID is the ID of a sentinel row that this driver has committed, or zero. See
+	// insertSentinel.
 	sentinelID atomic.Int64
-	// counts numbers the additions to oneq_removed.
+	// counts is the number of calls of countRemoved, which selects the next slot.
 	counts atomic.Uint64
 }
 

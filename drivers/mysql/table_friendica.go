@@ -10,7 +10,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// friendicaTable is the table of Friendica's jobs. Package friendica has most of its SQL.
+// friendicaTable adapts Friendica's workerqueue to the table interface. Package friendica has
+// most of its SQL.
 type friendicaTable struct {
 	friendica.Table
 	token uint64
@@ -22,17 +23,17 @@ func (*friendicaTable) View(command string) view {
 		table: "workerqueue w", byID: byID + friendica.JoinSideTable, byIDUnjoined: byID, nonIndexCondition: "(w.pid + w.priority >= 0 OR w.executed > w.created)",
 		where: "w.done = 0 AND " + friendica.IsCommand(command), settleable: friendica.NotRunning,
 		readCount: `GREATEST(IFNULL(s.read_count, 0), NOT (` + friendica.NotRunning + `))`,
-		// Once Friendica defers a job its token changes, and receipts go stale.
+		// When Friendica defers a job, this token changes, which makes earlier receipts stale.
 		token:   `IF(s.next_try = w.next_try, s.token, CRC32(CONCAT(w.created, w.next_try)))`,
 		created: friendica.CreatedAt, visible: friendica.VisibleAt, archived: "NULL",
 		headers: "s.headers", body: "IFNULL(CONVERT(w.parameter USING binary), x'')",
 	}
 }
 
-// Exists finds every command, since Friendica keeps no list of them.
+// Exists always succeeds, because Friendica keeps no list of commands.
 func (*friendicaTable) Exists(context.Context, sqldb.Querier, string) error { return nil }
 
-// Claim leaves retrial alone, which would use up Friendica's retries.
+// Claim does not increment retrial, because that would use up the job's retries in Friendica.
 func (t *friendicaTable) Claim(_ sqldb.Querier, rows []row, at, until time.Time) []string {
 	leases := make([]driver.Lease, len(rows))
 	for i := range rows {

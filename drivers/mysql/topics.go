@@ -23,7 +23,7 @@ func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (dri
 		if err := findQueue(ctx, q, sub.Queue, statement.ForShare); err != nil {
 			return err
 		}
-		// Either way the row is now locked, so the SELECT finds it.
+		// The INSERT has locked the row, whether it was new or not, so this SELECT finds it.
 		_, err := q.ExecContext(ctx, fmt.Sprintf(`
 			INSERT INTO oneq_subscriptions SET command = %s, %s
 			ON DUPLICATE KEY UPDATE %s`, mysqltext.Bytes(sub.Queue), values, onConflict))

@@ -10,13 +10,13 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// The caller's transaction is REPEATABLE READ unless the caller says otherwise.
-// There a plain SELECT sees an old snapshot, and a locking one keeps the gaps
-// that it scans locked, which stops every sender. So the driver looks for rows
-// from a second connection, and in the transaction only locks them by key.
+// The caller's transaction is REPEATABLE READ unless the caller chose another level. At that
+// level a plain SELECT sees an old snapshot, and a locking SELECT keeps gap locks on the range
+// that it scans, which block every sender. So the driver searches for rows on a second
+// connection, and uses the caller's transaction only to lock them by key.
 
-// onSpareConn runs work on a second connection, if the pool has one. If it cannot connect,
-// the transaction itself will do as well.
+// onSpareConn runs work on a second connection, and reports whether it ran. Failing to get a
+// connection is not an error, because every caller can fall back on its transaction.
 func (s *store) onSpareConn(ctx context.Context, work func(sqldb.Conn) error) (ran bool, err error) {
 	_, err = s.pool.Spare(ctx, func(conn sqldb.Conn) error {
 		ran = true
@@ -28,8 +28,9 @@ func (s *store) onSpareConn(ctx context.Context, work func(sqldb.Conn) error) (r
 	return true, err
 }
 
-// queryCommitted runs a query that must see the latest commits. Without a spare
-// connection it runs in tx, with the lock that makes it see them there.
+// queryCommitted runs a query that must see the latest committed data. It uses a spare
+// connection if there is one. Otherwise it runs the query in tx with a shared lock, because a
+// locking read ignores the transaction's snapshot.
 func (s *store) queryCommitted(ctx context.Context, tx sqldb.Querier, query func(q sqldb.Querier, lock string) error) error {
 	if ran, err := s.onSpareConn(ctx, func(conn sqldb.Conn) error { return query(conn, "") }); ran {
 		return err
@@ -42,15 +43,15 @@ func (s *store) queryCommitted(ctx context.Context, tx sqldb.Querier, query func
 
 var beginUncommitted = []string{"SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", "START TRANSACTION"}
 
-// readUncommitted runs queries on conn that see every write, and so those of the
-// caller's transaction too.
+// readUncommitted runs queries on conn in a READ UNCOMMITTED transaction, so that they also
+// see the writes of the caller's transaction.
 func readUncommitted(ctx context.Context, conn sqldb.Conn, queries func() error) error {
 	return sqldb.ReadInTx(ctx, conn, beginUncommitted, queries)
 }
 
-// candidatesForTx finds messages for the caller's transaction to read. In skipping
-// a locked row InnoDB locks the gap after it, so none should be the last of its
-// table: that gap is where every sender inserts.
+// candidatesForTx uses the spare connection to find messages that the caller's transaction can
+// claim. When InnoDB skips a locked row, it locks the gap after that row. So no candidate may
+// be the last row of its table, because every sender inserts into the gap after the last row.
 func (s *store) candidatesForTx(ctx context.Context, tx sqldb.Querier, spare sqldb.Conn, t table, queue string, n int) (ids []int64, exhausted bool, err error) {
 	if t == s.own {
 		if err := addSentinelIfLast(ctx, spare, queue); err != nil {
@@ -69,7 +70,8 @@ func (s *store) candidatesForTx(ctx context.Context, tx sqldb.Querier, spare sql
 	return ids, exhausted, err
 }
 
-// addSentinelIfLast adds a fence if the last row is a visible message of the queue.
+// addSentinelIfLast inserts a sentinel row if the table's last row is a visible message of the
+// queue.
 func addSentinelIfLast(ctx context.Context, q sqldb.Querier, queue string) error {
 	last, err := statement.SelectIDs(ctx, q, `
 		SELECT id FROM (SELECT id, done, command, next_try FROM oneq_workerqueue ORDER BY id DESC LIMIT 1) w
@@ -80,7 +82,8 @@ func addSentinelIfLast(ctx context.Context, q sqldb.Querier, queue string) error
 	return err
 }
 
-// withoutUncommittedSends keeps the rows that are committed or that tx inserted.
+// withoutUncommittedSends removes from ids the rows that other transactions have inserted and
+// not yet committed. It keeps the rows that tx itself inserted.
 func withoutUncommittedSends(ctx context.Context, tx, spare sqldb.Querier, v view, ids []int64) ([]int64, error) {
 	unseen := make(map[int64]bool, len(ids))
 	for _, id := range ids {
@@ -99,7 +102,8 @@ func withoutUncommittedSends(ctx context.Context, tx, spare sqldb.Querier, v vie
 	return slices.DeleteFunc(ids, func(id int64) bool { return unseen[id] }), nil
 }
 
-// checkExists checks for a queue on behalf of work in q, which may be the caller's transaction.
+// checkExists returns an ErrNoQueue if the queue is missing. If q is the caller's transaction,
+// it checks the latest committed data instead of that transaction's snapshot.
 func (s *store) checkExists(ctx context.Context, q sqldb.Querier, t table, queue string) error {
 	if !isCallerTx(q) || t != s.own {
 		return t.Exists(ctx, q, queue)
@@ -107,13 +111,14 @@ func (s *store) checkExists(ctx context.Context, q sqldb.Querier, t table, queue
 	return s.queryCommitted(ctx, q, func(q sqldb.Querier, lock string) error { return findQueue(ctx, q, queue, lock) })
 }
 
-// isCallerTx reports whether q is the caller's transaction. The driver's own are never a *sql.Tx.
+// isCallerTx reports whether q is the caller's transaction. The driver's own transactions are
+// never a *sql.Tx.
 func isCallerTx(q sqldb.Querier) bool {
 	_, ok := q.(*sql.Tx)
 	return ok
 }
 
-// checkLocation refuses a caller's transaction that is on another database.
+// checkLocation returns an ErrInvalid if q is a caller's transaction on another database.
 func (s *store) checkLocation(ctx context.Context, q sqldb.Querier) error {
 	if !isCallerTx(q) {
 		return nil
@@ -121,8 +126,9 @@ func (s *store) checkLocation(ctx context.Context, q sqldb.Querier) error {
 	return s.server.Location.Check(ctx, q, s.pool)
 }
 
-// withSavepoint runs work that writes more than once, and leaves no part of it in the
-// caller's transaction if it fails.
+// withSavepoint makes work with several writes atomic in the caller's transaction, by rolling
+// back to a savepoint if it fails. The driver's own transactions need no savepoint, because a
+// failure rolls them back.
 func withSavepoint(ctx context.Context, q sqldb.Querier, work func() error) error {
 	if isCallerTx(q) {
 		return sqldb.Savepoint(ctx, q, work)
@@ -130,8 +136,9 @@ func withSavepoint(ctx context.Context, q sqldb.Querier, work func() error) erro
 	return work()
 }
 
-// execFinalAtomically is sqldb.Last for work that may be in the caller's transaction. One
-// statement is whole by itself, and saves the round trips of a savepoint.
+// execFinalAtomically is [sqldb.ExecFinal] for work that may run in the caller's transaction.
+// It uses a savepoint only for several statements, because a single statement is already
+// atomic and a savepoint costs round trips.
 func execFinalAtomically(ctx context.Context, q sqldb.Querier, statements []string) error {
 	last := func() error { return sqldb.ExecFinal(ctx, q, statements...) }
 	if len(statements) <= 1 {

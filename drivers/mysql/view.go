@@ -15,16 +15,18 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// view describes a set of messages in SQL. Their table is called w.
+// view holds the SQL fragments that select a set of messages, so that one query can serve any
+// table. The fragments call the message table w.
 type view struct {
-	// table is a FROM clause that leaves the index to the server, byID one that
-	// goes by the primary key, and where selects the messages from either.
+	// table is a FROM clause that lets the server choose the index, and byID is a FROM clause
+	// that forces the primary key. where selects the messages with either clause.
 	table, byID, where string
 	// byIDUnjoined is byID without the tables that are joined to w.
 	byIDUnjoined string
-	// nonIndexCondition is always true, and names columns that no one index has.
+	// nonIndexCondition is always true. It names columns that no single index covers, which
+	// stops the server from scanning a covering index in spite of FORCE INDEX.
 	nonIndexCondition string
-	// settleable excludes messages that another program is working on.
+	// settleable is a condition that excludes the messages that another program is working on.
 	settleable string
 
 	readCount, token, created, visible, archived, headers, body string
@@ -43,15 +45,15 @@ func archiveView(queue string) view {
 type row struct {
 	driver.Message
 	headers []byte
-	// size counts the bytes of body and headers, loaded or not.
+	// size is the stored length of the body and headers, even if they are not loaded yet.
 	size int
 	now  time.Time
 }
 
 func (r *row) loaded() bool { return len(r.Body)+len(r.headers) == r.size }
 
-// messages decodes rows. It leaves out one whose headers are damaged, so that it
-// holds up no other. It logs each of those, and also names the first in damage.
+// messages decodes rows. It skips and logs each row whose headers are damaged, so that such a
+// row does not block other messages. damage is the error for the first skipped row.
 func (s *store) messages(ctx context.Context, queue string, rows []row) (valid []driver.Message, damage error) {
 	valid = make([]driver.Message, 0, len(rows))
 	for i := range rows {
@@ -74,8 +76,9 @@ func rowIDs(rows []row) []int64 {
 	return ids
 }
 
-// selectRows selects messages with the clauses that follow the columns. It
-// loads the content of those of up to inline bytes, and leaves the rest to load.
+// selectRows selects messages. clauses is the query from FROM onwards. Body and headers are
+// included only for messages of up to inline bytes, and [view.load] fetches them for larger
+// messages.
 func (v view) selectRows(ctx context.Context, q sqldb.Querier, inline int, clauses string) ([]row, error) {
 	size := fmt.Sprintf("LENGTH(%s) + IFNULL(LENGTH(%s), 0)", v.body, v.headers)
 	query := fmt.Sprintf(`
@@ -102,8 +105,9 @@ func (v view) selectRows(ctx context.Context, q sqldb.Querier, inline int, claus
 	return rows, err
 }
 
-// load cuts rows to what fits one result, and loads the content that they lack.
-// It drops the rows that are gone, which none is if they are locked.
+// load cuts rows at the size limit of a result, and fetches the bodies and headers that
+// selectRows left out. It drops rows that have been removed in the meantime, which cannot
+// happen to locked rows.
 func (v view) load(ctx context.Context, q sqldb.Querier, rows []row, lock string) (_ []row, cut bool, err error) {
 	rows, cut = sizecut.Within(rows, func(r *row) int { return r.size })
 	var unloaded []int64

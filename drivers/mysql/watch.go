@@ -15,14 +15,16 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// Watch adds the queue to the one poll for all waiting queues. MySQL has no notifications.
+// Watch adds the queue to a poll that all waiting queues share, because MySQL has no
+// notifications.
 func (s *store) Watch(_ context.Context, req driver.WatchRequest) (driver.WatchResult, error) {
 	return s.poller.Watch(req), nil
 }
 
-// poll is the poller's query. It takes no lock on a row.
+// poll returns the queues whose waiting Reads should wake up. It locks no rows.
 func (s *store) poll(ctx context.Context, queues []string) (ready []string, err error) {
-	// A poll that waited for a full pool would have every waiting Read look for itself, which keeps it full.
+	// The poll must not wait for a connection. If it were late, every waiting Read would query
+	// the store itself, which would keep the pool full.
 	ctx = connwatch.Urgent(ctx)
 	byTable := map[table][]string{}
 	for _, queue := range queues {
@@ -49,9 +51,9 @@ func (s *store) poll(ctx context.Context, queues []string) (ready []string, err 
 	return ready, nil
 }
 
-// Ready looks at one index entry for an empty queue, and otherwise at the first of
-// each priority, however many messages are hidden behind it. MySQL would sort
-// them all if the ORDER BY left out the columns that are fixed.
+// Ready reads one index entry for an empty queue. For other queues it reads the first entry of
+// each priority, however many messages are hidden. The ORDER BY must list the columns with
+// fixed values too, or MySQL would sort all the messages.
 func (*ownTable) Ready(ctx context.Context, q sqldb.Querier, queues []string) ([]string, error) {
 	const messages = ` FROM oneq_workerqueue w FORCE INDEX (due) WHERE w.done = 0 AND w.command = q.name`
 	var firsts []string

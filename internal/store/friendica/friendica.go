@@ -2,8 +2,9 @@
 // driver and for the benchmarks that compare it with others on that table.
 package friendica
 
-// WorkerQueue follows CREATE TABLE workerqueue. It has the columns and indexes of
-// Friendica 2024.09, whose updater undoes any difference from its own definition.
+// WorkerQueue is the text that follows CREATE TABLE workerqueue. It has exactly the columns
+// and indexes of Friendica 2024.09, because Friendica's updater reverts any difference from
+// its own definition.
 const WorkerQueue = `(
 	id        INT UNSIGNED NOT NULL AUTO_INCREMENT,
 	command   VARCHAR(100),

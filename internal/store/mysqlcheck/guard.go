@@ -11,36 +11,37 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// Guard returns an expression for zero that overflows if the condition bad is
-// true. That fails the statement, but not its transaction, under every sql_mode,
-// where a NULL could be turned into a default.
+// Guard returns an SQL expression that is zero if the condition bad is false, and overflows if
+// it is true. The overflow fails the statement, but not its transaction, under every sql_mode.
+// A NULL would not be reliable, because some modes replace it with a default.
 func Guard(bad string) string { return `((~0 + (` + bad + `)) & 0)` }
 
 // GuardFailed reports whether a [Guard] may have failed the statement.
 func GuardFailed(err error) bool { return mysqlerr.Is(err, mysqlerr.OutOfRange) }
 
-// IDs works out the IDs that an INSERT ... VALUES drew. The server reports only
-// the first. The others follow it auto_increment_increment apart in every
-// innodb_autoinc_lock_mode, because such an INSERT knows its number of rows and
-// reserves their IDs in one piece. An INSERT ... SELECT would not.
+// IDs computes the IDs that an INSERT ... VALUES generated. The server reports only the first
+// ID. The others follow at intervals of auto_increment_increment in every
+// innodb_autoinc_lock_mode, because such an INSERT knows its number of rows and reserves their
+// IDs together. This does not hold for INSERT ... SELECT.
 //
-// Galera changes the increment of open sessions, also inside a transaction, as
-// nodes come and go. So the INSERT itself must check it.
+// Galera changes the increment of open sessions, even inside a transaction, when nodes join or
+// leave. So the INSERT itself must check the increment.
 type IDs struct {
-	// step is the increment as it was last seen, or zero.
+	// step is the last known value of auto_increment_increment, or zero.
 	step atomic.Int64
 }
 
-// Step returns the increment that was last seen, and a condition for a [Guard]
-// that is true if a statement has another.
+// Step returns the last known increment, and a condition for a [Guard] that is true if the
+// statement runs with a different increment.
 func (ids *IDs) Step() (step int64, changed string) {
 	step = max(ids.step.Load(), 1)
 	return step, fmt.Sprintf("@@auto_increment_increment <> %d", step)
 }
 
-// Insert returns the IDs of the n rows that insert adds through q, in one
-// statement without IGNORE. That statement must add the expression zero to one
-// query its numbers. If the increment has changed it then fails, and runs again.
+// Insert calls insert, which must add n rows through q in one statement without IGNORE, and
+// returns the IDs of the rows. The statement must add the expression zero, a [Guard], to one
+// of its numbers. If the increment has changed, the guard fails the statement, and Insert
+// retries with the new increment.
 func (ids *IDs) Insert(ctx context.Context, q sqldb.Querier, n int, insert func(zero string) (sql.Result, error)) ([]int64, error) {
 	const tries = 50
 	for try := 1; ; try++ {
@@ -66,7 +67,8 @@ func (ids *IDs) Insert(ctx context.Context, q sqldb.Querier, n int, insert func(
 	}
 }
 
-// InsertedIDs returns the IDs of an INSERT of n rows whose guard has checked the step.
+// InsertedIDs returns the IDs from an INSERT of n rows. The INSERT must have checked with a
+// guard that the increment equals step.
 func InsertedIDs(result sql.Result, n int, step int64) ([]int64, error) {
 	first, err := result.LastInsertId()
 	if err != nil {

@@ -12,10 +12,11 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// Location tells a caller's transaction on the driver's database from one on
-// another database, or on another server, that has the same tables.
+// Location detects a caller's transaction that is on a different database or server than the
+// driver, even if that database has the same tables.
 type Location struct {
-	// expr gives a session's database, a NUL, and what identifies its server.
+	// expr is an SQL expression for the session's database name, a NUL, and the server's
+	// identity.
 	expr string
 	// known is expr's value on the driver's pool. A failover changes it.
 	known atomic.Pointer[string]
@@ -42,15 +43,15 @@ func (l *Location) query(ctx context.Context, q sqldb.Querier) (location string,
 	return location, err
 }
 
-// Elsewhere returns a condition that is false in a session on the driver's
-// database. A statement can carry it at no cost in round trips. If it is true, or
-// the statement fails, [Location.Check] decides.
+// Elsewhere returns a condition that is false in a session on the driver's database. Adding it
+// to a statement saves the round trip of [Location.Check]. If the condition is true or the
+// statement fails, call Check for the final answer.
 func (l *Location) Elsewhere() string {
 	return l.expr + " <> " + mysqltext.Bytes(*l.known.Load())
 }
 
-// Check returns an ErrInvalid if tx is not on the database of the driver's pool.
-// It takes one round trip, and more only if the two seem to differ.
+// Check returns an ErrInvalid if tx is not on the same database as the driver's pool. It takes
+// one round trip, and more only if the locations appear to differ.
 func (l *Location) Check(ctx context.Context, tx sqldb.Querier, pool *sqldb.Pool) error {
 	theirs, err := l.query(ctx, tx)
 	if mysqlerr.Is(err, mysqlerr.UnknownVariable) {
@@ -65,10 +66,11 @@ func (l *Location) Check(ctx context.Context, tx sqldb.Querier, pool *sqldb.Pool
 	if theirName != ourName {
 		return fmt.Errorf("%w: the transaction must be on the driver's database, %q, and is on %q", driver.ErrInvalid, ourName, theirName)
 	}
-	// The pool may have followed a failover. If it has no connection to spare, tx
-	// is likely to be one of its own.
+	// The known location may be out of date after a failover, so ask the pool again. If the
+	// pool has no spare connection, tx probably came from that pool, and is accepted.
 	ran, err := pool.Spare(ctx, func(conn sqldb.Conn) error {
-		// A proxy sends a transaction to the primary, and a lone query perhaps to a replica.
+		// Use a transaction, because a proxy sends transactions to the primary but may send a
+		// single query to a replica.
 		return sqldb.ReadInTx(ctx, conn, []string{"START TRANSACTION"}, func() (err error) {
 			ours, err = l.query(ctx, conn)
 			return err

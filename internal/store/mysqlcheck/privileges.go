@@ -11,7 +11,7 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// Privilege is a right to the rows of a table.
+// Privilege is the name of a table privilege, as in GRANT.
 type Privilege string
 
 // The privileges that a driver needs once its tables exist.
@@ -22,27 +22,27 @@ const (
 	Delete Privilege = "DELETE"
 )
 
-// Need is what a driver does with one table.
+// Need lists the privileges that a driver needs on one table.
 type Need struct {
 	Table string
-	// Column is any of the table's.
+	// Column is the name of any column of the table, for use in test statements.
 	Column     string
 	Privileges []Privilege
 }
 
-// NeedAll is the need to read and change a table's rows.
+// NeedAll returns a Need for SELECT, INSERT, UPDATE and DELETE.
 func NeedAll(table, column string) Need {
 	return Need{Table: table, Column: column, Privileges: []Privilege{Select, Insert, Update, Delete}}
 }
 
-// probe returns a statement that needs the privilege, and runs nothing. Asking
-// the server so takes in roles, wildcards and partial revokes, which
-// information_schema does not.
+// probe returns a statement that requires the privilege but touches no rows. Unlike
+// information_schema, such a test accounts for roles, wildcards and partial revokes.
 func (n Need) probe(p Privilege) string {
 	table, column := mysqltext.QuoteName(n.Table), mysqltext.QuoteName(n.Column)
 	switch p {
 	case Insert:
-		// Without IGNORE, a strict MariaDB objects to the columns that are left out.
+		// Without IGNORE, MariaDB in strict mode rejects the statement because of the omitted
+		// columns.
 		return fmt.Sprintf("EXPLAIN INSERT IGNORE INTO %s (%s) SELECT NULL FROM DUAL WHERE FALSE", table, column)
 	case Update:
 		return fmt.Sprintf("EXPLAIN UPDATE %s SET %s = NULL WHERE FALSE LIMIT 1", table, column)
@@ -57,7 +57,8 @@ func (s Server) missingPrivileges(ctx context.Context, db sqldb.Querier, needs [
 	for _, need := range needs {
 		var lacking []string
 		for _, p := range need.Privileges {
-			// A read-only server refuses before it looks at privileges.
+			// A read-only server rejects a write before it checks privileges, so that error is
+			// ignored.
 			if _, err := db.ExecContext(ctx, need.probe(p)); mysqlerr.Denied(err) {
 				lacking = append(lacking, string(p))
 			} else if err != nil && !isReadOnly(err) {
@@ -79,7 +80,8 @@ func (s Server) missingPrivileges(ctx context.Context, db sqldb.Querier, needs [
 	return findings, nil
 }
 
-// grant returns the statement that gives the sessions' account privileges on an object of the database.
+// grant returns the GRANT statement that gives the connected account privileges on a table, or
+// on all tables if object is "*".
 func (s Server) grant(ctx context.Context, db sqldb.Querier, privileges, object string) (string, error) {
 	values, err := selectText(ctx, db, "CURRENT_USER()")
 	if err != nil {
@@ -90,8 +92,8 @@ func (s Server) grant(ctx context.Context, db sqldb.Querier, privileges, object 
 	return fmt.Sprintf("GRANT %s ON %s.%s TO %s@%s", privileges, mysqltext.QuoteName(s.Database), object, mysqltext.QuoteName(user), mysqltext.QuoteName(host)), nil
 }
 
-// CheckPrivileges changes nothing. Its error names each privilege that the
-// account lacks, and the statement that grants it.
+// CheckPrivileges returns an error that names each privilege that the account lacks, and the
+// statement that grants it. It writes nothing.
 func (s Server) CheckPrivileges(ctx context.Context, db sqldb.Querier, needs ...Need) error {
 	findings, err := s.missingPrivileges(ctx, db, needs)
 	if err != nil || len(findings) == 0 {
@@ -104,7 +106,8 @@ func (s Server) CheckPrivileges(ctx context.Context, db sqldb.Querier, needs ...
 	return fmt.Errorf("%s: have an administrator run %s", strings.Join(details, ", and "), strings.Join(grants, "; "))
 }
 
-// ExaminePrivileges is CheckPrivileges for "oneq doctor".
+// ExaminePrivileges makes the same checks as CheckPrivileges, and returns findings for "oneq
+// doctor".
 func (s Server) ExaminePrivileges(ctx context.Context, db sqldb.Querier, needs ...Need) ([]doctor.Finding, error) {
 	findings, err := s.missingPrivileges(ctx, db, needs)
 	if err != nil {
@@ -113,8 +116,9 @@ func (s Server) ExaminePrivileges(ctx context.Context, db sqldb.Querier, needs .
 	return doctor.OrOK(findings, doctor.Privileges, "the account has every privilege that it needs"), nil
 }
 
-// ExplainCreate adds the remedy to the error of a CREATE TABLE that was denied.
-// The table may exist: the server hides one on which the account has no privilege.
+// ExplainCreate adds the missing GRANT to the error of a CREATE TABLE that was denied. The
+// table may already exist, because the server hides a table on which the account has no
+// privilege.
 func (s Server) ExplainCreate(ctx context.Context, db sqldb.Querier, failure error) error {
 	if !mysqlerr.Denied(failure) {
 		return failure

@@ -29,7 +29,8 @@ func selectText(ctx context.Context, q sqldb.Querier, exprs ...string) ([]string
 	return values, nil
 }
 
-// optionalVariable returns a variable, or the empty string if the server has no such.
+// optionalVariable returns the value of a server variable, or the empty string if the server
+// does not have that variable.
 func optionalVariable(ctx context.Context, q sqldb.Querier, name string) (string, error) {
 	values, err := selectText(ctx, q, "@@"+name)
 	if mysqlerr.Is(err, mysqlerr.UnknownVariable) {
@@ -40,5 +41,5 @@ func optionalVariable(ctx context.Context, q sqldb.Querier, name string) (string
 	return values[0], nil
 }
 
-// isOn reads a switch, which servers show as a number or as a word.
+// isOn parses a boolean variable, which servers return either as a number or as a word.
 func isOn(value string) bool { return value != "" && value != "0" && value != "OFF" }

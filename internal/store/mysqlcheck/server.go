@@ -1,6 +1,7 @@
-// Package mysqlcheck holds what the drivers on MySQL and MariaDB need to know of
-// a server: its facts, the settings that break the contract, the account's
-// privileges, and guards for statements. It links no SQL client.
+// Package mysqlcheck inspects a MySQL or MariaDB server for the drivers: its version and
+// limits, the settings that would break the driver contract, and the account's privileges. It
+// also builds guard expressions, with which a statement checks its own assumptions. It links
+// no SQL client.
 package mysqlcheck
 
 import (
@@ -15,8 +16,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// Server holds the facts about a server and a pool's sessions that shape a
-// driver's statements.
+// Server holds the properties of a server, and of a pool's sessions, that a driver's
+// statements depend on.
 type Server struct {
 	// Version is as the server reports it.
 	Version string
@@ -24,16 +25,16 @@ type Server struct {
 	MariaDB bool
 	// Database is the sessions' default database.
 	Database string
-	// MaxPacket is max_allowed_packet. The server answers a longer statement by
-	// closing the connection, so drivers check first.
+	// MaxPacket is max_allowed_packet. The server closes the connection if it gets a longer
+	// statement, so drivers check the size first.
 	MaxPacket int
-	// ReadCommitted says that this is the sessions' isolation level.
+	// ReadCommitted says that the sessions' isolation level is READ COMMITTED.
 	ReadCommitted bool
 	// RollsBackOnTimeout says that a lock wait timeout undoes the whole transaction.
 	RollsBackOnTimeout bool
-	// LockLimit is innodb_lock_wait_timeout, and at least a second.
+	// LockLimit is innodb_lock_wait_timeout, or one second if that is less.
 	LockLimit time.Duration
-	// Pipelines says that a transaction's statements may share a round trip.
+	// Pipelines says that several statements of a transaction may be sent in one round trip.
 	Pipelines bool
 	// Cluster names the kind of cluster with several writable nodes that the
 	// server belongs to, or is empty.
@@ -41,7 +42,7 @@ type Server struct {
 
 	// Location tells whether a caller's transaction is on this database.
 	Location *Location
-	// IDs works out the IDs of inserted rows.
+	// IDs computes the IDs of inserted rows.
 	IDs *IDs
 }
 
@@ -51,12 +52,13 @@ const (
 	groupReplication = "multi-primary Group Replication"
 )
 
-// Inspect learns about a pool's server. It refuses a server that cannot hold a
-// queue, and with an ErrInvalid that names the remedy, a setting that would break
-// the contract.
+// Inspect reads the properties of a pool's server. It returns an error if the server is too
+// old for a queue, and an ErrInvalid that names the remedy if a setting would break the driver
+// contract.
 func Inspect(ctx context.Context, db sqldb.Querier) (Server, error) {
 	s := Server{IDs: &IDs{}}
-	// These come first, since no number can be read in a wide character set.
+	// Read only text at first. If character_set_results is a wide character set, the client
+	// cannot parse numbers.
 	first, err := selectText(ctx, db, "VERSION()", "DATABASE()", "@@character_set_results")
 	if err != nil {
 		return Server{}, fmt.Errorf("connect to MySQL: %w", err)
@@ -94,9 +96,10 @@ func (s *Server) loadSettings(ctx context.Context, db sqldb.Querier) (err error)
 	if s.Cluster, err = s.findCluster(ctx, db); err != nil {
 		return err
 	}
-	// Galera rolls a transaction back at any time if it conflicts with another node's.
-	// Between two statements of one round trip it reports no error, and a COMMIT
-	// that follows succeeds with nothing to commit.
+	// Never pipeline on Galera, which may roll back a transaction at any time if it conflicts
+	// with a transaction on another node. If that happens between two statements of one round
+	// trip, Galera reports no error, and the COMMIT that follows succeeds with nothing to
+	// commit.
 	if s.Cluster != galera {
 		_, err := db.ExecContext(ctx, "DO 1; DO 1")
 		s.Pipelines = err == nil
@@ -114,7 +117,8 @@ func (s Server) transactionVariable(suffix string) string {
 }
 
 func (s Server) findCluster(ctx context.Context, db sqldb.Querier) (string, error) {
-	// Percona's build of MySQL has Galera too, and has wsrep_on without a provider.
+	// Percona's build of MySQL includes Galera too, and has wsrep_on set even without a
+	// provider, so check the provider first.
 	provider, err := optionalVariable(ctx, db, "wsrep_provider")
 	if err != nil {
 		return "", err
@@ -137,7 +141,8 @@ func (s Server) findCluster(ctx context.Context, db sqldb.Querier) (string, erro
 func checkSkipLocked(version string) error {
 	name, first := "MySQL", []int{8, 0, 1}
 	if strings.Contains(version, "MariaDB") {
-		// Proxies pass on the prefix that MariaDB shows to old replicas.
+		// MariaDB puts "5.5.5-" before its version for the sake of old replicas, and some
+		// proxies report that form.
 		name, first, version = "MariaDB", []int{10, 6, 0}, strings.TrimPrefix(version, "5.5.5-")
 	}
 	got := make([]int, 3)
@@ -148,13 +153,14 @@ func checkSkipLocked(version string) error {
 	return nil
 }
 
-// Room is how many bytes of values fit in a packet beside a statement's text.
+// Room returns how many bytes of values fit in one packet, after allowing for the rest of the
+// statement.
 func (s Server) Room() int {
 	return s.MaxPacket - 2048
 }
 
-// Fits returns an ErrTooLarge that names max_allowed_packet if a message that
-// takes this many bytes is over Room.
+// Fits returns an ErrTooLarge that names max_allowed_packet if size, a message's size in
+// bytes, exceeds [Server.Room].
 func (s Server) Fits(size int) error {
 	if size > s.Room() {
 		return fmt.Errorf("%w: a message of %d bytes does not fit a max_allowed_packet of %d", driver.ErrTooLarge, size, s.MaxPacket)

@@ -7,11 +7,12 @@ import (
 	"github.com/oneq-go/queue/internal/store/mysqlerr"
 )
 
-// The ID is hexadecimal past its number, and results are cast, so that no sql_mode
-// or character set changes them. The LIMITs override sql_select_limit.
+// sessionIDSQL identifies a session. The host is in hexadecimal and the result is cast to
+// binary, so that no sql_mode or character set can change the value.
 const sessionIDSQL = `CAST(CONCAT(id, '/', HEX(host), '/', @@server_id) AS BINARY)`
 
-// Sessions is how package connwatch looks at MySQL and MariaDB.
+// Sessions holds the queries with which package connwatch inspects sessions on MySQL and
+// MariaDB. Their LIMITs override sql_select_limit.
 var Sessions = connwatch.Server{
 	Identify: `SELECT ` + sessionIDSQL + `, IF(CAST(@@read_only AS BINARY) NOT IN ('0', 'OFF') OR @@innodb_read_only + 0, x'31', x'30')
 		FROM information_schema.processlist WHERE id = CONNECTION_ID() LIMIT 1`,

@@ -15,13 +15,15 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// settingRule is a setting that does harm while the condition bad is true.
+// settingRule describes a harmful setting. The SQL condition bad is true if the server has
+// that setting.
 type settingRule struct {
 	bad, detail, remedy string
 	severity            doctor.Severity
 }
 
-// requiredSettings are the settings under which a driver cannot keep the contract.
+// requiredSettings are the rules that Inspect enforces. A driver cannot keep its contract if
+// one is violated.
 var requiredSettings = []settingRule{
 	{
 		bad:    "@@autocommit = 0",
@@ -50,7 +52,8 @@ var requiredSettings = []settingRule{
 	},
 }
 
-// riskySettings returns the settings that a driver works under, at a price.
+// riskySettings returns the rules that only "oneq doctor" reports. A driver still opens if one
+// is violated, but may lose durability or speed.
 func (s Server) riskySettings() []settingRule {
 	const persist = ", and put it in the server's configuration"
 	rules := []settingRule{
@@ -108,7 +111,8 @@ func violated(ctx context.Context, db sqldb.Querier, rules []settingRule) (found
 	return found, nil
 }
 
-// checkSettings names every setting that breaks the contract, so that one round of changes mends them all.
+// checkSettings returns an ErrInvalid that names every violated required setting, so that the
+// user can fix them all at once.
 func (Server) checkSettings(ctx context.Context, db sqldb.Querier) error {
 	found, err := violated(ctx, db, requiredSettings)
 	if len(found) == 0 {
@@ -128,14 +132,15 @@ func (s Server) clusterRisk() string {
 		"clients on different nodes can find good receipts stale, publish without a new subscription, and send to a queue that is being dropped"
 }
 
-// Warn logs what a user must know of a server that a driver has accepted.
+// Warn logs a warning if the server belongs to a cluster with several writable nodes.
 func (s Server) Warn(ctx context.Context, logger *slog.Logger) {
 	if s.Cluster != "" {
 		logger.WarnContext(ctx, "oneq: "+s.clusterRisk(), "remedy", oneNode)
 	}
 }
 
-// Examine returns the findings on the connection, the settings as they are now, and the clock.
+// Examine returns the findings of "oneq doctor" on the connection, the current settings and
+// the server's clock.
 func (s Server) Examine(ctx context.Context, db sqldb.Querier) ([]doctor.Finding, error) {
 	connection := doctor.Finding{
 		Severity: doctor.OK, Area: doctor.Connection, Detail: fmt.Sprintf("database %q on server %q accepts writes", s.Database, s.Version),

@@ -12,7 +12,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// readOnlyError is CheckWritable's. Like a refused write, it has the pool's connections replaced.
+// readOnlyError is the error that CheckWritable returns. Like a write that a read-only server
+// refused, it makes connwatch replace the pool's connections.
 type readOnlyError string
 
 func (e readOnlyError) Error() string { return string(e) }
@@ -22,9 +23,9 @@ func isReadOnly(err error) bool {
 	return found || mysqlerr.ReadOnly(err)
 }
 
-// CheckWritable returns an error that names the setting if the server is
-// read-only. It takes one round trip. An administrator's account could write in
-// spite of read_only, but to a replica, where the messages would be lost.
+// CheckWritable returns an error that names the setting if the server is read-only. It takes
+// one round trip. It fails even for an administrator, who may write in spite of read_only,
+// because messages written to a replica would be lost.
 func (s Server) CheckWritable(ctx context.Context, db sqldb.Querier) error {
 	reason, remedy, err := s.readOnly(ctx, db)
 	if reason != "" {
@@ -49,8 +50,9 @@ func (s Server) readOnly(ctx context.Context, db sqldb.Querier) (reason, remedy 
 	return "", "", nil
 }
 
-// BeforeCreate is what a driver calls before it creates tables. It fails if the
-// context forbids that, or if a setting would refuse or change them.
+// BeforeCreate must be called before a driver creates tables. It fails if the context forbids
+// creating them, if the server is read-only, or if the server would force an engine other than
+// InnoDB.
 func (s Server) BeforeCreate(ctx context.Context, db sqldb.Querier) error {
 	if err := opening.MayCreate(ctx, fmt.Sprintf("the database %q", s.Database)); err != nil {
 		return err

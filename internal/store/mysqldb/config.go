@@ -1,5 +1,6 @@
-// Package mysqldb holds what the drivers on MySQL and MariaDB share:
-// connecting, checking the server, and telling its errors apart.
+// Package mysqldb holds the code that the MySQL and MariaDB drivers share and that needs
+// go-sql-driver/mysql: parsing URLs and DSNs, TLS, connecting, and converting the client's
+// errors.
 package mysqldb
 
 import (
@@ -22,7 +23,8 @@ type Config struct {
 	*mysql.Config
 	// PoolSize is the most connections to open.
 	PoolSize int
-	// StallTimeout is how long a connection may be silent.
+	// StallTimeout is how long a connection may go without a response before it counts as
+	// stalled.
 	StallTimeout time.Duration
 }
 
@@ -30,27 +32,32 @@ var (
 	schemePattern  = regexp.MustCompile(`(?i)^([a-z]+\+)?(mysql|mariadb)://`)
 	networkPattern = regexp.MustCompile(`^[a-z0-9-]+\(.*\)/[^/@]*$`)
 	passwordOption = regexp.MustCompile(`[?&]password=`)
-	// A DSN that names no database ends in its address. A slash in its password then passes for the database's.
+	// addressInName matches a DSN that ends in its address, and so names no database. If its
+	// password has a slash, the parser would take the rest of the password for the database
+	// name.
 	addressInName   = regexp.MustCompile(`@[a-z0-9-]+\([^/]*$`)
 	variablePattern = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
-	// A password must not go to the server as a variable, whose errors quote it.
+	// passwordPattern matches the names of options that may hold a password. Such an option
+	// must not be sent as a session variable, because the server's error would quote its
+	// value.
 	passwordPattern = regexp.MustCompile(`(^|_)(pass|passwd|password|pwd)$`)
 )
 
 // Parse reads a URL (mysql://user:pass@host:port/db), a go-sql-driver DSN
-// (user:pass@tcp(host:port)/db), or such a DSN after mysql://. It first hands
-// the options to take, which may be nil, for the driver to take its own.
+// (user:pass@tcp(host:port)/db), or such a DSN after mysql://. It first calls take, unless
+// that is nil, so that the driver can remove its own options.
 //
-// The other options are pool_size, socket, go-sql-driver's parameters, those of other
-// tools (see docs/reference/urls.md) and session variables. Every error is an ErrInvalid, and none repeats the source.
+// The other options are pool_size, socket, go-sql-driver's parameters, the options of other
+// tools (see docs/reference/urls.md) and session variables. Every error is an ErrInvalid. No
+// error quotes source, which may contain a password.
 func Parse(source string, take func(*urlopt.URL)) (*Config, error) {
 	source = strings.TrimRight(source, "\r\n")
 	rest := schemePattern.ReplaceAllString(source, "")
 	if addressInName.MatchString(rest) {
 		return nil, errNoDatabaseInURL
 	}
-	// A DSN's password is not escaped, so it is set aside before the options are
-	// looked for. A DSN's options follow its last slash, and so its last @.
+	// A DSN's password is not escaped, so split the credentials off before parsing the
+	// options. A DSN's options come after its last slash, and so after its last @.
 	native, credentials := rest == source, ""
 	at := strings.LastIndex(rest[:strings.LastIndex(rest, "/")+1], "@")
 	if address, _, _ := strings.Cut(rest[at+1:], "?"); native || networkPattern.MatchString(address) && !passwordOption.MatchString(rest[:at+1]) {
@@ -80,7 +87,8 @@ func Parse(source string, take func(*urlopt.URL)) (*Config, error) {
 	case native:
 		cfg, err = parseDSN(credentials+strings.TrimPrefix(base, "mysql://"), query, options)
 	case options.Ambiguous() && !strings.Contains(socket, "@"):
-		// The @ is likely to end a password, of which later errors would show a part.
+		// The @ probably ends an unescaped password. Stop here, because later errors could
+		// show part of that password.
 		err = errNotURL
 	default:
 		cfg, err = parseURL(base, query, options)
@@ -116,20 +124,22 @@ func invalidURL(format string, args ...any) error {
 
 func parseURL(base, query string, options *urlopt.URL) (*mysql.Config, error) {
 	u, err := url.Parse(base)
-	// An @ after the host is likely to end a password, of which later errors would show a part.
+	// An @ after the host probably ends an unescaped password. Stop here, because later errors
+	// could show part of that password.
 	if err != nil || strings.Contains(base, "#") || strings.Contains(u.EscapedPath()+query, "@") {
 		return nil, errNotURL
 	}
 	if strings.Contains(u.Host, ",") {
 		return nil, invalidURL("the URL lists several hosts: name one, such as a proxy or a DNS name that leads to the primary")
 	}
-	// Without its @, the user and the password would be looked up as the host.
+	// If the URL lacks its @, "user:password" would be looked up as a host name.
 	if strings.Contains(u.Hostname(), ":") && !strings.HasPrefix(u.Host, "[") {
 		return nil, invalidURL("the URL is not of the form mysql://USER:PASSWORD@HOST:PORT/DATABASE: its host has a colon")
 	}
 	host := u.Host
 	if u.Port() == "" {
-		// go-sql-driver brackets an IPv6 address as it adds the default port.
+		// Remove the brackets of an IPv6 address, because go-sql-driver adds them again with
+		// the default port.
 		host = u.Hostname()
 	}
 	cfg, err := parseDSN("tcp("+host+")/"+url.PathEscape(strings.TrimPrefix(u.Path, "/")), query, options)
@@ -141,7 +151,8 @@ func parseURL(base, query string, options *urlopt.URL) (*mysql.Config, error) {
 	return cfg, nil
 }
 
-// parseDSN drops go-sql-driver's errors, which quote what they did not understand.
+// parseDSN replaces go-sql-driver's errors with its own, because those errors quote the input,
+// which may contain a password.
 func parseDSN(base, query string, options *urlopt.URL) (*mysql.Config, error) {
 	if cfg, err := mysql.ParseDSN(base); err != nil || strings.Contains(cfg.Net, ":") {
 		return nil, invalidURL("the DSN is not of the form USER:PASSWORD@tcp(HOST:PORT)/DATABASE")
@@ -159,8 +170,8 @@ func parseDSN(base, query string, options *urlopt.URL) (*mysql.Config, error) {
 	return cfg, nil
 }
 
-// checkOption refuses what can be neither a parameter of go-sql-driver nor a
-// session variable. Only the server knows which variables exist.
+// checkOption returns an error for an option that is neither a parameter of go-sql-driver nor
+// a plausible name of a session variable. Only the server knows which variables exist.
 func checkOption(pair string, options *urlopt.URL) error {
 	if pair == "" {
 		return nil
@@ -169,11 +180,12 @@ func checkOption(pair string, options *urlopt.URL) error {
 	if !hasValue {
 		return options.Unknown(key, "an option is NAME=VALUE")
 	}
-	// ParseDSN panics on this one.
+	// ParseDSN panics on the option "strict".
 	if key == "strict" {
 		return options.Unknown(key, optionsAdvice)
 	}
-	// ParseDSN fails only on a key of its own, which is safe to name.
+	// ParseDSN fails only for its own parameters. The key therefore cannot be part of a
+	// password, and errors may quote it.
 	cfg, err := mysql.ParseDSN("/?" + pair)
 	switch {
 	case err != nil && strings.HasSuffix(strings.ToLower(key), "timeout"):

@@ -19,14 +19,14 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// Connect opens a pool and checks its server. Sessions commit each statement
-// by themselves, whatever the server's default.
+// Connect opens a pool and checks its server. It turns autocommit on in every session,
+// whatever the server's default.
 func (c *Config) Connect(ctx context.Context) (*sql.DB, Server, error) {
 	if err := connwatch.CheckTimeout(c.StallTimeout); err != nil {
 		return nil, Server{}, err
 	}
 	cfg := c.Clone()
-	// The caller gets every failure as an error, and a library prints nothing.
+	// Turn off go-sql-driver's logging. The caller gets every failure as an error.
 	cfg.Logger = &mysql.NopLogger{}
 	if err := cfg.Apply(mysql.AddParam("autocommit", "1")); err != nil {
 		return nil, Server{}, err
@@ -54,8 +54,8 @@ func (c *Config) Connect(ctx context.Context) (*sql.DB, Server, error) {
 	return db, server, nil
 }
 
-// timedConnector bounds the whole handshake. go-sql-driver's own timeout covers only
-// the dial, and a proxy may accept a connection and then say nothing.
+// timedConnector applies the timeout to the whole handshake. go-sql-driver's own timeout
+// covers only the dial, and a proxy may accept a connection and never respond.
 type timedConnector struct {
 	sqldriver.Connector
 	timeout time.Duration

@@ -11,9 +11,9 @@ import (
 	"github.com/oneq-go/queue/internal/store/mysqlerr"
 )
 
-// refused reports whether a statement certainly took no effect. Not every
-// answer of the server says so: one that is killed, or shutting down, may
-// report an error after it has committed.
+// refused reports whether err proves that a statement had no effect. Not every server error
+// proves this: a server that is shutting down, or a session that is killed, may report an
+// error after it has committed.
 func refused(err error) bool {
 	return mysqlerr.Conflict(err) || errors.Is(err, sqldriver.ErrBadConn) || errors.Is(err, mysql.ErrPktTooLarge) ||
 		mysqlerr.Is(err, mysqlerr.DatabaseDenied, mysqlerr.TableDenied, mysqlerr.LockWaitTimeout, mysqlerr.LockTableFull, mysqlerr.DuplicateKey, mysqlerr.NullValue, mysqlerr.TableFull, mysqlerr.NoTable,
@@ -27,8 +27,8 @@ func (s Server) rolledBack(err error) bool {
 
 func noTable(err error) bool { return mysqlerr.Is(err, mysqlerr.NoTable, mysqlerr.NoDatabase) }
 
-// Invalid turns the refusal of a row by a constraint or a trigger into an
-// ErrInvalid. It returns any other error as it is.
+// Invalid wraps ErrInvalid around an error from a constraint or a trigger that rejected a row.
+// It returns any other error unchanged.
 func Invalid(err error) error {
 	const integrityViolation, signalled = "23", "45"
 	e, ok := errors.AsType[*mysql.MySQLError](err)
@@ -41,8 +41,8 @@ func Invalid(err error) error {
 	return err
 }
 
-// TooLarge turns the refusal of a packet, by the server or by go-sql-driver,
-// into an ErrTooLarge. It returns any other error as it is.
+// TooLarge wraps ErrTooLarge around an error for an oversized packet, whether from the server
+// or from go-sql-driver. It returns any other error unchanged.
 func TooLarge(err error) error {
 	if mysqlerr.Is(err, mysqlerr.PacketTooLarge) || errors.Is(err, mysql.ErrPktTooLarge) {
 		return fmt.Errorf("%w: over the server's max_allowed_packet or the DSN's maxAllowedPacket: %w", driver.ErrTooLarge, err)

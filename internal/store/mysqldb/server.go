@@ -9,11 +9,12 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// Server holds the facts about a server that shape a driver's statements. Its
-// MaxPacket is the URL's maxAllowedPacket if that is less than the server's.
+// Server holds the properties of a server that a driver's statements depend on. Its MaxPacket
+// is the URL's maxAllowedPacket if that is less than the server's limit.
 type Server struct{ mysqlcheck.Server }
 
-// Check learns about a pool's server, and refuses one that cannot hold a queue.
+// Check reads the properties of a pool's server. It returns an error if the server is
+// unsuitable for a queue.
 func Check(ctx context.Context, db *sql.DB) (Server, error) {
 	server, err := mysqlcheck.Inspect(ctx, db)
 	return Server{server}, err

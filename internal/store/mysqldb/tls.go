@@ -15,7 +15,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/urlopt/tlsopt"
 )
 
-// tlsOptions is what a URL asks of TLS in any spelling but go-sql-driver's own tls.
+// tlsOptions holds a URL's TLS options, in the spellings of all supported tools, except
+// go-sql-driver's own option tls.
 type tlsOptions struct {
 	mode                   tlsopt.Mode
 	ca, cert, key          string
@@ -26,7 +27,8 @@ func takeTLS(u *urlopt.URL) tlsOptions {
 	const verify = "write ssl-mode=VERIFY_IDENTITY&ssl-ca=FILE"
 	o := tlsOptions{mode: max(
 		tlsopt.TakeMode(u, "DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY", "ssl-mode", "ssl_mode", "sslmode", "sslMode", "SslMode"),
-		// Tools differ in what ssl=true checks, so it checks everything.
+		// Tools differ in what ssl=true verifies, so choose the strictest meaning: the
+		// certificate and the host name.
 		tlsopt.TakeSSL(u, tlsopt.VerifyFull, verify),
 		tlsopt.TakeAccept(u),
 		tlsopt.TakeSwitch(u, tlsopt.Require, tlsopt.Disable, "useSSL", "useSsl"),
@@ -37,7 +39,7 @@ func takeTLS(u *urlopt.URL) tlsOptions {
 	)}
 	u.Alias("ssl-key", "ssl_key", "sslkey")
 	if !u.Has("ssl-key") {
-		// In Prisma's URLs, sslcert is the authority's certificate.
+		// In Prisma's URLs, sslcert is the CA certificate.
 		u.Alias("ssl-ca", "sslcert")
 	}
 	u.Alias("ssl-ca", "ssl_ca", "sslca", "sslrootcert", "serverSslCert")
@@ -55,7 +57,7 @@ func takeTLS(u *urlopt.URL) tlsOptions {
 	return o
 }
 
-// apply gives cfg the strictest mode that the URL asks for anywhere.
+// apply configures TLS in cfg, with the strictest mode that any of the URL's options asks for.
 func (o tlsOptions) apply(cfg *mysql.Config) error {
 	if o == (tlsOptions{}) {
 		return nil
@@ -77,7 +79,7 @@ func (o tlsOptions) apply(cfg *mysql.Config) error {
 	}
 
 	config := &tls.Config{MinVersion: o.minVersion, MaxVersion: o.maxVersion, InsecureSkipVerify: mode < tlsopt.VerifyFull}
-	// Proxies route by this name, so it is sent even if it is not checked.
+	// Proxies route by the TLS server name, so send it even if it is not verified.
 	if config.ServerName, _, _ = net.SplitHostPort(cfg.Addr); cfg.Net == "unix" {
 		config.ServerName = "localhost"
 	}
@@ -116,7 +118,8 @@ func (o tlsOptions) loadFiles(config *tls.Config) error {
 	return nil
 }
 
-// withoutPath keeps an option's value out of an error. Some tools take a key itself in place of its path.
+// withoutPath removes the file's path from an error. Some tools accept the key itself in place
+// of its path, so the option's value may be a secret.
 func withoutPath(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err
@@ -124,8 +127,8 @@ func withoutPath(err error) error {
 	return err
 }
 
-// verifyChain checks that one of roots signed the server's certificate, whatever
-// host that names. crypto/tls can only check both or neither.
+// verifyChain checks that one of roots signed the server's certificate, but does not check the
+// host name. crypto/tls can only check both or neither.
 func verifyChain(roots *x509.CertPool) func(tls.ConnectionState) error {
 	return func(state tls.ConnectionState) error {
 		options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}

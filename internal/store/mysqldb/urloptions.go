@@ -6,8 +6,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/urlopt"
 )
 
-// ignoredOptions tune another client, and bear neither on security nor on which
-// database is reached. None is a session variable.
+// ignoredOptions only tune other clients. They affect neither security nor the choice of
+// database, and none is a session variable.
 var ignoredOptions = []string{
 	// Prisma, sqlx and Node.js.
 	"pool_timeout", "socket_timeout", "statement_cache_size", "statement-cache-capacity", "max_connection_lifetime", "max_idle_connection_lifetime",
@@ -20,7 +20,8 @@ var ignoredOptions = []string{
 	"cachePrepStmts", "prepStmtCacheSize", "prepStmtCacheSqlLimit", "useServerPrepStmts", "socketTimeout", "tcpKeepAlive", "tinyInt1isBit",
 }
 
-// translate rewrites other tools' options, but for those of TLS, as the driver's own.
+// translate rewrites other tools' options as this driver's options. takeTLS handles the TLS
+// options.
 func translate(u *urlopt.URL) {
 	u.Ignore(ignoredOptions...)
 	u.Alias("user", "username")

@@ -9,10 +9,11 @@ import (
 	"github.com/oneq-go/queue/internal/store/connwatch"
 )
 
-// Conn is one connection of a [Pool], for the length of one piece of work.
+// Conn is a connection from a [Pool]. It is valid only until the function that received it
+// returns.
 type Conn interface {
 	Querier
-	// Discard has the connection closed afterwards, and not used again.
+	// Discard marks the connection to be closed, instead of returned to the pool.
 	Discard()
 	noteRowReceived()
 }
@@ -23,8 +24,8 @@ type conn struct {
 	// beforeRelease may be nil.
 	beforeRelease func()
 
-	// On a watched connection, caller is the work's context, and watched also ends
-	// when the connection is found to be silent.
+	// These are set only if connwatch watches the connection. caller is the context that was
+	// passed to Pool.Do. watched is derived from it, and also ends if the connection stalls.
 	caller, watched context.Context
 	call            *connwatch.Call
 	// cancels end the contexts that were made for single statements.
@@ -42,7 +43,8 @@ func (c *conn) statementContext(ctx context.Context, query string, args []any) c
 	if ctx.Done() == c.caller.Done() {
 		return c.watched
 	}
-	// The statement has a limit of its own, or outlasts its caller.
+	// The statement has its own deadline, or must outlive the caller's context. It must still
+	// be cancelled if the connection stalls.
 	ctx, cancel := context.WithCancel(ctx)
 	c.call.WhenSilent(cancel)
 	c.cancels = append(c.cancels, cancel)
@@ -61,12 +63,14 @@ func (c *conn) QueryRowContext(ctx context.Context, query string, args ...any) *
 	return c.sql.QueryRowContext(c.statementContext(ctx, query, args), query, args...)
 }
 
-// noteRowReceived tells the watcher that a result is still arriving.
+// noteRowReceived tells the watcher that rows are still arriving, so the connection has not
+// stalled.
 func (c *conn) noteRowReceived() { c.call.Heard() }
 
 func (c *conn) Key() (key any) {
 	_ = c.sql.Raw(func(inner any) error {
-		// Another program's wrapper may be a value that cannot be a map's key.
+		// A third-party wrapper of the SQL driver may use a connection type that is not
+		// comparable, and so cannot be a map key.
 		if key = inner; reflect.ValueOf(inner).Kind() != reflect.Pointer && !reflect.ValueOf(inner).Comparable() {
 			key = c
 		}

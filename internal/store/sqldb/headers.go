@@ -8,11 +8,11 @@ import (
 	"strings"
 )
 
-// headersVersion starts a header blob. After it, each key and each value ends
-// with a NUL, which neither can contain.
+// headersVersion is the first byte of encoded headers. The keys and values follow, each
+// terminated by a NUL, which they cannot contain.
 const headersVersion = 1
 
-// EncodeHeaders returns the stored form of headers, which is nil for none.
+// EncodeHeaders returns the stored form of headers, or nil if there are no headers.
 func EncodeHeaders(headers map[string]string) []byte {
 	if len(headers) == 0 {
 		return nil

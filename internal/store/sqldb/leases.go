@@ -6,16 +6,16 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// Outcomes matches the rows that a settling statement found to the leases of
-// its request.
+// Outcomes records which leases of a settling request are still valid, by comparing them with
+// the rows that the driver found.
 type Outcomes struct {
-	// Held is the request's driver.SettleResult.Held.
+	// Held has an entry for each lease of the request, as in driver.SettleResult.Held.
 	Held   []bool
 	leases []driver.Lease
 	index  map[driver.Lease]int
 }
 
-// NewOutcomes starts with every lease stale.
+// NewOutcomes returns Outcomes in which every lease is stale until Match finds it.
 func NewOutcomes(leases []driver.Lease) *Outcomes {
 	o := &Outcomes{Held: make([]bool, len(leases)), leases: leases, index: make(map[driver.Lease]int, len(leases))}
 	for i, lease := range leases {
@@ -24,8 +24,8 @@ func NewOutcomes(leases []driver.Lease) *Outcomes {
 	return o
 }
 
-// Match takes a row's current lease. If the request has that very lease, Match
-// records that it holds and returns true.
+// Match takes a row's current lease. If the request has an identical lease, Match marks that
+// lease as held and returns true.
 func (o *Outcomes) Match(current driver.Lease) bool {
 	i, ok := o.index[current]
 	if ok {
@@ -34,13 +34,13 @@ func (o *Outcomes) Match(current driver.Lease) bool {
 	return ok
 }
 
-// HeldIDs returns the IDs of the leases that hold, rising.
+// HeldIDs returns the IDs of the held leases in ascending order.
 func (o *Outcomes) HeldIDs() []int64 {
 	return LeaseIDs(Kept(o.leases, o.Held))
 }
 
-// LeaseIDs returns the IDs of leases, rising. Calls that lock rows in this
-// order cannot deadlock with each other.
+// LeaseIDs returns the IDs of leases in ascending order. Calls that lock rows in this order
+// cannot deadlock with each other.
 func LeaseIDs(leases []driver.Lease) []int64 {
 	ids := make([]int64, len(leases))
 	for i, lease := range leases {

@@ -10,14 +10,14 @@ import (
 	"github.com/oneq-go/queue/internal/store/connwatch"
 )
 
-// Pool runs work on the connections of a *sql.DB. On a server it replaces those
-// that go silent or become read-only.
+// Pool runs work on the connections of a *sql.DB. On a database server, it replaces
+// connections that stall or become read-only.
 type Pool struct {
 	conns conns
-	// watcher is nil for SQLite, whose connections cannot fail in those ways.
+	// watcher is nil for SQLite, whose connections cannot stall or fail over.
 	watcher *connwatch.Watcher[*conn]
-	// Exclusive says that a SQLite connection keeps the file locked while it is
-	// open, so that urgent work would get nowhere on a second one.
+	// Exclusive says that a SQLite connection keeps the file locked while it is open. An extra
+	// connection for urgent work would then be useless.
 	Exclusive bool
 }
 
@@ -35,7 +35,8 @@ func NewPool(db *sql.DB, server *connwatch.Server, logger *slog.Logger) *Pool {
 	return p
 }
 
-// Close stops watching, and leaves the *sql.DB open. No work may be under way.
+// Close stops watching the connections, and leaves the *sql.DB open. No call of Do may be
+// running.
 func (p *Pool) Close() {
 	if p.watcher != nil {
 		p.watcher.Close()
@@ -48,7 +49,8 @@ func (p *Pool) Do(ctx context.Context, work func(Conn) error) error {
 		return p.watcher.Do(ctx, func(watched context.Context, c *conn, call *connwatch.Call) error {
 			c.caller, c.watched, c.call = ctx, watched, call
 			err := work(c)
-			// pgx does not report that the end of a context closed its connection.
+			// When a context ends during a statement, pgx closes the connection without
+			// reporting that to database/sql.
 			c.broken = c.broken || err != nil && watched.Err() != nil
 			return err
 		})
@@ -65,9 +67,10 @@ func (p *Pool) Do(ctx context.Context, work func(Conn) error) error {
 	return work(c)
 }
 
-// Spare is Do on behalf of a caller's transaction, which needs a second connection. If
-// the pool has none to give soon, Spare does nothing: they may all be held by
-// transactions that are waiting like this one.
+// Spare is like Do, for a call in a caller's transaction that needs a second connection. If no
+// connection becomes free soon, Spare returns false without running work. Waiting longer could
+// deadlock, because every connection may belong to a transaction that is also waiting in
+// Spare.
 func (p *Pool) Spare(ctx context.Context, work func(Conn) error) (ran bool, err error) {
 	limit := time.Second
 	switch most := p.conns.db.Stats().MaxOpenConnections; {
@@ -94,13 +97,13 @@ func (p *Pool) Spare(ctx context.Context, work func(Conn) error) (ran bool, err 
 	return ran, err
 }
 
-// OpenDB opens a pool of the driver's own, and notes how [NewPool] is to watch it.
+// OpenDB opens a pool that the driver owns, and attaches config to it for [NewPool] to find.
 func OpenDB(connector sqldriver.Connector, config connwatch.Config) *sql.DB {
 	return sql.OpenDB(ownConnector{connector, config})
 }
 
-// ownConnector is also the pool's Driver, which is how its config gets through a
-// constructor that takes only a *sql.DB.
+// ownConnector carries a connwatch.Config. It also acts as the pool's Driver, so that NewPool
+// can get the config from the *sql.DB alone.
 type ownConnector struct {
 	sqldriver.Connector
 	config connwatch.Config
@@ -115,10 +118,10 @@ func (o ownConnector) Open(name string) (sqldriver.Conn, error) {
 // maxUrgent is the most connections that urgent calls open past the pool's limit.
 const maxUrgent = 2
 
-// conns is a *sql.DB as a connwatch.Pool.
+// conns adapts a *sql.DB to the interface connwatch.Pool.
 type conns struct {
 	db *sql.DB
-	// urgent has an entry for each connection that an urgent call holds.
+	// urgent is a semaphore that counts the extra connections that urgent calls hold.
 	urgent chan struct{}
 }
 
@@ -143,9 +146,9 @@ func (p conns) AcquireProbe(ctx context.Context) (*conn, error) {
 	return p.acquirePastLimit(ctx, func() {})
 }
 
-// acquirePastLimit raises the pool's limit for as long as it holds a connection. A
-// *sql.DB has no other way to give one more, and keeping one in reserve could
-// deadlock a program that needs its whole pool at once.
+// acquirePastLimit gets a connection even if the pool is full, by raising the pool's limit
+// until the connection is released. A *sql.DB offers no other way to do this. Reserving a
+// connection instead could deadlock a program that needs its whole pool at once.
 func (p conns) acquirePastLimit(ctx context.Context, done func()) (*conn, error) {
 	restore := raiseLimit(p.db)
 	undo := func() {
@@ -166,8 +169,9 @@ func (p conns) Full() bool {
 	return stats.MaxOpenConnections > 0 && stats.Idle == 0 && stats.OpenConnections >= stats.MaxOpenConnections
 }
 
-// DiscardIdle takes each idle connection out to close it. The pool may test one first,
-// and then closes it itself when the time is up.
+// DiscardIdle closes the idle connections by acquiring and discarding each. The SQL driver may
+// ping a connection before handing it out. If that ping stalls, the short timeout makes the
+// pool close the connection itself.
 func (p conns) DiscardIdle() {
 	for n := p.db.Stats().Idle; n > 0 && p.db.Stats().Idle > 0; n-- {
 		ctx, cancel := context.WithTimeout(context.Background(), 20*time.Millisecond)

@@ -5,14 +5,16 @@ import (
 	"sync"
 )
 
-// raisedLimits holds the pools whose limits are raised now. Drivers may share a pool.
+// raisedLimits holds the pools whose connection limit is currently raised. It is global
+// because several drivers may share one pool.
 var raisedLimits = struct {
 	sync.Mutex
 	pools map[*sql.DB]*raisedLimit
 }{pools: map[*sql.DB]*raisedLimit{}}
 
 type raisedLimit struct {
-	// limit is the pool's own, and set what it was last raised to.
+	// limit is the limit that the pool's owner set, and set is the value that changeLimit last
+	// set.
 	limit, set int
 	holders    int
 }
@@ -31,7 +33,7 @@ func changeLimit(db *sql.DB, holders int) {
 		raisedLimits.pools[db] = r
 	}
 	if stats.MaxOpenConnections != r.set {
-		r.limit = stats.MaxOpenConnections // The pool's owner has set it.
+		r.limit = stats.MaxOpenConnections // The pool's owner has changed the limit.
 	}
 	if r.holders += holders; r.holders == 0 {
 		delete(raisedLimits.pools, db)
@@ -41,7 +43,8 @@ func changeLimit(db *sql.DB, holders int) {
 	}
 	r.set += r.holders
 	if holders > 0 {
-		// Another caller may have taken the room that an earlier raise made.
+		// An ordinary call may have taken the connection that an earlier raise allowed, so
+		// allow one more than are open now.
 		r.set = max(r.set, min(stats.OpenConnections+1, r.limit+2*maxUrgent))
 	}
 	db.SetMaxOpenConns(r.set)

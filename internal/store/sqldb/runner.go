@@ -1,6 +1,6 @@
-// Package sqldb holds what the drivers over database/sql share: transactions,
-// batching, stored headers, leases and background sweeping. It knows no
-// dialect, and imports no SQL driver.
+// Package sqldb holds what the drivers that use database/sql share: the connection pool,
+// transactions and their retries, splitting of long statements, stored headers, lease matching
+// and background sweeping. It depends on no SQL dialect, and imports no SQL driver.
 package sqldb
 
 import (
@@ -16,33 +16,35 @@ import (
 	"github.com/oneq-go/queue/internal/wait"
 )
 
-// Runner runs a driver's work in the caller's transaction or on its own pool.
+// Runner runs a driver's work in the caller's transaction or on the driver's pool.
 //
-// On the pool, work that loses a conflict runs again from the start, so it
-// must set its results afresh each time. In the caller's transaction it runs
-// runOnce, and nothing is committed or rolled back, but see RolledBack.
+// On the pool, work is retried from the start after a conflict, so it must reset its results
+// on each attempt. In the caller's transaction, work runs once, and the Runner neither commits
+// nor rolls back, except as described at RolledBack.
 type Runner struct {
 	Pool *Pool
-	// Begin holds the statements that open a transaction. They and the COMMIT
-	// are sent as plain statements, because sql.Tx.Commit takes no context and
-	// would outlast the caller's on a stalled server.
+	// Begin holds the statements that open a transaction. The Runner sends them and the COMMIT
+	// as plain statements, because sql.Tx.Commit takes no context and could block past the
+	// caller's deadline on a stalled server.
 	Begin []string
-	// Pipelined says that the pool takes several statements in one round trip.
-	// Begin then travels with a transaction's first statement, and the COMMIT
-	// with one that is run through [Last]. Statements must have no parameters.
+	// Pipelined says that the pool accepts several statements in one round trip. The Runner
+	// then sends Begin with a transaction's first statement, and the COMMIT with the last
+	// statement passed to [ExecFinal]. Statements must have no parameters.
 	Pipelined bool
-	// Conflict reports whether an error is a deadlock or the like: the work
-	// left no trace once rolled back, and may succeed if tried again.
+	// Conflict reports whether an error is a deadlock or a similar conflict, after which the
+	// work can be rolled back and retried.
 	Conflict func(error) bool
 	// Refused reports whether an error proves that its statement, which may be
 	// a COMMIT, took no effect. A broken connection proves nothing.
 	Refused func(error) bool
-	// RolledBack, which may be nil, reports whether an error says that the server
-	// has rolled the whole transaction back. The caller's is then ended, or its
-	// later statements would commit one by one and its Commit would succeed.
+	// RolledBack, which may be nil, reports whether an error means that the server rolled back
+	// the whole transaction. The Runner then calls Rollback on the caller's transaction.
+	// Otherwise the caller's later statements would each commit separately, and its Commit
+	// would succeed.
 	RolledBack func(error) bool
-	// NoTable, which may be nil, reports whether a statement found no such table.
-	// In the caller's transaction the likely cause is another database.
+	// NoTable, which may be nil, reports whether an error means that a table is missing. In
+	// the caller's transaction, this usually means that the transaction is on another
+	// database.
 	NoTable func(error) bool
 }
 
@@ -52,26 +54,27 @@ func (r Runner) Tx(ctx context.Context, tx driver.Tx, work func(Querier) error) 
 	return err
 }
 
-// Auto is Tx for work that needs no transaction of its own, and saves the round
-// trips of one: with a nil tx, each statement commits by itself.
+// Auto is like Tx, but opens no transaction if tx is nil: each statement then commits by
+// itself, which saves round trips.
 func (r Runner) Auto(ctx context.Context, tx driver.Tx, work func(Querier) error) error {
 	_, err := r.run(ctx, tx, false, work)
 	return err
 }
 
-// StoreTx is Tx for a Send or Publish. Its error wraps driver.ErrNotStored if
-// nothing can have been committed and another try might succeed.
+// StoreTx is like Tx, for a Send or Publish. Its error wraps driver.ErrNotStored if it is
+// certain that nothing was committed and a retry might succeed.
 func (r Runner) StoreTx(ctx context.Context, tx driver.Tx, work func(Querier) error) error {
 	return markNotStored(r.run(ctx, tx, true, work))
 }
 
-// StoreAuto is to Auto what StoreTx is to Tx. Work writes with one statement only.
+// StoreAuto is like Auto, and wraps driver.ErrNotStored as StoreTx does. work must write with
+// one statement only.
 func (r Runner) StoreAuto(ctx context.Context, tx driver.Tx, work func(Querier) error) error {
 	return markNotStored(r.run(ctx, tx, false, work))
 }
 
-// NotStored marks the error of a step that came before any write. It leaves
-// alone nil, and the errors that another try would only repeat.
+// NotStored wraps driver.ErrNotStored around the error of a step that ran before any write. It
+// returns nil unchanged, and also the errors that a retry would only repeat.
 func NotStored(err error) error {
 	for _, final := range []error{nil, driver.ErrNoQueue, driver.ErrInvalid, driver.ErrTooLarge, driver.ErrNotStored} {
 		if errors.Is(err, final) {
@@ -100,7 +103,8 @@ func CallerTx(tx driver.Tx) (*sql.Tx, error) {
 	return t.Tx, nil
 }
 
-// run reports, beside an error, whether the work is known to have left no trace.
+// run runs work, and retries it after a conflict. If it fails, undone reports whether it is
+// certain that nothing was committed.
 func (r Runner) run(ctx context.Context, tx driver.Tx, begin bool, work func(Querier) error) (undone bool, err error) {
 	if tx != nil {
 		t, err := CallerTx(tx)
@@ -122,7 +126,8 @@ func (r Runner) run(ctx context.Context, tx driver.Tx, begin bool, work func(Que
 		if err == nil || try == tries || !r.Conflict(err) {
 			return undone, withCause(ctx, err)
 		}
-		// The jitter keeps two rivals from meeting again.
+		// Wait for a random part of the backoff. Two transactions that conflicted need this
+		// much jitter to avoid colliding again.
 		if wait.For(ctx, rand.N(backoff.After(try, time.Millisecond, longestPause))) != nil {
 			return undone, withCause(ctx, err)
 		}
@@ -164,7 +169,7 @@ func (r Runner) runOnConn(ctx context.Context, conn Conn, begin bool, work func(
 	return err != nil && (!t.committing || r.Refused(err)), err
 }
 
-// ReadInTx runs queries in a transaction on a connection that the work holds already.
+// ReadInTx runs queries in a transaction on a connection that the caller has already acquired.
 func ReadInTx(ctx context.Context, conn Conn, begin []string, queries func() error) error {
 	err := (&ownTx{conn: conn, begin: begin}).start(ctx)
 	if err == nil {
@@ -174,7 +179,7 @@ func ReadInTx(ctx context.Context, conn Conn, begin []string, queries func() err
 		_, err = conn.ExecContext(ctx, "COMMIT")
 	}
 	if err != nil {
-		// The pool must not get the connection back in this state.
+		// The transaction may still be open, so the connection must not return to the pool.
 		conn.Discard()
 	}
 	return err
@@ -197,8 +202,9 @@ func withCause(ctx context.Context, err error) error {
 	return err
 }
 
-// Savepoint undoes work if it fails. A write of several statements needs it to
-// be whole or absent in a transaction that its caller may still commit.
+// Savepoint runs work, and rolls back to a savepoint if it fails. This makes a write of
+// several statements atomic in a transaction that the caller may still commit after the
+// failure.
 func Savepoint(ctx context.Context, q Querier, work func() error) error {
 	if _, err := q.ExecContext(ctx, "SAVEPOINT oneq"); err != nil {
 		return err
@@ -208,8 +214,9 @@ func Savepoint(ctx context.Context, q Querier, work func() error) error {
 		_, err = q.ExecContext(ctx, "RELEASE SAVEPOINT oneq")
 	}
 	if err != nil {
-		// A context that ends between two statements leaves a sql.Tx open. If this
-		// fails too, the transaction is lost already.
+		// Roll back even if ctx has ended, because the sql.Tx stays open if that happened
+		// between two statements. If the rollback fails too, the transaction is already
+		// unusable.
 		undo, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 		defer cancel()
 		_, _ = q.ExecContext(undo, "ROLLBACK TO SAVEPOINT oneq")

@@ -5,15 +5,15 @@ import (
 	"strings"
 )
 
-// Limit bounds one statement.
+// Limit is the maximum size of one statement.
 type Limit struct {
 	// Params is the most parameters, and Bytes the most bytes of data.
 	Params, Bytes int
 }
 
-// Split cuts items into runs, in order, that each fit one statement, given the
-// parameters and the bytes that an item takes. An item over the limit by
-// itself gets a run of its own.
+// Split divides items, in order, into chunks that each fit in one statement. params is the
+// number of parameters for each item, and size returns an item's bytes. An item that exceeds
+// the limit by itself gets its own chunk.
 func Split[T any](items []T, limit Limit, params int, size func(T) int) [][]T {
 	var parts [][]T
 	start, bytes := 0, 0
@@ -52,8 +52,8 @@ func Numbered(query string) string {
 	}
 }
 
-// IDList returns ids as the inside of an IN list. Integers are safe to write
-// into SQL, and there they count toward no limit on parameters.
+// IDList returns ids as the inside of an IN list. Integers are safe to write directly into
+// SQL, where they do not count toward the limit on parameters.
 func IDList(ids []int64) string {
 	out := make([]byte, 0, 8*len(ids))
 	for i, id := range ids {

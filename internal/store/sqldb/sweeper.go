@@ -9,8 +9,8 @@ import (
 	"github.com/oneq-go/queue/internal/wait"
 )
 
-// Sweeper removes finished rows in the background. It runs only when kicked,
-// so an idle driver makes no queries.
+// Sweeper removes finished rows in the background. It runs only after a call of Kick, so an
+// idle driver makes no queries.
 type Sweeper struct {
 	logger *slog.Logger
 	kicks  chan struct{}
@@ -18,9 +18,9 @@ type Sweeper struct {
 	done   chan struct{}
 }
 
-// StartSweeper starts a goroutine that waits for a Kick, lets work gather for
-// the delay, and then calls sweep until it reports no more. It logs an error
-// and tries again with growing pauses: unswept rows cost space and nothing else.
+// StartSweeper starts a goroutine that waits for a Kick, waits for delay so that more rows can
+// accumulate, and then calls sweep until it reports no more rows. After an error it logs and
+// retries with backoff, since unswept rows only take up space.
 func StartSweeper(delay time.Duration, logger *slog.Logger, sweep func(context.Context) (more bool, err error)) *Sweeper {
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &Sweeper{logger: logger, kicks: make(chan struct{}, 1), cancel: cancel, done: make(chan struct{})}
@@ -54,7 +54,7 @@ func (s *Sweeper) run(ctx context.Context, delay time.Duration, sweep func(conte
 	}
 }
 
-// Kick says that there is something to sweep. It never blocks.
+// Kick schedules a sweep. It never blocks.
 func (s *Sweeper) Kick() {
 	select {
 	case s.kicks <- struct{}{}:
@@ -62,7 +62,7 @@ func (s *Sweeper) Kick() {
 	}
 }
 
-// Stop cancels a sweep under way and waits for the goroutine to end.
+// Stop cancels any running sweep and waits for the goroutine to end.
 func (s *Sweeper) Stop() {
 	s.cancel()
 	<-s.done

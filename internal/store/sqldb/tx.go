@@ -10,7 +10,7 @@ import (
 type ownTx struct {
 	conn      Conn
 	pipelined bool
-	// begin holds the opening statements until they are sent.
+	// begin holds the statements that open the transaction, until they are sent.
 	begin []string
 	// committing says that a COMMIT may have reached the server.
 	committing bool
@@ -25,7 +25,8 @@ func (t *ownTx) start(ctx context.Context) error {
 	return nil
 }
 
-// withBegin puts the opening statements before a query, if they are still to be sent.
+// withBegin prepends the statements that open the transaction to query, unless they have
+// already been sent.
 func (t *ownTx) withBegin(query string) string {
 	if len(t.begin) > 0 {
 		query = strings.Join(t.begin, "; ") + "; " + query
@@ -48,8 +49,9 @@ func (t *ownTx) QueryRowContext(ctx context.Context, query string, args ...any) 
 
 func (t *ownTx) noteRowReceived() { t.conn.noteRowReceived() }
 
-// ExecFinal runs the statements that end a piece of work, which must then return
-// ExecFinal's error. In a pipelined transaction the COMMIT travels with the last.
+// ExecFinal runs the last statements of a Runner's work function, which must return
+// ExecFinal's error and run nothing more. In a pipelined transaction, the COMMIT is sent in
+// the same round trip as the last statement.
 func ExecFinal(ctx context.Context, q Querier, statements ...string) error {
 	for i, statement := range statements {
 		if t, ok := q.(*ownTx); ok && t.pipelined && i == len(statements)-1 {

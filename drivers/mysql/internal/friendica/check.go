@@ -12,7 +12,8 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// CheckCommand refuses a name that Friendica would not take for a worker class.
+// CheckCommand returns an ErrInvalid for a name that Friendica would not treat as the name of
+// a worker class.
 func CheckCommand(command string) error {
 	var reason string
 	switch {
@@ -50,7 +51,8 @@ func CheckParameter(body []byte) error {
 	return fmt.Errorf("%w: the body of a Friendica job must be a JSON array of arguments, and this one %s", driver.ErrInvalid, reason)
 }
 
-// phpDecodeProblem returns what PHP's decoder has against a text that Go's accepts.
+// phpDecodeProblem returns the reason why PHP's JSON decoder would reject a text that Go's
+// decoder accepts, or the empty string if there is none.
 func phpDecodeProblem(text []byte) string {
 	const phpDepth = 512
 	depth, quoted := 0, false
@@ -77,7 +79,8 @@ func phpDecodeProblem(text []byte) string {
 	return ""
 }
 
-// escapedRune returns the value of the \u escape that starts valid JSON text, or zero.
+// escapedRune returns the value of the \u escape at the start of text, or zero if there is no
+// such escape. The text must be part of valid JSON.
 func escapedRune(text []byte) rune {
 	if !bytes.HasPrefix(text, []byte(`\u`)) {
 		return 0

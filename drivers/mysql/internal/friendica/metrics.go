@@ -11,7 +11,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// MetricsQuery counts a job that Friendica runs or has deferred as in flight.
+// MetricsQuery returns the query for a command's metrics. A job that Friendica is running or
+// has deferred counts as in flight.
 func (*Table) MetricsQuery(command string) string {
 	return fmt.Sprintf(`
 		SELECT COUNT(IF(visible <= %[1]s, 1, NULL)), COUNT(IF(visible > %[1]s, 1, NULL)), COUNT(IF(visible > %[1]s AND taken, 1, NULL)),
@@ -26,8 +27,8 @@ func (*Table) MetricsQuery(command string) string {
 		VisibleAt, CreatedAt, JoinSideTable, IsCommand(command))
 }
 
-// ListCommands returns the commands that have a row and can be used as queues.
-// Each was created when its oldest row was.
+// ListCommands returns the commands that have at least one job and can be used as queue names.
+// The creation time of a command is that of its oldest job.
 func ListCommands(ctx context.Context, q sqldb.Querier) (commands []driver.QueueInfo, err error) {
 	err = sqldb.Each(ctx, q, `
 		SELECT CONVERT(w.command USING binary), `+mysqltext.Micros("MIN("+CreatedAt+")")+`

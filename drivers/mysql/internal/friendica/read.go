@@ -12,23 +12,24 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// None of Friendica's indexes has both the command and the reading order. So a
-// read either sorts the jobs of its command, which suits a rare one, or walks
-// all jobs in order until it has enough, which suits a common one.
+// None of Friendica's indexes covers both the command and the reading order. So a Read has two
+// query plans. It can sort all jobs of its command, which is fast if the command has few jobs.
+// Or it can scan the jobs of all commands in reading order until it has enough, which is fast
+// if the command has many.
 
 const (
-	// fewJobs is the backlog below which a command is always sorted.
+	// fewJobs is the backlog below which a Read always uses the sorting plan.
 	fewJobs = 500
-	// sortCost is about what each job adds to a sort.
+	// sortCost estimates the time that each job adds to a sort.
 	sortCost = 5 * time.Microsecond
 )
 
-// visibleSecond is when a job became visible, in the whole seconds that Friendica's
-// own rows have. Within a second, jobs go by ID.
+// visibleSecond is the time at which a job became visible, in whole seconds, which is the
+// precision of Friendica's own rows. Jobs of the same second are ordered by ID.
 var visibleSecond = mysqltext.Micros(VisibleAt) + ` DIV 1000000`
 
-// countJobs counts, up to a limit and from the index alone, the unfinished jobs
-// of a command and of those that differ from it only in case.
+// countJobs counts a command's unfinished jobs, up to limit. It reads only the index, so it
+// also counts commands that differ only in case.
 func countJobs(ctx context.Context, q sqldb.Querier, command string, limit int) (n int, err error) {
 	err = q.QueryRowContext(ctx, fmt.Sprintf(`
 		SELECT COUNT(*) FROM (
@@ -38,14 +39,16 @@ func countJobs(ctx context.Context, q sqldb.Querier, command string, limit int) 
 	return n, err
 }
 
+// Probe reports whether the command has a visible job.
 func (t *Table) Probe(ctx context.Context, q sqldb.Querier, command string) (bool, error) {
 	ids, err := t.Candidates(ctx, q, command, 1)
 	return len(ids) > 0, err
 }
 
-// Candidates sorts if that should be faster than the command's last walk was.
-// The server cannot choose: a walk's cost depends on how many jobs of other
-// commands come first.
+// Candidates returns the IDs of up to n visible jobs in reading order, and locks none. It uses
+// the sorting plan if that is likely to be faster than the command's last index scan was. The
+// server's optimizer cannot make this choice, because the cost of a scan depends on how many
+// jobs of other commands come first.
 func (t *Table) Candidates(ctx context.Context, q sqldb.Querier, command string, n int) ([]int64, error) {
 	stored, _ := t.scanTimes.Load(command)
 	scan, _ := stored.(time.Duration)
@@ -55,7 +58,8 @@ func (t *Table) Candidates(ctx context.Context, q sqldb.Querier, command string,
 		return nil, err
 	}
 	if jobs < limit {
-		// The memory of a slow walk fades, since the jobs in its way may have gone.
+		// Lower the recorded scan time a little, so that the scan is tried again eventually.
+		// The jobs that made it slow may be gone by then.
 		t.scanTimes.Store(command, scan-time.Duration(jobs)*sortCost/20)
 		return statement.SelectIDs(ctx, q, sortJobs(command, n))
 	}
@@ -71,14 +75,15 @@ func sortJobs(command string, n int) string {
 		ORDER BY w.priority, %s, w.id LIMIT %d`, JoinSideTable, IsCommand(command), VisibleAt, mysqltext.Now, visibleSecond, n)
 }
 
-// anyPriority is always true. Spelt so, it gives each of the five a range of the
-// index that ends where its hidden jobs begin.
+// anyPriority is always true. Written this way, it gives each of the five standard priorities
+// its own index range, which ends where that priority's hidden jobs begin.
 const anyPriority = `(w.priority IN (10, 20, 30, 40, 50) OR w.priority <= 9 OR w.priority >= 51
 	OR w.priority BETWEEN 11 AND 19 OR w.priority BETWEEN 21 AND 29
 	OR w.priority BETWEEN 31 AND 39 OR w.priority BETWEEN 41 AND 49)`
 
-// scanJobs walks twice. Jobs that were never put off have an empty next_try,
-// and in one walk a steady flow of them would starve those that came back.
+// scanJobs returns a query that scans the index twice: for jobs that were never deferred,
+// which have an empty next_try, and for deferred jobs that are now due. With a single scan, a
+// steady flow of new jobs would starve the deferred jobs.
 func scanJobs(command string, n int) string {
 	scan := func(nextTry string) string {
 		return fmt.Sprintf(`
@@ -92,7 +97,9 @@ func scanJobs(command string, n int) string {
 		scan(`w.next_try <= `+statement.EmptyDate), scan(`w.next_try > `+statement.EmptyDate+` AND w.next_try <= UTC_TIMESTAMP() + INTERVAL 1 SECOND`), n)
 }
 
-// Lockable gives each job a side row, since locking a missing one locks its gap.
+// Lockable locks the unfinished jobs among ids and returns their IDs. It gives each of these
+// jobs a row in the side table, because locking a missing row takes a gap lock. skip is empty
+// or [statement.SkipLocked].
 func (*Table) Lockable(ctx context.Context, q sqldb.Querier, ids []int64, skip string) (locked []int64, err error) {
 	for part := range slices.Chunk(ids, statement.MaxIDs) {
 		some, err := statement.SelectIDs(ctx, q, `

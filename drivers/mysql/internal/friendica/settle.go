@@ -12,9 +12,10 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// Hide sets pid, which is all that Friendica's claim checks, and executed, so
-// that its stale check clears that pid. From then next_try alone hides the job,
-// and Friendica takes over if this process is gone.
+// Hide returns the statements that hide jobs until a time. They set pid, because Friendica's
+// claim checks nothing else, and executed, so that Friendica's check for stale workers later
+// clears that pid. After that, only next_try hides the job, so Friendica can take it over if
+// this process has died.
 func (*Table) Hide(leases []driver.Lease, at, until time.Time) []string {
 	if !until.After(at) {
 		return writeState(leases, "0", statement.EmptyDate, mysqltext.Time(at.Truncate(time.Second)), mysqltext.Time(at))
@@ -22,6 +23,7 @@ func (*Table) Hide(leases []driver.Lease, at, until time.Time) []string {
 	return writeState(leases, reservedPID, mysqltext.Time(at.Truncate(time.Second)), mysqltext.Time(RoundUp(until)), mysqltext.Time(until))
 }
 
+// Unread returns the statements that make jobs visible again and decrement their read counts.
 func (*Table) Unread(leases []driver.Lease) []string {
 	former := slices.Clone(leases)
 	for i := range former {
@@ -30,7 +32,8 @@ func (*Table) Unread(leases []driver.Lease) []string {
 	return writeState(former, "0", statement.EmptyDate, statement.EmptyDate, statement.EmptyDate)
 }
 
-// writeState writes the state of jobs, and their leases beside them.
+// writeState returns the statements that update the jobs in workerqueue and store their leases
+// in the side table.
 func writeState(leases []driver.Lease, pid, executed, nextTry, visibleAt string) []string {
 	statements := statement.ByIDs(fmt.Sprintf(`
 		UPDATE workerqueue FORCE INDEX (PRIMARY) SET pid = %s, executed = %s, next_try = %s
@@ -48,7 +51,8 @@ func writeState(leases []driver.Lease, pid, executed, nextTry, visibleAt string)
 	return statements
 }
 
-// Finish leaves the row for Friendica to remove, an hour after executed.
+// Finish returns the statements that mark jobs as done. Friendica deletes such a row an hour
+// after the time in its executed column.
 func (*Table) Finish(ids []int64) []string {
 	return statement.ByIDs(`
 		UPDATE workerqueue FORCE INDEX (PRIMARY)
@@ -56,7 +60,8 @@ func (*Table) Finish(ids []int64) []string {
 		WHERE done = 0 AND id IN`, ids)
 }
 
-// RoundUp returns a time that Friendica's whole seconds can hold, and that is not early.
+// RoundUp rounds t up to a whole second, the precision of Friendica's columns, so that no job
+// becomes visible early.
 func RoundUp(t time.Time) time.Time {
 	return t.Add(time.Second - 1).Truncate(time.Second)
 }

@@ -8,8 +8,9 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// Sweep does Friendica's own cleaning, for a table that no Friendica
-// looks after, but only of jobs that have been through this driver.
+// Sweep deletes up to limit finished jobs that were executed over an hour ago, as Friendica's
+// own cleanup does, in case no Friendica is running. It deletes only jobs that have a row in
+// the side table, which shows that this driver handled them.
 func Sweep(ctx context.Context, q sqldb.Querier, limit int) (more bool, err error) {
 	ids, err := statement.SelectIDs(ctx, q, fmt.Sprintf(`
 		SELECT w.id FROM workerqueue w FORCE INDEX (done_executed) STRAIGHT_JOIN oneq_friendica s ON s.id = w.id

@@ -10,9 +10,10 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// Ready has no index that is cheap for every backlog. It looks in turn at the jobs
-// of all commands whose time has come, and at all jobs of these commands, with a
-// growing limit, and so costs about what the shorter list does.
+// Ready returns the commands that have a visible job. No index is cheap for every backlog, so
+// it alternates between two queries with a growing limit: the due jobs of all commands, and
+// all jobs of the given commands. The total cost is close to that of the query with fewer
+// rows.
 func (*Table) Ready(ctx context.Context, q sqldb.Querier, commands []string) ([]string, error) {
 	searches := []string{
 		`(done_priority_next_try)` + JoinSideTable + ` WHERE w.done = 0 AND ` + anyPriority + ` AND w.next_try <= UTC_TIMESTAMP() + INTERVAL 1 SECOND`,

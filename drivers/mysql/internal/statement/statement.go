@@ -12,29 +12,31 @@ import (
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// A statement that locks rows forces its index, and also names a column outside
-// it, if need be in a condition that is always true. Where the index has every
-// column, the server may scan all of it in spite of FORCE INDEX, and lock or wait
-// for rows of other queues.
+// A statement that locks rows must force its index, and must also name a column outside that
+// index, if necessary in a condition that is always true. If an index covers every column that
+// a statement names, the server may scan the whole index in spite of FORCE INDEX, and then
+// lock or wait for rows of other queues.
 
+// Locking clauses, which go at the end of a SELECT.
 const (
 	ForShare  = " LOCK IN SHARE MODE"
 	ForUpdate = " FOR UPDATE"
-	// SkipLocked and noWait follow forUpdate.
+	// SkipLocked and NoWait go after ForUpdate.
 	SkipLocked = " SKIP LOCKED"
 	NoWait     = " NOWAIT"
 )
 
-// NoSafeUpdates goes before a DELETE that names its table twice, as it must to take
-// an index hint. Under sql_safe_updates MariaDB refuses that form for a list of
-// keys. To MySQL, which does not, this is a comment.
+// NoSafeUpdates goes before a DELETE in the multiple-table form, which is the only form that
+// takes an index hint. With sql_safe_updates on, MariaDB refuses that form for a list of keys.
+// MySQL accepts the form, and reads this prefix as a comment.
 const NoSafeUpdates = `/*M! SET STATEMENT sql_safe_updates = 0 FOR */ `
 
-// MaxIDs bounds an IN list. From 1,000 values up MariaDB turns one into a
+// MaxIDs is the most values in an IN list. MariaDB turns a list of 1,000 or more values into a
 // join, which may scan and lock other rows.
 const MaxIDs = 500
 
-// ByIDs returns statement, which ends in IN, once for each run of ids.
+// ByIDs completes a statement that ends in IN. It returns one copy for each chunk of up to
+// MaxIDs IDs.
 func ByIDs(statement string, ids []int64) []string {
 	var statements []string
 	for part := range slices.Chunk(ids, MaxIDs) {
@@ -43,11 +45,14 @@ func ByIDs(statement string, ids []int64) []string {
 	return statements
 }
 
-// IDRanges returns, for each run of ids, a condition that id is among them.
-// Consecutive IDs become a range, which costs the server one descent of the
-// primary key and not one each. A range stops short of its last ID, because the
-// server also locks the row after it. If that row is gone it locks the next, so
-// a statement that may wait uses ranges only for rows that are locked already.
+// IDRanges returns one condition on the id column for each chunk of up to MaxIDs IDs.
+// Consecutive IDs become a BETWEEN, which costs the server one lookup in the primary key
+// instead of one for each ID.
+//
+// The server also locks the row after a range, so the last of the consecutive IDs is left out
+// of the BETWEEN and listed separately. If that row has been deleted, the server locks the
+// next row instead. So a statement that may wait must use ranges only for rows that its
+// transaction has already locked.
 func IDRanges(ids []int64) []string {
 	const shortest = 4
 	var conditions []string
@@ -72,7 +77,7 @@ func IDRanges(ids []int64) []string {
 	return conditions
 }
 
-// SelectIDs runs queries for one column of integers.
+// SelectIDs runs queries that each select one integer column, and returns all their values.
 func SelectIDs(ctx context.Context, q sqldb.Querier, queries ...string) (ids []int64, err error) {
 	for _, query := range queries {
 		err := sqldb.Each(ctx, q, query, nil, func(rows *sql.Rows) error {

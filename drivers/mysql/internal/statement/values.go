@@ -4,15 +4,18 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// EmptyDate is workerqueue's empty date. Strict modes refuse the zero date.
+// EmptyDate is the value that workerqueue uses for "no date". Strict SQL modes refuse the zero
+// date.
 const EmptyDate = "'0001-01-01 00:00:00'"
 
-// EncodePriority returns workerqueue's number for p: 10 for the most urgent, up to 50.
+// EncodePriority returns the value of the priority column for p, from 10 for the most urgent
+// to 50 for the least.
 func EncodePriority(p driver.Priority) int {
 	return 30 - 10*int(p)
 }
 
-// DecodePriority undoes priorityValue. Like Friendica, it takes any other number for 30.
+// DecodePriority is the inverse of EncodePriority. Like Friendica, it treats any other value
+// as 30, the normal priority.
 func DecodePriority(value int) driver.Priority {
 	if value%10 != 0 || value < 10 || value > 50 {
 		return driver.Normal
