@@ -77,7 +77,8 @@ type watchedRows struct {
 }
 
 func (r watchedRows) Next() bool {
-	r.call.Heard()
+	r.call.Waiting()
+	defer r.call.Processing()
 	return r.rows.Next()
 }
 

@@ -198,7 +198,10 @@ func (s *store) execute(ctx context.Context, conn *pgx.Conn, call *connwatch.Cal
 		batch.Queue(beginSQL)
 	}
 	batch.Queue(cmp.Or(st.planner, lockTimeoutSQL), milliseconds(lockWait))
-	batch.Queue(st.sql, st.args...).Query(func(r pgx.Rows) error { return st.scanAll(watchedRows{r, call}) })
+	batch.Queue(st.sql, st.args...).Query(func(r pgx.Rows) error {
+		defer call.Waiting()
+		return st.scanAll(watchedRows{r, call})
+	})
 	if begun || s.server.strictIsolation {
 		batch.Queue("COMMIT")
 	}

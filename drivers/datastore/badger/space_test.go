@@ -115,9 +115,10 @@ func TestBacklogThatFilledTheDiskCanBeRemoved(t *testing.T) {
 					wantFull(t, c.Publish(t.Context(), "news", queue.Outgoing{Body: make([]byte, 8<<20)}))
 					remove(t, c, q, n)
 
-					storetest.Eventually(t, "half of the disk is free", func() bool { return disk.Free() > diskSize/2 })
+					// Space comes back by itself until the disk is no longer low, and the rest when a Send needs it.
+					storetest.Eventually(t, "a quarter of the disk is free", func() bool { return disk.Free() > diskSize/4 })
 					q = storetest.Must(c.Create(t.Context(), "next"))(t)
-					fill(t, q, n/4, size)
+					fill(t, q, n*2/3, size)
 					ok(t, c.Close())
 				})
 			})

@@ -2,6 +2,7 @@ package connwatch
 
 import (
 	"context"
+	"math"
 	"sync/atomic"
 	"time"
 )
@@ -10,7 +11,7 @@ import (
 // which sees an idle session until all of it is there.
 const slowestLink = 256 << 10
 
-// Call is one use of a connection. Heard and Sending accept a nil Call.
+// Call is one use of a connection. Waiting, Processing and Sending accept a nil Call.
 type Call struct {
 	// caller lends its values to the probes, in case a hook of the pool needs them.
 	caller context.Context
@@ -30,8 +31,16 @@ type Call struct {
 	idleSightings int
 }
 
-// Heard notes that the server has just answered, as with a row.
-func (c *Call) Heard() { c.Sending("", nil) }
+// Waiting notes that the work starts to wait for the server, as for a result's next row.
+func (c *Call) Waiting() { c.Sending("", nil) }
+
+// Processing notes that the work is busy with an answer, and waits for nothing until it
+// calls Waiting or Sending. Decoding a large row on an overloaded machine is not silence.
+func (c *Call) Processing() {
+	if c != nil {
+		c.heard.Store(math.MaxInt64 / 2)
+	}
+}
 
 // Sending notes that a statement is about to be sent.
 func (c *Call) Sending(sql string, args []any) {

@@ -15,7 +15,7 @@ type Conn interface {
 	Querier
 	// Discard marks the connection to be closed, instead of returned to the pool.
 	Discard()
-	noteRowReceived()
+	watchedCall() *connwatch.Call
 }
 
 type conn struct {
@@ -52,6 +52,7 @@ func (c *conn) statementContext(ctx context.Context, query string, args []any) c
 }
 
 func (c *conn) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	defer c.call.Processing()
 	return c.sql.ExecContext(c.statementContext(ctx, query, args), query, args...)
 }
 
@@ -63,9 +64,8 @@ func (c *conn) QueryRowContext(ctx context.Context, query string, args ...any) *
 	return c.sql.QueryRowContext(c.statementContext(ctx, query, args), query, args...)
 }
 
-// noteRowReceived tells the watcher that rows are still arriving, so the connection has not
-// stalled.
-func (c *conn) noteRowReceived() { c.call.Heard() }
+// watchedCall is nil if the connection is not watched.
+func (c *conn) watchedCall() *connwatch.Call { return c.call }
 
 func (c *conn) Key() (key any) {
 	_ = c.sql.Raw(func(inner any) error {

@@ -3,6 +3,8 @@ package sqldb
 import (
 	"context"
 	"database/sql"
+
+	"github.com/oneq-go/queue/internal/store/connwatch"
 )
 
 // Querier runs statements. *sql.DB, *sql.Conn and *sql.Tx are Queriers.
@@ -18,13 +20,16 @@ func Each(ctx context.Context, q Querier, query string, args []any, scan func(*s
 	if err != nil {
 		return err
 	}
+	var call *connwatch.Call
+	if watched, ok := q.(interface{ watchedCall() *connwatch.Call }); ok {
+		call = watched.watchedCall()
+	}
+	defer call.Processing()
 	defer rows.Close()
-	watched, _ := q.(interface{ noteRowReceived() })
 	for rows.Next() {
-		if watched != nil {
-			watched.noteRowReceived()
-		}
-		if err := scan(rows); err != nil {
+		call.Processing()
+		err := scan(rows)
+		if call.Waiting(); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"strings"
+
+	"github.com/oneq-go/queue/internal/store/connwatch"
 )
 
 // ownTx is a transaction that a Runner opens.
@@ -47,7 +49,7 @@ func (t *ownTx) QueryRowContext(ctx context.Context, query string, args ...any) 
 	return t.conn.QueryRowContext(ctx, t.withBegin(query), args...)
 }
 
-func (t *ownTx) noteRowReceived() { t.conn.noteRowReceived() }
+func (t *ownTx) watchedCall() *connwatch.Call { return t.conn.watchedCall() }
 
 // ExecFinal runs the last statements of a Runner's work function, which must return
 // ExecFinal's error and run nothing more. In a pipelined transaction, the COMMIT is sent in

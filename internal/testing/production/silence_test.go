@@ -2,13 +2,20 @@ package production
 
 import (
 	"context"
+	"database/sql"
 	"errors"
+	"log/slog"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/go-sql-driver/mysql"
+
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/mysqlcheck"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 	"github.com/oneq-go/queue/internal/testing/storetest"
 	"github.com/oneq-go/queue/internal/testing/testserver"
 )
@@ -250,4 +257,19 @@ func TestBehindAnUnannouncedPoolerNoOtherSessionIsEnded(t *testing.T) {
 	storetest.OK(t, locker.Commit())
 	storetest.OK(t, patient())
 	storetest.OK(t, bystander.Commit())
+}
+
+func TestAClientThatIsSlowToDecodeARowIsNotTakenForSilent(t *testing.T) {
+	t.Parallel()
+	config := storetest.Must(testserver.MySQLConfig(testserver.MySQLURL(t)))(t)
+	db := sqldb.OpenDB(storetest.Must(mysql.NewConnector(config))(t), connwatch.Config{Timeout: time.Second})
+	defer db.Close()
+	pool := sqldb.NewPool(db, &mysqlcheck.Sessions, slog.Default())
+	defer pool.Close()
+	storetest.OK(t, pool.Do(t.Context(), func(conn sqldb.Conn) error {
+		return sqldb.Each(t.Context(), conn, "SELECT 1 UNION SELECT 2", nil, func(*sql.Rows) error {
+			time.Sleep(3 * time.Second)
+			return nil
+		})
+	}))
 }
