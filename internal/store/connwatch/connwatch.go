@@ -154,8 +154,8 @@ func (w *Watcher[C]) Do(ctx context.Context, work func(context.Context, C, *Call
 		if err != nil {
 			return err
 		}
-		// A connection that fails before the work begins costs the caller nothing. Two
-		// more tries get past a dead connection and then a demoted primary.
+		// If a connection fails before the work begins, trying another is safe. Three tries
+		// get past a dead connection followed by a demoted primary.
 		started, err := w.run(ctx, conn, work)
 		if started || try == 3 || ctx.Err() != nil {
 			return err

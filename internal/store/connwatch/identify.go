@@ -85,8 +85,9 @@ func (w *Watcher[C]) keepOwnSessions(ctx context.Context, conns ...C) (bool, err
 	return seen[0] != seen[1], nil
 }
 
-// noteReadOnly reports whether it is time to replace the connections. A client that
-// is meant to be on a standby gets a Timeout's use of each set.
+// noteReadOnly logs that the server is read-only, and reports whether to replace the
+// connections now. That happens at most once a Timeout, so that a client that is meant to
+// read from a standby can still work.
 func (w *Watcher[C]) noteReadOnly() (replace bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -101,7 +101,7 @@ func (w *Watcher[C]) judge(suspects []*Call, sessions []session, direct bool, un
 		case doing == sending || unreachable != nil:
 			limit *= 2
 		}
-		// At one sighting, the reply may have been on its way.
+		// Require two sightings. After only one, the reply may simply have been on its way.
 		if call.idleSightings++; call.idleSightings >= 2 && call.silence() >= limit {
 			dead = append(dead, call)
 		}

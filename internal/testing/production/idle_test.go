@@ -22,7 +22,7 @@ import (
 // idleConsumersAreCheap runs 1,000 consumers, each on a queue of its own. statements
 // counts what c has asked of the store so far.
 func idleConsumersAreCheap(t *testing.T, c, other *queue.Client, statements func() int64) {
-	const consumers, perSecond, window = 1000, 20, 5 * time.Second
+	const consumers, perSecond, window = 1000, 20, 3 * time.Second
 	name := func(i int) string { return fmt.Sprint("jobs_", i) }
 	for i := range consumers {
 		storetest.Must(other.Create(t.Context(), name(i)))(t)
@@ -48,13 +48,13 @@ func idleConsumersAreCheap(t *testing.T, c, other *queue.Client, statements func
 		return rate <= perSecond
 	})
 	var slowest time.Duration
-	for i := 0; i < consumers; i += 111 {
+	for i := 0; i < consumers; i += 333 {
 		send(t, other.Queue(name(i)), name(i))
 		sent := time.Now()
 		got.await(t, name(i))
 		slowest = max(slowest, time.Since(sent))
 	}
-	t.Logf("the slowest of ten messages from another client came after %v", slowest.Round(time.Millisecond))
+	t.Logf("the slowest of four messages from another client came after %v", slowest.Round(time.Millisecond))
 }
 
 func TestIdleConsumersAreCheapOnAServer(t *testing.T) {

@@ -3,6 +3,7 @@ package production
 import (
 	"context"
 	"database/sql"
+	"flag"
 	"log/slog"
 	"strings"
 	"sync"
@@ -22,6 +23,10 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	// These tests mostly wait, so the default, one for each core, would be too few at a time.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	goleak.VerifyTestMain(testserver.Main(m))
 }
@@ -36,8 +41,7 @@ var backends = []backend{{testserver.Postgres, false}, {testserver.Postgres, tru
 
 func (b backend) String() string { return b.url(string(b.kind)) }
 
-// sideBySide runs a subtest for each item at once. They mostly wait, so go test's
-// -parallel, which counts cores, would be too few.
+// sideBySide runs a subtest for each item, all at once.
 func sideBySide[T interface{ String() string }](t *testing.T, items []T, test func(*testing.T, T)) {
 	t.Parallel()
 	var wg sync.WaitGroup
