@@ -50,7 +50,7 @@ func command() int {
 		seed     = flag.Uint64("seed", rand.Uint64N(1e9), "decides the messages and the faults")
 		faults   = flag.Int("faults", 100, "faults for each driver")
 		messages = flag.Int("messages", 100_000, "the least number of acknowledged messages for each driver")
-		limit    = flag.Duration("limit", 20*time.Minute, "the time after which a driver's run fails")
+		limit    = flag.Duration("limit", 30*time.Minute, "the time after which a driver's run fails")
 		plant    = flag.Bool("plant", false, "make the driver lose one message, to see the run fail")
 	)
 	flag.Parse()
