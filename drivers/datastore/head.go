@@ -15,8 +15,8 @@ const reservedIDs = 1 << 20
 // headEdit is a change that takes effect when the head is written. All its fields are
 // optional, and its functions run while mu is held.
 type headEdit struct {
-	// edit changes the head before it is written. apply makes the same change in memory
-	// after the write succeeds.
+	// edit changes the head, the stored record that lists the queues and their records,
+	// before it is written. apply makes the same change in memory after the write succeeds.
 	edit  func(*format.Head)
 	apply func()
 	// written are the new records that the head commits, and garbage are the records that

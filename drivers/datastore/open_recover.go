@@ -196,8 +196,9 @@ func (r *recovery) classifyKeys(keys []string, live format.RecordSet) {
 	}
 }
 
-// loadPages builds the pages from the index records. It reads a segment only if its index
-// record is corrupt or missing.
+// loadPages rebuilds each queue's in-memory index, one page for each stored index record. It
+// reads a segment, the record that holds those messages' bodies, only if the index record is
+// corrupt or missing.
 func (r *recovery) loadPages(ctx context.Context) error {
 	e := r.e
 	pages := map[*queue][]*page{}

@@ -42,7 +42,7 @@ type table interface {
 	// Purge returns the statements that remove messages for a Purge.
 	Purge(queue string, ids []int64) []string
 
-	// MetricsQuery returns a query for one row of the columns that Metrics scans.
+	// MetricsQuery returns the SELECT behind Metrics. Its one row has the queue's counts and times.
 	MetricsQuery(queue string) string
 }
 

@@ -59,26 +59,3 @@ func (q *Queue) moveAtomically(ctx context.Context, to *Queue, b *MoveBatch) ([]
 		return res.Held, nil
 	})
 }
-
-func (q *Queue) copyThenDelete(ctx context.Context, to *Queue, b *MoveBatch) ([]bool, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	// Stopping between the two steps would leave each message in both queues.
-	ctx, cancel := WithGrace(ctx)
-	defer cancel()
-	_, err := CallOutsideTx(ctx, to, "send", func() (driver.FlushResult, error) {
-		if !b.Copied {
-			ids, err := to.submitSend(ctx, destination{name: to.Name}, b.msgs)
-			if err != nil {
-				return driver.FlushResult{}, err
-			}
-			b.Copied, b.NewIDs = true, ids
-		}
-		return to.driver.Flush(ctx, driver.FlushRequest{})
-	})
-	if err != nil {
-		return nil, err
-	}
-	return q.Settle(ctx, Settlement{Action: Delete}, b.leases)
-}

@@ -67,8 +67,9 @@ func (r Runner) StoreTx(ctx context.Context, tx driver.Tx, work func(Querier) er
 	return markNotStored(r.run(ctx, tx, true, work))
 }
 
-// StoreAuto is like Auto, and wraps driver.ErrNotStored as StoreTx does. work must write with
-// one statement only.
+// StoreAuto runs a Send or Publish that writes with a single statement, and so needs no
+// transaction of its own. Its error wraps driver.ErrNotStored if it is certain that nothing
+// was committed and a retry might succeed.
 func (r Runner) StoreAuto(ctx context.Context, tx driver.Tx, work func(Querier) error) error {
 	return markNotStored(r.run(ctx, tx, false, work))
 }

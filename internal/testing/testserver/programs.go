@@ -81,7 +81,8 @@ func candidatesFor(kind Kind, version string) ([]program, error) {
 	return all[i : i+1], nil
 }
 
-// Image is the container image of the version that the environment chooses.
+// Image returns the container image of the server version that ONEQ_TEST_POSTGRES_VERSION
+// or ONEQ_TEST_MYSQL_VERSION names.
 func (k Kind) Image() (string, error) {
 	candidates, err := candidatesFor(k, "")
 	if err != nil {

@@ -1,7 +1,8 @@
 package format
 
 // A log record is a series of steps, each of which starts with one of these codes.
-// StepQueue selects the queue to which the following steps apply.
+// StepQueue selects the queue to which the following steps apply. The driver writes the
+// rest of each step in change.go, and reads it in open_replay.go.
 const (
 	StepQueue = iota + 1
 	StepAppend

@@ -22,7 +22,8 @@ func (d *Decoder) Decode(message, headers []byte) driver.Message {
 	for key, value := range members(headers) {
 		switch string(key) {
 		case "":
-			// Skip an empty key, because a reader could not send it on to another queue.
+			// Drop a header with an empty name, which another program may have stored. Send
+			// refuses such a header, so the message could not be forwarded with it.
 		case bodyHeader:
 			if body, ok := d.restore(message, value); ok {
 				m.Body = body
