@@ -14,7 +14,10 @@ import (
 
 // A call that meets another transaction's lock is tried again after a pause
 // between these. It holds no connection and no place in a batch meanwhile.
-const MinLockPause, MaxLockPause = 10 * time.Millisecond, 500 * time.Millisecond
+const (
+	MinLockPause = 10 * time.Millisecond
+	MaxLockPause = 500 * time.Millisecond
+)
 
 // WhileLocked repeats try for as long as it fails with a [*driver.LockedError], up to
 // the store's own limit on a wait for a lock.

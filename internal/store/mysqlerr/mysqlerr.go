@@ -7,9 +7,9 @@
 package mysqlerr
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 )
 
 // Number is the number that the server gives to an error.
@@ -62,8 +62,8 @@ func Is(err error, numbers ...Number) bool {
 func FromServer(err error) bool { return matches(err, func(Number) bool { return true }) }
 
 // matches parses the text of errors, because importing go-sql-driver's error type
-// would link that client. It reads only the start of each innermost error, so a
-// user's text that is quoted in a message cannot be mistaken for a number.
+// would link that client. It reads only the first number in each innermost error, so
+// a user's text that the server's message quotes cannot be mistaken for one.
 func matches(err error, wanted func(Number) bool) bool {
 	switch e := err.(type) { //nolint:errorlint // This function walks the chain itself.
 	case nil:
@@ -73,12 +73,16 @@ func matches(err error, wanted func(Number) bool) bool {
 	case interface{ Unwrap() []error }:
 		return slices.ContainsFunc(e.Unwrap(), func(err error) bool { return matches(err, wanted) })
 	}
-	// The text starts with "Error 1213 (40001):" or "Error 1213:".
-	text, found := strings.CutPrefix(err.Error(), "Error ")
-	digits, _, _ := strings.Cut(text, " ")
-	n, parseErr := strconv.ParseUint(strings.TrimSuffix(digits, ":"), 10, 16)
-	return found && parseErr == nil && wanted(Number(n))
+	match := numberPattern.FindStringSubmatch(err.Error())
+	if match == nil {
+		return false
+	}
+	n, err := strconv.Atoi(match[1])
+	return err == nil && wanted(Number(n))
 }
+
+// numberPattern allows a prefix, which a wrapper around the client may have added with %v.
+var numberPattern = regexp.MustCompile(`(?:^|: )Error (\d{4})\b`)
 
 // Conflict reports whether a transaction lost a conflict with another, and may be retried.
 func Conflict(err error) bool { return Is(err, Deadlock, RecordChanged, TableChanged) }

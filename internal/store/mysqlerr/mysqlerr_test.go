@@ -16,6 +16,8 @@ func TestOnlyTheServersOwnNumberMatches(t *testing.T) {
 		{deadlock, true},
 		{errors.New("Error 1213: Deadlock found"), true},
 		{fmt.Errorf("send: %w", errors.Join(io.EOF, deadlock)), true},
+		{errors.New("exec: " + deadlock.Error()), true},
+		{errors.New("exec: Error 1062 (23000): Duplicate entry 'x: Error 1213'"), false},
 		{nil, false},
 		{errors.New("Error 12130: another number"), false},
 		{errors.New("Error 1062 (23000): Duplicate entry 'Error 1213'"), false},
