@@ -38,10 +38,11 @@ var benchBody = func() []byte {
 // The send and read_delete benchmarks report msgs/s, for one message and for a
 // hundred in a call, from 1 and from 64 goroutines.
 //
-// The growth benchmarks report a ratio: the read rate with 100,000 other messages in
-// the store, divided by the read rate from a plain backlog a tenth of that size, in
-// the same run. A driver should reach 0.7. The environment variable ONEQ_BENCH_BACKLOG
-// sets another number of messages, such as 1000000.
+// The growth benchmarks show whether reading slows down as the store fills. Each
+// reports a ratio of two read rates from the same run. For the first, the store holds
+// 100,000 messages that are visible, delayed, in flight, less urgent or in another
+// queue. For the second, it holds only 10,000 visible ones. A driver should reach 0.7.
+// The environment variable ONEQ_BENCH_BACKLOG replaces the 100,000.
 func Benchmark(b *testing.B, h Harness) {
 	b.Helper()
 	if _, err := newSuite(h); err != nil {

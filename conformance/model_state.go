@@ -39,8 +39,8 @@ type modelMessage struct {
 	reads    int
 	hidden   bool
 	sequence int
-	// unread is set after Unread, which may put the message anywhere up to its former
-	// position in the read order.
+	// unread is set after Unread, which may put the message at its former position in
+	// the read order, or at any earlier one.
 	unread bool
 }
 

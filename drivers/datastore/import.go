@@ -102,7 +102,8 @@ func (im *importer) run(ctx context.Context) error {
 	return nil
 }
 
-// item decodes a key, which is a counter and the item in base64url.
+// item returns the message body that one of go-dsqueue's keys holds. The key ends in a
+// hexadecimal counter, a slash, and the body in base64url.
 func (im *importer) item(key string) ([]byte, bool) {
 	counter, text, _ := strings.Cut(strings.TrimPrefix(key, im.root.String()+"/"), "/")
 	item, err := base64.RawURLEncoding.DecodeString(text)

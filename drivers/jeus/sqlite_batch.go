@@ -33,8 +33,8 @@ func (s *store) writeBatched(ctx context.Context, opts writeOptions, work func(*
 		return work(s)
 	}
 	return s.retryOnFullDisk(ctx, opts, func() error {
-		// Purge and Drop are never batched. Purge counts every row, which would delay the
-		// other writers of the batch too long.
+		// Purge and Drop, the calls that set exclusiveLockTimeout, are never batched. Purge
+		// counts every row, which would delay the other writers of the batch too long.
 		if opts.exclusiveLockTimeout == 0 {
 			if err := s.enqueueWrite(ctx, opts, marked, s.writers.pending); !errors.Is(err, errRetryUnbatched) {
 				return err

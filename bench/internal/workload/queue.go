@@ -56,7 +56,7 @@ type Reopener interface {
 	Reopen(ctx context.Context) error
 }
 
-// Sharer can be consumed by another process.
+// Sharer is a queue that another process can open and consume.
 type Sharer interface {
 	// Address is what that process needs to find the queue.
 	Address() string

@@ -116,8 +116,8 @@ func (s *space) diskSpace() diskstore.DiskSpace {
 	}
 }
 
-// require fails unless size bytes are free. It deletes the ballast file if that would free
-// enough.
+// require fails unless size bytes are free. It deletes the ballast file, which holds spare
+// disk space, if that would free enough.
 func (s *space) require(size int64) error {
 	free := s.measure()
 	if free < size && free+s.ballast.Load() >= size {
