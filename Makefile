@@ -3,6 +3,10 @@ LINT := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
 # Benchmark peers and the third-party example stay out of users' dependency graphs.
 MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod examples/*/go.mod))
 GOTEST := go test -race -shuffle=on -timeout 20m
+# These tests move the most data, or repeat paths that other tests take. The race detector
+# would make them several times slower, so they run without it.
+BULK_TESTS := ^Test(MySQL|Postgres)Settings$$|^TestSQLiteSettings|^TestGalera$$|^TestIdleConsumersAreCheap|^TestA?BacklogThatFilledTheDisk|^TestFullStoreOpensAgainAndDrains$$|^TestConformance$$/^(unlogged|serializable|pgmq.*)$$
+BULK_PACKAGES := ./drivers/postgres ./drivers/datastore/badger ./drivers/jeus/sqlite ./internal/testing/settings ./internal/testing/production
 SQL_PACKAGES := ./drivers/postgres/... ./drivers/mysql/... ./drivers/jeus/...
 
 # each runs a command in every module.
@@ -20,8 +24,9 @@ build: ## Compile everything, and the command as bin/oneq
 servers: ## Install the database servers that the tests start, if they are missing
 	go run ./internal/testing/testserver/install
 
-test: servers ## Run every test, on real servers and with the race detector
-	$(call each,$(GOTEST) ./...)
+test: servers ## Run every test, on real servers and most with the race detector
+	$(call each,$(GOTEST) -skip '$(BULK_TESTS)' ./...)
+	$(filter-out -race,$(GOTEST)) -run '$(BULK_TESTS)' $(BULK_PACKAGES)
 
 test-all: test ## Also run the SQL drivers on PostgreSQL 18 and MySQL 8.4
 	go run ./internal/testing/testserver/install -all
