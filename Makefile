@@ -5,9 +5,9 @@ MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod examples/*/go.mod))
 GOTEST := go test -race -shuffle=on -timeout 20m
 # These tests move the most data, or repeat paths that other tests take. The race detector
 # would make them several times slower, so they run without it.
-BULK_TESTS := ^Test(MySQL|Postgres)Settings$$|^TestSQLiteSettings|^TestGalera$$|^TestIdleConsumersAreCheap|^TestA?BacklogThatFilledTheDisk|^TestFullStoreOpensAgainAndDrains$$|^TestConformance$$/^(unlogged|serializable|pgmq.*)$$
+BULK_TESTS := ^Test(MySQL|Postgres)Settings$$|^TestSQLiteSettings|^TestGalera$$|^TestIdleConsumersAreCheap|^TestA?BacklogThatFilledTheDisk|^TestFullStoreOpensAgainAndDrains$$|^TestConformance$$/^(unlogged|pgmq.*)$$
 BULK_PACKAGES := ./drivers/postgres ./drivers/datastore/badger ./drivers/jeus/sqlite ./internal/testing/settings ./internal/testing/production
-SQL_PACKAGES := ./drivers/postgres/... ./drivers/mysql/... ./drivers/jeus/...
+SQL_PACKAGES := ./drivers/postgres/... ./drivers/mysql/... ./drivers/jeus/... ./internal/testing/settings ./internal/testing/production
 
 # each runs a command in every module.
 each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
