@@ -57,7 +57,7 @@ type Driver interface {
 	// List returns every queue, in any order.
 	List(context.Context, ListRequest) (ListResult, error)
 
-	// Drop removes a queue with its messages, archive, total and subscription.
+	// Drop removes a queue with its messages, archive, total, subscription, records and keys.
 	Drop(context.Context, DropRequest) (DropResult, error)
 
 	// Send stores all the messages or none. Their IDs are positive, rise in
@@ -83,7 +83,8 @@ type Driver interface {
 
 	// Unread undoes a Read whose caller left. Each message gets back its
 	// former read count and is visible at once, no later in the order than it
-	// was. Its enqueue time is a good visibility time to give it.
+	// was. Its enqueue time is a good visibility time to give it. See
+	// [SettleRequest.Delay] for the exception.
 	Unread(context.Context, SettleRequest) (SettleResult, error)
 
 	// Delete removes the messages whose leases hold.
@@ -101,8 +102,8 @@ type Driver interface {
 	// It may return fewer than Max, but none only when none are left.
 	Peek(context.Context, PeekRequest) (PeekResult, error)
 
-	// Purge removes every message of a queue, hidden ones too. It leaves the
-	// archive, the total and the subscription, and IDs go on rising. It may work
+	// Purge removes every message of a queue, hidden ones too, and frees its keys. It leaves
+	// the archive, the total, the subscription and the records, and IDs go on rising. It may work
 	// in steps, so a message sent meanwhile may stay, and after an error some
 	// messages may be gone.
 	Purge(context.Context, PurgeRequest) (PurgeResult, error)
@@ -163,6 +164,11 @@ type Driver interface {
 	// with ErrNoQueue. Its other errors mean what Send's do.
 	Publish(context.Context, PublishRequest) (PublishResult, error)
 
+	// Migrate adds every table and column that a feature needs, which calls otherwise
+	// add on the first use of that feature. It is safe to repeat, from many processes
+	// at once. It needs [Features.Migrate].
+	Migrate(context.Context, MigrateRequest) (MigrateResult, error)
+
 	embedsBase()
 }
 
@@ -201,6 +207,25 @@ type Features struct {
 	// Logger gets the failures of the work that the core does on this store in
 	// the background. Nil means [slog.Default].
 	Logger *slog.Logger
+
+	// Records declares [ListRecords] and [SendRequest.Swap]: see [Record]. Without it a
+	// queue has the default settings and no schedules.
+	Records bool
+	// Notes declares [Note], with the fields of requests and results that name this
+	// feature. Without it there is no last error, no retrying state and no Reschedule,
+	// and a snooze counts as an attempt.
+	Notes bool
+	// Keys declares [Key]. It needs Records.
+	Keys bool
+	// Groups declares [Group]. It needs Records and Notes.
+	Groups bool
+	// PeekExact declares [PeekRequest.Exact], and with Tx also [PeekRequest.Tx]. Without it
+	// the core asks for a page of one message, and cannot do so in a transaction.
+	PeekExact bool
+	// CountArchive declares [MetricsRequest.Archived]. Without it the core counts with Peek.
+	CountArchive bool
+	// Migrate declares [Driver.Migrate]. Without it there is nothing to migrate.
+	Migrate bool
 }
 
 // Base holds the defaults of [Driver]'s optional methods.
@@ -247,6 +272,11 @@ func (Base) Subscriptions(context.Context, SubscriptionsRequest) (SubscriptionsR
 // Publish returns [errors.ErrUnsupported].
 func (Base) Publish(context.Context, PublishRequest) (PublishResult, error) {
 	return PublishResult{}, errors.ErrUnsupported
+}
+
+// Migrate returns [errors.ErrUnsupported].
+func (Base) Migrate(context.Context, MigrateRequest) (MigrateResult, error) {
+	return MigrateResult{}, errors.ErrUnsupported
 }
 
 func (Base) embedsBase() {} //nolint:unused // It makes embedding Base the only way to implement Driver.

@@ -15,6 +15,11 @@ type Outgoing struct {
 	Delay time.Duration
 	// Priority is one of the five.
 	Priority Priority
+	// Key, unless it is nil, is the key that the message asks for. It needs [Features.Keys].
+	Key *Key
+	// Group, unless it is empty, names the [Group] that the message joins. It needs
+	// [Features.Groups].
+	Group string
 }
 
 // Message is a stored message.
@@ -24,13 +29,20 @@ type Message struct {
 	Lease
 	EnqueuedAt time.Time
 	// VisibleAt is when the message became or becomes visible. After a Read it
-	// is the end of the lease.
+	// is the end of the lease. For a blocked message it is the end of its own delay.
 	VisibleAt time.Time
 	// ArchivedAt is zero for a message that is not in the archive.
 	ArchivedAt time.Time
 	Priority   Priority
 	Headers    map[string]string
 	Body       []byte
+	// ReadyAt is set by Read, to the visibility time that the message had before. It
+	// may be zero without [Features.Notes].
+	ReadyAt time.Time
+	// Note is nil if the message has none.
+	Note *Note
+	// Blocked says that the message is a follower in its [Group]. It is false in the archive.
+	Blocked bool
 }
 
 // Lease identifies a message as one Read left it. It holds, even past the
@@ -39,7 +51,8 @@ type Message struct {
 //
 // Peek returns each queued message's current Lease, and Delete and Move must
 // accept it even when ReadCount is zero: that is how messages are redriven, or
-// moved to another store. A stale lease may hold any values at all.
+// moved to another store. With [Features.Notes], so must Archive and
+// SetVisibility. A stale lease may hold any values at all.
 type Lease struct {
 	ID        int64
 	ReadCount int

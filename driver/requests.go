@@ -44,14 +44,33 @@ type DropResult struct{}
 
 // SendRequest holds the messages of one or more callers.
 type SendRequest struct {
-	Queue    string
+	Queue string
+	// Messages is empty only if Swap or HoldKeys is set.
 	Messages []Outgoing
 	Tx       Tx
+	// Swap changes a record in the same commit. If the record's version differs, nothing
+	// changes and no message is stored. It needs [Features.Records].
+	//
+	// A request with both Swap and Tx has no messages. The swap then commits by itself,
+	// so that the transaction blocks nobody, and must not wait for a connection that the
+	// caller may hold. A store with one writer makes it inside the transaction.
+	Swap *Swap
+	// HoldKeys takes those of these keys that are free, each for its Remaining time and with no
+	// holder. Their names differ, and the request has nothing else. It needs [Features.Keys].
+	HoldKeys []HeldKey
+	// NoWait makes the call fail with a [*LockedError] where it would wait for long for a
+	// key. It is set only if the request has keys, and never together with Tx.
+	NoWait bool
 }
 
 // SendResult holds one ID for each message, in request order.
 type SendResult struct {
+	// IDs has the holder's ID for a duplicate. It is empty if a Swap failed.
 	IDs []int64
+	// Duplicate says for each message whether it was a duplicate. It may be nil if none was.
+	Duplicate []bool
+	// Swapped says that the request's Swap was made.
+	Swapped bool
 }
 
 // ReadRequest asks for up to Max messages, for one or more callers.
@@ -83,11 +102,21 @@ type ReadResult struct {
 type SettleRequest struct {
 	Queue  string
 	Leases []Lease
-	// Tx is never set for Unread.
+	// Tx is set for Unread only with [Features.Notes].
 	Tx Tx
 	// NoWait makes the call fail with a [*LockedError] where it would wait for
 	// long on another transaction's lock. It is never set together with Tx.
 	NoWait bool
+	// Delay is for Unread. If it is not zero, the messages stay hidden for that long from
+	// now. It needs [Features.Notes], but no migration.
+	Delay time.Duration
+	// Note is for Unread. If it is not nil, it replaces each message's note. It needs
+	// [Features.Notes].
+	Note *Note
+	// HoldGroup is for Delete. A head that it deletes counts toward its group's heads
+	// until the visibility time that it had, since a handler may still be running. It
+	// needs [Features.Groups].
+	HoldGroup bool
 }
 
 // SettleResult holds the outcome of each lease.
@@ -108,6 +137,12 @@ type SetVisibilityRequest struct {
 	Tx         Tx
 	// NoWait is as in [SettleRequest].
 	NoWait bool
+	// Note, if it is not nil, replaces each message's note. It needs [Features.Notes].
+	Note *Note
+	// Peeked says that the leases are from Peek, so that a message may be blocked. Such a
+	// message stays blocked, and gets the new time as the end of its own delay. It needs
+	// [Features.Groups].
+	Peeked bool
 }
 
 // PeekRequest asks for up to Max messages whose IDs are above After,
@@ -118,13 +153,59 @@ type PeekRequest struct {
 	Archived bool
 	After    int64
 	Max      int
+	// Exact asks only for the message whose ID is After + 1, and Max is 1. The cost must
+	// not grow with the queue, also if there is no such message. It needs [Features.PeekExact].
+	Exact bool
+	// Tx is set only with Exact or ListRecords. With Exact, Peek sees what a settling call
+	// in the transaction would see, the transaction's own changes included. With ListRecords
+	// it sees the committed records, does not wait for a connection that the caller may
+	// hold, and leaves the transaction usable after an error.
+	Tx Tx
+
+	// List, unless it is zero, asks for something other than messages. Archived, After
+	// and Exact are then not set.
+	List Listing
+	// AfterName is for ListKeys and ListGroups: the result's Next of the page before.
+	AfterName string
+	// Name is for ListRecords. Unless it is empty, only that record is wanted.
+	Name string
+	// MaxAge is for ListRecords. It allows an answer that was true so long ago, as long as
+	// it includes this client's own changes. The core asks about once a second for each queue
+	// that it reads, so a driver for a server should refresh all queues with one statement.
+	// With MaxAge, a missing queue may have no records in place of an error.
+	MaxAge time.Duration
 }
 
-// PeekResult holds one page of messages.
+// Listing is what a Peek can return in place of messages.
+type Listing int
+
+const (
+	// ListRecords asks for all the records, in any order, whatever Max is. It needs
+	// [Features.Records], and no migration: a store that has none has no records.
+	ListRecords Listing = iota + 1
+	// ListKeys asks for up to Max held keys, in byte order. It needs [Features.Keys].
+	ListKeys
+	// ListGroups asks for up to Max groups, in byte order. It needs [Features.Groups].
+	ListGroups
+)
+
+// PeekResult holds one page of messages, or what the request's List asked for.
 type PeekResult struct {
 	Messages []Message
-	// Now is the store's clock. It may be zero if there are no messages.
+	// Now is the store's clock. It may be zero if the result has no messages and no
+	// records, except after ListRecords without MaxAge.
 	Now time.Time
+
+	Records []Record
+	// Upkeep is set after ListRecords with no Name, if the queue has used keys or groups
+	// and the driver has work to do for them.
+	Upkeep Upkeep
+
+	Keys   []HeldKey
+	Groups []Group
+	// Next is the AfterName for the next page of keys or groups, and empty after the last.
+	// A page before the last may be short or empty.
+	Next string
 }
 
 // PurgeRequest names a queue to empty.
@@ -152,6 +233,8 @@ type PruneArchiveResult struct {
 // MetricsRequest names a queue to measure.
 type MetricsRequest struct {
 	Queue string
+	// Archived asks for [MetricsResult.Archived] alone. It needs [Features.CountArchive].
+	Archived bool
 }
 
 // MetricsResult describes a queue, without its archive, at the instant Now.
@@ -171,6 +254,27 @@ type MetricsResult struct {
 	OldestVisible time.Time
 	// Now is the store's clock.
 	Now time.Time
+	// Retrying counts those of InFlight whose [Note] has their own read count.
+	Retrying int64
+	// Blocked counts those of Delayed that are followers in a [Group], and OldestBlocked is
+	// the least of their enqueue times.
+	Blocked       int64
+	OldestBlocked time.Time
+	// Archived counts the messages in the archive, if the request asked for it.
+	Archived int64
+}
+
+// MigrateRequest asks for every step of the store's migration.
+type MigrateRequest struct {
+	// Grant, unless it is empty, names a role that is to use every feature, on every queue
+	// that exists or is made later, with no right to change the schema. It is any text.
+	// A store without roles refuses it with [ErrInvalid], as does one that lacks this role.
+	Grant string
+}
+
+// MigrateResult names the steps that the call applied.
+type MigrateResult struct {
+	Applied []string
 }
 
 // FlushRequest has no fields yet.
@@ -217,7 +321,7 @@ type MoveRequest struct {
 	Leases []Lease
 	// To differs from Queue.
 	To string
-	// Messages has one entry for each lease.
+	// Messages has one entry for each lease. Their keys are Optional.
 	Messages []Outgoing
 	// NoWait is as in [SettleRequest].
 	NoWait bool

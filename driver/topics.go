@@ -51,9 +51,11 @@ type PublishRequest struct {
 	// any number of times. The driver must not change the slice.
 	Select func(selector string) []int
 	Tx     Tx
+	// NoWait is as in [SendRequest].
+	NoWait bool
 }
 
-// PublishResult names the queues that got at least one message.
+// PublishResult names the queues that got at least one message, duplicates aside.
 type PublishResult struct {
 	Queues []string
 }
