@@ -16,12 +16,13 @@ func (*ownTable) MetricsQuery(queue string) string {
 	return fmt.Sprintf(`
 		SELECT m.visible, m.hidden, m.in_flight,
 			m.present + (SELECT IFNULL(SUM(removed), 0) FROM oneq_removed WHERE command = %[1]s),
-			m.oldest, m.newest, m.oldest_visible, %[3]s
+			m.oldest, m.newest, m.oldest_visible, %[3]s, m.retrying
 		FROM oneq_queues q
 		CROSS JOIN (
 			SELECT COUNT(IF(done = 0 AND next_try <= %[2]s, 1, NULL)) AS visible,
 				COUNT(IF(done = 0 AND next_try > %[2]s, 1, NULL)) AS hidden,
 				COUNT(IF(done = 0 AND next_try > %[2]s AND pid <> 0, 1, NULL)) AS in_flight,
+				COUNT(IF(done = 0 AND next_try > %[2]s AND pid >= `+notedBit+`, 1, NULL)) AS retrying,
 				COUNT(*) AS present, %[4]s AS oldest, %[5]s AS newest, %[6]s AS oldest_visible
 			FROM oneq_workerqueue FORCE INDEX (due)
 			WHERE done IN (0, 1) AND command = %[1]s
@@ -44,8 +45,15 @@ func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.
 	// The transaction only serves to make the query READ COMMITTED, whatever the session's
 	// isolation level.
 	err = s.runner.Tx(ctx, nil, func(q sqldb.Querier) error {
+		if req.Archived {
+			if err := t.Exists(ctx, q, req.Queue); err != nil {
+				return err
+			}
+			v := archiveView(req.Queue)
+			return q.QueryRowContext(ctx, `SELECT COUNT(*), `+mysqltext.Micros(mysqltext.Now)+` FROM `+v.byID+` WHERE `+v.where).Scan(&m.Archived, mysqltext.ScanMicros(&m.Now))
+		}
 		return scanQueue(ctx, q, req.Queue, t.MetricsQuery(req.Queue), &m.Visible, &hidden, &m.InFlight, &m.Total,
-			mysqltext.ScanMicros(&m.Oldest), mysqltext.ScanMicros(&m.Newest), mysqltext.ScanMicros(&m.OldestVisible), mysqltext.ScanMicros(&m.Now))
+			mysqltext.ScanMicros(&m.Oldest), mysqltext.ScanMicros(&m.Newest), mysqltext.ScanMicros(&m.OldestVisible), mysqltext.ScanMicros(&m.Now), &m.Retrying)
 	})
 	m.Delayed = hidden - m.InFlight
 	return m, err

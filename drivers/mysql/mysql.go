@@ -21,6 +21,7 @@ import (
 	"context"
 	"database/sql"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"os"
 	"sync"
@@ -91,7 +92,7 @@ func newStore(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Optio
 	token := rand.Uint64() >> 1
 	s := &store{
 		db: db, server: server, logger: cmp.Or(opts.Logger, slog.Default()),
-		own: &ownTable{token: token, pid: max(os.Getpid(), 1)},
+		own: &ownTable{token: token, pid: max(os.Getpid()&math.MaxInt32, 1)},
 	}
 	if opts.Friendica {
 		s.friendica = &friendicaTable{token: token}
@@ -113,6 +114,7 @@ func newStore(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Optio
 func (s *store) Features() driver.Features {
 	return driver.Features{
 		Watch: true, Move: true, Topics: true, Tx: true, CheckHealth: true, NoWait: true, DryRun: true,
+		Notes: true, PeekExact: true, CountArchive: true,
 		ForeignNames: s.friendica != nil, LockTimeout: s.server.LockLimit, Logger: s.logger,
 	}
 }

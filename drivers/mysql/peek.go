@@ -20,6 +20,9 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekRe
 	if req.Archived {
 		v = archiveView(req.Queue)
 	}
+	if req.Exact {
+		return s.peekExact(ctx, t, v, req)
+	}
 	var result driver.PeekResult
 	// The transaction only serves to make the queries READ COMMITTED, whatever the session's
 	// isolation level.

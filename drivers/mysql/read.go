@@ -112,7 +112,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 		}
 		at := slices.MaxFunc(rows, func(a, b row) int { return a.now.Compare(b.now) }).now
 		for i := range rows {
-			rows[i].VisibleAt = at.Add(req.Visibility)
+			rows[i].ReadyAt, rows[i].VisibleAt = rows[i].VisibleAt, at.Add(req.Visibility)
 		}
 		return execFinalAtomically(ctx, q, t.Claim(q, rows, at, at.Add(req.Visibility)))
 	})

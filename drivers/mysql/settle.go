@@ -24,11 +24,16 @@ func (*ownTable) Hide(leases []driver.Lease, _, until time.Time) []string {
 	return statement.ByIDs(updateOwn+`next_try = `+mysqltext.Time(until)+` WHERE id IN`, sqldb.LeaseIDs(leases))
 }
 
-func (*ownTable) Unread(leases []driver.Lease) []string {
+func (*ownTable) Unread(leases []driver.Lease, at time.Time, delay time.Duration) []string {
+	visible := "created"
+	if delay > 0 {
+		visible = mysqltext.Time(at.Add(delay))
+	}
 	// Assignments run from left to right, so retrial must be last for the others to see its
-	// old value.
+	// old value, which is the message's new read count.
 	return statement.ByIDs(updateOwn+`
-		next_try = created, pid = IF(retrial = 0, 0, pid), executed = IF(retrial = 0, `+statement.EmptyDate+`, executed),
+		pid = IF(retrial = 0, 0, IF(`+statement.HasNoteAt("headers", "retrial")+`, pid | `+notedBit+`, pid & ~`+notedBit+`)),
+		next_try = `+visible+`, executed = IF(retrial = 0, `+statement.EmptyDate+`, executed),
 		retrial = GREATEST(retrial - 1, 0)
 		WHERE id IN`, sqldb.LeaseIDs(leases))
 }
@@ -49,19 +54,25 @@ func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityReque
 	ctx = connwatch.Urgent(ctx)
 	settle := driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx, NoWait: req.NoWait}
 	if s.canUseFastPath(settle) {
-		if err := s.fastUpdate(ctx, settle, `next_try = `+mysqltext.FromNow(req.Visibility)); isFinal(settle, err) {
+		set := `w.next_try = ` + mysqltext.FromNow(req.Visibility)
+		if req.Note != nil {
+			set += ", " + setNote(req.Note.Text)
+		}
+		if err := s.fastUpdate(ctx, settle, set); isFinal(settle, err) {
 			return allHeld(settle, err)
 		}
 	}
 	return s.settle(ctx, settle, func(q sqldb.Querier, t table, h heldLeases) error {
-		return execFinalAtomically(ctx, q, t.Hide(sqldb.Kept(req.Leases, h.Held), h.now, h.now.Add(req.Visibility)))
+		hide := t.Hide(sqldb.Kept(req.Leases, h.Held), h.now, h.now.Add(req.Visibility))
+		return execFinalAtomically(ctx, q, withNote(hide, t, h.HeldIDs(), req.Note))
 	})
 }
 
 func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	defer s.cursors.rewind(req.Queue)
 	return s.settle(ctx, req, func(q sqldb.Querier, t table, h heldLeases) error {
-		return sqldb.ExecFinal(ctx, q, t.Unread(sqldb.Kept(req.Leases, h.Held))...)
+		undo := t.Unread(sqldb.Kept(req.Leases, h.Held), h.now, req.Delay)
+		return execFinalAtomically(ctx, q, withNote(undo, t, h.HeldIDs(), req.Note))
 	})
 }
 

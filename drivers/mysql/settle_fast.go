@@ -44,7 +44,7 @@ func (s *store) fastUpdate(ctx context.Context, req driver.SettleRequest, set st
 	if len(req.Leases) == 1 {
 		run = s.keyRunner.Auto
 	}
-	return run(ctx, nil, func(q sqldb.Querier) error { return s.fastChange(ctx, q, req, "UPDATE ", " SET w."+set) })
+	return run(ctx, nil, func(q sqldb.Querier) error { return s.fastChange(ctx, q, req, "UPDATE ", " SET "+set) })
 }
 
 // fastDelete deletes messages. It only marks a single message as done, which takes one round
@@ -52,7 +52,7 @@ func (s *store) fastUpdate(ctx context.Context, req driver.SettleRequest, set st
 // much as marking them and sweeping them later.
 func (s *store) fastDelete(ctx context.Context, req driver.SettleRequest) error {
 	if len(req.Leases) == 1 {
-		return s.fastUpdate(ctx, req, `done = 1`)
+		return s.fastUpdate(ctx, req, `w.done = 1`)
 	}
 	var sentinelID int64
 	err := s.keyRunner.Tx(ctx, nil, func(q sqldb.Querier) error {

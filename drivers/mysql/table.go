@@ -35,8 +35,12 @@ type table interface {
 	Claim(q sqldb.Querier, rows []row, at, until time.Time) []string
 	// Hide returns the statements that hide messages until a time. at is the server's current time.
 	Hide(leases []driver.Lease, at, until time.Time) []string
-	// Unread returns the statements that undo a Read.
-	Unread(leases []driver.Lease) []string
+	// Unread returns the statements that undo a Read. Unless delay is zero, they hide the
+	// messages for that long from at, the server's current time.
+	Unread(leases []driver.Lease, at time.Time, delay time.Duration) []string
+	// WriteNote returns the statements that give messages a note with their current read count.
+	// They must follow the statements of Hide or Unread.
+	WriteNote(ids []int64, text string) []string
 	// Finish returns the statements that mark messages as done.
 	Finish(ids []int64) []string
 	// Purge returns the statements that remove messages for a Purge.

@@ -22,7 +22,9 @@ func (*friendicaTable) View(command string) view {
 	return view{
 		table: "workerqueue w", byID: byID + friendica.JoinSideTable, byIDUnjoined: byID, nonIndexCondition: "(w.pid + w.priority >= 0 OR w.executed > w.created)",
 		where: "w.done = 0 AND " + friendica.IsCommand(command), settleable: friendica.NotRunning,
-		readCount: `GREATEST(IFNULL(s.read_count, 0), NOT (` + friendica.NotRunning + `))`,
+		// A run by Friendica counts while it lasts, so that an earlier note does not make the job
+		// look as if it were waiting for a retry.
+		readCount: `IFNULL(s.read_count, 0) + (NOT (` + friendica.NotRunning + `))`,
 		// When Friendica defers a job, this token changes, which makes earlier receipts stale.
 		token:   `IF(s.next_try = w.next_try, s.token, CRC32(CONCAT(w.created, w.next_try)))`,
 		created: friendica.CreatedAt, visible: friendica.VisibleAt, archived: "NULL",

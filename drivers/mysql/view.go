@@ -52,6 +52,10 @@ type row struct {
 
 func (r *row) loaded() bool { return len(r.Body)+len(r.headers) == r.size }
 
+func (r *row) notSent() error {
+	return fmt.Errorf("message %d has %d bytes, which the server did not send", r.ID, r.size)
+}
+
 // messages decodes rows. It skips and logs each row whose headers are damaged, so that such a
 // row does not block other messages. damage is the error for the first skipped row.
 func (s *store) messages(ctx context.Context, queue string, rows []row) (valid []driver.Message, damage error) {
@@ -60,6 +64,9 @@ func (s *store) messages(ctx context.Context, queue string, rows []row) (valid [
 		m := rows[i].Message
 		var err error
 		if m.Headers, err = sqldb.DecodeHeaders(rows[i].headers); err == nil {
+			err = statement.TakeNote(&m)
+		}
+		if err == nil {
 			valid = append(valid, m)
 			continue
 		}
@@ -127,7 +134,7 @@ func (v view) load(ctx context.Context, q sqldb.Querier, rows []row, lock string
 		}
 		for _, r := range loaded {
 			if !r.loaded() {
-				return nil, false, fmt.Errorf("message %d has %d bytes, which the server did not send", r.ID, r.size)
+				return nil, false, r.notSent()
 			}
 			complete[r.ID] = r
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sqldb"
@@ -16,15 +17,15 @@ import (
 func (*Table) MetricsQuery(command string) string {
 	return fmt.Sprintf(`
 		SELECT COUNT(IF(visible <= %[1]s, 1, NULL)), COUNT(IF(visible > %[1]s, 1, NULL)), COUNT(IF(visible > %[1]s AND taken, 1, NULL)),
-			COUNT(*), %[2]s, %[3]s, %[4]s, %[5]s
+			COUNT(*), %[2]s, %[3]s, %[4]s, %[5]s, COUNT(IF(visible > %[1]s AND taken AND noted, 1, NULL))
 		FROM (
 			SELECT IF(w.done = 0, %[6]s, NULL) AS visible, IF(w.done = 0, %[7]s, NULL) AS created,
-				w.pid <> 0 OR w.retrial > 0 OR s.read_count > 0 AS taken
+				NOT (%[10]s) OR w.retrial > 0 OR s.read_count > 0 AS taken, %[10]s AND %[11]s AS noted
 			FROM workerqueue w %[8]s
 			WHERE %[9]s
 		) jobs`,
 		mysqltext.Now, mysqltext.Micros("MIN(created)"), mysqltext.Micros("MAX(created)"), mysqltext.Micros("MIN(IF(visible <= "+mysqltext.Now+", visible, NULL))"), mysqltext.Micros(mysqltext.Now),
-		VisibleAt, CreatedAt, JoinSideTable, IsCommand(command))
+		VisibleAt, CreatedAt, JoinSideTable, IsCommand(command), NotRunning, statement.HasNoteAt("s.headers", "s.read_count"))
 }
 
 // ListCommands returns the commands that have at least one job and can be used as queue names.

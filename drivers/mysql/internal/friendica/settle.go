@@ -23,13 +23,25 @@ func (*Table) Hide(leases []driver.Lease, at, until time.Time) []string {
 	return writeState(leases, reservedPID, mysqltext.Time(at.Truncate(time.Second)), mysqltext.Time(RoundUp(until)), mysqltext.Time(until))
 }
 
-// Unread returns the statements that make jobs visible again and decrement their read counts.
-func (*Table) Unread(leases []driver.Lease) []string {
+// Unread returns the statements that decrement the read counts of jobs, and make them visible
+// again, at once or after a delay from at.
+func (t *Table) Unread(leases []driver.Lease, at time.Time, delay time.Duration) []string {
 	former := slices.Clone(leases)
 	for i := range former {
 		former[i].ReadCount = max(former[i].ReadCount-1, 0)
 	}
+	if delay > 0 {
+		return t.Hide(former, at, at.Add(delay))
+	}
 	return writeState(former, "0", statement.EmptyDate, statement.EmptyDate, statement.EmptyDate)
+}
+
+// WriteNote returns the statements that give jobs a note. Each job must have a row in the side
+// table, as it does after Hide or Unread.
+func (*Table) WriteNote(ids []int64, text string) []string {
+	return statement.ByIDs(`
+		UPDATE oneq_friendica FORCE INDEX (PRIMARY) SET headers = `+statement.WithNote("headers", "read_count", text)+`
+		WHERE id IN`, ids)
 }
 
 // writeState returns the statements that update the jobs in workerqueue and store their leases
