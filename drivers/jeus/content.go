@@ -7,12 +7,14 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
-// bytesMessage is the only value of mg_type that oneq uses: a body of arbitrary bytes.
+// bytesMessage is the mg_type of every body: arbitrary bytes.
 const bytesMessage = 1
 
 // content is the decoded headers and body of a body row.
@@ -81,6 +83,27 @@ func (s *session) fetchContents(ctx context.Context, q destination, rows []deliv
 	return found, nil
 }
 
+// fetchNewerContents adds to contents those that fetchContents did not find for locked rows.
+// MySQL can lock rows that are newer than the caller's snapshot, and a plain query cannot
+// see their bodies. So they are fetched again from the latest committed data.
+func (s *session) fetchNewerContents(ctx context.Context, q destination, rows []delivery, contents map[int64]content) error {
+	if len(contents) == len(rows) {
+		return nil
+	}
+	unseen := filter(slices.Clone(rows), func(d delivery) bool {
+		_, seen := contents[d.body]
+		return !seen
+	})
+	for _, d := range unseen {
+		contents[d.body] = content{damage: errors.New("the body is missing")}
+	}
+	return s.readLatest(ctx, func(s *session) error {
+		newer, err := s.fetchContents(ctx, q, unseen)
+		maps.Copy(contents, newer)
+		return err
+	})
+}
+
 // buildMessages combines deliveries with their contents. It skips a delivery whose
 // content is missing or damaged, so that one bad message does not block the others. It
 // logs each damaged message, and returns the error for the first as damage.
@@ -94,6 +117,7 @@ func (s *store) buildMessages(ctx context.Context, name string, q destination, r
 			intact = append(intact, driver.Message{
 				Lease: d.lease(q), Priority: driver.Priority(d.priority), Headers: c.headers, Body: c.body,
 				EnqueuedAt: timeOf(d.enqueuedAt), VisibleAt: timeOf(d.visibleAt), ArchivedAt: timeOf(d.archivedAt),
+				ReadyAt: timeOf(d.readyAt), Note: d.note(),
 			})
 		default:
 			damage = cmp.Or(damage, sqldb.LeaveOut(ctx, s.logger, name, d.id, fmt.Errorf("mg_id %d: %w", d.body, c.damage)))

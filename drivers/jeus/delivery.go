@@ -36,6 +36,10 @@ type delivery struct {
 	priority, size            int64
 	enqueuedAt, visibleAt     int64
 	archivedAt                int64
+	// readyAt is set by a Read, to visibleAt as it was before the lease.
+	readyAt int64
+	// noteText is set by loadNotes.
+	noteText string
 }
 
 const selectDeliveries = `

@@ -123,6 +123,23 @@ func onQueue(ctx context.Context, name string, work func(*session, destination) 
 	}
 }
 
+// latestQueue returns a queue as it is committed, even if the session is a caller's
+// transaction with an older snapshot. It takes no queue lock.
+func (s *session) latestQueue(ctx context.Context, name string) (destination, error) {
+	var queues destinations
+	err := s.readLatest(ctx, func(s *session) (err error) {
+		queues, err = s.findQueues(ctx, "", []string{name})
+		return err
+	})
+	if err == nil && s.inCallerTx {
+		err = s.checkDatabase(ctx, queues)
+	}
+	if err != nil {
+		return destination{}, err
+	}
+	return queues.get(name)
+}
+
 // addDestination makes a queue's or a topic's row, unless the name is taken.
 func (s *session) addDestination(ctx context.Context, name string, queue bool) (d destination, added bool, err error) {
 	d.id = 1 + rand.Int64N(1<<62)

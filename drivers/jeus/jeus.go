@@ -83,11 +83,13 @@ type store struct {
 	// lastSettleInTx is the Unix time, in seconds, of the last Delete or Archive in a
 	// caller's transaction. Those calls leave rows for a sweep.
 	lastSettleInTx atomic.Int64
+	noteSweep      noteSweep
 }
 
 func (s *store) Features() driver.Features {
 	return driver.Features{
 		Move: true, Topics: true, Tx: true, Watch: true, CheckHealth: true, NoWait: true, DryRun: true,
+		Notes: true, PeekExact: true, CountArchive: true,
 		LockTimeout: s.lockTimeout, Logger: s.logger,
 	}
 }

@@ -13,6 +13,9 @@ import (
 // transaction that removes such a row also adds it to the count. So Total is exact, and
 // senders do not contend for a counter.
 func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (result driver.MetricsResult, err error) {
+	if req.Archived {
+		return s.countArchive(ctx, req.Queue)
+	}
 	for current := false; !current && err == nil; {
 		err = s.readOnlyQueue(ctx, req.Queue, func(s *session, q destination) error {
 			var version, departed, archivedInTx, rows, queued, oldest, newest, oldestVisible int64
@@ -26,15 +29,16 @@ func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (result 
 				       COUNT(CASE WHEN queued THEN 1 END),
 				       COUNT(CASE WHEN queued AND hidden AND dm_lvid = 0 THEN 1 END),
 				       COUNT(CASE WHEN queued AND hidden AND dm_lvid > 0 THEN 1 END),
+				       COUNT(CASE WHEN queued AND hidden AND dm_lvid > 0 AND ds_id = -1 - dm_lvid THEN 1 END),
 				       COALESCE(MIN(CASE WHEN queued THEN dm_enqueued_at END), 0),
 				       COALESCE(MAX(CASE WHEN queued THEN dm_enqueued_at END), 0),
 				       COALESCE(MIN(CASE WHEN queued AND NOT hidden THEN dm_visible_at END), 0)
-				FROM (SELECT dm_lvid, dm_enqueued_at, dm_visible_at,
+				FROM (SELECT dm_lvid, ds_id, dm_enqueued_at, dm_visible_at,
 				             dm_status < {deleted in tx} AS queued,
 				             dm_visible_at > ? AND dm_visible_at > dm_enqueued_at AS hidden
 				      FROM {dmsg} {queue index} WHERE dt_id = ? AND dt_lvid = ?) m`,
 				q.id, q.directSubscriberID(), q.archiveVersion(), q.now, q.id, q.version),
-				&version, &departed, &archivedInTx, &rows, &queued, &result.Delayed, &result.InFlight, &oldest, &newest, &oldestVisible)
+				&version, &departed, &archivedInTx, &rows, &queued, &result.Delayed, &result.InFlight, &result.Retrying, &oldest, &newest, &oldestVisible)
 			// If a Purge or Drop changed the version in between, the figures are stale.
 			// Retry.
 			current = version == q.version
@@ -49,4 +53,13 @@ func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (result 
 		return driver.MetricsResult{}, err
 	}
 	return result, nil
+}
+
+func (s *store) countArchive(ctx context.Context, name string) (result driver.MetricsResult, err error) {
+	err = s.readOnlyQueue(ctx, name, func(s *session, q destination) error {
+		result.Now = timeOf(q.now)
+		_, err := s.queryOne(ctx, stmt(`SELECT COUNT(*) FROM {dmsg} {queue index} WHERE dt_id = ? AND dt_lvid = ?`, q.id, q.archiveVersion()), &result.Archived)
+		return err
+	})
+	return result, err
 }

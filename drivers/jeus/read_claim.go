@@ -3,8 +3,6 @@ package jeus
 import (
 	"cmp"
 	"context"
-	"errors"
-	"maps"
 	"slices"
 
 	"github.com/oneq-go/queue/driver"
@@ -45,9 +43,12 @@ func (s *session) claim(ctx context.Context, q destination, sc *scanCursor, req 
 	}
 	rows, until := cutToResultSize(locked), s.after(q.now, req.Visibility)
 	last := rows[len(rows)-1]
+	if rows, err = s.loadNotes(ctx, rows, true); err != nil {
+		return claim{}, err
+	}
 	for i := range rows {
 		rows[i].readCount++
-		rows[i].visibleAt = until
+		rows[i].readyAt, rows[i].visibleAt = rows[i].visibleAt, until
 	}
 	c := claim{queue: q, rows: rows, scan: scan, last: last, truncated: len(rows) < len(locked)}
 	err = s.withSavepoint(ctx, func() (err error) {
@@ -62,23 +63,10 @@ func (s *session) claim(ctx context.Context, q destination, sc *scanCursor, req 
 func (s *session) lease(ctx context.Context, q destination, rows []delivery, until int64) (map[int64]content, error) {
 	contents, err := s.fetchContents(ctx, q, rows,
 		s.forIDs(idsOf(rows), `UPDATE {dmsg} {primary index} SET dm_lvid = dm_lvid + 1, dm_visible_at = ? WHERE dm_id IN ?`, until)...)
-	if err != nil || len(contents) == len(rows) {
-		return contents, err
+	if err != nil {
+		return nil, err
 	}
-	// MySQL can lock rows that are newer than the caller's snapshot, and a plain query
-	// cannot see their bodies. Fetch those again from the latest committed data.
-	unseen := filter(slices.Clone(rows), func(d delivery) bool {
-		_, seen := contents[d.body]
-		return !seen
-	})
-	for _, d := range unseen {
-		contents[d.body] = content{damage: errors.New("the body is missing")}
-	}
-	return contents, s.readLatest(ctx, func(s *session) error {
-		newer, err := s.fetchContents(ctx, q, unseen)
-		maps.Copy(contents, newer)
-		return err
-	})
+	return contents, s.fetchNewerContents(ctx, q, rows, contents)
 }
 
 // lockVisible locks up to limit rows that no one else has locked, in reading order.

@@ -39,18 +39,37 @@ func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityReque
 	leases := driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx, NoWait: req.NoWait}
 	ctx = connwatch.Urgent(ctx)
 	return s.settle(ctx, leases, func(s *session, q destination, rows []delivery) error {
-		return s.execAll(ctx, s.forIDs(idsOf(rows),
-			`UPDATE {dmsg} {primary index} SET dm_visible_at = ? WHERE dm_id IN ?`, s.after(q.now, req.Visibility))...)
+		return s.updateLeases(ctx, q, rows, req.Note, `dm_lvid`, stmt(`dm_visible_at = ?`, s.after(q.now, req.Visibility)))
 	})
 }
 
 func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
-	defer s.cursors.rewind(req.Queue)
-	return s.settle(ctx, req, func(s *session, _ destination, rows []delivery) error {
+	if req.Delay == 0 {
+		defer s.cursors.rewind(req.Queue)
+	}
+	return s.settle(ctx, req, func(s *session, q destination, rows []delivery) error {
+		set := stmt(`dm_lvid = dm_lvid - 1, dm_visible_at = dm_enqueued_at`)
+		if req.Delay > 0 {
+			set = stmt(`dm_lvid = dm_lvid - 1, dm_visible_at = ?`, s.after(q.now, req.Delay))
+		}
 		read := filter(rows, func(d delivery) bool { return d.readCount > 0 })
-		return s.execAll(ctx, s.forIDs(idsOf(read),
-			`UPDATE {dmsg} {primary index} SET dm_lvid = dm_lvid - 1, dm_visible_at = dm_enqueued_at WHERE dm_id IN ?`)...)
+		return s.updateLeases(ctx, q, read, req.Note, `(dm_lvid - 1)`, set)
 	})
+}
+
+// updateLeases makes the assignments in set on locked rows, and replaces their notes unless
+// note is nil. readCount is an expression for a row's read count after the change.
+func (s *session) updateLeases(ctx context.Context, q destination, rows []delivery, note *driver.Note, readCount string, set statement) (err error) {
+	var texts []statement
+	ids := idsOf(rows)
+	if note != nil {
+		if texts, err = s.storeNoteText(ctx, q, ids, note.Text); err != nil {
+			return err
+		}
+		// This assignment comes first, because on MySQL a later one sees the new dm_lvid.
+		set.text = `ds_id = -1 - ` + readCount + `, ` + set.text
+	}
+	return s.execAll(ctx, append(texts, s.forIDs(ids, `UPDATE {dmsg} {primary index} SET `+set.text+` WHERE dm_id IN ?`, set.args...)...)...)
 }
 
 func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.SettleResult, error) {
@@ -164,7 +183,7 @@ func (s *session) skipStaleLeases(ctx context.Context, q destination, leases []d
 	return outcomes.HeldIDs(), err
 }
 
-// remove deletes locked deliveries, and each body that no other delivery refers to.
+// remove deletes locked deliveries, their notes, and each body that no other delivery refers to.
 func (s *session) remove(ctx context.Context, q destination, rows []delivery) error {
 	var (
 		own, shared []int64
@@ -190,7 +209,7 @@ func (s *session) remove(ctx context.Context, q destination, rows []delivery) er
 	}
 	return s.execAll(ctx, slices.Concat(
 		s.forIDs(idsOf(rows), `DELETE FROM {dmsg} {primary index} WHERE dm_id IN ?`),
-		s.forIDs(own, `DELETE FROM {mesge} {primary index} WHERE mg_id IN ?`),
+		s.forIDs(append(own, noteIDs(rows)...), `DELETE FROM {mesge} {primary index} WHERE mg_id IN ?`),
 		s.forIDs(shared, `DELETE FROM {mesge} {primary index} WHERE mg_status = 0 AND mg_id IN ?`),
 		addToDepartedCount(q, uncounted))...)
 }

@@ -82,7 +82,7 @@ func (s *store) sweepAll(ctx context.Context) (more bool, err error) {
 	for i := 0; i < len(names) && ctx.Err() == nil; i++ {
 		err = cmp.Or(err, s.sweepQueue(ctx, names[i]))
 	}
-	return false, err
+	return false, cmp.Or(err, s.sweepNotes(ctx))
 }
 
 // sweepCursor is the last row that a sweep removed from a queue's ended versions. Those

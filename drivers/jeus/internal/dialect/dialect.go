@@ -72,7 +72,7 @@ func (d *Dialect) Markers(prefix string, tableNames, extra []string) *strings.Re
 	for i := 1; i < len(pairs); i += 2 {
 		pairs[i] = strings.NewReplacer(tables...).Replace(pairs[i])
 	}
-	for _, optional := range []string{"{engine}", "{for update}", "{skip locked}", "{primary index}", "{ready index}", "{queue index}", "{ignore}", "{on conflict do nothing}"} {
+	for _, optional := range []string{"{engine}", "{for update}", "{skip locked}", "{primary index}", "{ready index}", "{queue index}", "{ignore}", "{on conflict do nothing}", "{overriding system value}"} {
 		pairs = append(pairs, optional, "")
 	}
 	pairs = append(pairs, "{dt_object}", "dt_object")

@@ -13,7 +13,7 @@ var Postgres = &Dialect{
 		// The column holds JSON. Reading it as text makes the result independent of
 		// bytea_output.
 		"{dt_object}", "convert_from(dt_object, 'UTF8')",
-		"{on conflict do nothing}", "ON CONFLICT DO NOTHING",
+		"{on conflict do nothing}", "ON CONFLICT DO NOTHING", "{overriding system value}", "OVERRIDING SYSTEM VALUE",
 	},
 	ListTables: `SELECT relname FROM pg_catalog.pg_class WHERE relkind IN ('r', 'p', 'v') AND pg_catalog.pg_table_is_visible(oid)`,
 	ListIndexColumns: `
