@@ -1,38 +1,40 @@
 package memory
 
 import (
-	"cmp"
-	"slices"
-	"sort"
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/memindex"
 )
 
-// archive holds archived messages. They arrive in any order, and are sorted by ID only
-// when Peek asks for a page.
+// archive holds archived messages by ID.
 type archive struct {
-	msgs     []driver.Message
-	unsorted bool
+	byID memindex.Sorted[int64, *driver.Message]
 }
 
 func (a *archive) add(m driver.Message, at time.Time) {
-	m.ArchivedAt = at
-	a.unsorted = a.unsorted || len(a.msgs) > 0 && m.ID < a.msgs[len(a.msgs)-1].ID
-	a.msgs = append(a.msgs, m)
+	m.ArchivedAt, m.Blocked = at, false
+	a.byID.Put(m.ID, &m)
 }
 
-func (a *archive) page(after int64, limit int) []driver.Message {
-	if a.unsorted {
-		slices.SortFunc(a.msgs, func(x, y driver.Message) int { return cmp.Compare(x.ID, y.ID) })
-		a.unsorted = false
+func (a *archive) page(after int64, limit int) (page []driver.Message) {
+	for _, m := range a.byID.After(after) {
+		if page = append(page, *m); len(page) == limit {
+			break
+		}
 	}
-	rest := a.msgs[sort.Search(len(a.msgs), func(i int) bool { return a.msgs[i].ID > after }):]
-	return slices.Clone(rest[:min(limit, len(rest))])
+	return page
 }
 
 func (a *archive) prune(cutoff time.Time) int64 {
-	had := len(a.msgs)
-	a.msgs = slices.DeleteFunc(a.msgs, func(m driver.Message) bool { return !m.ArchivedAt.After(cutoff) })
-	return int64(had - len(a.msgs))
+	var old []int64
+	for id, m := range a.byID.After(0) {
+		if !m.ArchivedAt.After(cutoff) {
+			old = append(old, id)
+		}
+	}
+	for _, id := range old {
+		a.byID.Delete(id)
+	}
+	return int64(len(old))
 }

@@ -1,10 +1,12 @@
 package memory
 
 import (
+	"math"
 	"math/rand/v2"
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/memindex"
 )
 
 type queue struct {
@@ -17,30 +19,42 @@ type queue struct {
 	lastID int64
 	// subscription is zero if there is none.
 	subscription driver.Subscription
+	records      map[string]driver.Record
+	// concurrency is how many heads each group may have.
+	concurrency int
 }
 
-// backlog holds each message in byID, and in either ready or hidden.
+// backlog is what Purge removes. It holds each message in byID, and in one of ready, hidden
+// and followers.
 type backlog struct {
 	byID index
-	// ready has a list for each priority, most urgent first. Every call runs revealDue
+	// ready has a list for each priority, most urgent first. Every call runs catchUp
 	// before it adds a message, so appending keeps each list in the order in which its
 	// messages became visible.
 	ready  [driver.Critical - driver.Lowest + 1]readyList
 	hidden hiddenSet
-	// delayed counts the hidden messages that were never read.
-	delayed int
+	// followers lists the blocked messages of all groups, in ID order.
+	followers readyList
+	// delayed counts the hidden messages that were never read, retrying the other hidden
+	// messages that have a current note, and blocked the followers.
+	delayed, retrying, blocked int
+
+	keys   memindex.Keys
+	groups memindex.Groups
 }
 
-func newQueue(now instant) *queue { return &queue{createdAt: now.time(), token: rand.Uint64()} }
+func newQueue(now instant) *queue {
+	return &queue{createdAt: now.time(), token: rand.Uint64(), records: map[string]driver.Record{}, concurrency: 1}
+}
 
-func (q *queue) add(m *message, delay time.Duration, now instant) int64 {
+func (q *queue) add(m *message, out *driver.Outgoing, now instant) int64 {
 	q.lastID++
-	m.id, m.enqueuedAt, m.visibleAt = q.lastID, now, now.add(delay)
+	m.id, m.enqueuedAt, m.visibleAt = q.lastID, now, now.add(out.Delay)
 	q.byID.add(m)
-	if delay > 0 {
-		q.hide(m)
+	if out.Group == "" {
+		q.link(m, now)
 	} else {
-		q.readyList(m).insert(m, nil)
+		q.join(m, out.Group, now)
 	}
 	return m.id
 }
@@ -53,31 +67,59 @@ func (q *queue) leased(l driver.Lease) *message {
 	return nil
 }
 
-func (q *queue) remove(m *message) {
+// remove takes a message out of the queue, frees its key and advances its group.
+func (q *queue) remove(m *message, now instant) {
 	q.unlink(m)
 	q.byID.remove(m.id)
+	if m.extra == nil {
+		return
+	}
+	if m.extra.key != "" {
+		q.keys.Release(m.extra.key, m.id)
+	}
+	if g := m.extra.group; g != nil {
+		q.groups.Leave(g, m.id)
+		q.advance(g, now)
+	}
 }
 
 func (q *queue) readyList(m *message) *readyList { return &q.ready[driver.Critical-m.priority] }
 
-// hide adds a message to the hidden set, even if it is due already. The next revealDue
-// then makes messages with equal times visible in ID order.
-func (q *queue) hide(m *message) {
-	q.hidden.add(m)
-	if m.readCount == 0 {
-		q.delayed++
+// link adds a message to the hidden set, or to the end of its ready list if it is due.
+func (q *queue) link(m *message, now instant) {
+	if m.visibleAt > now {
+		q.hide(m)
+	} else {
+		q.readyList(m).insert(m, nil)
 	}
 }
 
-// unlink takes a message out of its ready list or the hidden set, and leaves it in byID.
-func (q *queue) unlink(m *message) {
-	if m.heap == nil {
-		q.readyList(m).remove(m)
-		return
-	}
-	q.hidden.remove(m)
+// hide adds a message to the hidden set, even if it is due already. The next catchUp
+// then makes messages with equal times visible in ID order.
+func (q *queue) hide(m *message) {
+	q.hidden.add(m)
+	q.countHidden(m, 1)
+}
+
+func (q *queue) countHidden(m *message, n int) {
 	if m.readCount == 0 {
-		q.delayed--
+		q.delayed += n
+	} else if m.hasCurrentNote() {
+		q.retrying += n
+	}
+}
+
+// unlink takes a message out of the hidden set or its list, and leaves it in byID.
+func (q *queue) unlink(m *message) {
+	switch {
+	case m.heap != nil:
+		q.hidden.remove(m)
+		q.countHidden(m, -1)
+	case m.blocked():
+		q.followers.remove(m)
+		q.blocked--
+	default:
+		q.readyList(m).remove(m)
 	}
 }
 
@@ -91,15 +133,20 @@ func (q *queue) reinsert(m *message) {
 	q.readyList(m).insert(m, next)
 }
 
-// revealDue moves the hidden messages that are due to the ready lists.
-func (q *queue) revealDue(now instant) {
+// catchUp does what has become due: it moves hidden messages to the ready lists, ends the
+// holds on groups and removes the keys whose windows have ended.
+func (q *queue) catchUp(now instant) {
 	for m := q.hidden.first(); m != nil && m.visibleAt <= now; m = q.hidden.first() {
 		q.unlink(m)
 		q.readyList(m).insert(m, nil)
 	}
+	if q.groups.Due(int64(now)) || q.keys.Due(int64(now)) {
+		q.endHolds(now)
+		q.keys.Prune(int64(now), math.MaxInt)
+	}
 }
 
-func (q *queue) visible() int { return q.byID.live - q.hidden.len() }
+func (q *queue) visible() int { return q.byID.live - q.hidden.len() - q.blocked }
 
 // next returns the first visible message in reading order, or nil.
 func (q *queue) next() *message {

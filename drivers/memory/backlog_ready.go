@@ -1,7 +1,7 @@
 package memory
 
-// readyList is a linked list of the visible messages of one priority. Each message holds
-// its own links, which saves the allocation that container/list would make.
+// readyList is a linked list of the visible messages of one priority, or of the followers.
+// Each message holds its own links, which saves the allocation that container/list would make.
 type readyList struct {
 	head, tail *message
 }

@@ -30,7 +30,10 @@ type store struct {
 }
 
 func (*store) Features() driver.Features {
-	return driver.Features{Move: true, Topics: true, Ungrouped: true}
+	return driver.Features{
+		Move: true, Topics: true, Ungrouped: true,
+		Records: true, Notes: true, Keys: true, Groups: true, PeekExact: true, CountArchive: true,
+	}
 }
 
 func (*store) Close() error { return nil }
@@ -48,14 +51,14 @@ func (s *store) withLock(ctx context.Context, fn func(now instant) error) error 
 	return fn(s.now)
 }
 
-// withQueue runs fn under the store's lock, after making the queue's due messages visible.
+// withQueue runs fn under the store's lock, after doing what has become due in the queue.
 func (s *store) withQueue(ctx context.Context, name string, fn func(q *queue, now instant)) error {
 	return s.withLock(ctx, func(now instant) error {
 		q := s.queues[name]
 		if q == nil {
 			return driver.ErrNoQueue
 		}
-		q.revealDue(now)
+		q.catchUp(now)
 		fn(q, now)
 		return nil
 	})

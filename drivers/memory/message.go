@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/memindex"
 )
 
 // instant is a Unix time in nanoseconds. It is a third of the size of a
@@ -26,11 +27,30 @@ type message struct {
 	readCount             int
 	priority              driver.Priority
 
-	// heap and heapIndex locate a hidden message. prev and next link a visible message into
+	// heap and heapIndex locate a hidden message. prev and next link any other message into
 	// its readyList.
 	heap       *dueHeap
 	heapIndex  int
 	prev, next *message
+
+	extra *extra
+}
+
+// extra holds what few messages have, so that the others stay small.
+type extra struct {
+	// note is replaced and never changed, so copyOut can copy it outside the store's lock.
+	note *driver.Note
+	// key is the key that the message took, unless that has a window and so outlives it.
+	key     string
+	group   *memindex.Group
+	blocked bool
+}
+
+func (m *message) ensureExtra() *extra {
+	if m.extra == nil {
+		m.extra = &extra{}
+	}
+	return m.extra
 }
 
 func (m *message) before(other *message) bool {
@@ -46,9 +66,13 @@ func copyIn(outgoing []driver.Outgoing) []*message {
 	return msgs
 }
 
-// toDriver returns the message's current state. The result shares the message's body and
-// headers.
+// toDriver returns the message's current state. The result shares the message's body,
+// headers and note.
 func (m *message) toDriver(token uint64) driver.Message {
+	var note *driver.Note
+	if m.extra != nil {
+		note = m.extra.note
+	}
 	return driver.Message{
 		Lease:      driver.Lease{ID: m.id, ReadCount: m.readCount, Token: token},
 		EnqueuedAt: m.enqueuedAt.time(),
@@ -56,14 +80,19 @@ func (m *message) toDriver(token uint64) driver.Message {
 		Priority:   m.priority,
 		Headers:    m.headers,
 		Body:       m.body,
+		Note:       note,
+		Blocked:    m.blocked(),
 	}
 }
 
-// copyOut replaces each body and header map with a copy, so that the caller cannot change
-// a stored message.
+// copyOut replaces each body, header map and note with a copy, so that the caller cannot
+// change a stored message.
 func copyOut(msgs []driver.Message) {
 	for i := range msgs {
 		m := &msgs[i]
 		m.Body, m.Headers = bytes.Clone(m.Body), maps.Clone(m.Headers)
+		if m.Note != nil {
+			m.Note = new(*m.Note)
+		}
 	}
 }

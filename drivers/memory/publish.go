@@ -10,12 +10,12 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (res dri
 	msgs := copyIn(req.Messages)
 	err = s.withLock(ctx, func(now instant) error {
 		for name, q := range s.topics[req.Topic] {
-			chosen := req.Select(q.subscription.Selector)
-			q.revealDue(now)
-			for _, i := range chosen {
-				q.add(new(*msgs[i]), req.Messages[i].Delay, now)
+			q.catchUp(now)
+			before := q.lastID
+			for _, i := range req.Select(q.subscription.Selector) {
+				q.send(new(*msgs[i]), &req.Messages[i], now)
 			}
-			if len(chosen) > 0 {
+			if q.lastID > before {
 				res.Queues = append(res.Queues, name)
 			}
 		}

@@ -19,10 +19,12 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (res driver.Re
 			m := q.next()
 			size.Add(len(m.body))
 			q.unlink(m)
+			readyAt := m.visibleAt
 			m.readCount++
 			m.visibleAt = now.add(req.Visibility)
 			q.hide(m)
 			res.Messages[i] = m.toDriver(q.token)
+			res.Messages[i].ReadyAt = readyAt.time()
 		}
 	})
 	copyOut(res.Messages)

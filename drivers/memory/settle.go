@@ -21,30 +21,50 @@ func (s *store) settle(ctx context.Context, name string, leases []driver.Lease, 
 }
 
 func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
-	return s.settle(ctx, req.Queue, req.Leases, func(q *queue, m *message, _ instant) { q.remove(m) })
+	return s.settle(ctx, req.Queue, req.Leases, func(q *queue, m *message, now instant) {
+		if req.HoldGroup {
+			q.holdGroup(m, now)
+		}
+		q.remove(m, now)
+	})
 }
 
 func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	return s.settle(ctx, req.Queue, req.Leases, func(q *queue, m *message, now instant) {
-		q.remove(m)
+		q.remove(m, now)
 		q.archive.add(m.toDriver(q.token), now.time())
 	})
 }
 
 func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
 	return s.settle(ctx, req.Queue, req.Leases, func(q *queue, m *message, now instant) {
+		if m.blocked() {
+			m.visibleAt = now.add(req.Visibility)
+			m.setNote(req.Note)
+			return
+		}
 		q.unlink(m)
 		m.visibleAt = now.add(req.Visibility)
+		m.setNote(req.Note)
 		q.hide(m)
 	})
 }
 
 func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
-	return s.settle(ctx, req.Queue, req.Leases, func(q *queue, m *message, _ instant) {
+	return s.settle(ctx, req.Queue, req.Leases, func(q *queue, m *message, now instant) {
+		if m.blocked() {
+			return // A follower has had no Read to undo.
+		}
 		q.unlink(m)
 		m.readCount--
-		m.visibleAt = m.enqueuedAt
-		q.reinsert(m)
+		m.setNote(req.Note)
+		if req.Delay > 0 {
+			m.visibleAt = now.add(req.Delay)
+			q.hide(m)
+		} else {
+			m.visibleAt = m.enqueuedAt
+			q.reinsert(m)
+		}
 	})
 }
 
@@ -55,11 +75,13 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 		if from == nil || to == nil {
 			return driver.ErrNoQueue
 		}
-		to.revealDue(now)
+		from.catchUp(now)
+		to.catchUp(now)
 		for i, l := range req.Leases {
 			if m := from.leased(l); m != nil {
-				from.remove(m)
-				ids[i], held[i] = to.add(msgs[i], req.Messages[i].Delay, now), true
+				from.remove(m, now)
+				ids[i], _ = to.send(msgs[i], &req.Messages[i], now)
+				held[i] = true
 			}
 		}
 		return nil
