@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/postgres/internal/jsonb"
 )
 
 // metricsSQL reads the clock after its snapshot is taken, so that a message sent a moment
@@ -16,11 +17,15 @@ const metricsSQL = `
 	SELECT count(*) FILTER (WHERE vt <= (SELECT now FROM clock)),
 	       count(*) FILTER (WHERE vt > (SELECT now FROM clock) AND read_ct = 0),
 	       count(*) FILTER (WHERE vt > (SELECT now FROM clock) AND read_ct <> 0),
+	       count(*) FILTER (WHERE vt > (SELECT now FROM clock) AND read_ct <> 0 AND ` + jsonb.HasCurrentNoteSQL + `),
 	       (SELECT CASE WHEN is_called THEN last_value ELSE 0 END FROM {sequence}),
 	       min(enqueued_at), max(enqueued_at), min(vt), (SELECT now FROM clock), row_security_active($1::text)
 	FROM {queue}`
 
 func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.MetricsResult, error) {
+	if req.Archived {
+		return s.countArchive(ctx, req.Queue)
+	}
 	var (
 		m                    driver.MetricsResult
 		oldest, newest, next pgtype.Timestamptz
@@ -30,7 +35,7 @@ func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.
 		err := s.run(ctx, nil, statement{
 			sql:  t.sql(metricsSQL),
 			args: []any{inPgmq(t.queue)},
-			scan: into(&m.Visible, &m.Delayed, &m.InFlight, &m.Total, &oldest, &newest, &next, &m.Now, &rowSecurity),
+			scan: into(&m.Visible, &m.Delayed, &m.InFlight, &m.Retrying, &m.Total, &oldest, &newest, &next, &m.Now, &rowSecurity),
 		})
 		if err == nil && rowSecurity && !t.rowSecurity {
 			// Row-level security was turned on after the layout was cached, and may hide rows.
@@ -48,4 +53,11 @@ func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.
 		m.OldestVisible = timeOf(next)
 	}
 	return m, nil
+}
+
+func (s *store) countArchive(ctx context.Context, queue string) (m driver.MetricsResult, err error) {
+	err = s.withArchive(ctx, nil, queue, func(t *table) error {
+		return s.run(ctx, nil, statement{sql: t.sql("SELECT count(*), clock_timestamp() FROM {archive}"), scan: into(&m.Archived, &m.Now)})
+	})
+	return m, err
 }

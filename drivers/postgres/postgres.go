@@ -94,6 +94,9 @@ func (s *store) Features() driver.Features {
 		LockTimeout:  s.server.lockLimit,
 		DryRun:       true,
 		Logger:       s.options.Logger,
+		Notes:        true,
+		PeekExact:    true,
+		CountArchive: true,
 	}
 }
 

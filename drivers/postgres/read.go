@@ -154,7 +154,8 @@ func (s *store) claim(ctx context.Context, t *table, req driver.ReadRequest) ([]
 				claims = make([]claim, 0, min(req.Max, 128))
 			}
 			m, err := decoder.scan(r)
-			claims = append(claims, claim{Message: m, size: size, position: position{vt: timeOf(was), id: m.ID}})
+			m.ReadyAt = timeOf(was)
+			claims = append(claims, claim{Message: m, size: size, position: position{vt: m.ReadyAt, id: m.ID}})
 			return err
 		},
 		reset: func() { claims = nil },

@@ -34,7 +34,7 @@ func (d *decoder) scan(r row) (driver.Message, error) {
 	if err := r.Scan(d.dest...); err != nil {
 		return driver.Message{}, err
 	}
-	m := d.columns.Decode(d.message, d.headers)
+	m := d.columns.Decode(d.id, d.message, d.headers)
 	// The enqueue time distinguishes this row from a row that had the same ID before a Drop.
 	m.Lease = driver.Lease{ID: d.id, ReadCount: int(d.readCount), Token: uint64(rawTime(d.enqueuedAt)) ^ d.salt}
 	m.EnqueuedAt, m.VisibleAt = timeOf(d.enqueuedAt), timeOf(d.vt)

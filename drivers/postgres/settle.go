@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/drivers/postgres/internal/jsonb"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
@@ -50,32 +51,50 @@ func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.S
 	return result, settleError(err)
 }
 
-const setVisibilitySQL = `
-	UPDATE {queue} SET vt = statement_timestamp() + $4::int8 * interval '1 millisecond'` + heldSQL + `
-	RETURNING msg_id`
+// updateSQL is an UPDATE of the rows whose leases are valid, in two forms. The second also
+// writes the note $5.
+type updateSQL struct{ plain, withNote string }
 
-func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
-	// A lease renewal must not wait for a full pool, even to look the queue up.
-	ctx = mainOrSparePool.apply(ctx)
-	result, err := s.settle(ctx, driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx, NoWait: req.NoWait},
-		setVisibilitySQL, req.Visibility.Milliseconds())
-	if err == nil && req.Tx == nil && req.Visibility == 0 {
+// newUpdateSQL takes the assignments, and an expression for the read count that they leave.
+func newUpdateSQL(assignments, readCount string) updateSQL {
+	update, rest := "UPDATE {queue} SET "+assignments, heldSQL+" RETURNING msg_id"
+	return updateSQL{plain: update + rest, withNote: update + ", headers = " + jsonb.WithNoteSQL(readCount, "$5::text") + rest}
+}
+
+// update runs sql, whose $4 is req.Delay.
+func (s *store) update(ctx context.Context, req driver.SettleRequest, sql updateSQL) (result driver.SettleResult, err error) {
+	if req.Note == nil {
+		result, err = s.settle(ctx, req, sql.plain, req.Delay.Milliseconds())
+	} else {
+		result, err = s.settle(ctx, req, sql.withNote, req.Delay.Milliseconds(), req.Note.Text)
+	}
+	if err == nil && req.Tx == nil && req.Delay == 0 {
 		s.notify(len(req.Leases), req.Queue)
 	}
 	return result, err
 }
 
-const unreadSQL = `
-	UPDATE {queue} SET vt = least(enqueued_at, statement_timestamp()), read_ct = greatest(read_ct - 1, 0)` + heldSQL + `
-	RETURNING msg_id`
+const delayedSQL = `statement_timestamp() + $4::int8 * interval '1 millisecond'`
+
+var setVisibilitySQL = newUpdateSQL("vt = "+delayedSQL, "read_ct")
+
+func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
+	// A lease renewal must not wait for a full pool, even to look the queue up.
+	return s.update(mainOrSparePool.apply(ctx), driver.SettleRequest{
+		Queue: req.Queue, Leases: req.Leases, Tx: req.Tx, NoWait: req.NoWait, Delay: req.Visibility, Note: req.Note,
+	}, setVisibilitySQL)
+}
+
+const formerCountSQL = "greatest(read_ct - 1, 0)"
+
+var unreadSQL = newUpdateSQL(`
+	vt = CASE WHEN $4::int8 > 0 THEN `+delayedSQL+` ELSE least(enqueued_at, statement_timestamp()) END,
+	read_ct = `+formerCountSQL, formerCountSQL)
 
 func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
-	result, err := s.settle(ctx, req, unreadSQL)
-	if t, ok := s.queues.Get(req.Queue); ok {
+	result, err := s.update(ctx, req, unreadSQL)
+	if t, ok := s.queues.Get(req.Queue); ok && req.Delay == 0 {
 		t.cursor.Rewind()
-	}
-	if err == nil {
-		s.notify(len(req.Leases), req.Queue)
 	}
 	return result, err
 }

@@ -14,16 +14,20 @@ type Decoder struct {
 	compact []byte
 }
 
-// Decode builds a message's body, headers and priority from the server's text of the two
-// columns. The result may share memory with message. Decode never fails, because other
-// programs may have written any JSON.
-func (d *Decoder) Decode(message, headers []byte) driver.Message {
+// Decode builds the body, headers, priority and note of the message with the given ID from
+// the server's text of the two columns. The result may share memory with message. Decode
+// never fails, because other programs may have written any JSON.
+func (d *Decoder) Decode(id int64, message, headers []byte) driver.Message {
 	m := driver.Message{Body: message}
 	for key, value := range members(headers) {
 		switch string(key) {
 		case "":
 			// Drop a header with an empty name, which another program may have stored. Send
 			// refuses such a header, so the message could not be forwarded with it.
+		case foreignHeader:
+			// These headers were not an object, and so read as none.
+		case noteHeader:
+			m.Note = parseNote(id, string(value))
 		case bodyHeader:
 			if body, ok := d.restore(message, value); ok {
 				m.Body = body

@@ -73,7 +73,7 @@ func Encode(messages []driver.Outgoing, normalize bool) (Columns, error) {
 	defer c.release()
 	delays := make([]int64, len(messages))
 	for i, m := range messages {
-		for _, key := range [...]string{PriorityHeader, bodyHeader} {
+		for _, key := range [...]string{PriorityHeader, bodyHeader, noteHeader, foreignHeader} {
 			if _, ok := m.Headers[key]; ok {
 				return Columns{}, fmt.Errorf("%w: header %s is the Postgres driver's own", driver.ErrInvalid, key)
 			}

@@ -80,7 +80,7 @@ func roundTrip(t *testing.T, conn *pgx.Conn, out driver.Outgoing) {
 	if body := decodeAsDocumented(t, stored, storedHeaders); !bytes.Equal(body, out.Body) {
 		t.Fatalf("by the manual, %.200s with %.200s is %.200q, not %.200q", stored, storedHeaders, body, out.Body)
 	}
-	got := new(Decoder).Decode(stored, storedHeaders)
+	got := new(Decoder).Decode(1, stored, storedHeaders)
 	if !bytes.Equal(got.Body, out.Body) || !maps.Equal(got.Headers, out.Headers) || got.Priority != out.Priority {
 		t.Fatalf("%.200q with %q came back as %.200q with %q", out.Body, out.Headers, got.Body, got.Headers)
 	}
@@ -116,7 +116,7 @@ func decodeDamaged(t *testing.T, message []byte, text string) {
 		all = append(all, append(appendQuoted([]byte(`{"`+bodyHeader+`": `), append(prefix, text...)), '}'))
 	}
 	for _, headers := range all {
-		if got := new(Decoder).Decode(message, headers); len(got.Body) > len(message)+len(headers) {
+		if got := new(Decoder).Decode(1, message, headers); len(got.Body) > len(message)+len(headers) {
 			t.Fatalf("%.200q with %.200q grew to %d bytes", message, headers, len(got.Body))
 		}
 	}

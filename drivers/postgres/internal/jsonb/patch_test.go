@@ -57,7 +57,7 @@ func TestAPatchOfFormat1IsStillRead(t *testing.T) {
 		message = `{"to": ["ann@example.com", 10], "subject": "Welcome, \"friend\": é"}`
 		headers = `{"oneq-body": "json:37af5dae:0,0,1:{29,35,1:,1,24,7: 1e1]}\n"}`
 	)
-	if got := new(Decoder).Decode([]byte(message), []byte(headers)); string(got.Body) != body {
+	if got := new(Decoder).Decode(1, []byte(message), []byte(headers)); string(got.Body) != body {
 		t.Errorf("got %q, want %q", got.Body, body)
 	}
 }
