@@ -33,6 +33,8 @@ func Names(msgs []driver.Outgoing) []string {
 type Plan struct {
 	// Store is the messages to store, in order. They share their bodies and headers with the request.
 	Store []driver.Outgoing
+	// Sources has the index in the request of each message in Store.
+	Sources []int
 	// Takes has, for each key that changes hands, the index in Store of its new holder.
 	Takes map[string]int
 
@@ -79,7 +81,7 @@ func New(msgs []driver.Outgoing, held func(name string) (Holder, bool)) *Plan {
 			}
 		}
 		p.outcomes[i].index = len(p.Store)
-		p.Store = append(p.Store, m)
+		p.Store, p.Sources = append(p.Store, m), append(p.Sources, i)
 	}
 	return p
 }

@@ -37,3 +37,6 @@ func Script(url string, req ScriptRequest) (string, error) {
 	}
 	return s(scheme+":"+rest, req)
 }
+
+// Join returns statements as the text of a script.
+func Join(statements []string) string { return strings.Join(statements, ";\n\n") + ";\n" }

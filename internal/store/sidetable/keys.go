@@ -1,0 +1,260 @@
+package sidetable
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/keyplan"
+	"github.com/oneq-go/queue/internal/store/migrate"
+	"github.com/oneq-go/queue/internal/store/mysqlerr"
+	"github.com/oneq-go/queue/internal/store/pgcheck"
+)
+
+// The values of the column lifetime. A key's row stays after the key is free, so settling costs
+// nothing, and other programs cannot strand a key. A sender that finds the row looks its holder up.
+const (
+	// unheld is a row that was inserted only to be locked.
+	unheld = iota
+	whileQueued
+	forWindow
+	untilRead
+)
+
+// key is a row of the key table, with the store's clock at the time it was read.
+type key struct {
+	name                             string
+	lifetime, holder, expiresAt, now int64
+}
+
+func (k key) needsHolder() bool { return k.lifetime == whileQueued || k.lifetime == untilRead }
+
+// held reports whether the key is held, given the holders that are in the queue.
+func (k key) held(queued map[int64]Message) bool {
+	m, found := queued[k.holder]
+	return k.lifetime == forWindow && k.expiresAt > k.now || k.needsHolder() && found && (k.lifetime == whileQueued || m.ReadCount == 0)
+}
+
+func holderIDs(keys []key) (ids []int64) {
+	for _, k := range keys {
+		if k.needsHolder() {
+			ids = append(ids, k.holder)
+		}
+	}
+	return ids
+}
+
+func (t *Tables) keyColumns(now string) string {
+	return t.selectBytes("name") + `, lifetime, message_id, expires_at, ` + now
+}
+
+// queryKeys runs a query that returns keyColumns.
+func (st *stmt) queryKeys(ctx context.Context, query string) (keys []key, err error) {
+	var k key
+	err = st.each(ctx, query, func() { keys = append(keys, k) }, bytesInto{&k.name}, &k.lifetime, &k.holder, &k.expiresAt, &k.now)
+	return keys, err
+}
+
+// selectKeys returns the named keys that have a row. lock is a locking clause for the servers.
+func (tx *Tx) selectKeys(ctx context.Context, names []string, lock string) (keys []key, err error) {
+	for part := range chunks(tx.Tables, names) {
+		st := tx.stmt()
+		found, err := st.queryKeys(ctx, `SELECT `+st.keyColumns(st.now())+` FROM `+st.byKey(keyTable)+`
+			WHERE queue_id = `+st.int(tx.QueueID)+` AND name`+st.inNames(part)+st.pick(lock, lock, ""))
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, found...)
+	}
+	return keys, nil
+}
+
+// lockKeys locks keys, also those that have no row yet, and returns their rows. It may leave out
+// a key that is new. The names are sorted, so that senders do not deadlock.
+func (tx *Tx) lockKeys(ctx context.Context, names []string) (keys []key, err error) {
+	switch st := tx.stmt(); {
+	case st.oneWriter():
+		return tx.selectKeys(ctx, names, "")
+	case st.config.Dialect == migrate.Postgres:
+		// The statement may wait for a lock, so it reads the clock again for each row.
+		keys, err = st.queryKeys(ctx, `INSERT INTO `+st.table(keyTable)+` AS k (queue_id, name)`+st.values(tx.QueueID, rowsNamed(names))+`
+			ON CONFLICT (queue_id, name) DO UPDATE SET lifetime = k.lifetime
+			RETURNING `+st.keyColumns(`(extract(epoch FROM clock_timestamp()) * 1000000)::bigint`))
+	default:
+		keys, err = tx.lockKeysOnMySQL(ctx, names)
+	}
+	if tx.NoWait && (pgcheck.Code(err) == pgcheck.LockNotAvailable || mysqlerr.Locked(err)) {
+		return nil, &driver.LockedError{}
+	}
+	return keys, err
+}
+
+func (tx *Tx) lockKeysOnMySQL(ctx context.Context, names []string) (keys []key, err error) {
+	insert := func(names []string, verb, onClash string) (inserted int, err error) {
+		for part := range chunks(tx.Tables, names) {
+			st := tx.stmt()
+			n, err := st.exec(ctx, verb+` INTO `+st.table(keyTable)+` (queue_id, name)`+st.values(tx.QueueID, rowsNamed(part))+onClash)
+			if inserted += int(n); err != nil {
+				return 0, err
+			}
+		}
+		return inserted, nil
+	}
+	if tx.NoWait {
+		// An INSERT has no NOWAIT, so look for locks first. The INSERT then clashes only in a race.
+		if keys, err = tx.selectKeys(ctx, names, " FOR UPDATE NOWAIT"); err != nil {
+			return nil, err
+		}
+		found := make(map[string]bool, len(keys))
+		for _, k := range keys {
+			found[k.name] = true
+		}
+		missing := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return found[name] })
+		if n, err := insert(missing, "INSERT IGNORE", ""); err != nil || n == len(missing) {
+			return keys, err
+		}
+	} else if _, err := insert(names, "INSERT", " ON DUPLICATE KEY UPDATE lifetime = lifetime"); err != nil {
+		// INSERT IGNORE would take shared locks on the rows that exist, and those deadlock.
+		return nil, err
+	}
+	return tx.selectKeys(ctx, names, " FOR UPDATE")
+}
+
+// holder is the message that holds a key.
+type holder struct {
+	keyplan.Holder
+	grouped bool
+}
+
+// lockHolders locks the named keys, and returns the holders of those that are held. It also
+// locks the holders that msgs would replace.
+func (tx *Tx) lockHolders(ctx context.Context, names []string, msgs []driver.Outgoing) (map[string]holder, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	keys, err := tx.lockKeys(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	queued, err := tx.inspectLatest(ctx, holderIDs(keys))
+	if err != nil {
+		return nil, err
+	}
+	replacing := map[string]bool{}
+	for i := range msgs {
+		if k := msgs[i].Key; k != nil && k.Replace && !k.Optional {
+			replacing[k.Name] = true
+		}
+	}
+	var replaced []int64
+	for _, k := range keys {
+		if k.lifetime == untilRead && replacing[k.name] && k.held(queued) {
+			replaced = append(replaced, k.holder)
+			delete(queued, k.holder)
+		}
+	}
+	// A holder that another transaction has locked is being read or removed, so its key is free.
+	locked, err := tx.inspect(ctx, replaced, SkipLocked)
+	maps.Copy(queued, locked)
+	holders := map[string]holder{}
+	for _, k := range keys {
+		if k.held(queued) {
+			holders[k.name] = holder{keyplan.Holder{ID: k.holder, Replace: k.lifetime == untilRead}, queued[k.holder].Grouped}
+		}
+	}
+	return holders, err
+}
+
+// inspectLatest is inspect that sees every commit and the transaction's own changes, also in a
+// caller's transaction with an old snapshot. It locks a message only if the snapshot and another
+// connection disagree about it, because only a locking read can then tell who changed it.
+func (tx *Tx) inspectLatest(ctx context.Context, ids []int64) (map[int64]Message, error) {
+	queued, err := tx.inspect(ctx, ids, NoLock)
+	if err != nil || len(ids) == 0 || !tx.defersGroups() {
+		return queued, err
+	}
+	if st := tx.stmt(); !st.isMySQL() {
+		var isolation string
+		if err := st.each(ctx, `SELECT current_setting('transaction_isolation')`, nil, &isolation); err != nil || strings.HasPrefix(isolation, "read") {
+			return queued, err
+		}
+	}
+	var committed map[int64]Message
+	err = tx.Tables.host.Transact(connwatch.Urgent(ctx), TxOptions{Queue: tx.Queue}, func(other *Tx) (err error) {
+		committed, err = other.inspect(ctx, ids, NoLock)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var disputed []int64
+	for _, id := range ids {
+		a, b := queued[id], committed[id]
+		if a.ID != b.ID || (a.ReadCount == 0) != (b.ReadCount == 0) {
+			disputed = append(disputed, id)
+			delete(queued, id)
+		}
+	}
+	locked, err := tx.inspect(ctx, disputed, WaitForLock)
+	maps.Copy(queued, locked)
+	return queued, err
+}
+
+// takenKey returns the row for writeKeys of a key that a message has taken.
+func takenKey(name string, id int64, k *driver.Key) namedRow {
+	lifetime := int64(whileQueued)
+	if k.Window > 0 {
+		lifetime = forWindow
+	} else if k.Replace {
+		lifetime = untilRead
+	}
+	return namedRow{name, [3]int64{lifetime, id, k.Window.Microseconds()}}
+}
+
+// writeKeys stores the new holders of locked keys.
+func (tx *Tx) writeKeys(ctx context.Context, rows []namedRow) error {
+	const update = ` ON CONFLICT (queue_id, name) DO UPDATE SET lifetime = excluded.lifetime, message_id = excluded.message_id, expires_at = excluded.expires_at`
+	for part := range chunks(tx.Tables, rows) {
+		st := tx.stmt()
+		// SQLite's clock counts whole milliseconds, and a deadline is rounded up.
+		err := st.run(ctx, `INSERT INTO `+st.table(keyTable)+` (queue_id, name, lifetime, message_id, expires_at)`+
+			st.values(tx.QueueID, part, "", "", st.now()+st.pick(" + ", " + ", " + 1000 + "))+
+			st.pick(update, ` ON DUPLICATE KEY UPDATE lifetime = VALUES(lifetime), message_id = VALUES(message_id), expires_at = VALUES(expires_at)`, update))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// holdKeys takes those of the keys that are free, with no holder.
+func (tx *Tx) holdKeys(ctx context.Context, keys []driver.HeldKey) error {
+	if err := tx.prepare(ctx, Keys); err != nil {
+		return err
+	}
+	names := make([]string, len(keys))
+	for i, k := range keys {
+		names[i] = k.Name
+	}
+	holders, err := tx.lockHolders(ctx, sorted(names), nil)
+	if err != nil {
+		return err
+	}
+	var rows []namedRow
+	for _, k := range keys {
+		if _, held := holders[k.Name]; !held {
+			rows = append(rows, namedRow{k.Name, [3]int64{forWindow, 0, k.Remaining.Microseconds()}})
+		}
+	}
+	return tx.writeKeys(ctx, rows)
+}
+
+// keysAfter returns a page of the queue's keys, held or not, and locks none.
+func (tx *Tx) keysAfter(ctx context.Context, after string, limit int) ([]key, error) {
+	st := tx.stmt()
+	return st.queryKeys(ctx, `SELECT `+st.keyColumns(st.now())+` FROM `+st.byKey(keyTable)+`
+		WHERE queue_id = `+st.int(tx.QueueID)+` AND name > `+st.bytes(after)+` ORDER BY queue_id, name`+st.limit(limit))
+}

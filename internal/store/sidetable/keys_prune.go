@@ -1,0 +1,101 @@
+package sidetable
+
+import (
+	"context"
+
+	"github.com/oneq-go/queue/internal/store/connwatch"
+)
+
+// removeKeys deletes the keys of a page that can never be held again, and returns their number.
+// After a Purge, a window ends with its holder too, and locked keys are waited for.
+func (tx *Tx) removeKeys(ctx context.Context, page []key, purged bool) (int, error) {
+	// A key that is held until read is kept while its message exists, because a snooze undoes the read.
+	dead := func(keys []key) (names []string, err error) {
+		ids := holderIDs(keys)
+		if purged {
+			for _, k := range keys {
+				ids = append(ids, k.holder)
+			}
+		}
+		queued, err := tx.inspect(ctx, ids, NoLock)
+		for _, k := range keys {
+			if _, found := queued[k.holder]; !found && (purged || !k.held(nil)) {
+				names = append(names, k.name)
+			}
+		}
+		return sorted(names), err
+	}
+	names, err := dead(page)
+	if err == nil && !tx.Tables.oneWriter() {
+		// A sender may have taken a key meanwhile, so judge the keys again under their locks.
+		lock := " FOR UPDATE SKIP LOCKED"
+		if purged {
+			lock = " FOR UPDATE"
+		}
+		if page, err = tx.selectKeys(ctx, names, lock); err == nil {
+			names, err = dead(page)
+		}
+	}
+	if err != nil {
+		return 0, err
+	}
+	return len(names), tx.session().deleteNamed(ctx, keyTable, "lifetime", tx.QueueID, names)
+}
+
+// deleteNamed deletes rows of a table whose primary key is the queue and a name.
+func (s session) deleteNamed(ctx context.Context, table, unkeyed string, queueID int64, names []string) error {
+	for part := range chunks(s.Tables, names) {
+		st := s.stmt()
+		if err := st.run(ctx, s.deleteFrom(table, unkeyed)+`queue_id = `+st.int(queueID)+` AND name`+st.inNames(part)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pruneKeys looks at the next page of the queue's keys, and deletes the dead ones. more says
+// that the page was not the last.
+func (tx *Tx) pruneKeys(ctx context.Context, limit int) (removed int, more bool, err error) {
+	state := tx.Tables.state(tx.Queue)
+	page, err := tx.keysAfter(ctx, state.get().keyCursor, limit)
+	if err != nil {
+		return 0, false, err
+	}
+	next := ""
+	if more = len(page) == limit; more {
+		next = page[len(page)-1].name
+	}
+	state.update(func(m *queueMemory) { m.keyCursor = next })
+	removed, err = tx.removeKeys(ctx, page, false)
+	return removed, more, err
+}
+
+// pruneAfterSend prunes now and then, so that a queue that nobody reads keeps no dead keys. It
+// samples a small page, and goes on while most of a page is dead, which outruns the sends.
+func (tx *Tx) pruneAfterSend(ctx context.Context, taken int) error {
+	const every, pageSize = 1024, 256
+	if taken == 0 {
+		return nil
+	}
+	count := &tx.Tables.state(tx.Queue).keysTaken
+	if count.Add(int64(taken)) < every {
+		return nil
+	}
+	pages := 4 * count.Swap(0) / pageSize
+	prune := func(tx *Tx) error {
+		for range pages {
+			if removed, _, err := tx.pruneKeys(ctx, pageSize); err != nil || removed < pageSize/2 {
+				return err
+			}
+		}
+		return nil
+	}
+	if !tx.defersGroups() {
+		return prune(tx)
+	}
+	// The caller's transaction would keep the deleted keys locked.
+	if err := tx.Tables.host.Transact(connwatch.Urgent(ctx), TxOptions{Queue: tx.Queue}, prune); err != nil && ctx.Err() == nil {
+		tx.Tables.config.Logger.Warn("oneq: cannot remove keys that are no longer held", "queue", tx.Queue, "error", err)
+	}
+	return nil
+}
