@@ -133,16 +133,16 @@ func (q *queue) reinsert(m *message) {
 	q.readyList(m).insert(m, next)
 }
 
-// catchUp does what has become due: it moves hidden messages to the ready lists, ends the
-// holds on groups and removes the keys whose windows have ended.
+// catchUp does what has become due: it ends the holds on groups, removes the keys whose
+// windows have ended, and moves hidden messages to the ready lists.
 func (q *queue) catchUp(now instant) {
-	for m := q.hidden.first(); m != nil && m.visibleAt <= now; m = q.hidden.first() {
-		q.unlink(m)
-		q.readyList(m).insert(m, nil)
-	}
 	if q.groups.Due(int64(now)) || q.keys.Due(int64(now)) {
 		q.endHolds(now)
 		q.keys.Prune(int64(now), math.MaxInt)
+	}
+	for m := q.hidden.first(); m != nil && m.visibleAt <= now; m = q.hidden.first() {
+		q.unlink(m)
+		q.readyList(m).insert(m, nil)
 	}
 }
 

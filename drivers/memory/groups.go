@@ -24,7 +24,12 @@ func (q *queue) advance(g *memindex.Group, now instant) {
 		m := q.byID.get(id)
 		q.unlink(m)
 		m.extra.blocked, m.visibleAt = false, max(m.visibleAt, now)
-		q.link(m, now)
+		if id == q.lastID && m.enqueuedAt == now {
+			q.link(m, now)
+		} else {
+			// One call may promote several messages, which must become visible in ID order.
+			q.hide(m)
+		}
 	}
 }
 

@@ -1,32 +1,29 @@
 package memory
 
 import (
-	"maps"
-
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/internal/store/keyplan"
 	"github.com/oneq-go/queue/internal/store/memindex"
 )
 
 // sendKeyed is send for a message that asks for a key.
 func (q *queue) sendKeyed(m *message, out *driver.Outgoing, now instant) (id int64, duplicate bool) {
-	plan := keyplan.New([]driver.Outgoing{*out}, func(name string) (keyplan.Holder, bool) {
-		return q.keys.Holder(name, int64(now), q.wasRead)
-	})
-	if len(plan.Store) == 0 {
-		return plan.Result(nil).IDs[0], true
+	claim := q.keys.Claim(out, int64(now), q.wasRead)
+	if claim.Store == nil {
+		return claim.Holder, true
+	}
+	if claim.Holder != 0 {
+		q.remove(q.byID.get(claim.Holder), now)
+		// A follower that this promoted goes ahead of the new message.
+		q.catchUp(now)
 	}
 	id = q.add(m, out, now)
-	if key := plan.Store[0].Key; key == nil {
-		m.headers = maps.Clone(plan.Store[0].Headers)
+	if key := claim.Store.Key; key == nil {
+		m.headers = claim.Store.Headers
 	} else {
 		q.keys.Set(key.Name, memindex.NewKey(key, id, int64(now)))
 		if key.Window == 0 {
 			m.ensureExtra().key = key.Name
 		}
-	}
-	for _, replaced := range plan.Replaced([]int64{id}) {
-		q.remove(q.byID.get(replaced), now)
 	}
 	return id, false
 }

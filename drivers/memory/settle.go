@@ -56,7 +56,7 @@ func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.Se
 			return // A follower has had no Read to undo.
 		}
 		q.unlink(m)
-		m.readCount--
+		m.readCount = max(m.readCount-1, 0)
 		m.setNote(req.Note)
 		if req.Delay > 0 {
 			m.visibleAt = now.add(req.Delay)

@@ -126,6 +126,11 @@ func (g *Group) NextHead(concurrency int) (id int64, found bool) {
 	return g.followers.First(), true
 }
 
+// Admits reports whether a new message would be a head at once.
+func (g *Group) Admits(concurrency int) bool {
+	return g.followers.Len() == 0 && g.heads.Len()+g.holds < concurrency
+}
+
 // Promote makes a follower a head.
 func (g *Group) Promote(id int64) {
 	g.followers.Delete(id)

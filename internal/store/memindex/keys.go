@@ -72,6 +72,34 @@ func (ks *Keys) Holder(name string, now int64, wasRead WasRead) (keyplan.Holder,
 	return k.Holder, k.held(now, wasRead)
 }
 
+// Claim is the outcome of sending one message.
+type Claim struct {
+	// Store is the message to store, and nil for a duplicate. It takes its Key, if it still has one.
+	Store *driver.Outgoing
+	// Holder is the ID of the message that it duplicates or replaces. Otherwise it is zero.
+	Holder int64
+}
+
+// Claim applies the rules of [driver.Key] to one message, which need not have a key. It changes nothing.
+func (ks *Keys) Claim(m *driver.Outgoing, now int64, wasRead WasRead) Claim {
+	if m.Key == nil {
+		return Claim{Store: m}
+	}
+	holder, held := ks.Holder(m.Key.Name, now, wasRead)
+	if !held {
+		return Claim{Store: m}
+	}
+	plan := keyplan.New([]driver.Outgoing{*m}, func(string) (keyplan.Holder, bool) { return holder, true })
+	switch {
+	case len(plan.Store) == 0:
+		return Claim{Holder: holder.ID}
+	case plan.Store[0].Key == nil:
+		return Claim{Store: &plan.Store[0]}
+	default:
+		return Claim{Store: m, Holder: holder.ID}
+	}
+}
+
 // Due reports whether Prune has work to do.
 func (ks *Keys) Due(now int64) bool { return ks.windows.due(now) }
 
