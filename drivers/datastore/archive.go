@@ -17,6 +17,14 @@ func (e *engine) archiveKey(q *queue, r format.ArchiveRecord) format.Record {
 	return e.keys.Record(format.KindArchive, r.Number, r.Fields(q.Token)...)
 }
 
+func (q *queue) archiveLength() int64 {
+	n := int64(len(q.archived))
+	for _, r := range q.archiveRecords {
+		n += r.Count
+	}
+	return n
+}
+
 // loadArchiveRecord returns the intact messages of an archive record. It returns false if
 // a checkpoint has replaced the record meanwhile.
 func (e *engine) loadArchiveRecord(ctx context.Context, q *queue, r format.ArchiveRecord) ([]format.StoredMessage, bool, error) {

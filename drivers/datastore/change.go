@@ -39,8 +39,8 @@ type undo struct {
 	p    *page
 	i    int
 	old  format.Entry
-	// imported is the former value, for StepImported.
-	imported uint64
+	// revert undoes a step that has no case in rollBack.
+	revert func()
 }
 
 // apply runs one operation, and rolls its changes back if it fails.
@@ -69,8 +69,8 @@ func (c *change) rollBack(keep int) {
 			u.q.set(u.p, u.i, u.old)
 		case format.StepArchive:
 			archived[u.q] = u.i
-		case format.StepImported:
-			u.q.imported = u.imported
+		default:
+			u.revert()
 		}
 	}
 	for q, from := range archived {
@@ -101,14 +101,28 @@ func (c *change) finish() {
 // and returns true, and the caller must append the rest.
 func (c *change) recordStep(u undo) (logged bool) {
 	c.undo = append(c.undo, u)
+	return c.logStep(u.q, u.step)
+}
+
+// logStep is the logging half of recordStep.
+func (c *change) logStep(q *queue, step uint8) (logged bool) {
 	if c.e.Buffered {
 		return false
 	}
-	if c.loggedQueue != u.q {
-		c.log, c.loggedQueue = format.AppendUints(c.log, format.StepQueue, u.q.Token), u.q
+	if c.loggedQueue != q {
+		c.log, c.loggedQueue = format.AppendUints(c.log, format.StepQueue, q.Token), q
 	}
-	c.log = append(c.log, u.step)
+	c.log = append(c.log, step)
 	return true
+}
+
+// queue returns the named queue, after doing what has become due in it.
+func (c *change) queue(name string) (*queue, error) {
+	q, err := c.e.queue(name)
+	if err == nil {
+		c.catchUp(q)
+	}
+	return q, err
 }
 
 // checkCapacity returns errBufferFull if the buffer is full, or if fewer than n reserved
@@ -156,24 +170,51 @@ func (c *change) set(q *queue, p *page, i int, en format.Entry) {
 	q.set(p, i, en)
 }
 
+// setExtra replaces a message's Extra. The caller must log the change.
+func (c *change) setExtra(q *queue, p *page, i int, x *format.Extra) {
+	old := p.extra(i)
+	c.undo = append(c.undo, undo{q: q, revert: func() { q.setExtra(p, i, old) }})
+	q.setExtra(p, i, x)
+}
+
+func (c *change) setMembership(q *queue, p *page, i int, m format.Membership) {
+	x := p.extra(i).Value()
+	x.Membership = m
+	c.setExtra(q, p, i, format.NewExtra(x))
+	if c.logStep(q, format.StepMembership) {
+		c.log = format.AppendMembership(format.AppendUints(c.log, uint64(p.entries[i].ID)), m)
+	}
+}
+
+// remove takes a message out of its queue, frees its key and advances its group.
 func (c *change) remove(q *queue, p *page, i int) {
-	en := p.entries[i]
+	en, x := p.entries[i], p.extra(i)
+	if x != nil {
+		c.setExtra(q, p, i, nil)
+	}
 	if c.recordStep(undo{step: format.StepRemove, q: q, p: p, i: i, old: en}) {
 		c.log = format.AppendUints(c.log, uint64(en.ID))
 	}
 	en.Removed = true
 	q.set(p, i, en)
+	if x != nil && x.Group != "" {
+		c.advance(q, x.Group)
+	}
 }
 
 func (c *change) archive(q *queue, s format.StoredMessage) {
 	if c.recordStep(undo{step: format.StepArchive, q: q, i: len(q.archived)}) {
 		c.log = format.AppendArchived(c.log, &s)
 	}
+	if s.Extra != nil {
+		c.logNote(format.LoggedNote{Token: q.Token, ID: s.ID, Archived: true, Extra: s.Extra})
+	}
 	q.addArchived(s)
 }
 
 func (c *change) setImportedBatch(q *queue, batchID uint64) {
-	if c.recordStep(undo{step: format.StepImported, q: q, imported: q.imported}) {
+	old := q.imported
+	if c.recordStep(undo{step: format.StepImported, q: q, revert: func() { q.imported = old }}) {
 		c.log = format.AppendUints(c.log, batchID)
 	}
 	q.imported = batchID

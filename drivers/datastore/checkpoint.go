@@ -21,6 +21,7 @@ type checkpoint struct {
 	e      *engine
 	opts   checkpointOptions
 	w      *batchwriter.Writer
+	now    int64
 	queues []*queueCheckpoint
 	// logs and logBytes are the number and size of the log records that this checkpoint
 	// makes obsolete.
@@ -41,6 +42,9 @@ type queueCheckpoint struct {
 	archived       []format.StoredMessage
 	archiveRecords []format.ArchiveRecord
 	imported       uint64
+	timed          []format.Timed
+	timedRecords   []timedRecord
+	named          namedRecords
 }
 
 // checkpoint writes all unwritten changes to the store. Only the maintainer goroutine may
@@ -79,12 +83,13 @@ func (e *engine) checkpoint(opts checkpointOptions) error {
 }
 
 func (e *engine) planCheckpoint(opts checkpointOptions) *checkpoint {
-	c := &checkpoint{e: e, opts: opts, w: e.writer(e.writeCtx), logs: len(e.logs), logBytes: e.logBytes, replaced: slices.Clone(e.logs)}
+	c := &checkpoint{e: e, opts: opts, w: e.writer(e.writeCtx), now: e.now(), logs: len(e.logs), logBytes: e.logBytes, replaced: slices.Clone(e.logs)}
 	c.compactionBudget = e.freeAfterCheckpoint() - e.diskSpace().Reserve/2
 	for _, q := range e.queues {
-		if q.changed() || opts.prune.covers(q) {
+		if q.changed() || opts.prune.covers(q) || q.hasEndedTimedRecords(c.now) {
 			c.queues = append(c.queues, &queueCheckpoint{
 				q: q, merges: q.planMerges(), archived: slices.Clip(q.archived), archiveRecords: q.archiveRecords, imported: q.imported,
+				timed: slices.Clip(q.timed), timedRecords: q.timedRecords, named: q.named.snapshot(),
 			})
 		}
 	}
@@ -94,6 +99,8 @@ func (e *engine) planCheckpoint(opts checkpointOptions) *checkpoint {
 func (c *checkpoint) write() error {
 	for _, qc := range c.queues {
 		c.writeMerges(qc)
+		c.writeTimed(qc)
+		c.writeNamed(qc)
 		if err := c.writeArchive(qc); err != nil {
 			return err
 		}
@@ -137,6 +144,8 @@ func (c *checkpoint) apply() {
 		q.refresh(now)
 		q.dropArchived(0, len(qc.archived))
 		q.archiveRecords, q.ImportedAtCheckpoint = qc.archiveRecords, qc.imported
+		q.dropTimed(len(qc.timed))
+		q.timedRecords, q.named.stored, q.named.editsStored = qc.timedRecords, qc.named.stored, qc.named.edits
 	}
 }
 

@@ -18,6 +18,8 @@ type merge struct {
 	// live holds the remaining entries of each old page, copied when the checkpoint
 	// started.
 	live [][]format.Entry
+	// extras holds the Extras of those entries, by ID.
+	extras map[int64]*format.Extra
 	// result is the new page. It has the entries of live at their new offsets, and is nil
 	// if there are none.
 	result *page
@@ -79,6 +81,14 @@ func (q *queue) newMerge(from, to int) *merge {
 			}
 		}
 		m.live = append(m.live, live)
+		for i, x := range p.extras {
+			if x != nil {
+				if m.extras == nil {
+					m.extras = map[int64]*format.Extra{}
+				}
+				m.extras[p.entries[i].ID] = x
+			}
+		}
 	}
 	return m
 }
@@ -99,7 +109,7 @@ func (c *checkpoint) writeMerges(qc *queueCheckpoint) {
 			c.e.warn("oneq: could not compact a segment; leaving it as it is", err)
 		}
 		for i := range m.old {
-			single := &merge{old: m.old[i : i+1], live: m.live[i : i+1]}
+			single := &merge{old: m.old[i : i+1], live: m.live[i : i+1], extras: m.extras}
 			_ = c.writeMerge(qc.q, single, false) // Without compaction it reads no segment, so it cannot fail.
 			done = append(done, single)
 		}
@@ -153,7 +163,8 @@ func (c *checkpoint) writeMerge(q *queue, m *merge, compact bool) error {
 		p.segment = c.put(data, format.KindSegment, q.Token)
 	}
 	if p != nil {
-		p.index = c.put(format.EncodeIndex(p.segment, p.size, entries), format.KindIndex, q.Token)
+		index := format.Index{Segment: p.segment, Size: p.size, Entries: entries, Extras: m.extras}
+		p.index = c.put(format.EncodeIndex(index), format.KindIndex, q.Token)
 	}
 	m.result = p
 	for _, old := range m.old {
@@ -200,12 +211,23 @@ func (q *queue) applyMerge(m *merge) {
 				changed = true
 				copyStates(rest[:n], old.entries)
 			}
+			p.copyExtras(old)
 			rest = rest[n:]
 		}
 	}
 	q.replace(q.pageOf(m.old[0].first), len(m.old), p)
 	if changed {
 		q.setDirty(p, true)
+	}
+}
+
+// copyExtras gives the page the Extras of an old page, all of whose messages it has.
+func (p *page) copyExtras(old *page) {
+	for i, x := range old.extras {
+		if x != nil {
+			at, _ := p.seek(old.entries[i].ID)
+			p.putExtra(at, x)
+		}
 	}
 }
 

@@ -33,8 +33,8 @@ type pendingCall struct {
 }
 
 // execute runs an operation. An operation does no I/O, so when it needs some, execute does
-// that work and retries: it loads segments, reclaims disk space or waits for a checkpoint.
-// The operation never runs after execute has returned.
+// that work and retries: it loads segments, reclaims disk space, waits for a checkpoint or
+// raises the format version. The operation never runs after execute has returned.
 func (e *engine) execute(ctx context.Context, op, compensate operation) error {
 	var loaded map[uint64][]byte
 	reclaims := reclaimTries
@@ -61,11 +61,17 @@ func (e *engine) execute(ctx context.Context, op, compensate operation) error {
 			}
 			continue
 		}
-		if !errors.Is(err, errBufferFull) {
+		var failed error
+		switch {
+		case errors.Is(err, errBufferFull):
+			failed = e.runOnMaintainer(ctx, e.makeBufferSpace)
+		case errors.Is(err, errNotExtended):
+			failed = e.extendFormat(ctx)
+		default:
 			return err
 		}
-		if err := e.runOnMaintainer(ctx, e.makeBufferSpace); err != nil {
-			return fmt.Errorf("%w: %w", errBufferFull, err)
+		if failed != nil {
+			return fmt.Errorf("%w: %w", err, failed)
 		}
 	}
 }

@@ -35,11 +35,40 @@ type step struct {
 
 func errOf[T any](_ T, err error) error { return err }
 
-func script() []step {
-	checkpoint := step{"checkpoint", true, func(p *scriptRun) error { return datastore.Checkpoint(p.ctx, p.Driver) }}
-	create := func(name string) step {
-		return step{"create", true, func(p *scriptRun) error { return errOf(p.Create(p.ctx, driver.CreateRequest{Queue: name})) }}
+func checkpointStep() step {
+	return step{"checkpoint", true, func(p *scriptRun) error { return datastore.Checkpoint(p.ctx, p.Driver) }}
+}
+
+func createStep(name string) step {
+	return step{"create", true, func(p *scriptRun) error { return errOf(p.Create(p.ctx, driver.CreateRequest{Queue: name})) }}
+}
+
+func readStep(n int) step {
+	return step{"read", false, func(p *scriptRun) (err error) {
+		p.held, err = p.tryRead(n)
+		return err
+	}}
+}
+
+// withEachScript runs a test on each script in both modes. states[i] is the state before step i,
+// and writes counts the writes of a run with no fault.
+func withEachScript(t *testing.T, test func(t *testing.T, opts datastore.Options, steps []step, states []string, writes int64)) {
+	for name, steps := range map[string][]step{"messages": messageScript(), "groups": groupScript()} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			inBothModes(t, func(t *testing.T, opts datastore.Options) {
+				t.Parallel()
+				states, writes, compacted := runWithoutFaults(t, steps, opts)
+				equal(t, "the script of messages compacts", compacted || name != "messages", true)
+				t.Logf("%d steps make %d writes", len(steps), writes)
+				test(t, opts, steps, states, writes)
+			})
+		})
 	}
+}
+
+func messageScript() []step {
+	checkpoint, create, read := checkpointStep(), createStep, readStep
 	subscribe := func(name string) step {
 		return step{"subscribe", true, func(p *scriptRun) error {
 			return errOf(p.Subscribe(p.ctx, driver.SubscribeRequest{Subscription: driver.Subscription{Topic: "t", Queue: name}}))
@@ -49,12 +78,6 @@ func script() []step {
 		return step{"send", false, func(p *scriptRun) error {
 			ids, err := p.trySend(bodies...)
 			p.lastID = slices.Max(append(ids, p.lastID))
-			return err
-		}}
-	}
-	read := func(n int) step {
-		return step{"read", false, func(p *scriptRun) (err error) {
-			p.held, err = p.tryRead(n)
 			return err
 		}}
 	}
@@ -108,11 +131,11 @@ func observe(f *fixture) string {
 		lines = append(lines, fmt.Sprint("subscription ", s))
 	}
 	for _, q := range list.Queues {
-		lines = append(lines, q.Name)
+		lines = append(lines, observeLists(f.on(q.Name)))
 		for _, archived := range []bool{false, true} {
 			for _, m := range f.on(q.Name).peek(archived) {
-				lines = append(lines, fmt.Sprintf("%s archived=%t id=%d reads=%d hidden=%t body=%x",
-					q.Name, archived, m.ID, m.ReadCount, time.Until(m.VisibleAt) > time.Minute, crc32.ChecksumIEEE(m.Body)))
+				lines = append(lines, fmt.Sprintf("%s archived=%t id=%d reads=%d hidden=%t body=%x note=%v blocked=%t",
+					q.Name, archived, m.ID, m.ReadCount, time.Until(m.VisibleAt) > time.Minute, crc32.ChecksumIEEE(m.Body), m.Note, m.Blocked))
 			}
 		}
 	}
@@ -120,12 +143,11 @@ func observe(f *fixture) string {
 	return strings.Join(lines, "\n")
 }
 
-// runWithoutFaults plays the script with no fault. states[i] is the state before step i.
-func runWithoutFaults(t *testing.T, steps []step, opts datastore.Options) (states []string, writes int64) {
+// runWithoutFaults plays the script with no fault.
+func runWithoutFaults(t *testing.T, steps []step, opts datastore.Options) (states []string, writes int64, compacted bool) {
 	store := newStrictStore()
 	p := &scriptRun{fixture: attach(t, store, opts).on("a")}
 	n := count(store, "put", "delete", "sync")
-	compacted := false
 	for _, s := range steps {
 		states = append(states, observe(p.fixture))
 		_, before := store.keys("/segment/")
@@ -134,10 +156,9 @@ func runWithoutFaults(t *testing.T, steps []step, opts datastore.Options) (state
 		compacted = compacted || s.name == "checkpoint" && after < before/2
 	}
 	states = append(states, observe(p.fixture))
-	equal(t, "the script compacts", compacted, true)
 	equal(t, "messages left in the queue", len(p.peek(false)), 3)
 	ok(t, p.Close())
-	return states, n.Load()
+	return states, n.Load(), compacted
 }
 
 // failWrites fails the store's writes from the first to the last given, either
@@ -186,11 +207,7 @@ func checkRecovery(t *testing.T, store *strictStore, opts datastore.Options, all
 }
 
 func TestCrashAtEveryWriteLosesNothingPromised(t *testing.T) {
-	inBothModes(t, func(t *testing.T, opts datastore.Options) {
-		t.Parallel()
-		steps := script()
-		states, writes := runWithoutFaults(t, steps, opts)
-		t.Logf("%d steps make %d writes", len(steps), writes)
+	withEachScript(t, func(t *testing.T, opts datastore.Options, steps []step, states []string, writes int64) {
 		for write := range writes {
 			t.Run(fmt.Sprint(write+1), func(t *testing.T) {
 				store := newStrictStore()
@@ -218,10 +235,7 @@ func TestCrashAtEveryWriteLosesNothingPromised(t *testing.T) {
 }
 
 func TestFailedWriteFailsOneCallAndChangesNothing(t *testing.T) {
-	inBothModes(t, func(t *testing.T, opts datastore.Options) {
-		t.Parallel()
-		steps := script()
-		states, writes := runWithoutFaults(t, steps, opts)
+	withEachScript(t, func(t *testing.T, opts datastore.Options, steps []step, states []string, writes int64) {
 		for write := range writes {
 			t.Run(fmt.Sprint(write+1), func(t *testing.T) {
 				store := newStrictStore()

@@ -102,7 +102,8 @@ type engine struct {
 	// commitMu is held while the log or the head is written. A goroutine that acquires it
 	// sees no change in the index that could still be rolled back. Lock it before mu.
 	commitMu sync.Mutex
-	head     format.HeadState
+	// head.Extended changes only while mu is held too.
+	head format.HeadState
 
 	// mu guards the fields below. It is never held during a call to the store.
 	mu        sync.Mutex
@@ -126,7 +127,10 @@ type engine struct {
 }
 
 func (e *engine) Features() driver.Features {
-	return driver.Features{Move: true, Topics: true, Ungrouped: e.Buffered, CheckHealth: true, Logger: e.logger}
+	return driver.Features{
+		Move: true, Topics: true, Ungrouped: e.Buffered, CheckHealth: true, Logger: e.logger,
+		Records: true, Notes: true, Keys: true, Groups: true, PeekExact: true, CountArchive: true,
+	}
 }
 
 func (e *engine) Close() error {

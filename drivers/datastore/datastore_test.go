@@ -41,7 +41,7 @@ func TestBadOptionsAreRefusedBeforeAnyIO(t *testing.T) {
 func TestNewerOrForeignDataIsRefusedUntouched(t *testing.T) {
 	inBothModes(t, func(t *testing.T, opts datastore.Options) {
 		for cause, w := range map[string]strictWrite{
-			"format 2":                     {"/oneq/head/0000000000000001", datastore.NewerHead()},
+			"format 3":                     {"/oneq/head/0000000000000001", datastore.NewerHead()},
 			"keys that are not oneq's":     {"/oneq/settings", []byte("x")},
 			"no other copy of the head is": {"/oneq/head/0000000000000000", []byte("garbled")},
 		} {

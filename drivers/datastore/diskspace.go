@@ -36,7 +36,7 @@ func (e *engine) diskSpace() diskstore.DiskSpace {
 // freeAfterCheckpoint estimates the free disk space once the buffered messages are
 // written. The caller must hold mu.
 func (e *engine) freeAfterCheckpoint() int64 {
-	return e.diskSpace().Free - int64(e.unwritten.bytes+indexEntryBytes*e.unwritten.messages)
+	return e.diskSpace().Free - int64(e.unwritten.bytes+e.unwritten.otherBytes+indexEntryBytes*e.unwritten.messages)
 }
 
 func framesBound(msgs []driver.Outgoing) int {

@@ -21,6 +21,10 @@ var errClosed = errors.New("the driver is closed")
 // retry the operation.
 var errBufferFull = errors.New("the write buffer is full")
 
+// errNotExtended tells execute to write a head with the newer format version, and then to
+// retry the operation.
+var errNotExtended = errors.New("could not mark the store as format 2")
+
 // errKeysRewritten refuses a store that lists keys differently from how they were put.
 // go-datastore's namespace wrapper does so: it does not add its name to a key that already
 // starts with the name, yet strips the name from every key that it lists.

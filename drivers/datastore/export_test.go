@@ -23,7 +23,7 @@ func Waiting(d driver.Driver) int {
 
 // NewerHead returns a head with the next format version.
 func NewerHead() []byte {
-	return format.EndChunk(format.AppendUints(append(format.BeginChunk(nil), format.HeadMagic...), format.Version+1), 0)
+	return format.EndChunk(format.AppendUints(append(format.BeginChunk(nil), format.HeadMagic...), format.VersionExtended+1), 0)
 }
 
 // SpendIDs uses up all but left of the IDs that the head has reserved for a queue,

@@ -42,19 +42,21 @@ func checkResurrectedRecords(t *testing.T, store *strictStore, opts datastore.Op
 
 func TestDeletedRecordThatComesBackChangesNothing(t *testing.T) {
 	inBothModes(t, func(t *testing.T, opts datastore.Options) {
-		store := newStrictStore()
-		p := &scriptRun{fixture: attach(t, store, opts).on("a")}
-		for _, s := range script() {
-			ok(t, s.run(p))
-			if s.durable {
-				checkResurrectedRecords(t, store, opts)
+		var deleted []string
+		for _, steps := range [][]step{messageScript(), groupScript()} {
+			store := newStrictStore()
+			p := &scriptRun{fixture: attach(t, store, opts).on("a")}
+			for _, s := range steps {
+				ok(t, s.run(p))
+				if s.durable {
+					checkResurrectedRecords(t, store, opts)
+				}
 			}
+			ok(t, p.Close())
+			checkResurrectedRecords(t, store, opts)
+			deleted = slices.AppendSeq(deleted, maps.Keys(store.deleted))
 		}
-		ok(t, p.Close())
-		checkResurrectedRecords(t, store, opts)
-
-		deleted := strings.Join(slices.Collect(maps.Keys(store.deleted)), " ")
-		mentions(t, deleted, "/segment/", "/index/", "/archive/")
+		mentions(t, deleted, "/segment/", "/index/", "/archive/", "/named/", "/timed/")
 		if !opts.Buffered {
 			mentions(t, deleted, "/log/", "/part/")
 		}

@@ -87,6 +87,12 @@ func (e *engine) recordsInUse() []uint64 {
 		for _, r := range q.archiveRecords {
 			numbers = append(numbers, r.Number)
 		}
+		for _, r := range q.timedRecords {
+			numbers = append(numbers, r.number)
+		}
+		for _, number := range q.named.stored {
+			numbers = append(numbers, number)
+		}
 	}
 	return numbers
 }

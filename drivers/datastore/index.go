@@ -10,6 +10,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
+	"github.com/oneq-go/queue/internal/store/memindex"
 )
 
 // unwrittenCounts measures what the next checkpoint has to write, for all queues together.
@@ -19,6 +20,9 @@ type unwrittenCounts struct {
 	messages, bytes int
 	// pages counts the pages that have changed since a checkpoint wrote them.
 	pages int
+	// otherBytes is about the size of the Extras of the dirty pages, and of the window keys
+	// and holds that are in no timed record yet.
+	otherBytes int
 }
 
 // queue is the in-memory index of one queue.
@@ -27,12 +31,21 @@ type queue struct {
 	unwritten *unwrittenCounts
 
 	pages []*page
-	heaps [format.Ranks + 1]pageHeap
+	heaps [heapCount]pageHeap
 	stale []*page
 	dirty map[*page]struct{}
-	// length counts the queue's messages. delayed and inFlight are the sums of the pages'
-	// fields of the same names.
-	length, delayed, inFlight int64
+	// length counts the queue's messages, and hidden is the sum of the pages' counts.
+	length int64
+	hidden hiddenCounts[int64]
+
+	keys   memindex.Keys
+	groups memindex.Groups
+	// concurrency is how many heads each group may have.
+	concurrency int
+	// timed holds the window keys and holds that are in no timed record yet.
+	timed        []format.Timed
+	timedRecords []timedRecord
+	named        namedRecords
 
 	// archived holds the archived messages that are in no archive record yet.
 	// archiveRecords is replaced and never modified, so a reader may use it without the
@@ -55,6 +68,7 @@ type queue struct {
 
 func (e *engine) newQueue(h format.QueueHead) *queue {
 	q := &queue{QueueHead: h, unwritten: &e.unwritten, dirty: map[*page]struct{}{}, imported: h.ImportedAtCheckpoint, maxReservedID: h.LastID}
+	q.concurrency, q.named = 1, namedRecords{byName: map[string]*driver.Record{}, stored: map[*driver.Record]uint64{}}
 	for i := range q.heaps {
 		q.heaps[i].by = i
 	}
@@ -65,7 +79,8 @@ func (e *engine) newQueue(h format.QueueHead) *queue {
 }
 
 func (q *queue) changed() bool {
-	return len(q.dirty) > 0 || len(q.archived) > 0 || q.imported != q.ImportedAtCheckpoint
+	return len(q.dirty) > 0 || len(q.archived) > 0 || q.imported != q.ImportedAtCheckpoint ||
+		len(q.timed) > 0 || q.named.edits != q.named.editsStored
 }
 
 // pageOf returns the position in q.pages of the page where id belongs, or -1 if id is
@@ -183,6 +198,7 @@ func (q *queue) setDirty(p *page, dirty bool) {
 		delete(q.dirty, p)
 		sign = -1
 	}
+	q.unwritten.otherBytes += sign * p.extraBytes
 	if p.segment != 0 {
 		q.unwritten.pages += sign
 	}
@@ -200,8 +216,7 @@ func (q *queue) replace(at, n int, with *page) {
 			q.heaps[i].update(p, never)
 		}
 		q.length -= int64(p.live)
-		q.delayed -= int64(p.delayed)
-		q.inFlight -= int64(p.inFlight)
+		q.countHidden(p, -1)
 		if p.segment == 0 {
 			q.unwritten.messages -= p.live
 			q.unwritten.bytes -= p.size
@@ -252,13 +267,18 @@ func (q *queue) refresh(now int64) {
 }
 
 func (q *queue) summarize(p *page, now int64) {
-	q.delayed -= int64(p.delayed)
-	q.inFlight -= int64(p.inFlight)
+	q.countHidden(p, -1)
 	for i, minVisible := range p.summarize(now) {
 		q.heaps[i].update(p, minVisible)
 	}
-	q.delayed += int64(p.delayed)
-	q.inFlight += int64(p.inFlight)
+	q.countHidden(p, 1)
+}
+
+func (q *queue) countHidden(p *page, sign int64) {
+	q.hidden.delayed += sign * int64(p.hidden.delayed)
+	q.hidden.inFlight += sign * int64(p.hidden.inFlight)
+	q.hidden.retrying += sign * int64(p.hidden.retrying)
+	q.hidden.blocked += sign * int64(p.hidden.blocked)
 }
 
 func byFirstID(a, b *page) int { return cmp.Compare(a.first, b.first) }

@@ -16,10 +16,13 @@ const (
 	pageMessages = 512
 	pageBytes    = 256 << 10
 
-	// A queue has one heap of pages for each priority rank, and one more at the index
-	// byNextVisible. That heap orders pages by when their next hidden message becomes
-	// visible, which is when their delayed and inFlight counts go out of date.
-	byNextVisible = format.Ranks
+	// A queue has one heap of pages for each priority rank, which leaves followers out, and two
+	// more. The heap at byNextVisible orders pages by when their next hidden message becomes
+	// visible, which is when their hiddenCounts go out of date. The heap at byOldestBlocked
+	// orders them by the enqueue time of their oldest follower.
+	byNextVisible   = format.Ranks
+	byOldestBlocked = format.Ranks + 1
+	heapCount       = format.Ranks + 2
 
 	never = math.MaxInt64
 )
@@ -32,6 +35,10 @@ type page struct {
 	first           int64
 	entries         []format.Entry
 	live, liveBytes int
+	// extras has the Extra of the entry at the same position. It may be shorter than entries, and
+	// is nil until a message needs one. extraBytes is the sum of their sizes.
+	extras     []*format.Extra
+	extraBytes int
 
 	// segment and index are the numbers of the page's two records. Until the page is
 	// written they are zero, and data holds the frames.
@@ -46,11 +53,15 @@ type page struct {
 	// These fields summarize the entries. minVisible and heapPos have an element for each
 	// of the queue's heaps. minVisible is the earliest visibility time in each priority
 	// rank, and at byNextVisible the earliest that is still in the future. heapPos is the
-	// page's position in the heap plus one, or zero if it is not in the heap. delayed and
-	// inFlight count the hidden messages.
-	minVisible        [format.Ranks + 1]int64
-	heapPos           [format.Ranks + 1]int32
-	delayed, inFlight int32
+	// page's position in the heap plus one, or zero if it is not in the heap.
+	minVisible [heapCount]int64
+	heapPos    [heapCount]int32
+	hidden     hiddenCounts[int32]
+}
+
+// hiddenCounts counts hidden messages. retrying is a part of inFlight, and blocked of delayed.
+type hiddenCounts[N int32 | int64] struct {
+	delayed, inFlight, retrying, blocked N
 }
 
 // seek returns the position of the first entry whose ID is at least id, and whether that
@@ -65,13 +76,26 @@ func (p *page) seek(id int64) (int, bool) {
 	return slices.BinarySearchFunc(p.entries, id, func(en format.Entry, id int64) int { return cmp.Compare(en.ID, id) })
 }
 
-func (p *page) summarize(now int64) (minVisible [format.Ranks + 1]int64) {
-	minVisible = [...]int64{never, never, never, never, never, never}
-	p.delayed, p.inFlight = 0, 0
+func (p *page) summarize(now int64) (minVisible [heapCount]int64) {
+	minVisible = [...]int64{never, never, never, never, never, never, never}
+	var hidden hiddenCounts[int32]
+	extras := p.extras
 	for i := range p.entries {
 		en := &p.entries[i]
 		if en.Removed {
 			continue
+		}
+		if i < len(extras) && extras[i] != nil {
+			x := extras[i]
+			if x.Blocked {
+				hidden.delayed++
+				hidden.blocked++
+				minVisible[byOldestBlocked] = min(minVisible[byOldestBlocked], en.Enqueued)
+				continue
+			}
+			if en.Visible > now && en.Reads > 0 && x.HasNote() && x.NoteReads == en.Reads {
+				hidden.retrying++
+			}
 		}
 		if en.Visible < minVisible[en.Rank] {
 			minVisible[en.Rank] = en.Visible
@@ -81,11 +105,12 @@ func (p *page) summarize(now int64) (minVisible [format.Ranks + 1]int64) {
 		}
 		minVisible[byNextVisible] = min(minVisible[byNextVisible], en.Visible)
 		if en.Reads == 0 {
-			p.delayed++
+			hidden.delayed++
 		} else {
-			p.inFlight++
+			hidden.inFlight++
 		}
 	}
+	p.hidden = hidden
 	return minVisible
 }
 

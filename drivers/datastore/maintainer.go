@@ -136,7 +136,7 @@ func (e *engine) checkpointDue() bool {
 func (e *engine) bufferFull() bool { return e.holdsBuffers(2) }
 
 func (e *engine) holdsBuffers(buffers int) bool {
-	return e.unwritten.bytes/buffers >= dueBufferBytes ||
+	return (e.unwritten.bytes+e.unwritten.otherBytes)/buffers >= dueBufferBytes ||
 		e.Buffered && e.BufferSize > 0 && e.unwritten.messages/buffers >= e.BufferSize
 }
 

@@ -18,7 +18,7 @@ const metricsPages = 32
 // that have changed, or in which a hidden message has become visible.
 func (e *engine) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.MetricsResult, error) {
 	for ctx.Err() == nil {
-		if res, done, err := e.tryMetrics(req.Queue); done || err != nil {
+		if res, done, err := e.tryMetrics(req); done || err != nil {
 			return res, err
 		}
 		runtime.Gosched()
@@ -26,14 +26,17 @@ func (e *engine) Metrics(ctx context.Context, req driver.MetricsRequest) (driver
 	return driver.MetricsResult{}, ctx.Err()
 }
 
-func (e *engine) tryMetrics(name string) (res driver.MetricsResult, done bool, err error) {
+func (e *engine) tryMetrics(req driver.MetricsRequest) (res driver.MetricsResult, done bool, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	q, err := e.queue(name)
+	q, err := e.queue(req.Queue)
 	if err != nil {
 		return res, false, err
 	}
 	now := e.now()
+	if req.Archived {
+		return driver.MetricsResult{Archived: q.archiveLength(), Now: time.Unix(0, now)}, true, nil
+	}
 	q.refresh(now)
 	for n, becomingVisible := 0, &q.heaps[byNextVisible]; becomingVisible.orderAt(0).visible <= now; n++ {
 		if n == metricsPages {
@@ -43,8 +46,11 @@ func (e *engine) tryMetrics(name string) (res driver.MetricsResult, done bool, e
 	}
 
 	res = driver.MetricsResult{
-		Visible: q.length - q.delayed - q.inFlight, Delayed: q.delayed, InFlight: q.inFlight,
-		Total: q.LastID, Now: time.Unix(0, now),
+		Visible: q.length - q.hidden.delayed - q.hidden.inFlight, Delayed: q.hidden.delayed, InFlight: q.hidden.inFlight,
+		Retrying: q.hidden.retrying, Blocked: q.hidden.blocked, Total: q.LastID, Now: time.Unix(0, now),
+	}
+	if res.Blocked > 0 {
+		res.OldestBlocked = time.Unix(0, q.heaps[byOldestBlocked].orderAt(0).visible)
 	}
 	next := int64(never)
 	for rank := range format.Ranks {

@@ -17,21 +17,14 @@ import (
 // leases over many, with checkpoints, compaction and crashes in between.
 func TestAgreesWithTheMemoryDriverAcrossPages(t *testing.T) {
 	inBothModes(t, func(t *testing.T, opts datastore.Options) {
-		if opts.Buffered {
-			opts.BufferSize = new(600)
-		}
 		for seed := range uint64(2) {
 			synctest.Test(t, func(t *testing.T) {
-				m := &model{random: rand.New(rand.NewPCG(seed, 0)), store: newStrictStore(), opts: opts}
-				m.sides[0] = open(t, m.store, opts)
-				m.sides[1] = (&fixture{Driver: memory.New(), t: t, ctx: t.Context()}).create("q")
+				m := newModel(t, seed, opts)
 				for range 250 {
 					m.step()
 					time.Sleep(time.Duration(m.random.IntN(20)) * time.Millisecond)
 				}
-				m.agree("the queue", func(f *fixture, _ int) string { return describe(f.peek(false)) })
-				m.agree("the archive", func(f *fixture, _ int) string { return describe(f.peek(true)) })
-				ok(t, m.sides[1].Close())
+				m.agreeOnAll()
 			})
 		}
 	})
@@ -44,12 +37,25 @@ type model struct {
 	sides  [2]*fixture
 	// held are the messages that each side has read, some of them since stale.
 	held [2][]driver.Message
+	// failWrites lets change make the store fail.
+	failWrites bool
+}
+
+func newModel(t *testing.T, seed uint64, opts datastore.Options) *model {
+	if opts.Buffered {
+		opts.BufferSize = new(600)
+	}
+	m := &model{random: rand.New(rand.NewPCG(seed, 0)), store: newStrictStore(), opts: opts}
+	m.sides[0] = open(t, m.store, opts)
+	m.sides[1] = (&fixture{Driver: memory.New(), t: t, ctx: t.Context()}).create("q")
+	return m
 }
 
 func describe(msgs []driver.Message) string {
 	var b []byte
 	for _, m := range msgs {
-		b = fmt.Appendln(b, m.ID, m.ReadCount, int(m.Priority), m.EnqueuedAt.UnixMilli(), m.VisibleAt.UnixMilli(), m.ArchivedAt.UnixMilli(), string(m.Body))
+		b = fmt.Appendln(b, m.ID, m.ReadCount, int(m.Priority), m.EnqueuedAt.UnixMilli(), m.VisibleAt.UnixMilli(), m.ArchivedAt.UnixMilli(), string(m.Body),
+			m.ReadyAt.UnixMilli(), m.Note, m.Blocked, m.Headers)
 	}
 	return string(b)
 }
@@ -93,7 +99,8 @@ func (m *model) step() {
 	case n < 90:
 		m.agree("Metrics", func(f *fixture, _ int) string {
 			res, err := f.Metrics(f.ctx, driver.MetricsRequest{Queue: "q"})
-			return fmt.Sprint(res.Visible, res.Delayed, res.InFlight, res.Total, res.Oldest.UnixMilli(), res.Newest.UnixMilli(), res.OldestVisible.UnixMilli(), err)
+			return fmt.Sprint(res.Visible, res.Delayed, res.InFlight, res.Total, res.Oldest.UnixMilli(), res.Newest.UnixMilli(), res.OldestVisible.UnixMilli(),
+				res.Retrying, res.Blocked, res.OldestBlocked.UnixMilli(), err)
 		})
 	case n < 92:
 		req := driver.PruneArchiveRequest{Queue: "q", OlderThan: m.duration()}
@@ -104,7 +111,9 @@ func (m *model) step() {
 		if m.opts.Buffered {
 			ok(t, m.sides[0].Close())
 		}
+		crashed := m.sides[0]
 		m.store = m.store.crash(none)
+		ok(t, crashed.Close())
 		m.sides[0] = attach(t, m.store, m.opts)
 	}
 }

@@ -61,8 +61,10 @@ func (e *engine) recover(ctx context.Context) error {
 	}
 	e.indexTopics()
 	r.classifyKeys(keys, h.Live)
-	if err := r.loadPages(ctx); err != nil {
-		return err
+	for _, load := range []func(context.Context) error{r.loadNamed, r.loadTimed, r.loadPages} {
+		if err := load(ctx); err != nil {
+			return err
+		}
 	}
 	for _, f := range r.found[format.KindArchive] {
 		q := r.byToken[f.fields[1]]
@@ -74,6 +76,7 @@ func (e *engine) recover(ctx context.Context) error {
 	for _, q := range e.queues {
 		q.lastActive = e.now()
 		q.refresh(q.lastActive)
+		q.scheduleRepair()
 	}
 
 	// At this point NeedsRewrite means that the head's two copies differ. They may then
@@ -210,7 +213,7 @@ func (r *recovery) loadPages(ctx context.Context) error {
 	for i, f := range r.found[format.KindIndex] {
 		q, p := r.byToken[f.fields[1]], indexes[i].page
 		if p == nil {
-			if err := e.saveCorruptCopy(ctx, f.Key, indexes[i].damaged, "messages of "+q.Name+" that were deleted may come again"); err != nil {
+			if err := e.saveCorruptCopy(ctx, f.Key, indexes[i].damaged, "messages of "+q.Name+" that were deleted may come again, and some lose their notes, keys and groups"); err != nil {
 				return err
 			}
 			e.garbage = append(e.garbage, f.Record)
@@ -237,6 +240,9 @@ func (r *recovery) loadPages(ctx context.Context) error {
 		for _, p := range list {
 			q.replace(len(q.pages), 0, p)
 			q.setDirty(p, p.index == 0)
+			for i, x := range p.extras {
+				q.indexMembership(p.entries[i].ID, format.Membership{}, x.Value().Membership)
+			}
 		}
 	}
 	return nil
@@ -264,7 +270,7 @@ func (r *recovery) readIndexes(ctx context.Context) ([]loadedIndex, error) {
 					return
 				}
 				if index, ok := format.DecodeIndex(value); ok {
-					indexes[i].page = &page{segment: index.Segment, size: index.Size, entries: index.Entries}
+					indexes[i].page = pageOfIndex(index)
 				} else {
 					indexes[i].damaged = value
 				}
@@ -273,6 +279,15 @@ func (r *recovery) readIndexes(ctx context.Context) ([]loadedIndex, error) {
 	}
 	readers.Wait()
 	return indexes, cmp.Or(errs...)
+}
+
+func pageOfIndex(index format.Index) *page {
+	p := &page{segment: index.Segment, size: index.Size, entries: index.Entries}
+	for id, x := range index.Extras {
+		i, _ := p.seek(id)
+		p.putExtra(i, x)
+	}
+	return p
 }
 
 // rebuildPage builds a page from a segment whose index record is lost. All its messages

@@ -18,19 +18,42 @@ func (e *engine) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekR
 	var (
 		q     *queue
 		found []format.StoredMessage
-		now   int64
+		res   driver.PeekResult
 	)
 	err := e.execute(ctx, func(c *change) (err error) {
-		if q, err = e.queue(req.Queue); err == nil {
+		if q, err = e.queue(req.Queue); err != nil {
+			return err
+		}
+		res.Now = time.Unix(0, c.now)
+		switch {
+		case req.List == driver.ListRecords:
+			// The result has no Upkeep, because catchUp and checkpoints do that work.
+			res.Records = q.listNamed(req.Name)
+		case req.List == driver.ListKeys:
+			res.Keys, res.Next = q.keys.List(req.AfterName, req.Max, c.now, q.wasRead)
+		case req.List == driver.ListGroups:
+			res.Groups, res.Next = q.groups.List(req.AfterName, req.Max)
+		case req.Exact:
+			found, err = c.peekExact(q, req.After+1)
+		default:
 			found, err = c.peek(q, req.After, req.Max)
 		}
-		now = c.now
 		return err
 	}, nil)
 	if err != nil {
 		return driver.PeekResult{}, err
 	}
-	return driver.PeekResult{Messages: format.Messages(found, q.Token), Now: time.Unix(0, now)}, nil
+	res.Messages = format.Messages(found, q.Token)
+	return res, nil
+}
+
+func (c *change) peekExact(q *queue, id int64) ([]format.StoredMessage, error) {
+	p, i := q.find(id)
+	if p == nil {
+		return nil, nil
+	}
+	s, err := c.fetch(q, p, i)
+	return []format.StoredMessage{s}, err
 }
 
 func (c *change) peek(q *queue, after int64, limit int) ([]format.StoredMessage, error) {

@@ -19,6 +19,9 @@ func (e *engine) peekArchive(ctx context.Context, req driver.PeekRequest) (drive
 			now            int64
 		)
 		result := archivePage{after: req.After, last: never, limit: req.Max}
+		if req.Exact {
+			result.last = req.After + 1
+		}
 		err := e.execute(ctx, func(c *change) (err error) {
 			if q, err = e.queue(req.Queue); err == nil {
 				result.add(q.archived)
@@ -43,10 +46,12 @@ func (e *engine) peekArchive(ctx context.Context, req driver.PeekRequest) (drive
 // searchArchive adds messages from the archive records to result. It returns false if a
 // checkpoint replaced one of the records meanwhile, and the caller must then start again.
 func (e *engine) searchArchive(ctx context.Context, q *queue, archiveRecords []format.ArchiveRecord, result *archivePage) (bool, error) {
-	archiveRecords = slices.DeleteFunc(slices.Clone(archiveRecords), func(r format.ArchiveRecord) bool { return r.LastID <= result.after })
+	archiveRecords = slices.DeleteFunc(slices.Clone(archiveRecords), func(r format.ArchiveRecord) bool {
+		return r.LastID <= result.after || r.FirstID > result.last
+	})
 	slices.SortFunc(archiveRecords, func(a, b format.ArchiveRecord) int { return cmp.Compare(a.FirstID, b.FirstID) })
 	for _, r := range archiveRecords {
-		if result.trim(); r.FirstID > result.last {
+		if result.trim(); r.FirstID > result.last || result.last-result.after == int64(len(result.found)) {
 			break
 		}
 		list, current, err := e.loadArchiveRecord(ctx, q, r)

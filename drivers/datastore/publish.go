@@ -19,11 +19,15 @@ func (e *engine) Publish(ctx context.Context, req driver.PublishRequest) (driver
 			return err
 		}
 		for _, q := range e.topics[req.Topic] {
-			picks := selected[q.Selector]
-			for _, i := range picks {
-				c.add(q, &req.Messages[i])
+			c.catchUp(q)
+			before := q.LastID
+			for _, i := range selected[q.Selector] {
+				if err := c.checkFormatFor(&req.Messages[i]); err != nil {
+					return err
+				}
+				c.send(q, &req.Messages[i])
 			}
-			if len(picks) > 0 {
+			if q.LastID > before {
 				res.Queues = append(res.Queues, q.Name)
 			}
 		}

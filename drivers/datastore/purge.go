@@ -12,7 +12,7 @@ func (e *engine) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Pur
 	err := e.discardMessages(ctx, req.Queue, func(q *queue) *headEdit {
 		before := e.nextRecord
 		return &headEdit{
-			garbage: e.pageRecords(q),
+			garbage: e.backlogRecords(q),
 			edit:    func(h *format.Head) { h.Queue(q.Name).PurgedBefore = before },
 			apply: func() {
 				removed, q.PurgedBefore = q.length, before

@@ -8,6 +8,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
+	"github.com/oneq-go/queue/internal/store/memindex"
 )
 
 func (e *engine) Create(ctx context.Context, req driver.CreateRequest) (driver.CreateResult, error) {
@@ -15,7 +16,7 @@ func (e *engine) Create(ctx context.Context, req driver.CreateRequest) (driver.C
 		if e.queues[req.Queue] != nil {
 			return nil, nil
 		}
-		q := format.QueueHead{Name: req.Queue, Token: rand.Uint64(), Created: e.now()}
+		q := format.QueueHead{Name: req.Queue, Token: max(rand.Uint64(), format.NoteToken+1), Created: e.now()}
 		return &headEdit{
 			edit:  func(h *format.Head) { h.Queues = append(h.Queues, q) },
 			apply: func() { e.queues[q.Name] = e.newQueue(q) },
@@ -35,7 +36,10 @@ func (e *engine) List(ctx context.Context, _ driver.ListRequest) (driver.ListRes
 
 func (e *engine) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
 	return driver.DropResult{}, e.discardMessages(ctx, req.Queue, func(q *queue) *headEdit {
-		garbage := e.pageRecords(q)
+		garbage := e.backlogRecords(q)
+		for _, number := range q.named.stored {
+			garbage = append(garbage, e.keys.Record(format.KindNamed, number, q.Token))
+		}
 		for _, r := range q.archiveRecords {
 			garbage = append(garbage, e.archiveKey(q, r))
 		}
@@ -82,14 +86,19 @@ func (e *engine) discardMessages(ctx context.Context, name string, plan func(*qu
 
 func (q *queue) clear() {
 	q.replace(0, len(q.pages), nil)
-	q.pages = nil
+	q.dropTimed(len(q.timed))
+	q.pages, q.timedRecords, q.keys, q.groups = nil, nil, memindex.Keys{}, memindex.Groups{}
 	if q.dedup != nil {
 		q.dedup.Purge()
 	}
 }
 
-func (e *engine) pageRecords(q *queue) []format.Record {
+// backlogRecords returns the records that a Purge makes obsolete.
+func (e *engine) backlogRecords(q *queue) []format.Record {
 	var records []format.Record
+	for _, r := range q.timedRecords {
+		records = append(records, e.timedKey(q, r))
+	}
 	for _, p := range q.pages {
 		records = e.appendPageRecords(records, q, p, true)
 	}

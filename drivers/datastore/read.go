@@ -14,7 +14,7 @@ func (e *engine) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadR
 	var r readAttempt
 	err := e.execute(ctx, func(c *change) (err error) {
 		r = readAttempt{limit: req.Max, until: c.now + int64(req.Visibility)}
-		if r.q, err = e.queue(req.Queue); err != nil {
+		if r.q, err = c.queue(req.Queue); err != nil {
 			return err
 		}
 		return r.claim(c)
@@ -64,7 +64,7 @@ func (r *readAttempt) claim(c *change) error {
 			if err != nil {
 				return err
 			}
-			s.Visible, s.Epoch = r.until, c.e.head.Epoch
+			s.Ready, s.Visible, s.Epoch = s.Visible, r.until, c.e.head.Epoch
 			s.Reads++
 			c.set(r.q, p, i, s.Entry)
 			r.claimed = append(r.claimed, s)
@@ -98,10 +98,11 @@ func (c *change) visiblePositions(h *pageHeap) []int {
 	if t := h.orderAt(h.secondPos()); t.before(end) {
 		end = t
 	}
-	entries := h.pages[0].entries
+	p := h.pages[0]
+	entries := p.entries
 	positions, sorted, last := c.positions[:0], true, int64(0)
 	for i := range entries {
-		if en := &entries[i]; !en.Removed && int(en.Rank) == h.by && (readOrder{en.Visible, en.ID}).before(end) {
+		if en := &entries[i]; !en.Removed && int(en.Rank) == h.by && (readOrder{en.Visible, en.ID}).before(end) && !p.blockedAt(i) {
 			positions, sorted, last = append(positions, i), sorted && last <= en.Visible, en.Visible
 		}
 	}
@@ -117,7 +118,7 @@ func (c *change) visiblePositions(h *pageHeap) []int {
 func (r *readAttempt) undo(c *change) error {
 	for _, s := range r.claimed {
 		if p, i := r.q.findLeased(s.Lease(r.q.Token)); p != nil {
-			c.unread(r.q, p, i)
+			c.unread(r.q, p, i, 0)
 		}
 	}
 	return nil

@@ -75,7 +75,7 @@ func (c *change) notLoadedError() *notLoadedError {
 // to c.missing and returns no frame. The operation then continues, to find all the
 // segments that it needs, and is rolled back afterwards.
 func (c *change) fetch(q *queue, p *page, i int) (format.StoredMessage, error) {
-	s := format.StoredMessage{Entry: p.entries[i]}
+	s := format.StoredMessage{Entry: p.entries[i], Extra: p.extra(i)}
 	if p.segment == 0 {
 		s.Frame = format.FrameAt(p.data, &s.Entry)
 		return s, nil

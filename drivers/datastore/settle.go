@@ -3,6 +3,7 @@ package datastore
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/oneq-go/queue/driver"
 )
@@ -16,7 +17,7 @@ type settleFunc func(c *change, q *queue, p *page, i, nth int) error
 func (e *engine) settle(ctx context.Context, name string, leases []driver.Lease, prepare operation, each settleFunc) (driver.SettleResult, error) {
 	held := make([]bool, len(leases))
 	err := e.execute(ctx, func(c *change) error {
-		q, err := e.queue(name)
+		q, err := c.queue(name)
 		if err == nil && prepare != nil {
 			err = prepare(c)
 		}
@@ -40,30 +41,43 @@ func (e *engine) settle(ctx context.Context, name string, leases []driver.Lease,
 
 func (e *engine) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	return e.settle(ctx, req.Queue, req.Leases, nil, func(c *change, q *queue, p *page, i, _ int) error {
+		if req.HoldGroup {
+			c.holdGroup(q, p, i)
+		}
 		c.remove(q, p, i)
 		return nil
 	})
 }
 
 func (e *engine) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
+	note := e.noteToStore(req.Note)
 	return e.settle(ctx, req.Queue, req.Leases, nil, func(c *change, q *queue, p *page, i, _ int) error {
 		en := p.entries[i]
 		en.Visible = c.now + int64(req.Visibility)
 		c.set(q, p, i, en)
+		c.setNote(q, p, i, note)
 		return nil
 	})
 }
 
 func (e *engine) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+	note := e.noteToStore(req.Note)
 	return e.settle(ctx, req.Queue, req.Leases, nil, func(c *change, q *queue, p *page, i, _ int) error {
-		c.unread(q, p, i)
+		// A follower has had no Read to undo.
+		if !p.blockedAt(i) {
+			c.unread(q, p, i, req.Delay)
+			c.setNote(q, p, i, note)
+		}
 		return nil
 	})
 }
 
-func (c *change) unread(q *queue, p *page, i int) {
+func (c *change) unread(q *queue, p *page, i int, delay time.Duration) {
 	en := p.entries[i]
 	en.Visible, en.Reads = en.Enqueued, max(en.Reads, 1)-1
+	if delay > 0 {
+		en.Visible = c.now + int64(delay)
+	}
 	c.set(q, p, i, en)
 }
 
@@ -80,7 +94,7 @@ func (e *engine) Archive(ctx context.Context, req driver.SettleRequest) (driver.
 			return err
 		}
 		// Copy the frame, or one archived message would keep its whole segment in memory.
-		s.Frame, s.Archived = slices.Clone(s.Frame), c.now
+		s.Frame, s.Archived, s.Extra = slices.Clone(s.Frame), c.now, archivedExtra(s.Extra)
 		c.archive(q, s)
 		q.archivedOrMoved = true
 		c.remove(q, p, i)
@@ -97,7 +111,10 @@ func (e *engine) Move(ctx context.Context, req driver.MoveRequest) (driver.Settl
 		return err
 	}
 	res, err := e.settle(ctx, req.Queue, req.Leases, find, func(c *change, q *queue, p *page, i, nth int) error {
-		ids[nth] = c.add(to, &req.Messages[nth])
+		if err := c.checkFormatFor(&req.Messages[nth]); err != nil {
+			return err
+		}
+		ids[nth], _ = c.send(to, &req.Messages[nth])
 		q.archivedOrMoved = true
 		c.remove(q, p, i)
 		return nil

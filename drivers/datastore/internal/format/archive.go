@@ -35,7 +35,11 @@ func DecodeArchiveRecord(value []byte) []StoredMessage {
 		var chunk []byte
 		chunk, value = cutChunk(value)
 		d := OpenChunk(chunk)
-		if s := d.Archived(); !d.Failed {
+		s := d.Archived()
+		if len(d.Rest) > 0 {
+			s.Extra = new(d.note())
+		}
+		if !d.Failed {
 			list = append(list, s)
 		}
 	}
@@ -49,7 +53,13 @@ func EncodeArchiveRecord(list []StoredMessage) ([]byte, ArchiveRecord) {
 	r := ArchiveRecord{FirstID: list[0].ID, Oldest: math.MaxInt64}
 	for i := 0; i < len(list) && len(b) < archiveRecordBytes; i++ {
 		s := &list[i]
-		b = EndChunk(AppendArchived(BeginChunk(b), s), len(b))
+		start := len(b)
+		b = AppendArchived(BeginChunk(b), s)
+		if s.Extra.HasNote() {
+			// The note comes last, where a release that has no notes ignores it.
+			b = appendNote(b, s.Extra)
+		}
+		b = EndChunk(b, start)
 		r.LastID, r.Oldest, r.Newest = s.ID, min(r.Oldest, s.Archived), max(r.Newest, s.Archived)
 		r.Count++
 	}

@@ -59,6 +59,9 @@ type StoredMessage struct {
 	Frame []byte
 	// Archived is the time of archiving, or zero for a message that is still queued.
 	Archived int64
+	// Ready is set by a Read, to the visibility time that the message had before.
+	Ready int64
+	Extra *Extra
 }
 
 // Message decodes the frame. The result shares no memory with the frame.
@@ -74,6 +77,10 @@ func (s *StoredMessage) Message(token uint64) driver.Message {
 	if s.Archived != 0 {
 		m.ArchivedAt = time.Unix(0, s.Archived)
 	}
+	if s.Ready != 0 {
+		m.ReadyAt = time.Unix(0, s.Ready)
+	}
+	s.Extra.describe(&m)
 	if n := d.Count(); n > 0 {
 		m.Headers = make(map[string]string, n)
 		for range n {

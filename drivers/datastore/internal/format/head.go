@@ -11,8 +11,10 @@ import (
 const (
 	// HeadMagic starts the head, which is one chunk, in every version of the format.
 	HeadMagic = "oneq"
-	// Version is the version of the format. It follows HeadMagic in every version.
-	Version = 1
+	// VersionPlain and VersionExtended are the versions of the format. The version follows
+	// HeadMagic. A store is plain until it is given a named record, a key or a group.
+	VersionPlain    = 1
+	VersionExtended = 2
 
 	// HeadCopies is how many keys hold the head. Only the head is stored twice, because no
 	// other record can be used without it.
@@ -43,6 +45,8 @@ type HeadState struct {
 	// NextRecord is above the number of every record made before the head.
 	NextRecord uint64
 	Epoch      uint16
+	// Extended says that the store has VersionExtended.
+	Extended bool
 	// NeedsRewrite is not stored. It says that the stored head may not match memory, as
 	// after a failed write that was rolled back in memory but may have reached the store.
 	NeedsRewrite bool
@@ -79,8 +83,12 @@ func (h *Head) Encode() []byte {
 	if h.Unclean {
 		unclean = 1
 	}
+	version := uint64(VersionPlain)
+	if h.Extended {
+		version = VersionExtended
+	}
 	b := append(BeginChunk(nil), HeadMagic...)
-	b = AppendUints(b, Version, h.Serial, h.NextRecord, uint64(h.Epoch), unclean)
+	b = AppendUints(b, version, h.Serial, h.NextRecord, uint64(h.Epoch), unclean)
 	b = AppendUints(appendRecordSet(b, h.Live), uint64(len(h.Queues)))
 	for _, q := range h.Queues {
 		b = AppendUints(b, q.Token, uint64(q.Created), uint64(q.LastID), q.PurgedBefore, q.ImportedAtCheckpoint)
@@ -99,11 +107,12 @@ func DecodeHead(value []byte) (*Head, error) {
 	if d.Rest, ours = bytes.CutPrefix(d.Rest, []byte(HeadMagic)); !ours {
 		return nil, nil
 	}
-	if v := d.Uint(); v != Version {
-		return nil, fmt.Errorf("%w: they are in format %d, and this release reads format %d only: use a newer oneq", driver.ErrFormat, v, Version)
+	version := d.Uint()
+	if version != VersionPlain && version != VersionExtended {
+		return nil, fmt.Errorf("%w: they are in format %d, and this release reads formats up to %d: use a newer oneq", driver.ErrFormat, version, VersionExtended)
 	}
 	h := &Head{
-		HeadState: HeadState{Serial: d.Uint(), NextRecord: d.Uint(), Epoch: uint16(d.Uint())},
+		HeadState: HeadState{Serial: d.Uint(), NextRecord: d.Uint(), Epoch: uint16(d.Uint()), Extended: version == VersionExtended},
 		Unclean:   d.Uint() != 0, Live: d.recordSet(),
 	}
 	for range d.Count() {

@@ -14,9 +14,10 @@ const (
 )
 
 // EncodeIndex encodes an index record, which lists the messages of a segment that are
-// still queued.
-func EncodeIndex(segment uint64, size int, entries []Entry) []byte {
-	b := AppendUints(BeginChunk(make([]byte, 0, 64+6*len(entries))), segment, uint64(size), uint64(len(entries)))
+// still queued. Their Extras come last, where a release that has none ignores them.
+func EncodeIndex(index Index) []byte {
+	entries := index.Entries
+	b := AppendUints(BeginChunk(make([]byte, 0, 64+6*len(entries))), index.Segment, uint64(index.Size), uint64(len(entries)))
 	var prev Entry
 	for i := range entries {
 		en := &entries[i]
@@ -37,6 +38,12 @@ func EncodeIndex(segment uint64, size int, entries []Entry) []byte {
 		}
 		prev = *en
 	}
+	if len(index.Extras) > 0 {
+		var w extraWriter
+		for i := range entries {
+			b = w.append(b, new(index.Extras[entries[i].ID].Value()))
+		}
+	}
 	return EndChunk(b, 0)
 }
 
@@ -46,6 +53,8 @@ type Index struct {
 	Segment uint64
 	Size    int
 	Entries []Entry
+	// Extras has the Extra of each message that has one, by ID.
+	Extras map[int64]*Extra
 }
 
 // DecodeIndex returns false if the record is corrupt or lists no message.
@@ -69,5 +78,21 @@ func DecodeIndex(value []byte) (Index, bool) {
 		d.Require(en.ID > prev.ID && int64(en.Offset)+int64(en.Size) <= int64(index.Size))
 		index.Entries[i], prev = en, en
 	}
+	if len(d.Rest) > 0 {
+		index.Extras = d.extras(index.Entries)
+	}
 	return index, !d.Failed && len(index.Entries) > 0
+}
+
+func (d *Decoder) extras(entries []Entry) (byID map[int64]*Extra) {
+	var r extraReader
+	for i := range entries {
+		if x := NewExtra(r.read(d)); x != nil {
+			if byID == nil {
+				byID = map[int64]*Extra{}
+			}
+			byID[entries[i].ID] = x
+		}
+	}
+	return byID
 }

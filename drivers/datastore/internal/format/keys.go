@@ -21,11 +21,13 @@ const (
 	KindSegment Kind = "segment"
 	KindIndex   Kind = "index"
 	KindArchive Kind = "archive"
+	KindNamed   Kind = "named"
+	KindTimed   Kind = "timed"
 	KindCorrupt Kind = "corrupt"
 )
 
 // keyFields counts the numbers in each kind of key.
-var keyFields = map[Kind]int{KindHead: 1, KindLog: 1, KindPart: 1, KindSegment: 2, KindIndex: 2, KindArchive: 7}
+var keyFields = map[Kind]int{KindHead: 1, KindLog: 1, KindPart: 1, KindSegment: 2, KindIndex: 2, KindArchive: 7, KindNamed: 2, KindTimed: 2}
 
 // Record identifies a stored value. Except for the head, each record is written once,
 // under a number that is never reused.
