@@ -114,10 +114,11 @@ func (s *store) buildMessages(ctx context.Context, name string, q destination, r
 		switch {
 		case !ok:
 		case c.damage == nil:
+			visibleAt, blocked := d.ownVisibleAt(q)
 			intact = append(intact, driver.Message{
 				Lease: d.lease(q), Priority: driver.Priority(d.priority), Headers: c.headers, Body: c.body,
-				EnqueuedAt: timeOf(d.enqueuedAt), VisibleAt: timeOf(d.visibleAt), ArchivedAt: timeOf(d.archivedAt),
-				ReadyAt: timeOf(d.readyAt), Note: d.note(),
+				EnqueuedAt: timeOf(d.enqueuedAt), VisibleAt: visibleAt, ArchivedAt: timeOf(d.archivedAt),
+				ReadyAt: timeOf(d.readyAt), Note: d.note(), Blocked: blocked,
 			})
 		default:
 			damage = cmp.Or(damage, sqldb.LeaveOut(ctx, s.logger, name, d.id, fmt.Errorf("mg_id %d: %w", d.body, c.damage)))

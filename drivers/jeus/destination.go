@@ -17,6 +17,8 @@ import (
 // Versions count up from the ID, so a version alone identifies its queue.
 type destination struct {
 	id, version int64
+	// name is set only for a queue.
+	name string
 	// valid is false once the queue is dropped.
 	valid bool
 	// now is the database's clock when the row was read, in Unix microseconds.
@@ -60,11 +62,10 @@ type attributes struct {
 // query's first word, SELECT, so that the caller can add a timeout.
 func (s *session) findQueues(ctx context.Context, head string, names []string) (destinations, error) {
 	var (
-		name          string
 		q             destination
 		rowSecurityOn bool
 	)
-	columns, fields := ` dt_name, dt_id, dt_lvid, dt_valid, {now}`, []any{&name, &q.id, &q.version, &q.valid, &q.now}
+	columns, fields := ` dt_name, dt_id, dt_lvid, dt_valid, {now}`, []any{&q.name, &q.id, &q.version, &q.valid, &q.now}
 	// Every call starts with this query, so it also reads the settings that can differ
 	// between connections or change over time.
 	if s.BinarySafeSQL != "" {
@@ -84,7 +85,7 @@ func (s *session) findQueues(ctx context.Context, head string, names []string) (
 	queues := make(destinations, len(names))
 	err := s.queryEach(ctx, st, func(rows *sql.Rows) error {
 		err := rows.Scan(fields...)
-		queues[name] = q
+		queues[q.name] = q
 		return err
 	})
 	if err == nil && s.HasRowSecurity && len(queues) == 0 {

@@ -59,7 +59,7 @@ func (s *session) examineServer(ctx context.Context) ([]doctor.Finding, error) {
 		if err != nil {
 			return findings, err
 		}
-		privileges, err := s.examinePrivileges(ctx, requiredPrivileges)
+		privileges, err := s.examineAllPrivileges(ctx)
 		if err != nil && isNoTable(err) {
 			// examineSchema reports the missing table.
 			err = nil
@@ -85,7 +85,7 @@ func (s *session) examinePostgres(ctx context.Context) ([]doctor.Finding, error)
 	settings, settingsErr := pgcheck.ExamineSettings(ctx, s.queryRow)
 	path, pathErr := s.examineSearchPath(ctx)
 	findings = slices.Concat(findings, settings, path)
-	grants, grantsErr := s.examinePrivileges(ctx, requiredPrivileges)
+	grants, grantsErr := s.examineAllPrivileges(ctx)
 	policies, policiesErr := pgcheck.ExamineRowSecurity(ctx, s.queryRow, s.tableNames()...)
 	if err := errors.Join(settingsErr, pathErr, grantsErr, policiesErr); err != nil {
 		return slices.Concat(findings, grants, policies), err

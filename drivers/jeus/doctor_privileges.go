@@ -3,7 +3,6 @@ package jeus
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/oneq-go/queue/internal/store/doctor"
@@ -31,7 +30,7 @@ func (s *store) checkMaySend(ctx context.Context, exists bool) error {
 		wanted["dest"], wanted["dsub"] = []string{"INSERT"}, []string{"INSERT"}
 	}
 	return s.readOnly(ctx, nil, func(s *session) error {
-		findings, err := s.examinePrivileges(ctx, wanted)
+		findings, err := s.examinePrivileges(ctx, s.needs(wanted))
 		var details, grants []string
 		for _, f := range findings {
 			if f.Severity != doctor.OK {
@@ -45,15 +44,39 @@ func (s *store) checkMaySend(ctx context.Context, exists bool) error {
 	})
 }
 
+// tableNeed is the privileges needed on a table. name is as a statement needs it, and column is
+// any of the table's columns.
+type tableNeed struct {
+	name, column string
+	privileges   []string
+}
+
+func (s *store) needs(wanted tablePrivileges) (tables []tableNeed) {
+	for _, t := range schema {
+		if wanted[t.name] != nil {
+			tables = append(tables, tableNeed{s.tableName(t), t.columnNames()[1], wanted[t.name]})
+		}
+	}
+	return tables
+}
+
+// examineAllPrivileges checks the five tables, and the side tables that exist.
+func (s *session) examineAllPrivileges(ctx context.Context) ([]doctor.Finding, error) {
+	side, err := s.existingSideTables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return s.examinePrivileges(ctx, append(s.needs(requiredPrivileges), side...))
+}
+
 // examinePrivileges reports each table on which a wanted privilege is missing. It is
 // for Postgres and MySQL.
-func (s *session) examinePrivileges(ctx context.Context, wanted tablePrivileges) (findings []doctor.Finding, err error) {
-	tables := slices.DeleteFunc(slices.Clone(schema), func(t table) bool { return wanted[t.name] == nil })
+func (s *session) examinePrivileges(ctx context.Context, tables []tableNeed) (findings []doctor.Finding, err error) {
 	if s.kind == MySQL {
 		all := make([]mysqlcheck.Need, len(tables))
 		for i, t := range tables {
-			all[i] = mysqlcheck.Need{Table: s.tableName(t), Column: t.columnNames()[1]}
-			for _, privilege := range wanted[t.name] {
+			all[i] = mysqlcheck.Need{Table: t.name, Column: t.column}
+			for _, privilege := range t.privileges {
 				all[i].Privileges = append(all[i].Privileges, mysqlcheck.Privilege(privilege))
 			}
 		}
@@ -64,7 +87,7 @@ func (s *session) examinePrivileges(ctx context.Context, wanted tablePrivileges)
 		found, err := s.queryOne(ctx, stmt(`
 			SELECT string_agg(privilege, ', '), (pg_identify_object('pg_catalog.pg_class'::regclass, t, 0)).identity, quote_ident(current_user)
 			FROM to_regclass(?) t, unnest(string_to_array(?, ' ')) privilege
-			WHERE NOT has_table_privilege(t, privilege) GROUP BY t`, s.tableName(t), strings.Join(wanted[t.name], " ")), &lacking, &name, &role)
+			WHERE NOT has_table_privilege(t, privilege) GROUP BY t`, t.name, strings.Join(t.privileges, " ")), &lacking, &name, &role)
 		if err != nil {
 			return findings, err
 		}

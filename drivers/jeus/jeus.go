@@ -21,6 +21,7 @@ import (
 	"github.com/oneq-go/queue/drivers/jeus/internal/dialect"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 	"github.com/oneq-go/queue/internal/store/poll"
+	"github.com/oneq-go/queue/internal/store/sidetable"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -78,6 +79,9 @@ type store struct {
 	// store was opened. It is empty if there was none.
 	repairs string
 
+	// side holds the records, keys and groups.
+	side *sidetable.Tables
+
 	poller  *poll.Poller
 	sweeper *sqldb.Sweeper
 	// lastSettleInTx is the Unix time, in seconds, of the last Delete or Archive in a
@@ -89,7 +93,7 @@ type store struct {
 func (s *store) Features() driver.Features {
 	return driver.Features{
 		Move: true, Topics: true, Tx: true, Watch: true, CheckHealth: true, NoWait: true, DryRun: true,
-		Notes: true, PeekExact: true, CountArchive: true,
+		Records: true, Notes: true, Keys: true, Groups: true, PeekExact: true, CountArchive: true, Migrate: true,
 		LockTimeout: s.lockTimeout, Logger: s.logger,
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/sidetable"
 )
 
 // Metrics reads all its figures in one statement, so that they come from one snapshot.
@@ -18,7 +19,7 @@ func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (result 
 	}
 	for current := false; !current && err == nil; {
 		err = s.readOnlyQueue(ctx, req.Queue, func(s *session, q destination) error {
-			var version, departed, archivedInTx, rows, queued, oldest, newest, oldestVisible int64
+			var version, departed, archivedInTx, rows, queued, oldest, newest, oldestVisible, oldestBlocked int64
 			// A row with no delay and no lease counts as visible, even if it was sent
 			// after q.now.
 			_, err := s.queryOne(ctx, stmt(`
@@ -32,20 +33,24 @@ func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (result 
 				       COUNT(CASE WHEN queued AND hidden AND dm_lvid > 0 AND ds_id = -1 - dm_lvid THEN 1 END),
 				       COALESCE(MIN(CASE WHEN queued THEN dm_enqueued_at END), 0),
 				       COALESCE(MAX(CASE WHEN queued THEN dm_enqueued_at END), 0),
-				       COALESCE(MIN(CASE WHEN queued AND NOT hidden THEN dm_visible_at END), 0)
+				       COALESCE(MIN(CASE WHEN queued AND NOT hidden THEN dm_visible_at END), 0),
+				       COUNT(CASE WHEN queued AND parked THEN 1 END),
+				       COALESCE(MIN(CASE WHEN queued AND parked THEN dm_enqueued_at END), 0)
 				FROM (SELECT dm_lvid, ds_id, dm_enqueued_at, dm_visible_at,
 				             dm_status < {deleted in tx} AS queued,
-				             dm_visible_at > ? AND dm_visible_at > dm_enqueued_at AS hidden
+				             dm_visible_at > ? AND dm_visible_at > dm_enqueued_at AS hidden,
+				             `+sidetable.ParkedSQL("dm_visible_at", "?")+` AS parked
 				      FROM {dmsg} {queue index} WHERE dt_id = ? AND dt_lvid = ?) m`,
-				q.id, q.directSubscriberID(), q.archiveVersion(), q.now, q.id, q.version),
-				&version, &departed, &archivedInTx, &rows, &queued, &result.Delayed, &result.InFlight, &result.Retrying, &oldest, &newest, &oldestVisible)
+				q.id, q.directSubscriberID(), q.archiveVersion(), q.now, q.now, q.id, q.version),
+				&version, &departed, &archivedInTx, &rows, &queued, &result.Delayed, &result.InFlight, &result.Retrying, &oldest, &newest, &oldestVisible,
+				&result.Blocked, &oldestBlocked)
 			// If a Purge or Drop changed the version in between, the figures are stale.
 			// Retry.
 			current = version == q.version
 			result.Visible = queued - result.Delayed - result.InFlight
 			result.Total = departed + archivedInTx + rows
 			result.Oldest, result.Newest, result.OldestVisible = timeOf(oldest), timeOf(newest), timeOf(oldestVisible)
-			result.Now = timeOf(max(q.now, newest))
+			result.OldestBlocked, result.Now = timeOf(oldestBlocked), timeOf(max(q.now, newest))
 			return err
 		})
 	}

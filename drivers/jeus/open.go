@@ -15,6 +15,7 @@ import (
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/poll"
+	"github.com/oneq-go/queue/internal/store/sidetable"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -59,6 +60,7 @@ func New(ctx context.Context, db *sql.DB, opts Options) (_ driver.Driver, err er
 			return nil, err
 		}
 	}
+	s.side = sidetable.New(s.sideConfig(), sideHost{s})
 	s.poller = poll.New(s.logger, s.dueQueues)
 	s.sweeper = sqldb.StartSweeper(sweepDelay, s.logger, s.sweepAll)
 	// A process that crashed may have left rows to sweep.

@@ -17,6 +17,8 @@ import (
 type postgresState struct {
 	// database is the value of databaseSQL on the driver's own connections.
 	database pgcheck.Database
+	// schema is the name of the schema that has the tables.
+	schema string
 	// policiesChecked is the Unix time, in seconds, of the last check that found
 	// row-level security enabled but hiding no rows.
 	policiesChecked atomic.Int64

@@ -8,6 +8,9 @@ import (
 )
 
 func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
+	if req.List != 0 {
+		return s.side.List(ctx, req)
+	}
 	if req.Exact {
 		return s.peekExact(ctx, req)
 	}

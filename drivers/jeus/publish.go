@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/sidetable"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -35,6 +36,10 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 	bodies, err := s.encode(req.Messages)
 	if err != nil {
 		return driver.PublishResult{}, err
+	}
+	features := sidetable.FeaturesOf(req.Messages)
+	if err := s.side.Prepare(ctx, req.Tx, features); err != nil {
+		return driver.PublishResult{}, sqldb.NotStored(err)
 	}
 	var t *topic
 	err = s.readOnly(ctx, req.Tx, func(s *session) error {
@@ -65,25 +70,34 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 	case len(selections) > math.MaxInt16:
 		return driver.PublishResult{}, fmt.Errorf("%w: a Publish reaches at most %d subscriptions", driver.ErrTooLarge, math.MaxInt16)
 	}
-	var reached []string
-	err = s.write(ctx, writeOptions{tx: req.Tx, queues: names, storesMessages: true}, func(s *session, queues destinations) error {
-		var targets []target
-		reached = nil
+	var targets []target
+	opts := writeOptions{tx: req.Tx, queues: names, storesMessages: true, noWait: req.NoWait}
+	err = s.writeOrReportLock(ctx, opts, func(s *session, queues destinations) error {
+		targets = nil
 		for _, selected := range selections {
 			// The queue may have been dropped, or dropped and recreated, since the
 			// subscriptions were read.
 			if q, ok := queues[selected.queue]; ok && q.topicSubscriberID() == selected.id {
-				reached = append(reached, selected.queue)
 				targets = append(targets, target{queue: q, subscriber: selected.id, bodies: selected.messages})
 			}
 		}
-		_, err := s.insert(ctx, t.destination, bodies, targets)
-		return err
+		return s.withSavepoint(ctx, func() (err error) {
+			if features != 0 {
+				targets, err = s.insertKeyed(ctx, t.destination, req.Messages, targets)
+			} else {
+				_, err = s.insert(ctx, t.destination, bodies, targets)
+			}
+			return err
+		})
 	})
 	if err != nil {
 		return driver.PublishResult{}, err
 	}
-	return driver.PublishResult{Queues: reached}, nil
+	var result driver.PublishResult
+	for _, t := range targets {
+		result.Queues = append(result.Queues, t.queue.name)
+	}
+	return result, nil
 }
 
 // currentTopic returns a topic's subscriptions, from the cache if the topic's version

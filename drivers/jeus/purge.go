@@ -44,7 +44,7 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 		return driver.PurgeResult{}, err
 	}
 	s.sweepNow(ctx, req.Queue)
-	return driver.PurgeResult{Removed: inChunks + atOnce}, nil
+	return driver.PurgeResult{Removed: inChunks + atOnce}, s.side.Purged(ctx, req.Queue)
 }
 
 // countRows counts the rows of an exclusively locked queue, and how many of them are

@@ -26,7 +26,11 @@ func (s *store) beginStatements(opts writeOptions) []string {
 			s.Begin, opts.exclusiveLockTimeout.Milliseconds(), s.lockKey(opts.queues[0]))}
 	}
 	if opts.noWait {
-		return []string{s.Begin + noWaitPostgres + s.sharedAdvisoryLockSQL(opts.queues)}
+		timeout := noWaitPostgres
+		if opts.storesMessages {
+			timeout = noWaitPostgresSend
+		}
+		return []string{s.Begin + timeout + s.sharedAdvisoryLockSQL(opts.queues)}
 	}
 	return []string{s.Begin + "; " + s.sharedAdvisoryLockSQL(opts.queues)}
 }

@@ -86,6 +86,9 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 	if err == nil {
 		s.cursors.remove(req.Queue)
 		s.sweepNow(ctx, dropped)
+		if err := s.side.Dropped(ctx, req.Queue); err != nil && ctx.Err() == nil {
+			s.logger.WarnContext(ctx, "oneq: the queue is dropped, but its records, keys and groups still take up space", "queue", req.Queue, "error", err)
+		}
 	}
 	return driver.DropResult{}, err
 }

@@ -8,6 +8,9 @@ import (
 )
 
 func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
+	if err := s.side.BeforeRead(ctx, req.Queue, req.Tx); err != nil {
+		return driver.ReadResult{}, err
+	}
 	sc, busy := s.cursors.get(req.Queue)
 	// Check for an empty queue first, which needs no lock. On a server, skip the check
 	// while the queue is busy, because it would add round trips to every Read.

@@ -5,12 +5,16 @@ import (
 	"fmt"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/sidetable"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // Send updates no counter, because messages are counted when they leave the queue. See
 // Metrics.
 func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
+	if sidetable.Needed(req) {
+		return s.side.Send(ctx, req)
+	}
 	bodies, err := s.encode(req.Messages)
 	if err != nil {
 		return driver.SendResult{}, err
@@ -38,7 +42,7 @@ func (b body) size() int { return len(b.Body) + len(b.headers) }
 type target struct {
 	queue      destination
 	subscriber int64
-	// bodies are indexes into the call's list of bodies, in ascending order.
+	// bodies are indexes into the call's list of bodies, in the order of sending.
 	bodies []int
 }
 

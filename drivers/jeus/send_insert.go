@@ -7,7 +7,7 @@ import (
 
 const (
 	insertIntoBodies     = `INSERT INTO {mesge} (mg_type, mg_status, dt_id, dt_lvid, mg_header_length, mg_header_object, mg_length, mg_object) `
-	insertIntoDeliveries = `INSERT INTO {dmsg} (dm_status, dm_priority, dm_size, dm_enqueued_at, dm_visible_at, mg_id, ds_id, dt_id, dt_lvid) `
+	insertIntoDeliveries = `INSERT INTO {dmsg} (dm_status, dm_priority, dm_size, dm_enqueued_at, dm_visible_at, dm_archived_at, mg_id, ds_id, dt_id, dt_lvid) `
 )
 
 // insert stores the messages of a Send or Publish: one body row for each body that any

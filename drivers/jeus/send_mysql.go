@@ -27,7 +27,7 @@ func (s *session) insertValues(ctx context.Context, to destination, bodies []bod
 	return s.insertRows(ctx, insertIntoDeliveries, cells, func(int) int { return 0 }, func(args []any, cell int) []any {
 		t, i := &targets[cell/len(bodies)], cell%len(bodies)
 		b := bodies[i]
-		return append(args, int(driver.Critical-b.Priority), int(b.Priority), b.size(), to.now, s.after(to.now, b.Delay),
+		return append(args, int(driver.Critical-b.Priority), int(b.Priority), b.size(), to.now, s.after(to.now, b.Delay), b.archivedAt(),
 			bodyIDs[i], t.subscriber, t.queue.id, t.queue.version)
 	})
 }

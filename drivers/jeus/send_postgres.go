@@ -16,7 +16,7 @@ func (s *session) insertArrays(ctx context.Context, to destination, bodies []bod
 	var (
 		headerBytes, bodyBytes                             int
 		held, headerAt, headerLength, bodyAt, bodyLength   []int64
-		priority, size, visibleAt                          []int64
+		priority, size, visibleAt, archivedAt              []int64
 		bodyOf, targetOf, subscriber, queue, queueVersions []int64
 	)
 	for _, b := range bodies {
@@ -36,7 +36,7 @@ func (s *session) insertArrays(ctx context.Context, to destination, bodies []bod
 		bodyAt, bodyLength = append(bodyAt, int64(len(bodyBlob)+1)), append(bodyLength, int64(len(b.Body)))
 		headerBlob, bodyBlob = append(headerBlob, b.headers...), append(bodyBlob, b.Body...)
 		priority, size = append(priority, int64(b.Priority)), append(size, int64(b.size()))
-		visibleAt = append(visibleAt, s.after(to.now, b.Delay))
+		visibleAt, archivedAt = append(visibleAt, s.after(to.now, b.Delay)), append(archivedAt, b.archivedAt())
 	}
 	for n, t := range targets {
 		subscriber, queue, queueVersions = append(subscriber, t.subscriber), append(queue, t.queue.id), append(queueVersions, t.queue.version)
@@ -53,14 +53,14 @@ func (s *session) insertArrays(ctx context.Context, to destination, bodies []bod
 			FROM unnest(?::int[], ?::int[], ?::int[], ?::int[], ?::int[]) AS b (holders, header_at, header_length, body_at, body_length)
 			RETURNING mg_id)
 		`+insertIntoDeliveries+`
-		SELECT ?::int - priority[b], priority[b], (?::int[])[b], ?::bigint, (?::bigint[])[b],
+		SELECT ?::int - priority[b], priority[b], (?::int[])[b], ?::bigint, (?::bigint[])[b], (?::bigint[])[b],
 		       (SELECT array_agg(mg_id ORDER BY mg_id) FROM bodies)[b],
 		       (?::bigint[])[t], (?::bigint[])[t], (?::bigint[])[t]
 		FROM unnest(?::int[], ?::int[]) AS placed (b, t), (SELECT ?::int[] AS priority) p
 		RETURNING dm_id`,
 		bytesMessage, to.id, to.version, headerBlob, bodyBlob,
 		array(held), array(headerAt), array(headerLength), array(bodyAt), array(bodyLength),
-		int(driver.Critical), array(size), to.now, array(visibleAt),
+		int(driver.Critical), array(size), to.now, array(visibleAt), array(archivedAt),
 		array(subscriber), array(queue), array(queueVersions),
 		array(bodyOf), array(targetOf), array(priority)))
 	slices.Sort(ids)

@@ -8,7 +8,7 @@ import (
 )
 
 // bodyRange is a run of body rows with consecutive IDs that one target receives with
-// the same priority and delay.
+// the same priority and delay. Either all are in groups or none is.
 type bodyRange struct {
 	*target
 	// sample is one body of the range, and supplies the priority and the delay.
@@ -51,12 +51,12 @@ func (s *session) insertRanges(ctx context.Context, to destination, bodies []bod
 	if rows > len(ranges) && (s.inCallerTx || s.sqlite.reverseSelects) {
 		order = ` ORDER BY position, mg_id`
 	}
-	last, err := insertSelect(ctx, s, insertIntoDeliveries+`WITH v (priority, visible_at, subscriber, queue, version, first_id, last_id, position)`,
+	last, err := insertSelect(ctx, s, insertIntoDeliveries+`WITH v (priority, visible_at, archived_at, subscriber, queue, version, first_id, last_id, position)`,
 		stmt(`
-			SELECT ? - priority, priority, mg_header_length + mg_length, ?, visible_at, mg_id, subscriber, queue, version
+			SELECT ? - priority, priority, mg_header_length + mg_length, ?, visible_at, archived_at, mg_id, subscriber, queue, version
 			FROM v CROSS JOIN {mesge} WHERE mg_id BETWEEN first_id AND last_id`+order, int(driver.Critical), to.now),
 		ranges, func(args []any, r bodyRange) []any {
-			return append(args, int(r.sample.Priority), s.after(to.now, r.sample.Delay), r.subscriber, r.queue.id, r.queue.version, r.first, r.last, r.position)
+			return append(args, int(r.sample.Priority), s.after(to.now, r.sample.Delay), r.sample.archivedAt(), r.subscriber, r.queue.id, r.queue.version, r.first, r.last, r.position)
 		})
 	if err != nil {
 		return nil, err
@@ -77,8 +77,19 @@ const rowOverhead = 128
 func storedSize(bodies []body, refCounts []int64) (size int64) {
 	for i, n := range refCounts {
 		if n > 0 {
-			size += int64(bodies[i].size())*9/8 + (1+n)*rowOverhead
+			size += int64(bodies[i].size())*9/8 + (1+n)*rowOverhead + n*bodies[i].sideSize()
 		}
+	}
+	return size
+}
+
+// sideSize estimates the disk space that a delivery's key and group take in the side tables.
+func (b body) sideSize() (size int64) {
+	if b.Key != nil {
+		size += int64(len(b.Key.Name)) + rowOverhead
+	}
+	if b.Group != "" {
+		size += 3*int64(len(b.Group)) + rowOverhead
 	}
 	return size
 }
@@ -90,7 +101,7 @@ func rangesOf(targets []target, bodies []body, bodyIDs []int64) (ranges []bodyRa
 		var r *bodyRange
 		for _, i := range targets[n].bodies {
 			b, id := &bodies[i], bodyIDs[i]
-			if r == nil || id != r.last+1 || b.Priority != r.sample.Priority || b.Delay != r.sample.Delay {
+			if r == nil || id != r.last+1 || b.Priority != r.sample.Priority || b.Delay != r.sample.Delay || b.archivedAt() != r.sample.archivedAt() {
 				ranges = append(ranges, bodyRange{target: &targets[n], sample: b, first: id, position: len(ranges)})
 				r = &ranges[len(ranges)-1]
 			}

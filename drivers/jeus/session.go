@@ -21,6 +21,10 @@ type session struct {
 	querySuffix string
 	// holdsWriteLock says that the session holds SQLite's write lock.
 	holdsWriteLock bool
+	// attached says that the caller's SQLite transaction reaches the store through ATTACH.
+	attached bool
+	// inSavepoint says that withSavepoint is running.
+	inSavepoint bool
 	// noWait says that the session's call has NoWait set.
 	noWait bool
 }

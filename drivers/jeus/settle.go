@@ -3,27 +3,40 @@ package jeus
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/jeus/internal/dialect"
 	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/sidetable"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	return s.settle(ctx, req, func(s *session, q destination, rows []delivery) error {
-		if !s.inCallerTx {
-			return s.remove(ctx, q, rows)
+		if err := s.leaveGroups(ctx, q, rows, req.HoldGroup); err != nil {
+			return err
 		}
-		s.sweepAfterTx()
-		return s.execAll(ctx, s.forIDs(idsOf(rows), `UPDATE {dmsg} {primary index} SET dm_status = {deleted in tx} WHERE dm_id IN ?`)...)
+		return s.delete(ctx, q, rows)
 	})
+}
+
+// delete removes locked deliveries. A caller's transaction only marks them for the sweep.
+func (s *session) delete(ctx context.Context, q destination, rows []delivery) error {
+	if !s.inCallerTx {
+		return s.remove(ctx, q, rows)
+	}
+	s.sweepAfterTx()
+	return s.execAll(ctx, s.forIDs(idsOf(rows), `UPDATE {dmsg} {primary index} SET dm_status = {deleted in tx} WHERE dm_id IN ?`)...)
 }
 
 // Archive moves the deliveries to the queue's archive version. The body rows do not
 // change.
 func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	return s.settle(ctx, req, func(s *session, q destination, rows []delivery) error {
+		if err := s.leaveGroups(ctx, q, rows, false); err != nil {
+			return err
+		}
 		status, count := archived, addToDepartedCount(q, int64(len(rows)))
 		if s.inCallerTx {
 			s.sweepAfterTx()
@@ -39,7 +52,21 @@ func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityReque
 	leases := driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx, NoWait: req.NoWait}
 	ctx = connwatch.Urgent(ctx)
 	return s.settle(ctx, leases, func(s *session, q destination, rows []delivery) error {
-		return s.updateLeases(ctx, q, rows, req.Note, `dm_lvid`, stmt(`dm_visible_at = ?`, s.after(q.now, req.Visibility)))
+		// A follower stays parked, and gets the new time as the end of its own delay.
+		byDelay := map[time.Duration][]delivery{}
+		for _, d := range rows {
+			delay := req.Visibility
+			if _, blocked := d.ownVisibleAt(q); blocked {
+				delay += sidetable.ParkedFor
+			}
+			byDelay[delay] = append(byDelay[delay], d)
+		}
+		for delay, rows := range byDelay {
+			if err := s.updateLeases(ctx, q, rows, req.Note, `dm_lvid`, stmt(`dm_visible_at = ?`, s.after(q.now, delay))); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 
@@ -73,15 +100,14 @@ func (s *session) updateLeases(ctx context.Context, q destination, rows []delive
 }
 
 func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.SettleResult, error) {
-	bodies, err := s.encode(req.Messages)
-	if err != nil {
+	if err := s.side.Prepare(ctx, nil, sidetable.FeaturesOf(req.Messages)); err != nil {
 		return driver.SettleResult{}, err
 	}
 	var (
 		held []bool
-		sent []int64
+		sent driver.SendResult
 	)
-	err = s.writeOrReportLock(ctx, writeOptions{queues: []string{req.Queue, req.To}, noWait: req.NoWait}, func(s *session, queues destinations) error {
+	err := s.writeOrReportLock(ctx, writeOptions{queues: []string{req.Queue, req.To}, noWait: req.NoWait}, func(s *session, queues destinations) error {
 		from, err := queues.get(req.Queue)
 		if err != nil {
 			return err
@@ -94,7 +120,10 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 		if rows, held, err = s.lockLeases(ctx, from, req.Leases); err != nil {
 			return err
 		}
-		if sent, err = s.send(ctx, to, sqldb.Kept(bodies, held)); err != nil {
+		if sent, err = s.sideTx(to).Send(ctx, sqldb.Kept(req.Messages, held)); err != nil {
+			return err
+		}
+		if err := s.leaveGroups(ctx, from, rows, false); err != nil {
 			return err
 		}
 		return s.remove(ctx, from, rows)
@@ -105,7 +134,7 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 	ids := make([]int64, len(held))
 	for i := range held {
 		if held[i] {
-			ids[i], sent = sent[0], sent[1:]
+			ids[i], sent.IDs = sent.IDs[0], sent.IDs[1:]
 		}
 	}
 	return driver.SettleResult{Held: held, IDs: ids}, nil

@@ -17,6 +17,8 @@ const (
 	noWaitLockTimeout = time.Second
 	// noWaitPostgres follows BEGIN on Postgres.
 	noWaitPostgres = "; SET LOCAL lock_timeout = 1000; "
+	// noWaitPostgresSend is shorter, because it is also how a Send finds that a key is locked.
+	noWaitPostgresSend = "; SET LOCAL lock_timeout = 100; "
 	// noWaitMariaDB applies to each statement on MariaDB.
 	noWaitMariaDB = "innodb_lock_wait_timeout = 1, lock_wait_timeout = 1"
 	// noWaitMySQLSelect is for MySQL, where only a SELECT can have its own timeout.

@@ -1,6 +1,10 @@
 package jeus
 
-import "time"
+import (
+	"time"
+
+	"github.com/oneq-go/queue/internal/store/sidetable"
+)
 
 // timeOf turns a stored time into a Time, and zero into the zero Time.
 func timeOf(micros int64) time.Time {
@@ -13,8 +17,9 @@ func timeOf(micros int64) time.Time {
 // after returns the stored time that is at least d after now, allowing for the clock's
 // resolution.
 func (s *store) after(now int64, d time.Duration) int64 {
-	if d == 0 {
-		return now
+	if d == 0 || d == sidetable.ParkedFor {
+		// A follower with no delay of its own must be visible as soon as it is promoted.
+		return now + d.Microseconds()
 	}
 	return now + d.Microseconds() + s.ClockTick
 }

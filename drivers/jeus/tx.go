@@ -18,9 +18,11 @@ import (
 // commit. Postgres needs no savepoint, since a failure aborts the whole transaction
 // there.
 func (s *session) withSavepoint(ctx context.Context, change func() error) error {
-	if !s.inCallerTx || s.QueueLock == dialect.AdvisoryLock {
+	if !s.inCallerTx || s.inSavepoint || s.QueueLock == dialect.AdvisoryLock {
 		return change()
 	}
+	s.inSavepoint = true
+	defer func() { s.inSavepoint = false }()
 	// On SQLite the statements ignore cancellation (see statementContext), so RELEASE
 	// must too. Otherwise the call would report an error although its change remained.
 	return sqldb.Savepoint(s.statementContext(ctx), s.conn, change)

@@ -27,11 +27,13 @@ func (s *session) readDatabase(ctx context.Context) (database string, err error)
 	return database, err
 }
 
-// recordDatabase records which database the driver's pool is on, on Postgres.
+// recordDatabase records which database and schema the driver's pool is on, on Postgres.
 func (s *store) recordDatabase(ctx context.Context) error {
 	err := s.readOnly(ctx, nil, func(s *session) error {
 		database, err := s.readDatabase(ctx)
-		s.postgres.database.Set(database)
+		if s.postgres.database.Set(database); err == nil {
+			_, err = s.queryOne(ctx, stmt(`SELECT nspname FROM pg_namespace n JOIN pg_class c ON n.oid = relnamespace WHERE c.oid = '{dest}'::regclass`), &s.postgres.schema)
+		}
 		return err
 	})
 	if err != nil && isNoTable(err) {
@@ -88,6 +90,7 @@ func (s *session) checkFile(ctx context.Context, main string) error {
 	if err != nil {
 		return err
 	}
+	s.attached = file != main
 	theirs, theirErr := os.Stat(file)
 	ours, ourErr := os.Stat(s.sqlite.path)
 	if theirErr == nil && ourErr == nil && os.SameFile(theirs, ours) {

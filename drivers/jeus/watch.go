@@ -51,5 +51,5 @@ func (s *store) dueQueues(ctx context.Context, names []string) ([]string, error)
 			return nil, err
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return idle[name] }), nil
+	return s.side.AddDue(ctx, names, slices.DeleteFunc(slices.Clone(names), func(name string) bool { return idle[name] }))
 }

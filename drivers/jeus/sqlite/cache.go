@@ -10,7 +10,7 @@ import (
 
 // cachedStatements is the size of each connection's cache. It exceeds the number of
 // statements that the driver uses regularly.
-const cachedStatements = 96
+const cachedStatements = 160
 
 // cachingConnector makes connections that cache their prepared statements. SQLite takes
 // longer to parse a statement than to run it, and database/sql cannot use a prepared

@@ -23,6 +23,7 @@ const (
 	DeadlockDetected       = "40P01"
 	InsufficientPrivilege  = "42501"
 	UndefinedColumn        = "42703"
+	UndefinedObject        = "42704"
 	UndefinedTable         = "42P01"
 	InvalidColumnReference = "42P10"
 	DiskFull               = "53100"

@@ -135,7 +135,7 @@ type Departure struct {
 }
 
 // Leave takes messages out of their groups, and promotes followers. Call it in the transaction
-// that removed the messages, after their removal. It ignores a message that is in no group, and
+// that removes the messages, once they are locked. It ignores a message that is in no group, and
 // works on a store that has no side tables.
 func (tx *Tx) Leave(ctx context.Context, left []Departure) error {
 	if len(left) == 0 {

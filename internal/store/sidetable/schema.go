@@ -231,6 +231,11 @@ func (s session) applyMissing(ctx context.Context, f Feature) (applied []string,
 func (tx *Tx) prepare(ctx context.Context, f Feature) (err error) {
 	switch t := tx.Tables; {
 	case t.known(f | Records):
+	case tx.Attached:
+		var has bool
+		if has, err = tx.has(ctx, f|Records); !has && err == nil {
+			err = fmt.Errorf("%w: a transaction cannot add tables to an attached database: run oneq migrate first", driver.ErrNeedsMigration)
+		}
 	case t.oneWriter():
 		_, err = tx.session().applyMissing(ctx, f|Records)
 	default:

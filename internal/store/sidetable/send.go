@@ -25,7 +25,7 @@ func featuresOfSend(req driver.SendRequest) Feature {
 
 // Send does the whole of [driver.Driver.Send].
 func (t *Tables) Send(ctx context.Context, req driver.SendRequest) (result driver.SendResult, err error) {
-	opts := TxOptions{Queue: req.Queue, Caller: req.Tx, Sends: true, NoWait: req.NoWait}
+	opts := TxOptions{Queue: req.Queue, Caller: req.Tx, Sends: len(req.Messages) > 0, NoWait: req.NoWait}
 	if req.Swap != nil {
 		ctx, opts.Caller = t.beside(ctx, req.Tx)
 		defer t.recordsChanged(req.Queue)

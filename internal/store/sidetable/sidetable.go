@@ -72,7 +72,7 @@ type TxOptions struct {
 	Queue string
 	// Caller is the caller's transaction, or nil for one of the driver's own.
 	Caller driver.Tx
-	// Sends says that the transaction is that of a Send, whose error must wrap
+	// Sends says that the transaction stores messages, so that its error must wrap
 	// [driver.ErrNotStored] if nothing was stored.
 	Sends bool
 	// NoWait is the request's. On Postgres the driver then sets a short lock timeout, and does
@@ -91,6 +91,9 @@ type Tx struct {
 	QueueID int64
 	// InCallerTx and NoWait are as in [TxOptions].
 	InCallerTx, NoWait bool
+	// Attached says that a caller's SQLite transaction has the store's file attached. It cannot
+	// add tables, which would go to its main database.
+	Attached bool
 }
 
 // Messages is the driver's table of messages, for the queue and the transaction of one [Tx].

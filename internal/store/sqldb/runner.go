@@ -77,6 +77,9 @@ func (r Runner) StoreAuto(ctx context.Context, tx driver.Tx, work func(Querier) 
 // NotStored wraps driver.ErrNotStored around the error of a step that ran before any write. It
 // returns nil unchanged, and also the errors that a retry would only repeat.
 func NotStored(err error) error {
+	if _, locked := errors.AsType[*driver.LockedError](err); locked {
+		return err
+	}
 	for _, final := range []error{nil, driver.ErrNoQueue, driver.ErrInvalid, driver.ErrTooLarge, driver.ErrNeedsMigration, driver.ErrNotStored} {
 		if errors.Is(err, final) {
 			return err

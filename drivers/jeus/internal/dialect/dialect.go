@@ -75,7 +75,7 @@ func (d *Dialect) Markers(prefix string, tableNames, extra []string) *strings.Re
 	for _, optional := range []string{"{engine}", "{for update}", "{skip locked}", "{primary index}", "{ready index}", "{queue index}", "{ignore}", "{on conflict do nothing}", "{overriding system value}"} {
 		pairs = append(pairs, optional, "")
 	}
-	pairs = append(pairs, "{dt_object}", "dt_object")
+	pairs = append(pairs, "{dt_object}", "dt_object", "{greatest}", "GREATEST")
 	return strings.NewReplacer(slices.Concat(pairs, tables, extra)...)
 }
 

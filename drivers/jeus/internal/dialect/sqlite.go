@@ -11,7 +11,7 @@ var SQLite = &Dialect{
 		// value.
 		"LIMIT ?", "LIMIT 0 + ?",
 		"{ready index}", "INDEXED BY {dmsg}_ready", "{queue index}", "INDEXED BY {dmsg}_queue",
-		"{on conflict do nothing}", "ON CONFLICT DO NOTHING",
+		"{on conflict do nothing}", "ON CONFLICT DO NOTHING", "{greatest}", "max",
 	},
 	ListTables: `SELECT name FROM sqlite_schema WHERE type IN ('table', 'view')`,
 	ListIndexColumns: `
