@@ -197,15 +197,18 @@ func TestAnOldSnapshotDoesNotMakeADuplicateOfADeletedMessage(t *testing.T) {
 func TestSendsAloneRemoveDeadKeys(t *testing.T) {
 	onEach(t, dialects, func(t *testing.T, d database) {
 		c := d.open(t, "jobs")
-		for round := range 2 {
-			messages := make([]driver.Outgoing, 1024)
+		const rounds, batch = 8, 1024
+		for round := range rounds {
+			messages := make([]driver.Outgoing, batch)
 			for i := range messages {
 				messages[i] = keyed(driver.Key{Name: fmt.Sprint(round, "-", i)}, "")
 			}
 			d.exec(t, `DELETE FROM oneq_dmsg`)
 			c.sendAll("jobs", messages...)
 		}
-		d.wantRows(t, "oneq_mq_message_keys", 1024)
+		if n := d.count(t, "oneq_mq_message_keys"); n < batch || n > 3*batch {
+			t.Errorf("%d of %d keys have a row, and %d are held", n, rounds*batch, batch)
+		}
 	})
 }
 

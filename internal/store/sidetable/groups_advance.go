@@ -110,19 +110,21 @@ func (tx *Tx) repairGroups(ctx context.Context) (seen, repaired int, more bool, 
 		return 0, 0, false, err
 	}
 	state, limit := tx.Tables.state(tx.Queue), max(1, min(mostGroups, mostMembers/concurrency))
-	after := state.get().groupCursor
-	names, err := tx.groupsAfter(ctx, after, limit)
-	if err == nil && len(names) == 0 && after != "" {
+	cursor := state.get().groupCursor
+	names, err := tx.groupsAfter(ctx, cursor.after, limit)
+	if err == nil && len(names) == 0 && cursor.after != "" {
+		cursor = nameCursor{}
 		names, err = tx.groupsAfter(ctx, "", limit)
+	}
+	if seen = len(names); err == nil && seen == limit {
+		more, err = cursor.advance(ctx, tx, groupTable, names[limit-1])
+	} else {
+		cursor = nameCursor{}
 	}
 	if err != nil {
 		return 0, 0, false, err
 	}
-	next := ""
-	if seen, more = len(names), len(names) == limit; more {
-		next = names[len(names)-1]
-	}
-	state.update(func(m *queueMemory) { m.groupCursor = next })
+	state.update(func(m *queueMemory) { m.groupCursor = cursor })
 	fronts, err := tx.fronts(ctx, names, concurrency)
 	if err != nil {
 		return 0, 0, false, err

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/connwatch"
@@ -102,6 +103,18 @@ func (tx *Tx) lockKeysOnMySQL(ctx context.Context, names []string) (keys []key, 
 			}
 		}
 		return inserted, nil
+	}
+	if tx.InCallerTx && time.Since(time.Unix(tx.Tables.migratedAt.Load(), 0)) < time.Minute {
+		// This may be the first use of keys, in a transaction whose snapshot is older than their
+		// table. It can insert rows, but not read or update them. So writeKeys takes the keys with
+		// a plain INSERT, which fails if one is not new.
+		st := tx.stmt()
+		if err := st.each(ctx, `SELECT lifetime FROM `+st.table(keyTable)+` LIMIT 1`, nil, new(int64)); mysqlerr.Is(err, mysqlerr.TableChanged) {
+			tx.keysUnreadable = err
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
 	}
 	if tx.NoWait {
 		// An INSERT has no NOWAIT, so look for locks first. The INSERT then clashes only in a race.
@@ -217,13 +230,18 @@ func takenKey(name string, id int64, k *driver.Key) namedRow {
 // writeKeys stores the new holders of locked keys.
 func (tx *Tx) writeKeys(ctx context.Context, rows []namedRow) error {
 	const update = ` ON CONFLICT (queue_id, name) DO UPDATE SET lifetime = excluded.lifetime, message_id = excluded.message_id, expires_at = excluded.expires_at`
+	onClash := tx.Tables.pick(update, ` ON DUPLICATE KEY UPDATE lifetime = VALUES(lifetime), message_id = VALUES(message_id), expires_at = VALUES(expires_at)`, update)
+	if tx.keysUnreadable != nil {
+		onClash = ""
+	}
 	for part := range chunks(tx.Tables, rows) {
 		st := tx.stmt()
 		// SQLite's clock counts whole milliseconds, and a deadline is rounded up.
 		err := st.run(ctx, `INSERT INTO `+st.table(keyTable)+` (queue_id, name, lifetime, message_id, expires_at)`+
-			st.values(tx.QueueID, part, "", "", st.now()+st.pick(" + ", " + ", " + 1000 + "))+
-			st.pick(update, ` ON DUPLICATE KEY UPDATE lifetime = VALUES(lifetime), message_id = VALUES(message_id), expires_at = VALUES(expires_at)`, update))
-		if err != nil {
+			st.values(tx.QueueID, part, "", "", st.now()+st.pick(" + ", " + ", " + 1000 + "))+onClash)
+		if tx.keysUnreadable != nil && mysqlerr.Is(err, mysqlerr.DuplicateKey) {
+			return tx.keysUnreadable
+		} else if err != nil {
 			return err
 		}
 	}

@@ -57,15 +57,17 @@ func (s session) deleteNamed(ctx context.Context, table, unkeyed string, queueID
 // that the page was not the last.
 func (tx *Tx) pruneKeys(ctx context.Context, limit int) (removed int, more bool, err error) {
 	state := tx.Tables.state(tx.Queue)
-	page, err := tx.keysAfter(ctx, state.get().keyCursor, limit)
+	cursor := state.get().keyCursor
+	page, err := tx.keysAfter(ctx, cursor.after, limit)
+	if err == nil && len(page) == limit {
+		more, err = cursor.advance(ctx, tx, keyTable, page[limit-1].name)
+	} else {
+		cursor = nameCursor{}
+	}
 	if err != nil {
 		return 0, false, err
 	}
-	next := ""
-	if more = len(page) == limit; more {
-		next = page[len(page)-1].name
-	}
-	state.update(func(m *queueMemory) { m.keyCursor = next })
+	state.update(func(m *queueMemory) { m.keyCursor = cursor })
 	removed, err = tx.removeKeys(ctx, page, false)
 	return removed, more, err
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/connwatch"
@@ -208,6 +209,7 @@ func (t *Tables) migrate(ctx context.Context, f Feature) (applied []string, err 
 		applied, err = s.applyMissing(ctx, f)
 		return err
 	})
+	t.migratedAt.Store(time.Now().Unix())
 	if after := t.config.AfterMigrate; err == nil && after != nil {
 		err = after(ctx)
 	}

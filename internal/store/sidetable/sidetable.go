@@ -94,6 +94,9 @@ type Tx struct {
 	// Attached says that a caller's SQLite transaction has the store's file attached. It cannot
 	// add tables, which would go to its main database.
 	Attached bool
+
+	// keysUnreadable is the error that showed that the key table is newer than the snapshot.
+	keysUnreadable error
 }
 
 // Messages is the driver's table of messages, for the queue and the transaction of one [Tx].
@@ -139,6 +142,8 @@ type Tables struct {
 	schema migrate.Schema
 	// applied holds the Features whose tables are known to be committed.
 	applied atomic.Int32
+	// migratedAt is the Unix time, in seconds, at which this client last applied a step.
+	migratedAt atomic.Int64
 	// migrating is a semaphore of one.
 	migrating chan struct{}
 	cache     recordCache
@@ -176,8 +181,8 @@ type queueMemory struct {
 	concurrencyAt, changedAt time.Time
 	// pendingCheckedAt is when a Read last looked for pending rows.
 	pendingCheckedAt time.Time
-	// keyCursor and groupCursor are the last names that pruning and repair looked at.
-	keyCursor, groupCursor string
+	// keyCursor and groupCursor are where pruning and repair go on.
+	keyCursor, groupCursor nameCursor
 	// sweptID is the queue's ID when upkeep last found no rows of a former queue of its name.
 	sweptID int64
 }
