@@ -11,9 +11,9 @@ import (
 const (
 	// HeadMagic starts the head, which is one chunk, in every version of the format.
 	HeadMagic = "oneq"
-	// VersionPlain and VersionExtended are the versions of the format. The version follows
-	// HeadMagic. A store is plain until it is given a named record, a key or a group.
-	VersionPlain    = 1
+	// VersionPlain is the format version of a new store. The version follows HeadMagic.
+	VersionPlain = 1
+	// VersionExtended is the version of a store that has been given a named record, a key or a group.
 	VersionExtended = 2
 
 	// HeadCopies is how many keys hold the head. Only the head is stored twice, because no
