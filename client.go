@@ -110,9 +110,30 @@ func (c *Client) List(ctx context.Context) ([]Info, error) {
 	return infos, nil
 }
 
-// Drop removes a queue with its messages, its archive and its subscription.
+// Drop removes a queue with its messages, archive, subscription, settings and schedules.
 func (c *Client) Drop(ctx context.Context, name string) error { return c.engine.Drop(ctx, name) }
 
 // Flush returns once all that a buffered store has accepted is durable. On other
 // stores it has nothing to do.
 func (c *Client) Flush(ctx context.Context) error { return c.engine.Flush(ctx) }
+
+// MigrateOptions shape [Client.Migrate].
+type MigrateOptions struct {
+	// Grant, unless it is empty, names a database role that is to use every feature on every
+	// queue, with no right to change the schema.
+	Grant string
+}
+
+// Migrate adds the tables that settings, schedules, keys and groups need, and returns the names
+// of the steps that it applied. Each feature otherwise adds its own on first use, so Migrate is
+// for a store whose programs run under a role that may not. It is safe to repeat, and older
+// releases go on working beside it.
+func (c *Client) Migrate(ctx context.Context, opts MigrateOptions) ([]string, error) {
+	return c.engine.Migrate(ctx, driver.MigrateRequest{Grant: opts.Grant})
+}
+
+// Upkeep sends schedules' messages, archives expired messages, prunes archives and repairs
+// groups, in every queue, until the context ends. It then returns nil. Every client that reads a queue
+// does this for that queue already, so Upkeep is for queues that nobody reads. Any number of
+// processes may run it. It logs failures, and outlasts an outage of the store.
+func (c *Client) Upkeep(ctx context.Context) error { return c.engine.KeepUpAll(ctx) }

@@ -45,6 +45,9 @@ type ConsumeOptions struct {
 	Logger *slog.Logger
 	// Middleware wraps the handler, the first outermost.
 	Middleware []Middleware
+	// Timeout ends the handler's context this long after each attempt starts. The error that
+	// the handler then returns is a failure like any other. Zero means no limit.
+	Timeout time.Duration
 }
 
 // Consume runs a handler on the queue's messages until the context ends. It
@@ -64,7 +67,7 @@ func (q *Queue) Consume(ctx context.Context, handler Handler, opts ConsumeOption
 			Concurrency: opts.Concurrency, Visibility: opts.Visibility,
 			MaxAttempts: opts.MaxAttempts, DeadLetter: opts.DeadLetter, Archive: opts.Archive,
 			MinBackoff: opts.MinBackoff, MaxBackoff: opts.MaxBackoff,
-			UntilEmpty: opts.UntilEmpty, StopTimeout: opts.StopTimeout, Abort: opts.Abort, Logger: opts.Logger,
+			Timeout: opts.Timeout, UntilEmpty: opts.UntilEmpty, StopTimeout: opts.StopTimeout, Abort: opts.Abort, Logger: opts.Logger,
 			StaleError: func(l driver.Lease) error { return &StaleError{Receipts: []Receipt{q.receiptOf(l)}} },
 		})
 	})
@@ -85,5 +88,7 @@ func (q *Queue) onDriverTypes(handler Handler, middleware []Middleware) consumer
 	if handler == nil {
 		return nil
 	}
-	return func(ctx context.Context, m driver.Message) error { return handler(ctx, q.leased(&m)) }
+	return func(ctx context.Context, m driver.Message) error {
+		return handler(ctx, q.leased(&m, q.engine.KnownTTL()))
+	}
 }

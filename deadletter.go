@@ -37,7 +37,8 @@ type RedriveOptions struct {
 }
 
 // Redrive brings dead letters back into the queue as new messages, with no read
-// count or failure record, and returns how many. It leaves those that came from
+// count or failure record, and returns how many. Each keeps its deadline, joins the tail
+// of its group, and takes its key again if that is free. Redrive leaves those that came from
 // other queues and those that a reader holds. An ID that names no such message
 // is an [ErrInvalid], and then none is moved.
 func (q *Queue) Redrive(ctx context.Context, opts RedriveOptions) (int64, error) {

@@ -18,6 +18,10 @@
 // settles it. [Queue.Consume] is that loop written for you, with lease renewal,
 // retries and dead letters.
 //
+// [Outgoing] has fields for expiry, deduplication and ordered groups. [Queue.Schedule] sends
+// by cron. [Queue.Configure] pauses a queue or limits its rate in every process, and
+// [Queue.Get], [Queue.Cancel] and [Queue.Reschedule] act on one message.
+//
 // [Client.Publish] fans messages out to subscribed queues, [Queue.With] works
 // inside your own SQL transaction, and [Client.Move] takes a backlog to another
 // store.

@@ -23,6 +23,11 @@ var (
 	// ErrFormat says that the store was written by another program or a newer
 	// release, and was left untouched.
 	ErrFormat = driver.ErrFormat
+	// ErrNeedsMigration says that a feature's tables are missing, and that this client's role
+	// may not add them. Nothing changed, and other features work. See [Client.Migrate].
+	ErrNeedsMigration = driver.ErrNeedsMigration
+	// ErrNoMessage says that there is no message with the ID.
+	ErrNoMessage = engine.ErrNoMessage
 	// ErrStaleReceipt says that a message was read again or is gone. From
 	// Delete, Archive and SetVisibility, the error is a [*StaleError].
 	ErrStaleReceipt = engine.ErrStaleReceipt

@@ -6,7 +6,7 @@ import (
 	"fmt"
 )
 
-// SendJSON sends v as a JSON body, with the headers, delay and priority of msg,
+// SendJSON sends v as a JSON body, with the other fields of msg,
 // whose own Body must be empty.
 func SendJSON[T any](ctx context.Context, q Interface, v T, msg Outgoing) (int64, error) {
 	if len(msg.Body) > 0 {

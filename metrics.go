@@ -26,6 +26,13 @@ type Metrics struct {
 	OldestVisibleAge time.Duration
 	// ScrapedAt is the store's clock.
 	ScrapedAt time.Time
+	// Retrying is the part of InFlight that waits for a retry. The rest is running.
+	Retrying int64
+	// Blocked is the part of Delayed that waits behind the head of a group.
+	Blocked int64
+	// OldestBlockedAge runs from when the oldest blocked message was sent, and is zero if
+	// there is none. It grows while a group is stuck.
+	OldestBlockedAge time.Duration
 }
 
 // Metrics measures the queue. It blocks no sender or reader.
@@ -39,6 +46,8 @@ func (q *Queue) Metrics(ctx context.Context) (Metrics, error) {
 		Visible:   res.Visible,
 		Delayed:   res.Delayed,
 		InFlight:  res.InFlight,
+		Retrying:  res.Retrying,
+		Blocked:   res.Blocked,
 		Total:     res.Total,
 		ScrapedAt: res.Now.UTC(),
 	}
@@ -49,5 +58,12 @@ func (q *Queue) Metrics(ctx context.Context) (Metrics, error) {
 	if m.Visible > 0 {
 		m.OldestVisibleAge = age(res.OldestVisible)
 	}
+	if m.Blocked > 0 {
+		m.OldestBlockedAge = age(res.OldestBlocked)
+	}
 	return m, nil
 }
+
+// ArchiveSize counts the messages in the archive. Its cost grows with the archive, which is why
+// [Queue.Metrics] leaves it out.
+func (q *Queue) ArchiveSize(ctx context.Context) (int64, error) { return q.engine.ArchiveSize(ctx) }

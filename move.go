@@ -21,17 +21,24 @@ type MoveResult struct {
 	// Moved counts the messages that are now in the destination only.
 	Moved int64
 	// InFlight counts those left in the source because a reader holds them or
-	// they await a retry. One that a reader took during its move is in both.
+	// they await a retry, and the rest of their groups. One that a reader took during its move is in both.
 	InFlight int64
 	// Subscribed says that the queue's subscription is now in the destination too.
 	Subscribed bool
+	// Configured says that the queue's settings were copied. A destination that has its own keeps them.
+	Configured bool
+	// Keys counts the keys with a window that are now held in the destination too.
+	Keys int64
+	// Schedules counts the schedules that are now in the destination only.
+	Schedules int
 }
 
 // Move takes the messages of queues to queues of the same names in another
 // store, with their bodies, headers, priorities, order of sending, remaining
-// delays and failure records. IDs, read counts, enqueue times and archives do
-// not carry over. Subscriptions are copied. The source keeps its queues and
-// subscriptions, so nothing that is still sent there is lost.
+// delays, deadlines, keys, groups and failure records. IDs, read counts, enqueue times, last
+// errors and archives do not carry over. Subscriptions, settings, metadata and held keys are
+// copied, and schedules are moved. The source keeps its queues and subscriptions, so nothing
+// that is still sent there is lost. To keep groups in order, stop the source's readers first.
 //
 // A message is removed only once its copy is durable, so it is safe to interrupt
 // Move and run it again. A crash may leave up to 1,000 messages in both stores.

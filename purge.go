@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// Purge removes every message, hidden ones too, and returns how many. It leaves
-// the archive and the total alone.
+// Purge removes every message, hidden ones too, and returns how many. It frees every
+// key, and leaves the archive, the total, the settings and the schedules alone.
 func (q *Queue) Purge(ctx context.Context) (int64, error) { return q.engine.Purge(ctx) }
 
 // PruneArchive removes the messages that were archived at least olderThan ago,

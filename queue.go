@@ -8,6 +8,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/engine"
 	"github.com/oneq-go/queue/internal/engine/consumer"
+	"github.com/oneq-go/queue/internal/limits"
 )
 
 // Interface is the five core calls, for your own code to accept. [*Queue]
@@ -36,7 +37,8 @@ func (q *Queue) Name() string { return q.engine.Name }
 
 // Send stores a message and returns its ID. Once it returns nil, the message
 // survives a crash. After an error the message may have been stored, unless the
-// error is [ErrNotStored], [ErrInvalid], [ErrTooLarge], [ErrNoQueue] or [ErrClosed].
+// error is [ErrNotStored], [ErrInvalid], [ErrTooLarge], [ErrNoQueue], [ErrNeedsMigration] or
+// [ErrClosed].
 func (q *Queue) Send(ctx context.Context, msg Outgoing) (int64, error) {
 	ids, err := q.SendBatch(ctx, []Outgoing{msg})
 	if err != nil {
@@ -47,7 +49,8 @@ func (q *Queue) Send(ctx context.Context, msg Outgoing) (int64, error) {
 
 // SendBatch stores up to 10,000 messages, all or none, and returns their IDs.
 func (q *Queue) SendBatch(ctx context.Context, msgs []Outgoing) ([]int64, error) {
-	return q.engine.Send(ctx, toDriver(msgs))
+	res, err := engine.Send(ctx, &q.engine, msgs)
+	return res.IDs, err
 }
 
 // ReadOptions shape a Read. The zero value reads one message, hides it for 30
@@ -65,15 +68,16 @@ type ReadOptions struct {
 
 // Read returns visible messages, most urgent and then oldest first, and hides
 // them for the visibility time. Each comes back by itself unless it is deleted
-// or archived. Nothing to read is an empty result and a nil error.
+// or archived. Nothing to read is an empty result and a nil error, and so is a
+// queue that is paused or at its rate limit.
 func (q *Queue) Read(ctx context.Context, opts ReadOptions) ([]Message, error) {
 	claimed, err := q.engine.Read(ctx, engine.ReadOptions(opts))
 	if len(claimed) == 0 {
 		return nil, err
 	}
-	msgs := make([]Message, len(claimed))
+	msgs, queueTTL := make([]Message, len(claimed)), q.engine.KnownTTL()
 	for i := range claimed {
-		msgs[i] = q.leased(&claimed[i])
+		msgs[i] = q.leased(&claimed[i], queueTTL)
 	}
 	return msgs, nil
 }
@@ -100,7 +104,7 @@ func (q *Queue) SetVisibility(ctx context.Context, d time.Duration, receipts ...
 
 // settle turns receipts into leases for the engine, and the leases that did not hold into a StaleError.
 func (q *Queue) settle(ctx context.Context, action engine.Action, visibility time.Duration, receipts []Receipt) error {
-	visibility, err := engine.CheckDuration("visibility", visibility)
+	visibility, err := limits.CheckDuration("visibility", visibility)
 	if err = cmp.Or(err, checkReceipts(receipts)); err != nil {
 		// Go through Call, so that a closed client or an ended context is reported first.
 		_, err = engine.Call(ctx, &q.engine, string(action), func() (struct{}, error) { return struct{}{}, err })

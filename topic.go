@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/engine"
 )
 
 // Subscription feeds a queue with the messages published to a topic. It is
@@ -65,7 +66,8 @@ func (c *Client) Subscriptions(ctx context.Context, topic string) ([]Subscriptio
 
 // Publish sends each message to the queue of every subscription that selects
 // it: all of that happens, or none. With no subscriber it succeeds and stores
-// nothing. Its limits and errors are those of [Queue.SendBatch].
+// nothing. A key or a group applies in each queue by itself. Its limits and errors
+// are those of [Queue.SendBatch].
 func (c *Client) Publish(ctx context.Context, topic string, msgs ...Outgoing) error {
-	return c.engine.Publish(ctx, topic, toDriver(msgs))
+	return engine.Publish(ctx, c.engine, topic, msgs)
 }

@@ -20,8 +20,8 @@ type Tx = driver.Tx
 //	sql.Open("sqlite", path+"?_pragma=busy_timeout(5000)&_txlock=immediate")
 func SQLTx(tx *sql.Tx) Tx { return driver.SQLTx{Tx: tx} }
 
-// With returns a handle whose Send, SendBatch, Read, Delete, Archive and
-// SetVisibility run inside your transaction, and commit or roll back with it.
+// With returns a handle whose Send, SendBatch, SendKeyed, Read, Delete, Archive, SetVisibility,
+// Get, Cancel and Reschedule run inside your transaction, and commit or roll back with it.
 // They are never batched or retried, and Read does not wait. Its other calls,
 // and all calls on a store that is not SQL, give [errors.ErrUnsupported]:
 // test code that uses it on sqlite:, with a file in a temporary directory.

@@ -85,7 +85,7 @@ func (t *ruleRun) invalidResult(format string, args ...any) error {
 
 func (g *checkedDriver) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
 	res, err := forward(ctx, g, "Send", g.Driver.Send, req)
-	if err == nil && len(res.IDs) != len(req.Messages) {
+	if swapFailed := req.Swap != nil && !res.Swapped; err == nil && !swapFailed && len(res.IDs) != len(req.Messages) {
 		err = g.t.invalidResult("Send gave %d IDs for %d messages", len(res.IDs), len(req.Messages))
 	}
 	return res, err
@@ -240,4 +240,8 @@ func (g *checkedDriver) Subscriptions(ctx context.Context, req driver.Subscripti
 
 func (g *checkedDriver) Publish(ctx context.Context, req driver.PublishRequest) (driver.PublishResult, error) {
 	return forward(ctx, g, "Publish", g.Driver.Publish, req)
+}
+
+func (g *checkedDriver) Migrate(ctx context.Context, req driver.MigrateRequest) (driver.MigrateResult, error) {
+	return forward(ctx, g, "Migrate", g.Driver.Migrate, req)
 }

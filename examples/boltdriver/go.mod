@@ -10,6 +10,7 @@ require (
 
 require (
 	github.com/anishathalye/porcupine v1.3.1 // indirect
+	github.com/netresearch/go-cron v0.15.1 // indirect
 	golang.org/x/sys v0.50.0 // indirect
 )
 

@@ -109,3 +109,7 @@ func (a abortable) Subscriptions(ctx context.Context, req driver.SubscriptionsRe
 func (a abortable) Publish(ctx context.Context, req driver.PublishRequest) (driver.PublishResult, error) {
 	return untilAborted(ctx, a, a.Driver.Publish, req)
 }
+
+func (a abortable) Migrate(ctx context.Context, req driver.MigrateRequest) (driver.MigrateResult, error) {
+	return untilAborted(ctx, a, a.Driver.Migrate, req)
+}

@@ -29,11 +29,14 @@ type Engine struct {
 	// abort cancels the driver's calls, those under way and all later ones.
 	abort context.CancelFunc
 
-	sends     batch.Batcher[destination, []driver.Outgoing, []int64]
+	sends     batch.Batcher[destination, []driver.Outgoing, driver.SendResult]
 	reads     batch.Batcher[readKey, int, driver.ReadResult]
 	settles   batch.Batcher[settleKey, []driver.Lease, []bool]
 	waiting   waitlist.Lists
 	selectors lru.Cache[string, *selector.Selector]
+
+	states     queueStates
+	background *background
 
 	// calls counts the calls under way, plus closingBit once Close has begun.
 	calls atomic.Int64
@@ -48,7 +51,7 @@ const closingBit = 1 << 62
 // New returns a Session, outside any transaction, on a new Engine that owns the driver.
 func New(d driver.Driver) Session {
 	e := &Engine{
-		driver: d, features: d.Features(),
+		driver: d, features: d.Features(), background: newBackground(),
 		drained: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
 	var aborted context.Context
@@ -89,6 +92,7 @@ func (s Session) Shutdown(ctx context.Context) error {
 		return s.closeOnce()
 	default:
 		s.abort()
+		s.background.cancel()
 		return fmt.Errorf("shutdown: %w", ctx.Err())
 	}
 }
@@ -101,6 +105,7 @@ func (e *Engine) drainAndClose() error {
 		<-e.drained
 	}
 	e.Scheduler.Wait()
+	e.background.stop()
 	e.waiting.Close()
 	if err := e.driver.Close(); err != nil {
 		return fmt.Errorf("close: %w", err)

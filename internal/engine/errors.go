@@ -8,9 +8,10 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// Package queue exports and documents these two.
+// Package queue exports and documents these.
 var (
 	ErrStaleReceipt = errors.New("stale receipt")
+	ErrNoMessage    = errors.New("no such message")
 	ErrClosed       = errors.New("client is closed")
 )
 
@@ -22,7 +23,8 @@ func IsRefusal(err error) bool {
 // IsPermanent reports whether the same call would only fail again.
 func IsPermanent(err error) bool {
 	return IsRefusal(err) || errors.Is(err, driver.ErrNoQueue) || errors.Is(err, ErrClosed) ||
-		errors.Is(err, ErrStaleReceipt) || errors.Is(err, driver.ErrFormat) || errors.Is(err, errors.ErrUnsupported)
+		errors.Is(err, ErrStaleReceipt) || errors.Is(err, driver.ErrFormat) || errors.Is(err, errors.ErrUnsupported) ||
+		errors.Is(err, driver.ErrNeedsMigration)
 }
 
 // IsLocked reports whether a call met another transaction's lock, and changed nothing.

@@ -16,6 +16,8 @@ type MoveBatch struct {
 	// NewIDs are the messages' IDs in the other queue, once they are there. It stays
 	// nil if the driver's Move does not report them.
 	NewIDs []int64
+	// Held says for each message whether its lease held, after a Move that succeeded.
+	Held []bool
 }
 
 // Add appends a message, by its lease, and its replacement.
@@ -31,18 +33,21 @@ func (q *Queue) Move(ctx context.Context, to *Queue, b *MoveBatch) (moved int64,
 	if len(b.leases) == 0 {
 		return 0, nil
 	}
-	var held []bool
 	if q.MovesAtomically(to) {
-		held, err = q.moveAtomically(ctx, to, b)
+		b.Held, err = q.moveAtomically(ctx, to, b)
 	} else {
-		held, err = q.copyThenDelete(ctx, to, b)
+		b.Held, err = q.copyThenDelete(ctx, to, b)
 	}
+	return countHeld(b.Held), err
+}
+
+func countHeld(held []bool) (n int64) {
 	for _, ok := range held {
 		if ok {
-			moved++
+			n++
 		}
 	}
-	return moved, err
+	return n
 }
 
 func (q *Queue) moveAtomically(ctx context.Context, to *Queue, b *MoveBatch) ([]bool, error) {
@@ -56,6 +61,7 @@ func (q *Queue) moveAtomically(ctx context.Context, to *Queue, b *MoveBatch) ([]
 		}
 		b.NewIDs = res.IDs
 		q.waiting.Wake(to.Name, len(b.msgs))
+		q.wakeForPromotion(q.Name)
 		return res.Held, nil
 	})
 }

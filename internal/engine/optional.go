@@ -34,11 +34,77 @@ func (e *Engine) lockTimeout() time.Duration { return e.features.LockTimeout }
 func (e *Engine) HasTopics() bool { return e.features.Topics }
 
 // RequireTopics returns an ErrUnsupported if the driver has no topics.
-func (e *Engine) RequireTopics() error {
-	if !e.HasTopics() {
-		return fmt.Errorf("%w: this driver has no topics", errors.ErrUnsupported)
+func (e *Engine) RequireTopics() error { return Require(e.HasTopics(), "topics") }
+
+// HasRecords reports whether the driver has records. Without them every queue has the default settings.
+func (e *Engine) HasRecords() bool { return e.features.Records }
+
+// HasKeys reports whether the driver has deduplication keys. There is no fallback.
+func (e *Engine) HasKeys() bool { return e.features.Keys }
+
+// HasGroups reports whether the driver has ordered groups. There is no fallback.
+func (e *Engine) HasGroups() bool { return e.features.Groups }
+
+// HasNotes reports whether the driver has notes, and all that comes with them.
+func (e *Engine) HasNotes() bool { return e.features.Notes }
+
+// Require returns an ErrUnsupported that names what the driver lacks, unless it has it.
+func Require(has bool, what string) error {
+	if !has {
+		return fmt.Errorf("%w: this driver has no %s", errors.ErrUnsupported, what)
 	}
 	return nil
+}
+
+// withinFeatures leaves out of a settlement what the driver has not declared. Without notes
+// an Unread cannot delay, so a snooze becomes a retry, which counts as an attempt.
+func (e *Engine) withinFeatures(how Settlement) Settlement {
+	if !e.features.Notes {
+		if how.HasNote = false; how.Action == Unread && how.Visibility > 0 {
+			how.Action = SetVisibility
+		}
+	}
+	how.Peeked, how.HoldGroup = how.Peeked && e.features.Groups, how.HoldGroup && e.features.Groups
+	return how
+}
+
+// peekOne returns a page that starts with the message of this ID, if there is one.
+func (q *Queue) peekOne(ctx context.Context, id int64, archived bool) (driver.PeekResult, error) {
+	if err := Require(!q.inTx || q.features.PeekExact, "lookup by ID in a transaction"); err != nil {
+		return driver.PeekResult{}, err
+	}
+	return q.driver.Peek(ctx, driver.PeekRequest{Queue: q.Name, Archived: archived, After: max(id, 1) - 1, Max: 1, Exact: q.features.PeekExact, Tx: q.tx})
+}
+
+// ArchiveSize counts the archived messages, by reading them all if the driver cannot count.
+func (q *Queue) ArchiveSize(ctx context.Context) (int64, error) {
+	return CallOutsideTx(ctx, q, "archive size", func() (n int64, _ error) {
+		if q.features.CountArchive {
+			res, err := q.driver.Metrics(ctx, driver.MetricsRequest{Queue: q.Name, Archived: true})
+			return res.Archived, err
+		}
+		for req := (driver.PeekRequest{Queue: q.Name, Archived: true, Max: 1000}); ; {
+			res, err := q.driver.Peek(ctx, req)
+			if err != nil || len(res.Messages) == 0 {
+				return n, err
+			}
+			n, req.After = n+int64(len(res.Messages)), res.Messages[len(res.Messages)-1].ID
+		}
+	})
+}
+
+// Migrate applies the store's migrations, and returns the names of those that were new.
+func (s Session) Migrate(ctx context.Context, req driver.MigrateRequest) ([]string, error) {
+	return callStore(ctx, s, "migrate", func() ([]string, error) {
+		switch {
+		case s.features.Migrate:
+			res, err := s.driver.Migrate(ctx, req)
+			return res.Applied, err
+		case req.Grant != "":
+			return nil, fmt.Errorf("%w: this store has no roles, so nothing can be granted to %.64q", driver.ErrInvalid, req.Grant)
+		}
+		return nil, nil
+	})
 }
 
 func (e *Engine) requireTxSupport() error {
@@ -102,11 +168,11 @@ func (q *Queue) copyThenDelete(ctx context.Context, to *Queue, b *MoveBatch) ([]
 	defer cancel()
 	_, err := CallOutsideTx(ctx, to, "send", func() (driver.FlushResult, error) {
 		if !b.Copied {
-			ids, err := to.submitSend(ctx, destination{name: to.Name}, b.msgs)
+			res, err := to.send(ctx, destination{name: to.Name}, b.msgs)
 			if err != nil {
 				return driver.FlushResult{}, err
 			}
-			b.Copied, b.NewIDs = true, ids
+			b.Copied, b.NewIDs = true, res.IDs
 		}
 		return to.driver.Flush(ctx, driver.FlushRequest{})
 	})

@@ -1,9 +1,7 @@
 package engine
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"iter"
 	"time"
 
@@ -11,18 +9,10 @@ import (
 	"github.com/oneq-go/queue/internal/limits"
 )
 
-const defaultPage = 100
-
-// Peek returns one page of messages. It sets the request's Queue, and a Max of zero to 100.
+// Peek returns one page of messages. It sets the request's Queue, and the rest must be valid.
 func (q *Queue) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
 	return CallOutsideTx(ctx, q, "peek", func() (driver.PeekResult, error) {
-		if req.After < 0 {
-			return driver.PeekResult{}, fmt.Errorf("%w: after %d is negative", driver.ErrInvalid, req.After)
-		}
-		if err := CheckCount("max", req.Max); err != nil {
-			return driver.PeekResult{}, err
-		}
-		req.Queue, req.Max = q.Name, cmp.Or(req.Max, defaultPage)
+		req.Queue = q.Name
 		return q.driver.Peek(ctx, req)
 	})
 }
@@ -30,25 +20,64 @@ func (q *Queue) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekRe
 // Peeked is a message as Peek found it.
 type Peeked struct {
 	driver.Message
-	// HiddenFor is how much longer it stays hidden.
-	HiddenFor time.Duration
+	// Now is the store's clock at the time.
+	Now time.Time
+}
+
+// State is that of package queue.
+type State string
+
+// The states of a message.
+const (
+	Ready    State = "ready"
+	Delayed  State = "delayed"
+	Blocked  State = "blocked"
+	Running  State = "running"
+	Retrying State = "retrying"
+	Archived State = "archived"
+)
+
+// State returns the state that the message was in.
+func (p *Peeked) State() State {
+	switch {
+	case !p.ArchivedAt.IsZero():
+		return Archived
+	case p.Blocked:
+		return Blocked
+	case !p.VisibleAt.After(p.Now):
+		return Ready
+	case p.ReadCount == 0:
+		return Delayed
+	case p.Note != nil && p.Note.ReadCount == p.ReadCount:
+		return Retrying
+	}
+	return Running
 }
 
 // InFlight reports whether the message is leased, or waiting for a retry.
-func (p Peeked) InFlight() bool { return p.HiddenFor > 0 && p.ReadCount > 0 }
+func (p *Peeked) InFlight() bool { return p.State() == Running || p.State() == Retrying }
 
-func peeked(m driver.Message, now time.Time) Peeked {
+// HiddenFor is how much longer the message stays hidden, or if it is blocked, its own delay lasts.
+func (p *Peeked) HiddenFor() time.Duration {
 	// Another program may have hidden its message for longer than a Send's delay can be.
-	return Peeked{Message: m, HiddenFor: RoundUp(min(max(0, m.VisibleAt.Sub(now)), limits.Duration))}
+	return limits.RoundUp(min(max(0, p.VisibleAt.Sub(p.Now)), limits.Duration))
 }
 
 // Find returns the queued message with this ID, if there is one.
 func (q *Queue) Find(ctx context.Context, id int64) (m Peeked, found bool, err error) {
-	res, err := q.Peek(ctx, driver.PeekRequest{After: max(id, 1) - 1, Max: 1})
-	if len(res.Messages) == 0 || res.Messages[0].ID != id {
+	m, err = Call(ctx, q, "peek", func() (m Peeked, err error) {
+		m, found, err = q.find(ctx, id, false)
+		return m, err
+	})
+	return m, found, err
+}
+
+func (q *Queue) find(ctx context.Context, id int64, archived bool) (_ Peeked, found bool, _ error) {
+	res, err := q.peekOne(ctx, id, archived)
+	if err != nil || len(res.Messages) == 0 || res.Messages[0].ID != id {
 		return Peeked{}, false, err
 	}
-	return peeked(res.Messages[0], res.Now), true, nil
+	return Peeked{res.Messages[0], res.Now}, true, nil
 }
 
 // Pages walks the whole queue in ID order, in pages that each fit one batch.
@@ -69,7 +98,7 @@ func (q *Queue) Pages(ctx context.Context) iter.Seq2[[]Peeked, error] {
 				if size += sizeOf(m.Body, m.Headers); size > limits.BatchBytes && len(page) > 0 {
 					break
 				}
-				page = append(page, peeked(m, res.Now))
+				page = append(page, Peeked{m, res.Now})
 			}
 			if len(page) == 0 || !yield(page, nil) {
 				return

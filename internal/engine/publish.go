@@ -11,13 +11,13 @@ import (
 )
 
 // Publish validates the messages, and stores them for every subscription that selects them.
-// It may change msgs.
-func (s Session) Publish(ctx context.Context, topic string, msgs []driver.Outgoing) error {
-	_, err := admit(ctx, s, func() ([]int64, error) {
-		if err := cmp.Or(s.RequireTopics(), CheckPortable("topic", topic), checkOutgoing(msgs)); err != nil {
-			return nil, err
+func Publish[M ~Outgoing](ctx context.Context, s Session, topic string, msgs []M) error {
+	_, err := admit(ctx, s, func() (driver.SendResult, error) {
+		out, err := prepareAll(s.Engine, msgs)
+		if err := cmp.Or(s.RequireTopics(), CheckPortable("topic", topic), err); err != nil {
+			return driver.SendResult{}, err
 		}
-		return s.submitSend(ctx, destination{name: topic, topic: true}, msgs)
+		return s.send(ctx, destination{name: topic, topic: true}, out)
 	})
 	if err != nil {
 		return fmt.Errorf("topic %.64q: publish: %w", topic, err)
@@ -26,7 +26,7 @@ func (s Session) Publish(ctx context.Context, topic string, msgs []driver.Outgoi
 }
 
 // publish calls the driver, with a function that matches its selectors against the messages.
-func (e *Engine) publish(ctx context.Context, topic string, msgs []driver.Outgoing, tx driver.Tx) error {
+func (e *Engine) publish(ctx context.Context, to destination, msgs []driver.Outgoing, tx driver.Tx) error {
 	now := time.Now()
 	selects := func(text string) []int {
 		sel := e.parseSelector(text)
@@ -38,7 +38,7 @@ func (e *Engine) publish(ctx context.Context, topic string, msgs []driver.Outgoi
 		}
 		return chosen
 	}
-	res, err := e.driver.Publish(ctx, driver.PublishRequest{Topic: topic, Messages: msgs, Select: selects, Tx: tx})
+	res, err := e.driver.Publish(ctx, driver.PublishRequest{Topic: to.name, Messages: msgs, Select: selects, Tx: tx, NoWait: to.keyed && e.noWait() && tx == nil})
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/limits"
 )
 
 // Purge removes every message of the queue, and returns how many.
@@ -18,7 +19,7 @@ func (q *Queue) Purge(ctx context.Context) (int64, error) {
 // PruneArchive removes the messages that were archived at least olderThan ago, and returns how many.
 func (q *Queue) PruneArchive(ctx context.Context, olderThan time.Duration) (int64, error) {
 	return CallOutsideTx(ctx, q, "prune archive", func() (int64, error) {
-		olderThan, err := CheckDuration("age", olderThan)
+		olderThan, err := limits.CheckDuration("age", olderThan)
 		if err != nil {
 			return 0, err
 		}

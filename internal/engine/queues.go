@@ -19,6 +19,7 @@ func (s Session) Create(ctx context.Context, req driver.CreateRequest) error {
 		if res, err = s.driver.Create(ctx, req); err != nil {
 			err = fmt.Errorf("queue %q: %w", req.Queue, err)
 		}
+		s.states.outdate(req.Queue)
 		return res, err
 	})
 	return err
@@ -37,6 +38,7 @@ func (s Session) Drop(ctx context.Context, name string) error {
 		return s.driver.Drop(ctx, driver.DropRequest{Queue: name})
 	})
 	if err == nil {
+		s.states.forget(name)
 		s.waiting.Wake(name, waitlist.Everyone)
 	}
 	return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/engine/batch"
+	"github.com/oneq-go/queue/internal/limits"
 )
 
 // DefaultVisibility is the length of a lease unless the caller chooses another.
@@ -25,7 +26,7 @@ func (o ReadOptions) withDefaults() (_ ReadOptions, err error) {
 	if o.Wait < 0 {
 		return o, fmt.Errorf("%w: wait %v is negative", driver.ErrInvalid, o.Wait)
 	}
-	if o.Visibility, err = CheckDuration("visibility", cmp.Or(o.Visibility, DefaultVisibility)); err != nil {
+	if o.Visibility, err = limits.CheckDuration("visibility", cmp.Or(o.Visibility, DefaultVisibility)); err != nil {
 		return o, err
 	}
 	o.Max = cmp.Or(o.Max, 1)
@@ -74,7 +75,7 @@ type readKey struct {
 func (q *Queue) submitRead(ctx context.Context, opts ReadOptions) (driver.ReadResult, error) {
 	key := readKey{q.Name, opts.Visibility}
 	if q.skipsBatching() {
-		return q.claim(ctx, key, opts.Max, q.tx)
+		return q.claim(ctx, opts.Visibility, opts.Max)
 	}
 	for {
 		res, err := q.reads.Do(ctx, key, opts.Max, batch.Size{Len: opts.Max})
@@ -86,25 +87,13 @@ func (q *Queue) submitRead(ctx context.Context, opts ReadOptions) (driver.ReadRe
 	}
 }
 
-// claim calls the driver's Read.
-func (e *Engine) claim(ctx context.Context, key readKey, most int, tx driver.Tx) (driver.ReadResult, error) {
-	res, err := e.driver.Read(ctx, driver.ReadRequest{Queue: key.queue, Max: most, Visibility: key.visibility, Tx: tx})
-	if err == nil && len(res.Messages) > most {
-		err = wrongCount(len(res.Messages), most)
-	}
-	if err != nil {
-		return driver.ReadResult{}, err
-	}
-	return res, nil
-}
-
 // runReads claims messages for several callers at once, and serves them in their order of arrival.
 func (e *Engine) runReads(ctx context.Context, key readKey, calls []*batch.Call[int, driver.ReadResult]) {
 	most := 0
 	for _, c := range calls {
 		most += c.In
 	}
-	res, err := e.claim(ctx, key, most, nil)
+	res, err := e.alone(key.queue).claim(ctx, key.visibility, most)
 	rest := res.Messages
 	for _, c := range calls {
 		if c.Err = err; err == nil {
@@ -119,12 +108,23 @@ func (e *Engine) runReads(ctx context.Context, key readKey, calls []*batch.Call[
 func (e *Engine) undoReads(ctx context.Context, key readKey, results []driver.ReadResult) {
 	var leases []driver.Lease
 	for _, res := range results {
-		for _, m := range res.Messages {
-			leases = append(leases, m.Lease)
-		}
+		leases = append(leases, leasesOf(res.Messages)...)
 	}
-	if _, err := (Session{Engine: e, unbatched: true}).settleAll(ctx, settleKey{key.queue, Settlement{Action: Unread}}, leases); err != nil {
-		e.Logger().WarnContext(ctx, "oneq: cannot undo a cancelled Read; its messages return when their leases lapse",
-			"queue", key.queue, "messages", len(leases), "error", err)
+	e.alone(key.queue).unread(ctx, leases)
+}
+
+// unread undoes the Read of messages that no caller gets.
+func (q *Queue) unread(ctx context.Context, leases []driver.Lease) {
+	if _, err := q.settleAll(ctx, settleKey{q.Name, Settlement{Action: Unread}}, leases); err != nil {
+		q.Logger().WarnContext(ctx, "oneq: cannot undo a cancelled Read; its messages return when their leases lapse",
+			"queue", q.Name, "messages", len(leases), "error", err)
 	}
+}
+
+func leasesOf(msgs []driver.Message) []driver.Lease {
+	leases := make([]driver.Lease, len(msgs))
+	for i := range msgs {
+		leases[i] = msgs[i].Lease
+	}
+	return leases
 }

@@ -17,29 +17,44 @@ import (
 type destination struct {
 	name  string
 	topic bool
+	// Sends with keys or groups have batches of their own. They cost the store more, and may
+	// need a lock or a migration, none of which may delay or fail a plain send.
+	keyed, grouped bool
 }
 
-type sendCall = batch.Call[[]driver.Outgoing, []int64]
+type sendCall = batch.Call[[]driver.Outgoing, driver.SendResult]
 
 // retryPauses are the pauses before each retry of a send that stored nothing. Two retries
 // get past a dead pooled connection. A longer outage is reported to the caller.
 var retryPauses = []time.Duration{0, 50 * time.Millisecond}
 
-// Send validates the messages, stores all or none, and returns their IDs. It may change msgs.
-func (q *Queue) Send(ctx context.Context, msgs []driver.Outgoing) ([]int64, error) {
-	return Call(ctx, q, "send", func() ([]int64, error) {
-		if err := checkOutgoing(msgs); err != nil {
-			return nil, err
+// Send validates the messages, and stores all or none.
+func Send[M ~Outgoing](ctx context.Context, q *Queue, msgs []M) (driver.SendResult, error) {
+	return Call(ctx, q, "send", func() (driver.SendResult, error) {
+		out, err := prepareAll(q.Engine, msgs)
+		if err != nil {
+			return driver.SendResult{}, err
 		}
-		return q.submitSend(ctx, destination{name: q.Name}, msgs)
+		return q.send(ctx, destination{name: q.Name}, out)
 	})
 }
 
-// submitSend stores valid messages, alone or in a batch. It returns no IDs for a topic.
-func (s Session) submitSend(ctx context.Context, to destination, msgs []driver.Outgoing) ([]int64, error) {
+// send stores valid messages. It returns no IDs for a topic.
+func (s Session) send(ctx context.Context, to destination, msgs []driver.Outgoing) (driver.SendResult, error) {
+	for i := range msgs {
+		to.keyed, to.grouped = to.keyed || msgs[i].Key != nil, to.grouped || msgs[i].Group != ""
+	}
+	if to.keyed && !s.inTx {
+		return s.sendKeyed(ctx, to, msgs)
+	}
+	return s.submitSend(ctx, to, msgs)
+}
+
+// submitSend makes one try, alone or in a batch.
+func (s Session) submitSend(ctx context.Context, to destination, msgs []driver.Outgoing) (driver.SendResult, error) {
 	switch {
 	case len(msgs) == 0:
-		return nil, nil
+		return driver.SendResult{}, nil
 	case s.inTx:
 		return s.store(ctx, to, msgs, s.tx)
 	case s.skipsBatching():
@@ -62,14 +77,18 @@ func cloneOutgoing(msgs []driver.Outgoing) []driver.Outgoing {
 
 // runSends stores the messages of several callers in one commit.
 func (e *Engine) runSends(ctx context.Context, to destination, calls []*sendCall) {
-	ids, err := e.storeWithRetries(ctx, to, allItems(calls))
+	res, err := e.storeWithRetries(ctx, to, allItems(calls))
 	if len(calls) > 1 && IsRefusal(err) {
 		// One caller's bad message must not fail the others. Halve the batch until that caller is alone.
 		e.runSends(ctx, to, calls[:len(calls)/2])
 		e.runSends(ctx, to, calls[len(calls)/2:])
 		return
 	}
-	distribute(calls, ids, err)
+	for _, c := range calls {
+		if c.Err = err; err == nil {
+			c.Out = driver.SendResult{IDs: take(&res.IDs, len(c.In)), Duplicate: take(&res.Duplicate, len(c.In))}
+		}
+	}
 }
 
 // allItems returns the items of all the calls, in order.
@@ -84,37 +103,42 @@ func allItems[Item, Out any](calls []*batch.Call[[]Item, Out]) []Item {
 	return items
 }
 
-// distribute gives each call the error, or else the outcomes of its own items.
-func distribute[Item, Outcome any](calls []*batch.Call[[]Item, []Outcome], outcomes []Outcome, err error) {
-	for _, c := range calls {
-		if c.Err = err; err == nil && outcomes != nil {
-			c.Out, outcomes = slices.Clip(outcomes[:len(c.In)]), outcomes[len(c.In):]
-		}
+// take removes the first n outcomes from a batch's, and returns them. If those are nil, it returns nil.
+func take[Outcome any](outcomes *[]Outcome, n int) (first []Outcome) {
+	if all := *outcomes; all != nil {
+		first, *outcomes = slices.Clip(all[:n]), all[n:]
 	}
+	return first
 }
 
-func (e *Engine) storeWithRetries(ctx context.Context, to destination, msgs []driver.Outgoing) ([]int64, error) {
-	ids, err := e.store(ctx, to, msgs, nil)
+func (e *Engine) storeWithRetries(ctx context.Context, to destination, msgs []driver.Outgoing) (driver.SendResult, error) {
+	return retryNotStored(ctx, func() (driver.SendResult, error) { return e.store(ctx, to, msgs, nil) })
+}
+
+func retryNotStored(ctx context.Context, send func() (driver.SendResult, error)) (driver.SendResult, error) {
+	res, err := send()
 	for _, pause := range retryPauses {
-		if !errors.Is(err, driver.ErrNotStored) || IsPermanent(err) || wait.For(ctx, pause) != nil {
+		if !errors.Is(err, driver.ErrNotStored) || IsPermanent(err) || IsLocked(err) || wait.For(ctx, pause) != nil {
 			break
 		}
-		ids, err = e.store(ctx, to, msgs, nil)
+		res, err = send()
 	}
-	return ids, err
+	return res, err
 }
 
-func (e *Engine) store(ctx context.Context, to destination, msgs []driver.Outgoing, tx driver.Tx) ([]int64, error) {
+func (e *Engine) store(ctx context.Context, to destination, msgs []driver.Outgoing, tx driver.Tx) (driver.SendResult, error) {
 	if to.topic {
-		return nil, e.publish(ctx, to.name, msgs, tx)
+		return driver.SendResult{}, e.publish(ctx, to, msgs, tx)
 	}
-	res, err := e.driver.Send(ctx, driver.SendRequest{Queue: to.name, Messages: msgs, Tx: tx})
-	if err != nil {
-		return nil, err
-	}
-	if len(res.IDs) != len(msgs) {
-		return nil, wrongCount(len(res.IDs), len(msgs))
+	res, err := e.driver.Send(ctx, driver.SendRequest{Queue: to.name, Messages: msgs, Tx: tx, NoWait: to.keyed && e.noWait() && tx == nil})
+	switch {
+	case err != nil:
+		return driver.SendResult{}, err
+	case len(res.IDs) != len(msgs):
+		return driver.SendResult{}, wrongCount(len(res.IDs), len(msgs))
+	case res.Duplicate != nil && len(res.Duplicate) != len(msgs):
+		return driver.SendResult{}, wrongCount(len(res.Duplicate), len(msgs))
 	}
 	e.waiting.Wake(to.name, len(msgs))
-	return res.IDs, nil
+	return res, nil
 }

@@ -65,3 +65,9 @@ func (q *Queue) Unbatched() *Queue {
 	alone.unbatched = true
 	return &alone
 }
+
+// alone returns a handle for the engine's own work on a queue whose name is valid. Its calls
+// go to the driver one by one, outside any transaction.
+func (e *Engine) alone(name string) *Queue {
+	return &Queue{Session: Session{Engine: e, unbatched: true}, Name: name}
+}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/oneq-go/queue/driver"
@@ -22,8 +23,14 @@ const (
 // Settlement says what to do with leased messages.
 type Settlement struct {
 	Action Action
-	// Visibility is for SetVisibility. It is valid, and in whole milliseconds.
+	// Visibility is how long SetVisibility or Unread hides the messages. It is valid, and in
+	// whole milliseconds.
 	Visibility time.Duration
+	// Note is written by SetVisibility or Unread if HasNote is set and the store can keep it.
+	Note    string
+	HasNote bool
+	// Peeked and HoldGroup are those of the driver's requests.
+	Peeked, HoldGroup bool
 	// WasLocked marks the retry of a call that met a lock. Retries have batches of
 	// their own, so that they never delay a first try.
 	WasLocked bool
@@ -89,7 +96,11 @@ func (e *Engine) runSettles(ctx context.Context, key settleKey, calls []*settleC
 			return
 		}
 		if len(calls) == 1 || !IsRefusal(err) {
-			distribute(calls, held, err)
+			for _, c := range calls {
+				if c.Err = err; err == nil {
+					c.Out = take(&held, len(c.In))
+				}
+			}
 			return
 		}
 	}
@@ -164,20 +175,13 @@ func rising(leases []driver.Lease) bool {
 
 // apply calls the driver's method for the action.
 func (e *Engine) apply(ctx context.Context, key settleKey, leases []driver.Lease, tx driver.Tx) ([]bool, error) {
-	var res driver.SettleResult
-	var err error
-	req := driver.SettleRequest{Queue: key.queue, Leases: leases, Tx: tx, NoWait: e.noWait() && tx == nil}
-	switch key.Action {
-	case Delete:
-		res, err = e.driver.Delete(ctx, req)
-	case Archive:
-		res, err = e.driver.Archive(ctx, req)
-	case Unread:
-		res, err = e.driver.Unread(ctx, req)
-	case SetVisibility:
-		res, err = e.driver.SetVisibility(ctx, driver.SetVisibilityRequest{
-			Queue: key.queue, Leases: leases, Visibility: key.Visibility, Tx: tx, NoWait: req.NoWait,
-		})
+	how := e.withinFeatures(key.Settlement)
+	res, err := e.callSettling(ctx, key.queue, how, leases, tx)
+	if how.HasNote && errors.Is(err, driver.ErrNeedsMigration) {
+		// A retry's delay matters more than its last error.
+		e.warnSometimes(ctx, key.queue, "oneq: cannot store messages' last errors", err)
+		how.HasNote = false
+		res, err = e.callSettling(ctx, key.queue, how, leases, tx)
 	}
 	if err != nil {
 		return nil, err
@@ -185,8 +189,42 @@ func (e *Engine) apply(ctx context.Context, key settleKey, leases []driver.Lease
 	if len(res.Held) != len(leases) {
 		return nil, wrongCount(len(res.Held), len(leases))
 	}
-	if key.Action == Unread || key.Action == SetVisibility && key.Visibility == 0 {
+	switch {
+	case how.Action == Delete || how.Action == Archive:
+		e.wakeForPromotion(key.queue)
+	case how.Visibility == 0:
 		e.waiting.Wake(key.queue, len(leases))
 	}
 	return res.Held, nil
+}
+
+func (e *Engine) callSettling(ctx context.Context, queue string, how Settlement, leases []driver.Lease, tx driver.Tx) (driver.SettleResult, error) {
+	req := driver.SettleRequest{Queue: queue, Leases: leases, Tx: tx, NoWait: e.noWait() && tx == nil, HoldGroup: how.HoldGroup}
+	if how.HasNote {
+		req.Note = &driver.Note{Text: how.Note}
+	}
+	switch how.Action {
+	case Delete:
+		return e.driver.Delete(ctx, req)
+	case Archive:
+		return e.driver.Archive(ctx, req)
+	case Unread:
+		req.Delay = how.Visibility
+		return e.driver.Unread(ctx, req)
+	default:
+		return e.driver.SetVisibility(ctx, driver.SetVisibilityRequest{
+			Queue: queue, Leases: leases, Visibility: how.Visibility, Tx: tx, NoWait: req.NoWait, Note: req.Note, Peeked: how.Peeked,
+		})
+	}
+}
+
+// wakeForPromotion wakes a waiting Read after messages have left a queue that has groups,
+// since a follower may have become visible.
+func (e *Engine) wakeForPromotion(queue string) {
+	if !e.waiting.Any() {
+		return
+	}
+	if st := e.states.find(queue); st != nil && st.sawGroup.Load() {
+		e.waiting.Wake(queue, 1)
+	}
 }

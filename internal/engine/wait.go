@@ -37,30 +37,40 @@ func (q *Queue) readUntilFound(ctx context.Context, limit time.Duration, read fu
 			// The jitter spreads the reads of consumers that started together.
 			interval = fallbackInterval/2 + rand.N(fallbackInterval)
 		}
+		if free := q.states.of(q.Name).limiter.closedFor(); free > 0 {
+			interval = min(interval, free)
+		}
 		if again, err := q.sleep(ctx, w, deadline, interval); !again {
 			return nil, err
 		}
 	}
 }
 
-// sleep blocks until the waiter should read again, or its wait is over.
-func (e *Engine) sleep(ctx context.Context, w *waitlist.Waiter, deadline time.Time, interval time.Duration) (again bool, _ error) {
+// sleep blocks until the waiter should read again, or its wait is over. The first waiter
+// does the queue's upkeep meanwhile.
+func (q *Queue) sleep(ctx context.Context, w *waitlist.Waiter, deadline time.Time, interval time.Duration) (again bool, _ error) {
 	began := time.Now()
 	for {
 		pause := time.Until(deadline)
-		polls := e.waiting.IsFirst(w)
+		polls, upkeepFirst := q.waiting.IsFirst(w), false
 		if polls {
 			pause = min(pause, interval-time.Since(began))
+			if due := q.untilUpkeep(); due < pause {
+				pause, upkeepFirst = due, true
+			}
 		}
 		select {
 		case <-w.Woken:
 			return true, nil
 		case <-w.Promoted:
 		case <-time.After(pause):
-			return polls, nil
+			if !upkeepFirst {
+				return polls, nil
+			}
+			q.keepUpOnce(ctx)
 		case <-ctx.Done():
 			return false, ctx.Err()
-		case <-e.closing:
+		case <-q.closing:
 			return false, ErrClosed
 		}
 	}

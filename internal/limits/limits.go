@@ -2,7 +2,12 @@
 // the command to share.
 package limits
 
-import "time"
+import (
+	"fmt"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+)
 
 const (
 	// Body is the most bytes in a message's body.
@@ -18,6 +23,10 @@ const (
 	Duration = (10*365 + 3) * 24 * time.Hour
 	// Name is the length of the longest portable name, which is pgmq's.
 	Name = 47
+	// Label is the most bytes in a deduplication key or a group's name.
+	Label = 256
+	// Note is the most bytes in a note's text, and Record in a record's value.
+	Note, Record = 2 << 10, 256 << 10
 	// ReservedPrefix starts the header keys that users cannot set.
 	ReservedPrefix = "oneq-"
 )
@@ -30,4 +39,20 @@ func Portable(name string) bool {
 		}
 	}
 	return len(name) >= 1 && len(name) <= Name
+}
+
+// CheckDuration refuses a duration that is out of range, and rounds it up.
+func CheckDuration(what string, d time.Duration) (time.Duration, error) {
+	switch {
+	case d < 0:
+		return 0, fmt.Errorf("%w: %s %v is negative", driver.ErrInvalid, what, d)
+	case d > Duration:
+		return 0, fmt.Errorf("%w: %s %v is over the limit of 10 years", driver.ErrInvalid, what, d)
+	}
+	return RoundUp(d), nil
+}
+
+// RoundUp rounds up to the millisecond, so that nothing becomes visible early.
+func RoundUp(d time.Duration) time.Duration {
+	return (d + time.Millisecond - 1).Truncate(time.Millisecond)
 }

@@ -9,10 +9,11 @@ import (
 // message of an ActionError that wraps no error.
 type HandlerAction string
 
-// The actions behind Permanent, RetryAfter and Halt in package queue.
+// The actions behind Permanent, RetryAfter, Snooze and Halt in package queue.
 const (
 	GiveUp     HandlerAction = "the handler gave up"
 	RetryAfter HandlerAction = "the handler asked to try later"
+	Snooze     HandlerAction = "the handler snoozed the message"
 	Halt       HandlerAction = "the handler stopped the consumer"
 )
 
@@ -20,7 +21,7 @@ const (
 type ActionError struct {
 	Action HandlerAction
 	Err    error
-	// After is the pause for RetryAfter.
+	// After is the pause for RetryAfter and Snooze.
 	After time.Duration
 }
 
@@ -33,8 +34,8 @@ func (e *ActionError) Error() string {
 
 func (e *ActionError) Unwrap() error { return e.Err }
 
-// actionIn returns the ActionError that err wraps, or nil.
-func actionIn(err error) *ActionError {
+// ActionIn returns the ActionError that err wraps, or nil.
+func ActionIn(err error) *ActionError {
 	// If err is a nil pointer, its Unwrap may panic. That counts as an ordinary failure.
 	defer func() { _ = recover() }()
 	action, _ := errors.AsType[*ActionError](err)

@@ -114,6 +114,8 @@ func (c *Consumer) Run(ctx context.Context) (reason error) {
 		}
 	})
 	supervisor.Go(func() { c.checkDeadLetters(fetching) })
+	// Reads do the upkeep too, but there is no Read while every handler is busy.
+	supervisor.Go(func() { c.queue.KeepUp(fetching) })
 	if err := c.fetch(fetching); err != nil {
 		c.halt(err)
 	}

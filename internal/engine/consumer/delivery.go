@@ -14,6 +14,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/backoff"
 	"github.com/oneq-go/queue/internal/engine"
+	"github.com/oneq-go/queue/internal/engine/batch"
 	"github.com/oneq-go/queue/internal/engine/deadletter"
 	"github.com/oneq-go/queue/internal/limits"
 )
@@ -26,16 +27,18 @@ type delivery struct {
 	// handled or unsettled.
 	place chan struct{}
 	lease *leaseKeeper
+	// readAt is this machine's time when the Read returned.
+	readAt time.Time
 }
 
 // deliver runs the handler on a message that was leased no earlier than leased,
 // settles the message, and frees its slot.
 func (c *Consumer) deliver(m *driver.Message, leased time.Time) {
 	c.queue.Scheduler.Started()
-	d := &delivery{Consumer: c, msg: m, place: c.slots}
+	d := &delivery{Consumer: c, msg: m, place: c.slots, readAt: time.Now()}
 	if c.MaxAttempts > 0 && m.ReadCount > c.MaxAttempts {
 		defer d.finish()
-		d.moveToDeadLetter(m.ReadCount-1, "the last attempt's outcome was not stored: its process died, its lease lapsed or the move to dead letters failed")
+		d.moveToDeadLetter(m.ReadCount-1, lastKnownError(m))
 		return
 	}
 	leased, err := c.confirmLease(m, leased)
@@ -46,6 +49,19 @@ func (c *Consumer) deliver(m *driver.Message, leased time.Time) {
 		return
 	}
 	d.handle(leased)
+}
+
+// lastKnownError is the reason for the dead letter of a message that has had all its attempts.
+func lastKnownError(m *driver.Message) string {
+	const unknown = "the last attempt's outcome was not stored: its process died, its lease lapsed or the move to dead letters failed"
+	switch text := engine.LastError(m); {
+	case text == "":
+		return unknown
+	case m.Note.ReadCount == m.ReadCount-1:
+		return text
+	default:
+		return unknown + "; an earlier attempt failed with: " + text
+	}
 }
 
 func (d *delivery) finish() {
@@ -77,7 +93,26 @@ func (d *delivery) handle(leased time.Time) {
 	// The handler gets a copy, so that its changes cannot reach a dead letter.
 	own := *d.msg
 	own.Body, own.Headers = bytes.Clone(own.Body), maps.Clone(own.Headers)
-	err = d.handler(context.WithValue(ctx, leaseKey{}, d.lease), own)
+	err = d.runHandler(context.WithValue(ctx, leaseKey{}, d.lease), own)
+}
+
+// runHandler runs the handler, within the consumer's Timeout. A handler that outlasts it keeps
+// its lease, so that no other runs beside it, and its result counts.
+func (d *delivery) runHandler(ctx context.Context, m driver.Message) error {
+	if d.Timeout == 0 {
+		return d.handler(ctx, m)
+	}
+	timedOut := fmt.Errorf("the attempt timed out after %v: %w", d.Timeout, context.DeadlineExceeded)
+	ctx, cancel := context.WithTimeoutCause(ctx, d.Timeout, timedOut)
+	defer cancel()
+	defer time.AfterFunc(d.Timeout+batch.Grace, func() {
+		d.Logger.WarnContext(ctx, "handler ignores its timeout, and keeps its message", "id", m.ID, "timeout", d.Timeout)
+	}).Stop()
+	err := d.handler(ctx, m)
+	if err != nil && ActionIn(err) == nil && errors.Is(context.Cause(ctx), timedOut) && err != timedOut { //nolint:errorlint // Only the cause itself says it already.
+		err = fmt.Errorf("the attempt timed out after %v: %w", d.Timeout, err)
+	}
+	return err
 }
 
 // abandon ends a delivery whose handler will not stop. What the handler returns later is ignored.
@@ -110,28 +145,30 @@ func (d *delivery) settleResult(err error) {
 		if d.Archive {
 			action = engine.Archive
 		}
-		d.settle(action, 0)
+		d.settle(engine.Settlement{Action: action})
 		return
 	}
 	attempt := d.msg.ReadCount
-	asked := actionIn(err)
+	asked := ActionIn(err)
 	if asked == nil {
 		asked = &ActionError{After: backoff.After(attempt, d.MinBackoff, d.MaxBackoff)}
 	}
 	// fmt survives an Error method that panics, as that of a nil pointer may.
-	reason := deadletter.CleanText(fmt.Sprint(err))
+	reason := engine.CleanText(fmt.Sprint(err), deadletter.MaxText)
+	after := min(max(0, asked.After), limits.Duration)
 	switch {
 	case asked.Action == Halt:
 		d.halt(err)
 		d.release()
+	case asked.Action == Snooze:
+		d.snooze(after)
 	case asked.Action != GiveUp && d.handling.Err() != nil:
 		d.release()
 	case asked.Action == GiveUp || d.MaxAttempts > 0 && attempt >= d.MaxAttempts:
 		d.moveToDeadLetter(attempt, reason)
 	default:
-		after := min(max(0, asked.After), limits.Duration)
 		d.Logger.WarnContext(d.handling, "handler failed", "id", d.msg.ID, "attempt", attempt, "error", reason, "retry_in", after)
-		d.settle(engine.SetVisibility, after)
+		d.settle(retryLater(after, reason))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/engine"
+	"github.com/oneq-go/queue/internal/limits"
 )
 
 // Options are the ConsumeOptions of package queue, which documents them.
@@ -19,7 +20,7 @@ type Options struct {
 	Archive                bool
 	MinBackoff, MaxBackoff time.Duration
 	UntilEmpty             bool
-	StopTimeout            time.Duration
+	Timeout, StopTimeout   time.Duration
 	Abort                  <-chan struct{}
 	Logger                 *slog.Logger
 	// StaleError returns the error that users get for a lease that no longer holds.
@@ -33,11 +34,12 @@ func (o Options) withDefaults() (_ Options, err error) {
 	}
 	o.Concurrency = cmp.Or(o.Concurrency, 1)
 	check := func(what string, d time.Duration) time.Duration {
-		d, bad := engine.CheckDuration(what, d)
+		d, bad := limits.CheckDuration(what, d)
 		err = cmp.Or(err, bad)
 		return d
 	}
 	o.Visibility = check("visibility", cmp.Or(o.Visibility, engine.DefaultVisibility))
+	o.Timeout = check("timeout", o.Timeout)
 	o.StopTimeout = check("stop timeout", o.StopTimeout)
 	o.MaxBackoff = check("max backoff", cmp.Or(o.MaxBackoff, max(10*time.Minute, o.MinBackoff)))
 	o.MinBackoff = check("min backoff", cmp.Or(o.MinBackoff, min(time.Second, o.MaxBackoff)))

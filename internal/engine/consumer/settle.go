@@ -9,30 +9,49 @@ import (
 	"github.com/oneq-go/queue/internal/engine"
 	"github.com/oneq-go/queue/internal/engine/batch"
 	"github.com/oneq-go/queue/internal/engine/deadletter"
+	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/wait"
 )
 
 // settleTimeout bounds the tries to settle one message.
 const settleTimeout = 30 * time.Second
 
-func (d *delivery) settle(action engine.Action, visibility time.Duration) {
+func (d *delivery) settle(how engine.Settlement) {
 	d.retrySettle(func(ctx context.Context, wasLocked bool) error {
-		how := engine.Settlement{Action: action, Visibility: engine.RoundUp(visibility), WasLocked: wasLocked}
+		how.WasLocked = wasLocked
 		return d.queue.TrySettle(ctx, how, d.msg.Lease)
 	})
 }
 
-// release undoes the Read, so that no attempt is counted. It is not retried after a failure.
-// If the failed try did take effect, the next reader gets the same lease, and a retry would
-// take the message from that reader.
-func (d *delivery) release() {
+// retryLater hides a message until its next attempt, with the error of this one.
+func retryLater(after time.Duration, reason string) engine.Settlement {
+	return engine.Settlement{Action: engine.SetVisibility, Visibility: limits.RoundUp(after), Note: engine.CleanText(reason, limits.Note), HasNote: true}
+}
+
+// release undoes the Read, so that no attempt is counted.
+func (d *delivery) release() { d.unread(engine.Settlement{Action: engine.Unread}) }
+
+// snooze undoes the Read, and hides the message. The delay is never zero, which would put the
+// message back at the front of the queue.
+func (d *delivery) snooze(after time.Duration) {
+	d.Logger.DebugContext(d.handling, "handler snoozed a message", "id", d.msg.ID, "retry_in", after)
+	if !d.queue.HasNotes() {
+		d.Logger.WarnContext(d.handling, "this driver has no notes, so a snooze counts as an attempt", "id", d.msg.ID)
+	}
+	d.unread(engine.Settlement{Action: engine.Unread, Visibility: limits.RoundUp(max(1, after)), Note: engine.LastError(d.msg), HasNote: true})
+}
+
+// unread is not retried after a failure. If the failed try did take effect, the next reader
+// gets the same lease, and a retry would take the message from that reader.
+func (d *delivery) unread(how engine.Settlement) {
 	ctx, cancel := d.settleContext()
 	defer cancel()
 	err := d.queue.WhileLocked(ctx, func(wasLocked bool) error {
 		if wasLocked {
 			d.releaseSlotEarly(d.unsettled)
 		}
-		return d.queue.TrySettle(ctx, engine.Settlement{Action: engine.Unread, WasLocked: wasLocked}, d.msg.Lease)
+		how.WasLocked = wasLocked
+		return d.queue.TrySettle(ctx, how, d.msg.Lease)
 	})
 	if err != nil && !errors.Is(err, engine.ErrStaleReceipt) {
 		d.Logger.WarnContext(ctx, "cannot release a message; it returns when its lease lapses", "id", d.msg.ID, "error", err)
@@ -45,7 +64,8 @@ func (d *delivery) moveToDeadLetter(attempts int, reason string) {
 	m := d.msg
 	f := &deadletter.Failure{Queue: d.queue.Name, ID: m.ID, Attempts: attempts, Error: reason, FailedAt: time.Now().UTC()}
 	var b engine.MoveBatch
-	b.Add(m.Lease, deadletter.ToOutgoing(m, f))
+	storeNow := m.VisibleAt.Add(time.Since(d.readAt) - d.Visibility)
+	b.Add(m.Lease, deadletter.Of(m, f, storeNow))
 	log := d.Logger.With("id", m.ID, "attempts", attempts, "error", reason, "dead_letter", d.dead.Name)
 	d.retrySettle(func(ctx context.Context, _ bool) error {
 		err := deadletter.Move(ctx, d.queue, d.dead, m.Lease, &b)
@@ -61,8 +81,8 @@ func (d *delivery) moveToDeadLetter(attempts int, reason string) {
 		case !engine.IsRefusal(err) && d.dead.CheckUsable(ctx) == nil:
 			return err
 		}
-		pause := engine.RoundUp(max(d.Visibility, backoff.After(m.ReadCount, d.MinBackoff, d.MaxBackoff)))
-		if d.queue.TrySettle(ctx, engine.Settlement{Action: engine.SetVisibility, Visibility: pause}, m.Lease) != nil {
+		pause := limits.RoundUp(max(d.Visibility, backoff.After(m.ReadCount, d.MinBackoff, d.MaxBackoff)))
+		if d.queue.TrySettle(ctx, retryLater(pause, reason), m.Lease) != nil {
 			return err
 		}
 		log.ErrorContext(ctx, "cannot move a message to dead letters; it stays in its queue", "cause", err, "retry_in", pause)

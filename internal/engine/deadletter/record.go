@@ -4,12 +4,11 @@ package deadletter
 
 import (
 	"encoding/json"
-	"strings"
 	"time"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/engine"
-	"github.com/oneq-go/queue/internal/limits"
+	"github.com/oneq-go/queue/internal/engine/reserved"
 )
 
 // Failure is that of package queue.
@@ -21,17 +20,13 @@ type Failure struct {
 	FailedAt time.Time `json:"failed_at"`
 }
 
-// A Failure is stored in two reserved headers, so that every driver keeps it. The error's
-// text is not in the JSON, whose escapes could make it six times as long.
-const (
-	failureHeader     = limits.ReservedPrefix + "failure"
-	failureTextHeader = limits.ReservedPrefix + "failure-error"
-	maxFailureText    = 8 << 10
-)
+// MaxText is the most bytes of a Failure's error. The text has a reserved header of its own,
+// because JSON's escapes could make it six times as long.
+const MaxText = 8 << 10
 
 // FailureIn returns the Failure that a message's stored headers hold, or nil.
 func FailureIn(headers map[string]string) *Failure {
-	stored, ok := headers[failureHeader]
+	stored, ok := headers[reserved.Failure]
 	if !ok {
 		return nil
 	}
@@ -39,37 +34,28 @@ func FailureIn(headers map[string]string) *Failure {
 	if json.Unmarshal([]byte(stored), &f) != nil {
 		return nil
 	}
-	f.Error = headers[failureTextHeader]
+	f.Error = headers[reserved.FailureText]
 	return &f
 }
 
-// ToOutgoing returns a stored message as a new one, with f, which may be nil, in place of
-// its reserved headers.
-func ToOutgoing(m *driver.Message, f *Failure) driver.Outgoing {
-	headers := map[string]string{}
-	for key, value := range m.Headers {
-		if !engine.IsReserved(key) {
-			headers[key] = value
-		}
-	}
-	if f != nil {
-		// Marshal fails only on a year past 9999, which neither the clock nor Unmarshal gives.
-		record, _ := json.Marshal(f)
-		headers[failureHeader], headers[failureTextHeader] = string(record), CleanText(f.Error)
-	}
-	out := driver.Outgoing{Body: m.Body, Priority: m.Priority}
-	if len(headers) > 0 {
-		out.Headers = headers
-	}
+// Of returns the dead letter of a message. now is the store's clock.
+func Of(m *driver.Message, f *Failure, now time.Time) driver.Outgoing {
+	out := engine.Copy(m)
+	engine.KeepDeadline(&out, m, now)
+	// Marshal fails only on a year past 9999, which the clock does not give.
+	record, _ := json.Marshal(f)
+	out.Headers[reserved.Failure], out.Headers[reserved.FailureText] = string(record), engine.CleanText(f.Error, MaxText)
 	return out
 }
 
-// CleanText makes an error's text fit in a header: valid UTF-8, with no NUL, of at most 8 KiB.
-func CleanText(text string) string {
-	const replacement, ellipsis = "\uFFFD", "…"
-	text = strings.ReplaceAll(strings.ToValidUTF8(text, replacement), "\x00", replacement)
-	if len(text) > maxFailureText {
-		text = strings.ToValidUTF8(text[:maxFailureText-len(ellipsis)], "") + ellipsis
+// revived returns a dead letter as a new message for q, with the deadline, key and group that it had.
+func revived(q *engine.Queue, m *engine.Peeked) driver.Outgoing {
+	out := engine.Copy(&m.Message)
+	if _, known := m.Headers[reserved.Due]; known || reserved.OwnTTL(m.Headers) > 0 {
+		engine.KeepDeadline(&out, &m.Message, m.Now)
 	}
-	return text
+	delete(out.Headers, reserved.Failure)
+	delete(out.Headers, reserved.FailureText)
+	q.Rejoin(&out)
+	return out
 }

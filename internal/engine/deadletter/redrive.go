@@ -50,7 +50,7 @@ func Redrive(ctx context.Context, q *engine.Queue, opts RedriveOptions) (int64, 
 		var b engine.MoveBatch
 		for _, m := range page {
 			if remaining--; remaining >= 0 && mayRedrive(q, m) {
-				b.Add(m.Lease, ToOutgoing(&m.Message, nil))
+				b.Add(m.Lease, revived(q, &m))
 			}
 		}
 		var n int64

@@ -11,6 +11,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/engine"
+	"github.com/oneq-go/queue/internal/engine/rate"
 	"github.com/oneq-go/queue/internal/limits"
 )
 
@@ -50,6 +51,9 @@ func planAll(ctx context.Context, from, to engine.Session, names []string) ([]pl
 				return nil, fmt.Errorf("destination: %w", err)
 			}
 		}
+		if err := checkFeatures(ctx, new(from.Queue(info.Name)), to); err != nil {
+			return nil, err
+		}
 		portable := limits.Portable(info.Name)
 		if j := indexOfQueue(existing, info.Name); j >= 0 {
 			// Equal creation times suggest one store. Another program's queue may have no fixed one to compare.
@@ -64,6 +68,39 @@ func planAll(ctx context.Context, from, to engine.Session, names []string) ([]pl
 		return plans, refuseSameStore(ctx, from, to)
 	}
 	return plans, nil
+}
+
+// checkFeatures refuses a queue whose settings, schedules, keys or groups the destination cannot keep.
+func checkFeatures(ctx context.Context, source *engine.Queue, to engine.Session) error {
+	lacks := func(what string) error {
+		return fmt.Errorf("destination: %w, which queue %q uses", engine.Require(false, what), source.Name)
+	}
+	if !to.HasRecords() {
+		records, err := source.Records(ctx)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(records, func(r driver.Record) bool { return r.Name != rate.Record }) {
+			return lacks("settings or schedules")
+		}
+	}
+	for list, has := range map[driver.Listing]bool{driver.ListKeys: to.HasKeys(), driver.ListGroups: to.HasGroups()} {
+		for after := ""; !has; {
+			page, err := source.ListPage(ctx, list, after, 0)
+			switch {
+			case err != nil:
+				return err
+			case len(page.Keys) > 0:
+				return lacks("deduplication keys")
+			case len(page.Groups) > 0:
+				return lacks("ordered groups")
+			}
+			if after = page.Next; after == "" {
+				break
+			}
+		}
+	}
+	return nil
 }
 
 func subscriptionsByQueue(ctx context.Context, s engine.Session) (map[string]driver.Subscription, error) {

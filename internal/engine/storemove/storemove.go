@@ -1,4 +1,5 @@
-// Package storemove takes the messages and subscriptions of queues from one store to another.
+// Package storemove takes queues from one store to another: their messages, subscriptions,
+// settings, keys and schedules.
 package storemove
 
 import (
@@ -7,7 +8,6 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/engine"
-	"github.com/oneq-go/queue/internal/engine/deadletter"
 )
 
 // Result is the MoveResult of package queue.
@@ -16,6 +16,9 @@ type Result struct {
 	Moved      int64
 	InFlight   int64
 	Subscribed bool
+	Configured bool
+	Keys       int64
+	Schedules  int
 }
 
 // Move moves the named queues, or all if there are no names. progress may be nil.
@@ -47,30 +50,21 @@ func moveQueue(ctx context.Context, from, to engine.Session, p plan, progress fu
 		}
 		res.Subscribed = true
 	}
-	// Use Peek and not Read. It reaches delayed messages too, and an interrupted move
-	// leaves no message hidden, out of order or with a higher read count.
 	source, destination := from.Queue(p.Name), to.Queue(p.Name)
-	for page, err := range source.Pages(ctx) {
-		if err != nil {
+	m := queueMove{source: &source, destination: &destination, res: &res, progress: progress}
+	// The settings go first, so that a paused queue is never delivered from. The keys go after the
+	// messages, which take their own.
+	for _, step := range []func(context.Context) error{m.copySettings, m.moveMessages, m.copyKeys, m.moveSchedules} {
+		if err := step(ctx); err != nil {
 			return res, err
-		}
-		var b engine.MoveBatch
-		for _, m := range page {
-			if !m.InFlight() {
-				out := deadletter.ToOutgoing(&m.Message, deadletter.FailureIn(m.Headers))
-				out.Delay = m.HiddenFor
-				b.Add(m.Lease, out)
-			}
-		}
-		moved, err := source.Move(ctx, &destination, &b)
-		if err != nil {
-			return res, err
-		}
-		res.Moved += moved
-		res.InFlight += int64(len(page)) - moved
-		if progress != nil {
-			progress(res)
 		}
 	}
 	return res, nil
+}
+
+// queueMove is the move of one queue.
+type queueMove struct {
+	source, destination *engine.Queue
+	res                 *Result
+	progress            func(Result)
 }

@@ -151,9 +151,12 @@ func (ls *Lists) cancelExpiry(l *List) {
 	l.expiry = nil
 }
 
+// Any reports whether a Read is waiting on any queue.
+func (ls *Lists) Any() bool { return ls.waiting.Load() > 0 }
+
 // Wake tells up to n of a queue's waiters to read now.
 func (ls *Lists) Wake(queue string, n int) {
-	if ls.waiting.Load() == 0 {
+	if !ls.Any() {
 		return
 	}
 	ls.mu.Lock()

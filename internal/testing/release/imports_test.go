@@ -37,14 +37,14 @@ func TestAProgramLinksOnlyTheStoresThatItNames(t *testing.T) {
 	}
 }
 
-func TestTheCoreNeedsOnlyTheStandardLibrary(t *testing.T) {
+func TestTheCoreNeedsOnlyTheStandardLibraryAndACronParser(t *testing.T) {
 	all := packages(t)
 	for _, path := range []string{module, module + "/driver", module + "/drivers/memory"} {
 		if len(all[path].Deps) == 0 {
 			t.Errorf("go list knows nothing of %s", path)
 		}
 		for _, dep := range all[path].Deps {
-			if !all[dep].Standard && !all[dep].ours() {
+			if isCron := path == module && dep == "github.com/netresearch/go-cron"; !isCron && !all[dep].Standard && !all[dep].ours() {
 				t.Errorf("%s imports %s", path, dep)
 			}
 		}

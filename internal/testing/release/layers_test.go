@@ -14,16 +14,20 @@ var layers = []struct {
 }{
 	{"driver", nil},
 	{"internal/backoff", nil},
-	{"internal/limits", nil},
+	{"internal/limits", []string{"driver"}},
 	{"internal/lru", nil},
 	{"internal/wait", nil},
 
 	{"internal/engine/batch", base},
+	{"internal/engine/rate", base},
+	{"internal/engine/reserved", base},
+	{"internal/engine/schedule", base},
 	{"internal/engine/selector", base},
+	{"internal/engine/settings", with(base, "internal/engine/rate")},
 	{"internal/engine/waitlist", base},
-	{"internal/engine", with(base, "internal/engine/batch", "internal/engine/selector", "internal/engine/waitlist")},
-	{"internal/engine/deadletter", with(base, "internal/engine")},
-	{"internal/engine/...", with(base, "internal/engine", "internal/engine/batch", "internal/engine/deadletter")},
+	{"internal/engine", with(engineParts, "internal/engine/selector", "internal/engine/waitlist")},
+	{"internal/engine/deadletter", with(engineParts, "internal/engine")},
+	{"internal/engine/...", with(engineParts, "internal/engine", "internal/engine/deadletter")},
 	{"", with(base, "internal/engine/...")},
 
 	{"internal/store/...", with(base, "internal/store/...")},
@@ -40,6 +44,9 @@ var layers = []struct {
 
 // base is what every layer may import.
 var base = []string{"driver", "internal/backoff", "internal/limits", "internal/lru", "internal/wait"}
+
+// engineParts is base, and the parts of the core that stand alone and that all the core may import.
+var engineParts = with(base, "internal/engine/batch", "internal/engine/rate", "internal/engine/reserved", "internal/engine/schedule", "internal/engine/settings")
 
 func with(patterns []string, more ...string) []string { return slices.Concat(patterns, more) }
 

@@ -1,0 +1,53 @@
+package queue
+
+import (
+	"context"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/engine"
+)
+
+// Sent is what became of one message of [Queue.SendKeyed].
+type Sent struct {
+	// ID is the new message's, or for a duplicate that of the key's holder. It is zero if
+	// [Client.Move] brought the key from another store without its message.
+	ID int64
+	// Duplicate says that the key was held, so nothing was stored. A send that was tried again
+	// after a failure may be a duplicate of its own first try.
+	Duplicate bool
+}
+
+// SendKeyed is [Queue.SendBatch], and also says which messages were duplicates. The messages act
+// as consecutive sends. If an open transaction has taken a key, the call waits for its outcome.
+func (q *Queue) SendKeyed(ctx context.Context, msgs ...Outgoing) ([]Sent, error) {
+	res, err := engine.Send(ctx, &q.engine, msgs)
+	if err != nil {
+		return nil, err
+	}
+	sent := make([]Sent, len(res.IDs))
+	for i, id := range res.IDs {
+		sent[i] = Sent{ID: id, Duplicate: res.Duplicate != nil && res.Duplicate[i]}
+	}
+	return sent, nil
+}
+
+// KeyInfo describes a key that is held.
+type KeyInfo struct {
+	Name string
+	// ID is the holder's, as in [Sent].
+	ID int64
+	// Remaining is what is left of the key's window, and zero if it has none.
+	Remaining time.Duration
+}
+
+// Keys returns a page of up to limit held keys, in byte order. Zero means 100. Give an empty
+// after for the first page, and next for the one that follows. next is empty after the last
+// page, and any page before that may be short or empty.
+func (q *Queue) Keys(ctx context.Context, after string, limit int) (keys []KeyInfo, next string, err error) {
+	res, err := q.engine.ListPage(ctx, driver.ListKeys, after, limit)
+	for _, k := range res.Keys {
+		keys = append(keys, KeyInfo(k))
+	}
+	return keys, res.Next, err
+}
