@@ -122,6 +122,9 @@ func (e *examination) examineStore(ctx context.Context) (complete bool, err erro
 		e.add(doctor.Problem, doctor.Privileges, "role "+role+" may not read pgmq.meta, and so can use no queue", allGrantsSQL(role))
 		return false, nil
 	}
+	if err := e.examineSideTables(ctx, role); err != nil {
+		return false, err
+	}
 	if found.meta {
 		if hidden, err := e.examineShared(ctx, "pgmq.meta"); err != nil || hidden {
 			return false, err

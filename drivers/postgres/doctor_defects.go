@@ -202,7 +202,7 @@ func (s *store) diagnose(ctx context.Context, tx driver.Tx, t *table, failure er
 	case pgcheck.NotInPrerequisiteState:
 		defects, _ = identityDefects(run.once, inPgmq(t.queue), inPgmq(t.archive))
 	case pgcheck.InsufficientPrivilege:
-		if !t.rowSecurity {
+		if !t.rowSecurity && !errors.Is(failure, driver.ErrNeedsMigration) {
 			return fmt.Errorf("%w: as the queue's owner, run: %s", failure, t.grantSQL())
 		}
 	}

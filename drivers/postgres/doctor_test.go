@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/postgres"
 	"github.com/oneq-go/queue/internal/store/doctor"
 	"github.com/oneq-go/queue/internal/testing/testserver"
@@ -46,6 +47,8 @@ func TestEachFindingAppearsAndItsRemedyClearsIt(t *testing.T) {
 	f.check(err)
 	f.send(q, "x")
 	f.create("parted", queue.Partitioned())
+	_, err = f.driver.Migrate(f.ctx, driver.MigrateRequest{})
+	f.check(err)
 	app := f.as(f.documentedGrants())
 	names := strings.NewReplacer("{role}", app.value("SELECT current_user::text"), "{database}", f.value("SELECT current_database()::text"))
 	// ALTER SYSTEM cannot share a round trip with another statement.

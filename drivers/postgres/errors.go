@@ -28,8 +28,9 @@ func (u unsentError) Unwrap() error { return u.error }
 // whether the messages may have been stored.
 func storeError(err error) error {
 	_, neverLeft := errors.AsType[unsentError](err)
+	_, locked := errors.AsType[*driver.LockedError](err)
 	switch {
-	case errors.Is(err, driver.ErrNoQueue), errors.Is(err, driver.ErrInvalid):
+	case locked, errors.Is(err, driver.ErrNoQueue), errors.Is(err, driver.ErrInvalid), errors.Is(err, driver.ErrNeedsMigration):
 		return err
 	case pgcheck.Code(err) == pgcheck.ProgramLimitExceeded:
 		return fmt.Errorf("%w: %w", driver.ErrTooLarge, err)

@@ -209,12 +209,17 @@ func (s *store) execute(ctx context.Context, conn *pgx.Conn, call *connwatch.Cal
 	err := conn.SendBatch(ctx, &batch).Close()
 	if err != nil {
 		prepared.forget(st.sql)
-		if !conn.IsClosed() && conn.PgConn().TxStatus() != 'I' {
-			// If the rollback fails, the pool closes the connection.
-			_, _ = conn.Exec(ctx, "ROLLBACK")
-		}
+		rollBack(ctx, conn)
 	}
 	return err
+}
+
+// rollBack ends the connection's transaction, if it has one. If that fails, the pool closes
+// the connection.
+func rollBack(ctx context.Context, conn *pgx.Conn) {
+	if !conn.IsClosed() && conn.PgConn().TxStatus() != 'I' {
+		_, _ = conn.Exec(ctx, "ROLLBACK")
+	}
 }
 
 // transact retries transactOnce after each lock timeout, until the transaction gets its

@@ -18,24 +18,28 @@ const metricsSQL = `
 	       count(*) FILTER (WHERE vt > (SELECT now FROM clock) AND read_ct = 0),
 	       count(*) FILTER (WHERE vt > (SELECT now FROM clock) AND read_ct <> 0),
 	       count(*) FILTER (WHERE vt > (SELECT now FROM clock) AND read_ct <> 0 AND ` + jsonb.HasCurrentNoteSQL + `),
+	       count(*) FILTER (WHERE ` + blockedSQL + `), min(enqueued_at) FILTER (WHERE ` + blockedSQL + `),
 	       (SELECT CASE WHEN is_called THEN last_value ELSE 0 END FROM {sequence}),
 	       min(enqueued_at), max(enqueued_at), min(vt), (SELECT now FROM clock), row_security_active($1::text)
 	FROM {queue}`
+
+const blockedSQL = `vt > (SELECT now FROM clock) AND read_ct = 0 AND {parked}`
 
 func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.MetricsResult, error) {
 	if req.Archived {
 		return s.countArchive(ctx, req.Queue)
 	}
 	var (
-		m                    driver.MetricsResult
-		oldest, newest, next pgtype.Timestamptz
+		m                                   driver.MetricsResult
+		oldest, newest, next, oldestBlocked pgtype.Timestamptz
 	)
 	err := s.withTable(ctx, nil, req.Queue, func(t *table) error {
 		var rowSecurity bool
 		err := s.run(ctx, nil, statement{
 			sql:  t.sql(metricsSQL),
 			args: []any{inPgmq(t.queue)},
-			scan: into(&m.Visible, &m.Delayed, &m.InFlight, &m.Retrying, &m.Total, &oldest, &newest, &next, &m.Now, &rowSecurity),
+			scan: into(&m.Visible, &m.Delayed, &m.InFlight, &m.Retrying, &m.Blocked, &oldestBlocked,
+				&m.Total, &oldest, &newest, &next, &m.Now, &rowSecurity),
 		})
 		if err == nil && rowSecurity && !t.rowSecurity {
 			// Row-level security was turned on after the layout was cached, and may hide rows.
@@ -48,7 +52,7 @@ func (s *store) Metrics(ctx context.Context, req driver.MetricsRequest) (driver.
 	if err != nil {
 		return driver.MetricsResult{}, err
 	}
-	m.Oldest, m.Newest = timeOf(oldest), timeOf(newest)
+	m.Oldest, m.Newest, m.OldestBlocked = timeOf(oldest), timeOf(newest), timeOf(oldestBlocked)
 	if m.Visible > 0 {
 		m.OldestVisible = timeOf(next)
 	}

@@ -24,12 +24,8 @@ import (
 // Open connects to the server that a postgres:// URL names. Besides [Options],
 // the URL takes pgx's parameters, such as sslmode and pool_max_conns.
 func Open(ctx context.Context, url string) (driver.Driver, error) {
-	var options Options
 	u := urlopt.Parse(url)
-	u.Bool("unlogged", &options.Unlogged)
-	u.Bool("partitioned", &options.Partitioned)
-	u.Bool("normalize_json", &options.NormalizeJSON)
-	u.Bool("poll_only", &options.PollOnly)
+	options := takeOptions(u)
 	stallTimeout := connwatch.TakeTimeout(u)
 	url, err := u.Rest()
 	if err = cmp.Or(err, connwatch.CheckTimeout(stallTimeout)); err != nil {
@@ -76,6 +72,14 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	return s, nil
 }
 
+func takeOptions(u *urlopt.URL) (options Options) {
+	u.Bool("unlogged", &options.Unlogged)
+	u.Bool("partitioned", &options.Partitioned)
+	u.Bool("normalize_json", &options.NormalizeJSON)
+	u.Bool("poll_only", &options.PollOnly)
+	return options
+}
+
 // New returns a driver on the caller's pool, whose settings it leaves alone and
 // which it does not close. It may open up to four more connections like the
 // pool's: one to listen for wake-ups, two for polls, lease renewals and calls in
@@ -117,6 +121,7 @@ func newStore(pool *pgxpool.Pool, server server, options Options, stallTimeout t
 	})
 	s.database.Set(server.database)
 	s.blocked.retrying, s.blockedUrgent.retrying = make(chan struct{}, 1), make(chan struct{}, 1)
+	s.side = s.newSideTables()
 	s.poller = poll.New(options.Logger, s.dueQueues)
 	s.life, s.end = context.WithCancel(context.Background())
 	owner := notify.Owner{Life: s.life, Background: &s.background, Logger: options.Logger}

@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/sidetable"
 )
 
 // peekSQL scans a page twice: first to find where the size limit cuts it, and then to
@@ -37,6 +38,9 @@ var (
 )
 
 func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
+	if req.List != 0 {
+		return s.list(ctx, req)
+	}
 	statements, withTable := peekQueueSQL, s.withTable
 	if req.Archived {
 		statements, withTable = peekArchiveSQL, s.withArchive
@@ -57,6 +61,9 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekRe
 			scan: func(r row) error {
 				m, err := decoder.scan(r)
 				m.ArchivedAt = timeOf(archivedAt)
+				if decoder.columns.Grouped && !req.Archived {
+					m.VisibleAt, m.Blocked = sidetable.Unpark(m.VisibleAt, result.Now)
+				}
 				result.Messages = append(result.Messages, m)
 				return err
 			},

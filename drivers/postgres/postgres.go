@@ -22,13 +22,17 @@ import (
 	"github.com/oneq-go/queue/drivers/postgres/internal/notify"
 	"github.com/oneq-go/queue/internal/lru"
 	"github.com/oneq-go/queue/internal/store/connwatch"
+	"github.com/oneq-go/queue/internal/store/migrate"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/poll"
+	"github.com/oneq-go/queue/internal/store/sidetable"
 )
 
 func init() {
-	driver.Register("postgres", Open)
-	driver.Register("postgresql", Open)
+	for _, scheme := range []string{"postgres", "postgresql"} {
+		driver.Register(scheme, Open)
+		migrate.RegisterScript(scheme, script)
+	}
 }
 
 // Options adjust the driver. Each is also a URL option, named in brackets.
@@ -67,6 +71,7 @@ type store struct {
 
 	queues lru.Cache[string, *table]
 	routes lru.Cache[string, *route]
+	side   *sidetable.Tables
 
 	database               pgcheck.Database
 	blocked, blockedUrgent blockedStatements
@@ -94,6 +99,10 @@ func (s *store) Features() driver.Features {
 		LockTimeout:  s.server.lockLimit,
 		DryRun:       true,
 		Logger:       s.options.Logger,
+		Records:      true,
+		Keys:         true,
+		Groups:       true,
+		Migrate:      true,
 		Notes:        true,
 		PeekExact:    true,
 		CountArchive: true,

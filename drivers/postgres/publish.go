@@ -9,6 +9,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/postgres/internal/jsonb"
 	"github.com/oneq-go/queue/internal/store/pgdb"
+	"github.com/oneq-go/queue/internal/store/sidetable"
 )
 
 // digestSQL is a hash of the subscriptions of topic $1.
@@ -109,6 +110,9 @@ func (s *store) readRoute(ctx context.Context, req driver.PublishRequest) (*rout
 }
 
 func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.PublishResult, error) {
+	if sidetable.FeaturesOf(req.Messages) != 0 {
+		return s.withFreshRoute(ctx, req, func(rt *route) (driver.PublishResult, bool, error) { return s.publishWithSide(ctx, req, rt) })
+	}
 	c, err := jsonb.Encode(req.Messages, s.options.NormalizeJSON)
 	if err != nil {
 		return driver.PublishResult{}, err
@@ -120,6 +124,11 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 		}
 		s.routes.Delete(req.Topic)
 	}
+	return s.withFreshRoute(ctx, req, func(rt *route) (driver.PublishResult, bool, error) { return s.publish(ctx, req, c, rt, "") })
+}
+
+// withFreshRoute reads the topic's route and calls attempt, until an attempt is done.
+func (s *store) withFreshRoute(ctx context.Context, req driver.PublishRequest, attempt func(*route) (_ driver.PublishResult, done bool, _ error)) (driver.PublishResult, error) {
 	// Each retry means that another client has dropped a subscribed queue meanwhile.
 	for range maxTries * maxTries {
 		rt, err := s.readRoute(ctx, req)
@@ -129,7 +138,7 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 		if rt == nil {
 			return driver.PublishResult{}, nil
 		}
-		if result, done, err := s.publish(ctx, req, c, rt, ""); done {
+		if result, done, err := attempt(rt); done {
 			return result, err
 		}
 		if req.Tx != nil {

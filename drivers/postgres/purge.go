@@ -96,6 +96,9 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 		})
 		total += removed
 	}
+	if err == nil {
+		err = s.freeKeysAndGroups(ctx, req.Queue)
+	}
 	return driver.PurgeResult{Removed: total}, err
 }
 

@@ -61,14 +61,24 @@ func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.Cr
 	case err == nil:
 		return driver.CreateResult{}, s.repair(ctx, req.Queue, t)
 	}
-	restored, err := s.create(ctx, req)
+	had, err := s.create(ctx, req)
 	if pgcheck.Code(err) == pgcheck.InsufficientPrivilege {
 		if remedy := s.checkMayCreate(ctx); remedy != nil {
 			err = fmt.Errorf("%w: %w", err, remedy)
 		}
 	}
-	if err != nil || !restored {
+	if err != nil {
 		return driver.CreateResult{}, err
+	}
+	if !had.restorable() {
+		s.removeFormerRows(ctx, req.Queue)
+		return driver.CreateResult{}, nil
+	}
+	if !had.queue {
+		// The new table can give the IDs of lost messages again.
+		if err := s.freeKeysAndGroups(ctx, req.Queue); err != nil {
+			return driver.CreateResult{}, err
+		}
 	}
 	if t, err = s.table(ctx, nil, req.Queue); err != nil {
 		return driver.CreateResult{}, err
@@ -76,18 +86,20 @@ func (s *store) Create(ctx context.Context, req driver.CreateRequest) (driver.Cr
 	return driver.CreateResult{}, s.repair(ctx, req.Queue, t)
 }
 
-// create makes a queue, or restores a queue of which at least one table still exists.
-func (s *store) create(ctx context.Context, req driver.CreateRequest) (restored bool, err error) {
+// create makes a queue, or restores a queue of which at least one table still exists. It
+// returns the parts that it found.
+func (s *store) create(ctx context.Context, req driver.CreateRequest) (p parts, err error) {
 	if err := s.setUp(ctx, false); err != nil {
-		return false, err
+		return p, err
 	}
 	err = s.withReplicaIdentity(ctx, func() error {
 		return s.transact(ctx, usualLockWait, func(tx pgx.Tx) error {
+			p = parts{}
 			if _, err := lockQueue(ctx, tx, req.Queue); !errors.Is(err, driver.ErrNoQueue) {
 				return err
 			}
-			p, err := readParts(ctx, inTx(ctx, tx), req.Queue)
-			if err != nil {
+			var err error
+			if p, err = readParts(ctx, inTx(ctx, tx), req.Queue); err != nil {
 				return err
 			}
 			if p.listed && !p.queue && !p.archive {
@@ -97,13 +109,13 @@ func (s *store) create(ctx context.Context, req driver.CreateRequest) (restored 
 					return err
 				}
 			}
-			if restored = !p.otherCase && (p.queue || p.archive); restored {
+			if p.restorable() {
 				return restoreQueue(ctx, tx, req, p)
 			}
 			return createQueue(ctx, tx, req)
 		})
 	})
-	return restored, err
+	return p, err
 }
 
 // lastReadSQL finds whether new tables need the column last_read_at. If pgmq is installed,
@@ -154,7 +166,7 @@ func createQueue(ctx context.Context, tx pgx.Tx, req driver.CreateRequest) error
 		return err
 	}
 	var installed bool
-	if err := tx.QueryRow(ctx, "SELECT to_regprocedure('pgmq.create(text)') IS NOT NULL").Scan(&installed); err != nil {
+	if err := tx.QueryRow(ctx, "SELECT "+pgmqInstalledSQL).Scan(&installed); err != nil {
 		return err
 	}
 	switch {
@@ -163,14 +175,27 @@ func createQueue(ctx context.Context, tx pgx.Tx, req driver.CreateRequest) error
 			_, err = tx.Exec(ctx, "INSERT INTO pgmq.meta (queue_name, is_partitioned, is_unlogged) VALUES ($1, $2, $3)",
 				req.Queue, req.Partitioned, req.Unlogged)
 		}
-	case req.Unlogged:
-		_, err = tx.Exec(ctx, "SELECT pgmq.create_unlogged($1::text)", req.Queue)
 	default:
-		_, err = tx.Exec(ctx, "SELECT pgmq.create($1::text)", req.Queue)
+		_, err = tx.Exec(ctx, "SELECT "+pgmqCreateSQL(req, "$1::text"), req.Queue)
 	}
 	if err != nil {
 		return err
 	}
+	return execAll(ctx, tx, finishQueueSQL(req, index)...)
+}
+
+const pgmqInstalledSQL = "to_regprocedure('pgmq.create(text)') IS NOT NULL"
+
+// pgmqCreateSQL returns the call of pgmq's function that creates a queue. name is an expression.
+func pgmqCreateSQL(req driver.CreateRequest, name string) string {
+	if req.Unlogged {
+		return "pgmq.create_unlogged(" + name + ")"
+	}
+	return "pgmq.create(" + name + ")"
+}
+
+// finishQueueSQL returns the statements that follow the creation of a queue's tables.
+func finishQueueSQL(req driver.CreateRequest, index string) []string {
 	// The read index replaces pgmq's index on vt. pgmq's own reads cannot use that index,
 	// and each send and read would have to update it.
 	queue := "q_" + req.Queue
@@ -178,7 +203,7 @@ func createQueue(ctx context.Context, tx pgx.Tx, req driver.CreateRequest) error
 	if req.Unlogged {
 		ddl = append(ddl, logSequenceSQL(inPgmq(queue+"_msg_id_seq")))
 	}
-	return execAll(ctx, tx, ddl...)
+	return ddl
 }
 
 // logSequenceSQL makes an unlogged queue's sequence logged, so that a crash does not
@@ -192,6 +217,10 @@ func createTables(ctx context.Context, tx pgx.Tx, req driver.CreateRequest, have
 	if err := tx.QueryRow(ctx, lastReadSQL).Scan(&lastRead); err != nil {
 		return err
 	}
+	return execAll(ctx, tx, tablesSQL(req, have, lastRead)...)
+}
+
+func tablesSQL(req driver.CreateRequest, have parts, lastRead bool) []string {
 	l := layout{queue: "q_" + req.Queue, unlogged: req.Unlogged}
 	var persistence, partitioning, lastReadColumn string
 	var partitions []string
@@ -218,5 +247,5 @@ func createTables(ctx context.Context, tx pgx.Tx, req driver.CreateRequest, have
 	if !have.archive {
 		ddl = append(ddl, names.Replace(archiveTableSQL))
 	}
-	return execAll(ctx, tx, ddl...)
+	return ddl
 }

@@ -35,6 +35,9 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 		failure := s.withReplicaIdentity(ctx, func() error {
 			return s.transactOnce(ctx, lockWait, func(tx pgx.Tx) error { return dropQueue(ctx, tx, req.Queue) })
 		})
+		if failure == nil {
+			s.removeFormerRows(ctx, req.Queue)
+		}
 		if !lockTimedOut(failure) {
 			return driver.DropResult{}, failure
 		}

@@ -82,6 +82,9 @@ func (p parts) tables() (names []string) {
 	return names
 }
 
+// restorable reports whether a table of the queue is left.
+func (p parts) restorable() bool { return !p.otherCase && (p.queue || p.archive) }
+
 // damage describes what is missing from a queue that exists only in part. For any other
 // queue it returns "".
 func (p parts) damage() string {

@@ -119,6 +119,9 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 		pollID uint64
 	)
 	err := s.withTable(ctx, req.Tx, req.Queue, func(t *table) (err error) {
+		if err := s.side.BeforeRead(ctx, req.Queue, req.Tx); err != nil {
+			return err
+		}
 		if claims, err = s.claim(ctx, t, req); err == nil && len(claims) == 0 && req.Tx == nil {
 			pollID = s.pollID(req.Queue, t)
 		}

@@ -14,8 +14,8 @@ import (
 // headers. It accepts any value that another program can have stored in those columns,
 // because one undecodable row would fail every Read that includes it.
 type decoder struct {
-	salt uint64
-	dest []any
+	table *table
+	dest  []any
 
 	id, readCount    int64
 	enqueuedAt, vt   pgtype.Timestamptz
@@ -25,7 +25,7 @@ type decoder struct {
 
 // newDecoder takes the destinations of any further columns.
 func (t *table) newDecoder(more ...any) *decoder {
-	d := &decoder{salt: t.salt}
+	d := &decoder{table: t}
 	d.dest = append([]any{&d.id, &d.readCount, &d.enqueuedAt, &d.vt, &d.message, &d.headers}, more...)
 	return d
 }
@@ -35,8 +35,11 @@ func (d *decoder) scan(r row) (driver.Message, error) {
 		return driver.Message{}, err
 	}
 	m := d.columns.Decode(d.id, d.message, d.headers)
+	if d.columns.Grouped {
+		d.table.hasGroups.Store(true)
+	}
 	// The enqueue time distinguishes this row from a row that had the same ID before a Drop.
-	m.Lease = driver.Lease{ID: d.id, ReadCount: int(d.readCount), Token: uint64(rawTime(d.enqueuedAt)) ^ d.salt}
+	m.Lease = driver.Lease{ID: d.id, ReadCount: int(d.readCount), Token: uint64(rawTime(d.enqueuedAt)) ^ d.table.salt}
 	m.EnqueuedAt, m.VisibleAt = timeOf(d.enqueuedAt), timeOf(d.vt)
 	return m, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/postgres/internal/jsonb"
+	"github.com/oneq-go/queue/internal/store/sidetable"
 )
 
 // insertSQL stores the rows of a relation m, in order. It sets enqueued_at because the
@@ -29,33 +30,47 @@ const sendSQL = `
 	RETURNING msg_id`
 
 func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
+	if sidetable.Needed(req) {
+		// A send to a missing queue must add no table.
+		if _, err := s.table(ctx, req.Tx, req.Queue); err != nil {
+			return driver.SendResult{}, storeError(err)
+		}
+		return s.side.Send(ctx, req)
+	}
 	c, err := jsonb.Encode(req.Messages, s.options.NormalizeJSON)
 	if err != nil {
 		return driver.SendResult{}, err
 	}
 	var ids []int64
-	err = s.withTable(ctx, req.Tx, req.Queue, func(t *table) error {
-		if t.sendErr != nil {
-			s.queues.Delete(req.Queue)
-			return unsentError{t.sendErr}
-		}
-		ids = make([]int64, 0, len(req.Messages))
-		return s.run(ctx, req.Tx, statement{
-			sql:   t.sql(sendSQL),
-			args:  []any{c.Messages, c.Headers, c.Delays},
-			scan:  intoIDs(&ids),
-			reset: func() { ids = ids[:0] },
-		})
+	err = s.withTable(ctx, req.Tx, req.Queue, func(t *table) (err error) {
+		ids, err = s.insert(t, c, func(st statement) error { return s.run(ctx, req.Tx, st) })
+		return err
 	})
 	if err != nil {
 		return driver.SendResult{}, storeError(err)
 	}
-	if len(ids) != len(req.Messages) {
-		return driver.SendResult{}, fmt.Errorf("a trigger or rule on the queue's table let %d of %d messages in", len(ids), len(req.Messages))
-	}
-	slices.Sort(ids)
 	if req.Tx == nil && c.AnyVisible() {
 		s.notify(len(ids), req.Queue)
 	}
 	return driver.SendResult{IDs: ids}, nil
+}
+
+// insert stores messages, and returns their IDs in order.
+func (s *store) insert(t *table, c jsonb.Columns, run runner) ([]int64, error) {
+	if t.sendErr != nil {
+		s.queues.Delete(t.name)
+		return nil, unsentError{t.sendErr}
+	}
+	ids := make([]int64, 0, len(c.Delays))
+	err := run(statement{
+		sql:   t.sql(sendSQL),
+		args:  []any{c.Messages, c.Headers, c.Delays},
+		scan:  intoIDs(&ids),
+		reset: func() { ids = ids[:0] },
+	})
+	if err == nil && len(ids) != len(c.Delays) {
+		err = fmt.Errorf("a trigger or rule on the queue's table let %d of %d messages in", len(ids), len(c.Delays))
+	}
+	slices.Sort(ids)
+	return ids, err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -23,33 +22,6 @@ const heldSQL = `
 	  AND read_ct = ($2::int8[])[width_bucket(msg_id, $1::int8[])]
 	  AND timestamptz_send(enqueued_at) = int8send(($3::int8[])[width_bucket(msg_id, $1::int8[])])
 	  AND ` + ownDatabaseSQL
-
-const deleteSQL = `DELETE FROM {queue}` + heldSQL + ` RETURNING msg_id`
-
-func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
-	return s.settle(ctx, req, deleteSQL)
-}
-
-const archiveSQL = `
-	WITH gone AS (
-		DELETE FROM {queue}` + heldSQL + `
-		RETURNING msg_id, read_ct, enqueued_at, vt, message, headers {last_read_at}
-	)
-	INSERT INTO {archive} (archived_at, msg_id, read_ct, enqueued_at, vt, message, headers {last_read_at})
-	SELECT statement_timestamp(), msg_id, read_ct, enqueued_at, vt, message, headers {last_read_at} FROM gone
-	RETURNING msg_id`
-
-func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
-	var result driver.SettleResult
-	err := s.withArchive(ctx, req.Tx, req.Queue, func(t *table) (err error) {
-		result, err = s.runSettle(ctx, t, req, statement{sql: t.sql(archiveSQL)})
-		return err
-	})
-	if pgcheck.Code(err) == pgcheck.UniqueViolation {
-		err = fmt.Errorf("the archive may have an older message with this ID, which PruneArchive removes: %w", err)
-	}
-	return result, settleError(err)
-}
 
 // updateSQL is an UPDATE of the rows whose leases are valid, in two forms. The second also
 // writes the note $5.
@@ -76,7 +48,8 @@ func (s *store) update(ctx context.Context, req driver.SettleRequest, sql update
 
 const delayedSQL = `statement_timestamp() + $4::int8 * interval '1 millisecond'`
 
-var setVisibilitySQL = newUpdateSQL("vt = "+delayedSQL, "read_ct")
+// setVisibilitySQL leaves a follower parked.
+var setVisibilitySQL = newUpdateSQL("vt = "+delayedSQL+" + CASE WHEN {parked} THEN {parked_for} ELSE interval '0' END", "read_ct")
 
 func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
 	// A lease renewal must not wait for a full pool, even to look the queue up.
@@ -88,7 +61,7 @@ func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityReque
 const formerCountSQL = "greatest(read_ct - 1, 0)"
 
 var unreadSQL = newUpdateSQL(`
-	vt = CASE WHEN $4::int8 > 0 THEN `+delayedSQL+` ELSE least(enqueued_at, statement_timestamp()) END,
+	vt = CASE WHEN {parked} THEN vt WHEN $4::int8 > 0 THEN `+delayedSQL+` ELSE least(enqueued_at, statement_timestamp()) END,
 	read_ct = `+formerCountSQL, formerCountSQL)
 
 func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
@@ -112,31 +85,44 @@ func (s *store) settle(ctx context.Context, req driver.SettleRequest, template s
 // reports which leases were valid. st.args are the arguments after heldSQL's three. more
 // holds the destinations of any columns after the ID.
 func (s *store) runSettle(ctx context.Context, t *table, req driver.SettleRequest, st statement, more ...any) (driver.SettleResult, error) {
-	n := len(req.Leases)
-	leases := slices.Clone(req.Leases)
-	slices.SortFunc(leases, func(a, b driver.Lease) int { return cmp.Compare(a.ID, b.ID) })
-	ids, counts, times := make([]int64, n), make([]int64, n), make([]int64, n)
-	for i, lease := range leases {
-		ids[i], counts[i], times[i] = lease.ID, int64(lease.ReadCount), int64(lease.Token^t.salt)
-	}
-	changed := make([]int64, 0, n)
-	st.planner, st.args = byIndexSQL, append([]any{ids, counts, times}, st.args...)
+	leases, changed := t.leaseArgs(req.Leases), make([]int64, 0, len(req.Leases))
+	st.planner, st.args = byIndexSQL, append(leases, st.args...)
 	st.scan, st.reset = intoIDs(&changed, more...), func() { changed = changed[:0] }
 	var err error
 	if req.Tx != nil {
 		err = s.run(ctx, req.Tx, st)
 	} else {
-		err = s.runUnlessLocked(ctx, t, st, req.NoWait)
+		err = s.runUnlessLocked(ctx, t, leases, req.NoWait, func(lockWait time.Duration) error {
+			st.lockWait = lockWait
+			return s.run(ctx, nil, st)
+		})
 	}
 	if err != nil {
 		return driver.SettleResult{}, err
 	}
+	return driver.SettleResult{Held: heldAmong(req.Leases, changed)}, nil
+}
+
+// leaseArgs returns the three arguments of [heldSQL].
+func (t *table) leaseArgs(leases []driver.Lease) []any {
+	n := len(leases)
+	leases = slices.Clone(leases)
+	slices.SortFunc(leases, func(a, b driver.Lease) int { return cmp.Compare(a.ID, b.ID) })
+	ids, counts, times := make([]int64, n), make([]int64, n), make([]int64, n)
+	for i, lease := range leases {
+		ids[i], counts[i], times[i] = lease.ID, int64(lease.ReadCount), int64(lease.Token^t.salt)
+	}
+	return []any{ids, counts, times}
+}
+
+// heldAmong reports for each lease whether its message is among the changed, which it sorts.
+func heldAmong(leases []driver.Lease, changed []int64) []bool {
 	slices.Sort(changed)
-	held := make([]bool, n)
-	for i, lease := range req.Leases {
+	held := make([]bool, len(leases))
+	for i, lease := range leases {
 		_, held[i] = slices.BinarySearch(changed, lease.ID)
 	}
-	return driver.SettleResult{Held: held}, nil
+	return held
 }
 
 // lockedSQL returns the messages whose leases are valid and that another transaction has
@@ -149,11 +135,12 @@ const lockedSQL = `
 // rows first.
 const contendedFor = 3 * time.Second
 
-// runUnlessLocked runs a settling statement. If a row or the table is locked, it fails
-// with a [driver.LockedError] if noWait is set, and otherwise retries with backoff.
-func (s *store) runUnlessLocked(ctx context.Context, t *table, st statement, noWait bool) error {
+// runUnlessLocked makes attempts to settle leases, which are from [table.leaseArgs]. If a row
+// or the table is locked, it fails with a [driver.LockedError] if noWait is set, and otherwise
+// retries with backoff.
+func (s *store) runUnlessLocked(ctx context.Context, t *table, leases []any, noWait bool, attempt func(lockWait time.Duration) error) error {
 	for retry := s.newLockRetry(); ; {
-		err := s.trySettling(ctx, t, st)
+		err := s.trySettling(ctx, t, leases, attempt)
 		if _, locked := errors.AsType[*driver.LockedError](err); !locked {
 			return err
 		}
@@ -171,11 +158,11 @@ func (s *store) runUnlessLocked(ctx context.Context, t *table, st statement, noW
 // after the statement has timed out, or first if the queue had a recent lock conflict. So
 // the usual case costs nothing extra, and a retry for a row that is still locked fails
 // without waiting.
-func (s *store) trySettling(ctx context.Context, t *table, st statement) error {
+func (s *store) trySettling(ctx context.Context, t *table, leases []any, attempt func(lockWait time.Duration) error) error {
 	// findLocked returns nil if neither a row nor the table is locked.
 	findLocked := func() error {
 		var ids []int64
-		err := s.run(ctx, nil, statement{planner: byIndexSQL, lockWait: leastLockWait, sql: t.sql(lockedSQL), args: st.args[:3], scan: into(&ids)})
+		err := s.run(ctx, nil, statement{planner: byIndexSQL, lockWait: leastLockWait, sql: t.sql(lockedSQL), args: leases, scan: into(&ids)})
 		switch {
 		case lockTimedOut(err), err == nil && len(ids) > 0:
 			return &driver.LockedError{IDs: ids}
@@ -185,14 +172,14 @@ func (s *store) trySettling(ctx context.Context, t *table, st statement) error {
 		}
 		return err
 	}
-	st.lockWait = shortLockWait
+	lockWait := shortLockWait
 	if int64(time.Since(t.loadedAt)) < t.contendedUntil.Load() {
 		if err := findLocked(); err != nil {
 			return err
 		}
-		st.lockWait = leastLockWait
+		lockWait = leastLockWait
 	}
-	if err := s.run(ctx, nil, st); !lockTimedOut(err) {
+	if err := attempt(lockWait); !lockTimedOut(err) {
 		return err
 	}
 	return cmp.Or(findLocked(), error(&driver.LockedError{}))

@@ -6,6 +6,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/postgres/internal/jsonb"
 	"github.com/oneq-go/queue/internal/store/pgdb"
+	"github.com/oneq-go/queue/internal/store/sidetable"
 )
 
 // moveSQL follows "INSERT INTO" and the target table's name. IS TRUE keeps the planner
@@ -19,27 +20,23 @@ const moveSQL = insertSQL + `
 	)
 	SELECT msg_id, CASE WHEN row_number() OVER () = count(*) OVER () THEN ARRAY(SELECT msg_id FROM sent ORDER BY 1) END FROM gone`
 
-func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.SettleResult, error) {
-	c, err := jsonb.Encode(req.Messages, s.options.NormalizeJSON)
-	if err != nil {
-		return driver.SettleResult{}, err
-	}
-	replaces := make([]int64, len(req.Leases))
-	for i, lease := range req.Leases {
-		replaces[i] = lease.ID
-	}
-	var (
-		result driver.SettleResult
-		newIDs []int64
-	)
+func (s *store) Move(ctx context.Context, req driver.MoveRequest) (result driver.SettleResult, err error) {
+	var newIDs []int64
 	err = s.withTable(ctx, nil, req.Queue, func(from *table) error {
 		to, err := s.table(ctx, nil, req.To)
 		if err != nil {
 			return err
 		}
-		sql := "WITH gone AS (" + from.sql(deleteSQL) + "), sent AS (INSERT INTO " + inPgmq(to.queue) + moveSQL
-		result, err = s.runSettle(ctx, from, driver.SettleRequest{Leases: req.Leases, NoWait: req.NoWait},
-			statement{sql: sql, args: []any{c.Messages, c.Headers, c.Delays, replaces}}, &newIDs)
+		plain := sidetable.FeaturesOf(req.Messages) == 0 && !from.hasGroups.Load()
+		if plain {
+			if result, newIDs, err = s.movePlain(ctx, from, to, req); metGroupedMessage(err) {
+				from.hasGroups.Store(true)
+				plain = false
+			}
+		}
+		if !plain {
+			result, newIDs, err = s.moveWithSide(ctx, from, to, req)
+		}
 		if pgdb.Missing(err) {
 			s.queues.Delete(req.To)
 		}
@@ -47,9 +44,6 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 	})
 	if err != nil {
 		return driver.SettleResult{}, settleError(err)
-	}
-	if c.AnyVisible() {
-		s.notify(len(req.Leases), req.To)
 	}
 	// The new IDs rise in request order.
 	result.IDs = make([]int64, len(result.Held))
@@ -59,4 +53,46 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 		}
 	}
 	return result, nil
+}
+
+// movePlain moves messages in one statement.
+func (s *store) movePlain(ctx context.Context, from, to *table, req driver.MoveRequest) (result driver.SettleResult, newIDs []int64, err error) {
+	c, err := jsonb.Encode(req.Messages, s.options.NormalizeJSON)
+	if err != nil {
+		return result, nil, err
+	}
+	replaces := make([]int64, len(req.Leases))
+	for i, lease := range req.Leases {
+		replaces[i] = lease.ID
+	}
+	sql := "WITH gone (msg_id) AS (" + from.sql(deleteSQL.plain) + "), sent AS (INSERT INTO " + inPgmq(to.queue) + moveSQL
+	result, err = s.runSettle(ctx, from, driver.SettleRequest{Leases: req.Leases, NoWait: req.NoWait},
+		statement{sql: sql, args: []any{c.Messages, c.Headers, c.Delays, replaces}}, &newIDs)
+	if err == nil && c.AnyVisible() {
+		s.notify(len(req.Leases), req.To)
+	}
+	return result, newIDs, err
+}
+
+// moveWithSide moves messages that may leave a group, join one or take a key.
+func (s *store) moveWithSide(ctx context.Context, from, to *table, req driver.MoveRequest) (result driver.SettleResult, newIDs []int64, err error) {
+	if err := s.side.Prepare(ctx, nil, sidetable.FeaturesOf(req.Messages)); err != nil {
+		return result, nil, err
+	}
+	result, err = s.removeWithGroups(ctx, from, driver.SettleRequest{Leases: req.Leases, NoWait: req.NoWait}, deleteSQL, func(tx *transaction, held []bool) error {
+		var msgs []driver.Outgoing
+		for i, m := range req.Messages {
+			if held[i] {
+				msgs = append(msgs, m)
+			}
+		}
+		target, err := tx.open(ctx, to)
+		if err != nil {
+			return err
+		}
+		sent, err := target.Send(ctx, msgs)
+		newIDs = sent.IDs
+		return err
+	})
+	return result, newIDs, err
 }

@@ -24,6 +24,9 @@ const layoutTTL = time.Minute
 
 // layout describes a queue's tables, as read from the catalog.
 type layout struct {
+	// name is the queue's. id is its ID in the side tables, and oid that of its table.
+	name    string
+	id, oid int64
 	// queue and archive are bare names. sequence is qualified and quoted.
 	queue, archive, sequence string
 	// pgmq 1.10 added the column last_read_at, but an upgrade may not have added it to both
@@ -47,8 +50,8 @@ type layout struct {
 
 // layoutSQL looks the name up in pgmq.meta, so that names are case-sensitive although
 // table names are lower case. It locks neither of the queue's tables.
-const layoutSQL = `
-	SELECT q.relname::text, a.relname::text, coalesce(s.name, ''),
+var layoutSQL = `
+	SELECT ` + queueIDSQL + `, q.oid::int8, q.relname::text, a.relname::text, coalesce(s.name, ''),
 	       EXISTS (SELECT FROM pg_attribute WHERE attrelid = q.oid AND attname = 'last_read_at'),
 	       EXISTS (SELECT FROM pg_attribute WHERE attrelid = a.oid AND attname = 'last_read_at'),
 	       EXISTS (SELECT FROM pg_attribute WHERE attrelid = q.oid AND attname = 'headers'),
@@ -71,9 +74,9 @@ const layoutSQL = `
 
 // readLayout returns ErrNoQueue if the queue does not exist.
 func readLayout(name string, run runner) (layout, error) {
-	var l layout
+	l := layout{name: name}
 	err := run(statement{sql: layoutSQL, args: []any{name}, scan: into(
-		&l.queue, &l.archive, &l.sequence, &l.queueLastRead, &l.archiveLastRead, &l.hasHeaders,
+		&l.id, &l.oid, &l.queue, &l.archive, &l.sequence, &l.queueLastRead, &l.archiveLastRead, &l.hasHeaders,
 		&l.indexed, &l.unlogged, &l.sequenceUnlogged, &l.partitioned, &l.ownPartitions, &l.owned,
 		&l.rowSecurity, &l.archiveRowSecurity, &l.role, &l.mayLackIdentity)})
 	switch {
@@ -107,6 +110,9 @@ type table struct {
 	maintenanceLog     faillog.Log
 	// pollable says that a Read found the queue empty, and no poll has failed on it since.
 	pollable atomic.Bool
+	// hasGroups says that this client has met a grouped message in the queue. From then on it
+	// removes the queue's messages in a transaction, which can advance their groups.
+	hasGroups atomic.Bool
 }
 
 func newTable(l layout) *table {
@@ -125,6 +131,8 @@ func newTable(l layout) *table {
 		"{sequence}", l.sequence,
 		"{set_last_read_at}", setLastRead,
 		"{last_read_at}", lastRead,
+		"{parked}", parkedSQL,
+		"{parked_for}", parkedForSQL,
 		"{result_bytes}", strconv.Itoa(driver.ResultBytes),
 	)}
 }
@@ -145,11 +153,13 @@ func (t *table) sql(template string) string {
 func (s *store) table(ctx context.Context, tx driver.Tx, name string) (*table, error) {
 	t, ok := s.queues.Get(name)
 	if !ok || time.Since(t.loadedAt) > layoutTTL {
-		var err error
-		if t, err = loadTable(ctx, s.runner(ctx, tx), name); err != nil {
+		loaded, err := loadTable(ctx, s.runner(ctx, tx), name)
+		if err != nil {
 			s.queues.Delete(name)
 			return nil, err
 		}
+		loaded.hasGroups.Store(ok && t.id == loaded.id && t.hasGroups.Load())
+		t = loaded
 		s.queues.Put(name, t)
 	}
 	s.maintainIfDue(t)

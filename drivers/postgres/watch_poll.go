@@ -75,7 +75,7 @@ func (s *store) dueQueues(ctx context.Context, queues []string) (due []string, e
 			return nil, err
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(queues), func(name string) bool { return idle[name] }), nil
+	return s.side.AddDue(ctx, queues, slices.DeleteFunc(slices.Clone(queues), func(name string) bool { return idle[name] }))
 }
 
 // updatePollGroups brings the groups up to date with the queues that Reads wait on.

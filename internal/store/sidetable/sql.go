@@ -321,3 +321,7 @@ func (tx *Tx) inspect(ctx context.Context, ids []int64, lock Lock) (map[int64]Me
 	}
 	return found, err
 }
+
+// Explain is for a [migrate.Conn] that puts statements off until the commit. It treats the
+// commit's error as that of a statement on the side tables.
+func (t *Tables) Explain(err error) error { return t.explain(err) }

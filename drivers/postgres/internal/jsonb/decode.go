@@ -12,6 +12,8 @@ import (
 type Decoder struct {
 	// compact is a buffer for a message's canonical text.
 	compact []byte
+	// Grouped says that the message last decoded joined a group.
+	Grouped bool
 }
 
 // Decode builds the body, headers, priority and note of the message with the given ID from
@@ -19,6 +21,7 @@ type Decoder struct {
 // never fails, because other programs may have written any JSON.
 func (d *Decoder) Decode(id int64, message, headers []byte) driver.Message {
 	m := driver.Message{Body: message}
+	d.Grouped = false
 	for key, value := range members(headers) {
 		switch string(key) {
 		case "":
@@ -26,6 +29,8 @@ func (d *Decoder) Decode(id int64, message, headers []byte) driver.Message {
 			// refuses such a header, so the message could not be forwarded with it.
 		case foreignHeader:
 			// These headers were not an object, and so read as none.
+		case groupedHeader:
+			d.Grouped = true
 		case noteHeader:
 			m.Note = parseNote(id, string(value))
 		case bodyHeader:

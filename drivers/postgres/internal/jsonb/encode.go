@@ -20,7 +20,13 @@ const (
 	// bodyHeader says how to rebuild the body from the message column, if the body is not
 	// simply that column's text. Its value starts with the result of appendPrefix.
 	bodyHeader = "oneq-body"
+	// groupedHeader marks a message that joined a group. The core's header with the group's
+	// name would not do, because a dead letter has that too.
+	groupedHeader = "oneq-grouped"
 )
+
+// GroupedSQL is true of a row whose message joined a group, and otherwise false.
+const GroupedSQL = `(headers -> '` + groupedHeader + `' IS NOT NULL)`
 
 // The forms of a body.
 const (
@@ -73,7 +79,7 @@ func Encode(messages []driver.Outgoing, normalize bool) (Columns, error) {
 	defer c.release()
 	delays := make([]int64, len(messages))
 	for i, m := range messages {
-		for _, key := range [...]string{PriorityHeader, bodyHeader, noteHeader, foreignHeader} {
+		for _, key := range [...]string{PriorityHeader, bodyHeader, groupedHeader, noteHeader, foreignHeader} {
 			if _, ok := m.Headers[key]; ok {
 				return Columns{}, fmt.Errorf("%w: header %s is the Postgres driver's own", driver.ErrInvalid, key)
 			}
@@ -108,6 +114,9 @@ func (c *encoder) encode(m driver.Outgoing, normalize bool) {
 	c.messages, c.canonicalizer.out = append(c.messages, canonical...), canonical
 	if m.Priority != driver.Normal {
 		h = appendQuoted(append(h, `,"`+PriorityHeader+`":`...), m.Priority.String())
+	}
+	if m.Group != "" {
+		h = append(h, `,"`+groupedHeader+`":"1"`...)
 	}
 	for key, value := range m.Headers {
 		h = appendQuoted(append(appendQuoted(append(h, ','), key), ':'), value)
