@@ -114,16 +114,18 @@ func (e *examination) examineStore(ctx context.Context) (complete bool, err erro
 	if err := e.run.query(ctx, sharedGrantsSQL).Scan(&role, &readsMeta, &readsSubscriptions); err != nil {
 		return false, err
 	}
-	if !readsSubscriptions {
+	// The finding on the side tables covers all of their schema.
+	forbidden, err := e.examineSideTables(ctx, role)
+	if err != nil {
+		return false, err
+	}
+	if !readsSubscriptions && !forbidden {
 		e.add(doctor.Warning, doctor.Privileges, "role "+role+" may not use topics",
 			"GRANT USAGE ON SCHEMA oneq TO "+role+"; GRANT SELECT, INSERT, UPDATE, DELETE ON oneq.subscriptions TO "+role)
 	}
 	if !readsMeta {
 		e.add(doctor.Problem, doctor.Privileges, "role "+role+" may not read pgmq.meta, and so can use no queue", allGrantsSQL(role))
 		return false, nil
-	}
-	if err := e.examineSideTables(ctx, role); err != nil {
-		return false, err
 	}
 	if found.meta {
 		if hidden, err := e.examineShared(ctx, "pgmq.meta"); err != nil || hidden {

@@ -20,7 +20,7 @@ const sideTablesSQL = `
 	               AND NOT coalesce(has_schema_privilege(schema, 'CREATE'), has_database_privilege(current_database(), 'CREATE')))`
 
 // examineSideTables checks that the role can use records, keys and groups. role is quoted.
-func (e *examination) examineSideTables(ctx context.Context, role string) error {
+func (e *examination) examineSideTables(ctx context.Context, role string) (anyForbidden bool, err error) {
 	var (
 		names, forbidden []string
 		cannotAdd        bool
@@ -31,7 +31,7 @@ func (e *examination) examineSideTables(ctx context.Context, role string) error 
 		}
 	}
 	if err := e.run.query(ctx, sideTablesSQL, names).Scan(&forbidden, &cannotAdd); err != nil {
-		return err
+		return false, err
 	}
 	if cannotAdd {
 		e.add(doctor.Warning, doctor.Privileges, "role "+role+" may not add the tables that settings, schedules, keys and groups need",
@@ -39,7 +39,7 @@ func (e *examination) examineSideTables(ctx context.Context, role string) error 
 	}
 	if tables := strings.Join(forbidden, ", "); tables != "" {
 		e.add(doctor.Problem, doctor.Privileges, "role "+role+" lacks a privilege on "+tables+", so it may ignore a pause or stall a group",
-			"GRANT USAGE ON SCHEMA oneq TO "+role+"; GRANT SELECT, INSERT, UPDATE, DELETE ON "+tables+" TO "+role)
+			"GRANT USAGE ON SCHEMA oneq TO "+role+"; GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA oneq TO "+role)
 	}
-	return nil
+	return len(forbidden) > 0, nil
 }

@@ -80,7 +80,9 @@ func TestEachFindingAppearsAndItsRemedyClearsIt(t *testing.T) {
 
 		{"REVOKE CREATE ON SCHEMA pgmq FROM {role}", doctor.Warning, "may not create queues"},
 		{"REVOKE USAGE ON SCHEMA pgmq FROM {role}", doctor.Problem, "may not read pgmq.meta"},
-		{"REVOKE USAGE ON SCHEMA oneq FROM {role}", doctor.Warning, "may not use topics"},
+		{"REVOKE ALL ON oneq.subscriptions FROM {role}", doctor.Warning, "may not use topics"},
+		{"REVOKE USAGE ON SCHEMA oneq FROM {role}", doctor.Problem, "lacks a privilege on oneq.records"},
+		{"REVOKE DELETE ON oneq.group_members FROM {role}", doctor.Problem, "lacks a privilege on oneq.group_members,"},
 		{"REVOKE ALL ON pgmq.q_jobs FROM {role}", doctor.Problem, `lacks a privilege on queue "jobs"`},
 		{"ALTER TABLE pgmq.q_jobs ENABLE ROW LEVEL SECURITY", doctor.Problem, "row-level security on pgmq.q_jobs"},
 		{"ALTER TABLE pgmq.meta ENABLE ROW LEVEL SECURITY", doctor.Problem, "row-level security on pgmq.meta"},

@@ -205,7 +205,7 @@ func TestKeysAndGroupsScanNoBacklogUnderStaleStatistics(t *testing.T) {
 			f.store(nil, msgs...)
 			f.check(f.client.Close())
 			f.eventually("the other client has reported its statistics", func() bool {
-				return f.value("SELECT n_tup_ins > $1 FROM pg_stat_user_tables WHERE relname = 'q_jobs'", backlog) == "true"
+				return f.value("SELECT n_tup_ins >= $1 FROM pg_stat_user_tables WHERE relname = 'q_jobs'", backlog) == "true"
 			})
 			// blocks returns how many pages of each table and index were read.
 			blocks := func() (counts map[string]int) {
@@ -218,7 +218,6 @@ func TestKeysAndGroupsScanNoBacklogUnderStaleStatistics(t *testing.T) {
 			before := blocks()
 			round()
 			for name, n := range blocks() {
-				t.Log(name, n-before[name])
 				if n -= before[name]; n > 200 {
 					t.Errorf("five messages cost %d rows and pages of %s", n, name)
 				}
