@@ -3,9 +3,6 @@ package jeus_test
 import (
 	"database/sql"
 	"errors"
-	"net/url"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -17,34 +14,24 @@ import (
 	"github.com/oneq-go/queue/drivers/jeus"
 	"github.com/oneq-go/queue/internal/store/doctor"
 	"github.com/oneq-go/queue/internal/store/migrate"
+	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
-// runScript pipes the script for req into the server's own client.
+// runScript runs the script for req, on a server with its own client.
 func (d database) runScript(tb testing.TB, req migrate.ScriptRequest) error {
 	tb.Helper()
 	script := must(migrate.Script(d.url, req))(tb)
-	address := must(url.Parse(strings.TrimPrefix(d.url, "jeus+")))(tb)
-	password, _ := address.User.Password()
-	var cmd *exec.Cmd
-	switch d.dialect {
-	case jeus.SQLite:
-		// Not every machine that runs the tests has the sqlite3 command, and it adds nothing to the library.
-		conn := must(d.db.Conn(tb.Context()))(tb)
-		defer conn.Close()
-		_, err := conn.ExecContext(tb.Context(), script)
-		return err
+	switch url := strings.TrimPrefix(d.url, "jeus+"); d.dialect {
 	case jeus.Postgres:
-		cmd = exec.CommandContext(tb.Context(), "psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", address.String())
-	default:
-		cmd = exec.CommandContext(tb.Context(), "mysql", "--no-defaults", "--host="+address.Hostname(), "--port="+address.Port(),
-			"--user="+address.User.Username(), strings.TrimPrefix(address.Path, "/"))
-		cmd.Env = append(os.Environ(), "MYSQL_PWD="+password)
+		return testserver.RunScript(tb, testserver.Postgres, url, script)
+	case jeus.MySQL:
+		return testserver.RunScript(tb, testserver.MySQL, url, script)
 	}
-	cmd.Stdin = strings.NewReader(script)
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return errors.Join(err, errors.New(string(output)))
-	}
-	return nil
+	db := must(sql.Open("sqlite", strings.TrimPrefix(d.url, "sqlite:")))(tb)
+	// Closing the pool rolls back a script that failed.
+	defer db.Close()
+	_, err := db.ExecContext(tb.Context(), script)
+	return err
 }
 
 func TestTheScriptLetsARoleWithoutDDLRightsUseEveryFeature(t *testing.T) {
