@@ -130,7 +130,14 @@ func (t *Tables) AddDue(ctx context.Context, polled, due []string) ([]string, er
 	l, names := t.recentListing(ctx), map[int64]string{}
 	var ids []int64
 	for _, name := range polled {
-		if id := l.groupedID(name); id != 0 && !slices.Contains(due, name) {
+		id := l.groupedID(name)
+		if s, found := t.queues.Load(name); found && id == 0 {
+			// The listing may be older than this client's own first use of groups.
+			if m := s.(*queueState).get(); m.marks&Groups != 0 {
+				id = m.id
+			}
+		}
+		if id != 0 && !slices.Contains(due, name) {
 			ids, names[id] = append(ids, id), name
 		}
 	}

@@ -105,7 +105,7 @@ func (t *Tables) listRecords(ctx context.Context, req driver.PeekRequest) (resul
 		}
 	}
 	if req.Name == "" && q.marks != 0 {
-		result.Upkeep = func(ctx context.Context) (time.Duration, error) { return t.upkeep(ctx, req.Queue) }
+		result.Upkeep = func(ctx context.Context) (time.Duration, error) { return t.upkeep(ctx, req.Queue, q.marks) }
 	}
 	return result, nil
 }

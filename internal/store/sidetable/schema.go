@@ -191,6 +191,8 @@ func (t *Tables) Migrate(ctx context.Context) (applied []string, err error) {
 }
 
 func (t *Tables) migrate(ctx context.Context, f Feature) (applied []string, err error) {
+	// Callers' transactions may wait for this migration while they hold the whole pool.
+	ctx = connwatch.Urgent(ctx)
 	select {
 	case t.migrating <- struct{}{}:
 		defer func() { <-t.migrating }()
@@ -241,7 +243,7 @@ func (tx *Tx) prepare(ctx context.Context, f Feature) (err error) {
 	case t.oneWriter():
 		_, err = tx.session().applyMissing(ctx, f|Records)
 	default:
-		_, err = t.migrate(connwatch.Urgent(ctx), f|Records)
+		_, err = t.migrate(ctx, f|Records)
 	}
 	if err != nil {
 		return err
