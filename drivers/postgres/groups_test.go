@@ -193,7 +193,8 @@ func TestKeysAndGroupsScanNoBacklogUnderStaleStatistics(t *testing.T) {
 				}))
 				app.delete(nil, app.wantClaim("c"))
 			}
-			if round(); analyzed {
+			round()
+			if analyzed {
 				app.store(nil, driver.Outgoing{Delay: time.Hour, Group: "x", Key: &driver.Key{Name: "x"}})
 				f.exec("ANALYZE " + tables)
 			}

@@ -42,6 +42,8 @@ type Table struct {
 	Columns string
 	// Index lists the columns of the secondary index, if there is one. See [Schema.IndexName].
 	Index string
+	// IndexWhere, unless it is empty, makes the secondary index partial on Postgres.
+	IndexWhere string
 	// Serial says that the database generates the primary key.
 	Serial bool
 }
@@ -187,7 +189,11 @@ func (s Schema) create(t Table, ifMissing string) []string {
 	if t.Index == "" {
 		return []string{create}
 	}
-	return []string{create, `CREATE INDEX ` + ifMissing + s.IndexName(t.Name) + ` ON ` + s.Name(t.Name) + ` (` + t.Index + `)`}
+	index := `CREATE INDEX ` + ifMissing + s.IndexName(t.Name) + ` ON ` + s.Name(t.Name) + ` (` + t.Index + `)`
+	if s.Dialect == Postgres && t.IndexWhere != "" {
+		index += ` WHERE ` + t.IndexWhere
+	}
+	return []string{create, index}
 }
 
 // postgresBlock returns a step as one statement, so that it is atomic on any connection. A

@@ -82,7 +82,7 @@ func (tx *Tx) fronts(ctx context.Context, names []string, limit int) (map[string
 	)
 	err := tx.perGroup(ctx, names, func(st *stmt, name string) string {
 		return `SELECT ` + st.selectBytes("name") + ` AS group_name, message_id, follower, held_until, ` + st.now() + ` AS clock FROM ` + st.byIndex(memberTable) + `
-			WHERE name = ` + name + ` AND queue_id = ` + st.int(tx.QueueID) + ` ORDER BY follower, message_id` + st.limit(limit)
+			WHERE ` + st.inGroup(tx.QueueID, name) + ` ORDER BY follower, message_id` + st.limit(limit)
 	}, func() {
 		m.follower = follower != 0
 		fronts[name] = append(fronts[name], m)
@@ -190,7 +190,7 @@ func (tx *Tx) groupsOf(ctx context.Context, ids []int64) (names []string, err er
 	for part := range chunks(tx.Tables, ids) {
 		var name string
 		st := tx.stmt()
-		err := st.each(ctx, `SELECT `+st.selectBytes("name")+` FROM `+st.byKey(memberTable)+` WHERE queue_id = `+st.int(tx.QueueID)+` AND message_id`+st.inIDs(part),
+		err := st.each(ctx, `SELECT `+st.selectBytes("name")+` FROM `+st.byKey(memberTable)+` WHERE `+st.withIDs(memberTable, tx.QueueID, part),
 			func() { names = append(names, name) }, bytesInto{&name})
 		if err != nil {
 			return nil, err
@@ -213,7 +213,7 @@ func (tx *Tx) lockGroupsOf(ctx context.Context, ids []int64, named []string) ([]
 func (tx *Tx) deleteMembers(ctx context.Context, ids []int64, condition string) error {
 	for part := range chunks(tx.Tables, ids) {
 		st := tx.stmt()
-		if err := st.run(ctx, st.deleteFrom(memberTable, "held_until")+`queue_id = `+st.int(tx.QueueID)+` AND message_id`+st.inIDs(part)+condition); err != nil {
+		if err := st.run(ctx, st.deleteFrom(memberTable, "held_until")+st.withIDs(memberTable, tx.QueueID, part)+condition); err != nil {
 			return err
 		}
 	}
@@ -223,7 +223,7 @@ func (tx *Tx) deleteMembers(ctx context.Context, ids []int64, condition string) 
 func (tx *Tx) updateMembers(ctx context.Context, ids []int64, column string, value int64) error {
 	for part := range chunks(tx.Tables, ids) {
 		st := tx.stmt()
-		err := st.run(ctx, `UPDATE `+st.byKey(memberTable)+` SET `+column+` = `+st.int(value)+` WHERE queue_id = `+st.int(tx.QueueID)+` AND message_id`+st.inIDs(part))
+		err := st.run(ctx, `UPDATE `+st.byKey(memberTable)+` SET `+column+` = `+st.int(value)+` WHERE `+st.withIDs(memberTable, tx.QueueID, part))
 		if err != nil {
 			return err
 		}

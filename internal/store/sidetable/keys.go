@@ -63,8 +63,14 @@ func (st *stmt) queryKeys(ctx context.Context, query string) (keys []key, err er
 func (tx *Tx) selectKeys(ctx context.Context, names []string, lock string) (keys []key, err error) {
 	for part := range chunks(tx.Tables, names) {
 		st := tx.stmt()
-		found, err := st.queryKeys(ctx, `SELECT `+st.keyColumns(st.now())+` FROM `+st.byKey(keyTable)+`
-			WHERE queue_id = `+st.int(tx.QueueID)+` AND name`+st.inNames(part)+st.pick(lock, lock, ""))
+		query := `SELECT ` + st.keyColumns(st.now()) + ` FROM ` + st.byKey(keyTable) + ` WHERE queue_id = ` + st.int(tx.QueueID) + ` AND name`
+		if st.config.Dialect == migrate.Postgres {
+			// As withNames does, this looks each key up. It also finds a key that changes during the wait for its lock.
+			query = `SELECT k.* FROM unnest(` + st.byteaArray(part) + `) wanted, LATERAL (` + query + ` = wanted LIMIT 1` + lock + `) k`
+		} else {
+			query += st.inNames(part) + st.pick("", lock, "")
+		}
+		found, err := st.queryKeys(ctx, query)
 		if err != nil {
 			return nil, err
 		}

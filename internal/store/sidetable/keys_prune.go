@@ -46,7 +46,7 @@ func (tx *Tx) removeKeys(ctx context.Context, page []key, purged bool) (int, err
 func (s session) deleteNamed(ctx context.Context, table, unkeyed string, queueID int64, names []string) error {
 	for part := range chunks(s.Tables, names) {
 		st := s.stmt()
-		if err := st.run(ctx, s.deleteFrom(table, unkeyed)+`queue_id = `+st.int(queueID)+` AND name`+st.inNames(part)); err != nil {
+		if err := st.run(ctx, s.deleteFrom(table, unkeyed)+st.withNames(table, queueID, part)); err != nil {
 			return err
 		}
 	}

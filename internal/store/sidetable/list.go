@@ -71,7 +71,7 @@ func (tx *Tx) listGroups(ctx context.Context, req driver.PeekRequest) (result dr
 	err = tx.perGroup(ctx, names, func(st *stmt, name string) string {
 		return `SELECT ` + st.selectBytes(name) + ` AS group_name, COUNT(*) AS members, COALESCE(MIN(CASE WHEN follower = 0 THEN message_id END), 0) AS head
 			FROM (SELECT message_id, follower FROM ` + st.byIndex(memberTable) + `
-			      WHERE name = ` + name + ` AND queue_id = ` + st.int(tx.QueueID) + ` AND held_until = 0
+			      WHERE ` + st.inGroup(tx.QueueID, name) + ` AND held_until = 0
 			      ORDER BY follower, message_id` + st.limit(driver.MaxGroupLength) + `) m`
 	}, func() { groups[g.Name] = g }, bytesInto{&g.Name}, &g.Length, &g.HeadID)
 	for _, name := range names {

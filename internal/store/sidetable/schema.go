@@ -44,6 +44,10 @@ const (
 	pendingTable = "group_pending"
 )
 
+// anyMember is true of every member. Postgres has no index hints, but uses the index on groups
+// only for a query that repeats this condition. A lookup by ID could otherwise scan all of it.
+const anyMember = "follower >= 0"
+
 // steps is in the order of the Feature bits. Times are Unix microseconds. Names are bytes, so
 // that no collation or character set applies to them.
 var steps = []migrate.Step{
@@ -69,8 +73,7 @@ var steps = []migrate.Step{
 	name       {name} NOT NULL,
 	created_at BIGINT NOT NULL,
 	PRIMARY KEY (queue_id, name)`},
-		// The index starts with the name, so that no lookup by ID can be planned on it.
-		{Name: memberTable, Index: "name, queue_id, follower, message_id", Columns: `
+		{Name: memberTable, Index: "name, queue_id, follower, message_id", IndexWhere: anyMember, Columns: `
 	queue_id   BIGINT NOT NULL,
 	message_id BIGINT NOT NULL,
 	name       {name} NOT NULL,

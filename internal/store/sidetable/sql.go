@@ -111,6 +111,36 @@ func (st *stmt) inNames(names []string) string {
 	}
 }
 
+// withIDs returns a condition for the rows of a table whose primary key is the queue and one of
+// the messages.
+func (st *stmt) withIDs(table string, queueID int64, ids []int64) string {
+	if st.config.Dialect == migrate.Postgres {
+		return st.withEachKey(table, queueID, "message_id", st.param("{"+sqldb.IDList(ids)+"}", "text::bigint[]"))
+	}
+	return `queue_id = ` + st.int(queueID) + ` AND message_id` + st.inIDs(ids)
+}
+
+// withNames is like withIDs, for a primary key of the queue and a name.
+func (st *stmt) withNames(table string, queueID int64, names []string) string {
+	if st.config.Dialect == migrate.Postgres {
+		return st.withEachKey(table, queueID, "name", st.byteaArray(names))
+	}
+	return `queue_id = ` + st.int(queueID) + ` AND name` + st.inNames(names)
+}
+
+// withEachKey makes Postgres look each row up by its whole key. Given a list, and statistics
+// from when the queue was short, it would read all the queue's rows and filter them. The
+// statement may pass over a row that another transaction changes while it runs.
+func (st *stmt) withEachKey(table string, queueID int64, column, array string) string {
+	return `ctid = ANY (ARRAY(SELECT (SELECT ctid FROM ` + st.table(table) + ` WHERE queue_id = ` + st.int(queueID) + ` AND ` + column + ` = wanted)
+		FROM unnest(` + array + `) wanted))`
+}
+
+// inGroup returns a condition for the members of a group, by the secondary index. name is an expression.
+func (st *stmt) inGroup(queueID int64, name string) string {
+	return `name = ` + name + ` AND queue_id = ` + st.int(queueID) + st.pick(" AND "+anyMember, "", "")
+}
+
 func (st *stmt) byteaArray(names []string) string {
 	return st.param("{"+hexList(names, `"\\x`)+"}", "text::bytea[]")
 }
