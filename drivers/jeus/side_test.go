@@ -1,6 +1,7 @@
 package jeus_test
 
 import (
+	"context"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -96,70 +97,80 @@ func TestNoFollowerPassesOneThatATransactionHasLocked(t *testing.T) {
 		c.settle(c.Delete, "jobs", c.wantRead(ids[0]))
 		c.wantRead()
 		check(t, tx.Tx.Rollback())
-		c.wantRead(ids[1])
+		if c.wantRead(ids[1]); len(c.get("jobs", ids[2])) != 1 || !c.get("jobs", ids[2])[0].Blocked {
+			t.Error("the last message is not blocked")
+		}
 	})
+}
+
+// sometimesInTx runs call number n, in a caller's transaction if n is a multiple of three.
+func (d database) sometimesInTx(ctx context.Context, n int, call func(driver.Tx) error) error {
+	if n%3 != 0 {
+		return call(nil)
+	}
+	tx, err := d.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if err := call(driver.SQLTx{Tx: tx}); err != nil {
+		return errors.Join(err, tx.Rollback())
+	}
+	return tx.Commit()
+}
+
+// groupWorkers delete messages whose bodies name their groups, and check that no two of a group
+// are out at once.
+type groupWorkers struct {
+	database
+	left    atomic.Int64
+	running sync.Map
+}
+
+func (w *groupWorkers) work(ctx context.Context, c client) error {
+	for i := 0; w.left.Load() > 0; i++ {
+		read, err := c.Read(ctx, driver.ReadRequest{Queue: "jobs", Max: 2, Visibility: time.Hour})
+		if err != nil {
+			return err
+		}
+		for _, m := range read.Messages {
+			if other, overlaps := w.running.LoadOrStore(string(m.Body), m.ID); overlaps {
+				return fmt.Errorf("the messages %d and %d of one group are out at once", m.ID, other)
+			}
+		}
+		time.Sleep(2 * time.Millisecond)
+		for _, m := range read.Messages {
+			w.running.Delete(string(m.Body))
+			err := w.sometimesInTx(ctx, i, func(tx driver.Tx) error {
+				_, err := c.Delete(ctx, driver.SettleRequest{Queue: "jobs", Leases: []driver.Lease{m.Lease}, Tx: tx})
+				return err
+			})
+			if w.left.Add(-1); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func TestSendsThatRaceTheHeadsDeleteAreNeitherStrandedNorOverlapping(t *testing.T) {
 	onEach(t, dialects, func(t *testing.T, d database) {
 		const senders, rounds = 3, 25
-		clients := []client{d.open(t, "jobs"), d.open(t)}
+		clients, workers := []client{d.open(t, "jobs"), d.open(t)}, groupWorkers{database: d}
 		must(clients[0].Migrate(t.Context(), driver.MigrateRequest{}))(t)
-		// Every third call is in a caller's transaction.
-		call := func(n int, do func(driver.Tx) error) error {
-			if n%3 != 0 {
-				return do(nil)
-			}
-			tx, err := d.db.BeginTx(t.Context(), nil)
-			if err != nil {
-				return err
-			}
-			if err := do(driver.SQLTx{Tx: tx}); err != nil {
-				return errors.Join(err, tx.Rollback())
-			}
-			return tx.Commit()
-		}
-		var (
-			done    atomic.Int64
-			running sync.Map
-		)
+		workers.left.Store(2 * senders * rounds)
 		g, ctx := errgroup.WithContext(clients[0].ctx)
 		for n := range senders {
+			g.Go(func() error { return workers.work(ctx, clients[n%2]) })
 			g.Go(func() (err error) {
 				for i := 0; i < rounds && err == nil; i++ {
 					messages := inGroups(strconv.Itoa((n+i)%4), strconv.Itoa((n+i+1)%4))
 					messages[0].Body, messages[1].Body = []byte(messages[0].Group), []byte(messages[1].Group)
-					err = call(i, func(tx driver.Tx) error {
+					err = d.sometimesInTx(ctx, i, func(tx driver.Tx) error {
 						_, err := clients[n%2].Send(ctx, driver.SendRequest{Queue: "jobs", Messages: messages, Tx: tx})
 						return err
 					})
 				}
 				return err
-			})
-			g.Go(func() error {
-				for c, i := clients[n%2], 0; done.Load() < 2*senders*rounds; i++ {
-					read, err := c.Read(ctx, driver.ReadRequest{Queue: "jobs", Max: 2, Visibility: time.Hour})
-					if err != nil {
-						return err
-					}
-					for _, m := range read.Messages {
-						if other, overlaps := running.LoadOrStore(string(m.Body), m.ID); overlaps {
-							return fmt.Errorf("the messages %d and %d of one group are out at once", m.ID, other)
-						}
-					}
-					time.Sleep(2 * time.Millisecond)
-					for _, m := range read.Messages {
-						running.Delete(string(m.Body))
-						err := call(i, func(tx driver.Tx) error {
-							_, err := c.Delete(ctx, driver.SettleRequest{Queue: "jobs", Leases: []driver.Lease{m.Lease}, Tx: tx})
-							return err
-						})
-						if done.Add(1); err != nil {
-							return err
-						}
-					}
-				}
-				return nil
 			})
 		}
 		check(t, g.Wait())

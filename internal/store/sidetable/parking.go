@@ -14,7 +14,7 @@ const ParkedFor = 200 * year
 // A message is parked if its visibility time is between ParkedMin and ParkedMax from now. The
 // upper bound leaves out a message that another program has hidden for ever.
 const (
-	ParkedMin = 100 * year
+	ParkedMin = 100 * year //nolint:revive // Min is the minimum, not minutes.
 	ParkedMax = ParkedFor + 20*year
 )
 

@@ -46,31 +46,29 @@ func (c *recordCache) invalidate(queue string) {
 	c.changedAt[queue] = time.Now()
 }
 
-// fresh returns the listing, or nil if it is older than maxAge at the time asked.
-func (c *recordCache) fresh(asked time.Time, maxAge time.Duration) *listing {
+// fresh reports whether the listing is at most maxAge older than the time asked.
+func (c *recordCache) fresh(asked time.Time, maxAge time.Duration) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.listing == nil || asked.Sub(c.listing.startedAt) > maxAge {
-		return nil
-	}
-	return c.listing
+	return c.listing != nil && asked.Sub(c.listing.startedAt) <= maxAge
 }
 
-func (t *Tables) currentListing(ctx context.Context, maxAge time.Duration) (*listing, error) {
+func (t *Tables) refreshIfOlder(ctx context.Context, maxAge time.Duration) error {
 	c, asked := &t.cache, time.Now()
-	if l := c.fresh(asked, maxAge); l != nil {
-		return l, nil
+	if c.fresh(asked, maxAge) {
+		return nil
 	}
 	select {
 	case c.refreshing <- struct{}{}:
 		defer func() { <-c.refreshing }()
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return ctx.Err()
 	}
-	if l := c.fresh(asked, maxAge); l != nil {
-		return l, nil
+	if c.fresh(asked, maxAge) {
+		return nil
 	}
-	return t.refresh(ctx)
+	_, err := t.refresh(ctx)
+	return err
 }
 
 // refresh reads a new listing. The caller holds the semaphore.
@@ -117,14 +115,12 @@ func (s session) readListing(ctx context.Context, l *listing) error {
 // cachedRecords returns a queue's records as they were at most maxAge ago, and the store's
 // clock. The caller must not modify them.
 func (t *Tables) cachedRecords(ctx context.Context, queue string, maxAge time.Duration) (queueRecords, time.Time, error) {
-	l, err := t.currentListing(ctx, maxAge)
-	if err != nil {
+	if err := t.refreshIfOlder(ctx, maxAge); err != nil {
 		return queueRecords{}, time.Time{}, err
 	}
 	c := &t.cache
 	c.mu.Lock()
-	// A newer listing may have cleared changedAt.
-	l = c.listing
+	l := c.listing
 	_, changed := c.changedAt[queue]
 	old := c.values[queue]
 	c.mu.Unlock()
