@@ -30,6 +30,8 @@ type examination struct {
 	*store
 	run      runner
 	findings []doctor.Finding
+	// sideForbidden says that the role lacks a privilege on a side table.
+	sideForbidden bool
 }
 
 func (e *examination) add(severity doctor.Severity, area doctor.Area, detail, remedy string) {
@@ -115,11 +117,10 @@ func (e *examination) examineStore(ctx context.Context) (complete bool, err erro
 		return false, err
 	}
 	// The finding on the side tables covers all of their schema.
-	forbidden, err := e.examineSideTables(ctx, role)
-	if err != nil {
+	if err := e.examineSideTables(ctx, role); err != nil {
 		return false, err
 	}
-	if !readsSubscriptions && !forbidden {
+	if !readsSubscriptions && !e.sideForbidden {
 		e.add(doctor.Warning, doctor.Privileges, "role "+role+" may not use topics",
 			"GRANT USAGE ON SCHEMA oneq TO "+role+"; GRANT SELECT, INSERT, UPDATE, DELETE ON oneq.subscriptions TO "+role)
 	}
@@ -273,6 +274,11 @@ func (e *examination) examineQueue(ctx context.Context, name string) error {
 			if p.foreign {
 				e.addDefects(found.ownerDefect(p))
 			}
+		}
+	}
+	if granted && !e.sideForbidden {
+		if err := e.examineFollowers(ctx, t); err != nil {
+			return err
 		}
 	}
 	defects, err := queueDefects(e.run, t)

@@ -91,6 +91,7 @@ func TestEachFindingAppearsAndItsRemedyClearsIt(t *testing.T) {
 		{"DELETE FROM pgmq.meta WHERE queue_name = 'jobs'", doctor.Problem, "does not list the queue"},
 		{"DROP TABLE pgmq.a_jobs", doctor.Problem, "is gone"},
 		{"UPDATE pgmq.meta SET created_at = now()", doctor.Warning, `gets nothing from topic "news"`},
+		{`UPDATE pgmq.q_jobs SET vt = vt + interval '73000 days', headers = '{"oneq-grouped": "1"}'`, doctor.Problem, "whose groups are lost"},
 		{"ALTER SEQUENCE pgmq.q_jobs_msg_id_seq RESTART", doctor.Problem, "is behind message 1"},
 		{"ALTER SEQUENCE pgmq.q_jobs_msg_id_seq CACHE 20", doctor.Warning, "does not count up by one"},
 		{"ALTER SEQUENCE pgmq.q_jobs_msg_id_seq SET UNLOGGED", doctor.Warning, "is unlogged"},

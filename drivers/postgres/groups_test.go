@@ -3,6 +3,7 @@ package postgres_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -66,6 +67,9 @@ func TestUpkeepAdvancesAGroupWhoseHeadAnotherProgramDeleted(t *testing.T) {
 	f.create("jobs")
 	f.store(nil, inGroup("g", "a", "b", "c", "d")...)
 	f.want("what pgmq's clients may read", "1", "SELECT count(*) FROM pgmq.q_jobs WHERE vt <= now()")
+	if found := fmt.Sprint(f.problems(f.url)); strings.Contains(found, "blocked") {
+		t.Errorf("a sound group has the findings %s", found)
+	}
 	f.exec("DELETE FROM pgmq.q_jobs WHERE msg_id <= 2")
 	f.upkeep()
 	f.wantClaim("c")

@@ -6,7 +6,6 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/drivers/postgres/internal/jsonb"
 )
 
 // metricsSQL reads the clock after its snapshot is taken, so that a message sent a moment
@@ -17,7 +16,7 @@ const metricsSQL = `
 	SELECT count(*) FILTER (WHERE vt <= (SELECT now FROM clock)),
 	       count(*) FILTER (WHERE vt > (SELECT now FROM clock) AND read_ct = 0),
 	       count(*) FILTER (WHERE vt > (SELECT now FROM clock) AND read_ct <> 0),
-	       count(*) FILTER (WHERE vt > (SELECT now FROM clock) AND read_ct <> 0 AND ` + jsonb.HasCurrentNoteSQL + `),
+	       count(*) FILTER (WHERE vt > (SELECT now FROM clock) AND read_ct <> 0 AND {retrying}),
 	       count(*) FILTER (WHERE ` + blockedSQL + `), min(enqueued_at) FILTER (WHERE ` + blockedSQL + `),
 	       (SELECT CASE WHEN is_called THEN last_value ELSE 0 END FROM {sequence}),
 	       min(enqueued_at), max(enqueued_at), min(vt), (SELECT now FROM clock), row_security_active($1::text)

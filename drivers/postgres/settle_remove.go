@@ -9,7 +9,6 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/drivers/postgres/internal/jsonb"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/sidetable"
 )
@@ -20,7 +19,7 @@ const inGroupText = "oneq repeats this statement in a transaction, since it met 
 // promote the next one in the same commit. So plain messages leave in one statement, and a
 // request is never half done. A client meets the error at most once for each queue, and only
 // if it has not sent, read or peeked at a grouped message: see [table.hasGroups].
-const ungroupedIDSQL = `CASE WHEN ` + jsonb.GroupedSQL + ` THEN ('` + inGroupText + `' || msg_id::text)::int8 ELSE msg_id END`
+const ungroupedIDSQL = `CASE WHEN {grouped} THEN ('` + inGroupText + `' || msg_id::text)::int8 ELSE msg_id END`
 
 func metGroupedMessage(err error) bool {
 	return pgcheck.Code(err) == pgcheck.InvalidTextRepresentation && strings.Contains(err.Error(), inGroupText)
@@ -28,7 +27,7 @@ func metGroupedMessage(err error) bool {
 
 // departureSQL returns a removed row's ID, whether it was in a group, and for a head its
 // visibility time.
-const departureSQL = `msg_id, ` + jsonb.GroupedSQL + `, CASE WHEN ` + jsonb.GroupedSQL + ` AND NOT {parked} THEN vt END`
+const departureSQL = `msg_id, {grouped}, CASE WHEN {grouped} AND NOT {parked} THEN vt END`
 
 // removeSQL is a statement that removes leased rows, in two forms. plain returns
 // ungroupedIDSQL, and withGroups returns departureSQL.

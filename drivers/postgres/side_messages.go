@@ -15,9 +15,9 @@ func intervalSQL(d time.Duration) string { return fmt.Sprintf("interval '%d hour
 
 var (
 	parkedForSQL = intervalSQL(sidetable.ParkedFor)
-	// parkedSQL is true of a follower in a group.
-	parkedSQL = "(vt BETWEEN statement_timestamp() + " + intervalSQL(sidetable.ParkedMin) +
-		" AND statement_timestamp() + " + intervalSQL(sidetable.ParkedMax) + " AND " + jsonb.GroupedSQL + ")"
+	// parkedTimeSQL is true of a row whose visibility time is that of a follower in a group.
+	parkedTimeSQL = "(vt BETWEEN statement_timestamp() + " + intervalSQL(sidetable.ParkedMin) +
+		" AND statement_timestamp() + " + intervalSQL(sidetable.ParkedMax) + ")"
 )
 
 // messages implements [sidetable.Messages].
@@ -41,7 +41,7 @@ func (m messages) Insert(_ context.Context, msgs []driver.Outgoing) ([]int64, er
 	return m.tx.store.insert(m.t, c, m.tx.run)
 }
 
-const inspectSQL = `SELECT msg_id, read_ct, ` + jsonb.GroupedSQL + ` FROM {queue} WHERE msg_id = ANY ($1::int8[])`
+const inspectSQL = `SELECT msg_id, read_ct, {grouped} FROM {queue} WHERE msg_id = ANY ($1::int8[])`
 
 var inspectWithLockSQL = map[sidetable.Lock]string{
 	sidetable.NoLock:      inspectSQL,

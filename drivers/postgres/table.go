@@ -14,6 +14,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/postgres/internal/faillog"
+	"github.com/oneq-go/queue/drivers/postgres/internal/jsonb"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/pgdb"
 )
@@ -33,8 +34,10 @@ type layout struct {
 	// tables.
 	queueLastRead, archiveLastRead bool
 	hasHeaders                     bool
-	indexed                        bool
-	unlogged, sequenceUnlogged     bool
+	// readsHeaders is false for a role that may read only some other columns, as for metrics.
+	readsHeaders               bool
+	indexed                    bool
+	unlogged, sequenceUnlogged bool
 	// ownPartitions says that this driver manages the partitions, and not pg_partman.
 	partitioned, ownPartitions bool
 	// owned says that this role may alter the table, and the server takes writes.
@@ -55,6 +58,8 @@ var layoutSQL = `
 	       EXISTS (SELECT FROM pg_attribute WHERE attrelid = q.oid AND attname = 'last_read_at'),
 	       EXISTS (SELECT FROM pg_attribute WHERE attrelid = a.oid AND attname = 'last_read_at'),
 	       EXISTS (SELECT FROM pg_attribute WHERE attrelid = q.oid AND attname = 'headers'),
+	       NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = q.oid AND attname IN ('msg_id', 'headers')
+	                     AND NOT has_column_privilege(attrelid, attnum, 'SELECT')),
 	       EXISTS (SELECT FROM pg_index
 	               WHERE indexrelid IN (to_regclass(format('pgmq.%I', q.relname || '_vt_idx')),
 	                                    to_regclass(format('pgmq.%I', q.relname || '$read_idx')))
@@ -76,7 +81,7 @@ var layoutSQL = `
 func readLayout(name string, run runner) (layout, error) {
 	l := layout{name: name}
 	err := run(statement{sql: layoutSQL, args: []any{name}, scan: into(
-		&l.id, &l.oid, &l.queue, &l.archive, &l.sequence, &l.queueLastRead, &l.archiveLastRead, &l.hasHeaders,
+		&l.id, &l.oid, &l.queue, &l.archive, &l.sequence, &l.queueLastRead, &l.archiveLastRead, &l.hasHeaders, &l.readsHeaders,
 		&l.indexed, &l.unlogged, &l.sequenceUnlogged, &l.partitioned, &l.ownPartitions, &l.owned,
 		&l.rowSecurity, &l.archiveRowSecurity, &l.role, &l.mayLackIdentity)})
 	switch {
@@ -125,13 +130,20 @@ func newTable(l layout) *table {
 			lastRead = ", last_read_at"
 		}
 	}
+	grouped, parked, retrying := jsonb.GroupedSQL, "("+parkedTimeSQL+" AND "+jsonb.GroupedSQL+")", jsonb.HasCurrentNoteSQL
+	if !l.readsHeaders {
+		// Such a role works as other programs do, with no knowledge of groups and notes.
+		grouped, parked, retrying = "false", parkedTimeSQL, "false"
+	}
 	return &table{layout: l, salt: hash.Sum64(), loadedAt: time.Now(), names: strings.NewReplacer(
 		"{queue}", inPgmq(l.queue),
 		"{archive}", inPgmq(l.archive),
 		"{sequence}", l.sequence,
 		"{set_last_read_at}", setLastRead,
 		"{last_read_at}", lastRead,
-		"{parked}", parkedSQL,
+		"{grouped}", grouped,
+		"{retrying}", retrying,
+		"{parked}", parked,
 		"{parked_for}", parkedForSQL,
 		"{result_bytes}", strconv.Itoa(driver.ResultBytes),
 	)}
