@@ -32,6 +32,12 @@ func (q *Queue) SendKeyed(ctx context.Context, msgs ...Outgoing) ([]Sent, error)
 	return sent, nil
 }
 
+// PublishKeyed is [Client.Publish] for one message. It also says whether the message was a
+// duplicate: it reached a queue, and every queue that it reached held its key.
+func (c *Client) PublishKeyed(ctx context.Context, topic string, msg Outgoing) (duplicate bool, _ error) {
+	return engine.PublishOne(ctx, c.engine, topic, msg)
+}
+
 // KeyInfo describes a key that is held.
 type KeyInfo struct {
 	Name string

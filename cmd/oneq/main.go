@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	_ "time/tzdata" // Schedules name zones, and a container may have no zone database.
 
 	_ "github.com/oneq-go/queue/drivers/all"
 	"github.com/oneq-go/queue/internal/cli"

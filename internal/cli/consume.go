@@ -22,7 +22,8 @@ func (a *app) consumeCommand() *cobra.Command {
 		Short: "Run a program for each message",
 		Long: `Run a program for each message, directly and never through a shell. The body is its
 standard input. Its environment has ONEQ_QUEUE, ONEQ_ID, ONEQ_READ_COUNT, ONEQ_PRIORITY,
-ONEQ_HEADER_NAME for each header, and ONEQ_HEADERS, which is all of them as JSON.
+ONEQ_KEY, ONEQ_GROUP, ONEQ_HEADER_NAME for each header, and ONEQ_HEADERS, which is all of
+them as JSON.
 
 Exit status 0 deletes the message. Any other brings it back later, and after the last
 attempt moves it to the dead-letter queue. It stays hidden while the program runs.
@@ -56,6 +57,7 @@ message no attempt.`,
 	flags.IntVar(&options.MaxAttempts, "max-attempts", 5, "how many times a message is tried")
 	flags.DurationVar(&options.Visibility, "visibility", 30*time.Second, "how soon a message comes back if this command is killed")
 	flags.DurationVar(&options.MinBackoff, "min-backoff", time.Second, "about how long the first retry waits; later ones wait longer")
+	flags.DurationVar(&options.Timeout, "timeout", 0, "kill a program that runs for this long, which costs its message an attempt (default no limit)")
 	flags.BoolVar(&options.UntilEmpty, "until-empty", false, "stop once the queue is empty")
 	flags.BoolVar(&options.Archive, "archive", false, "archive a message that succeeded, in place of deleting it")
 	flags.StringVar(&options.DeadLetter, "dead-letter", "", "the dead-letter `QUEUE` (default QUEUE_dead)")

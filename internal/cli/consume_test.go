@@ -55,10 +55,12 @@ func TestTheProgramGetsTheMessageAsText(t *testing.T) {
 	s.run("send", "q", "$(id)\x00\xff", "--priority=low", "-H", "content-type=`id`; $HOME", "-H", "PATH=x")
 	s.consume("--until-empty --archive --json", "describe", "$HOME", "*", "--json").exits(exitDone).prints(
 		`["$HOME" "*" "--json"] "$(id)\x00\xff"`,
+		"ONEQ_GROUP=",
 		"ONEQ_HEADERS={\"PATH\":\"x\",\"content-type\":\"`id`; $HOME\"}",
 		"ONEQ_HEADER_CONTENT_TYPE=`id`; $HOME",
 		"ONEQ_HEADER_PATH=x",
 		"ONEQ_ID=1",
+		"ONEQ_KEY=",
 		"ONEQ_PRIORITY=low",
 		"ONEQ_QUEUE=q",
 		"ONEQ_READ_COUNT=1",

@@ -25,8 +25,25 @@ type messageRecord struct {
 	Priority   queue.Priority    `json:"priority"`
 	Headers    map[string]string `json:"headers"`
 	Failure    *failureRecord    `json:"failure,omitempty"`
-	Body       *string           `json:"body,omitempty"`
-	BodyBase64 []byte            `json:"body_base64,omitempty"`
+	State      queue.State       `json:"state"`
+	LastError  string            `json:"last_error,omitempty"`
+	ExpiresAt  time.Time         `json:"expires_at,omitzero"`
+	Key        string            `json:"key,omitempty"`
+	Group      string            `json:"group,omitempty"`
+	bodyRecord
+}
+
+// bodyRecord holds a body as text if it is UTF-8, and otherwise in base64.
+type bodyRecord struct {
+	Body       *string `json:"body,omitempty"`
+	BodyBase64 []byte  `json:"body_base64,omitempty"`
+}
+
+func newBodyRecord(body []byte) bodyRecord {
+	if utf8.Valid(body) {
+		return bodyRecord{Body: new(string(body))}
+	}
+	return bodyRecord{BodyBase64: body}
 }
 
 type failureRecord struct {
@@ -46,25 +63,26 @@ func newMessageRecord(m queue.Message) messageRecord {
 		VisibleAt:  jsonTime(m.VisibleAt),
 		ArchivedAt: jsonTime(m.ArchivedAt),
 		Priority:   m.Priority,
-		Headers:    headersObject(m),
+		Headers:    headersObject(m.Headers),
+		State:      m.State,
+		LastError:  m.LastError,
+		ExpiresAt:  jsonTime(m.ExpiresAt),
+		Key:        m.Key,
+		Group:      m.Group,
+		bodyRecord: newBodyRecord(m.Body),
 	}
 	if f := m.Failure; f != nil {
 		r.Failure = &failureRecord{Queue: f.Queue, ID: f.ID, Attempts: f.Attempts, Error: f.Error, FailedAt: jsonTime(f.FailedAt)}
-	}
-	if utf8.Valid(m.Body) {
-		r.Body = new(string(m.Body))
-	} else {
-		r.BodyBase64 = m.Body
 	}
 	return r
 }
 
 // headersObject returns headers whose JSON is an object even if there are none.
-func headersObject(m queue.Message) map[string]string {
-	if m.Headers == nil {
+func headersObject(headers map[string]string) map[string]string {
+	if headers == nil {
 		return map[string]string{}
 	}
-	return m.Headers
+	return headers
 }
 
 // messageColumn is a column that is shown if any message has a cell for it.
@@ -88,6 +106,12 @@ var messageColumns = []messageColumn{
 		return truncate(m.Failure.Queue, cellWidth)
 	}},
 	{"RECEIPT", func(m queue.Message) string { return m.Receipt.String() }},
+	{"STATE", func(m queue.Message) string {
+		if m.Receipt != (queue.Receipt{}) || m.State == queue.Archived {
+			return ""
+		}
+		return string(m.State)
+	}},
 	{">READS", func(m queue.Message) string { return strconv.Itoa(m.ReadCount) }},
 	{"PRIORITY", func(m queue.Message) string { return m.Priority.String() }},
 	{"VISIBLE AT", func(m queue.Message) string {
@@ -96,12 +120,10 @@ var messageColumns = []messageColumn{
 		}
 		return formatTime(m.VisibleAt)
 	}},
-	{"ARCHIVED AT", func(m queue.Message) string {
-		if m.ArchivedAt.IsZero() {
-			return ""
-		}
-		return formatTime(m.ArchivedAt)
-	}},
+	{"ARCHIVED AT", func(m queue.Message) string { return formatOptionalTime(m.ArchivedAt) }},
+	{"EXPIRES AT", func(m queue.Message) string { return formatOptionalTime(m.ExpiresAt) }},
+	{"KEY", func(m queue.Message) string { return truncate(m.Key, cellWidth) }},
+	{"GROUP", func(m queue.Message) string { return truncate(m.Group, cellWidth) }},
 	{"HEADERS", func(m queue.Message) string {
 		var pairs []string
 		for _, key := range slices.Sorted(maps.Keys(m.Headers)) {
@@ -115,15 +137,26 @@ var messageColumns = []messageColumn{
 		}
 		return truncate(m.Failure.Error, cellWidth)
 	}},
-	{"BODY", func(m queue.Message) string {
-		// Cut the bytes first, so that a large body is not processed in full. A character
-		// has at most four bytes, so enough remain.
-		head := string(m.Body[:min(len(m.Body), 8*cellWidth)])
-		if short := truncate(head, cellWidth); short != string(m.Body) {
-			return short + " (" + count(int64(len(m.Body)), "byte") + ")"
-		}
-		return head
-	}},
+	{"LAST ERROR", func(m queue.Message) string { return truncate(errorApartFromFailure(m), cellWidth) }},
+	{"BODY", func(m queue.Message) string { return bodyCell(m.Body) }},
+}
+
+// errorApartFromFailure returns a message's last error, unless that only repeats why it is a dead letter.
+func errorApartFromFailure(m queue.Message) string {
+	if m.Failure != nil && strings.HasPrefix(m.Failure.Error, strings.TrimSuffix(m.LastError, "…")) {
+		return ""
+	}
+	return m.LastError
+}
+
+func bodyCell(body []byte) string {
+	// Cut the bytes first, so that a large body is not processed in full. A character
+	// has at most four bytes, so enough remain.
+	head := string(body[:min(len(body), 8*cellWidth)])
+	if short := truncate(head, cellWidth); short != string(body) {
+		return short + " (" + count(int64(len(body)), "byte") + ")"
+	}
+	return head
 }
 
 // row is a record that is printed only in a table, never as JSON.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,19 +16,32 @@ each line of it that is not blank is one; the input may have a byte order mark o
 CRLF endings, or be UTF-16. If that stops part way, the error says at which line
 and how many messages went before it.`
 
-// messageFlags holds the flags that send and publish share.
+// messageFlags holds the flags that send, publish and schedule share.
 type messageFlags struct {
+	cmd *cobra.Command
+	// template has the fields that need no parsing.
+	template queue.Outgoing
 	lines    bool
-	delay    time.Duration
 	headers  []string
 	priority string
 }
 
+// addSendFlags is addMessageFlags for a command that can send many messages.
+func addSendFlags(cmd *cobra.Command) *messageFlags {
+	c := addMessageFlags(cmd)
+	cmd.Flags().BoolVar(&c.lines, "lines", false, "make a message of each line of standard input")
+	return c
+}
+
 func addMessageFlags(cmd *cobra.Command) *messageFlags {
-	c := &messageFlags{}
+	c := &messageFlags{cmd: cmd}
 	flags := cmd.Flags()
-	flags.BoolVar(&c.lines, "lines", false, "make a message of each line of standard input")
-	flags.DurationVar(&c.delay, "delay", 0, "keep the message hidden for this long, as in 30s or 2h; a negative one means now")
+	flags.DurationVar(&c.template.Delay, "delay", 0, "keep the message hidden for this long, as in 30s or 2h; a negative one means now")
+	flags.DurationVar(&c.template.TTL, "ttl", 0, "archive the message if it is not delivered this long after it is due")
+	flags.StringVar(&c.template.Key, "key", "", "store nothing if a message with this `KEY` is in the queue")
+	flags.DurationVar(&c.template.KeyWindow, "key-window", 0, "hold the key for this long, whatever becomes of the message")
+	flags.BoolVar(&c.template.Replace, "replace", false, "take the place of an unread message that was sent with this key and --replace")
+	flags.StringVar(&c.template.Group, "group", "", "deliver the messages of this `GROUP` one at a time, in order")
 	flags.StringArrayVarP(&c.headers, "header", "H", nil, "add a header as `KEY=VALUE`; may be repeated")
 	flags.StringVar(&c.priority, "priority", "normal", "critical, high, normal, low or lowest")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("priority",
@@ -41,7 +53,14 @@ func addMessageFlags(cmd *cobra.Command) *messageFlags {
 // --lines. Call it before opening the store: the process that feeds standard input may
 // need the same Badger directory, which only one process can open.
 func (a *app) buildMessage(c *messageFlags, body []string) (queue.Outgoing, error) {
-	out := queue.Outgoing{Delay: c.delay, Headers: map[string]string{}}
+	out := c.template
+	out.Headers = map[string]string{}
+	if err := notEmpty(c.cmd, "key", "group"); err != nil {
+		return out, err
+	}
+	if c.lines && out.Key != "" {
+		return out, usagef("--lines takes no --key, since every line after the first would be a duplicate")
+	}
 	if err := out.Priority.UnmarshalText([]byte(c.priority)); err != nil {
 		return out, err
 	}

@@ -19,18 +19,20 @@ func localTime(d time.Duration) string {
 func TestAMessageHasEveryJSONField(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStore(t)
-		s.run("send", "q", "<é>\n", "--priority=High", "-H", "k=v", "--delay=1m")
+		s.run("send", "q", "<é>\n", "--priority=High", "-H", "k=v", "--delay=1m", "--ttl=2h", "--key=a", "--group=g")
 		s.run("read", "q").prints().notes("no message is visible in q")
 		time.Sleep(time.Minute)
 		read := s.run("read", "q", "--json", "--visibility=1h")
 		receipt := read.objects(1)[0]["receipt"].(string)
 		const times = `"read_count":1,"enqueued_at":"2000-01-01T00:00:00Z","visible_at":"2000-01-01T01:01:00Z",`
-		const content = `"priority":"high","headers":{"k":"v"},"body":"<é>\n"}`
-		read.prints(`{"id":1,"receipt":"` + receipt + `",` + times + content)
-		s.run("peek", "q", "--json").prints(`{"id":1,` + times + content)
+		content := func(state string) string {
+			return `"priority":"high","headers":{"k":"v"},"state":"` + state + `","expires_at":"2000-01-01T02:01:00Z","key":"a","group":"g","body":"<é>\n"}`
+		}
+		read.prints(`{"id":1,"receipt":"` + receipt + `",` + times + content("running"))
+		s.run("peek", "q", "--json").prints(`{"id":1,` + times + content("running"))
 		s.run("archive", "q", receipt).prints("archived 1 message")
 		s.run("peek", "q").prints().notes("no messages")
-		s.run("peek", "q", "--archived", "--json").prints(`{"id":1,` + times + `"archived_at":"2000-01-01T00:01:00Z",` + content)
+		s.run("peek", "q", "--archived", "--json").prints(`{"id":1,` + times + `"archived_at":"2000-01-01T00:01:00Z",` + content("archived"))
 	})
 }
 
@@ -50,9 +52,9 @@ func TestTablesAreAlignedAndInert(t *testing.T) {
 		s.run("send", "q", "\x1b[2J\ta\n\xff\u009b\u202e", "-H", "k=日本語")
 		s.run("send", "q", strings.Repeat("é", 1000), "-H", "\a=1", "--priority=low")
 		s.run("peek", "q").prints(
-			`ID  READS  PRIORITY  VISIBLE AT           HEADERS   BODY`,
-			` 1      0  normal    `+localTime(0)+`  k=日本語  \x1b[2J\ta\n\xff\u009b\u202e`,
-			` 2      0  low       `+localTime(0)+`  \a=1      `+strings.Repeat("é", cellWidth-1)+"… (2,000 bytes)")
+			`ID  STATE  READS  PRIORITY  VISIBLE AT           HEADERS   BODY`,
+			` 1  ready      0  normal    `+localTime(0)+`  k=日本語  \x1b[2J\ta\n\xff\u009b\u202e`,
+			` 2  ready      0  low       `+localTime(0)+`  \a=1      `+strings.Repeat("é", cellWidth-1)+"… (2,000 bytes)")
 		receipt := strings.Fields(strings.Split(s.run("read", "q").stdout.String(), "\n")[1])[1]
 		s.run("delete", "q", receipt)
 		if c := s.start("\x1b]0;title\a").exits(exitUsage); strings.ContainsAny(c.stderr.String(), "\x1b\a") {

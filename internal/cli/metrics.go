@@ -3,6 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -24,6 +26,23 @@ type metricsRecord struct {
 	OldestAge        *seconds  `json:"oldest_msg_age_sec"`
 	OldestVisibleAge seconds   `json:"oldest_visible_age_sec"`
 	ScrapedAt        time.Time `json:"scrape_time"`
+	Retrying         int64     `json:"retrying"`
+	Blocked          int64     `json:"blocked"`
+	OldestBlockedAge seconds   `json:"oldest_blocked_age_sec"`
+	// Paused is nil if the settings could not be read, and settingsErr then says why. A role that
+	// only measures may lack the right to read them.
+	Paused      *bool `json:"paused"`
+	settingsErr error
+	// Archived is nil unless it was asked for.
+	Archived *int64 `json:"archived,omitempty"`
+}
+
+// label is the queue's name in a table.
+func (r metricsRecord) label() string {
+	if r.Paused != nil && *r.Paused {
+		return r.Queue + " (paused)"
+	}
+	return r.Queue
 }
 
 // seconds is an age, to the millisecond.
@@ -43,17 +62,21 @@ func (s *seconds) String() string {
 	return formatDuration(time.Duration(*s * seconds(time.Second)))
 }
 
-var metricsLayout = layout{"QUEUE", ">LENGTH", ">VISIBLE", ">DELAYED", ">IN FLIGHT", ">TOTAL", ">OLDEST", ">WAITING"}
+var metricsLayout = layout{"QUEUE", ">LENGTH", ">VISIBLE", ">DELAYED", ">IN FLIGHT", ">TOTAL", ">OLDEST", ">WAITING", ">RETRYING", ">BLOCKED"}
 
 func (r metricsRecord) cells() []string {
-	return []string{
-		r.Queue, humanize.Comma(r.Length), humanize.Comma(r.Visible), humanize.Comma(r.Delayed), humanize.Comma(r.InFlight),
-		humanize.Comma(r.Total), r.OldestAge.String(), r.OldestVisibleAge.String(),
+	cells := []string{
+		r.label(), humanize.Comma(r.Length), humanize.Comma(r.Visible), humanize.Comma(r.Delayed), humanize.Comma(r.InFlight),
+		humanize.Comma(r.Total), r.OldestAge.String(), r.OldestVisibleAge.String(), humanize.Comma(r.Retrying), humanize.Comma(r.Blocked),
 	}
+	if r.Archived != nil {
+		cells = append(cells, humanize.Comma(*r.Archived))
+	}
+	return cells
 }
 
 func (a *app) metricsCommand() *cobra.Command {
-	var watch bool
+	var watch, archive bool
 	var interval time.Duration
 	var listen string
 	cmd := &cobra.Command{
@@ -61,7 +84,8 @@ func (a *app) metricsCommand() *cobra.Command {
 		Short: "Measure one queue, or all of them",
 		Long: `Measure one queue, or all of them. LENGTH is VISIBLE + DELAYED + IN FLIGHT, and TOTAL
 counts every message ever sent. WAITING is how long the next message has been ready
-to read: the one to alert on.`,
+to read: the one to alert on. RETRYING is the part of IN FLIGHT that waits for a retry,
+and BLOCKED the part of DELAYED that waits behind the head of a group.`,
 		Example: `  oneq metrics emails --json
   oneq metrics --watch
   oneq metrics --listen localhost:9464`,
@@ -79,20 +103,37 @@ to read: the one to alert on.`,
 			if watch {
 				return a.withMonitor(args, func(m *monitor) error { return a.watch(m, interval) })
 			}
-			return a.withExistingStore(func(c *queue.Client) error {
-				records, err := measure(a.stopping, c, args)
-				if err != nil {
-					return err
-				}
-				return printList(a, metricsLayout, records, "there are no queues"+a.storeSuffix())
-			})
+			return a.withExistingStore(func(c *queue.Client) error { return a.printMetrics(c, args, archive) })
 		},
 	}
 	cmd.Flags().BoolVar(&watch, "watch", false, "keep measuring, with rates and a sparkline of the length")
 	cmd.Flags().DurationVar(&interval, "interval", time.Second, "the time between the measurements of --watch")
 	cmd.Flags().StringVar(&listen, "listen", "", "serve Prometheus metrics at http://`ADDR`/metrics")
-	cmd.MarkFlagsMutuallyExclusive("watch", "listen")
+	cmd.Flags().BoolVar(&archive, "archive", false, "also count each queue's archive, which takes longer the larger it is")
+	cmd.MarkFlagsMutuallyExclusive("watch", "listen", "archive")
 	return cmd
+}
+
+func (a *app) printMetrics(c *queue.Client, named []string, archive bool) error {
+	records, err := measure(a.stopping, c, named)
+	if err != nil {
+		return err
+	}
+	columns := metricsLayout
+	if archive {
+		columns = append(slices.Clip(columns), ">ARCHIVED")
+		for i, r := range records {
+			n, err := c.Queue(r.Queue).ArchiveSize(a.stopping)
+			if droppedSinceListed := errors.Is(err, queue.ErrNoQueue) && len(named) == 0; err != nil && !droppedSinceListed {
+				return err
+			}
+			records[i].Archived = &n
+		}
+	}
+	if i := slices.IndexFunc(records, func(r metricsRecord) bool { return r.settingsErr != nil }); i >= 0 {
+		a.stderr.report(fmt.Errorf("cannot tell which queues are paused: %w", records[i].settingsErr))
+	}
+	return printList(a, columns, records, "there are no queues"+a.storeSuffix())
 }
 
 // measure measures the named queues, or all if none is named.
@@ -109,6 +150,11 @@ func measure(ctx context.Context, c *queue.Client, named []string) ([]metricsRec
 		} else if err != nil {
 			return nil, err
 		}
+		var paused *bool
+		s, settingsErr := c.Queue(name).Settings(ctx)
+		if settingsErr == nil {
+			paused = &s.Paused
+		}
 		records = append(records, metricsRecord{
 			Queue:            name,
 			Length:           m.Length,
@@ -120,6 +166,11 @@ func measure(ctx context.Context, c *queue.Client, named []string) ([]metricsRec
 			OldestAge:        toSeconds(m.OldestAge),
 			OldestVisibleAge: *toSeconds(&m.OldestVisibleAge),
 			ScrapedAt:        jsonTime(m.ScrapedAt),
+			Retrying:         m.Retrying,
+			Blocked:          m.Blocked,
+			OldestBlockedAge: *toSeconds(&m.OldestBlockedAge),
+			Paused:           paused,
+			settingsErr:      settingsErr,
 		})
 	}
 	return records, nil

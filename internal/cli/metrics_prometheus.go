@@ -18,6 +18,14 @@ var (
 		"Messages ever sent, published or moved to the queue.", []string{"queue"}, nil)
 	oldestVisibleDesc = prometheus.NewDesc("oneq_queue_oldest_visible_age_seconds",
 		"How long the next message has been ready to read; zero if none is.", []string{"queue"}, nil)
+	retryingDesc = prometheus.NewDesc("oneq_queue_retrying_messages",
+		"The in_flight messages that wait for a retry.", []string{"queue"}, nil)
+	blockedDesc = prometheus.NewDesc("oneq_queue_blocked_messages",
+		"The delayed messages that wait behind the head of a group.", []string{"queue"}, nil)
+	oldestBlockedDesc = prometheus.NewDesc("oneq_queue_oldest_blocked_age_seconds",
+		"Time since the oldest blocked message was sent; zero if there is none.", []string{"queue"}, nil)
+	pausedDesc = prometheus.NewDesc("oneq_queue_paused",
+		"1 if the queue is paused, else 0; absent if its settings cannot be read.", []string{"queue"}, nil)
 	oldestDesc = prometheus.NewDesc("oneq_queue_oldest_age_seconds",
 		"Time since the oldest message was sent; absent if the queue is empty.", []string{"queue"}, nil)
 	newestDesc = prometheus.NewDesc("oneq_queue_newest_age_seconds",
@@ -45,6 +53,12 @@ func (s snapshot) Collect(metrics chan<- prometheus.Metric) {
 		add(messagesDesc, prometheus.GaugeValue, float64(r.InFlight), r.Queue, "in_flight")
 		add(sentDesc, prometheus.CounterValue, float64(r.Total), r.Queue)
 		add(oldestVisibleDesc, prometheus.GaugeValue, float64(r.OldestVisibleAge), r.Queue)
+		add(retryingDesc, prometheus.GaugeValue, float64(r.Retrying), r.Queue)
+		add(blockedDesc, prometheus.GaugeValue, float64(r.Blocked), r.Queue)
+		add(oldestBlockedDesc, prometheus.GaugeValue, float64(r.OldestBlockedAge), r.Queue)
+		if r.Paused != nil {
+			add(pausedDesc, prometheus.GaugeValue, map[bool]float64{true: 1}[*r.Paused], r.Queue)
+		}
 		if r.OldestAge != nil && r.NewestAge != nil {
 			add(oldestDesc, prometheus.GaugeValue, float64(*r.OldestAge), r.Queue)
 			add(newestDesc, prometheus.GaugeValue, float64(*r.NewestAge), r.Queue)

@@ -33,15 +33,15 @@ func TestMetricsHaveEveryJSONField(t *testing.T) {
 		s.run("send", "q", "h")
 		time.Sleep(500 * time.Millisecond)
 		const empty = `{"queue_name":"empty","queue_length":0,"queue_visible_length":0,"delayed":0,"in_flight":0,"total_messages":0,` +
-			`"newest_msg_age_sec":null,"oldest_msg_age_sec":null,"oldest_visible_age_sec":0,"scrape_time":"2000-01-01T00:00:02.5Z"}`
+			`"newest_msg_age_sec":null,"oldest_msg_age_sec":null,"oldest_visible_age_sec":0,"scrape_time":"2000-01-01T00:00:02.5Z","retrying":0,"blocked":0,"oldest_blocked_age_sec":0,"paused":false}`
 		const q = `{"queue_name":"q","queue_length":7,"queue_visible_length":4,"delayed":2,"in_flight":1,"total_messages":8,` +
-			`"newest_msg_age_sec":0.5,"oldest_msg_age_sec":2.5,"oldest_visible_age_sec":2.5,"scrape_time":"2000-01-01T00:00:02.5Z"}`
+			`"newest_msg_age_sec":0.5,"oldest_msg_age_sec":2.5,"oldest_visible_age_sec":2.5,"scrape_time":"2000-01-01T00:00:02.5Z","retrying":0,"blocked":0,"oldest_blocked_age_sec":0,"paused":false}`
 		s.run("metrics", "--json").prints(empty, q)
 		s.run("metrics", "q", "--json").prints(q)
 		s.run("metrics").prints(
-			"QUEUE  LENGTH  VISIBLE  DELAYED  IN FLIGHT  TOTAL  OLDEST  WAITING",
-			"empty       0        0        0          0      0       -       0s",
-			"q           7        4        2          1      8    2.5s     2.5s")
+			"QUEUE  LENGTH  VISIBLE  DELAYED  IN FLIGHT  TOTAL  OLDEST  WAITING  RETRYING  BLOCKED",
+			"empty       0        0        0          0      0       -       0s         0        0",
+			"q           7        4        2          1      8    2.5s     2.5s         0        0")
 	})
 }
 

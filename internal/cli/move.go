@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -15,14 +16,14 @@ type moveRecord struct {
 	Moved      int64  `json:"moved"`
 	InFlight   int64  `json:"left_in_flight"`
 	Subscribed bool   `json:"subscribed"`
+	Configured bool   `json:"configured"`
+	Keys       int64  `json:"keys"`
+	Schedules  int    `json:"schedules"`
 }
 
 func (r moveRecord) cells() []string {
-	subscription := "-"
-	if r.Subscribed {
-		subscription = "copied"
-	}
-	return []string{r.Queue, humanize.Comma(r.Moved), humanize.Comma(r.InFlight), subscription}
+	copied := map[bool]string{true: "copied", false: "-"}
+	return []string{r.Queue, humanize.Comma(r.Moved), humanize.Comma(r.InFlight), copied[r.Subscribed], copied[r.Configured], humanize.Comma(r.Keys), strconv.Itoa(r.Schedules)}
 }
 
 func (a *app) moveCommand() *cobra.Command {
@@ -31,8 +32,9 @@ func (a *app) moveCommand() *cobra.Command {
 		Use:   "move --to URL [QUEUE...]",
 		Short: "Move queues to another store",
 		Long: `Move the named queues, or all of them, to another store: bodies, headers, priorities,
-order, remaining delays, failure records and subscriptions. IDs, read counts and the
-archive do not carry over, and messages in flight stay behind.
+order, remaining delays, deadlines, keys, groups, failure records, subscriptions, settings
+and schedules. IDs, read counts and the archive do not carry over. Messages in flight stay
+behind, with the rest of their groups. A queue that is paused arrives paused.
 
 A message is removed only once its copy is stored, so it is safe to interrupt a move
 and run it again.`,
@@ -85,10 +87,10 @@ func (a *app) reportMove(results []queue.MoveResult, complete bool) error {
 	records := make([]moveRecord, len(results))
 	var inFlight int64
 	for i, r := range results {
-		records[i] = moveRecord{Queue: r.Queue, Moved: r.Moved, InFlight: r.InFlight, Subscribed: r.Subscribed}
+		records[i] = moveRecord(r)
 		inFlight += r.InFlight
 	}
-	err := printList(a, layout{"QUEUE", ">MOVED", ">LEFT IN FLIGHT", "SUBSCRIPTION"}, records, "there are no queues"+a.storeSuffix())
+	err := printList(a, layout{"QUEUE", ">MOVED", ">LEFT IN FLIGHT", "SUBSCRIPTION", "SETTINGS", ">KEYS", ">SCHEDULES"}, records, "there are no queues"+a.storeSuffix())
 	if len(results) > 0 {
 		a.stderr.notef("IDs, read counts and the archive do not carry over")
 	}

@@ -11,17 +11,19 @@ func TestMoveSaysWhatItMovedAndWhatItLeft(t *testing.T) {
 	from, to := newStore(t), newStore(t)
 	from.run("subscribe", "t", "q")
 	from.fill("q", "held", "b", "c")
-	from.fill("other", "x")
+	from.run("send", "other", "x", "--key=k", "--key-window=1h")
+	from.run("pause", "other")
+	from.run("schedule", "other", "yearly", "@yearly", "y")
 	from.receipts(1)
 	from.run("move", "--to", to.url, "q", "--json").
-		prints(`{"queue_name":"q","moved":2,"left_in_flight":1,"subscribed":true}`).
+		prints(`{"queue_name":"q","moved":2,"left_in_flight":1,"subscribed":true,"configured":false,"keys":0,"schedules":0}`).
 		notes("IDs, read counts and the archive do not carry over", "left 1 message in flight")
 	from.wantBodies("q", "held")
 	to.wantBodies("q", "b", "c")
 	from.run("move", "--to", to.url).prints(
-		"QUEUE  MOVED  LEFT IN FLIGHT  SUBSCRIPTION",
-		"other      1               0  -",
-		"q          0               1  copied")
+		"QUEUE  MOVED  LEFT IN FLIGHT  SUBSCRIPTION  SETTINGS  KEYS  SCHEDULES",
+		"other      1               0  -             copied       1          1",
+		"q          0               1  copied        -            0          0")
 	to.wantBodies("other", "x")
 }
 

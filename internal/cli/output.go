@@ -62,6 +62,12 @@ func (a *app) printResult(result any, format string, args ...any) error {
 	return err
 }
 
+// printFields prints names and their values, one pair a line.
+func (a *app) printFields(fields []row) error {
+	_, err := fmt.Fprintln(a.stdout, strings.Join(renderTable(layout{"", ""}, fields)[1:], "\n"))
+	return err
+}
+
 func writeJSON(w io.Writer, v any) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
@@ -170,6 +176,14 @@ func jsonTime(t time.Time) time.Time {
 
 func formatTime(t time.Time) string {
 	return t.Local().Format(time.DateTime)
+}
+
+// formatOptionalTime returns an empty string for the zero time.
+func formatOptionalTime(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return formatTime(t)
 }
 
 func orDash(text string) string {

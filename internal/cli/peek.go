@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+
 	"github.com/spf13/cobra"
 
 	"github.com/oneq-go/queue"
@@ -15,10 +17,11 @@ func (a *app) peekCommand() *cobra.Command {
 		Use:   "peek QUEUE",
 		Short: "Show messages, hidden ones too, and change nothing",
 		Example: `  oneq peek emails
+  oneq peek emails --state retrying --selector "tenant = 'a'"
   oneq peek emails --archived --after 500 --max 100000 --json`,
 		Args: argCount(1, 1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			if err := positive("max", options.Max); err != nil {
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := cmp.Or(positive("max", options.Max), notEmpty(cmd, "state", "selector")); err != nil {
 				return err
 			}
 			return a.withExistingStore(func(c *queue.Client) error { return a.peek(c.Queue(args[0]), options) })
@@ -27,6 +30,10 @@ func (a *app) peekCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&options.Archived, "archived", false, "show the archive in place of the queue")
 	cmd.Flags().Int64Var(&options.After, "after", 0, "start after this message `ID`")
 	cmd.Flags().IntVar(&options.Max, "max", 20, "the most messages to show")
+	cmd.Flags().StringVar((*string)(&options.State), "state", "", "show only the ready, delayed, blocked, running, retrying or archived messages")
+	cmd.Flags().StringVar(&options.Selector, "selector", "", "show only the messages whose headers match this JMS selector")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("state",
+		cobra.FixedCompletions([]string{"ready", "delayed", "blocked", "running", "retrying", "archived"}, cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
 }
 

@@ -96,11 +96,13 @@ func (p *program) run(ctx context.Context, m queue.Message) error {
 func messageEnv(m queue.Message) []string {
 	var headers strings.Builder
 	// A map of strings always encodes.
-	_ = writeJSON(&headers, headersObject(m))
+	_ = writeJSON(&headers, headersObject(m.Headers))
 	env := []string{
 		"ONEQ_ID=" + strconv.FormatInt(m.ID, 10),
 		"ONEQ_READ_COUNT=" + strconv.Itoa(m.ReadCount),
 		"ONEQ_PRIORITY=" + m.Priority.String(),
+		"ONEQ_KEY=" + m.Key,
+		"ONEQ_GROUP=" + m.Group,
 		"ONEQ_HEADERS=" + strings.TrimSpace(headers.String()),
 	}
 	// Two keys can map to the same variable. Sort them, so that the last key always wins.

@@ -54,10 +54,13 @@ Exit status: 0 done (an empty read too), 1 failed, 2 wrong usage, 3 stale receip
 			root.AddCommand(cmd)
 		}
 	}
-	group("Queues", a.createCommand(), a.listCommand(), a.dropCommand(), a.purgeCommand())
-	group("Messages", a.sendCommand(), a.readCommand(), a.deleteCommand(), a.archiveCommand(), a.setVisibilityCommand(), a.peekCommand())
+	group("Queues", a.createCommand(), a.listCommand(), a.dropCommand(), a.purgeCommand(), a.pruneCommand(),
+		a.pauseCommand(), a.resumeCommand(), a.settingsCommand())
+	group("Messages", a.sendCommand(), a.readCommand(), a.deleteCommand(), a.archiveCommand(), a.setVisibilityCommand(), a.peekCommand(),
+		a.getCommand(), a.cancelCommand(), a.rescheduleCommand(), a.resendCommand())
+	group("Schedules", a.scheduleCommand(), a.unscheduleCommand(), a.schedulesCommand())
 	group("Topics", a.subscribeCommand(), a.unsubscribeCommand(), a.subscriptionsCommand(), a.publishCommand())
-	group("Operations", a.metricsCommand(), a.consumeCommand(), a.redriveCommand(), a.moveCommand(), a.doctorCommand(), a.benchCommand())
+	group("Operations", a.metricsCommand(), a.consumeCommand(), a.redriveCommand(), a.moveCommand(), a.migrateCommand(), a.doctorCommand(), a.benchCommand())
 
 	// By default, help prints an unknown topic without masking passwords in it, and
 	// exits with status 0.

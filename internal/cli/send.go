@@ -14,11 +14,12 @@ func (a *app) sendCommand() *cobra.Command {
 		Short: "Send a message, or one for each line of standard input",
 		Long:  "Send a message. A queue that does not exist is created.\n\n" + inputHelp,
 		Example: `  oneq send emails '{"to": "ada@example.com"}' --priority high --header kind=welcome
+  oneq send orders '{"id": 17}' --key order-17 --key-window 24h --group customer-9
   oneq send photos < photo.jpg
   oneq send urls --lines < urls.txt`,
 		Args: argCount(1, 2),
 	}
-	flags := addMessageFlags(cmd)
+	flags := addSendFlags(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		out, err := a.buildMessage(flags, args[1:])
 		switch {
@@ -34,18 +35,23 @@ func (a *app) sendCommand() *cobra.Command {
 
 func (a *app) sendOne(name string, out queue.Outgoing) error {
 	type result struct {
-		Queue string `json:"queue_name"`
-		ID    int64  `json:"id"`
+		Queue     string `json:"queue_name"`
+		ID        int64  `json:"id"`
+		Duplicate bool   `json:"duplicate"`
 	}
-	var ids []int64
+	var sent []queue.Sent
 	err := a.withStore(func(c *queue.Client) (err error) {
-		ids, err = a.sendOrCreate(c, name, []queue.Outgoing{out})
+		sent, err = a.sendOrCreate(c, name, []queue.Outgoing{out})
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return a.printResult(result{Queue: name, ID: ids[0]}, "sent message %d to %s", ids[0], name)
+	r := result{Queue: name, ID: sent[0].ID, Duplicate: sent[0].Duplicate}
+	if r.Duplicate {
+		return a.printResult(r, "sent nothing: message %d of %s holds the key", r.ID, name)
+	}
+	return a.printResult(r, "sent message %d to %s", r.ID, name)
 }
 
 func (a *app) sendLines(name string, template queue.Outgoing) error {
@@ -77,18 +83,25 @@ func (a *app) sendLines(name string, template queue.Outgoing) error {
 	return a.printResult(result, "sent %s to %s", count(result.Sent, "message"), name)
 }
 
-// sendOrCreate sends the batch, and creates the queue only if it is missing. Sending
-// first needs no privilege to create queues, and works on an existing queue whose name
+func (a *app) sendOrCreate(c *queue.Client, name string, batch []queue.Outgoing) (sent []queue.Sent, err error) {
+	err = a.creatingIfMissing(c, name, func() (err error) {
+		sent, err = c.Queue(name).SendKeyed(a.aborted, batch...)
+		return err
+	})
+	return sent, err
+}
+
+// creatingIfMissing calls use, and if the queue is missing, creates it and calls use again.
+// Trying first needs no privilege to create queues, and works on an existing queue whose name
 // Create would refuse.
-func (a *app) sendOrCreate(c *queue.Client, name string, batch []queue.Outgoing) ([]int64, error) {
-	ids, err := c.Queue(name).SendBatch(a.aborted, batch)
-	if !errors.Is(err, queue.ErrNoQueue) || errors.Is(err, queue.ErrInvalid) {
-		return ids, err
+func (a *app) creatingIfMissing(c *queue.Client, name string, use func() error) error {
+	if err := use(); !errors.Is(err, queue.ErrNoQueue) || errors.Is(err, queue.ErrInvalid) {
+		return err
 	}
 	if err := a.createMissing(c, name); err != nil {
-		return nil, err
+		return err
 	}
-	return c.Queue(name).SendBatch(a.aborted, batch)
+	return use()
 }
 
 func (a *app) createMissing(c *queue.Client, name string) error {

@@ -19,7 +19,7 @@ const batchBytes = 1 << 20
 // batchLines returns the most lines in a batch. Every line is stored with a copy of
 // the headers, which may be much larger than the line.
 func batchLines(template queue.Outgoing) int {
-	size := 1
+	size := 1 + len(template.Group)
 	for key, value := range template.Headers {
 		size += len(key) + len(value)
 	}
@@ -115,7 +115,7 @@ func (s *lineSender) store(batch []lines.Line) error {
 		}
 		return s.store(batch[half:])
 	}
-	if refused || errors.Is(err, queue.ErrNotStored) || errors.Is(err, queue.ErrNoQueue) {
+	if refused || errors.Is(err, queue.ErrNotStored) || errors.Is(err, queue.ErrNoQueue) || errors.Is(err, queue.ErrNeedsMigration) || errors.Is(err, errors.ErrUnsupported) {
 		return s.failure(batch[0].Number, err)
 	}
 	if err == nil {

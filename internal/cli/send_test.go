@@ -16,7 +16,7 @@ func TestSendCreatesOnlyAMissingQueue(t *testing.T) {
 	s := newStore(t)
 	s.run("send", "q", "one").prints("sent message 1 to q").notes("created queue q")
 	failOn(s, func(driver.CreateRequest) error { return errors.New("no privilege") })
-	s.run("send", "q", "", "--json").prints(`{"queue_name":"q","id":2}`)
+	s.run("send", "q", "", "--json").prints(`{"queue_name":"q","id":2,"duplicate":false}`)
 	s.wantBodies("q", "one", "")
 }
 

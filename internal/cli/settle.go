@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -56,9 +55,9 @@ func (a *app) setVisibilityCommand() *cobra.Command {
   oneq set-visibility emails 0 "$RECEIPT"`,
 		Args: argCount(3, anyNumber),
 		RunE: func(_ *cobra.Command, args []string) error {
-			d, err := time.ParseDuration(args[1])
+			d, err := parseDuration(args[1])
 			if err != nil {
-				return usagef("%.40q is not a duration such as 0, 30s or 1h30m", args[1])
+				return err
 			}
 			return a.settle(args[0], args[2:], "set the visibility of", func(q *queue.Queue, ctx context.Context, receipts ...queue.Receipt) error {
 				return q.SetVisibility(ctx, d, receipts...)

@@ -127,7 +127,7 @@ func (a *app) publishCommand() *cobra.Command {
 		Args:              argCount(1, 2),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	flags := addMessageFlags(cmd)
+	flags := addSendFlags(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		out, err := a.buildMessage(flags, args[1:])
 		if err != nil {
@@ -143,6 +143,7 @@ func (a *app) publish(topic string, out queue.Outgoing, byLine bool) error {
 		Topic         string `json:"topic"`
 		Published     int64  `json:"published"`
 		Subscriptions int64  `json:"subscriptions"`
+		Duplicate     bool   `json:"duplicate"`
 	}{Topic: topic, Published: 1}
 	err := a.withExistingStore(func(c *queue.Client) error {
 		// Publish nothing, to validate the topic's name. Subscriptions would take an empty
@@ -159,7 +160,8 @@ func (a *app) publish(topic string, out queue.Outgoing, byLine bool) error {
 			a.stderr.notef("topic %s has no subscriber, so nothing is stored", topic)
 		}
 		if !byLine {
-			return c.Publish(a.aborted, topic, out)
+			result.Duplicate, err = c.PublishKeyed(a.aborted, topic, out)
+			return err
 		}
 		result.Published, err = a.streamLines(c, out, func(batch []queue.Outgoing) error {
 			return c.Publish(a.aborted, topic, batch...)
@@ -168,6 +170,10 @@ func (a *app) publish(topic string, out queue.Outgoing, byLine bool) error {
 	})
 	if err != nil {
 		return err
+	}
+	if result.Duplicate {
+		result.Published = 0
+		return a.printResult(result, "published nothing: every queue that the message reached holds its key")
 	}
 	return a.printResult(result, "published %s to %s, which has %s", count(result.Published, "message"), topic, count(result.Subscriptions, "subscription"))
 }

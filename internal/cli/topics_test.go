@@ -21,7 +21,7 @@ func TestPublishReachesTheSubscriptionsThatMatch(t *testing.T) {
 
 	s.run("publish", "orders", "small", "-H", "total=5").prints("published 1 message to orders, which has 2 subscriptions")
 	s.pipe(strings.NewReader("a\nb\n"), "publish", "orders", "--lines", "-H", "total=500", "--json").exits(exitDone).
-		prints(`{"topic":"orders","published":2,"subscriptions":2}`)
+		prints(`{"topic":"orders","published":2,"subscriptions":2,"duplicate":false}`)
 
 	s.run("unsubscribe", "orders", "audit", "--json").prints(`{"topic":"orders","queue_name":"audit","removed":true}`)
 	s.run("unsubscribe", "orders", "audit").prints("queue audit was not subscribed to topic orders")

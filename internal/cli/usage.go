@@ -41,3 +41,14 @@ func positive[T int | time.Duration](flag string, value T) error {
 	}
 	return nil
 }
+
+// notEmpty refuses flags that were given an empty value, as from a variable that is not set.
+// The library would take that to mean no key, say.
+func notEmpty(cmd *cobra.Command, flags ...string) error {
+	for _, name := range flags {
+		if f := cmd.Flag(name); f.Changed && f.Value.String() == "" {
+			return usagef("--%s is empty", name)
+		}
+	}
+	return nil
+}

@@ -29,7 +29,7 @@ var watchLayout = layout{"QUEUE", ">VISIBLE", ">DELAYED", ">IN FLIGHT", ">WAITIN
 
 func (r watchRecord) cells() []string {
 	return []string{
-		r.Queue, humanize.Comma(r.Visible), humanize.Comma(r.Delayed), humanize.Comma(r.InFlight),
+		r.label(), humanize.Comma(r.Visible), humanize.Comma(r.Delayed), humanize.Comma(r.InFlight),
 		r.OldestVisibleAge.String(), formatRate(r.In), formatRate(r.Out), sparkline(r.lengths),
 	}
 }

@@ -128,7 +128,7 @@ func retryNotStored(ctx context.Context, send func() (driver.SendResult, error))
 
 func (e *Engine) store(ctx context.Context, to destination, msgs []driver.Outgoing, tx driver.Tx) (driver.SendResult, error) {
 	if to.topic {
-		return driver.SendResult{}, e.publish(ctx, to, msgs, tx)
+		return e.publish(ctx, to, msgs, tx)
 	}
 	res, err := e.driver.Send(ctx, driver.SendRequest{Queue: to.name, Messages: msgs, Tx: tx, NoWait: to.keyed && e.noWait() && tx == nil})
 	switch {

@@ -36,7 +36,7 @@ var layers = []struct {
 
 	{"conformance", with(base, "")},
 	{"queueotel", with(base, "")},
-	{"internal/cli/...", with(base, "", "internal/cli/...", "drivers/memory", "internal/store/doctor", "internal/store/opening", "internal/store/urlopt")},
+	{"internal/cli/...", with(base, "", "internal/cli/...", "drivers/memory", "internal/store/doctor", "internal/store/migrate", "internal/store/opening", "internal/store/urlopt")},
 	{"cmd/...", []string{"internal/cli", "drivers/all"}},
 	{"examples/...", []string{"", "driver", "drivers/...", "queueotel"}},
 	{"internal/testing/...", with(base, "", "drivers/...", "internal/store/...", "internal/testing/...")},
