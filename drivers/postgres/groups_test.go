@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,14 +15,15 @@ import (
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 )
 
-func inGroup(group string, bodies ...string) (msgs []driver.Outgoing) {
+// inGroup returns messages of the group g.
+func inGroup(bodies ...string) (msgs []driver.Outgoing) {
 	for _, body := range bodies {
-		msgs = append(msgs, driver.Outgoing{Body: []byte(body), Group: group})
+		msgs = append(msgs, driver.Outgoing{Body: []byte(body), Group: "g"})
 	}
 	return msgs
 }
 
-func withKey(key string) driver.Outgoing { return driver.Outgoing{Key: &driver.Key{Name: key}} }
+var keyed = driver.Outgoing{Key: &driver.Key{Name: "k"}}
 
 // store sends to the queue jobs through the driver. tx may be nil.
 func (f *fixture) store(tx driver.Tx, msgs ...driver.Outgoing) driver.SendResult {
@@ -65,7 +67,7 @@ func (f *fixture) upkeep() {
 func TestUpkeepAdvancesAGroupWhoseHeadAnotherProgramDeleted(t *testing.T) {
 	f := setUp(t)
 	f.create("jobs")
-	f.store(nil, inGroup("g", "a", "b", "c", "d")...)
+	f.store(nil, inGroup("a", "b", "c", "d")...)
 	f.want("what pgmq's clients may read", "1", "SELECT count(*) FROM pgmq.q_jobs WHERE vt <= now()")
 	if found := fmt.Sprint(f.problems(f.url)); strings.Contains(found, "blocked") {
 		t.Errorf("a sound group has the findings %s", found)
@@ -79,7 +81,7 @@ func TestAClientThatHasSeenNoGroupAdvancesOne(t *testing.T) {
 	f := setUp(t)
 	f.create("jobs")
 	f.create("dead")
-	f.store(nil, inGroup("g", "0", "1", "2", "3")...)
+	f.store(nil, inGroup("0", "1", "2", "3")...)
 	for i, remove := range []func(driver.Driver, driver.SettleRequest) (driver.SettleResult, error){
 		func(d driver.Driver, req driver.SettleRequest) (driver.SettleResult, error) {
 			return d.Delete(f.ctx, req)
@@ -114,7 +116,7 @@ func TestAQueueMadeAgainByAnotherClientStartsWithNoKeysOrGroups(t *testing.T) {
 	f := setUp(t)
 	other := newFixture(t, f.url)
 	f.create("jobs")
-	msgs := append(inGroup("g", "a", "b"), withKey("k"))
+	msgs := append(inGroup("a", "b"), keyed)
 	f.store(nil, msgs...)
 	for _, inTx := range []bool{false, true} {
 		f.exec("DROP TABLE pgmq.q_jobs, pgmq.a_jobs; DELETE FROM pgmq.meta")
@@ -147,14 +149,14 @@ func TestRepeatableReadWithASnapshotOlderThanTheSideTables(t *testing.T) {
 	}
 	tx := snapshot()
 	f.create("jobs")
-	f.store(postgres.Tx(tx), append(inGroup("g", "a", "b"), withKey("k"))...)
+	f.store(postgres.Tx(tx), append(inGroup("a", "b"), keyed)...)
 	f.check(tx.Commit(f.ctx))
 	leases := f.wantClaim("", "a")
 
 	// The holder leaves after the snapshot, which still shows it: no send may be its duplicate.
 	tx = snapshot()
 	f.delete(nil, leases[:1])
-	res, err := f.driver.Send(f.ctx, driver.SendRequest{Queue: "jobs", Messages: []driver.Outgoing{withKey("k")}, Tx: postgres.Tx(tx)})
+	res, err := f.driver.Send(f.ctx, driver.SendRequest{Queue: "jobs", Messages: []driver.Outgoing{keyed}, Tx: postgres.Tx(tx)})
 	if err == nil && res.Duplicate[0] || err != nil && pgcheck.Code(err) != pgcheck.SerializationFailure {
 		t.Errorf("got %+v and %v, want a new message or a serialization failure", res, err)
 	}
@@ -162,12 +164,33 @@ func TestRepeatableReadWithASnapshotOlderThanTheSideTables(t *testing.T) {
 
 	// A follower joins after the snapshot.
 	tx = snapshot()
-	f.store(nil, inGroup("g", "c")...)
+	f.store(nil, inGroup("c")...)
 	f.delete(postgres.Tx(tx), leases[1:])
 	f.wantClaim()
 	f.check(tx.Commit(f.ctx))
 	f.delete(nil, f.wantClaim("b"))
 	f.wantClaim("c")
+}
+
+// impatientTx is a transaction whose caller's context ends just before a statement on the members.
+type impatientTx struct{ pgx.Tx }
+
+func (tx impatientTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+	if strings.Contains(sql, "group_members") {
+		return nil, context.Canceled
+	}
+	return tx.Tx.Query(ctx, sql, args...)
+}
+
+func TestHalfOfAGroupedSendCannotBeCommitted(t *testing.T) {
+	f := setUp(t)
+	f.create("jobs")
+	tx := f.begin(pgx.ReadCommitted)
+	_, err := f.driver.Send(f.ctx, driver.SendRequest{Queue: "jobs", Messages: inGroup("a"), Tx: postgres.Tx(impatientTx{tx})})
+	if wantCause(t, err, "the transaction is aborted"); tx.Commit(f.ctx) == nil {
+		t.Error("the transaction committed")
+	}
+	f.want("messages", "0", "SELECT count(*) FROM pgmq.q_jobs")
 }
 
 // The driver's connection makes its plans while the tables are nearly empty, and keeps them.
@@ -188,7 +211,7 @@ func TestKeysAndGroupsScanNoBacklogUnderStaleStatistics(t *testing.T) {
 			defer d.Close()
 			app := &fixture{TB: t, ctx: f.ctx, driver: d}
 			round := func() {
-				app.store(nil, append(inGroup("g", "a", "b", "c"), withKey("k"), withKey("k"))...)
+				app.store(nil, append(inGroup("a", "b", "c"), keyed, keyed)...)
 				app.delete(nil, app.wantClaim("a", ""))
 				leases := app.wantClaim("b")
 				f.check(pgx.BeginFunc(f.ctx, pool, func(tx pgx.Tx) error {

@@ -21,8 +21,8 @@ const pgmqGrants = `GRANT USAGE ON SCHEMA pgmq TO {role}; GRANT SELECT ON pgmq.m
 
 func (f *fixture) role() string { return f.value("SELECT current_user::text") }
 
-func (f *fixture) swap(name string) error {
-	_, err := f.driver.Send(f.ctx, driver.SendRequest{Queue: "jobs", Swap: &driver.Swap{Record: driver.Record{Name: name, Value: []byte("v"), Version: 1}}})
+func (f *fixture) swap() error {
+	_, err := f.driver.Send(f.ctx, driver.SendRequest{Queue: "jobs", Swap: &driver.Swap{Record: driver.Record{Name: "r", Value: []byte("v"), Version: 1}}})
 	return err
 }
 
@@ -36,15 +36,15 @@ func (f *fixture) records() []driver.Record {
 // usesEveryFeature needs an empty queue jobs.
 func (f *fixture) usesEveryFeature() {
 	f.Helper()
-	f.check(f.swap("r"))
+	f.check(f.swap())
 	_, err := f.driver.Subscribe(f.ctx, driver.SubscribeRequest{Subscription: driver.Subscription{Topic: "news", Queue: "jobs"}})
 	f.check(err)
 	_, err = f.driver.Publish(f.ctx, driver.PublishRequest{
-		Topic: "news", Messages: append(inGroup("g", "a"), withKey("k"), withKey("k")), Select: func(string) []int { return []int{0, 1, 2} },
+		Topic: "news", Messages: append(inGroup("a"), keyed, keyed), Select: func(string) []int { return []int{0, 1, 2} },
 	})
 	f.check(err)
 	f.check(pgx.BeginFunc(f.ctx, f.pool, func(tx pgx.Tx) error {
-		f.store(postgres.Tx(tx), inGroup("g", "b")...)
+		f.store(postgres.Tx(tx), inGroup("b")...)
 		return nil
 	}))
 	f.delete(nil, f.wantClaim("a", ""))
@@ -62,7 +62,7 @@ func TestARoleThatMayNotMigrateLosesOnlyTheNewFeatures(t *testing.T) {
 	f.create("jobs")
 	app := f.as(pgmqGrants)
 	tx := app.begin(pgx.ReadCommitted)
-	for _, msg := range []driver.Outgoing{withKey("k"), {Group: "g"}} {
+	for _, msg := range []driver.Outgoing{keyed, {Group: "g"}} {
 		for _, tx := range []driver.Tx{nil, postgres.Tx(tx)} {
 			_, err := app.driver.Send(f.ctx, driver.SendRequest{Queue: "jobs", Messages: []driver.Outgoing{msg}, Tx: tx})
 			if wantCause(t, err, "oneq migrate"); !errors.Is(err, driver.ErrNeedsMigration) || errors.Is(err, driver.ErrNotStored) {
@@ -71,7 +71,7 @@ func TestARoleThatMayNotMigrateLosesOnlyTheNewFeatures(t *testing.T) {
 		}
 	}
 	f.check(tx.Commit(f.ctx))
-	if err := app.swap("r"); !errors.Is(err, driver.ErrNeedsMigration) || len(app.records()) > 0 {
+	if err := app.swap(); !errors.Is(err, driver.ErrNeedsMigration) || len(app.records()) > 0 {
 		t.Errorf("got %v, want ErrNeedsMigration and no record", err)
 	}
 	app.keepsWorking(app.client.Queue("jobs"))
@@ -91,8 +91,8 @@ func TestAFirstUseCopiesTheGrantsOfTheQueues(t *testing.T) {
 	f.create("jobs")
 	worker := f.as(pgmqGrants)
 	viewer := f.as("GRANT USAGE ON SCHEMA pgmq TO {role}; GRANT SELECT ON pgmq.meta TO {role}")
-	f.check(f.swap("r"))
-	f.store(nil, inGroup("g", "a", "b")...)
+	f.check(f.swap())
+	f.store(nil, inGroup("a", "b")...)
 	if len(worker.records()) != 1 || len(viewer.records()) != 1 {
 		t.Error("a role does not see the record")
 	}
@@ -104,7 +104,7 @@ func TestAFirstUseCopiesTheGrantsOfTheQueues(t *testing.T) {
 func TestARoleWithNoGrantOnTheSideTablesStillUsesPlainQueues(t *testing.T) {
 	f := setUp(t)
 	f.create("jobs")
-	f.check(f.swap("r"))
+	f.check(f.swap())
 	app := f.as(pgmqGrants)
 	c, _ := app.logged()
 	app.keepsWorking(c.Queue("jobs"))
@@ -141,13 +141,11 @@ func TestTheScriptMakesWhatCreateAndMigrateMake(t *testing.T) {
 	server := testserver.New(t, testserver.Postgres, testserver.Config{})
 	const role = `the "app's" $oneq$ \ :role %s`
 	newFixture(t, server.URL()).exec("CREATE ROLE " + pgx.Identifier{role}.Sanitize())
-	for _, option := range []string{"unlogged=false", "unlogged=true", "partitioned=true"} {
+	for option, opts := range map[string][]queue.CreateOption{
+		"unlogged=false": nil, "unlogged=true": {queue.Unlogged()}, "partitioned=true": {queue.Partitioned()},
+	} {
 		f, want := newFixture(t, server.Database(t)), newFixture(t, server.Database(t))
-		var opts []queue.CreateOption
-		if option == "unlogged=true" {
-			opts = append(opts, queue.Unlogged())
-		} else if option == "partitioned=true" {
-			opts = append(opts, queue.Partitioned())
+		if option == "partitioned=true" {
 			// This store is not empty.
 			f.create("jobs_dead", opts...)
 		}
@@ -167,5 +165,19 @@ func TestTheScriptMakesWhatCreateAndMigrateMake(t *testing.T) {
 		}
 		f.want("the store", want.value(describeSQL), describeSQL)
 		f.as("GRANT " + pgx.Identifier{role}.Sanitize() + " TO {role}").usesEveryFeature()
+	}
+}
+
+func TestTheScriptFollowsAnInstalledPgmq(t *testing.T) {
+	t.Parallel()
+	for _, option := range []string{"unlogged=true", "partitioned=true"} {
+		f, want := newFixture(t, pgmqURL(t, pgmq15)), newFixture(t, withOption(pgmqURL(t, pgmq15), option))
+		want.create("jobs")
+		_, err := want.driver.Migrate(f.ctx, driver.MigrateRequest{})
+		f.check(err)
+		script, err := migrate.Script(withOption(f.url, option), migrate.ScriptRequest{Queues: []string{"jobs"}})
+		f.check(err)
+		f.exec(script)
+		f.want("the store", want.value(describeSQL), describeSQL)
 	}
 }

@@ -26,7 +26,8 @@ func (s *store) publishWithSide(ctx context.Context, req driver.PublishRequest, 
 	return result, true, err
 }
 
-func (s *store) sendToEach(ctx context.Context, req driver.PublishRequest, rt *route, result *driver.PublishResult) error {
+// targetTables returns the route's tables, or errOutdated if one has been dropped.
+func (s *store) targetTables(ctx context.Context, req driver.PublishRequest, rt *route) ([]*table, error) {
 	tables := make([]*table, len(rt.targets))
 	for i, target := range rt.targets {
 		err := s.prepareSide(ctx, req.Tx, target.queue, req.Messages)
@@ -35,9 +36,9 @@ func (s *store) sendToEach(ctx context.Context, req driver.PublishRequest, rt *r
 		}
 		// A queue that was created again has no subscription.
 		if errors.Is(err, driver.ErrNoQueue) || err == nil && tables[i].oid != rt.oids[i] {
-			return errOutdated
+			return nil, errOutdated
 		} else if err != nil {
-			return unsentError{err}
+			return nil, unsentError{err}
 		}
 	}
 	if req.Tx != nil {
@@ -47,10 +48,18 @@ func (s *store) sendToEach(ctx context.Context, req driver.PublishRequest, rt *r
 			err = runInTx(ctx, req.Tx, statement{sql: sameTablesSQL, args: []any{rt.tables, rt.oids}, scan: into(&same)})
 		}
 		if err != nil {
-			return err
+			return nil, err
 		} else if !same {
-			return errOutdated
+			return nil, errOutdated
 		}
+	}
+	return tables, nil
+}
+
+func (s *store) sendToEach(ctx context.Context, req driver.PublishRequest, rt *route, result *driver.PublishResult) error {
+	tables, err := s.targetTables(ctx, req, rt)
+	if err != nil {
+		return err
 	}
 	return s.inTransaction(ctx, req.Tx, req.NoWait, func(tx *transaction) error {
 		result.Queues = nil
