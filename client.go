@@ -54,25 +54,31 @@ func (c *Client) Queue(name string) *Queue {
 	return &Queue{engine: c.engine.Queue(name), salt: saltOf(name)}
 }
 
-// CreateOption is a hint about how to store a queue. Only PostgreSQL follows these
-// hints, and they do not change a queue that exists.
+// CreateOption is a hint about how to store a queue. Each is followed by one store and
+// ignored by the others, and none changes a queue that exists.
 type CreateOption func(*createOptions)
 
 type createOptions struct {
 	unlogged, partitioned bool
+	shards                int
 }
 
-// Unlogged trades durability for speed: a crash of the server empties the queue.
+// Unlogged trades durability for speed on PostgreSQL: a crash of the server empties the queue.
 func Unlogged() CreateOption { return func(o *createOptions) { o.unlogged = true } }
 
-// Partitioned splits the queue's table, so that a large backlog leaves no bloat.
+// Partitioned splits the queue's table on PostgreSQL, so that a large backlog leaves no bloat.
 func Partitioned() CreateOption { return func(o *createOptions) { o.partitioned = true } }
+
+// Shards spreads a busy queue over n parts on MongoDB, so that many processes can read it
+// at once and each part may be on another shard. n is from 1 to 64, and zero means 1. Order
+// and priority then hold within a part and within a group, but not between parts.
+func Shards(n int) CreateOption { return func(o *createOptions) { o.shards = n } }
 
 // Create makes a queue unless it exists, and returns a handle on it. The name is
 // 1 to 47 of a-z, 0-9 and _.
 func (c *Client) Create(ctx context.Context, name string, opts ...CreateOption) (*Queue, error) {
 	o := applied(opts)
-	if err := c.engine.Create(ctx, driver.CreateRequest{Queue: name, Unlogged: o.unlogged, Partitioned: o.partitioned}); err != nil {
+	if err := c.engine.Create(ctx, driver.CreateRequest{Queue: name, Unlogged: o.unlogged, Partitioned: o.partitioned, Shards: o.shards}); err != nil {
 		return nil, err
 	}
 	return c.Queue(name), nil
@@ -95,6 +101,8 @@ type Info struct {
 	// Unlogged and Partitioned say whether the store followed those hints.
 	Unlogged    bool
 	Partitioned bool
+	// Shards is the number of parts that the store spread the queue over, or zero if it has only one.
+	Shards int
 }
 
 // List returns every queue, by name.
@@ -105,7 +113,7 @@ func (c *Client) List(ctx context.Context) ([]Info, error) {
 	}
 	infos := make([]Info, len(queues))
 	for i, q := range queues {
-		infos[i] = Info{Name: q.Name, CreatedAt: q.CreatedAt.UTC(), Unlogged: q.Unlogged, Partitioned: q.Partitioned}
+		infos[i] = Info{Name: q.Name, CreatedAt: q.CreatedAt.UTC(), Unlogged: q.Unlogged, Partitioned: q.Partitioned, Shards: q.Shards}
 	}
 	return infos, nil
 }

@@ -29,6 +29,8 @@ var builtIn = map[string]string{
 	"postgresql":      "postgres",
 	"mysql":           "mysql",
 	"mariadb":         "mysql",
+	"mongodb":         "mongodb",
+	"mongodb+srv":     "mongodb",
 	"sqlite":          "jeus/sqlite",
 	"jeus+sqlite":     "jeus/sqlite",
 	"jeus+postgres":   "jeus/postgres",

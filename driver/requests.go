@@ -8,11 +8,17 @@ type CreateRequest struct {
 	// Unlogged and Partitioned are hints, which a driver may ignore.
 	Unlogged    bool
 	Partitioned bool
+	// Shards is a hint too: the number of parts to spread the queue over, up to [MaxShards].
+	// Zero means one. Order and priority then hold only within a part and within a group.
+	Shards int
 	// DryRun makes the call change nothing. It succeeds if the queue exists and
 	// this client may send to it, or if this client could create it. Otherwise
 	// the error names the missing privilege and the remedy.
 	DryRun bool
 }
+
+// MaxShards is the limit of [CreateRequest.Shards].
+const MaxShards = 64
 
 // CreateResult has no fields yet.
 type CreateResult struct{}
@@ -32,6 +38,8 @@ type QueueInfo struct {
 	// Unlogged and Partitioned say whether the driver followed those hints.
 	Unlogged    bool
 	Partitioned bool
+	// Shards is the number of the queue's parts, or zero if it has only one.
+	Shards int
 }
 
 // DropRequest names a queue to remove.

@@ -18,6 +18,7 @@ type queueRecord struct {
 	CreatedAt   time.Time `json:"created_at,omitzero"`
 	Unlogged    bool      `json:"is_unlogged"`
 	Partitioned bool      `json:"is_partitioned"`
+	Shards      int       `json:"shards,omitzero"`
 }
 
 func (r queueRecord) cells() []string {
@@ -32,6 +33,9 @@ func (r queueRecord) cells() []string {
 	if r.Partitioned {
 		kind = append(kind, "partitioned")
 	}
+	if r.Shards > 0 {
+		kind = append(kind, fmt.Sprintf("%d shards", r.Shards))
+	}
 	return []string{r.Name, orDash(created), orDash(strings.Join(kind, ", "))}
 }
 
@@ -41,16 +45,18 @@ type queueResult struct {
 
 func (a *app) createCommand() *cobra.Command {
 	var unlogged, partitioned bool
+	var shards int
 	cmd := &cobra.Command{
 		Use:   "create QUEUE",
 		Short: "Create a queue, unless it exists",
 		Long:  "Create a queue, unless it exists. A name is 1 to 47 of a-z, 0-9 and _.",
 		Example: `  oneq create emails
-  oneq --url postgres://localhost/app create scratch --unlogged`,
+  oneq --url postgres://localhost/app create scratch --unlogged
+  oneq --url mongodb://localhost/app create clicks --shards 8`,
 		Args:              argCount(1, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(_ *cobra.Command, args []string) error {
-			var options []queue.CreateOption
+			options := []queue.CreateOption{queue.Shards(shards)}
 			if unlogged {
 				options = append(options, queue.Unlogged())
 			}
@@ -69,6 +75,7 @@ func (a *app) createCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&unlogged, "unlogged", false, "on PostgreSQL, skip the write-ahead log: faster, but a server crash empties the queue")
 	cmd.Flags().BoolVar(&partitioned, "partitioned", false, "on PostgreSQL, use a partitioned table")
+	cmd.Flags().IntVar(&shards, "shards", 0, "on MongoDB, spread the queue over `N` parts, up to 64; order then holds only within a part or group")
 	return cmd
 }
 
@@ -87,7 +94,7 @@ func (a *app) listCommand() *cobra.Command {
 				}
 				records := make([]queueRecord, len(infos))
 				for i, q := range infos {
-					records[i] = queueRecord{Name: q.Name, CreatedAt: jsonTime(q.CreatedAt), Unlogged: q.Unlogged, Partitioned: q.Partitioned}
+					records[i] = queueRecord{Name: q.Name, CreatedAt: jsonTime(q.CreatedAt), Unlogged: q.Unlogged, Partitioned: q.Partitioned, Shards: q.Shards}
 				}
 				return printList(a, layout{"QUEUE", "CREATED", "KIND"}, records, "there are no queues"+a.storeSuffix())
 			})

@@ -34,7 +34,7 @@ func TestCreatePassesItsHints(t *testing.T) {
 		got = r
 		return nil
 	})
-	for flag, want := range map[string]driver.CreateRequest{"--unlogged": {Queue: "q", Unlogged: true}, "--partitioned": {Queue: "q", Partitioned: true}} {
+	for flag, want := range map[string]driver.CreateRequest{"--unlogged": {Queue: "q", Unlogged: true}, "--partitioned": {Queue: "q", Partitioned: true}, "--shards=8": {Queue: "q", Shards: 8}} {
 		if s.run("create", "q", flag); got != want {
 			t.Errorf("%s asked for %+v", flag, got)
 		}

@@ -16,6 +16,9 @@ func (s Session) Create(ctx context.Context, req driver.CreateRequest) error {
 		if err := CheckPortable("queue", req.Queue); err != nil {
 			return res, err
 		}
+		if req.Shards < 0 || req.Shards > driver.MaxShards {
+			return res, fmt.Errorf("%w: shards is %d, and must be from 1 to %d", driver.ErrInvalid, req.Shards, driver.MaxShards)
+		}
 		if res, err = s.driver.Create(ctx, req); err != nil {
 			err = fmt.Errorf("queue %q: %w", req.Queue, err)
 		}

@@ -40,7 +40,7 @@ func Move(ctx context.Context, from, to engine.Session, names []string, progress
 func moveQueue(ctx context.Context, from, to engine.Session, p plan, progress func(Result)) (Result, error) {
 	res := Result{Queue: p.Name}
 	if p.create {
-		if err := to.Create(ctx, driver.CreateRequest{Queue: p.Name, Unlogged: p.Unlogged, Partitioned: p.Partitioned}); err != nil {
+		if err := to.Create(ctx, driver.CreateRequest{Queue: p.Name, Unlogged: p.Unlogged, Partitioned: p.Partitioned, Shards: p.Shards}); err != nil {
 			return res, fmt.Errorf("destination: %w", err)
 		}
 	}
