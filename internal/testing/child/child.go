@@ -65,6 +65,9 @@ func (p *Process) Stop(ctx context.Context, signal syscall.Signal) error {
 	}
 }
 
+// Signal sends a signal to the process.
+func (p *Process) Signal(signal os.Signal) error { return p.cmd.Process.Signal(signal) }
+
 // Kill ends the process with no warning, and waits until it is gone.
 func (p *Process) Kill() error {
 	if err := p.cmd.Process.Kill(); err != nil && !errors.Is(err, os.ErrProcessDone) {

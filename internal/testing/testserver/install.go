@@ -16,7 +16,7 @@ import (
 // uses apt-get when root and otherwise micromamba, and starts no system
 // service. For what it cannot install, its error says what to run.
 func Install(ctx context.Context, all bool, log io.Writer) error {
-	needs := [][]program{{pgbouncer}}
+	needs := [][]program{{pgbouncer}, {mongodb80}}
 	if all {
 		needs = append(needs, []program{postgres15}, []program{postgres18}, []program{mariadb}, []program{mysql84})
 	} else {

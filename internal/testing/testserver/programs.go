@@ -44,6 +44,11 @@ var (
 		dirs:  brewDirs("mysql@8.4"),
 		conda: []string{"mysql-server=8.4", "mysql-client=8.4"}, brew: "mysql@8.4", image: "mysql:8.4",
 	}
+	mongodb80 = program{
+		name: "mongodb-8.0", binary: "mongod",
+		dirs:  brewDirs("mongodb-community@8.0"),
+		conda: []string{"mongodb=8.0"}, brew: "mongodb/brew/mongodb-community@8.0",
+	}
 	pgbouncer = program{
 		name: "pgbouncer", binary: "pgbouncer",
 		dirs: []string{"/usr/sbin"}, onPath: true,

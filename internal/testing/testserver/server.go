@@ -47,6 +47,8 @@ type Server struct {
 	url      func() string
 	password string
 	args     func() ([]string, error)
+	// ready, unless it is nil, takes the place of a query as the sign that the server has started.
+	ready func(context.Context) error
 	// stopSignal shuts the server down cleanly, without waiting for clients.
 	// orphanSignal ends it immediately, and is also sent if this process dies.
 	stopSignal, orphanSignal syscall.Signal
@@ -218,7 +220,12 @@ func (s *Server) launch(ctx context.Context) error {
 	if s.process, err = child.Start(cmd, s.orphanSignal); err != nil {
 		return fmt.Errorf("testserver: %w", err)
 	}
-	if err = awaitReady(ctx, s.URL(), s.process.Done()); err != nil {
+	if s.ready != nil {
+		err = poll(ctx, s.process.Done(), s.ready)
+	} else {
+		err = awaitReady(ctx, s.URL(), s.process.Done())
+	}
+	if err != nil {
 		err = errors.Join(fmt.Errorf("testserver: start %s: %w; its log ends:\n%s", s.program.name, err, s.logEnd()), s.Kill())
 	}
 	s.crashed = false

@@ -12,6 +12,8 @@
 // [New], which always runs from local binaries. A [Proxy] breaks connections,
 // and [Server.SwitchOver] makes a replica the primary.
 //
+// MongoDB's replica sets and sharded clusters come from package mongocluster.
+//
 // ONEQ_TEST_POSTGRES_VERSION (15 or 18) and ONEQ_TEST_MYSQL_VERSION (mariadb or
 // 8.4) choose the version. Durability settings stay at the servers' defaults.
 //
