@@ -74,7 +74,7 @@ func TestMinimalDriverPassesOnOneStoreAndLeavesItEmpty(t *testing.T) {
 		}
 		return store
 	}})
-	if n := made.Load(); n > 5 {
+	if n := made.Load(); n > 8 {
 		t.Errorf("the suite made %d stores, though they can be shared", n)
 	}
 

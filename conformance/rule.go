@@ -21,7 +21,8 @@ func allRules() []rule { return slices.Concat(lightRules(), limitRules) }
 // to keep the whole run short.
 func lightRules() []rule {
 	return slices.Concat(
-		consumeRules, readRules, watchRules, orderRules, receiptRules, contentRules, sendRules,
+		consumeRules, scheduleRules, groupRules, groupTxRules, keyRules, keyTxRules, groupMoveRules,
+		readRules, watchRules, orderRules, receiptRules, contentRules, sendRules,
 		archiveRules, metricsRules, nameRules, txRules, lockRules, topicRules, deadLetterRules,
 		moveRules, errorRules, closeRules, formatRules, batchingRules, modelRules,
 		historyRules,
@@ -52,6 +53,9 @@ const (
 	canTx
 	canNoWait
 	canDryRun
+	canRecords
+	canKeys
+	canGroups
 	canReopen
 	canShare
 	manyWriters
@@ -71,6 +75,9 @@ func (a ability) lacking(s Store, f driver.Features) string {
 		{canTopics, f.Topics, "Features.Topics"},
 		{canNoWait, f.NoWait, "Features.NoWait"},
 		{canDryRun, f.DryRun, "Features.DryRun"},
+		{canRecords, f.Records, "Features.Records"},
+		{canKeys, f.Keys, "Features.Keys"},
+		{canGroups, f.Groups, "Features.Groups"},
 		{canReopen, s.Reopens, "Store.Reopens"},
 		{canShare, s.Shared, "Store.Shared"},
 		{manyWriters, !s.SingleWriter, "a second writer (Store.SingleWriter)"},

@@ -234,7 +234,7 @@ func TestImportingLinksNoDriverOrClient(t *testing.T) {
 	}
 	for dep := range strings.FieldsSeq(string(out)) {
 		ours := strings.HasPrefix(dep, "github.com/oneq-go/queue") && !strings.Contains(dep, "/drivers/")
-		if !ours && dep != "github.com/anishathalye/porcupine" {
+		if !ours && dep != "github.com/anishathalye/porcupine" && dep != "github.com/netresearch/go-cron" {
 			t.Errorf("package conformance links %s", dep)
 		}
 	}
