@@ -74,7 +74,11 @@ func TestMinimalDriverPassesOnOneStoreAndLeavesItEmpty(t *testing.T) {
 		}
 		return store
 	}})
-	if n := made.Load(); n > 8 {
+	needed := 1
+	for _, r := range allRules() {
+		needed += map[setup]int{ownStore: 1, unopenedStore: 1, twoStores: 2}[r.setup]
+	}
+	if n := int(made.Load()); n > needed {
 		t.Errorf("the suite made %d stores, though they can be shared", n)
 	}
 

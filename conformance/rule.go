@@ -22,10 +22,11 @@ func allRules() []rule { return slices.Concat(lightRules(), limitRules) }
 func lightRules() []rule {
 	return slices.Concat(
 		consumeRules, scheduleRules, groupRules, groupTxRules, keyRules, keyTxRules, groupMoveRules,
+		settingsRules, upkeepRules, expiryRules, byIDRules,
 		readRules, watchRules, orderRules, receiptRules, contentRules, sendRules,
 		archiveRules, metricsRules, nameRules, txRules, lockRules, topicRules, deadLetterRules,
 		moveRules, errorRules, closeRules, formatRules, batchingRules, modelRules,
-		historyRules,
+		historyRules, recordRules, noteRules, stateRules, rateRules, attemptRules, copyRules,
 	)
 }
 
@@ -35,6 +36,8 @@ type setup int
 const (
 	// openStore is a store, which other rules may be using, with a client on it.
 	openStore setup = iota
+	// ownStore is a new store, which no other rule uses, with a client on it.
+	ownStore
 	// twoStores is two new stores, with a client on the first.
 	twoStores
 	// unopenedStore is a new store, which the rule is the first to open.
@@ -56,6 +59,8 @@ const (
 	canRecords
 	canKeys
 	canGroups
+	canNotes
+	canPeekExact
 	canReopen
 	canShare
 	manyWriters
@@ -78,6 +83,8 @@ func (a ability) lacking(s Store, f driver.Features) string {
 		{canRecords, f.Records, "Features.Records"},
 		{canKeys, f.Keys, "Features.Keys"},
 		{canGroups, f.Groups, "Features.Groups"},
+		{canNotes, f.Notes, "Features.Notes"},
+		{canPeekExact, f.PeekExact, "Features.PeekExact"},
 		{canReopen, s.Reopens, "Store.Reopens"},
 		{canShare, s.Shared, "Store.Shared"},
 		{manyWriters, !s.SingleWriter, "a second writer (Store.SingleWriter)"},

@@ -82,7 +82,7 @@ func (s *suite) runRule(tb testing.TB, r rule) outcome {
 
 func (t *ruleRun) runBody(r rule) {
 	var features driver.Features
-	if r.setup == openStore || r.setup == twoStores {
+	if r.setup == openStore || r.setup == ownStore || r.setup == twoStores {
 		t.c, t.d = t.connect(t.store)
 		features = t.d.Features()
 	}
