@@ -8,6 +8,7 @@ import (
 	_ "github.com/oneq-go/queue/drivers/jeus/postgres"    // jeus+postgres://
 	_ "github.com/oneq-go/queue/drivers/jeus/sqlite"      // sqlite:
 	_ "github.com/oneq-go/queue/drivers/memory"           // memory:
+	_ "github.com/oneq-go/queue/drivers/mongodb"          // mongodb://
 	_ "github.com/oneq-go/queue/drivers/mysql"            // mysql://
 	_ "github.com/oneq-go/queue/drivers/postgres"         // postgres://
 )

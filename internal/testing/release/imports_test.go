@@ -12,10 +12,12 @@ func TestAProgramLinksOnlyTheStoresThatItNames(t *testing.T) {
 	const (
 		pgx, mysql, sqlite = "github.com/jackc/pgx", "github.com/go-sql-driver/mysql", "modernc.org/sqlite"
 		datastore, badger  = "github.com/ipfs/go-datastore", "github.com/dgraph-io/badger"
+		mongo              = "go.mongodb.org/mongo-driver"
 	)
-	heavy := []string{pgx, mysql, sqlite, datastore, badger, "github.com/testcontainers", "github.com/spf13/cobra", "github.com/prometheus", "go.uber.org/goleak"}
+	heavy := []string{pgx, mysql, sqlite, datastore, badger, mongo, "github.com/testcontainers", "github.com/spf13/cobra", "github.com/prometheus", "go.uber.org/goleak"}
 	links := map[string][]string{
-		"drivers/all":              {pgx, mysql, sqlite, datastore, badger},
+		"drivers/all":              {pgx, mysql, sqlite, datastore, badger, mongo},
+		"drivers/mongodb":          {mongo},
 		"drivers/postgres":         {pgx},
 		"drivers/mysql":            {mysql},
 		"drivers/datastore":        {datastore},

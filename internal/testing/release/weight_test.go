@@ -22,6 +22,7 @@ func TestAProgramGetsFewModules(t *testing.T) {
 		"drivers/jeus/sqlite":      38,
 		"drivers/datastore":        25,
 		"drivers/datastore/badger": 38,
+		"drivers/mongodb":          36,
 		"drivers/all":              70,
 	} {
 		t.Run(pkg, func(t *testing.T) {
@@ -30,6 +31,9 @@ func TestAProgramGetsFewModules(t *testing.T) {
 			t.Logf("%d modules: %s", len(modules), strings.Join(modules, " "))
 			if len(modules) > limit {
 				t.Errorf("the program's go.sum has %d modules, want at most %d", len(modules), limit)
+			}
+			if want := pkg == "drivers/mongodb" || pkg == "drivers/all"; slices.Contains(modules, "go.mongodb.org/mongo-driver/v2") != want {
+				t.Errorf("whether the program's go.sum has MongoDB's client is %v, want %v", !want, want)
 			}
 			if slices.ContainsFunc(modules, func(m string) bool { return strings.HasPrefix(m, "github.com/testcontainers/") }) {
 				t.Error("the program's go.sum has testcontainers, which only internal/testing/testserver/container may import")
