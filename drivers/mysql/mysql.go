@@ -33,6 +33,7 @@ import (
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 	"github.com/oneq-go/queue/internal/store/mysqldb"
 	"github.com/oneq-go/queue/internal/store/poll"
+	"github.com/oneq-go/queue/internal/store/sidetable"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -72,6 +73,7 @@ type store struct {
 	own *ownTable
 	// friendica is nil without Options.Friendica.
 	friendica *friendicaTable
+	side      *sidetable.Tables
 
 	// known holds the names of queues that were seen to exist. idle holds the names of queues
 	// whose last Read found nothing. Both are only hints: a wrong entry affects speed and
@@ -89,7 +91,7 @@ func newStore(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Optio
 	if err := setUp(ctx, db, server, opts); err != nil {
 		return nil, err
 	}
-	token := rand.Uint64() >> 1
+	token := plainToken(rand.Uint64() >> 1)
 	s := &store{
 		db: db, server: server, logger: cmp.Or(opts.Logger, slog.Default()),
 		own: &ownTable{token: token, pid: max(os.Getpid()&math.MaxInt32, 1)},
@@ -99,12 +101,13 @@ func newStore(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Optio
 	}
 	s.pool = sqldb.NewPool(db, &mysqlcheck.Sessions, s.logger)
 	s.runner = server.Runner(s.pool)
-	s.runner.Pipelined = server.Pipelines
+	s.runner.Pipelined, s.runner.Room = server.Pipelines, s.statementBytes()
 	s.keyRunner, s.readRunner = s.runner, s.runner
 	if !s.runner.Pipelined {
 		s.keyRunner.Begin = []string{"START TRANSACTION"}
 	}
 	s.readRunner.Begin = beginUncommitted
+	s.side = s.newSideTables()
 	server.Warn(ctx, s.logger)
 	s.poller = poll.New(s.logger, s.poll)
 	s.sweeper = sqldb.StartSweeper(sweepDelay, s.logger, s.sweep)
@@ -114,7 +117,7 @@ func newStore(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Optio
 func (s *store) Features() driver.Features {
 	return driver.Features{
 		Watch: true, Move: true, Topics: true, Tx: true, CheckHealth: true, NoWait: true, DryRun: true,
-		Notes: true, PeekExact: true, CountArchive: true,
+		Records: true, Notes: true, Keys: true, Groups: true, PeekExact: true, CountArchive: true, Migrate: true,
 		ForeignNames: s.friendica != nil, LockTimeout: s.server.LockLimit, Logger: s.logger,
 	}
 }

@@ -14,8 +14,7 @@ import (
 // makes the tables that are missing. Closing the driver closes its pool. Unlike
 // queue.Open, it takes a DSN with or without mysql:// before it.
 func Open(ctx context.Context, url string) (driver.Driver, error) {
-	var opts Options
-	cfg, err := mysqldb.Parse(url, func(u *urlopt.URL) { u.Bool("friendica", &opts.Friendica) })
+	cfg, opts, err := parseURL(url)
 	if err != nil {
 		return nil, err
 	}
@@ -31,6 +30,11 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	}
 	s.ownsDB = true
 	return s, nil
+}
+
+func parseURL(url string) (cfg *mysqldb.Config, opts Options, err error) {
+	cfg, err = mysqldb.Parse(url, func(u *urlopt.URL) { u.Bool("friendica", &opts.Friendica) })
+	return cfg, opts, err
 }
 
 // New returns a driver on the caller's go-sql-driver/mysql pool, and makes the

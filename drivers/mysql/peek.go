@@ -16,6 +16,9 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekRe
 	if err != nil {
 		return driver.PeekResult{}, err
 	}
+	if req.List != 0 {
+		return s.side.List(ctx, req)
+	}
 	v := t.View(req.Queue)
 	if req.Archived {
 		v = archiveView(req.Queue)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
+	"github.com/oneq-go/queue/internal/store/sidetable"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -19,6 +20,7 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 	if err != nil {
 		return driver.PublishResult{}, err
 	}
+	features := sidetable.FeaturesOf(req.Messages)
 	// If a subscribed queue is dropped during the call, its subscription goes too, so a retry
 	// succeeds. The limit prevents an endless loop if someone has deleted the queue's row by
 	// hand and left the subscription.
@@ -32,8 +34,14 @@ func (s *store) Publish(ctx context.Context, req driver.PublishRequest) (driver.
 		if len(to.queues) == 0 {
 			return driver.PublishResult{}, nil
 		}
-		if _, err = s.storeEntries(ctx, req.Tx, s.own, to, copies); !errors.Is(err, driver.ErrNoQueue) {
-			return driver.PublishResult{Queues: to.queues}, err
+		reached := to.queues
+		if features == 0 {
+			_, err = s.storeEntries(ctx, req.Tx, s.own, to, copies)
+		} else {
+			reached, err = s.publishWithSideTables(ctx, req, features, to, copies)
+		}
+		if !errors.Is(err, driver.ErrNoQueue) {
+			return driver.PublishResult{Queues: reached}, err
 		}
 	}
 	return driver.PublishResult{}, fmt.Errorf("%w: topic %q has a subscription without a queue, which oneq doctor names and oneq create mends: %s", driver.ErrNotStored, req.Topic, err.Error())

@@ -46,8 +46,11 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (driver.Purg
 			return result, err
 		}
 		n, err := s.removeInChunks(ctx, "Purge", req.Queue, v, ids, func(locked []int64) []string { return t.Purge(req.Queue, locked) })
-		if result.Removed += n; err != nil || len(ids) < maxListedIDs {
+		if result.Removed += n; err != nil {
 			return result, err
+		}
+		if len(ids) < maxListedIDs {
+			return result, s.side.Purged(ctx, req.Queue)
 		}
 	}
 }

@@ -40,7 +40,17 @@ func (s *store) Drop(ctx context.Context, req driver.DropRequest) (driver.DropRe
 	if mysqlerr.TimedOut(err) {
 		err = fmt.Errorf("the queue is too long to drop within the server's statement timeout, so first Purge it and prune its archive: %w", err)
 	}
+	if err == nil {
+		s.removeSideRows(ctx, req.Queue)
+	}
 	return driver.DropResult{}, err
+}
+
+// removeSideRows only logs a failure, because the queue is gone and its rows are harmless.
+func (s *store) removeSideRows(ctx context.Context, queue string) {
+	if err := s.side.Dropped(ctx, queue); err != nil {
+		s.logger.WarnContext(ctx, "oneq: cannot remove the records, keys and groups of a dropped queue", "queue", queue, "error", err)
+	}
 }
 
 // noLimit overrides sql_select_limit.

@@ -25,6 +25,10 @@ const (
 // and index, because inspect parses it to check the stored table.
 type tableDef struct{ name, create string }
 
+func (def tableDef) statement() string {
+	return "CREATE TABLE IF NOT EXISTS " + def.name + " " + def.create
+}
+
 // Names and bodies are binary, so no collation compares them and no character
 // set converts them.
 var ownSchema = []tableDef{
@@ -36,7 +40,8 @@ var ownSchema = []tableDef{
 	)` + tableOptions},
 
 	// A message's read count is retrial + (pid <> 0). Its token is a random number of the
-	// driver that sent it, so that a receipt from another database does not match.
+	// driver that sent it, so that a receipt from another database does not match. The token
+	// also says whether the message is in a group: see groupMark.
 	//
 	// There is only one secondary index, because each index that a claim changes slows the
 	// claim. Reads scan the index in order, the sweeper finds the finished rows at its end,
@@ -118,7 +123,7 @@ func setUp(ctx context.Context, db *sql.DB, server mysqldb.Server, opts Options)
 		return err
 	}
 	for _, def := range missing {
-		if _, err := db.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+def.name+" "+def.create); err != nil {
+		if _, err := db.ExecContext(ctx, def.statement()); err != nil {
 			return fmt.Errorf("create table %s: %w", def.name, server.ExplainCreate(ctx, db, err))
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
+	"github.com/oneq-go/queue/internal/store/sidetable"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
@@ -75,6 +76,12 @@ func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendRe
 	t, err := s.table(req.Queue)
 	if err != nil {
 		return driver.SendResult{}, err
+	}
+	if sidetable.Needed(req) {
+		if err := s.checkKeysAndGroups(t, req.Queue, req.Messages, req.HoldKeys); err != nil {
+			return driver.SendResult{}, err
+		}
+		return s.side.Send(ctx, req)
 	}
 	entries, err := s.entries(t, req.Queue, req.Messages)
 	if err != nil {
@@ -229,7 +236,7 @@ func (t *ownTable) insert(part []entry, zero string) string {
 	for i, e := range part {
 		sql = append(mysqltext.AppendBytes(append(sql, '('), []byte(e.queue)), ',')
 		sql = append(mysqltext.AppendBytes(sql, e.head), ',')
-		sql = strconv.AppendUint(sql, t.token, 10)
+		sql = strconv.AppendUint(sql, t.tokenFor(e.Outgoing), 10)
 		if i == 0 {
 			sql = fmt.Appendf(sql, "+(%s)", zero)
 		}

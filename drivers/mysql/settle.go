@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -21,7 +22,7 @@ func (*ownTable) Finish(ids []int64) []string {
 }
 
 func (*ownTable) Hide(leases []driver.Lease, _, until time.Time) []string {
-	return statement.ByIDs(updateOwn+`next_try = `+mysqltext.Time(until)+` WHERE id IN`, sqldb.LeaseIDs(leases))
+	return statement.ByIDs(updateOwn+setVisibility(leases, mysqltext.Time(until))+` WHERE id IN`, sqldb.LeaseIDs(leases))
 }
 
 func (*ownTable) Unread(leases []driver.Lease, at time.Time, delay time.Duration) []string {
@@ -40,13 +41,19 @@ func (*ownTable) Unread(leases []driver.Lease, at time.Time, delay time.Duration
 
 func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	defer s.scheduleSweep()
-	if s.canUseFastPath(req) {
+	grouped := slices.ContainsFunc(req.Leases, inGroup)
+	if s.canUseFastPath(req) && !grouped {
 		if err := s.fastDelete(ctx, req); isFinal(req, err) {
 			return allHeld(req, err)
 		}
 	}
 	return s.settle(ctx, req, func(q sqldb.Querier, t table, h heldLeases) error {
-		return execFinalAtomically(ctx, q, t.Finish(h.HeldIDs()))
+		ids := h.HeldIDs()
+		if grouped && t == s.own && len(ids) > 1 && !isCallerTx(q) {
+			// As in fastDelete, removing several rows now costs less than sweeping them.
+			return s.leaveQueue(ctx, q, req, h, t.Purge(req.Queue, ids))
+		}
+		return s.leaveQueue(ctx, q, req, h, t.Finish(ids))
 	})
 }
 
@@ -54,7 +61,7 @@ func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityReque
 	ctx = connwatch.Urgent(ctx)
 	settle := driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, Tx: req.Tx, NoWait: req.NoWait}
 	if s.canUseFastPath(settle) {
-		set := `w.next_try = ` + mysqltext.FromNow(req.Visibility)
+		set := setVisibility(req.Leases, mysqltext.FromNow(req.Visibility))
 		if req.Note != nil {
 			set += ", " + setNote(req.Note.Text)
 		}
@@ -80,47 +87,16 @@ func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.S
 	defer s.scheduleSweep()
 	return s.settle(ctx, req, func(q sqldb.Querier, t table, h heldLeases) error {
 		v, ids := t.View(req.Queue), h.HeldIDs()
+		if t == s.own && slices.ContainsFunc(req.Leases, inGroup) {
+			v.visible = `IF(` + isParked + `, ` + unparked + `, w.next_try)`
+		}
 		copies := statement.ByIDs(fmt.Sprintf(`
 			INSERT INTO oneq_archive (command, id, parameter, headers, priority, created, next_try, read_count, archived)
 			SELECT %s, w.id, %s, %s, w.priority, %s, %s, %s, %s
 			FROM %s WHERE w.id IN`,
 			mysqltext.Bytes(req.Queue), v.body, v.headers, v.created, v.visible, v.readCount, mysqltext.Now, v.byID), ids)
-		return execFinalAtomically(ctx, q, append(copies, t.Finish(ids)...))
+		return s.leaveQueue(ctx, q, req, h, append(copies, t.Finish(ids)...))
 	})
-}
-
-func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.SettleResult, error) {
-	to, err := s.table(req.To)
-	if err != nil {
-		return driver.SettleResult{}, err
-	}
-	entries, err := s.entries(to, req.To, req.Messages)
-	if err != nil {
-		return driver.SettleResult{}, err
-	}
-	defer s.scheduleSweep()
-	lock := statement.ForShare
-	if req.NoWait && s.server.MariaDB {
-		lock += statement.NoWait
-	} else if req.NoWait {
-		lock = " FOR SHARE" + statement.NoWait
-	}
-	var ids []int64
-	result, err := s.settle(ctx, driver.SettleRequest{Queue: req.Queue, Leases: req.Leases, NoWait: req.NoWait}, func(q sqldb.Querier, from table, h heldLeases) (err error) {
-		// insert runs even if there are no entries, because it also detects a missing
-		// destination queue.
-		if ids, err = s.insert(ctx, q, to, singleTarget(req.To), sqldb.Kept(entries, h.Held), lock); err != nil {
-			return err
-		}
-		return sqldb.ExecFinal(ctx, q, from.Finish(h.HeldIDs())...)
-	})
-	result.IDs = make([]int64, len(result.Held))
-	for i, moved := range result.Held {
-		if moved {
-			result.IDs[i], ids = ids[0], ids[1:]
-		}
-	}
-	return result, err
 }
 
 // heldLeases records which of a request's leases are still valid, and the server's time at
@@ -128,6 +104,9 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (driver.Settle
 type heldLeases struct {
 	*sqldb.Outcomes
 	now time.Time
+	// queueID is the queue's ID in the side tables. It is set only if the leases include one with
+	// a group, in the driver's own transaction.
+	queueID int64
 }
 
 // settle locks the rows of a request's leases, finds the leases that are still valid, and
@@ -164,6 +143,10 @@ func (s *store) lockLeases(ctx context.Context, q sqldb.Querier, t table, req dr
 		lock := statement.ForUpdate
 		if req.NoWait {
 			lock += statement.NoWait
+		}
+		if t == s.own && slices.ContainsFunc(req.Leases, inGroup) {
+			// The row of the queue needs no lock, because Drop waits for the locks on its messages.
+			v.queueID = `IFNULL((` + queueID(mysqltext.Bytes(req.Queue)) + `), 0)`
 		}
 		return matchLeases(ctx, q, v, req.Leases, sqldb.LeaseIDs(req.Leases), lock)
 	}
@@ -209,11 +192,11 @@ func (s *store) withoutStale(ctx context.Context, t table, req driver.SettleRequ
 func matchLeases(ctx context.Context, q sqldb.Querier, v view, leases []driver.Lease, ids []int64, lock string) (heldLeases, error) {
 	h := heldLeases{Outcomes: sqldb.NewOutcomes(leases)}
 	for _, query := range statement.ByIDs(fmt.Sprintf(`
-		SELECT w.id, %s, %s, %s
-		FROM %s WHERE %s AND %s AND w.id IN`, v.readCount, v.token, mysqltext.Micros(mysqltext.Now), v.byID, v.where, v.settleable), ids) {
+		SELECT w.id, %s, %s, %s, %s
+		FROM %s WHERE %s AND %s AND w.id IN`, v.readCount, v.token, mysqltext.Micros(mysqltext.Now), cmp.Or(v.queueID, "0"), v.byID, v.where, v.settleable), ids) {
 		err := sqldb.Each(ctx, q, query+lock, nil, func(rows *sql.Rows) error {
 			var lease driver.Lease
-			err := rows.Scan(&lease.ID, &lease.ReadCount, &lease.Token, mysqltext.ScanMicros(&h.now))
+			err := rows.Scan(&lease.ID, &lease.ReadCount, &lease.Token, mysqltext.ScanMicros(&h.now), &h.queueID)
 			h.Match(lease)
 			return err
 		})

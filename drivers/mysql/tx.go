@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"slices"
 
 	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
@@ -100,6 +101,15 @@ func withoutUncommittedSends(ctx context.Context, tx, spare sqldb.Querier, v vie
 		}
 	}
 	return slices.DeleteFunc(ids, func(id int64) bool { return unseen[id] }), nil
+}
+
+// addSentinelAbove inserts a sentinel row unless the table has a row with a higher ID.
+func addSentinelAbove(ctx context.Context, q sqldb.Querier, id int64) error {
+	higher, err := statement.SelectIDs(ctx, q, fmt.Sprintf(`SELECT id FROM oneq_workerqueue WHERE id > %d ORDER BY id LIMIT 1`, id))
+	if err == nil && len(higher) == 0 {
+		_, err = q.ExecContext(ctx, insertSentinel)
+	}
+	return err
 }
 
 // checkExists returns an ErrNoQueue if the queue is missing. If q is the caller's transaction,

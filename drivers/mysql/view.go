@@ -11,6 +11,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
+	"github.com/oneq-go/queue/internal/store/sidetable"
 	"github.com/oneq-go/queue/internal/store/sizecut"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
@@ -28,6 +29,8 @@ type view struct {
 	nonIndexCondition string
 	// settleable is a condition that excludes the messages that another program is working on.
 	settleable string
+	// queueID is empty, or an expression for heldLeases.queueID.
+	queueID string
 
 	readCount, token, created, visible, archived, headers, body string
 }
@@ -105,7 +108,10 @@ func (v view) selectRows(ctx context.Context, q sqldb.Querier, inline int, claus
 	}
 	err := sqldb.Each(ctx, q, query, nil, func(result *sql.Rows) error {
 		err := result.Scan(columns...)
-		r.Priority = statement.DecodePriority(int(priority))
+		r.Priority, r.Blocked = statement.DecodePriority(int(priority)), false
+		if inGroup(r.Lease) {
+			r.VisibleAt, r.Blocked = sidetable.Unpark(r.VisibleAt, r.now)
+		}
 		rows = append(rows, r)
 		return err
 	})

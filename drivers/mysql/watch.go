@@ -48,7 +48,7 @@ func (s *store) poll(ctx context.Context, queues []string) (ready []string, err 
 			}
 		}
 	}
-	return ready, nil
+	return s.side.AddDue(ctx, queues, ready)
 }
 
 // Ready reads one index entry for an empty queue. For other queues it reads the first entry of

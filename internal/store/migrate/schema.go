@@ -119,6 +119,19 @@ func (s Schema) Applied(ctx context.Context, conn Conn) ([]string, error) {
 	return applied, err
 }
 
+// ExistingTables returns the [Schema.Name] of each table of the steps that are applied.
+func (s Schema) ExistingTables(ctx context.Context, conn Conn) (names []string, err error) {
+	applied, err := s.Applied(ctx, conn)
+	for _, step := range s.Steps {
+		if slices.Contains(applied, step.Name) {
+			for _, t := range step.Tables {
+				names = append(names, s.Name(t.Name))
+			}
+		}
+	}
+	return names, err
+}
+
 // Apply runs a step. On SQLite conn must be in a transaction, and on the servers it must not.
 // Many processes may apply a step at once.
 func (s Schema) Apply(ctx context.Context, conn Conn, step Step) error {

@@ -90,6 +90,8 @@ func (tx *Tx) lockKeys(ctx context.Context, names []string) (keys []key, err err
 		keys, err = st.queryKeys(ctx, `INSERT INTO `+st.table(keyTable)+` AS k (queue_id, name)`+st.values(tx.QueueID, rowsNamed(names))+`
 			ON CONFLICT (queue_id, name) DO UPDATE SET lifetime = k.lifetime
 			RETURNING `+st.keyColumns(`(extract(epoch FROM clock_timestamp()) * 1000000)::bigint`))
+	case tx.Optimistic:
+		keys, err = tx.lockExistingKeys(ctx, names)
 	default:
 		keys, err = tx.lockKeysOnMySQL(ctx, names)
 	}
@@ -142,11 +144,30 @@ func (tx *Tx) lockKeysOnMySQL(ctx context.Context, names []string) (keys []key, 
 	return tx.selectKeys(ctx, names, " FOR UPDATE")
 }
 
+// lockExistingKeys is lockKeys for [Tx.Optimistic]. It adds no row for a new key.
+func (tx *Tx) lockExistingKeys(ctx context.Context, names []string) ([]key, error) {
+	lock := " FOR UPDATE"
+	if tx.NoWait {
+		lock += " NOWAIT"
+	}
+	keys, err := tx.selectKeys(ctx, names, lock)
+	tx.unlockedKeys = make(map[string]bool, len(names))
+	for _, name := range names {
+		tx.unlockedKeys[name] = true
+	}
+	for _, k := range keys {
+		delete(tx.unlockedKeys, k.name)
+	}
+	return keys, err
+}
+
 // holder is the message that holds a key.
 type holder struct {
 	keyplan.Holder
 	grouped bool
 }
+
+func replaces(m driver.Outgoing) bool { return m.Key != nil && m.Key.Replace && !m.Key.Optional }
 
 // lockHolders locks the named keys, and returns the holders of those that are held. It also
 // locks the holders that msgs would replace.
@@ -154,6 +175,8 @@ func (tx *Tx) lockHolders(ctx context.Context, names []string, msgs []driver.Out
 	if len(names) == 0 {
 		return nil, nil
 	}
+	// A transaction must not wait for a new key while it holds a group.
+	tx.Optimistic = tx.Optimistic && FeaturesOf(msgs)&Groups == 0 && !slices.ContainsFunc(msgs, replaces)
 	keys, err := tx.lockKeys(ctx, names)
 	if err != nil {
 		return nil, err
@@ -164,8 +187,8 @@ func (tx *Tx) lockHolders(ctx context.Context, names []string, msgs []driver.Out
 	}
 	replacing := map[string]bool{}
 	for i := range msgs {
-		if k := msgs[i].Key; k != nil && k.Replace && !k.Optional {
-			replacing[k.Name] = true
+		if replaces(msgs[i]) {
+			replacing[msgs[i].Key.Name] = true
 		}
 	}
 	var replaced []int64
@@ -233,13 +256,27 @@ func takenKey(name string, id int64, k *driver.Key) namedRow {
 	return namedRow{name, [3]int64{lifetime, id, k.Window.Microseconds()}}
 }
 
-// writeKeys stores the new holders of locked keys.
+// writeKeys stores the new holders of the keys that lockHolders was given.
 func (tx *Tx) writeKeys(ctx context.Context, rows []namedRow) error {
 	const update = ` ON CONFLICT (queue_id, name) DO UPDATE SET lifetime = excluded.lifetime, message_id = excluded.message_id, expires_at = excluded.expires_at`
 	onClash := tx.Tables.pick(update, ` ON DUPLICATE KEY UPDATE lifetime = VALUES(lifetime), message_id = VALUES(message_id), expires_at = VALUES(expires_at)`, update)
-	if tx.keysUnreadable != nil {
-		onClash = ""
+	var added, changed []namedRow
+	for _, r := range rows {
+		if tx.keysUnreadable != nil || tx.unlockedKeys[r.name] {
+			added = append(added, r)
+		} else {
+			changed = append(changed, r)
+		}
 	}
+	// These keys are locked only now, so their order matters.
+	slices.SortFunc(added, func(a, b namedRow) int { return strings.Compare(a.name, b.name) })
+	if err := tx.insertKeys(ctx, added, ""); err != nil {
+		return err
+	}
+	return tx.insertKeys(ctx, changed, onClash)
+}
+
+func (tx *Tx) insertKeys(ctx context.Context, rows []namedRow, onClash string) error {
 	for part := range chunks(tx.Tables, rows) {
 		st := tx.stmt()
 		// SQLite's clock counts whole milliseconds, and a deadline is rounded up.

@@ -94,7 +94,13 @@ type Tx struct {
 	// Attached says that a caller's SQLite transaction has the store's file attached. It cannot
 	// add tables, which would go to its main database.
 	Attached bool
+	// Optimistic is for the driver's own transaction on MySQL. A new key is then written once, by
+	// a plain INSERT after its message. If another sender has taken the key meanwhile, that fails
+	// with [mysqlerr.DuplicateKey], and the driver must repeat the transaction without Optimistic.
+	Optimistic bool
 
+	// unlockedKeys names the keys that had no row, and that Optimistic has left unlocked.
+	unlockedKeys map[string]bool
 	// keysUnreadable is the error that showed that the key table is newer than the snapshot.
 	keysUnreadable error
 }

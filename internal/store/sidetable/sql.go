@@ -3,6 +3,7 @@ package sidetable
 import (
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"iter"
 	"math"
@@ -261,8 +262,18 @@ func (st *stmt) exec(ctx context.Context, query string) (int64, error) {
 	return n, st.explain(err)
 }
 
+// LaterConn is a [migrate.Conn] on MySQL that may put a statement off until its next round trip,
+// which then reports the statement's error. See [Tables.Explain].
+type LaterConn interface {
+	migrate.Conn
+	ExecLater(ctx context.Context, statement string) error
+}
+
 // run is exec without the count.
 func (st *stmt) run(ctx context.Context, query string) error {
+	if conn, ok := st.conn.(LaterConn); ok {
+		return st.explain(conn.ExecLater(ctx, query))
+	}
 	_, err := st.exec(ctx, query)
 	return err
 }
@@ -307,7 +318,7 @@ func (st *stmt) each(ctx context.Context, query string, got func(), dest ...any)
 
 func (t *Tables) explain(err error) error {
 	switch {
-	case err == nil:
+	case err == nil, errors.Is(err, driver.ErrNeedsMigration):
 	case migrate.Denied(err):
 		return fmt.Errorf("%w: this role lacks a privilege on the tables of records, keys and groups: have an administrator run oneq migrate --grant ROLE: %w",
 			driver.ErrNeedsMigration, err)

@@ -31,6 +31,8 @@ type Runner struct {
 	// then sends Begin with a transaction's first statement, and the COMMIT with the last
 	// statement passed to [ExecFinal]. Statements must have no parameters.
 	Pipelined bool
+	// Room is the most bytes of statements in one round trip. [ExecLater] needs it.
+	Room int
 	// Conflict reports whether an error is a deadlock or a similar conflict, after which the
 	// work can be rolled back and retried.
 	Conflict func(error) bool
@@ -152,7 +154,7 @@ func (r Runner) runOnConn(ctx context.Context, conn Conn, begin bool, work func(
 		err = work(conn)
 		return err != nil && r.Refused(err), err
 	}
-	t := &ownTx{conn: conn, begin: r.Begin, pipelined: r.Pipelined}
+	t := &ownTx{conn: conn, unsent: r.Begin, pipelined: r.Pipelined, room: r.Room}
 	committed := false
 	defer func() {
 		if !committed {
@@ -175,7 +177,7 @@ func (r Runner) runOnConn(ctx context.Context, conn Conn, begin bool, work func(
 
 // ReadInTx runs queries in a transaction on a connection that the caller has already acquired.
 func ReadInTx(ctx context.Context, conn Conn, begin []string, queries func() error) error {
-	err := (&ownTx{conn: conn, begin: begin}).start(ctx)
+	err := (&ownTx{conn: conn, unsent: begin}).start(ctx)
 	if err == nil {
 		err = queries()
 	}

@@ -3,6 +3,7 @@ package sqldb
 import (
 	"context"
 	"database/sql"
+	"slices"
 	"strings"
 
 	"github.com/oneq-go/queue/internal/store/connwatch"
@@ -12,44 +13,78 @@ import (
 type ownTx struct {
 	conn      Conn
 	pipelined bool
-	// begin holds the statements that open the transaction, until they are sent.
-	begin []string
+	// unsent holds the statements that go with the next one: at first those that open the
+	// transaction, and later those of [ExecLater].
+	unsent []string
+	// postponed counts the bytes that ExecLater has added to unsent, and room is Runner.Room.
+	postponed, room int
 	// committing says that a COMMIT may have reached the server.
 	committing bool
 }
 
 func (t *ownTx) start(ctx context.Context) error {
-	for ; len(t.begin) > 0; t.begin = t.begin[1:] {
-		if _, err := t.conn.ExecContext(ctx, t.begin[0]); err != nil {
+	for ; len(t.unsent) > 0; t.unsent = t.unsent[1:] {
+		if _, err := t.conn.ExecContext(ctx, t.unsent[0]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// withBegin prepends the statements that open the transaction to query, unless they have
-// already been sent.
-func (t *ownTx) withBegin(query string) string {
-	if len(t.begin) > 0 {
-		query = strings.Join(t.begin, "; ") + "; " + query
-		t.begin = nil
+// withUnsent prepends the unsent statements to query.
+func (t *ownTx) withUnsent(query string) string {
+	if len(t.unsent) > 0 {
+		query = strings.Join(t.unsent, "; ") + "; " + query
+		t.unsent, t.postponed = nil, 0
 	}
 	return query
 }
 
+// makeRoom sends the unsent statements by themselves, if query would not fit beside them.
+func (t *ownTx) makeRoom(ctx context.Context, query string) error {
+	if t.postponed == 0 || t.postponed+len(query) <= t.room {
+		return nil
+	}
+	statements := strings.Join(t.unsent, "; ")
+	t.unsent, t.postponed = nil, 0
+	_, err := t.conn.ExecContext(ctx, statements)
+	return err
+}
+
 func (t *ownTx) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	return t.conn.ExecContext(ctx, t.withBegin(query), args...)
+	if err := t.makeRoom(ctx, query); err != nil {
+		return nil, err
+	}
+	return t.conn.ExecContext(ctx, t.withUnsent(query), args...)
 }
 
 func (t *ownTx) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	return t.conn.QueryContext(ctx, t.withBegin(query), args...)
+	if err := t.makeRoom(ctx, query); err != nil {
+		return nil, err
+	}
+	return t.conn.QueryContext(ctx, t.withUnsent(query), args...)
 }
 
+// QueryRowContext cannot return the error of makeRoom, so ExecLater leaves it half the room.
 func (t *ownTx) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
-	return t.conn.QueryRowContext(ctx, t.withBegin(query), args...)
+	return t.conn.QueryRowContext(ctx, t.withUnsent(query), args...)
 }
 
 func (t *ownTx) watchedCall() *connwatch.Call { return t.conn.watchedCall() }
+
+// ExecLater runs statements whose results are not needed. A pipelined transaction sends them in
+// the round trip of its next statement or of its COMMIT, which then reports their error.
+func ExecLater(ctx context.Context, q Querier, statements ...string) error {
+	for _, statement := range statements {
+		size := len(statement) + len("; ")
+		if t, ok := q.(*ownTx); ok && t.pipelined && t.postponed+size <= t.room/2 {
+			t.unsent, t.postponed = append(slices.Clip(t.unsent), statement), t.postponed+size
+		} else if _, err := q.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // ExecFinal runs the last statements of a Runner's work function, which must return
 // ExecFinal's error and run nothing more. In a pipelined transaction, the COMMIT is sent in

@@ -13,11 +13,11 @@ import (
 )
 
 // MetricsQuery returns the query for a command's metrics. A job that Friendica is running or
-// has deferred counts as in flight.
+// has deferred counts as in flight. No job is blocked.
 func (*Table) MetricsQuery(command string) string {
 	return fmt.Sprintf(`
 		SELECT COUNT(IF(visible <= %[1]s, 1, NULL)), COUNT(IF(visible > %[1]s, 1, NULL)), COUNT(IF(visible > %[1]s AND taken, 1, NULL)),
-			COUNT(*), %[2]s, %[3]s, %[4]s, %[5]s, COUNT(IF(visible > %[1]s AND taken AND noted, 1, NULL))
+			COUNT(*), %[2]s, %[3]s, %[4]s, %[5]s, COUNT(IF(visible > %[1]s AND taken AND noted, 1, NULL)), 0, NULL
 		FROM (
 			SELECT IF(w.done = 0, %[6]s, NULL) AS visible, IF(w.done = 0, %[7]s, NULL) AS created,
 				NOT (%[10]s) OR w.retrial > 0 OR s.read_count > 0 AS taken, %[10]s AND %[11]s AS noted
