@@ -97,13 +97,20 @@ func TestDoctorFindsLostBookkeeping(t *testing.T) {
 
 // account returns e's URL for a new account with the given privileges on the database.
 func (e *env) account(privileges string) string {
-	name := value[string](e, e.db, `SELECT DATABASE()`)
-	exec(e, e.db, fmt.Sprintf(`CREATE USER %s IDENTIFIED BY 'secret'`, name), fmt.Sprintf(`GRANT %s ON %s.* TO %[2]s`, privileges, name))
+	accountURL, name := e.newAccount()
+	exec(e, e.db, fmt.Sprintf(`GRANT %s ON %s.* TO %[2]s`, privileges, name))
+	return accountURL
+}
+
+// newAccount returns e's URL for a new account with no privilege. It has the name of the database.
+func (e *env) newAccount() (accountURL, name string) {
+	name = value[string](e, e.db, `SELECT DATABASE()`)
+	exec(e, e.db, fmt.Sprintf(`CREATE USER %s IDENTIFIED BY 'secret'`, name))
 	e.Cleanup(func() { exec(e, e.db, `DROP USER `+name) })
 	u, err := url.Parse(e.url)
 	e.ok(err)
 	u.User = url.UserPassword(name, "secret")
-	return u.String()
+	return u.String(), name
 }
 
 // grant runs the statements that an error asks an administrator for.
