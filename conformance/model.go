@@ -20,17 +20,25 @@ const (
 var modelRules = []rule{{
 	name:      "model/random_calls_follow_the_contract",
 	statement: "Any sequence of calls gives the results that a plain model of the contract gives.",
-	run: func(t *ruleRun) {
-		for _, seed := range t.seeds(3) {
-			steps := t.randomSteps(seed)
-			if _, err := t.replay(steps); err != nil {
-				steps, err = t.shrink(steps, err)
-				t.fatalf("with %s=%d, shortened to %d steps:\n\t%s\n%v", seedVariable, seed, len(steps),
-					strings.Join(each(steps, step.String), "\n\t"), err)
-			}
-		}
-	},
+	run:       func(t *ruleRun) { t.runModel(0) },
+}, {
+	name:      "model/keys_and_groups_follow_the_contract",
+	statement: "Any sequence of calls on messages with keys and groups gives the results that a plain model of the contract gives.",
+	needs:     canKeys | canGroups,
+	run:       func(t *ruleRun) { t.runModel(canKeys | canGroups) },
 }}
+
+// runModel checks a few random sequences. using says whether their messages have keys and groups.
+func (t *ruleRun) runModel(using ability) {
+	for _, seed := range t.seeds(3) {
+		steps := t.randomSteps(seed, using)
+		if _, err := t.replay(steps); err != nil {
+			steps, err = t.shrink(steps, err)
+			t.fatalf("with %s=%d, shortened to %d steps:\n\t%s\n%v", seedVariable, seed, len(steps),
+				strings.Join(each(steps, step.String), "\n\t"), err)
+		}
+	}
+}
 
 // seeds returns n fixed seeds, so that runs are repeatable. If ONEQ_CONFORMANCE_SEED
 // is set, it returns only that seed.
@@ -83,6 +91,10 @@ var actions = []action{
 	{"Drop and Create", 1, 0, takesNothing, (*model).recreate},
 	{"Reopen", 1, canReopen, takesNothing, (*model).reopen},
 	{"Peek and Metrics", 6, 0, takesNothing, (*model).inspect},
+	{"Delete", 10, canGroups, takesLeases, (*model).remove},
+	{"Delete with HoldGroup", 1, canGroups, takesLeases, (*model).removeHoldingGroup},
+	{"Set the group concurrency to 2 if nothing is blocked", 3, canGroups, takesNothing, (*model).widenGroups},
+	{"List keys and groups", 4, canKeys | canGroups, takesNothing, (*model).list},
 }
 
 // step is one call. A step is valid after any other steps, so that a failing sequence
@@ -102,7 +114,7 @@ func (s step) String() string {
 	switch s.takes {
 	case takesMessages:
 		for _, m := range s.messages {
-			text += fmt.Sprintf(" {%q, %v, delay %v}", m.Body, m.Priority, m.Delay)
+			text += fmt.Sprintf(" {%q, %v, delay %v%s}", m.Body, m.Priority, m.Delay, keyAndGroupText(m))
 		}
 	case takesMax:
 		text += fmt.Sprint(" at most ", s.max)
@@ -112,11 +124,11 @@ func (s step) String() string {
 	return text
 }
 
-func (t *ruleRun) randomSteps(seed uint64) []step {
+func (t *ruleRun) randomSteps(seed uint64, using ability) []step {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	var weighted []*action
 	for i, a := range actions {
-		if a.needs.lacking(t.store, t.d.Features()) == "" {
+		if a.needs.lacking(t.store, t.d.Features()) == "" && a.needs&(canKeys|canGroups)&^using == 0 {
 			weighted = append(weighted, slices.Repeat([]*action{&actions[i]}, a.weight)...)
 		}
 	}
@@ -126,6 +138,9 @@ func (t *ruleRun) randomSteps(seed uint64) []step {
 		s := step{action: weighted[rng.IntN(len(weighted))], queue: rng.IntN(4) / 3, max: 1 + rng.IntN(4)}
 		for j := range 1 + rng.IntN(4) {
 			s.messages = append(s.messages, randomMessage(rng, fmt.Sprint(i, ".", j)))
+			if using != 0 {
+				addRandomKeyAndGroup(rng, &s.messages[j])
+			}
 			s.picks = append(s.picks, rng.IntN(1+rng.IntN(12)))
 		}
 		steps[i] = s
@@ -155,7 +170,7 @@ func (t *ruleRun) replay(steps []step) ([]step, error) {
 		w.queues[i] = &modelQueue{name: t.queue().Name()}
 	}
 	for i, s := range steps {
-		if err := s.do(w, s); err != nil {
+		if err := w.run(s); err != nil {
 			t.stopIfFailed()
 			return steps[:i+1], fmt.Errorf("in the last step: %w", err)
 		}

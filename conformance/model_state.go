@@ -21,6 +21,8 @@ type model struct {
 	// lastSequence grows each time a message becomes visible. Messages of one priority
 	// are read in that order.
 	lastSequence int
+	// stepNumber counts the steps that have begun.
+	stepNumber int
 }
 
 type modelQueue struct {
@@ -30,6 +32,12 @@ type modelQueue struct {
 	total      int64
 	lastID     int64
 	subscribed bool
+	// keys has the message that last took each key, which may hold it no longer.
+	keys map[string]*modelMessage
+	// holds counts, for each group, the deleted heads that still take up a place.
+	holds map[string]int
+	// concurrency is the group concurrency, where zero means one.
+	concurrency int
 }
 
 type modelMessage struct {
@@ -42,6 +50,13 @@ type modelMessage struct {
 	// unread is set after Unread, which may put the message at its former position in
 	// the read order, or at any earlier one.
 	unread bool
+	// id is zero until the driver has told it.
+	id int64
+	// blocked is set for a follower, which is also hidden. promoted says that a promotion gave
+	// the message its place in the read order.
+	blocked, promoted bool
+	// visibleSince is the number of the step that made the message visible.
+	visibleSince int
 }
 
 // modelLease is a lease that a Read gave.
@@ -50,19 +65,34 @@ type modelLease struct {
 	message *modelMessage
 }
 
-func (w *model) makeVisible(m *modelMessage) {
-	w.lastSequence++
-	m.hidden, m.sequence = false, w.lastSequence
+// run takes one step, and then promotes the followers whose turn has come.
+func (w *model) run(s step) error {
+	w.stepNumber++
+	if slices.ContainsFunc(w.queues[:], (*modelQueue).hasFollowers) {
+		// Pause before and after, so that no other message becomes visible in the millisecond of a promotion.
+		w.t.pause()
+		defer w.t.pause()
+	}
+	defer w.promote()
+	return s.do(w, s)
 }
 
-func (w *model) add(q *modelQueue, out ...driver.Outgoing) {
-	for _, o := range out {
-		q.total++
-		m := &modelMessage{Outgoing: o, idOrder: q.total}
-		w.makeVisible(m)
-		m.hidden = o.Delay > 0
-		q.queued = append(q.queued, m)
+func (w *model) makeVisible(m *modelMessage) {
+	w.lastSequence++
+	m.hidden, m.promoted, m.sequence, m.visibleSince = false, false, w.lastSequence, w.stepNumber
+}
+
+// add sends one message, and returns it or, if it is a duplicate, the holder of its key.
+func (w *model) add(q *modelQueue, out driver.Outgoing) (_ *modelMessage, duplicate bool) {
+	m := &modelMessage{Outgoing: out, blocked: out.Group != ""}
+	if holder := q.takeKey(m); holder != nil {
+		return holder, true
 	}
+	q.total++
+	w.makeVisible(m)
+	m.idOrder, m.hidden = q.total, m.Delay > 0 || m.blocked
+	q.queued = append(q.queued, m)
+	return m, false
 }
 
 func (q *modelQueue) remove(m *modelMessage) {
@@ -79,16 +109,30 @@ func (q *modelQueue) first() (first *modelMessage) {
 	return first
 }
 
-func (m *modelMessage) String() string {
-	return messageText(m.Body, m.Headers, m.Priority, m.reads)
+// mayGoBefore reports whether a visible message may be read in place of the first of its priority.
+// A promotion may fall anywhere within its step.
+func (q *modelQueue) mayGoBefore(m, first *modelMessage) bool {
+	if m.unread || m == first {
+		return true
+	}
+	return m.visibleSince == first.visibleSince && (m.promoted || !slices.ContainsFunc(q.queued, func(other *modelMessage) bool {
+		return !other.hidden && other.Priority == m.Priority && other.sequence < m.sequence && !other.promoted
+	}))
 }
 
-func messageText(body []byte, headers map[string]string, p driver.Priority, reads int) string {
+func (m *modelMessage) String() string {
+	return messageText(m.Body, m.Headers, m.Priority, m.reads, m.blocked)
+}
+
+func messageText(body []byte, headers map[string]string, p driver.Priority, reads int, blocked bool) string {
+	if blocked {
+		return fmt.Sprintf("{%q, %q, %v, read %d times, blocked}", body, headers, p, reads)
+	}
 	return fmt.Sprintf("{%q, %q, %v, read %d times}", body, headers, p, reads)
 }
 
 func storedText(m driver.Message) string {
-	return messageText(m.Body, m.Headers, m.Priority, m.ReadCount)
+	return messageText(m.Body, m.Headers, m.Priority, m.ReadCount, m.Blocked)
 }
 
 func mismatch[T comparable](what string, got, want T) error {
@@ -104,13 +148,19 @@ func (w *model) send(s step) error {
 	if err != nil {
 		return err
 	}
-	for _, id := range res.IDs {
-		if id <= q.lastID {
+	for i, id := range res.IDs {
+		m, duplicate := w.add(q, s.messages[i])
+		if err := mismatch(fmt.Sprintf("Duplicate, for %q,", s.messages[i].Body), i < len(res.Duplicate) && res.Duplicate[i], duplicate); err != nil {
+			return err
+		}
+		if !duplicate && id <= q.lastID {
 			return fmt.Errorf("ID %d came after %d", id, q.lastID)
 		}
-		q.lastID = id
+		if m.id != 0 && id != m.id {
+			return fmt.Errorf("a duplicate of message %d got the ID %d", m.id, id)
+		}
+		m.id, q.lastID = id, max(id, q.lastID)
 	}
-	w.add(q, s.messages...)
 	return nil
 }
 
@@ -118,8 +168,10 @@ func (w *model) publish(s step) error {
 	req := publishToAll(w.topic, make([]string, len(s.messages))...)
 	req.Messages = s.messages
 	for _, q := range w.queues {
-		if q.subscribed {
-			w.add(q, s.messages...)
+		for _, out := range s.messages {
+			if q.subscribed {
+				w.add(q, out)
+			}
 		}
 	}
 	_, err := w.t.d.Publish(w.t.ctx, req)
@@ -138,12 +190,13 @@ func (w *model) read(s step) error {
 			return fmt.Errorf("got %s, though nothing is visible", storedText(got))
 		}
 		for _, m := range q.queued {
-			if m.unread && !m.hidden && m.Priority == want.Priority && string(m.Body) == string(got.Body) {
+			if !m.hidden && m.Priority == want.Priority && string(m.Body) == string(got.Body) && q.mayGoBefore(m, want) {
 				want = m
+				break
 			}
 		}
 		want.reads++
-		want.hidden, want.unread = true, false
+		want.id, want.hidden, want.unread = got.ID, true, false
 		if err := mismatch("Read", storedText(got), want.String()); err != nil {
 			return err
 		}
@@ -228,7 +281,7 @@ func (w *model) unread(s step) error {
 func (w *model) move(s step) error {
 	to := w.queues[1-s.queue]
 	return w.settle(s, func(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
-		out := s.messages[:len(req.Leases)]
+		out := each(s.messages[:len(req.Leases)], withOptionalKey)
 		res, err := w.t.d.Move(ctx, driver.MoveRequest{Queue: req.Queue, Leases: req.Leases, To: to.name, Messages: out})
 		for i := 0; err == nil && i < len(out); i++ {
 			if res.Held[i] {
@@ -257,7 +310,7 @@ func (w *model) purge(s step) error {
 	q := w.queues[s.queue]
 	res, err := w.t.d.Purge(w.t.ctx, driver.PurgeRequest{Queue: q.name})
 	want := int64(len(q.queued))
-	q.queued = nil
+	q.queued, q.keys, q.holds = nil, nil, nil
 	return cmp.Or(err, mismatch("Purge", res.Removed, want))
 }
 
@@ -288,8 +341,11 @@ func (w *model) reopen(step) error {
 
 func (w *model) inspect(s step) error {
 	q := w.queues[s.queue]
-	want := counts{Total: q.total}
+	want, blocked := counts{Total: q.total}, int64(0)
 	for _, m := range q.queued {
+		if m.blocked {
+			blocked++
+		}
 		switch {
 		case !m.hidden:
 			want.Visible++
@@ -307,5 +363,6 @@ func (w *model) inspect(s step) error {
 		mismatch("Peek of the queue", fmt.Sprint(each(queued, storedText)), fmt.Sprint(q.queued)),
 		mismatch("Peek of the archive", fmt.Sprint(each(archived, storedText)), fmt.Sprint(q.archived)),
 		mismatch("Metrics", counts{m.Visible, m.Delayed, m.InFlight, m.Total}, want),
+		mismatch("Metrics, for Blocked,", m.Blocked, blocked),
 	)
 }
