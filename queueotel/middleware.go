@@ -13,7 +13,10 @@ import (
 	"github.com/oneq-go/queue"
 )
 
-const readCountKey = attribute.Key("oneq.message.read_count")
+const (
+	readCountKey = attribute.Key("oneq.message.read_count")
+	actionKey    = attribute.Key("oneq.handler.action")
+)
 
 var errPanic = errors.New("the handler panicked")
 
@@ -38,7 +41,15 @@ func (t *Telemetry) Middleware(queueName string) queue.Middleware {
 			// If the handler panics, err keeps this value and the span records it. The panic
 			// is not recovered, so the consumer still gets its stack.
 			err = errPanic
-			defer func() { o.end(ctx, err) }()
+			defer func() {
+				action, _ := queue.ActionOf(err)
+				o.span.SetAttributes(actionKey.String(string(action)))
+				if action == queue.ActionSnooze {
+					o.end(ctx, nil) // A snooze is no failure.
+				} else {
+					o.end(ctx, err)
+				}
+			}()
 			return next(ctx, m)
 		}
 	}

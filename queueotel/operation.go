@@ -72,6 +72,7 @@ var errorNames = []struct {
 	{queue.ErrInvalid, "invalid"},
 	{queue.ErrTooLarge, "too_large"},
 	{queue.ErrClosed, "closed"},
+	{queue.ErrNeedsMigration, "needs_migration"},
 	{context.Canceled, "canceled"},
 	{context.DeadlineExceeded, "timeout"},
 	{queue.ErrNotStored, "not_stored"},

@@ -47,6 +47,22 @@ func (q *Queue) SendBatch(ctx context.Context, messages []queue.Outgoing) (ids [
 	return ids, err
 }
 
+// SendKeyed is SendBatch, and also records how many of the messages were duplicates.
+func (q *Queue) SendKeyed(ctx context.Context, messages ...queue.Outgoing) (sent []queue.Sent, err error) {
+	err = q.t.produce(ctx, "send", q.q.Name(), messages, func(ctx context.Context, traced []queue.Outgoing) error {
+		sent, err = q.q.SendKeyed(ctx, traced...)
+		duplicates := 0
+		for _, s := range sent {
+			if s.Duplicate {
+				duplicates++
+			}
+		}
+		trace.SpanFromContext(ctx).SetAttributes(append(batchSize(len(traced)), attribute.Int("oneq.duplicate_count", duplicates))...)
+		return err
+	})
+	return sent, err
+}
+
 // Publish is [queue.Client.Publish] under one span, whose trace each message
 // carries to every subscriber.
 func (t *Telemetry) Publish(ctx context.Context, c *queue.Client, topic string, messages ...queue.Outgoing) error {

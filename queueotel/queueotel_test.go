@@ -289,6 +289,21 @@ func TestAHandlersFailureEndsItsSpanAndReachesTheConsumer(t *testing.T) {
 	}
 }
 
+func TestADuplicateIsCountedAndASnoozeIsNoFailure(t *testing.T) {
+	run(t, nil, func(f *fixture) {
+		_, err := f.telemetry.Queue(f.plain).SendKeyed(f.Context(), queue.Outgoing{Key: "k"}, queue.Outgoing{Key: "k"})
+		f.ok(err)
+		f.span("send jobs", trace.SpanKindProducer, "messaging.batch.message_count=2", "oneq.duplicate_count=1")
+		snooze := f.telemetry.Middleware("jobs")(func(context.Context, queue.Message) error { return queue.Snooze(time.Minute) })
+		if action, _ := queue.ActionOf(snooze(f.Context(), queue.Message{ID: 1})); action != queue.ActionSnooze {
+			f.Errorf("the consumer is asked to %s", action)
+		}
+		if span := f.span("process jobs", trace.SpanKindConsumer, "oneq.handler.action=snooze"); span.Status.Code != codes.Unset {
+			f.Errorf("the span's status is %v", span.Status)
+		}
+	})
+}
+
 func TestTheTraceNeverTakesASendOverALimit(t *testing.T) {
 	run(t, nil, func(f *fixture) {
 		full := map[string]string{"k": strings.Repeat("v", limits.Headers-1)}
@@ -310,18 +325,21 @@ func TestGaugesFollowTheStore(t *testing.T) {
 		f.ok(err)
 		_, err = f.client.Create(f.Context(), "idle")
 		f.ok(err)
-		_, err = f.plain.SendBatch(f.Context(), []queue.Outgoing{{Delay: time.Hour}, {Delay: time.Hour}, {}, {Delay: time.Second}, {Delay: time.Second}, {Delay: time.Second}})
+		_, err = f.plain.SendBatch(f.Context(), []queue.Outgoing{{Delay: time.Hour, Group: "g"}, {Group: "g"}, {}, {Delay: time.Second}, {Delay: time.Second}, {Delay: time.Second}})
 		f.ok(err)
 		_, err = f.plain.Read(f.Context(), queue.ReadOptions{})
 		f.ok(err)
+		f.ok(f.plain.Pause(f.Context()))
 		time.Sleep(5 * time.Second)
 		want := map[string]float64{
 			"messages idle visible": 0, "messages idle delayed": 0, "messages idle in_flight": 0, "sent_messages idle": 0, "oldest_visible_age idle": 0,
+			"retrying_messages idle": 0, "blocked_messages idle": 0, "oldest_blocked_age idle": 0, "paused idle": 0,
 		}
 		idle := maps.Clone(want)
 		maps.Copy(want, map[string]float64{
 			"messages jobs visible": 3, "messages jobs delayed": 2, "messages jobs in_flight": 1,
 			"sent_messages jobs": 6, "oldest_visible_age jobs": 4, "oldest_age jobs": 5,
+			"retrying_messages jobs": 0, "blocked_messages jobs": 1, "oldest_blocked_age jobs": 5, "paused jobs": 1,
 		})
 		f.wantMetrics("oneq.queue.", want)
 
