@@ -50,7 +50,7 @@ func (s *store) inspectTables(ctx context.Context) error {
 
 // examineSchema returns the findings for the area doctor.Schema.
 func (s *session) examineSchema(ctx context.Context) (findings []doctor.Finding, _ error) {
-	for _, examine := range []func(context.Context) ([]doctor.Finding, error){s.examineEngines, s.examineTables, s.examineSubscriberRows} {
+	for _, examine := range []func(context.Context) ([]doctor.Finding, error){s.examineEngines, s.examineTables, s.examineSubscriberRows, s.examineFollowers} {
 		more, err := examine(ctx)
 		findings = append(findings, more...)
 		// A missing table and a missing privilege are reported by other checks.

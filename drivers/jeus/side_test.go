@@ -16,6 +16,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/jeus"
+	"github.com/oneq-go/queue/internal/store/doctor"
 )
 
 var sideTables = []string{"records", "message_keys", "message_groups", "group_members", "group_pending"}
@@ -282,6 +283,21 @@ func TestRowsThatAnEarlierReleasesDropLeftAreIgnoredAndRemoved(t *testing.T) {
 		}
 		for _, table := range sideTables {
 			d.wantRows(t, "oneq_mq_"+table+" WHERE queue_id NOT IN (SELECT dt_id FROM oneq_dest)", 0)
+		}
+	})
+}
+
+func TestDoctorReleasesFollowersWhoseGroupsAreLost(t *testing.T) {
+	onEach(t, dialects, func(t *testing.T, d database) {
+		for _, loss := range []string{`DELETE FROM oneq_mq_group_members`, `DROP TABLE oneq_mq_group_members`} {
+			c := d.open(t, "jobs")
+			ids := c.sendAll("jobs", inGroups(loss, loss)...).IDs
+			if found := c.findings(doctor.Schema); len(found) > 0 {
+				t.Fatalf("a sound group has the findings %+v", found)
+			}
+			d.exec(t, loss)
+			d.applyRemedies(c, doctor.Schema, "1 blocked messages have lost their groups")
+			c.wantRead(ids...)
 		}
 	})
 }

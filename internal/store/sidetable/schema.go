@@ -253,3 +253,6 @@ func (tx *Tx) prepare(ctx context.Context, f Feature) (err error) {
 	}
 	return tx.mark(ctx, f&^Records)
 }
+
+// MemberTable returns the name of the table of group members, for a doctor's checks.
+func (c Config) MemberTable() string { return c.Schema().Name(memberTable) }
