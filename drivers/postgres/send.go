@@ -43,7 +43,7 @@ func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendRe
 	}
 	var ids []int64
 	err = s.withTable(ctx, req.Tx, req.Queue, func(t *table) (err error) {
-		ids, err = s.insert(t, c, func(st statement) error { return s.run(ctx, req.Tx, st) })
+		ids, err = s.insert(t, sendSQL, c, func(st statement) error { return s.run(ctx, req.Tx, st) })
 		return err
 	})
 	if err != nil {
@@ -55,17 +55,18 @@ func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendRe
 	return driver.SendResult{IDs: ids}, nil
 }
 
-// insert stores messages, and returns their IDs in order.
-func (s *store) insert(t *table, c jsonb.Columns, run runner) ([]int64, error) {
+// insert stores messages, and returns their IDs in order. template starts with sendSQL, and more
+// holds the destinations of any columns that it adds.
+func (s *store) insert(t *table, template string, c jsonb.Columns, run runner, more ...any) ([]int64, error) {
 	if t.sendErr != nil {
 		s.queues.Delete(t.name)
 		return nil, unsentError{t.sendErr}
 	}
 	ids := make([]int64, 0, len(c.Delays))
 	err := run(statement{
-		sql:   t.sql(sendSQL),
+		sql:   t.sql(template),
 		args:  []any{c.Messages, c.Headers, c.Delays},
-		scan:  intoIDs(&ids),
+		scan:  intoIDs(&ids, more...),
 		reset: func() { ids = ids[:0] },
 	})
 	if err == nil && len(ids) != len(c.Delays) {

@@ -24,6 +24,8 @@ var (
 type messages struct {
 	tx *transaction
 	t  *table
+	// enqueuedAt points to [sidetable.Tx.EnqueuedAt].
+	enqueuedAt *time.Time
 }
 
 func (m messages) Insert(_ context.Context, msgs []driver.Outgoing) ([]int64, error) {
@@ -38,7 +40,7 @@ func (m messages) Insert(_ context.Context, msgs []driver.Outgoing) ([]int64, er
 		m.t.hasGroups.Store(true)
 	}
 	m.tx.changed = true
-	return m.tx.store.insert(m.t, c, m.tx.run)
+	return m.tx.store.insert(m.t, sendSQL+", enqueued_at", c, m.tx.run, m.enqueuedAt)
 }
 
 const inspectSQL = `SELECT msg_id, read_ct, {grouped} FROM {queue} WHERE msg_id = ANY ($1::int8[])`

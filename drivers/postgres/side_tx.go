@@ -119,10 +119,12 @@ func (tx *transaction) open(ctx context.Context, t *table) (queue *sidetable.Tx,
 	if err != nil {
 		return nil, err
 	}
-	return &sidetable.Tx{
-		Tables: s.side, Conn: tx.sideConn, Messages: messages{tx, t},
+	queue = &sidetable.Tx{
+		Tables: s.side, Conn: tx.sideConn,
 		Queue: t.name, QueueID: t.id, InCallerTx: tx.caller != nil, NoWait: tx.noWait,
-	}, nil
+	}
+	queue.Messages = messages{tx, t, &queue.EnqueuedAt}
+	return queue, nil
 }
 
 // presentTable locks a queue's table in the caller's transaction. It returns t, unless the

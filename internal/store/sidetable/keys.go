@@ -281,7 +281,7 @@ func (tx *Tx) insertKeys(ctx context.Context, rows []namedRow, onClash string) e
 		st := tx.stmt()
 		// SQLite's clock counts whole milliseconds, and a deadline is rounded up.
 		err := st.run(ctx, `INSERT INTO `+st.table(keyTable)+` (queue_id, name, lifetime, message_id, expires_at)`+
-			st.values(tx.QueueID, part, "", "", st.now()+st.pick(" + ", " + ", " + 1000 + "))+onClash)
+			st.values(tx.QueueID, part, "", "", tx.windowStart(st)+st.pick(" + ", " + ", " + 1000 + "))+onClash)
 		if tx.keysUnreadable != nil && mysqlerr.Is(err, mysqlerr.DuplicateKey) {
 			return tx.keysUnreadable
 		} else if err != nil {
@@ -289,6 +289,13 @@ func (tx *Tx) insertKeys(ctx context.Context, rows []namedRow, onClash string) e
 		}
 	}
 	return nil
+}
+
+func (tx *Tx) windowStart(st *stmt) string {
+	if tx.EnqueuedAt.IsZero() {
+		return st.now()
+	}
+	return st.int(tx.EnqueuedAt.UnixMicro())
 }
 
 // holdKeys takes those of the keys that are free, with no holder.

@@ -91,6 +91,9 @@ type Tx struct {
 	QueueID int64
 	// InCallerTx and NoWait are as in [TxOptions].
 	InCallerTx, NoWait bool
+	// EnqueuedAt may be set by [Messages.Insert], to the messages' enqueue time. The windows of
+	// their keys then start at that time, and otherwise one statement later.
+	EnqueuedAt time.Time
 	// Attached says that a caller's SQLite transaction has the store's file attached. It cannot
 	// add tables, which would go to its main database.
 	Attached bool
