@@ -85,7 +85,10 @@ var rateRules = []rule{{
 			tx.on(q).expectReads("b", "c")
 		} else {
 			q.via(t.peer()).takeOne()
-			tx.on(q).expectReads("c")
+			// Under REPEATABLE READ, the first transaction's snapshot now conflicts with the peer's Read.
+			second := t.begin()
+			second.on(q).expectReads("c")
+			second.commit()
 		}
 		tx.commit()
 		q.expectNoneVisible()
