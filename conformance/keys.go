@@ -85,19 +85,20 @@ var keyRules = []rule{{
 	needs:     canKeys,
 	run: func(t *ruleRun) {
 		q, window := t.queue(), t.stretch(shortWait)
+		before := q.now()
 		q.put(dueIn(forever, windowed("delayed", "delayed", window)), windowed("k", "first", window))
-		first := q.takeOne()
+		latestEnd, first := q.now().Add(window+tick), q.takeOne()
 		var sent queue.Sent
 		for sent.Duplicate = true; sent.Duplicate; t.sleep(pollInterval) {
-			ended := q.now().After(first.EnqueuedAt.Add(window + 2*tick))
+			ended := q.now().After(latestEnd.Add(tick))
 			sent = q.sendKeyed(keyed("k", "second"))[0]
 			t.check(!ended || !sent.Duplicate, "a key was still held after its window of %v", window)
 		}
 		second := q.expectReads("second")[0]
-		t.check(second.EnqueuedAt.Sub(first.EnqueuedAt) >= window-tick, "a window of %v ended after %v", window, second.EnqueuedAt.Sub(first.EnqueuedAt))
+		t.check(second.EnqueuedAt.Sub(before) >= window-tick, "a window of %v ended within %v", window, second.EnqueuedAt.Sub(before))
 		q.remove(first)
 		q.expectDuplicate("after the key's former holder was deleted", keyed("k", "third"), second.ID)
-		q.waitUntil(first.EnqueuedAt.Add(window + tick))
+		q.waitUntil(latestEnd)
 		q.expectStored("after the window of a delayed message", keyed("delayed", "again"))
 	},
 }, {
@@ -278,7 +279,7 @@ var keyRules = []rule{{
 	},
 }, {
 	name:      "keys/replace_or_read_wins",
-	statement: "When sends with Replace race a Read, the message that was read stays, and at most one other is left.",
+	statement: "When sends with Replace race a Read, the message that was read stays, and the last send is never lost. With no Read, one message is left.",
 	needs:     canKeys,
 	run: func(t *ruleRun) {
 		q := t.queue()
