@@ -60,7 +60,7 @@ Exit status: 0 done (an empty read too), 1 failed, 2 wrong usage, 3 stale receip
 		a.getCommand(), a.cancelCommand(), a.rescheduleCommand(), a.resendCommand())
 	group("Schedules", a.scheduleCommand(), a.unscheduleCommand(), a.schedulesCommand())
 	group("Topics", a.subscribeCommand(), a.unsubscribeCommand(), a.subscriptionsCommand(), a.publishCommand())
-	group("Operations", a.metricsCommand(), a.consumeCommand(), a.redriveCommand(), a.moveCommand(), a.migrateCommand(), a.doctorCommand(), a.benchCommand())
+	group("Operations", a.serveCommand(), a.metricsCommand(), a.consumeCommand(), a.redriveCommand(), a.moveCommand(), a.migrateCommand(), a.doctorCommand(), a.benchCommand())
 
 	// By default, help prints an unknown topic without masking passwords in it, and
 	// exits with status 0.

@@ -14,6 +14,7 @@ var layers = []struct {
 }{
 	{"driver", nil},
 	{"internal/backoff", nil},
+	{"internal/hostcheck", nil},
 	{"internal/limits", []string{"driver"}},
 	{"internal/lru", nil},
 	{"internal/wait", nil},
@@ -36,7 +37,8 @@ var layers = []struct {
 
 	{"conformance", with(base, "")},
 	{"queueotel", with(base, "")},
-	{"internal/cli/...", with(base, "", "internal/cli/...", "drivers/memory", "internal/store/doctor", "internal/store/migrate", "internal/store/opening", "internal/store/urlopt")},
+	{"dashboard", with(base, "", "internal/hostcheck")},
+	{"internal/cli/...", with(base, "", "dashboard", "internal/hostcheck", "internal/cli/...", "drivers/memory", "internal/store/doctor", "internal/store/migrate", "internal/store/opening", "internal/store/urlopt")},
 	{"cmd/...", []string{"internal/cli", "drivers/all"}},
 	{"examples/...", []string{"", "driver", "drivers/...", "queueotel"}},
 	{"internal/testing/...", with(base, "", "drivers/...", "internal/store/...", "internal/testing/...")},
