@@ -177,7 +177,7 @@ func TestTheTraceGoesFromTheSenderToTheHandler(t *testing.T) {
 		})
 
 		send := f.span("send jobs", trace.SpanKindProducer, "messaging.operation.type=send", "messaging.message.id=1")
-		process := f.span("process jobs", trace.SpanKindConsumer, "messaging.operation.type=process", "messaging.message.id=1", "oneq.message.read_count=1")
+		process := f.span("process jobs", trace.SpanKindConsumer, "messaging.operation.type=process", "messaging.message.id=1", "oneq.message.read_count=1", "oneq.handler.action=settle")
 		if !send.Parent.Equal(request.SpanContext()) || process.Parent.SpanID() != send.SpanContext.SpanID() || !inHandler.Equal(process.SpanContext) {
 			f.Error("request, send, process and the handler are not each other's parents")
 		}
@@ -277,7 +277,7 @@ func TestAHandlersFailureEndsItsSpanAndReachesTheConsumer(t *testing.T) {
 			f.ok(err)
 			f.consume(f.Context(), f.plain, handler)
 			span := f.span("process jobs", trace.SpanKindConsumer,
-				"messaging.operation.type=process", "messaging.message.id=1", "oneq.message.read_count=1", "error.type="+class)
+				"messaging.operation.type=process", "messaging.message.id=1", "oneq.message.read_count=1", "error.type="+class, "oneq.handler.action=retry")
 			if text := span.Status.Description; span.Status.Code != codes.Error || len(text) > 2048 || !utf8.ValidString(text) || span.Parent.IsValid() {
 				f.Errorf("%s: status %.50q, parent %v", class, text, span.Parent)
 			}
@@ -293,12 +293,13 @@ func TestADuplicateIsCountedAndASnoozeIsNoFailure(t *testing.T) {
 	run(t, nil, func(f *fixture) {
 		_, err := f.telemetry.Queue(f.plain).SendKeyed(f.Context(), queue.Outgoing{Key: "k"}, queue.Outgoing{Key: "k"})
 		f.ok(err)
-		f.span("send jobs", trace.SpanKindProducer, "messaging.batch.message_count=2", "oneq.duplicate_count=1")
+		f.span("send jobs", trace.SpanKindProducer, "messaging.operation.type=send", "messaging.batch.message_count=2", "oneq.duplicate_count=1")
 		snooze := f.telemetry.Middleware("jobs")(func(context.Context, queue.Message) error { return queue.Snooze(time.Minute) })
 		if action, _ := queue.ActionOf(snooze(f.Context(), queue.Message{ID: 1})); action != queue.ActionSnooze {
 			f.Errorf("the consumer is asked to %s", action)
 		}
-		if span := f.span("process jobs", trace.SpanKindConsumer, "oneq.handler.action=snooze"); span.Status.Code != codes.Unset {
+		span := f.span("process jobs", trace.SpanKindConsumer, "messaging.operation.type=process", "messaging.message.id=1", "oneq.message.read_count=0", "oneq.handler.action=snooze")
+		if span.Status.Code != codes.Unset {
 			f.Errorf("the span's status is %v", span.Status)
 		}
 	})

@@ -24,5 +24,7 @@ jobs:
         target: [lint, test, test-install]
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # A test builds the last release from the history.
       - run: git config --global --add safe.directory '*'
       - run: make ${{ matrix.target }}
