@@ -17,6 +17,9 @@ func (q *Queue) claim(ctx context.Context, visibility time.Duration, most int) (
 	if !q.inTx {
 		q.keepUp(ctx, st, v)
 	}
+	if st.sawPause.Load() != v.Paused && st.sawPause.Swap(v.Paused) != v.Paused {
+		q.Logger().InfoContext(ctx, map[bool]string{true: "oneq: the queue is paused, so Reads return nothing", false: "oneq: the queue is resumed"}[v.Paused], "queue", q.Name)
+	}
 	req := driver.ReadRequest{Queue: q.Name, Max: most, Visibility: visibility, Tx: q.tx}
 	switch {
 	case v.Paused:

@@ -14,8 +14,10 @@ type queueState struct {
 	view atomic.Pointer[view]
 	// sawGroup and sawTTL say that this client has read a message with a group, or with a TTL of its own.
 	sawGroup, sawTTL atomic.Bool
-	limiter          limiter
-	upkeep           upkeepState
+	// sawPause says that this client's last Read found the queue paused.
+	sawPause atomic.Bool
+	limiter  limiter
+	upkeep   upkeepState
 
 	mu sync.Mutex
 	// lookup is closed when the lookup under way ends. It is nil if there is none.

@@ -141,11 +141,6 @@ func (q *Queue) lookUp(ctx context.Context, st *queueState) {
 	if now := st.view.Load(); now == nil || now.changes <= changes {
 		v.changes, v.outdated = changes, st.changes != changes
 		st.view.Store(v)
-		if wasPaused := now != nil && now.Paused; v.Paused && !wasPaused {
-			q.Logger().InfoContext(ctx, "oneq: the queue is paused, so Reads return nothing", "queue", q.Name)
-		} else if wasPaused && !v.Paused {
-			q.Logger().InfoContext(ctx, "oneq: the queue is resumed", "queue", q.Name)
-		}
 	}
 }
 
