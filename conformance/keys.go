@@ -460,6 +460,22 @@ var keyRules = []rule{{
 		q.expectReads("held", "short")
 	},
 }, {
+	name:      "keys/failed_swap_changes_none",
+	statement: "A Send whose Swap fails takes no key, replaces no message and joins no group.",
+	needs:     canKeys | canGroups,
+	run: func(t *ruleRun) {
+		q := t.queue()
+		q.put(replacing("r", "kept"))
+		res, err := t.d.Send(t.ctx, driver.SendRequest{
+			Queue:    q.Name(),
+			Swap:     &driver.Swap{Record: driver.Record{Name: "missing", Value: []byte("v"), Version: 2}, Old: 1},
+			Messages: []driver.Outgoing{{Key: &driver.Key{Name: "k", Window: forever}, Group: "a"}, {Key: &driver.Key{Name: "r", Replace: true}}},
+		})
+		t.check(err == nil && !res.Swapped, "a Swap of a missing record gave %+v and the error %v", res, err)
+		q.expectStored("after a Swap that failed", inGroup("a1", keyed("k", "")))
+		q.expectReads("kept", "a1")
+	},
+}, {
 	name:      "keys/windowed_send_is_exactly_once",
 	statement: "If every message has a window, a send whose outcome is unknown is tried again and stored once. Other sends are not tried again.",
 	needs:     canKeys,

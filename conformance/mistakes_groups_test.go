@@ -169,6 +169,10 @@ var scheduleMistakes = []mistake{
 	{"a send with a swap ignores keys", "schedules/message_has_its_key_and_group", "Read gave 1 messages", swapping(func(req *driver.SendRequest, _ driver.Record) {
 		req.Messages = changed(req.Messages, func(m *driver.Outgoing) { m.Key = nil })
 	})},
+	{"a tick is a duplicate of an open transaction's send", "schedules/tick_waits_for_a_locked_key", "counts as sent", committingAtOnce},
+	{"a send with a swap loses the body", "schedules/need_no_reader", `want ["tick"]`, swapping(func(req *driver.SendRequest, _ driver.Record) {
+		req.Messages = changed(req.Messages, func(m *driver.Outgoing) { m.Body = nil })
+	})},
 	{"a record is never removed", "schedules/unschedule_stops_the_ticks", "went on after Unschedule", swapping(func(req *driver.SendRequest, stored driver.Record) {
 		if len(req.Swap.Record.Value) == 0 {
 			req.Swap.Record = stored

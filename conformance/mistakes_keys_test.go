@@ -16,6 +16,21 @@ func TestEachMistakeWithKeysOrGroupsIsCaughtByItsRule(t *testing.T) {
 	})
 }
 
+// These rules never roll back, so they pass if transactions are ignored. That shows that
+// their failures in the test above come from the other mistakes.
+func TestIgnoringTransactionsAloneBreaksNoRuleThatOnlyCommits(t *testing.T) {
+	t.Parallel()
+	s := suiteFor(t, harnessWith(committingAtOnce))
+	for _, name := range []string{
+		"keys/transaction_sees_the_present", "groups/advance_for_other_clients",
+		"groups/cancel_in_a_transaction_waits_too", "groups/racing_transactions_strand_nothing",
+	} {
+		if out := s.runRule(t, ruleNamed(t, name)); out != (outcome{}) {
+			t.Errorf("%s ended with %+v", name, out)
+		}
+	}
+}
+
 // changingKeys has the key of each sent message changed.
 func changingKeys(change func(*driver.Key)) func(*patched) {
 	return func(p *patched) {
@@ -115,6 +130,9 @@ var keyMistakes = []mistake{
 	{"HoldKeys is ignored", "keys/can_be_held_without_a_message", "after HoldKeys", func(p *patched) {
 		p.onSend.before(func(req *driver.SendRequest) { req.HoldKeys = nil })
 	}},
+	{"messages are stored whatever becomes of the swap", "keys/failed_swap_changes_none", "after a Swap that failed", swapping(func(req *driver.SendRequest, _ driver.Record) {
+		req.Swap = nil
+	})},
 	{"a retried send finds its key free", "keys/windowed_send_is_exactly_once", "Read gave 2 messages", changingKeys(func(k *driver.Key) { k.Window = 0 })},
 	{"a rollback leaves the key", "keys/follow_the_transaction", "rolled back changed the queue", committingAtOnce},
 	{"a rollback leaves the store's first messages", "keys/first_use_may_be_in_a_transaction", "Read gave 3 messages", committingAtOnce},

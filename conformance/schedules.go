@@ -95,6 +95,35 @@ var scheduleRules = []rule{{
 		q.expectOneByOne("a2")
 	},
 }, {
+	name:      "schedules/tick_waits_for_a_locked_key",
+	statement: "A tick whose key an open transaction has taken is not lost: it is sent if that rolls back. Reads go on meanwhile.",
+	needs:     canKeys | canTx | canNoWait | manyWriters,
+	run: func(t *ruleRun) {
+		q, tx := t.queue(), t.begin()
+		tx.on(q).put(dueIn(forever, keyed("k", "rolled back")))
+		q.waitUntil(q.schedule(queue.Schedule{Name: "s", Cron: "@every 1s", Message: keyed("k", "tick")}).Next)
+		q.remove(q.sendAndRead("plain"))
+		t.check(q.schedules()[0].Last.IsZero(), "a tick counts as sent, though an open transaction has its key")
+		tx.rollback()
+		// A client that met the lock waits before it tries again, so use another.
+		q.via(t.peer()).expectNext("tick", time.Time{})
+	},
+}, {
+	name:      "schedules/need_no_reader",
+	statement: "Client.Upkeep sends the ticks of a queue that nobody reads.",
+	needs:     canRecords,
+	setup:     ownStore,
+	run: func(t *ruleRun) {
+		q := t.queue()
+		q.schedule(queue.Schedule{Name: "s", Cron: "@every 1s", Message: plain("tick")[0]})
+		ctx, stop := context.WithCancel(t.ctx)
+		stopped := t.spawn(func() { t.ok(t.c.Upkeep(ctx), "Upkeep") })
+		t.eventually("a tick", func() bool { return q.metrics().Length > 0 })
+		stop()
+		t.await("Upkeep to stop", stopped)
+		t.sameBodies("Read", q.take(1), []string{"tick"})
+	},
+}, {
 	name:      "schedules/unschedule_stops_the_ticks",
 	statement: "Once Unschedule has returned, no client sends a tick, even one that knew the schedule.",
 	needs:     canRecords,
