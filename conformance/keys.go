@@ -159,7 +159,9 @@ var keyRules = []rule{{
 		q.remove(q.expectReads("retried", "after")...)
 
 		q.put(replacing("k", "unread"))
-		t.expectHeld("Unread", true)(t.d.Unread(t.ctx, q.settleRequest(q.driverRead(1)...)))
+		claimed := q.driverRead(1)
+		q.runDriverUpkeep()
+		t.expectHeld("Unread", true)(t.d.Unread(t.ctx, q.settleRequest(claimed...)))
 		q.put(replacing("k", "last"))
 		q.expectReads("last")
 	},

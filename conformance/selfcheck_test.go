@@ -196,7 +196,8 @@ func TestFailingRunPrintsSentencesAndReport(t *testing.T) {
 		"found: the driver panicked in Send: out of luck",
 		"rules passed, ",
 		"failed: send/ids_rise",
-		"absent: Features.Tx, so not run: transactions/block_nobody, ",
+		"absent: Features.Tx, so not run: ",
+		", transactions/block_nobody, ",
 		"absent: Harness.NewerStore, so not run: formats/newer_is_refused",
 	} {
 		if !strings.Contains(string(out), want) {
