@@ -75,7 +75,11 @@ func (s *store) leaveQueue(ctx context.Context, q sqldb.Querier, req driver.Sett
 		if err := tx.Leave(ctx, left); err != nil {
 			return err
 		}
-		return s.side.Explain(sqldb.ExecFinal(ctx, q, statements...))
+		last := len(statements) - 1
+		if err := sqldb.ExecLater(ctx, q, statements[:last]...); err != nil {
+			return err
+		}
+		return s.side.Explain(sqldb.ExecFinal(ctx, q, statements[last]))
 	})
 }
 
