@@ -3,7 +3,6 @@ package jeus
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -103,14 +102,9 @@ func (s *store) copyGrants(ctx context.Context) error {
 
 // existingSideTables returns the side tables of the steps that are applied.
 func (s *session) existingSideTables(ctx context.Context) (tables []tableNeed, err error) {
-	side := s.sideConfig().Schema()
-	applied, err := side.Applied(ctx, sideConn{s})
-	for _, step := range side.Steps {
-		if slices.Contains(applied, step.Name) {
-			for _, t := range step.Tables {
-				tables = append(tables, tableNeed{name: side.Name(t.Name), column: "queue_id", privileges: allPrivileges})
-			}
-		}
+	names, err := s.sideConfig().Schema().ExistingTables(ctx, sideConn{s})
+	for _, name := range names {
+		tables = append(tables, tableNeed{name: name, column: "queue_id", privileges: allPrivileges})
 	}
 	return tables, err
 }

@@ -5,11 +5,9 @@ import (
 	"database/sql"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/doctor"
-	"github.com/oneq-go/queue/internal/store/migrate"
 	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 	"github.com/oneq-go/queue/internal/store/mysqlerr"
 	"github.com/oneq-go/queue/internal/store/sqldb"
@@ -82,7 +80,7 @@ func (s *store) examine(ctx context.Context, q sqldb.Querier) ([]doctor.Finding,
 	if findings = append(findings, privileges...); err != nil {
 		return append(findings, schema...), err
 	}
-	for _, examine := range []func(context.Context, sqldb.Querier) ([]doctor.Finding, error){examineOrphans, examineCounter, s.examineForeignKey} {
+	for _, examine := range []func(context.Context, sqldb.Querier) ([]doctor.Finding, error){examineOrphans, examineCounter, examineFollowers, s.examineForeignKey} {
 		found, err := examine(ctx, q)
 		// A missing privilege is reported by ExaminePrivileges, so it is ignored here.
 		if err != nil && !mysqlerr.Denied(err) {
@@ -91,39 +89,6 @@ func (s *store) examine(ctx context.Context, q sqldb.Querier) ([]doctor.Finding,
 		schema = append(schema, found...)
 	}
 	return slices.Concat(findings, doctor.OrOK(schema, doctor.Schema, "the tables, indexes and queue list are complete")), nil
-}
-
-// examinePrivileges checks the driver's own tables, and the side tables that exist.
-func (s *store) examinePrivileges(ctx context.Context, q sqldb.Querier) ([]doctor.Finding, error) {
-	existing, err := sideSchema.ExistingTables(ctx, migrate.SQLConn(q))
-	if err != nil {
-		return nil, err
-	}
-	needs := s.needs()
-	for _, table := range existing {
-		needs = append(needs, mysqlcheck.NeedAll(table, "queue_id"))
-	}
-	findings, err := s.server.ExaminePrivileges(ctx, q, needs...)
-	if err != nil {
-		return findings, err
-	}
-	// The server does not tell an account whether a table exists, unless it has a privilege on it.
-	var hidden []string
-	for _, step := range sideSchema.Steps {
-		for _, t := range step.Tables {
-			if name := sideSchema.Name(t.Name); !slices.Contains(existing, name) && !canReadTable(ctx, q, name) {
-				hidden = append(hidden, name)
-			}
-		}
-	}
-	if len(hidden) == 0 {
-		return findings, nil
-	}
-	return append(slices.DeleteFunc(findings, func(f doctor.Finding) bool { return f.Severity == doctor.OK }), doctor.Finding{
-		Severity: doctor.Warning, Area: doctor.Privileges,
-		Detail: "the account has no privilege on " + strings.Join(hidden, ", ") + ", so it cannot use or obey the settings, keys or groups that are stored there",
-		Remedy: "have an administrator run oneq migrate --grant USER@HOST",
-	}), nil
 }
 
 func schemaProblem(detail, remedy string) doctor.Finding {

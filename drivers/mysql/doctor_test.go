@@ -95,6 +95,21 @@ func TestDoctorFindsLostBookkeeping(t *testing.T) {
 	e.wantHealthy(d, doctor.Schema)
 }
 
+func TestDoctorFindsMessagesWhoseGroupsAreLost(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, "friendica=true")
+	d, q := e.driverAt(e.url), e.queue("jobs")
+	for _, damage := range []string{`DELETE FROM oneq_group_members`, `DROP TABLE oneq_group_members`} {
+		e.send(q, inGroup("g", "head"), inGroup("g", "follower"))
+		e.wantBodies(q, "head")
+		e.wantHealthy(d, doctor.Schema)
+		e.run(damage)
+		e.run(e.remedy(d, doctor.Schema, "1 blocked messages"))
+		e.wantHealthy(d, doctor.Schema)
+		e.wantBodies(q, "follower")
+	}
+}
+
 // account returns e's URL for a new account with the given privileges on the database.
 func (e *env) account(privileges string) string {
 	accountURL, name := e.newAccount()

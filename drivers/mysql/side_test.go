@@ -97,6 +97,25 @@ func TestARepeatableReadTransactionWithKeysAndGroupsBlocksNobody(t *testing.T) {
 	e.read(q, 10, len([]string{"f", "z", "a2", "b3", "n1"}))
 }
 
+func TestADuplicateInAnOldSnapshotLeavesTheHolderToItsReaders(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, "")
+	q := e.queue("jobs")
+	e.send(q, withKey("gone"))
+	tx := e.begin()
+	e.ok(tx.QueryRow(`SELECT COUNT(*) FROM oneq_workerqueue`).Scan(new(int)))
+	e.ok(q.Delete(e.ctx(), e.wantBodies(q, "gone")[0].Receipt))
+	holder := e.send(q, withKey("late"))[0]
+	sent := storetest.Must(q.With(queue.SQLTx(tx)).SendKeyed(e.ctx(), withKey("late"), withKey("gone")))(t)
+	if sent[0] != (queue.Sent{ID: holder, Duplicate: true}) || sent[1].Duplicate {
+		t.Errorf("sent %+v, want a duplicate of %d and a new message", sent, holder)
+	}
+	e.send(q, body("plain"))
+	e.ok(q.Delete(e.ctx(), receipts(e.wantBodies(q, "late", "plain"))...))
+	e.ok(tx.Commit())
+	e.wantBodies(q, "gone")
+}
+
 func TestAFeaturesFirstUseMayBeInATransactionThatHasRead(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t, "")

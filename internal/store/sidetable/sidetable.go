@@ -132,7 +132,8 @@ const (
 	NoLock Lock = iota
 	// SkipLocked is FOR UPDATE SKIP LOCKED.
 	SkipLocked
-	// WaitForLock is FOR UPDATE.
+	// WaitForLock is FOR UPDATE. It serves to see past a caller's snapshot, so a driver need not
+	// lock a row whose newest version it can read in another way.
 	WaitForLock
 )
 
