@@ -223,3 +223,22 @@ func TestAFriendicaCommandHasSettingsButNoKeysOrGroups(t *testing.T) {
 		t.Errorf("read %v, want the schedule's job", msgs)
 	}
 }
+
+func TestSessionSettingsMakeNoDifferenceToTheSideTables(t *testing.T) {
+	t.Parallel()
+	for _, options := range []string{
+		"sql_mode='ANSI,NO_BACKSLASH_ESCAPES,ONLY_FULL_GROUP_BY,TRADITIONAL'&sql_safe_updates=1&auto_increment_increment=7",
+		"sql_mode=''&character_set_connection=utf16&time_zone='-09:00'&clientFoundRows=true&parseTime=true",
+		"charset=binary",
+	} {
+		t.Run(options, func(t *testing.T) {
+			t.Parallel()
+			e := newEnv(t, "friendica=true&"+options)
+			e.useEveryFeature(e.queue("jobs"))
+			e.ok(e.queue("Notifier").Pause(e.ctx()))
+			storetest.Must(e.queue("jobs").Purge(e.ctx()))(t)
+			e.ok(e.c.Drop(e.ctx(), "jobs"))
+			e.wantNoRows(`SELECT COUNT(*) FROM oneq_records WHERE queue_name = 'jobs'`)
+		})
+	}
+}
