@@ -37,7 +37,7 @@ var keyRules = []rule{{
 		q.release(m)
 		q.handleOne(queue.RetryAfter(forever, storeFault{}))
 		held("while the holder waits for a retry")
-		q.expectDuplicate("while the holder is delayed", keyed("later", "second"), q.expectStored("at first", dueIn(forever, keyed("later", "first"))))
+		q.expectDuplicate("while the holder is delayed", keyed("later", "second"), q.expectStored("at first", dueLater(keyed("later", "first"))))
 		q.expectCounts(counts{Delayed: 1, InFlight: 1, Total: 2})
 	},
 }, {
@@ -86,7 +86,7 @@ var keyRules = []rule{{
 	run: func(t *ruleRun) {
 		q, window := t.queue(), t.stretch(shortWait)
 		before := q.now()
-		q.put(dueIn(forever, windowed("delayed", "delayed", window)), windowed("k", "first", window))
+		q.put(dueLater(windowed("delayed", "delayed", window)), windowed("k", "first", window))
 		latestEnd, first := q.now().Add(window+tick), q.takeOne()
 		var sent queue.Sent
 		for sent.Duplicate = true; sent.Duplicate; t.sleep(pollInterval) {
@@ -133,7 +133,7 @@ var keyRules = []rule{{
 		q, last := t.queue(), fullMessage("last")
 		last.Key, last.Replace = "k", true
 		first := q.expectStored("at first", replacing("k", "first"))
-		second := q.via(t.peer()).expectStored("with Replace", dueIn(forever, replacing("k", "second")))
+		second := q.via(t.peer()).expectStored("with Replace", dueLater(replacing("k", "second")))
 		q.expectNoneVisible()
 		q.expectQueued("second")
 		t.expectIncreasing("replacements", first, second, q.expectStored("with Replace", last))

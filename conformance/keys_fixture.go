@@ -25,8 +25,9 @@ func keyedByBody(bodies ...string) []queue.Outgoing {
 	return each(bodies, func(b string) queue.Outgoing { return keyed(b, b) })
 }
 
-func dueIn(d time.Duration, m queue.Outgoing) queue.Outgoing {
-	m.Delay = d
+// dueLater returns m with a delay that outlasts the run.
+func dueLater(m queue.Outgoing) queue.Outgoing {
+	m.Delay = forever
 	return m
 }
 

@@ -98,7 +98,7 @@ var keyTxRules = []rule{{
 	needs:     canKeys | canTx | manyWriters,
 	run: func(t *ruleRun) {
 		q := t.queue()
-		q.put(dueIn(forever, keyed("other", "other")))
+		q.put(dueLater(keyed("other", "other")))
 		for key, commit := range map[string]bool{"committed": true, "rolled back": false} {
 			first, second := t.begin(), t.begin()
 			// On a store with snapshot isolation, this makes the second transaction take its snapshot.

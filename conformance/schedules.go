@@ -100,7 +100,7 @@ var scheduleRules = []rule{{
 	needs:     canKeys | canTx | canNoWait | manyWriters,
 	run: func(t *ruleRun) {
 		q, tx := t.queue(), t.begin()
-		tx.on(q).put(dueIn(forever, keyed("k", "rolled back")))
+		tx.on(q).put(dueLater(keyed("k", "rolled back")))
 		q.waitUntil(q.schedule(queue.Schedule{Name: "s", Cron: "@every 1s", Message: keyed("k", "tick")}).Next)
 		q.remove(q.sendAndRead("plain"))
 		t.check(q.schedules()[0].Last.IsZero(), "a tick counts as sent, though an open transaction has its key")
