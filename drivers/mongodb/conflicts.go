@@ -1,14 +1,12 @@
 package mongodb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
 	"slices"
 	"time"
-
-	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/backoff"
@@ -174,11 +172,7 @@ func (s *store) lockedAmong(ctx context.Context, msgs []*message) (locked []*mes
 func (s *store) anyLocked(ctx context.Context, msgs []*message) (bool, error) {
 	for retry := s.newRetrier(); ; {
 		err := s.attempt(ctx, tactics{}, func(t *txn) error {
-			_, err := t.messages.UpdateMany(t.ctx, atReadCounts(msgs), bson.M{"$inc": bson.M{"probe": 1}}, options.UpdateMany().SetHint(byID))
-			if err != nil {
-				return err
-			}
-			return errRollBack
+			return cmp.Or(t.touch(msgs), errRollBack)
 		})
 		if locked := hasCode(err, codeWriteConflict); locked || errors.Is(err, errRollBack) {
 			return locked, nil

@@ -14,6 +14,7 @@ import (
 	"github.com/oneq-go/queue/conformance"
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/mongodb"
+	"github.com/oneq-go/queue/internal/testing/storetest"
 	"github.com/oneq-go/queue/internal/testing/testserver/mongocluster"
 )
 
@@ -25,7 +26,7 @@ var harness = conformance.Harness{
 		url := mongocluster.URL(tb)
 		db := mongocluster.Connect(tb, url)
 		_, err := db.Collection("oneq_meta").InsertOne(context.Background(), bson.M{"_id": "format", "version": 2})
-		ok(tb, err)
+		storetest.OK(tb, err)
 		tb.Cleanup(func() {
 			if names, err := db.ListCollectionNames(context.Background(), bson.M{}); err != nil || len(names) != 1 {
 				tb.Errorf("a store of a newer format now has the collections %v (%v)", names, err)
@@ -60,13 +61,6 @@ func begin(client *mongo.Client) (*mongo.Session, error) {
 		return nil, err
 	}
 	return session, session.StartTransaction(options.Transaction().SetReadConcern(readconcern.Local()).SetWriteConcern(writeconcern.Majority()))
-}
-
-func ok(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
 }
 
 func TestConformance(t *testing.T) { conformance.Run(t, harness) }

@@ -95,7 +95,7 @@ type message struct {
 	Headers    []string      `bson:"h,omitempty"`
 	Body       []byte        `bson:"b,omitempty"`
 	ArchivedAt bson.DateTime `bson:"a,omitempty"`
-	// ChangedBy identifies the session of the last caller's transaction that changed the message.
+	// ChangedBy is the callerID of the last write in a caller's transaction.
 	ChangedBy int64 `bson:"o,omitempty"`
 
 	// Now is not stored. It is the server's clock when the document was read.
@@ -105,7 +105,7 @@ type message struct {
 var (
 	messageFields = withNow("f", "p", "v", "e", "r", "c", "n", "g", "h", "b", "o")
 	// stateFields are those that removing a message depends on.
-	stateFields = withNow("f", "p", "v", "r", "g")
+	stateFields = withNow("f", "p", "v", "r", "g", "o")
 )
 
 func newMessage(part, id int64, out *driver.Outgoing, now bson.DateTime) *message {

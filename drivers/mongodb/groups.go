@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/oneq-go/queue/driver"
@@ -96,33 +95,62 @@ func (t *txn) promote(q *queueDoc, part int64, changes map[string]int, now bson.
 	if err != nil {
 		return err
 	}
-	promotion := bson.M{"$set": bson.M{"f": false}, "$max": bson.M{"v": now}}
-	var updates []mongo.WriteModel
+	room := map[string]int{}
 	for group, changed := range changes {
-		followers, room := bson.M{"q": part, "g": group, "f": true}, concurrency-heads[group]
-		if room <= 1 || changed < unknownChanges {
-			for range min(room, changed) {
-				updates = append(updates, mongo.NewUpdateOneModel().SetFilter(followers).SetSort(ascending("_id")).SetHint(byGroup).SetUpdate(promotion))
-			}
-			continue
+		if n := min(changed, concurrency-heads[group]); n > 0 {
+			room[group] = n
 		}
-		// There may be room for thousands, and few followers.
-		first, err := find[message](t.ctx, t.messages, followers, using(byGroup).SetSort(ascending("_id")).SetProjection(ascending("_id")).SetLimit(int64(room)))
-		if err != nil {
+	}
+	for len(room) > 0 {
+		next, err := t.nextFollowers(part, room)
+		if err != nil || len(next) == 0 {
 			return err
 		}
-		if len(first) > 0 {
-			updates = append(updates, mongo.NewUpdateManyModel().SetFilter(bson.M{"q": part, "_id": oneOf(idsOf(first))}).SetHint(byID).SetUpdate(promotion))
+		promotion := bson.M{"$set": bson.M{"f": false}, "$max": bson.M{"v": now}}
+		if _, err := t.messages.UpdateMany(t.ctx, bson.M{"q": part, "_id": oneOf(next)}, promotion, options.UpdateMany().SetHint(byID)); err != nil {
+			return writing(groupFollower, err)
 		}
-	}
-	if len(updates) == 0 {
-		return nil
-	}
-	res, err := t.messages.BulkWrite(t.ctx, updates)
-	if err == nil && res.MatchedCount > 0 {
 		t.promoted = append(t.promoted, q.Name)
 	}
-	return writing(groupFollower, err)
+	return nil
+}
+
+// nextFollowers returns followers to promote, and takes them off room, which says how many more
+// heads each group may have. It takes all of one group's, or the first of every group,
+// whichever leads to fewer queries.
+func (t *txn) nextFollowers(part int64, room map[string]int) ([]docID, error) {
+	for group, n := range room {
+		if n < len(room) {
+			continue
+		}
+		delete(room, group)
+		opts := using(byGroup).SetSort(ascending("_id")).SetProjection(ascending("_id")).SetLimit(int64(n))
+		if first, err := find[message](t.ctx, t.messages, bson.M{"q": part, "g": group, "f": true}, opts); err != nil || len(first) > 0 {
+			return idsOf(first), err
+		}
+	}
+	if len(room) == 0 {
+		return nil, nil
+	}
+	type firstFollower struct {
+		Group string `bson:"_id"`
+		ID    docID  `bson:"first"`
+	}
+	// The server answers a pipeline of this shape with one seek for each group.
+	firsts, err := aggregate[firstFollower](t.ctx, t.messages, []bson.M{
+		{"$match": bson.M{"q": part, "g": oneOf(slices.Collect(maps.Keys(room))), "f": true}},
+		{"$sort": ascending("q", "g", "f", "_id")},
+		{"$group": bson.M{"_id": "$g", "first": bson.M{"$first": "$_id"}}},
+	}, options.Aggregate().SetHint(byGroup))
+	ids, left := make([]docID, len(firsts)), map[string]int{}
+	for i, f := range firsts {
+		if ids[i] = f.ID; room[f.Group] > 1 {
+			left[f.Group] = room[f.Group] - 1
+		}
+	}
+	clear(room)
+	maps.Copy(room, left)
+	return ids, err
 }
 
 // countHeads counts the heads and holds of groups. It removes their placeholders that are due,
@@ -176,75 +204,4 @@ func (s *store) advanceGroups(ctx context.Context, q *queueDoc, part int64, grou
 			}
 		}
 	})
-}
-
-// groupCount is what a scan found of one group.
-type groupCount struct {
-	driver.Group
-	// heads includes placeholders.
-	heads, followers int
-}
-
-// groupPage counts the next groups of a part, each up to a number of messages. It ends the page
-// at a group that has more, so that the next one starts past it. next is empty after the last page.
-func (s *store) groupPage(ctx context.Context, part int64, after string, maxGroups int, maxLength int64) (groups []*groupCount, next string, _ error) {
-	const scanLimit = 2 * driver.MaxGroupLength
-	opts := using(byGroup).SetSort(ascending("g", "f", "_id")).SetProjection(ascending("g", "f")).SetBatchSize(1000)
-	cursor, err := s.messages.Find(ctx, bson.M{"q": part, "g": bson.M{"$gt": after}}, opts)
-	var g *groupCount
-	scanned := 0
-	err = each(ctx, cursor, err, func(m *message) bool {
-		if g == nil || g.Name != m.Group {
-			if len(groups) == maxGroups || scanned >= scanLimit {
-				next = g.Name
-				return false
-			}
-			g = &groupCount{Group: driver.Group{Name: m.Group}}
-			groups = append(groups, g)
-		}
-		scanned++
-		if m.Follower {
-			g.followers++
-		} else if g.heads++; g.HeadID == 0 && !m.isPlaceholder() {
-			g.HeadID = m.ID.id()
-		}
-		if !m.isPlaceholder() {
-			g.Length++
-		}
-		if g.Length == maxLength {
-			next = g.Name
-		}
-		return next == ""
-	})
-	return groups, next, err
-}
-
-func (s *store) listGroups(ctx context.Context, q *queueDoc, req driver.PeekRequest) ([]driver.Group, string, error) {
-	return listParts(q, req.Max, func(g driver.Group) string { return g.Name }, func(part int64) (groups []driver.Group, next string, err error) {
-		counts, next, err := s.groupPage(ctx, part, req.AfterName, req.Max, driver.MaxGroupLength)
-		for _, g := range counts {
-			if g.Length > 0 {
-				groups = append(groups, g.Group)
-			}
-		}
-		return groups, next, err
-	})
-}
-
-// repairGroups advances those of the next groups of a part that have too few heads. busy says
-// that there were any.
-func (s *store) repairGroups(ctx context.Context, q *queueDoc, part int64, after string, concurrency int) (next string, busy bool, err error) {
-	const pageLen = 500
-	counts, next, err := s.groupPage(ctx, part, after, pageLen, int64(concurrency+pageLen))
-	var short []string
-	for _, g := range counts {
-		if g.followers > 0 && g.heads < concurrency {
-			short = append(short, g.Name)
-		}
-	}
-	if err != nil || len(short) == 0 {
-		return next, false, err
-	}
-	stuck, err := s.advanceGroups(ctx, q, part, short, q.Now)
-	return next, len(stuck) < len(short), err
 }

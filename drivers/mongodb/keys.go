@@ -97,6 +97,9 @@ func (t *txn) lookUpKeys(q *queueDoc, names []string) (keySet, error) {
 		ids[i], parts[part] = keyID(part, name), true
 	}
 	ks, err := loadKeys(t.ctx, t.messages, q, bson.M{"q": oneOf(slices.Collect(maps.Keys(parts))), "_id": oneOf(ids)}, len(ids))
+	if err == nil && t.callerID != 0 {
+		err = t.failIfOutdated(slices.Collect(maps.Values(ks.holders)))
+	}
 	if err != nil || !t.probeHolders {
 		return ks, err
 	}

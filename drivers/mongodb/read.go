@@ -171,10 +171,13 @@ func (p *partReader) step(ctx context.Context, patient bool) (done bool, err err
 }
 
 // claimForCaller claims in the caller's transaction, which a conflict would abort. So it first
-// looks for messages that other transactions have locked.
+// looks for messages that other transactions have locked, or have changed since its snapshot.
 func (p *partReader) claimForCaller(ctx context.Context, msgs []*message) (done bool, err error) {
-	others := slices.DeleteFunc(slices.Clone(msgs), func(m *message) bool { return m.ChangedBy == p.caller.callerID })
-	if skipped, err := p.skipLocked(ctx, others); skipped || err != nil {
+	view, err := p.caller.compareWithPresent(msgs)
+	if p.skipped = append(p.skipped, idsOf(view.outdated)...); err != nil || len(view.outdated) > 0 {
+		return false, err
+	}
+	if skipped, err := p.skipLocked(ctx, view.current); skipped || err != nil {
 		return false, err
 	}
 	if err = p.claim(p.caller, msgs); err == nil {
@@ -203,14 +206,6 @@ func (p *partReader) claim(t *txn, msgs []*message) error {
 		return errRollBack
 	}
 	return writing(leasedMessage, err)
-}
-
-// stamp adds to the fields that an update sets the mark of the caller's session. A later Read in
-// that transaction must not take the message's lock for another transaction's.
-func (t *txn) stamp(set bson.M) {
-	if t.callerID != 0 {
-		set["o"] = t.callerID
-	}
 }
 
 func (p *partReader) keep(msgs []*message) {

@@ -71,6 +71,8 @@ type reservation struct {
 	keyed bool
 	// used counts the IDs that the last attempt gave to messages.
 	used int64
+	// abandoned counts the IDs of earlier ranges: see renew.
+	abandoned int64
 }
 
 // reserve takes an ID for each message from the queue that filter matches.
@@ -103,6 +105,17 @@ func (s *store) reserve(ctx context.Context, filter bson.M, name string, msgs []
 	}
 	r.firstID, r.part = r.queue.LastID-r.count+1, r.queue.Parts[rand.IntN(len(r.queue.Parts))]
 	return r, nil
+}
+
+// renew moves a reservation to the newest IDs. If the queue is gone, it leaves it as it is.
+func (s *store) renew(ctx context.Context, r *reservation) error {
+	renewed, err := s.reserve(ctx, bson.M{"_id": r.queue.Name, "parts": r.queue.token()}, r.queue.Name, make([]driver.Outgoing, r.count))
+	if err == nil {
+		r.queue, r.firstID, r.abandoned = renewed.queue, renewed.firstID, r.abandoned+r.count
+	} else if !errors.Is(err, driver.ErrNoQueue) {
+		return err
+	}
+	return nil
 }
 
 // newMessage returns the document of the message with the reservation's i-th ID.
@@ -142,10 +155,11 @@ func (s *store) deliver(ctx context.Context, w write, reserved []*reservation, b
 		if r.used > 0 && w.caller == nil {
 			s.wakeUps.announce(r.queue.Name)
 		}
-		if r.used == r.count {
+		unused := r.abandoned + r.count - r.used
+		if unused == 0 {
 			continue
 		}
-		filter, update := bson.M{"_id": r.queue.Name, "parts": r.queue.token()}, bson.M{"$inc": bson.M{"unused": r.count - r.used}}
+		filter, update := bson.M{"_id": r.queue.Name, "parts": r.queue.token()}, bson.M{"$inc": bson.M{"unused": unused}}
 		if _, err := s.queues.UpdateOne(ctx, filter, update); err != nil && ctx.Err() == nil {
 			s.logger.WarnContext(ctx, "oneq: the queue's total counts messages that were not stored", "queue", r.queue.Name, "error", err)
 		}
@@ -169,10 +183,17 @@ func (t *txn) store(r *reservation, msgs []driver.Outgoing) (res driver.SendResu
 		return res, err
 	}
 	plan := keyplan.New(msgs, keys.holder)
+	// Another sender may have reserved later and committed first. A replacement must have the higher ID.
+	if slices.ContainsFunc(plan.Replaced(make([]int64, len(plan.Store))), func(id int64) bool { return id > r.firstID }) {
+		if err := t.s.renew(t.outside, r); err != nil {
+			return res, err
+		}
+		q = r.queue
+	}
 	docs, ids := make([]*message, len(plan.Store)), make([]int64, len(plan.Store))
 	for i := range plan.Store {
 		docs[i] = r.newMessage(i, &plan.Store[i])
-		ids[i] = docs[i].ID.id()
+		ids[i], docs[i].ChangedBy = docs[i].ID.id(), t.callerID
 	}
 	taken := make([]*keyDoc, 0, len(plan.Takes))
 	for name, i := range plan.Takes {

@@ -4,8 +4,12 @@ import (
 	"context"
 	"fmt"
 	"hash/fnv"
+	"math/rand/v2"
+	"slices"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/oneq-go/queue/driver"
 )
@@ -43,11 +47,11 @@ func (s *store) join(ctx context.Context, tx driver.Tx) (*txn, error) {
 	if err != nil {
 		return nil, err
 	}
-	id := fnv.New64a()
+	id := fnv.New32a()
 	id.Write(own.session.ID())
 	return &txn{
 		s: s, collections: c, ctx: mongo.NewSessionContext(ctx, own.session), outside: ctx,
-		callerID: int64(id.Sum64() | 1), tactics: tactics{deferGroups: true},
+		callerID: int64(id.Sum32())<<32 | int64(rand.Uint32()|1), tactics: tactics{deferGroups: true},
 	}, nil
 }
 
@@ -67,4 +71,65 @@ func (s *store) collectionsFor(ctx context.Context, client *mongo.Client) (*coll
 	}
 	s.callerClients.Put(client, c)
 	return &c, nil
+}
+
+// stamp adds the caller's mark to the fields that an update sets.
+func (t *txn) stamp(set bson.M) {
+	if t.callerID != 0 {
+		set["o"] = t.callerID
+	}
+}
+
+// snapshotView sorts messages that the caller's transaction has read by how they compare with
+// the committed ones.
+type snapshotView struct {
+	current []*message
+	// own were written by the transaction, and outdated by another since its snapshot.
+	own, outdated []*message
+}
+
+func (t *txn) compareWithPresent(msgs []*message) (view snapshotView, _ error) {
+	for part, seen := range byPart(msgs) {
+		found, err := find[message](t.outside, t.s.latest, bson.M{"q": part, "_id": oneOf(idsOf(seen))}, using(byID).SetProjection(stateFields))
+		if err != nil {
+			return view, err
+		}
+		present := make(map[docID]*message, len(found))
+		for _, m := range found {
+			present[m.ID] = m
+		}
+		for _, m := range seen {
+			switch now := present[m.ID]; {
+			case m.ChangedBy>>32 == t.callerID>>32 && (now == nil || now.ChangedBy != m.ChangedBy):
+				view.own = append(view.own, m)
+			case now == nil || now.ReadCount != m.ReadCount || now.VisibleAt != m.VisibleAt:
+				view.outdated = append(view.outdated, m)
+			default:
+				view.current = append(view.current, m)
+			}
+		}
+	}
+	return view, nil
+}
+
+// failIfOutdated makes the caller's transaction fail with a WriteConflict if one of the
+// messages has changed since its snapshot. It locks no message that it had not locked before.
+func (t *txn) failIfOutdated(msgs []*message) error {
+	view, err := t.compareWithPresent(msgs)
+	if err != nil {
+		return err
+	}
+	// The mark of an earlier transaction on the same session can make a message look like its own.
+	for _, suspects := range byPart(slices.Concat(view.own, view.outdated)) {
+		if err := t.touch(suspects); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// touch writes to messages of one part, and changes nothing that the driver reads.
+func (t *txn) touch(msgs []*message) error {
+	_, err := t.messages.UpdateMany(t.ctx, atReadCounts(msgs), bson.M{"$inc": bson.M{"touched": 1}}, options.UpdateMany().SetHint(byID))
+	return err
 }

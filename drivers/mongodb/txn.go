@@ -28,7 +28,8 @@ type txn struct {
 	*collections
 	// ctx carries the transaction's session. outside is the same context without it.
 	ctx, outside context.Context
-	// callerID identifies the caller's session, and is zero in the driver's own transaction.
+	// callerID marks the messages that a call in the caller's transaction writes. Its upper half
+	// stands for the session, and its lower half for the call. It is zero in the driver's own transaction.
 	callerID int64
 	tactics
 

@@ -1,0 +1,80 @@
+package mongodb
+
+import (
+	"context"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/oneq-go/queue/driver"
+)
+
+// groupCount is what a scan found of one group.
+type groupCount struct {
+	driver.Group
+	// heads includes placeholders.
+	heads, followers int
+}
+
+// groupPage counts the next groups of a part, each up to a number of messages. It ends the page
+// at a group that has more, so that the next one starts past it. next is empty after the last page.
+func (s *store) groupPage(ctx context.Context, part int64, after string, maxGroups int, maxLength int64) (groups []*groupCount, next string, _ error) {
+	const scanLimit = 2 * driver.MaxGroupLength
+	opts := using(byGroup).SetSort(ascending("g", "f", "_id")).SetProjection(ascending("g", "f")).SetBatchSize(1000)
+	cursor, err := s.messages.Find(ctx, bson.M{"q": part, "g": bson.M{"$gt": after}}, opts)
+	var g *groupCount
+	scanned := 0
+	err = each(ctx, cursor, err, func(m *message) bool {
+		if g == nil || g.Name != m.Group {
+			if len(groups) == maxGroups || scanned >= scanLimit {
+				next = g.Name
+				return false
+			}
+			g = &groupCount{Group: driver.Group{Name: m.Group}}
+			groups = append(groups, g)
+		}
+		scanned++
+		if m.Follower {
+			g.followers++
+		} else if g.heads++; g.HeadID == 0 && !m.isPlaceholder() {
+			g.HeadID = m.ID.id()
+		}
+		if !m.isPlaceholder() {
+			g.Length++
+		}
+		if g.Length == maxLength {
+			next = g.Name
+		}
+		return next == ""
+	})
+	return groups, next, err
+}
+
+func (s *store) listGroups(ctx context.Context, q *queueDoc, req driver.PeekRequest) ([]driver.Group, string, error) {
+	return listParts(q, req.Max, func(g driver.Group) string { return g.Name }, func(part int64) (groups []driver.Group, next string, err error) {
+		counts, next, err := s.groupPage(ctx, part, req.AfterName, req.Max, driver.MaxGroupLength)
+		for _, g := range counts {
+			if g.Length > 0 {
+				groups = append(groups, g.Group)
+			}
+		}
+		return groups, next, err
+	})
+}
+
+// repairGroups advances those of the next groups of a part that have too few heads. busy says
+// that there were any.
+func (s *store) repairGroups(ctx context.Context, q *queueDoc, part int64, after string, concurrency int) (next string, busy bool, err error) {
+	const pageLen = 500
+	counts, next, err := s.groupPage(ctx, part, after, pageLen, int64(concurrency+pageLen))
+	var short []string
+	for _, g := range counts {
+		if g.followers > 0 && g.heads < concurrency {
+			short = append(short, g.Name)
+		}
+	}
+	if err != nil || len(short) == 0 {
+		return next, false, err
+	}
+	stuck, err := s.advanceGroups(ctx, q, part, short, q.Now)
+	return next, len(stuck) < len(short), err
+}
