@@ -39,6 +39,9 @@ func (l *commandLog) take() []bson.Raw {
 }
 
 func (l *commandLog) started(_ context.Context, e *event.CommandStartedEvent) {
+	if len(e.Command) == 0 {
+		return // The client hides commands that have a password.
+	}
 	collection, _ := e.Command.Index(0).Value().StringValueOK()
 	if collection == "oneq_wakes" || collection == "oneq_sessions" || e.CommandName == "getMore" {
 		return

@@ -49,7 +49,7 @@ func parseURL(raw string) (config, error) {
 	if err != nil {
 		return config{}, err
 	}
-	database, err := databaseOf(rest)
+	database, err := databaseOf(rest, u.Ambiguous())
 	if err != nil {
 		return config{}, err
 	}
@@ -57,11 +57,7 @@ func parseURL(raw string) (config, error) {
 	// default add up to 40 s. The URL overrides these values.
 	client := options.Client().SetHeartbeatInterval(2 * time.Second).SetConnectTimeout(5 * time.Second).ApplyURI(rest)
 	if err := client.Validate(); err != nil {
-		// With no @ in the URL, the client takes "user:password" for a host, and quotes it.
-		if u.Ambiguous() || strings.Contains(err.Error(), "invalid host") {
-			return config{}, fmt.Errorf("%w: the URL has a bad host, port or option: %s", driver.ErrInvalid, urlopt.Encode)
-		}
-		return config{}, fmt.Errorf("%w: %w", driver.ErrInvalid, err)
+		return config{}, explain(u, err)
 	}
 	c := config{client: client, database: database, reachTimeout: 15 * time.Second}
 	if limit := client.ServerSelectionTimeout; limit != nil && *limit > 0 {
@@ -70,9 +66,21 @@ func parseURL(raw string) (config, error) {
 	return c, nil
 }
 
-// databaseOf returns the database's name. It also refuses the mistakes for which the error of
-// MongoDB's client would quote a part of the password.
-func databaseOf(raw string) (string, error) {
+// explain adds the cause to an error of MongoDB's client, which quotes no part of a URL.
+func explain(u *urlopt.URL, err error) error {
+	for _, key := range u.Keys() {
+		value, _ := u.Value(key)
+		alone := options.Client().ApplyURI("mongodb://host/?" + key + "=" + url.QueryEscape(value)).Validate()
+		if alone != nil && strings.HasSuffix(alone.Error(), "invalid option") {
+			return fmt.Errorf("%w: URL option %s has a value that MongoDB's client does not take", driver.ErrInvalid, key)
+		}
+	}
+	return fmt.Errorf("%w: %w: check the hosts and ports, and %s", driver.ErrInvalid, err, urlopt.Encode)
+}
+
+// databaseOf returns the database's name. It refuses a URL in which a part of the password
+// could pass for the host or the database.
+func databaseOf(raw string, ambiguous bool) (string, error) {
 	const form = "want mongodb://USER:PASSWORD@HOST:PORT/DATABASE"
 	base, _, _ := strings.Cut(raw, "?")
 	_, rest, found := strings.Cut(base, "://")
@@ -82,7 +90,7 @@ func databaseOf(raw string) (string, error) {
 	switch {
 	case !found:
 		return "", fmt.Errorf("%w: %s", driver.ErrInvalid, form)
-	case authorityErr != nil || pathErr != nil || strings.Contains(path, "@") || strings.Count(authority, "@") > 1:
+	case authorityErr != nil || pathErr != nil || strings.Contains(path, "@") || ambiguous && !strings.Contains(authority, "@") && strings.Contains(authority, ":") || strings.Count(authority, "@") > 1:
 		return "", fmt.Errorf("%w: the URL is malformed: %s", driver.ErrInvalid, urlopt.Encode)
 	case database == "":
 		return "", fmt.Errorf("%w: the URL names no database: %s, with ?authSource=admin if the user is defined there", driver.ErrInvalid, form)

@@ -30,15 +30,15 @@ func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
 		"mongodb://ada:secret@db/a.b":                               "database's name",
 		"mongodb://ada:secret@db/app?replicaSett=rs":                `"replicaSett"`,
 		"mongodb://ada:secret@db/app?maxPoolSize=many":              "maxPoolSize",
-		"mongodb://ada:secret@db:port/app":                          "bad host",
-		"mongodb://ada:secret/app":                                  "bad host",
+		"mongodb://ada:secret@db:port/app":                          "hosts and ports",
+		"mongodb://ada:secret/app":                                  "hosts and ports",
 		"mongodb://ada:secret/secret@db/app":                        "percent-encode",
 		"mongodb://ada:secret@secret@db/app":                        "percent-encode",
 		"mongodb://ada:secret?secret@db/app":                        "percent-encode",
 		"mongodb://ada:secret/secret?secret=secret@db/app":          "percent-encode",
 		"mongodb://ada:secret/secret?appName=secret@db/app":         "percent-encode",
 		"mongodb://ada:%secret@db/app":                              "percent-encode",
-		"mongodb://ada:secret:secret@db/app":                        "colon",
+		"mongodb://ada:secret:secret@db/app":                        "percent-encode",
 		"mongodb://db/app?tlsCertificateKeyFilePassword=a&secret=b": "percent-encode",
 	} {
 		_, err := parseURL(url)

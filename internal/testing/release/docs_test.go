@@ -36,6 +36,7 @@ const (
 	"github.com/oneq-go/queue/drivers/datastore/badger"
 	"github.com/oneq-go/queue/drivers/jeus"
 	"github.com/oneq-go/queue/drivers/memory"
+	"github.com/oneq-go/queue/drivers/mongodb"
 	"github.com/oneq-go/queue/drivers/mysql"
 	"github.com/oneq-go/queue/drivers/postgres"
 	"github.com/oneq-go/queue/queueotel"

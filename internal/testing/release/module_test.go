@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/oneq-go/queue/internal/testing/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver/mongocluster"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 	root   = "../../.."
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(testserver.Main(m)) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(mongocluster.Main(testserver.Main(m))) }
 
 func ok(t *testing.T, err error) {
 	t.Helper()

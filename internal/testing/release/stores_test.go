@@ -32,6 +32,7 @@ var formats = []format{
 	onServer("jeus-postgres", testserver.Postgres, "jeus+", ""),
 	onServer("mysql", testserver.MySQL, "", `Contact\Remove`),
 	onServer("jeus-mysql", testserver.MySQL, "jeus+", ""),
+	onMongoDB,
 }
 
 func onDisk(name, scheme string) format {
