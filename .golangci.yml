@@ -47,3 +47,4 @@ run:
   allow-parallel-runners: true
   build-tags:
     - install
+    - cluster

@@ -28,9 +28,11 @@ test: servers ## Run every test, on real servers and most with the race detector
 	$(call each,$(GOTEST) -skip '$(BULK_TESTS)' ./...)
 	$(filter-out -race,$(GOTEST)) -run '$(BULK_TESTS)' $(BULK_PACKAGES)
 
-test-all: test ## Also run the SQL drivers on PostgreSQL 18 and MySQL 8.4
+test-all: test ## Also run the SQL drivers on PostgreSQL 18 and MySQL 8.4, and MongoDB on three nodes and two shards
 	go run ./internal/testing/testserver/install -all
 	ONEQ_TEST_POSTGRES_VERSION=18 ONEQ_TEST_MYSQL_VERSION=8.4 $(GOTEST) -count=1 $(SQL_PACKAGES)
+	ONEQ_TEST_MONGODB_TOPOLOGY=three-nodes $(GOTEST) -count=1 ./drivers/mongodb
+	ONEQ_TEST_MONGODB_TOPOLOGY=two-shards $(GOTEST) -count=1 -tags cluster ./drivers/mongodb
 
 test-containers: ## Run make test with the shared servers in Docker containers
 	go run ./internal/testing/testserver/container $(MAKE) test

@@ -77,12 +77,21 @@ type observed struct {
 	log    *commandLog
 }
 
+// withoutUpkeep keeps the core from running the driver's upkeep, whose commands would mix with a test's.
+type withoutUpkeep struct{ driver.Driver }
+
+func (w withoutUpkeep) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
+	res, err := w.Driver.Peek(ctx, req)
+	res.Upkeep = nil
+	return res, err
+}
+
 func observe(t *testing.T, url string) observed {
 	t.Helper()
 	o := observed{log: &commandLog{}}
 	o.db = mongocluster.Connect(t, url, options.Client().SetMonitor(&event.CommandMonitor{Started: o.log.started}))
 	o.driver = storetest.Must(mongodb.New(t.Context(), o.db, mongodb.Options{}))(t)
-	o.Client = queue.New(o.driver)
+	o.Client = queue.New(withoutUpkeep{o.driver})
 	t.Cleanup(func() { ok(t, o.Close()) })
 	return o
 }

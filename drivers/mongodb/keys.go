@@ -144,8 +144,9 @@ func (t *txn) takeKeys(before keySet, taken []*keyDoc) error {
 }
 
 func (s *store) holdKeys(ctx context.Context, req driver.SendRequest) error {
-	q, err := s.decodeQueue(req.Queue, s.queues.FindOneAndUpdate(ctx, bson.M{"_id": req.Queue}, bson.M{"$set": bson.M{"keyed": true}},
-		options.FindOneAndUpdate().SetProjection(queueFields)))
+	raw, err := s.queues.FindOneAndUpdate(ctx, bson.M{"_id": req.Queue}, bson.M{"$set": bson.M{"keyed": true}},
+		options.FindOneAndUpdate().SetProjection(queueFields)).Raw()
+	q, err := s.decodeQueue(req.Queue, raw, err)
 	if err != nil {
 		return err
 	}

@@ -26,11 +26,12 @@ type knownQueue struct {
 
 // lookUp reads a queue's document, with the server's clock.
 func (s *store) lookUp(ctx context.Context, name string) (*queueDoc, error) {
-	return s.decodeQueue(name, s.queues.FindOne(ctx, bson.M{"_id": name}, options.FindOne().SetProjection(queueFields)))
+	raw, err := s.queues.FindOne(ctx, bson.M{"_id": name}, options.FindOne().SetProjection(queueFields)).Raw()
+	return s.decodeQueue(name, raw, err)
 }
 
-func (s *store) decodeQueue(name string, res *mongo.SingleResult) (*queueDoc, error) {
-	raw, err := res.Raw()
+// decodeQueue takes the result of a command that returns a queue's document.
+func (s *store) decodeQueue(name string, raw bson.Raw, err error) (*queueDoc, error) {
 	if errors.Is(err, mongo.ErrNoDocuments) {
 		s.knownQueues.Delete(name)
 		return nil, driver.ErrNoQueue
@@ -38,7 +39,7 @@ func (s *store) decodeQueue(name string, res *mongo.SingleResult) (*queueDoc, er
 		return nil, err
 	}
 	q := new(queueDoc)
-	if err := res.Decode(q); err != nil {
+	if err := q.UnmarshalBSON(raw); err != nil {
 		return nil, damaged(raw, err)
 	}
 	s.knownQueues.Put(name, knownQueue{q, time.Now()})

@@ -98,9 +98,9 @@ func (s *store) reserve(ctx context.Context, filter bson.M, name string, msgs []
 	}
 	doc, found := reply.Lookup("value").DocumentOK()
 	if !found {
-		doc, err = bson.Raw{5, 0, 0, 0, 0}, mongo.ErrNoDocuments
+		err = mongo.ErrNoDocuments
 	}
-	if r.queue, err = s.decodeQueue(name, mongo.NewSingleResultFromDocument(doc, err, codecs)); err != nil {
+	if r.queue, err = s.decodeQueue(name, doc, err); err != nil {
 		return nil, err
 	}
 	r.firstID, r.part = r.queue.LastID-r.count+1, r.queue.Parts[rand.IntN(len(r.queue.Parts))]

@@ -25,8 +25,9 @@ func (s *store) Subscribe(ctx context.Context, req driver.SubscribeRequest) (res
 	if !req.Replace {
 		value = bson.M{"$ifNull": bson.A{"$subscription", value}}
 	}
-	q, err := s.decodeQueue(sub.Queue, s.queues.FindOneAndUpdate(withoutSession(ctx), bson.M{"_id": sub.Queue},
-		[]bson.M{{"$set": bson.M{"subscription": value}}}, options.FindOneAndUpdate().SetReturnDocument(options.After)))
+	raw, err := s.queues.FindOneAndUpdate(withoutSession(ctx), bson.M{"_id": sub.Queue},
+		[]bson.M{{"$set": bson.M{"subscription": value}}}, options.FindOneAndUpdate().SetReturnDocument(options.After)).Raw()
+	q, err := s.decodeQueue(sub.Queue, raw, err)
 	if err == nil {
 		res.Subscription = q.subscription()
 	}

@@ -11,13 +11,13 @@ func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "oneq",
 		Short: "Send, read, measure and move messages on any of oneq's stores",
-		Long: `oneq works with message queues on SQLite, Badger, PostgreSQL and MySQL.
+		Long: `oneq works with message queues on SQLite, Badger, PostgreSQL, MySQL and MongoDB.
 
 The store is named by --url, else by $ONEQ_URL, else it is ` + defaultURL + ` in the
 working directory:
 
   sqlite:PATH    badger:PATH    postgres://HOST/DB    mysql://HOST/DB
-  jeus+postgres://HOST/DB       jeus+mysql://HOST/DB
+  jeus+postgres://HOST/DB       jeus+mysql://HOST/DB  mongodb://HOST/DB
 
 Exit status: 0 done (an empty read too), 1 failed, 2 wrong usage, 3 stale receipt.`,
 		Example: `  oneq send emails 'hello'

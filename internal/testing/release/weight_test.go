@@ -22,8 +22,8 @@ func TestAProgramGetsFewModules(t *testing.T) {
 		"drivers/jeus/sqlite":      38,
 		"drivers/datastore":        25,
 		"drivers/datastore/badger": 38,
-		"drivers/mongodb":          36,
-		"drivers/all":              70,
+		"drivers/mongodb":          30,
+		"drivers/all":              80,
 	} {
 		t.Run(pkg, func(t *testing.T) {
 			t.Parallel()
