@@ -42,7 +42,7 @@ var attemptRules = []rule{{
 		q := t.queue()
 		id := q.send("m")[0]
 		for failures, state := range []queue.State{queue.Delayed, queue.Retrying} {
-			q.handleOnce(queue.ConsumeOptions{}, func(context.Context, queue.Message) error { return queue.Snooze(forever) })
+			q.handleOnce(func(context.Context, queue.Message) error { return queue.Snooze(forever) })
 			t.expectReadCount(q.expectState(id, state), failures)
 			q.expectRetrying(failures)
 			q.expectNoneVisible()

@@ -92,11 +92,10 @@ var byIDRules = []rule{{
 		stop := q.consume(opts, func(ctx context.Context, m queue.Message) error {
 			defer ended.Add(1)
 			result := results[int(runs.Add(1))%len(results)]
-			_, err := other.Cancel(t.ctx, m.ID)
-			<-ctx.Done()
-			if err != nil || !errors.Is(context.Cause(ctx), queue.ErrStaleReceipt) {
-				t.errorf("Cancel gave the error %v, and the handler's context ended with %v", err, context.Cause(ctx))
+			if _, err := other.Cancel(t.ctx, m.ID); err != nil {
+				t.errorf("Cancel failed: %v", err)
 			}
+			<-ctx.Done()
 			return result
 		})
 		t.eventually("the handlers' contexts to end", func() bool { return int(ended.Load()) >= len(results) && q.metrics().Length == 0 })

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"context"
 	"time"
 
 	"github.com/oneq-go/queue"
@@ -16,7 +17,7 @@ var copyRules = []rule{{
 	run: func(t *ruleRun) {
 		q := t.queue()
 		q.sendWithLaterHeader()
-		q.deadLetterAll(queue.ConsumeOptions{}, "no")
+		q.handleOnce(func(context.Context, queue.Message) error { return queue.Permanent(storeFault{}) })
 		q.deadLetterQueue().expectLaterHeader(t.d, "a move to dead letters")
 		_, err := q.Redrive(t.ctx, queue.RedriveOptions{})
 		t.ok(err, "Redrive")

@@ -97,7 +97,7 @@ var expiryRules = []rule{{
 			q.expectRescheduled(1, time.Hour, id)
 			t.sameTime("ExpiresAt after Reschedule", q.get(id).ExpiresAt, want)
 			q.expectRescheduled(1, 0, id)
-			m := q.handleOnce(queue.ConsumeOptions{}, func(context.Context, queue.Message) error { return queue.Snooze(time.Hour) })
+			m := q.handleOnce(func(context.Context, queue.Message) error { return queue.Snooze(time.Hour) })
 			t.sameTime("ExpiresAt in the handler", m.ExpiresAt, want)
 			t.sameTime("ExpiresAt after Snooze", q.get(id).ExpiresAt, want)
 		}
@@ -121,7 +121,10 @@ var expiryRules = []rule{{
 			before := q.now()
 			_, err := q.Redrive(t.ctx, queue.RedriveOptions{})
 			t.ok(err, "Redrive")
-			back := q.expectQueued("m")[0]
+			// The upkeep may have archived the message already.
+			found := append(q.queued(), q.archived()...)
+			t.check(len(found) > 0, "Redrive brought no message back")
+			back := found[0]
 			t.expectSameDeadline("Redrive", back, deadline, q.now().Sub(before))
 			q.waitUntil(back.ExpiresAt)
 			q.expectNoneVisible()

@@ -56,6 +56,7 @@ type patched struct {
 	onMove          hook[driver.MoveRequest, driver.SettleResult]
 	onSubscribe     hook[driver.SubscribeRequest, driver.SubscribeResult]
 	onUnsubscribe   hook[driver.UnsubscribeRequest, driver.UnsubscribeResult]
+	onMigrate       hook[driver.MigrateRequest, driver.MigrateResult]
 	onPublish       hook[driver.PublishRequest, driver.PublishResult]
 }
 
@@ -78,6 +79,7 @@ func patch(d driver.Driver, s *sharedState) *patched {
 		onMove:          d.Move,
 		onSubscribe:     d.Subscribe,
 		onUnsubscribe:   d.Unsubscribe,
+		onMigrate:       d.Migrate,
 		onPublish:       d.Publish,
 	}
 }
@@ -152,6 +154,10 @@ func (p *patched) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest
 
 func (p *patched) Publish(ctx context.Context, req driver.PublishRequest) (driver.PublishResult, error) {
 	return p.onPublish(ctx, req)
+}
+
+func (p *patched) Migrate(ctx context.Context, req driver.MigrateRequest) (driver.MigrateResult, error) {
+	return p.onMigrate(ctx, req)
 }
 
 // sharedState is what the drivers on one store share, beside the store.

@@ -48,7 +48,7 @@ var rateRules = []rule{{
 		q.send("a")
 		q.release(q.expectReads("a")...)
 		q.send("b", "c")
-		q.expectReads("a", "b")
+		q.via(t.peer()).expectReads("a", "b")
 		t.expectReadCount(q.expectQueued("a", "b", "c")[2], 0)
 	},
 }, {

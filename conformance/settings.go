@@ -107,6 +107,7 @@ var settingsRules = []rule{{
 		q.send("sent")
 		q.remove(held[0])
 		q.archive(held[1])
+		t.pause()
 		q.release(held[2])
 		q.unchangedBy("Reads of a paused queue", func() {
 			q.expectNoneVisible()

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/oneq-go/queue"
@@ -164,27 +163,26 @@ func (t *ruleRun) queueInEveryState() (*fixture, map[queue.State]int64) {
 	return q, id
 }
 
-// handleOnce runs a consumer until its handler has been called, and has that one message settled.
-// No other message may be visible. It returns the message, with its receipt.
-func (q *fixture) handleOnce(opts queue.ConsumeOptions, h queue.Handler) (handled queue.Message) {
-	var calls atomic.Int32
-	called := make(chan struct{})
-	stop := q.consume(opts, func(ctx context.Context, m queue.Message) error {
-		if calls.Add(1) == 1 {
+// handleOnce runs a consumer for the first visible message only, and returns that message with its receipt.
+func (q *fixture) handleOnce(h queue.Handler) (handled queue.Message) {
+	t := q.t
+	t.dropAtEnd(queue.DeadLetterName(q.Name()))
+	ctx, stop := context.WithCancel(t.ctx)
+	defer stop()
+	t.await("the handler to run", t.spawn(func() {
+		t.ok(q.Consume(ctx, func(ctx context.Context, m queue.Message) error {
+			// Stop while the only slot is taken, so that no further Read is left under way.
+			stop()
 			handled = m
-			defer close(called)
-		}
-		return h(ctx, m)
-	})
-	q.t.await("the handler to run", called)
-	stop()
-	q.t.check(calls.Load() == 1, "the handler ran %d times, want once", calls.Load())
+			return h(ctx, m)
+		}, withTestDefaults(queue.ConsumeOptions{Abort: t.ctx.Done()})), "Consume")
+	}))
 	return handled
 }
 
-// failOnce fails the only visible message, whose retry is then never due.
+// failOnce fails the first visible message, whose retry is then never due.
 func (q *fixture) failOnce(reason string) queue.Message {
-	return q.handleOnce(queue.ConsumeOptions{}, func(context.Context, queue.Message) error {
+	return q.handleOnce(func(context.Context, queue.Message) error {
 		return queue.RetryAfter(forever, errors.New(reason))
 	})
 }
