@@ -13,7 +13,9 @@ import (
 
 // recordMistakes are in records, and in what the core builds on them.
 var recordMistakes = []mistake{
-	{"a swap overwrites any version", "records/swap_compares_versions", "Swapped = true", overwritingRecords},
+	{"a swap overwrites any version", "records/swap_compares_versions", "Swapped = true", func(p *patched) {
+		p.swapping(func(name string, s *driver.Swap) { s.Old = p.version(name, s.Record.Name) })
+	}},
 	{"versions are floating-point numbers", "records/swap_compares_versions", "from version 9223372036854775806", func(p *patched) {
 		p.swapping(func(name string, s *driver.Swap) {
 			if stored := p.version(name, s.Record.Name); float64(stored) == float64(s.Old) {
@@ -93,13 +95,7 @@ var recordMistakes = []mistake{
 	{"records are declared and not stored", "settings/refusal_changes_nothing", "does not store them", func(p *patched) {
 		p.onSend = func(context.Context, driver.SendRequest) (driver.SendResult, error) { return driver.SendResult{}, nil }
 	}},
-	{"the cached listing leaves out the settings", "pause/stops_reads_only", "Read gave", func(p *patched) {
-		p.listing(func(req driver.PeekRequest, res *driver.PeekResult) {
-			if req.MaxAge > 0 {
-				res.Records = nil
-			}
-		})
-	}},
+	{"the cached listing leaves out the settings", "pause/stops_reads_only", "Read gave", cachingNoRecords},
 	{"Create resets the records", "pause/outlasts_a_deploy", "Read gave 1", func(p *patched) {
 		p.onCreate.before(func(req *driver.CreateRequest) { p.removeRecords(req.Queue) })
 	}},
@@ -230,10 +226,6 @@ func (p *patched) removeRecords(queue string) {
 	}
 }
 
-func overwritingRecords(p *patched) {
-	p.swapping(func(name string, s *driver.Swap) { s.Old = p.version(name, s.Record.Name) })
-}
-
 func cuttingRecords(p *patched) {
 	p.swapping(func(_ string, s *driver.Swap) { s.Record.Value = s.Record.Value[:min(len(s.Record.Value), 1<<16-1)] })
 }
@@ -276,4 +268,12 @@ func migrating(apply func(*patched) []string) func(*patched) {
 			return driver.MigrateResult{Applied: apply(p)}, nil
 		}
 	}
+}
+
+func cachingNoRecords(p *patched) {
+	p.listing(func(req driver.PeekRequest, res *driver.PeekResult) {
+		if req.MaxAge > 0 {
+			res.Records = nil
+		}
+	})
 }

@@ -26,9 +26,14 @@ var modelRules = []rule{{
 	statement: "Any sequence of calls on messages with keys and groups gives the results that a plain model of the contract gives.",
 	needs:     canKeys | canGroups,
 	run:       func(t *ruleRun) { t.runModel(canKeys | canGroups) },
+}, {
+	name:      "model/operations_follow_the_contract",
+	statement: "Any sequence of calls with notes, calls by ID, pauses and deadlines gives the results that a plain model of the contract gives.",
+	needs:     canOperate,
+	run:       func(t *ruleRun) { t.runModel(canOperate) },
 }}
 
-// runModel checks a few random sequences. using says whether their messages have keys and groups.
+// runModel checks a few random sequences. using adds the steps and messages for keys and groups, or for canOperate.
 func (t *ruleRun) runModel(using ability) {
 	for _, seed := range t.seeds(3) {
 		steps := t.randomSteps(seed, using)
@@ -71,6 +76,7 @@ const (
 	takesMessages
 	takesMax
 	takesLeases
+	takesStored
 )
 
 var actions = []action{
@@ -95,6 +101,16 @@ var actions = []action{
 	{"Delete with HoldGroup", 1, canGroups, takesLeases, (*model).removeHoldingGroup},
 	{"Set the group concurrency to 2 if nothing is blocked", 3, canGroups, takesNothing, (*model).widenGroups},
 	{"List keys and groups", 4, canKeys | canGroups, takesNothing, (*model).list},
+	{"Fail with a note", 10, canOperate, takesLeases, (*model).fail},
+	{"Snooze", 5, canOperate, takesLeases, (*model).snooze},
+	{"Get", 5, canOperate, takesStored, throughClient((*model).get)},
+	{"Cancel", 3, canOperate, takesStored, throughClient((*model).cancel)},
+	{"Reschedule to now", 8, canOperate, takesStored, rescheduleBy(0)},
+	{"Reschedule to later", 3, canOperate, takesStored, rescheduleBy(forever)},
+	{"Resend", 3, canOperate, takesStored, throughClient((*model).resend)},
+	{"Pause", 3, canOperate, takesNothing, throughClient((*model).pause)},
+	{"Resume", 5, canOperate, takesNothing, throughClient((*model).resume)},
+	{"Read all through a client", 12, canOperate, takesNothing, throughClient((*model).readAll)},
 }
 
 // step is one call. A step is valid after any other steps, so that a failing sequence
@@ -115,11 +131,16 @@ func (s step) String() string {
 	case takesMessages:
 		for _, m := range s.messages {
 			text += fmt.Sprintf(" {%q, %v, delay %v%s}", m.Body, m.Priority, m.Delay, keyAndGroupText(m))
+			if hasExpired(m) {
+				text += " (expired)"
+			}
 		}
 	case takesMax:
 		text += fmt.Sprint(" at most ", s.max)
 	case takesLeases:
 		text += fmt.Sprint(" with the leases ", s.picks, " back from the latest")
+	case takesStored:
+		text += fmt.Sprint(" with the messages ", s.picks, " times ", s.max, " back from the last")
 	}
 	return text
 }
@@ -128,7 +149,7 @@ func (t *ruleRun) randomSteps(seed uint64, using ability) []step {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	var weighted []*action
 	for i, a := range actions {
-		if a.needs.lacking(t.store, t.d.Features()) == "" && a.needs&(canKeys|canGroups)&^using == 0 {
+		if a.needs.lacking(t.store, t.d.Features()) == "" && a.needs&(canKeys|canGroups|canOperate)&^using == 0 {
 			weighted = append(weighted, slices.Repeat([]*action{&actions[i]}, a.weight)...)
 		}
 	}
@@ -138,8 +159,11 @@ func (t *ruleRun) randomSteps(seed uint64, using ability) []step {
 		s := step{action: weighted[rng.IntN(len(weighted))], queue: rng.IntN(4) / 3, max: 1 + rng.IntN(4)}
 		for j := range 1 + rng.IntN(4) {
 			s.messages = append(s.messages, randomMessage(rng, fmt.Sprint(i, ".", j)))
-			if using != 0 {
+			if using&canKeys != 0 {
 				addRandomKeyAndGroup(rng, &s.messages[j])
+			}
+			if using&canOperate != 0 {
+				addRandomDeadline(rng, &s.messages[j])
 			}
 			s.picks = append(s.picks, rng.IntN(1+rng.IntN(12)))
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/driver"
 )
 
@@ -38,6 +39,7 @@ type modelQueue struct {
 	holds map[string]int
 	// concurrency is the group concurrency, where zero means one.
 	concurrency int
+	paused      bool
 }
 
 type modelMessage struct {
@@ -57,6 +59,7 @@ type modelMessage struct {
 	blocked, promoted bool
 	// visibleSince is the number of the step that made the message visible.
 	visibleSince int
+	note         *driver.Note
 }
 
 // modelLease is a lease that a Read gave.
@@ -121,7 +124,7 @@ func (q *modelQueue) mayGoBefore(m, first *modelMessage) bool {
 }
 
 func (m *modelMessage) String() string {
-	return messageText(m.Body, m.Headers, m.Priority, m.reads, m.blocked)
+	return messageText(m.Body, m.Headers, m.Priority, m.reads, m.blocked) + noteText(m.note)
 }
 
 func messageText(body []byte, headers map[string]string, p driver.Priority, reads int, blocked bool) string {
@@ -132,7 +135,7 @@ func messageText(body []byte, headers map[string]string, p driver.Priority, read
 }
 
 func storedText(m driver.Message) string {
-	return messageText(m.Body, m.Headers, m.Priority, m.ReadCount, m.Blocked)
+	return messageText(m.Body, m.Headers, m.Priority, m.ReadCount, m.Blocked) + noteText(m.Note)
 }
 
 func mismatch[T comparable](what string, got, want T) error {
@@ -184,7 +187,12 @@ func (w *model) read(s step) error {
 	if err != nil {
 		return err
 	}
-	for _, got := range res.Messages {
+	return w.checkRead(q, res.Messages, len(res.Messages) < s.max && !res.More)
+}
+
+// checkRead applies a Read that gave these messages. With exhausted, it found no more.
+func (w *model) checkRead(q *modelQueue, msgs []driver.Message, exhausted bool) error {
+	for _, got := range msgs {
 		want := q.first()
 		if want == nil {
 			return fmt.Errorf("got %s, though nothing is visible", storedText(got))
@@ -203,8 +211,8 @@ func (w *model) read(s step) error {
 		q.lastID = max(q.lastID, got.ID)
 		w.leases = append(w.leases, modelLease{got.Lease, want})
 	}
-	if next := q.first(); next != nil && len(res.Messages) < s.max && !res.More {
-		return fmt.Errorf("got %d messages, though %v is visible too", len(res.Messages), next)
+	if next := q.first(); next != nil && exhausted {
+		return fmt.Errorf("got %d messages, though %v is visible too", len(msgs), next)
 	}
 	return nil
 }
@@ -245,12 +253,12 @@ func (w *model) settle(s step, call settleFunc, change func(*modelQueue, *modelM
 
 func (w *model) remove(s step) error { return w.settle(s, w.t.d.Delete, (*modelQueue).remove) }
 
-func (w *model) archive(s step) error {
-	return w.settle(s, w.t.d.Archive, func(q *modelQueue, m *modelMessage) {
-		q.remove(m)
-		q.archived = append(q.archived, m)
-		slices.SortFunc(q.archived, func(a, b *modelMessage) int { return cmp.Compare(a.idOrder, b.idOrder) })
-	})
+func (w *model) archive(s step) error { return w.settle(s, w.t.d.Archive, (*modelQueue).archive) }
+
+func (q *modelQueue) archive(m *modelMessage) {
+	q.remove(m)
+	q.archived = append(q.archived, m)
+	slices.SortFunc(q.archived, func(a, b *modelMessage) int { return cmp.Compare(a.idOrder, b.idOrder) })
 }
 
 func (w *model) release(s step) error {
@@ -269,13 +277,15 @@ func (w *model) extend(s step) error {
 }
 
 func (w *model) unread(s step) error {
-	return w.settle(s, w.t.d.Unread, func(_ *modelQueue, m *modelMessage) {
-		m.reads--
-		m.hidden, m.unread = false, true
-		// Forget the message's earlier leases. The contract does not say whether they are
-		// valid again after Unread.
-		w.leases = slices.DeleteFunc(w.leases, func(k modelLease) bool { return k.message == m })
-	})
+	return w.settle(s, w.t.d.Unread, func(_ *modelQueue, m *modelMessage) { w.undoRead(m) })
+}
+
+func (w *model) undoRead(m *modelMessage) {
+	m.reads--
+	m.hidden, m.unread = false, true
+	// Forget the message's earlier leases. The contract does not say whether they are
+	// valid again after Unread.
+	w.leases = slices.DeleteFunc(w.leases, func(k modelLease) bool { return k.message == m })
 }
 
 func (w *model) move(s step) error {
@@ -341,11 +351,9 @@ func (w *model) reopen(step) error {
 
 func (w *model) inspect(s step) error {
 	q := w.queues[s.queue]
-	want, blocked := counts{Total: q.total}, int64(0)
+	want, inState := counts{Total: q.total}, map[queue.State]int64{}
 	for _, m := range q.queued {
-		if m.blocked {
-			blocked++
-		}
+		inState[q.stateOf(m)]++
 		switch {
 		case !m.hidden:
 			want.Visible++
@@ -363,6 +371,7 @@ func (w *model) inspect(s step) error {
 		mismatch("Peek of the queue", fmt.Sprint(each(queued, storedText)), fmt.Sprint(q.queued)),
 		mismatch("Peek of the archive", fmt.Sprint(each(archived, storedText)), fmt.Sprint(q.archived)),
 		mismatch("Metrics", counts{m.Visible, m.Delayed, m.InFlight, m.Total}, want),
-		mismatch("Metrics, for Blocked,", m.Blocked, blocked),
+		mismatch("Metrics, for Blocked,", m.Blocked, inState[queue.Blocked]),
+		mismatch("Metrics, for Retrying,", m.Retrying, inState[queue.Retrying]),
 	)
 }
