@@ -52,8 +52,10 @@ func expectFailure(t *testing.T, h Harness, name, found string) string {
 	return out.failure
 }
 
+func allMistakes() []mistake { return slices.Concat(mistakes, recordMistakes, noteMistakes) }
+
 func TestEachMistakeIsCaughtByItsRule(t *testing.T) {
-	forEachParallel(mistakes, func(m mistake) {
+	forEachParallel(allMistakes(), func(m mistake) {
 		t.Run(m.name, func(t *testing.T) { expectFailure(t, harnessWith(m.plant), m.rule, m.found) })
 	})
 }
@@ -64,7 +66,7 @@ func TestPatchingAloneBreaksNoRule(t *testing.T) {
 	s := suiteFor(t, harnessWith(func(*patched) {}))
 	s.NewerStore = nil
 	forEachParallel(allRules(), func(r rule) {
-		if !slices.ContainsFunc(mistakes, func(m mistake) bool { return m.rule == r.name }) {
+		if !slices.ContainsFunc(allMistakes(), func(m mistake) bool { return m.rule == r.name }) {
 			return
 		}
 		t.Run(r.name, func(t *testing.T) {
