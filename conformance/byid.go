@@ -179,7 +179,7 @@ var byIDRules = []rule{{
 	run: func(t *ruleRun) {
 		q, out := t.queue(), []queue.Outgoing{fullMessage("a"), fullMessage("b")}
 		sent := q.put(out[0])
-		q.archive(q.failOnce("boom"))
+		q.archive(q.failOnce())
 		sent = append(sent, q.put(out[1], delayed("queued", forever))...)
 		q.archive(q.takeOne())
 		q.unchangedBy("a Resend that failed", func() {

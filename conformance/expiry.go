@@ -73,7 +73,7 @@ var expiryRules = []rule{{
 		q := t.queue()
 		running := q.sendAndRead("running")
 		id := q.send("retrying")[0]
-		q.failOnce("boom")
+		q.failOnce()
 		q.configure(func(s *queue.Settings) { s.TTL = tick })
 		m := q.awaitArchived(id)
 		t.check(strings.HasPrefix(m.LastError, "expired") && strings.HasSuffix(m.LastError, "boom"), "an expired message has the last error %q", m.LastError)
@@ -157,10 +157,9 @@ func withTTL(body string, ttl time.Duration) queue.Outgoing {
 }
 
 // putExpired sends messages, and waits until they have expired.
-func (q *fixture) putExpired(bodies ...string) []int64 {
-	sent := q.put(each(bodies, func(body string) queue.Outgoing { return withTTL(body, tick) })...)
+func (q *fixture) putExpired(bodies ...string) {
+	q.put(each(bodies, func(body string) queue.Outgoing { return withTTL(body, tick) })...)
 	q.waitUntil(q.now().Add(tick))
-	return sent
 }
 
 // expectExpired checks that the archive gets these messages and no others, none of them ever

@@ -45,7 +45,7 @@ var stateRules = []rule{{
 			t.expectLastError(q.expectState(id, state), "boom")
 			q.expectRetrying(retrying)
 		}
-		held := q.failOnce("boom")
+		held := q.failOnce()
 		if t.store.Reopens {
 			t.restart(q)
 		}
@@ -154,7 +154,7 @@ func (t *ruleRun) queueInEveryState() (*fixture, map[queue.State]int64) {
 	q := t.queue()
 	sent := q.send("archived", "running", "retrying")
 	q.archive(q.take(2)[0])
-	q.failOnce("boom")
+	q.failOnce()
 	sent = append(sent, q.put(delayed("ready", 0), delayed("delayed", forever))...)
 	id := map[queue.State]int64{}
 	for i, state := range statesOfQueue {
@@ -180,10 +180,10 @@ func (q *fixture) handleOnce(h queue.Handler) (handled queue.Message) {
 	return handled
 }
 
-// failOnce fails the first visible message, whose retry is then never due.
-func (q *fixture) failOnce(reason string) queue.Message {
+// failOnce fails the first visible message with the error "boom". Its retry is never due.
+func (q *fixture) failOnce() queue.Message {
 	return q.handleOnce(func(context.Context, queue.Message) error {
-		return queue.RetryAfter(forever, errors.New(reason))
+		return queue.RetryAfter(forever, errors.New("boom"))
 	})
 }
 

@@ -94,7 +94,7 @@ var upkeepRules = []rule{{
 		t.ok(err, "Migrate")
 		t.check(len(applied) == 0, "a second Migrate applied %q", applied)
 		q.release(held)
-		q.failOnce("boom")
+		q.failOnce()
 		if t.d.Features().Records {
 			q.limitRate(1, time.Hour)
 		}
