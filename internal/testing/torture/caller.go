@@ -24,22 +24,39 @@ func (w *worker) caller(reader int) caller {
 	}}
 }
 
-func (c caller) send(ctx context.Context, client *queue.Client, number int) {
+// send sends a batch, and returns the event that it recorded.
+func (c caller) send(ctx context.Context, client *queue.Client, number int) event {
 	b := c.Workload.batch(number)
-	ctx, cancel := c.deadline(ctx, number != lostKey.batch())
-	defer cancel()
 	e := event{Call: callSend, Batch: number, Start: now()}
-	var err error
-	switch q := client.Queue(directQueue); {
-	case b.publish:
+	err := c.trySend(ctx, client, b, &e)
+	// Repeat a send whose outcome is unknown, as windows allow. The first error stands if every try fails.
+	for try := 1; try < windowTries && b.messages[0].KeyWindow > 0 && err != nil && !errors.Is(err, queue.ErrNotStored); try++ {
+		if c.trySend(ctx, client, b, &e) == nil {
+			err = nil
+		}
+	}
+	return c.finish(e, err)
+}
+
+func (c caller) trySend(ctx context.Context, client *queue.Client, b batch, e *event) (err error) {
+	ctx, cancel := c.deadline(ctx, e.Batch != lostKey.batch())
+	defer cancel()
+	switch q := client.Queue(b.queue); {
+	case b.queue == "":
 		err = client.Publish(ctx, topic, b.messages...)
+	case b.queue == keyedQueue:
+		var sent []queue.Sent
+		sent, err = q.SendKeyed(ctx, b.messages...)
+		for _, s := range sent {
+			e.IDs, e.Duplicates = append(e.IDs, s.ID), append(e.Duplicates, s.Duplicate)
+		}
 	case len(b.messages) == 1:
 		e.IDs = make([]int64, 1)
 		e.IDs[0], err = q.Send(ctx, b.messages[0])
 	default:
 		e.IDs, err = q.SendBatch(ctx, b.messages)
 	}
-	c.finish(e, err)
+	return err
 }
 
 func (c caller) consume(ctx context.Context, q *queue.Queue) {
@@ -55,6 +72,13 @@ func (c caller) consume(ctx context.Context, q *queue.Queue) {
 				fate = callRelease
 			case n == 12 && c.Abandons && lease == c.Visibility:
 				continue
+			case n == 13 && q.Name() == groupedQueue:
+				fate = callCancel
+			case n < 22 && m.Group != "":
+				fate = callRelease // a failed attempt, which must hold its group up
+			}
+			if _, snoozes := c.toSnooze.Load(deliveryOf(q, m)); snoozes {
+				fate = callSnooze
 			}
 			byCall[fate] = append(byCall[fate], m)
 		}
@@ -63,6 +87,12 @@ func (c caller) consume(ctx context.Context, q *queue.Queue) {
 			if len(byCall[fate]) > 0 {
 				late = c.settle(context.WithoutCancel(ctx), q, fate, byCall[fate]) || late
 			}
+		}
+		for _, m := range byCall[callSnooze] {
+			c.snooze(context.WithoutCancel(ctx), q, m)
+		}
+		for _, m := range byCall[callCancel] {
+			c.cancel(context.WithoutCancel(ctx), receiptOf(m))
 		}
 		// Lengthen the lease after a stale receipt. On an overloaded machine, readers with
 		// short leases could otherwise keep taking over each other's messages for ever.
@@ -101,7 +131,7 @@ func (c caller) settle(ctx context.Context, q *queue.Queue, how call, messages [
 	var receipts []queue.Receipt
 	for _, m := range messages {
 		receipts = append(receipts, m.Receipt)
-		e.Messages = append(e.Messages, observation{Key: keyIn(m.Body), ID: m.ID, Count: m.ReadCount, VisibleAt: m.VisibleAt.UnixMicro()})
+		e.Messages = append(e.Messages, receiptOf(m))
 	}
 	c.record(e)
 	var err error
@@ -124,7 +154,7 @@ func (c caller) settle(ctx context.Context, q *queue.Queue, how call, messages [
 }
 
 // finish reports how a call ended.
-func (c caller) finish(e event, err error) {
+func (c caller) finish(e event, err error) event {
 	e.End, e.Outcome = now(), succeeded
 	if err != nil {
 		e.Outcome, e.Error = unknown, err.Error()
@@ -134,6 +164,7 @@ func (c caller) finish(e event, err error) {
 		time.Sleep(errorPause)
 	}
 	c.record(e)
+	return e
 }
 
 // deadline returns the context for one call. A few calls get a very short timeout, so

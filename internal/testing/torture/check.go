@@ -35,10 +35,29 @@ const rounding = int64(time.Millisecond / time.Microsecond)
 func (l *ledger) check(complete bool) violations {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	c := checker{ledger: l, complete: complete, unclaimed: maps.Clone(l.copies), owners: map[queueID]key{}}
+	c := l.newChecker(complete)
 	for number := range l.batches {
 		c.checkBatch(number)
 	}
+	return c.finish()
+}
+
+func (l *ledger) newChecker(complete bool) *checker {
+	return &checker{
+		ledger: l, complete: complete, unclaimed: maps.Clone(l.copies),
+		owners: map[queueID]key{}, keys: map[label][]sentCopy{}, groups: map[label][]sentCopy{},
+	}
+}
+
+// finish makes the checks that span batches, and returns all the violations.
+func (c *checker) finish() violations {
+	for _, sent := range c.keys {
+		c.checkKey(sent)
+	}
+	for _, members := range c.groups {
+		c.checkGroup(members)
+	}
+	c.checkTicks()
 	for at, h := range c.unclaimed {
 		c.addViolation(onlyItsOwn, at, "%+v", *h)
 	}
@@ -47,10 +66,11 @@ func (l *ledger) check(complete bool) violations {
 
 type checker struct {
 	*ledger
-	complete   bool
-	unclaimed  map[messageCopy]*history
-	owners     map[queueID]key
-	violations violations
+	complete     bool
+	unclaimed    map[messageCopy]*history
+	owners       map[queueID]key
+	keys, groups map[label][]sentCopy
+	violations   violations
 }
 
 type queueID struct {
@@ -68,26 +88,14 @@ func (c *checker) checkBatch(number int) {
 	for i, out := range b.messages {
 		for _, queue := range b.queues[i] {
 			at := messageCopy{queue, keyOf(number, i)}
-			h := c.copies[at]
-			if h == nil {
-				missing = append(missing, at)
-				continue
-			}
-			seen = append(seen, at)
-			delete(c.unclaimed, at)
-			var id int64
+			m := sentCopy{at: at, out: out, send: sent, duplicate: sent.duplicates != nil && sent.duplicates[i]}
 			if i < len(sent.ids) {
-				id = sent.ids[i]
+				m.id = sent.ids[i]
 			}
-			// Workers' reports arrive in any order.
-			slices.SortStableFunc(h.deliveries, func(a, b delivery) int {
-				return cmp.Or(cmp.Compare(c.claimedAfter(at, a), c.claimedAfter(at, b)), cmp.Compare(a.Count, b.Count))
-			})
-			c.checkIdentity(at, h, id, digest(out.Body, out.Headers, out.Priority))
-			c.checkLeases(at, h.deliveries)
-			c.checkHolds(at, h.deliveries)
-			if c.complete {
-				c.checkEnd(at, h, sent.outcome == succeeded)
+			if c.checkSent(m) {
+				seen = append(seen, at)
+			} else if out.Key == "" { // checkKey looks for a keyed message
+				missing = append(missing, at)
 			}
 		}
 	}
@@ -106,14 +114,46 @@ func (c *checker) checkBatch(number int) {
 	}
 }
 
-// checkIdentity checks that a message always had the same content and ID, and that no
-// other message has that ID. id is zero if the sender was not told the ID.
-func (c *checker) checkIdentity(at messageCopy, h *history, id int64, digest uint64) {
-	observations := slices.Concat(h.queued, h.archived)
-	for _, d := range h.deliveries {
-		observations = append(observations, d.observation)
+// checkSent checks one copy, files it under its key and its group, and reports whether it turned up.
+func (c *checker) checkSent(m sentCopy) bool {
+	if m.history = c.copies[m.at]; m.history != nil {
+		c.checkCopy(m)
 	}
-	for _, s := range observations {
+	if l := (label{m.at.queue, m.out.Key}); l.name != "" {
+		c.keys[l] = append(c.keys[l], m)
+	}
+	if l := (label{m.at.queue, m.out.Group}); l.name != "" {
+		c.groups[l] = append(c.groups[l], m)
+	}
+	return m.history != nil
+}
+
+// checkCopy checks the history of a copy that turned up.
+func (c *checker) checkCopy(m sentCopy) {
+	delete(c.unclaimed, m.at)
+	// Workers' reports arrive in any order.
+	slices.SortStableFunc(m.deliveries, func(a, b delivery) int {
+		return cmp.Or(cmp.Compare(c.claimedAfter(m.at, a), c.claimedAfter(m.at, b)), cmp.Compare(a.Count, b.Count))
+	})
+	c.checkIdentity(m)
+	c.checkLeases(m.at, m.history)
+	c.checkHolds(m.at, m.deliveries)
+	c.checkCancel(m)
+	c.checkExpiry(m)
+	if c.complete {
+		c.checkEnd(m)
+	}
+}
+
+// checkIdentity checks that a message always had the same content and ID, and that no
+// other message has that ID.
+func (c *checker) checkIdentity(m sentCopy) {
+	at, id, digest := m.at, m.id, digest(m.out.Body, m.out.Headers, m.out.Priority)
+	once := storedOnce
+	if m.out.Key != "" {
+		once = keyOnce
+	}
+	for _, s := range m.observations() {
 		if s.Digest != digest {
 			c.addViolation(unchanged, at, "its body, headers or priority differ at read count %d", s.Count)
 		}
@@ -121,7 +161,7 @@ func (c *checker) checkIdentity(at messageCopy, h *history, id int64, digest uin
 			id = s.ID
 		}
 		if s.ID != id {
-			c.addViolation(storedOnce, at, "it has IDs %d and %d", id, s.ID)
+			c.addViolation(once, at, "it has IDs %d and %d", id, s.ID)
 			return
 		}
 	}
@@ -134,17 +174,20 @@ func (c *checker) checkIdentity(at messageCopy, h *history, id int64, digest uin
 // checkLeases checks the read counts of a message's deliveries, and that their leases
 // did not overlap. It compares the store's timestamps with the workers', which is
 // valid because all run on one machine.
-func (c *checker) checkLeases(at messageCopy, deliveries []delivery) {
-	count := 0
+func (c *checker) checkLeases(at messageCopy, h *history) {
+	count, deliveries := 0, h.deliveries
 	for i, d := range deliveries {
 		if d.Count <= count {
 			c.addViolation(countRises, at, "%+v", deliveries)
 		}
-		count = d.Count
+		if count = d.Count; d.settleCall == callSnooze && d.outcome != refused {
+			count--
+		}
 		if d.claimedAt < d.readStart-rounding {
 			c.addViolation(oneLease, at, "a lease was shorter than asked: %+v", d)
 		}
-		if d.outcome == refused && d.settledAt < d.VisibleAt-rounding {
+		canceled := h.canceledFrom > 0 && h.canceledFrom <= d.settledAt
+		if d.outcome == refused && d.settledAt < d.VisibleAt-rounding && !canceled {
 			c.addViolation(oneLease, at, "a receipt was stale during its lease: %+v", d)
 		}
 		if d.settledTwice {
@@ -157,7 +200,7 @@ func (c *checker) checkLeases(at messageCopy, deliveries []delivery) {
 		if before.removed() {
 			c.addViolation(staysGone, at, "it was delivered again: %+v", deliveries)
 		}
-		released := before.settleCall == callRelease && before.outcome != refused
+		released := (before.settleCall == callRelease || before.settleCall == callSnooze) && before.outcome != refused
 		if began := min(c.claimedAfter(at, d), d.readEnd); !released && began < before.VisibleAt-rounding {
 			c.addViolation(oneLease, at, "they overlap by %d µs: %+v", before.VisibleAt-began, deliveries)
 		}
@@ -191,19 +234,21 @@ func (c *checker) claimedAfter(at messageCopy, d delivery) int64 {
 
 // checkEnd checks that a message's final location (queue, archive or deleted) matches
 // the result of the last call that settled it.
-func (c *checker) checkEnd(at messageCopy, h *history, acknowledged bool) {
-	var last delivery
-	if n := len(h.deliveries); n > 0 {
-		last = h.deliveries[n-1]
-	}
+func (c *checker) checkEnd(m sentCopy) {
+	at, h, last, acknowledged := m.at, m.history, m.last(), m.send.outcome == succeeded
 	queued, archived := len(h.queued) > 0, len(h.archived) > 0
 	switch {
 	case queued && last.removed():
 		c.addViolation(staysGone, at, "it is in the queue: %+v", *h)
+	case queued && h.canceledBy > 0: // checkCancel reports it
+	case queued && acknowledged && m.out.Group != "":
+		c.addViolation(groupGoesOn, at, "it is stuck in %s: %+v", m.out.Group, *h)
 	case queued && acknowledged:
 		// An unacknowledged send may still commit after the drain, but an acknowledged
 		// message should have been drained.
-		c.addViolation(noLoss, at, "it is stuck in a queue that counts as empty: %+v", *h)
+		c.addViolation(noLoss, at, "it is stuck in its queue: %+v", *h)
+	case !queued && !last.removed() && len(h.archived) == 1 && h.expiredAt() > 0: // checkExpiry has checked it
+	case !queued && !last.removed() && !archived && h.canceledFrom > 0:
 	case archived && (queued || last.settleCall != callArchive || !last.mayBeRemoved() || len(h.archived) > 1):
 		c.addViolation(trueArchive, at, "it should not be there: %+v", *h)
 	case !archived && !queued && last.settleCall == callArchive && last.mayBeRemoved():

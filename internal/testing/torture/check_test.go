@@ -1,7 +1,6 @@
 package main
 
 import (
-	"slices"
 	"testing"
 	"time"
 )
@@ -40,7 +39,7 @@ func (s script) read(m observation, count int, at int64) observation {
 }
 
 func (s script) settle(m observation, how call, o outcome) {
-	s.record(event{Call: how, Outcome: o, Queue: directQueue, End: m.VisibleAt - second/2, Messages: []observation{m}})
+	s.record(event{Call: how, Outcome: o, Queue: directQueue, Start: m.VisibleAt - second/2, End: m.VisibleAt - second/2, Messages: []observation{m}})
 }
 
 func (s script) consume(m observation, count int, at int64) {
@@ -134,11 +133,7 @@ func TestLedgerNamesEachBrokenPromise(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			s := newScript(c.sent)
 			c.life(s, s.messages[0])
-			got := s.check(true)
-			other := slices.ContainsFunc(got, func(v violation) bool { return v.promise != c.want })
-			if other || (len(got) == 0) != (c.want == "") {
-				t.Errorf("got %q, want %q", got, c.want)
-			}
+			wantOnly(t, s.check(true), c.want)
 		})
 	}
 }

@@ -20,6 +20,7 @@ const (
 	switchOver     fault = "switchover"
 	silenceLinks   fault = "silence"
 	holdRows       fault = "hold-rows"
+	pauseQueues    fault = "pause"
 	cutLinks       fault = "cut"
 	stallLinks     fault = "stall"
 	refuseLinks    fault = "outage"
@@ -29,7 +30,7 @@ const (
 )
 
 func faultsOf(d driverSpec) []fault {
-	kinds := []fault{killWorker}
+	kinds := []fault{killWorker, pauseQueues}
 	if d.server != "" {
 		kinds = append(kinds, killServer, restartServer, switchOver, cutLinks, stallLinks, silenceLinks, refuseLinks, loseReplies)
 	} else if canLimitFiles {
@@ -69,6 +70,8 @@ func (s *supervisor) injectFault(ctx context.Context, f fault) error {
 		return s.withoutDeadlines(ctx, s.silence)
 	case holdRows:
 		return s.withoutDeadlines(ctx, s.holdRows)
+	case pauseQueues:
+		return s.pauseQueues(ctx)
 	case cutLinks:
 		proxy.Cut()
 		return nil
@@ -173,7 +176,7 @@ func (s *supervisor) holdRows(ctx context.Context) error {
 	end := []verb{commitHold, rollBackHold}[(s.seed+uint64(s.caused[holdRows]))%2]
 	failed := s.ledger.tally().failed
 	s.lastHold.Store(nil)
-	s.workers[slot].tell(order{Verb: beginHold, Batch: s.ledger.nextBatch()})
+	s.workers[slot].tell(s.nextHold())
 	err := s.awaitWorker(ctx, slot, "a transaction to take its rows", func(*workerProcess) bool { return s.lastHold.Load() != nil })
 	if err != nil {
 		return err
@@ -192,6 +195,26 @@ func (s *supervisor) holdRows(ctx context.Context) error {
 	}
 	s.workers[slot].tell(order{Verb: end})
 	return s.awaitWorker(ctx, slot, "the calls that waited for a transaction", func(*workerProcess) bool { return s.lastHold.Load().Outcome != begun })
+}
+
+// nextHold returns the order for a transaction. Two take the rows of groupedQueue and send
+// to it, and then two do so with directQueue.
+func (s *supervisor) nextHold() order {
+	o := order{Verb: beginHold, Queue: []string{groupedQueue, directQueue}[s.caused[holdRows]/2%2]}
+	for {
+		// A transaction takes no key, since other senders would wait for it.
+		o.Batch = s.ledger.nextBatch()
+		if b := s.workload.batch(o.Batch); b.messages[0].Key == "" && (b.queue == o.Queue || b.queue == "" && o.Queue == directQueue) {
+			return o
+		}
+	}
+}
+
+func (s *supervisor) pauseQueues(ctx context.Context) error {
+	slot := s.caused[pauseQueues] % len(s.workers)
+	s.workers[slot].resumed.Store(false)
+	s.workers[slot].tell(order{Verb: pauseBriefly})
+	return s.awaitWorker(ctx, slot, "the queues to be resumed", func(h *workerProcess) bool { return h.resumed.Load() })
 }
 
 // withoutDeadlines causes a fault while no call has a deadline. A cancelled call

@@ -1,12 +1,18 @@
 package main
 
-import "sync"
+import (
+	"cmp"
+	"slices"
+	"sync"
+)
 
 // A ledger records the result of every call that the workers made. It lives in the
 // supervisor, so it survives crashes of the store and the workers. It is safe for
 // concurrent use.
 type ledger struct {
 	workload workload
+	// firstTicks has the time at which each schedule is first due.
+	firstTicks []int64
 
 	mu      sync.Mutex
 	batches []sendResult
@@ -14,8 +20,10 @@ type ledger struct {
 	// undone has the times at which the core called Unread on each lease.
 	undone map[leaseID][]int64
 	// holds has the times during which a transaction had a message locked.
-	holds  map[messageCopy][]interval
-	counts tally
+	holds map[messageCopy][]interval
+	// awaited has the acknowledged copies that are sure to be delivered, until they are.
+	awaited map[messageCopy]bool
+	counts  tally
 }
 
 type interval struct{ start, end int64 }
@@ -27,8 +35,11 @@ type leaseID struct {
 
 // A sendResult is the result of sending one batch. Its outcome stays empty if the worker died.
 type sendResult struct {
-	outcome outcome
-	ids     []int64
+	outcome    outcome
+	ids        []int64
+	duplicates []bool
+	// start is when the batch was ordered, until the worker reports when its call began.
+	start, end int64
 }
 
 // A messageCopy identifies a message in one queue. A published message has a copy in
@@ -42,6 +53,33 @@ type history struct {
 	deliveries []delivery
 	// queued and archived are what the final audit found in the queue and in its archive.
 	queued, archived []observation
+	// canceledFrom is when the first Cancel began, and canceledBy when the first that
+	// succeeded ended. Each is zero if there was none.
+	canceledFrom, canceledBy int64
+}
+
+// last returns the last delivery, which is zero if there was none.
+func (h *history) last() delivery {
+	if n := len(h.deliveries); n > 0 {
+		return h.deliveries[n-1]
+	}
+	return delivery{}
+}
+
+func (h *history) observations() []observation {
+	all := slices.Concat(h.queued, h.archived)
+	for _, d := range h.deliveries {
+		all = append(all, d.observation)
+	}
+	return all
+}
+
+// expiredAt returns when expiry archived the message, and zero if it did not.
+func (h *history) expiredAt() int64 {
+	if len(h.archived) == 0 {
+		return 0
+	}
+	return h.archived[0].ExpiredAt
 }
 
 // A delivery is a message as one Read returned it, and what was done with it.
@@ -51,9 +89,9 @@ type delivery struct {
 	// claimedAt is the start of the lease, by the store's clock.
 	claimedAt int64
 	// settleCall is the call that settled the message. It is empty if the worker made none.
-	settleCall call
-	outcome    outcome // refused stands for a stale receipt
-	settledAt  int64
+	settleCall             call
+	outcome                outcome // refused stands for a stale receipt
+	settleStart, settledAt int64
 	// settledTwice says that the receipt still worked after it had removed the message.
 	settledTwice bool
 }
@@ -67,7 +105,8 @@ func (d delivery) mayBeRemoved() bool {
 
 // A tally counts what a run did.
 type tally struct {
-	acknowledged, deliveries, redeliveries, settled int
+	acknowledged, deliveries, redeliveries, settled               int
+	keyed, duplicates, grouped, ticks, canceled, snoozed, expired int
 	// backlog is roughly how many messages await their first delivery.
 	backlog   int
 	failed    int
@@ -75,14 +114,14 @@ type tally struct {
 }
 
 func newLedger(w workload) *ledger {
-	return &ledger{workload: w, copies: map[messageCopy]*history{}, undone: map[leaseID][]int64{}, holds: map[messageCopy][]interval{}}
+	return &ledger{workload: w, copies: map[messageCopy]*history{}, undone: map[leaseID][]int64{}, holds: map[messageCopy][]interval{}, awaited: map[messageCopy]bool{}}
 }
 
 // nextBatch records a batch that is about to be sent, and returns its number.
 func (l *ledger) nextBatch() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.batches = append(l.batches, sendResult{})
+	l.batches = append(l.batches, sendResult{start: now()})
 	return len(l.batches) - 1
 }
 
@@ -95,6 +134,7 @@ func (l *ledger) answered(batch int) bool {
 func (l *ledger) tally() tally {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.counts.backlog = len(l.awaited)
 	return l.counts
 }
 
@@ -110,8 +150,10 @@ func (l *ledger) record(e event) {
 		l.recordSend(e)
 	case callRead:
 		l.recordRead(e)
-	case callDelete, callArchive, callRelease:
+	case callDelete, callArchive, callRelease, callSnooze:
 		l.recordSettle(e)
+	case callCancel:
+		l.recordCancel(e)
 	case callHold:
 		l.recordHold(e)
 	case callUndo:
@@ -123,14 +165,42 @@ func (l *ledger) record(e event) {
 }
 
 func (l *ledger) recordSend(e event) {
-	l.batches[e.Batch].outcome = e.Outcome
-	if e.Outcome != succeeded {
+	sent := &l.batches[e.Batch]
+	if sent.outcome, sent.start, sent.end = e.Outcome, e.Start, e.End; e.Outcome != succeeded {
 		return
 	}
-	l.batches[e.Batch].ids = e.IDs
-	for _, queues := range l.workload.batch(e.Batch).queues {
+	sent.ids, sent.duplicates = e.IDs, e.Duplicates
+	b := l.workload.batch(e.Batch)
+	for i, out := range b.messages {
+		if e.Duplicates != nil && e.Duplicates[i] {
+			l.counts.duplicates++
+			continue
+		}
 		l.counts.acknowledged++
-		l.counts.backlog += len(queues)
+		if out.Key != "" {
+			l.counts.keyed++
+		}
+		if out.Group != "" {
+			l.counts.grouped++
+		}
+		mayVanish := out.TTL > 0 || out.Replace || out.Key != "" && e.Duplicates == nil
+		for _, queue := range b.queues[i] {
+			if at := (messageCopy{queue, keyOf(e.Batch, i)}); !mayVanish && l.copies[at] == nil {
+				l.awaited[at] = true
+			}
+		}
+	}
+}
+
+func (l *ledger) recordCancel(e event) {
+	for _, m := range e.Messages {
+		delete(l.awaited, messageCopy{e.Queue, m.Key})
+		h := l.history(e.Queue, m.Key)
+		h.canceledFrom = min(cmp.Or(h.canceledFrom, e.Start), e.Start)
+		if e.Outcome == succeeded {
+			h.canceledBy = min(cmp.Or(h.canceledBy, e.End), e.End)
+			l.counts.canceled++
+		}
 	}
 }
 
@@ -140,11 +210,10 @@ func (l *ledger) recordRead(e event) {
 		l.counts.deliveries++
 		if len(h.deliveries) > 0 {
 			l.counts.redeliveries++
-		} else {
-			// Do not go below zero: messages of unacknowledged sends are delivered too, and
-			// were never counted.
-			l.counts.backlog = max(0, l.counts.backlog-1)
+		} else if m.Key.isTick() {
+			l.counts.ticks++
 		}
+		delete(l.awaited, messageCopy{e.Queue, m.Key})
 		h.deliveries = append(h.deliveries, delivery{observation: m, readStart: e.Start, readEnd: e.End, claimedAt: m.VisibleAt - e.Lease})
 	}
 }
@@ -161,7 +230,7 @@ func (l *ledger) recordSettle(e event) {
 				d.settledTwice = d.settledTwice || e.Outcome == succeeded && !m.Stale
 				continue
 			}
-			d.settleCall, d.outcome, d.settledAt = e.Call, e.Outcome, e.End
+			d.settleCall, d.outcome, d.settleStart, d.settledAt = e.Call, e.Outcome, e.Start, e.End
 			if m.Stale {
 				d.outcome = refused
 			} else if e.Outcome == refused {
@@ -169,6 +238,8 @@ func (l *ledger) recordSettle(e event) {
 			}
 			if d.removed() {
 				l.counts.settled++
+			} else if e.Call == callSnooze && d.outcome == succeeded {
+				l.counts.snoozed++
 			}
 		}
 	}
@@ -186,6 +257,9 @@ func (l *ledger) recordHold(e event) {
 func (l *ledger) found(queue string, m observation, archived bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if m.ExpiredAt > 0 {
+		l.counts.expired++
+	}
 	if h := l.history(queue, m.Key); archived {
 		h.archived = append(h.archived, m)
 	} else {

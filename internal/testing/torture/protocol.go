@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"time"
 
 	"github.com/oneq-go/queue"
@@ -58,24 +59,32 @@ const (
 	beginHold    verb = "begin"
 	commitHold   verb = "commit"
 	rollBackHold verb = "roll back"
+	// pauseBriefly pauses some queues, and resumes them.
+	pauseBriefly verb = "pause"
 )
 
 type order struct {
 	Verb  verb
 	Batch int `json:",omitzero"`
+	// Queue is the one whose rows beginHold takes.
+	Queue string `json:",omitzero"`
 }
 
 type call string
 
 const (
-	callSend    call = "send"
-	callRead    call = "read"
-	callDelete  call = "delete"
-	callArchive call = "archive"
-	callRelease call = "release"
-	callUndo    call = "undo" // the core's Unread, after a Read's caller gave up
-	callDrain   call = "drain"
-	callMove    call = "move"
+	callSend      call = "send"
+	callRead      call = "read"
+	callDelete    call = "delete"
+	callArchive   call = "archive"
+	callRelease   call = "release"
+	callUndo      call = "undo" // the core's Unread, after a Read's caller gave up
+	callSnooze    call = "snooze"
+	callCancel    call = "cancel"
+	callConfigure call = "configure"
+	callPause     call = "pause" // reported once the queues are resumed
+	callDrain     call = "drain"
+	callMove      call = "move"
 	// callHold is a whole transaction. It is first reported, with the outcome begun,
 	// once it has locked its Messages. It holds them at least from Start to End.
 	callHold call = "hold"
@@ -102,12 +111,14 @@ type event struct {
 	Outcome    outcome
 	Start, End int64
 	// Reader is the number, from one, of the worker's reader that made the call.
-	Reader   int           `json:",omitzero"`
-	Error    string        `json:",omitzero"`
-	Batch    int           `json:",omitzero"`
-	IDs      []int64       `json:",omitzero"`
-	Queue    string        `json:",omitzero"`
-	Messages []observation `json:",omitzero"`
+	Reader int     `json:",omitzero"`
+	Error  string  `json:",omitzero"`
+	Batch  int     `json:",omitzero"`
+	IDs    []int64 `json:",omitzero"`
+	// Duplicates has an entry for each of IDs, if the messages have keys.
+	Duplicates []bool        `json:",omitzero"`
+	Queue      string        `json:",omitzero"`
+	Messages   []observation `json:",omitzero"`
 	// Lease is the visibility that a Read asked for.
 	Lease int64 `json:",omitzero"`
 	Moved int64 `json:",omitzero"`
@@ -123,13 +134,25 @@ type observation struct {
 	VisibleAt int64
 	Digest    uint64 `json:",omitzero"`
 	Stale     bool   `json:",omitzero"`
+	// EnqueuedAt is set for a schedule's message, and ExpiredAt for one that expiry archived.
+	EnqueuedAt, ExpiredAt int64 `json:",omitzero"`
 }
 
 func observe(m queue.Message) observation {
-	return observation{
-		Key: keyIn(m.Body), ID: m.ID, Count: m.ReadCount, VisibleAt: m.VisibleAt.UnixMicro(),
-		Digest: digest(m.Body, m.Headers, m.Priority),
+	o := receiptOf(m)
+	o.Digest = digest(m.Body, m.Headers, m.Priority)
+	if o.Key.isTick() {
+		o.EnqueuedAt = m.EnqueuedAt.UnixMicro()
 	}
+	if m.State == queue.Archived && strings.HasPrefix(m.LastError, "expired") {
+		o.ExpiredAt = m.ArchivedAt.UnixMicro()
+	}
+	return o
+}
+
+// receiptOf returns the part of an observation that identifies a delivery.
+func receiptOf(m queue.Message) observation {
+	return observation{Key: keyOfMessage(m), ID: m.ID, Count: m.ReadCount, VisibleAt: m.VisibleAt.UnixMicro()}
 }
 
 func now() int64 { return time.Now().UnixMicro() }

@@ -59,6 +59,10 @@ func (r result) String() string {
 	summary := fmt.Sprintf("%s, seed %d, %v: %d messages acknowledged, %d deliveries (%d repeats), %d failed calls, %d faults (%s), slowest recovery %v",
 		r.scenario.driver.name, r.scenario.seed, r.took.Round(time.Second),
 		r.acknowledged, r.deliveries, r.redeliveries, r.failed, total, strings.Join(kinds, ", "), r.slowestRecovery.Round(100*time.Millisecond))
+	if r.scenario.features {
+		summary += fmt.Sprintf("; %d keyed (%d more were duplicates), %d grouped, %d ticks, %d cancelled, %d snoozed, %d expired",
+			r.keyed, r.duplicates, r.grouped, r.ticks, r.canceled, r.snoozed, r.expired)
+	}
 	if r.busErrors > 0 {
 		summary += fmt.Sprintf("; a full disk killed %d worker(s) with SIGBUS, a known limit of this store", r.busErrors)
 	}

@@ -19,7 +19,9 @@ type scenario struct {
 	// workers take in rotation, moving to the next role after each kill.
 	roles          [][]role
 	publishPercent int
-	visibility     time.Duration
+	// features is passed to the workload.
+	features   bool
+	visibility time.Duration
 	// These three are passed to each worker. The type spec describes them.
 	cancelsAndReleases, abandons, loseMessage bool
 	limit                                     time.Duration
@@ -28,7 +30,7 @@ type scenario struct {
 // fullScenario is the scenario with every kind of call, and every fault that
 // applies to the driver.
 func fullScenario(d driverSpec) scenario {
-	return scenario{driver: d, kinds: faultsOf(d), roles: workerRoles(d, 3), publishPercent: 30, visibility: time.Second, cancelsAndReleases: true, abandons: true}
+	return scenario{driver: d, kinds: faultsOf(d), roles: workerRoles(d, 3), publishPercent: 30, features: true, visibility: time.Second, cancelsAndReleases: true, abandons: true}
 }
 
 // workerRoles returns the roles of n workers that both send and read. It returns one

@@ -39,7 +39,7 @@ type supervisor struct {
 }
 
 func newSupervisor(s scenario) *supervisor {
-	w := workload{Seed: s.seed, PublishPercent: s.publishPercent, Delay: 300 * time.Millisecond}
+	w := workload{Seed: s.seed, PublishPercent: s.publishPercent, Delay: 300 * time.Millisecond, Features: s.features}
 	return &supervisor{
 		scenario: s,
 		workload: w,
@@ -51,12 +51,20 @@ func newSupervisor(s scenario) *supervisor {
 }
 
 func (s *supervisor) supervise(ctx context.Context) error {
-	err := withClient(ctx, s.store.url, func(c *queue.Client) error { return s.workload.createQueues(ctx, c) })
+	err := withClient(ctx, s.store.url, func(c *queue.Client) (err error) {
+		if err = s.workload.createQueues(ctx, c); err == nil {
+			s.ledger.firstTicks, err = s.workload.startSchedules(ctx, c)
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
+	// If the queues do not empty, audit them all the same, to name what is stuck.
+	audits := false
 	if err = s.runFaults(ctx); err == nil {
 		err = s.drain(ctx)
+		audits = err == nil || errors.Is(err, errStuck)
 	}
 	for _, h := range s.workers {
 		if h != nil {
@@ -64,10 +72,11 @@ func (s *supervisor) supervise(ctx context.Context) error {
 		}
 	}
 	s.feeders.Wait()
-	if err == nil {
-		err = withClient(ctx, s.store.url, func(c *queue.Client) error { return s.audit(ctx, c) })
+	if audits {
+		failed := withClient(ctx, s.store.url, func(c *queue.Client) error { return s.audit(ctx, c) })
+		audits, err = failed == nil, errors.Join(err, failed)
 	}
-	if violations := s.ledger.check(err == nil); len(violations) > 0 {
+	if violations := s.ledger.check(audits); len(violations) > 0 {
 		err = errors.Join(err, violations)
 	}
 	return err
@@ -107,6 +116,9 @@ func (s *supervisor) runFaults(ctx context.Context) error {
 			}
 			return fmt.Errorf("fault %d (%s): %w", i+1, f, err)
 		}
+	}
+	if err := s.awaitWhile(ctx, "a schedule's message", func() int { return 0 }, func() bool { return !s.features || s.ledger.tally().ticks > 0 }); err != nil {
+		return err
 	}
 	return s.await(ctx, "the last messages", func() bool { return s.ledger.tally().acknowledged >= s.messages || !s.hasSender() })
 }

@@ -80,6 +80,9 @@ func TestEveryFaultLosesNothing(t *testing.T) {
 		if len(r.caused) != len(s.kinds) {
 			t.Errorf("caused %v, want each of %v", r.caused, s.kinds)
 		}
+		if r.keyed == 0 || r.grouped == 0 || r.ticks == 0 {
+			t.Error("the load lacked keys, groups or ticks")
+		}
 	})
 }
 

@@ -73,16 +73,16 @@ func (b *eventBuffer) all() []event {
 // holdRows keeps a transaction open while other calls of the same client wait for its
 // rows. It commits if it receives true from commit, and rolls back if it receives
 // false.
-func (w *worker) holdRows(ctx context.Context, batch int, commit <-chan bool) error {
+func (w *worker) holdRows(ctx context.Context, o order, commit <-chan bool) error {
 	db, options, err := w.Pool.open()
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	q := w.client.Queue(w.Workload.queues()[0])
+	q := w.client.Queue(o.Queue)
 	var tx *transaction
 	for range transactionTries {
-		if tx, err = w.begin(ctx, db, options, q, batch); err == nil {
+		if tx, err = w.begin(ctx, db, options, q, o.Batch); err == nil {
 			break
 		}
 	}
@@ -160,12 +160,12 @@ func (w *worker) begin(ctx context.Context, db *sql.DB, options *sql.TxOptions, 
 // have left no trace.
 func (tx *transaction) effects(o outcome) []event {
 	events := tx.calls.all()
-	if o == succeeded {
+	send := &events[slices.IndexFunc(events, func(e event) bool { return e.Call == callSend })]
+	// The messages take their places in their groups at the commit.
+	if send.Outcome, send.End = o, now(); o == succeeded {
 		return events
 	}
-	send := events[slices.IndexFunc(events, func(e event) bool { return e.Call == callSend })]
-	send.Outcome = rolledBack
-	return []event{send}
+	return []event{*send}
 }
 
 // startRivals deletes each message in a call of its own, outside the transaction.

@@ -31,6 +31,9 @@ const (
 type worker struct {
 	spec
 	client *queue.Client
+	driver driver.Driver
+	// toSnooze maps a deliveryID to its driver.Lease.
+	toSnooze sync.Map
 	// noDeadlines is set by the order deadlinesOff.
 	noDeadlines atomic.Bool
 
@@ -54,7 +57,7 @@ func work(encoded string) (err error) {
 	if w.LoseMessage {
 		d = lossyDriver{d}
 	}
-	w.client = queue.New(unreadReporter{d, w})
+	w.driver, w.client = d, queue.New(watchedDriver{d, w})
 	defer func() { err = errors.Join(err, w.client.Close()) }()
 
 	switch w.Role {
@@ -69,19 +72,20 @@ func work(encoded string) (err error) {
 	return w.runOrders(ctx, &running)
 }
 
-// unreadReporter reports the core's Unread calls to the ledger, since no caller sees them.
-type unreadReporter struct {
+// watchedDriver shows the worker what no caller of the core sees.
+type watchedDriver struct {
 	driver.Driver
 	*worker
 }
 
-func (u unreadReporter) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+// Unread reports the core's calls to the ledger.
+func (d watchedDriver) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	e := event{Call: callUndo, Outcome: begun, Queue: req.Queue, Start: now()}
 	for _, l := range req.Leases {
 		e.Messages = append(e.Messages, observation{ID: l.ID, Count: l.ReadCount})
 	}
-	u.report(e)
-	return u.Driver.Unread(ctx, req)
+	d.report(e)
+	return d.Driver.Unread(ctx, req)
 }
 
 func (w *worker) runOrders(ctx context.Context, running *sync.WaitGroup) error {
@@ -103,7 +107,14 @@ func (w *worker) runOrders(ctx context.Context, running *sync.WaitGroup) error {
 		}
 		switch o.Verb {
 		case sendBatch:
-			running.Go(func() { w.caller(0).send(ctx, w.client, o.Batch) })
+			running.Go(func() {
+				sent := w.caller(0).send(ctx, w.client, o.Batch)
+				if sent.Outcome == succeeded && w.Workload.Features && w.Workload.batch(o.Batch).queue == groupedQueue {
+					w.caller(0).cancelSome(ctx, sent)
+				}
+			})
+		case pauseBriefly:
+			running.Go(func() { w.caller(0).pauseBriefly(ctx) })
 		case drainQueues:
 			startReaders()
 			running.Go(func() { w.awaitEmpty(ctx) })
@@ -111,7 +122,7 @@ func (w *worker) runOrders(ctx context.Context, running *sync.WaitGroup) error {
 			w.noDeadlines.Store(o.Verb == deadlinesOff)
 		case beginHold:
 			running.Go(func() {
-				if err := w.holdRows(ctx, o.Batch, commit); err != nil && ctx.Err() == nil {
+				if err := w.holdRows(ctx, o, commit); err != nil && ctx.Err() == nil {
 					// Fail the run, since the ledger cannot check a transaction whose outcome is unknown.
 					fmt.Fprintln(os.Stderr, "the worker's transaction failed:", err)
 					os.Exit(1)
@@ -128,6 +139,9 @@ func (w *worker) runOrders(ctx context.Context, running *sync.WaitGroup) error {
 }
 
 func (w *worker) awaitEmpty(ctx context.Context) {
+	if w.Workload.Features {
+		w.caller(0).stopSchedules(ctx)
+	}
 	for _, name := range w.Workload.queues() {
 		for {
 			m, err := w.client.Queue(name).Metrics(ctx)

@@ -15,9 +15,9 @@ type workerProcess struct {
 	role       role
 	generation int
 	// idle holds one token for each of the worker's senders that is free to start a batch.
-	idle    chan struct{}
-	calls   *progress
-	drained atomic.Bool
+	idle             chan struct{}
+	calls            *progress
+	drained, resumed atomic.Bool
 }
 
 // startWorker starts a worker in the slot, with the slot's next role.
@@ -52,8 +52,11 @@ func (s *supervisor) startWorker(slot int) (err error) {
 }
 
 func (h *workerProcess) note(e event) {
-	if e.Call == callDrain {
+	switch e.Call {
+	case callDrain:
 		h.drained.Store(true)
+	case callPause:
+		h.resumed.Store(true)
 	}
 	if freedSender := h.calls.note(e); freedSender {
 		h.idle <- struct{}{}

@@ -43,7 +43,14 @@ func keyOf(batch, index int) key { return key(batch<<batchBits | index) }
 
 func (k key) batch() int { return int(k >> batchBits) }
 
-func (k key) String() string { return fmt.Sprintf("%d.%d", k.batch(), k&(1<<batchBits-1)) }
+func (k key) index() int { return int(k & (1<<batchBits - 1)) }
+
+func (k key) String() string {
+	if k.isTick() {
+		return fmt.Sprintf("%d of %s", (k &^ tickFlag).batch(), scheduleName(k.index()))
+	}
+	return fmt.Sprintf("%d.%d", k.batch(), k.index())
+}
 
 // A workload derives every message from the seed, so any process can recompute a batch's contents.
 type workload struct {
@@ -52,10 +59,13 @@ type workload struct {
 	PublishPercent int
 	// Delay is given to one message in twenty.
 	Delay time.Duration
+	// Features adds keys, groups, TTLs and schedules, in groupedQueue and keyedQueue.
+	Features bool
 }
 
 type batch struct {
-	publish  bool
+	// queue is empty if the batch is published.
+	queue    string
 	messages []queue.Outgoing
 	// queues lists, for each message, the queues that it must reach.
 	queues [][]string
@@ -69,7 +79,10 @@ func (w workload) batch(number int) batch {
 	rng := rand.New(source)
 
 	// Avoid publishing the first batch, which holds the message that -plant loses.
-	b := batch{publish: rng.IntN(100) < w.PublishPercent && (number > 0 || w.PublishPercent == 100)}
+	b := batch{queue: directQueue}
+	if rng.IntN(100) < w.PublishPercent && (number > 0 || w.PublishPercent == 100) {
+		b.queue = ""
+	}
 	length := max(1, rng.IntN(60)-15)
 	if rng.IntN(10) == 0 {
 		length += bulk
@@ -91,15 +104,22 @@ func (w workload) batch(number int) batch {
 			out.Delay = w.Delay
 		}
 		b.messages = append(b.messages, out)
-		b.queues = append(b.queues, route(b.publish, color, n))
+	}
+	if w.Features && number > 0 {
+		w.addFeatures(&b, number, rng)
+	}
+	for _, out := range b.messages {
+		b.queues = append(b.queues, b.route(out))
 	}
 	return b
 }
 
-func route(publish bool, color string, n int) []string {
-	if !publish {
-		return []string{directQueue}
+func (b batch) route(out queue.Outgoing) []string {
+	if b.queue != "" {
+		return []string{b.queue}
 	}
+	color := out.Headers["color"]
+	n, _ := strconv.Atoi(out.Headers["n"]) // the workload wrote it
 	var queues []string
 	for _, s := range subscriptions {
 		if s.selects(color, n) {
@@ -119,12 +139,24 @@ func (w workload) queues() []string {
 			names = append(names, s.queue)
 		}
 	}
+	if w.Features {
+		names = append(names, groupedQueue, keyedQueue)
+	}
 	return names
 }
 
-func (w workload) createQueues(ctx context.Context, c *queue.Client) error {
-	if _, err := c.Create(ctx, directQueue); err != nil || w.PublishPercent == 0 {
-		return err
+func (w workload) createQueues(ctx context.Context, c *queue.Client, options ...queue.CreateOption) error {
+	names := []string{directQueue}
+	if w.Features {
+		names = append(names, groupedQueue, keyedQueue)
+	}
+	for _, name := range names {
+		if _, err := c.Create(ctx, name, options...); err != nil {
+			return err
+		}
+	}
+	if w.PublishPercent == 0 {
+		return nil
 	}
 	for _, s := range subscriptions {
 		if _, err := c.Subscribe(ctx, queue.Subscription{Topic: topic, Queue: s.queue, Selector: s.selector}); err != nil {
@@ -139,6 +171,15 @@ func digest(body []byte, headers map[string]string, priority queue.Priority) uin
 	h := fnv.New64a()
 	fmt.Fprintf(h, "%q %d %s", headers, priority, body) // fmt sorts a map's keys
 	return h.Sum64()
+}
+
+// keyOfMessage is keyIn for a message that may be a schedule's.
+func keyOfMessage(m queue.Message) key {
+	k := keyIn(m.Body)
+	if k.isTick() {
+		return tickKey(k.index(), m.ID)
+	}
+	return k
 }
 
 func keyIn(body []byte) key {
