@@ -233,12 +233,20 @@ func TestSessionSettingsMakeNoDifferenceToTheSideTables(t *testing.T) {
 	} {
 		t.Run(options, func(t *testing.T) {
 			t.Parallel()
-			e := newEnv(t, "friendica=true&"+options)
+			e := newEnv(t, "")
+			var log storetest.Log
+			d, err := mysql.New(e.ctx(), testserver.DB(t, withOptions(e.url, options)), mysql.Options{Friendica: true, Logger: log.Logger()})
+			e.ok(err)
+			e.c = queue.New(d)
+			defer e.c.Close()
 			e.useEveryFeature(e.queue("jobs"))
 			e.ok(e.queue("Notifier").Pause(e.ctx()))
 			storetest.Must(e.queue("jobs").Purge(e.ctx()))(t)
 			e.ok(e.c.Drop(e.ctx(), "jobs"))
 			e.wantNoRows(`SELECT COUNT(*) FROM oneq_records WHERE queue_name = 'jobs'`)
+			if log.Has("WARN") {
+				t.Errorf("the log has %q", &log)
+			}
 		})
 	}
 }
