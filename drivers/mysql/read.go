@@ -60,10 +60,8 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 	if err != nil {
 		return driver.ReadResult{}, err
 	}
-	if t == s.own {
-		if err := s.side.BeforeRead(ctx, req.Queue, req.Tx); err != nil {
-			return driver.ReadResult{}, err
-		}
+	if err := s.side.BeforeRead(ctx, req.Queue, req.Tx); err != nil {
+		return driver.ReadResult{}, err
 	}
 	// If the last Read found nothing, check with one statement before starting a transaction.
 	if _, idle := s.idle.Load(req.Queue); idle && req.Tx == nil {
