@@ -29,10 +29,10 @@ import (
 )
 
 func init() {
-	for _, scheme := range []string{"postgres", "postgresql"} {
-		driver.Register(scheme, Open)
-		migrate.RegisterScript(scheme, script)
-	}
+	driver.Register("postgres", Open)
+	driver.Register("postgresql", Open)
+	migrate.RegisterScript("postgres", script)
+	migrate.RegisterScript("postgresql", script)
 }
 
 // Options adjust the driver. Each is also a URL option, named in brackets.

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -67,7 +68,10 @@ func checkSample(t *testing.T, f format, dir string) {
 	c, err := queue.Open(ctx, f.restore(t, dir))
 	ok(t, err)
 	defer func() { ok(t, c.Close()) }()
-	if got, want := asJSON(t, readAll(t, c, want.Receipts)), asJSON(t, want); !bytes.Equal(got, want) {
+	got := asJSON(t, readAll(t, c, want.Receipts))
+	var then, now any
+	ok(t, errors.Join(json.Unmarshal(recorded, &then), json.Unmarshal(got, &now)))
+	if !includes(now, then) {
 		t.Fatalf("%s now reads as\n%s", dir, got)
 	}
 
@@ -95,6 +99,24 @@ func checkSample(t *testing.T, f format, dir string) {
 	if msgs, err := c.Queue("billing").Read(ctx, queue.ReadOptions{}); err != nil || len(msgs) != 1 || string(msgs[0].Body) != "later" {
 		t.Errorf("%s: the stored subscription gave %v and %v", dir, msgs, err)
 	}
+}
+
+// includes reports whether two JSON values are equal, apart from the fields that structs have gained in now.
+func includes(now, then any) bool {
+	switch then := then.(type) {
+	case []any:
+		list, _ := now.([]any)
+		return slices.EqualFunc(list, then, includes)
+	case map[string]any:
+		object, _ := now.(map[string]any)
+		for key, value := range then {
+			if !includes(object[key], value) || key == "Headers" && !reflect.DeepEqual(object[key], value) {
+				return false
+			}
+		}
+		return true
+	}
+	return now == then
 }
 
 func asJSON(t *testing.T, c contents) []byte {
