@@ -1,7 +1,8 @@
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
-# Benchmark peers and the third-party example stay out of users' dependency graphs.
-MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod examples/*/go.mod))
+NPM_TOOLS := dashboard/node_modules/.package-lock.json
+# Benchmark peers, the library that drives the browser and the third-party example stay out of users' dependency graphs.
+MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod dashboard/browsertest/go.mod examples/*/go.mod))
 GOTEST := go test -race -shuffle=on -timeout 20m
 # These tests move the most data, or repeat paths that other tests take. The race detector
 # would make them several times slower, so they run without it.
@@ -21,7 +22,7 @@ build: ## Compile everything, and the command as bin/oneq
 	$(call each,go build ./...)
 	go build -o bin/oneq ./cmd/oneq
 
-servers: ## Install the database servers that the tests start, if they are missing
+servers: ## Install the database servers and the browser that the tests start, if they are missing
 	go run ./internal/testing/testserver/install
 
 test: servers ## Run every test, on real servers and most with the race detector
@@ -40,8 +41,9 @@ test-containers: ## Run make test with the shared servers in Docker containers
 test-install: ## Install the last commit outside the checkout, and build it for each system
 	go test -tags install -count=1 -timeout 20m -run 'Install|Builds' ./internal/testing/release
 
-lint: $(LINT) ## Run golangci-lint on all code, tests too
+lint: $(LINT) $(NPM_TOOLS) ## Run golangci-lint on all code, tests too, and check the dashboard's script and style sheet
 	$(call each,$(LINT) run ./...)
+	npm --prefix dashboard run lint
 
 torture: servers ## Kill, cut and starve every durable driver, and check that nothing is lost
 	go run ./internal/testing/torture $(ARGS)
@@ -52,3 +54,6 @@ bench: servers ## Measure oneq beside each store's own best queue
 $(LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv bin/golangci-lint $@
+
+$(NPM_TOOLS): dashboard/package-lock.json
+	npm --prefix dashboard ci --no-audit --no-fund

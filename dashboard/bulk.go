@@ -48,9 +48,8 @@ func (r *request) job() (j job, err error) {
 		}
 	}
 	if r.form.Has("all") {
-		// The archive and the queue share no ID, so the wrong one would only be a slow way to do nothing.
 		if (j.Search.State == queue.Archived) != (j.Verb.needs == Resend) {
-			return j, refuse(http.StatusBadRequest, "Archived messages can only be resent, and only they can be.")
+			return j, refuse(http.StatusBadRequest, "Resend is the one action for archived messages, and is for no others.")
 		}
 		return j, nil
 	}

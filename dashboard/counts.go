@@ -92,13 +92,16 @@ type health struct {
 // summary is what the list and a queue's own pages show about it.
 type summary struct {
 	Name, Link string
-	Paused     bool
+	settings   result[queue.Settings]
 	counted    result[counts]
 	// Dead is its dead-letter queue, if that exists and the viewer may see it.
 	Dead *summary
 	// Source is the queue whose dead letters it holds, on the same conditions.
 	Source string
 }
+
+// Paused reports whether the queue is known to be paused.
+func (s *summary) Paused() bool { return s.settings.Value.Paused }
 
 // Counted reports whether the queue has been counted yet.
 func (s *summary) Counted() bool { return !s.counted.At.IsZero() }
@@ -132,9 +135,9 @@ func (s sample) rate(measure func(sample) float64) string {
 func (s *summary) Health() health {
 	c := s.counted.Value
 	switch {
-	case s.counted.Err != nil:
-		return health{"Count failed", "The store failed to count this queue. The dashboard keeps trying.", "bad"}
-	case s.Paused:
+	case s.counted.Err != nil || isOutage(s.settings.Err):
+		return health{"Unknown", "The store failed to count this queue, or to give its settings. The dashboard keeps trying.", "bad"}
+	case s.Paused():
 		return health{"Paused", "Readers get nothing until the queue is resumed.", "warn"}
 	case !s.Counted():
 		return health{"Counting…", "The first count has not ended yet.", "quiet"}
@@ -176,7 +179,7 @@ func (r *request) summarize(names ...string) []*summary {
 	all := make([]*summary, len(names))
 	for i, name := range names {
 		s, cell := start(name), r.reads.settings.refresh(name)
-		waits = append(waits, func() { s.Paused = r.reads.settings.await(r.r.Context(), cell).Value.Paused })
+		waits = append(waits, func() { s.settings = r.reads.settings.await(r.r.Context(), cell) })
 		if dead := queue.DeadLetterName(name); r.exists(dead) && r.may(View, dead) {
 			s.Dead = start(dead)
 		}

@@ -78,6 +78,10 @@ func (r *request) messagesPage() error {
 	} else if err != nil {
 		return err
 	}
+	// A list that moved could not be selected from. An empty one may fill in, if looking is cheap.
+	if len(page.Rows) == 0 && page.Done && page.Scanned <= pageLength {
+		r.frame.Refresh = refreshAll
+	}
 	dead := r.frame.Queue.Source != ""
 	for _, row := range page.Rows {
 		dead = dead || row.Dead

@@ -26,5 +26,9 @@ jobs:
       - uses: actions/checkout@v4
         with:
           fetch-depth: 0 # A test builds the last release from the history.
+      - uses: actions/setup-node@v4
+        if: matrix.target == 'lint'
+        with:
+          node-version: 22
       - run: git config --global --add safe.directory '*'
       - run: make ${{ matrix.target }}

@@ -4,6 +4,7 @@
 const refreshMillis = 2000;
 const timeoutMillis = 20000;
 const main = /** @type {HTMLElement} */ (document.getElementById("main"));
+const notice = document.getElementById("notice");
 const offline = /** @type {HTMLElement} */ (document.getElementById("offline"));
 
 /**
@@ -13,7 +14,7 @@ const offline = /** @type {HTMLElement} */ (document.getElementById("offline"));
  * @param {ChildNode} model
  */
 function morph(node, model) {
-  if (node.isEqualNode(model)) return;
+  if (node === notice || node.isEqualNode(model)) return;
   if (!(node instanceof Element && model instanceof Element) || !sameKind(node, model)) {
     node.replaceWith(model);
     return;
@@ -106,7 +107,7 @@ async function runJob(form) {
   stopAsked = false;
   try {
     do {
-      document.body.classList.add("running");
+      document.body.classList.add("working");
       const body = new URLSearchParams([...new FormData(form)].map(([name, value]) => [name, String(value)]));
       const response = await fetch(resolve("./apply"), { method: "POST", body });
       if (response.redirected) {
@@ -119,8 +120,8 @@ async function runJob(form) {
   } catch {
     offline.hidden = false;
   }
-  document.body.classList.remove("running");
-  form.querySelector("button.primary")?.toggleAttribute("disabled", false);
+  document.body.classList.remove("working");
+  form.querySelector("button.primary")?.removeAttribute("disabled");
   /** @type {HTMLElement | null} */ (form.querySelector("a.button"))?.focus();
 }
 

@@ -28,20 +28,20 @@ func Redrive(ctx context.Context, q *engine.Queue, opts RedriveOptions) (int64, 
 	if _, err := q.Peek(ctx, driver.PeekRequest{Max: 1}); err != nil {
 		return 0, err
 	}
-	backlog, err := dead.Metrics(ctx)
-	if errors.Is(err, driver.ErrNoQueue) && opts.DeadLetter == "" && len(opts.IDs) == 0 {
-		return 0, nil // The first dead letter creates the queue, so there has been none.
+	// With IDs the queue is not counted, so that the cost does not grow with its length.
+	pages, remaining := pagesByID(ctx, q, dead, opts.IDs), int64(len(opts.IDs))
+	if len(opts.IDs) == 0 {
+		backlog, err := dead.Metrics(ctx)
+		if errors.Is(err, driver.ErrNoQueue) && opts.DeadLetter == "" {
+			return 0, nil // The first dead letter creates the queue, so there has been none.
+		}
+		if err != nil {
+			return 0, err
+		}
+		// Stop after as many messages as the queue held at the start. Later ones may be
+		// redriven messages that failed again, and we would loop for ever.
+		pages, remaining = dead.Pages(ctx), backlog.Visible+backlog.Delayed+backlog.InFlight
 	}
-	if err != nil {
-		return 0, err
-	}
-	pages := dead.Pages(ctx)
-	if len(opts.IDs) > 0 {
-		pages = pagesByID(ctx, q, dead, opts.IDs)
-	}
-	// Stop after as many messages as the queue held at the start. Later ones may be
-	// redriven messages that failed again, and we would loop for ever.
-	remaining := backlog.Visible + backlog.Delayed + backlog.InFlight
 	var moved int64
 	for page, err := range pages {
 		if err != nil {
@@ -73,7 +73,7 @@ func mayRedrive(q *engine.Queue, m engine.Peeked) bool {
 	return !m.InFlight() && (f == nil || f.Queue == q.Name)
 }
 
-// pagesByID yields the dead letters with these IDs, one to a page, after it has checked
+// pagesByID yields the dead letters with these IDs, in short pages, after it has checked
 // that all can be redriven. It fetches each twice so as not to hold them all in memory.
 func pagesByID(ctx context.Context, q, dead *engine.Queue, ids []int64) iter.Seq2[[]engine.Peeked, error] {
 	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
@@ -84,10 +84,17 @@ func pagesByID(ctx context.Context, q, dead *engine.Queue, ids []int64) iter.Seq
 				return
 			}
 		}
-		for _, id := range ids {
+		const pageLen, pageBytes = 100, 4 << 20
+		var page []engine.Peeked
+		size := 0
+		for i, id := range ids {
 			m, err := find(ctx, q, dead, id)
-			if !yield([]engine.Peeked{m}, err) {
-				return
+			page, size = append(page, m), size+len(m.Body)
+			if err != nil || len(page) == pageLen || size >= pageBytes || i == len(ids)-1 {
+				if !yield(page, err) {
+					return
+				}
+				page, size = nil, 0
 			}
 		}
 	}

@@ -11,12 +11,12 @@ import (
 	"strings"
 )
 
-// Install gets the servers that tests need and that are missing, in the
-// versions that the environment chooses, or in every version if all is set. It
+// Install gets the servers and the browser that tests need and that are missing,
+// in the versions that the environment chooses, or in every version if all is set. It
 // uses apt-get when root and otherwise micromamba, and starts no system
 // service. For what it cannot install, its error says what to run.
 func Install(ctx context.Context, all bool, log io.Writer) error {
-	needs := [][]program{{pgbouncer}, {mongodb80}}
+	needs := [][]program{{pgbouncer}, {chromium}, {mongodb80}}
 	if all {
 		needs = append(needs, []program{postgres15}, []program{postgres18}, []program{mariadb}, []program{mysql84})
 	} else {

@@ -54,6 +54,10 @@ var (
 		dirs: []string{"/usr/sbin"}, onPath: true,
 		apt: []string{"pgbouncer"}, brew: "pgbouncer",
 	}
+	chromium = program{
+		name: "chromium", binary: "chromium", onPath: true,
+		apt: []string{"chromium"}, brew: "--cask chromium",
+	}
 )
 
 func postgresDirs(major string) []string {
@@ -94,6 +98,12 @@ func (k Kind) Image() (string, error) {
 		return "", err
 	}
 	return candidates[0].image, nil
+}
+
+// Chromium returns the path of the browser in which the dashboard is tested.
+func Chromium() (string, error) {
+	_, path, err := locate(chromium)
+	return path, err
 }
 
 // locate returns the first of the candidates that is installed, and its binary.
