@@ -52,6 +52,7 @@ func growthRows(size int) (rows []row) {
 			}
 		}
 		rows = append(rows, footprintRows(store, size)...)
+		rows = append(rows, dashboardRow(store, size))
 	}
 	return rows
 }

@@ -34,6 +34,8 @@ type policy struct {
 	slots chan struct{}
 	// throttled spaces slow reads out, to take about a tenth of the time.
 	throttled bool
+	// impatient makes a page not wait at all if the read before took longer than patience.
+	impatient bool
 }
 
 // cache shares one kind of read between viewers. Only a request starts a read.
@@ -49,6 +51,8 @@ type cell[T any] struct {
 	mu sync.Mutex
 	result[T]
 	began time.Time
+	// slow says that the last read took longer than patience.
+	slow bool
 	// The next read starts once due has passed, and never before rested.
 	due, rested time.Time
 	// loading is closed when the read under way ends, and nil if there is none.
@@ -97,6 +101,7 @@ func (c *cache[K, T]) read(ctx context.Context, key K, e *cell[T], last result[T
 	defer e.mu.Unlock()
 	// The time includes the wait for a slot, so that many quick reads are spaced out too.
 	rest := time.Since(e.began)
+	e.slow = rest > c.patience
 	switch {
 	case err == nil:
 		e.result, rest = result[T]{Value: value, At: at}, min(9*rest, max(time.Minute, rest))
@@ -120,6 +125,9 @@ func (c *cache[K, T]) get(ctx context.Context, key K) result[T] {
 func (c *cache[K, T]) await(ctx context.Context, e *cell[T]) result[T] {
 	e.mu.Lock()
 	loading, deadline := e.loading, e.began.Add(c.patience)
+	if c.impatient && e.slow {
+		deadline = e.began
+	}
 	e.mu.Unlock()
 	if loading != nil {
 		select {

@@ -57,9 +57,13 @@ func TestPagesDoNotWaitForASlowCountAndSpaceItOut(t *testing.T) {
 		if waited := time.Since(start); waited > 200*time.Millisecond {
 			t.Errorf("the pages took %v", waited)
 		}
-		for time.Since(start) < 90*time.Second {
+		start = time.Now()
+		for range 90 {
 			time.Sleep(time.Second)
 			f.get("")
+		}
+		if waited := time.Since(start) - 90*time.Second; waited > 0 {
+			t.Errorf("pages waited %v for a count that was known to be slow", waited)
 		}
 		f.get("").is(http.StatusOK, ">123<", "counted <time")
 		if n := f.store.counts.Load(); n != 2 {

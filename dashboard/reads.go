@@ -45,7 +45,7 @@ func newReads(c *queue.Client, logger *slog.Logger) *reads {
 	const everyQueue = 1 << 16
 	var (
 		lookup = policy{size: everyQueue, patience: 2 * time.Second, timeout: 15 * time.Second, slots: make(chan struct{}, 2)}
-		count  = policy{size: everyQueue, patience: 100 * time.Millisecond, timeout: 2 * time.Minute, slots: make(chan struct{}, 2), throttled: true}
+		count  = policy{size: everyQueue, patience: 100 * time.Millisecond, timeout: 2 * time.Minute, slots: make(chan struct{}, 2), throttled: true, impatient: true}
 		scan   = policy{size: 128, patience: 5 * time.Second, timeout: 30 * time.Second, slots: make(chan struct{}, 2)}
 	)
 	list, perQueue, survey, whole := lookup, lookup, scan, scan

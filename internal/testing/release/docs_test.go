@@ -20,6 +20,7 @@ const (
 	"errors"
 	"fmt"
 	"log"
+	"net/http"
 	"os"
 	"os/signal"
 	"testing"
