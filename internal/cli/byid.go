@@ -87,9 +87,23 @@ message that is running, or not in the queue, is skipped.`,
 				return err
 			}
 			return a.changeByID(args[0], args[2:], "rescheduled", "running, or not in the queue", func(q *queue.Queue, ctx context.Context, ids ...int64) (int64, error) {
-				return q.Reschedule(ctx, d, ids...)
+				n, err := q.Reschedule(ctx, d, ids...)
+				if err == nil {
+					a.warnOfExpiry(q, ids)
+				}
+				return n, err
 			})
 		},
+	}
+}
+
+// warnOfExpiry names those of the first few messages that will expire before they are due. It is
+// only a hint, so it passes over a message that it cannot get.
+func (a *app) warnOfExpiry(q *queue.Queue, ids []int64) {
+	for _, id := range ids[:min(len(ids), 20)] {
+		if m, err := q.Get(a.stopping, id); err == nil && m.State != queue.Archived && m.Failure == nil && !m.ExpiresAt.IsZero() && !m.VisibleAt.Before(m.ExpiresAt) {
+			a.stderr.notef("message %d expires at %s, before it is due, so it will go to the archive", id, formatTime(m.ExpiresAt))
+		}
 	}
 }
 

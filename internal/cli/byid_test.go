@@ -79,3 +79,9 @@ func TestMigrateCreatesQueuesWithTheirDeadLetterQueues(t *testing.T) {
 	s.run("migrate", "q", "--json").prints(`{"applied":[],"queues":["q","q_dead"]}`)
 	s.run("list", "--json").objects(2)
 }
+
+func TestRescheduleWarnsOfAMessageThatWillExpireFirst(t *testing.T) {
+	s := newStore(t)
+	s.run("send", "q", "a", "--ttl=1h")
+	s.run("reschedule", "q", "2h", "1").notes("message 1 expires at")
+}

@@ -95,7 +95,7 @@ func (a *app) reportMove(results []queue.MoveResult, complete bool) error {
 		a.stderr.notef("IDs, read counts and the archive do not carry over")
 	}
 	if inFlight > 0 {
-		a.stderr.notef("left %s in flight; run this again for those that come back", count(inFlight, "message"))
+		a.stderr.notef("left %s in flight or behind one in its group; run this again for those that come back", count(inFlight, "message"))
 	}
 	if !complete {
 		a.stderr.notef("the move is not complete; run it again for the rest")

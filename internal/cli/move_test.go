@@ -44,3 +44,25 @@ func TestAMoveThatFailsSaysHowFarItGot(t *testing.T) {
 	}
 	from.wantBodies("b", "2")
 }
+
+func TestASecondMoveLeavesTheOperatorsChangesAlone(t *testing.T) {
+	from, to := newStore(t), newStore(t)
+	from.fill("q", "a")
+	from.run("pause", "q")
+	from.run("move", "--to", to.url)
+	to.run("resume", "q")
+	from.run("move", "--to", to.url)
+	to.run("read", "q", "--json").objects(1)
+}
+
+func TestMoveRefusesToLoseASchedule(t *testing.T) {
+	from, to := newStore(t), newStore(t)
+	from.fill("q", "a")
+	from.run("schedule", "q", "report", "@daily", "x")
+	to.run("schedule", "q", "report", "@yearly", "x")
+	from.start("move", "--to", to.url).exits(exitUsage).notes(`a different schedule "report"`)
+	from.wantBodies("q", "a")
+	to.run("schedule", "q", "report", "@daily", "x")
+	from.run("move", "--to", to.url)
+	from.run("schedules", "--json").objects(0)
+}

@@ -26,7 +26,8 @@ func (a *app) redriveCommand() *cobra.Command {
 		Use:   "redrive QUEUE",
 		Short: "Move a queue's dead letters back into it",
 		Long: `Move a queue's dead letters back into it, as new messages. Those that a reader holds and
-those that came from other queues stay, and are counted in a note.
+those that came from other queues stay, and are counted in a note. One that is past its
+deadline is not delivered: it goes on to the archive, from which resend starts it afresh.
 
 A dead letter has two IDs, and --id takes the first:
 

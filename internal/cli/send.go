@@ -48,7 +48,9 @@ func (a *app) sendOne(name string, out queue.Outgoing) error {
 		return err
 	}
 	r := result{Queue: name, ID: sent[0].ID, Duplicate: sent[0].Duplicate}
-	if r.Duplicate {
+	if r.Duplicate && r.ID == 0 {
+		return a.printResult(r, "sent nothing: the key is held in %s for a message of the store that it moved from", name)
+	} else if r.Duplicate {
 		return a.printResult(r, "sent nothing: message %d of %s holds the key", r.ID, name)
 	}
 	return a.printResult(r, "sent message %d to %s", r.ID, name)

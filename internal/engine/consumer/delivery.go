@@ -88,7 +88,7 @@ func (d *delivery) handle(leased time.Time) {
 		if d.lease.stop(err == nil); err == nil {
 			d.releaseSlotEarly(d.handled)
 		}
-		d.settleResult(err)
+		d.settleResult(err, errors.Is(context.Cause(ctx), engine.ErrStaleReceipt))
 	}()
 	// The handler gets a copy, so that its changes cannot reach a dead letter.
 	own := *d.msg
@@ -139,7 +139,7 @@ func (d *delivery) releaseSlotEarly(place chan struct{}) bool {
 }
 
 // settleResult settles the message according to what its handler returned.
-func (d *delivery) settleResult(err error) {
+func (d *delivery) settleResult(err error, leaseLost bool) {
 	if err == nil {
 		action := engine.Delete
 		if d.Archive {
@@ -167,7 +167,11 @@ func (d *delivery) settleResult(err error) {
 	case asked.Action == GiveUp || d.MaxAttempts > 0 && attempt >= d.MaxAttempts:
 		d.moveToDeadLetter(attempt, reason)
 	default:
-		d.Logger.WarnContext(d.handling, "handler failed", "id", d.msg.ID, "attempt", attempt, "error", reason, "retry_in", after)
+		log := d.Logger.With("id", d.msg.ID, "attempt", attempt, "error", reason)
+		if !leaseLost { // Otherwise the message may be gone, as after Cancel.
+			log = log.With("retry_in", after)
+		}
+		log.WarnContext(d.handling, "handler failed")
 		d.settle(retryLater(after, reason))
 	}
 }

@@ -47,6 +47,9 @@ func Parse(line, zone string) (t Times, err error) {
 	}
 	parsed, err := parser.Parse(strings.Join(fields, " "))
 	if err != nil {
+		if strings.Contains(err.Error(), " option") {
+			err = errors.New("the extensions L, W, H and # are not supported") // The parser's text names its own options.
+		}
 		return t, invalid(err)
 	}
 	spec, ok := parsed.(*cron.SpecSchedule)

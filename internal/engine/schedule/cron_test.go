@@ -81,6 +81,7 @@ func TestABadLineOrZoneSaysWhatIsWrong(t *testing.T) {
 		{"* * * * * *", "", "5 fields"},
 		{"61 * * * *", "", "61"},
 		{"0 0 30 2 *", "", "matches no time"},
+		{"0 0 L * *", "", "not supported"},
 		{"TZ=UTC", "", "zone apart"},
 		{"@every 10ms", "", "a second"},
 		{"@every soon", "", "soon"},

@@ -31,6 +31,9 @@ type stored struct {
 
 var storedFields = []string{"paused", "ttl_ms", "archive_for_ms", "rate_count", "rate_per_ms", "group_concurrency"}
 
+// None is the value of a record that holds only the defaults.
+const None = "{}"
+
 const maxRateCount, maxGroupConcurrency = 1_000_000_000, 10_000
 
 // Checked validates settings, and rounds their durations up to the millisecond.
@@ -79,7 +82,8 @@ func Decode(value []byte) (Settings, error) {
 }
 
 // Encode returns the record's new value, given its old one. It keeps the fields that a
-// later release has added. The value is empty if there is nothing to store.
+// later release has added. A queue whose settings have never been changed has no record. One whose
+// settings are back at the defaults keeps [None], so that a Move does not copy others over them.
 func Encode(s Settings, old []byte) ([]byte, error) {
 	fields := map[string]json.RawMessage{}
 	if len(old) > 0 {
@@ -97,7 +101,7 @@ func Encode(s Settings, old []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := json.Unmarshal(ours, &fields); err != nil || len(fields) == 0 {
+	if err := json.Unmarshal(ours, &fields); err != nil || len(fields) == 0 && len(old) == 0 {
 		return nil, err
 	}
 	return json.Marshal(fields)

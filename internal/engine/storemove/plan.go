@@ -11,7 +11,6 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/engine"
-	"github.com/oneq-go/queue/internal/engine/rate"
 	"github.com/oneq-go/queue/internal/limits"
 )
 
@@ -58,6 +57,9 @@ func planAll(ctx context.Context, from, to engine.Session, names []string) ([]pl
 		if j := indexOfQueue(existing, info.Name); j >= 0 {
 			// Equal creation times suggest one store. Another program's queue may have no fixed one to compare.
 			mayBeSameStore = mayBeSameStore || !portable || existing[j].CreatedAt.Equal(info.CreatedAt)
+			if err := checkSchedules(ctx, new(from.Queue(info.Name)), new(to.Queue(info.Name))); err != nil {
+				return nil, err
+			}
 		} else if portable {
 			plans[i].create = true
 		} else if _, err := new(to.Queue(info.Name)).Peek(ctx, driver.PeekRequest{Max: 1}); err != nil {
@@ -80,7 +82,7 @@ func checkFeatures(ctx context.Context, source *engine.Queue, to engine.Session)
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(records, func(r driver.Record) bool { return r.Name != rate.Record }) {
+		if slices.ContainsFunc(records, worthMoving) {
 			return lacks("settings or schedules")
 		}
 	}

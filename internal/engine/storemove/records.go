@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
+	"slices"
 	"time"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/engine"
 	"github.com/oneq-go/queue/internal/engine/rate"
 	"github.com/oneq-go/queue/internal/engine/schedule"
+	"github.com/oneq-go/queue/internal/engine/settings"
 )
 
 // copySettings copies the settings, the metadata, and any record that a later release has added.
@@ -19,7 +22,7 @@ func (m queueMove) copySettings(ctx context.Context) error {
 		return err
 	}
 	for _, r := range records {
-		if schedule.IsRecord(r) || r.Name == rate.Record {
+		if schedule.IsRecord(r) || !worthMoving(r) {
 			continue
 		}
 		copied, err := m.addRecord(ctx, r.Name, r.Value)
@@ -27,6 +30,32 @@ func (m queueMove) copySettings(ctx context.Context) error {
 			return err
 		}
 		m.res.Configured = m.res.Configured || copied && r.Name == driver.SettingsRecord
+	}
+	return nil
+}
+
+// worthMoving reports whether a record holds anything that the destination needs.
+func worthMoving(r driver.Record) bool {
+	return r.Name != rate.Record && string(r.Value) != settings.None
+}
+
+// checkSchedules refuses a schedule whose name the destination uses for a different one, since
+// one of the two would be lost.
+func checkSchedules(ctx context.Context, source, destination *engine.Queue) error {
+	ours, err := source.Schedules(ctx)
+	if err != nil || len(ours) == 0 {
+		return err
+	}
+	theirs, err := destination.Schedules(ctx)
+	if err != nil {
+		return fmt.Errorf("destination: %w", err)
+	}
+	for _, s := range ours {
+		if slices.ContainsFunc(theirs, func(t schedule.Schedule) bool {
+			return t.Name == s.Name && (t.Cron != s.Cron || t.Zone != s.Zone || !reflect.DeepEqual(t.Message, s.Message))
+		}) {
+			return fmt.Errorf("%w: queue %q has a different schedule %q in the destination: unschedule it on one side", driver.ErrInvalid, source.Name, s.Name)
+		}
 	}
 	return nil
 }
