@@ -20,32 +20,36 @@ import (
 	"github.com/oneq-go/queue/internal/testing/testserver/mongocluster"
 )
 
-// writesByShard returns each shard's own count of the writes to the messages of a database.
-func writesByShard(t *testing.T, cluster *mongocluster.Cluster, database string) []int64 {
+func observeCluster(t *testing.T, topology mongocluster.Topology) (observed, *mongocluster.Cluster) {
+	cluster := mongocluster.New(t, topology)
+	return observe(t, cluster.URL("app")), cluster
+}
+
+// writesByShard returns each shard's own count of the writes to the messages of the database app.
+func writesByShard(t *testing.T, cluster *mongocluster.Cluster) []int64 {
 	t.Helper()
 	counts := make([]int64, len(cluster.Sets))
 	for i, shard := range cluster.Sets {
 		top := storetest.Must(mongocluster.Run(t.Context(), shard.Members[0].URL(), bson.D{{Key: "top", Value: 1}}))(t)
 		for _, kind := range []string{"insert", "update", "remove"} {
-			n, _ := top.Lookup("totals", database+".oneq_messages", kind, "count").AsInt64OK()
+			n, _ := top.Lookup("totals", "app.oneq_messages", kind, "count").AsInt64OK()
 			counts[i] += n
 		}
 	}
 	return counts
 }
 
-func TestOnTwoShards(t *testing.T) {
-	cluster := mongocluster.New(t, mongocluster.Topology{Nodes: 1, Shards: 2, Routers: 2})
-	o, ctx := observe(t, cluster.URL("app")), t.Context()
+func TestWorkSpreadsOverTheShards(t *testing.T) {
+	o, cluster := observeCluster(t, mongocluster.TwoShards)
 	// shares runs a batch through a queue in each round, and returns each shard's share of the writes.
 	shares := func(t *testing.T, rounds int, queueOf func(round int) *queue.Queue) []float64 {
-		before := writesByShard(t, cluster, "app")
+		before := writesByShard(t, cluster)
 		for round := range rounds {
 			q := queueOf(round)
 			sendMany(t, q, 5, nil)
 			remove(t, q, read(t, q, 5))
 		}
-		after := writesByShard(t, cluster, "app")
+		after := writesByShard(t, cluster)
 		first, second := float64(after[0]-before[0]), float64(after[1]-before[1])
 		t.Logf("the shards counted %v and %v writes", first, second)
 		return []float64{first / (first + second), second / (first + second)}
@@ -72,6 +76,11 @@ func TestOnTwoShards(t *testing.T) {
 			t.Errorf("the shards' shares are %v", got)
 		}
 	})
+}
+
+func TestAcrossShardsAndRouters(t *testing.T) {
+	o, cluster := observeCluster(t, mongocluster.Topology{Nodes: 1, Shards: 2, Routers: 2})
+	ctx := t.Context()
 
 	t.Run("a client sees at once what went through another router", func(t *testing.T) {
 		var views [2]*queue.Queue
@@ -133,17 +142,17 @@ func TestOnTwoShards(t *testing.T) {
 		sendMany(t, q, 40, func(i int, m *queue.Outgoing) { m.Group = fmt.Sprint(i % 20) })
 		heads := read(t, q, 40)
 		ok(t, cluster.MoveRange(ctx, "app.oneq_messages", "q", math.MinInt64, storetest.Must(cluster.AddShard(ctx))(t)))
-		before := writesByShard(t, cluster, "app")[2]
+		before := writesByShard(t, cluster)[2]
 		remove(t, q, heads)
-		if next := read(t, q, 40); len(heads) != 20 || len(next) != 20 || writesByShard(t, cluster, "app")[2] == before {
+		if next := read(t, q, 40); len(heads) != 20 || len(next) != 20 || writesByShard(t, cluster)[2] == before {
 			t.Errorf("read %d heads and then %d, or the new shard got no write", len(heads), len(next))
 		}
 	})
 }
 
 func TestCallsOutlastTheLossOfThePrimary(t *testing.T) {
-	cluster := mongocluster.New(t, mongocluster.ThreeNodes)
-	o, ctx := observe(t, cluster.URL("app")), t.Context()
+	o, cluster := observeCluster(t, mongocluster.ThreeNodes)
+	ctx := t.Context()
 	expectFindings(t, o.driver)
 	q := create(t, o.Client, "jobs")
 	sendMany(t, q, 10, nil)

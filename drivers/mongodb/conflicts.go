@@ -94,11 +94,12 @@ func (r *retrier) pause(ctx context.Context, err error) error {
 	if !isTransient(err) {
 		return err
 	}
-	if targetOf(err) != noTarget {
+	switch {
+	case targetOf(err) != noTarget:
 		r.faultsBeganAt = time.Time{}
-	} else if r.faultsBeganAt.IsZero() {
+	case r.faultsBeganAt.IsZero():
 		r.faultsBeganAt = time.Now()
-	} else if time.Since(r.faultsBeganAt) > faultPatience {
+	case time.Since(r.faultsBeganAt) > faultPatience:
 		return err
 	}
 	if r.failures++; r.failures > persistent {

@@ -49,6 +49,7 @@ func (t *txn) lockGroups(part int64) error {
 	if t.deferGroups || t.lockedParts[part] {
 		return nil
 	}
+	t.awaitTurn(part)
 	_, err := t.messages.UpdateOne(t.ctx, bson.M{"_id": newDocID(part, 0), "q": part}, bson.M{"$inc": bson.M{"locks": int64(1)}},
 		options.UpdateOne().SetUpsert(true).SetHint(byID))
 	if err != nil {
@@ -59,6 +60,21 @@ func (t *txn) lockGroups(part int64) error {
 	}
 	t.lockedParts[part] = true
 	return nil
+}
+
+// awaitTurn lines this client's transactions up for a part's group lock, which costs less than
+// their conflicts would. It only saves work, so it gives up in time to end a deadlock.
+func (t *txn) awaitTurn(part int64) {
+	turn, patience := t.s.partState(part).groupTurn, groupLockPatience
+	if len(t.turns) > 0 {
+		patience = time.Millisecond
+	}
+	select {
+	case turn <- struct{}{}:
+		t.turns = append(t.turns, turn)
+	case <-time.After(patience):
+	case <-t.ctx.Done():
+	}
 }
 
 // advance promotes followers in the groups that have changed, or leaves placeholders for them.

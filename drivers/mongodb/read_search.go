@@ -28,7 +28,9 @@ type partState struct {
 
 	// grouped says that the messages last read or removed had groups.
 	grouped atomic.Bool
-	upkeep  atomic.Pointer[upkeepState]
+	// groupTurn is full while one of this client's transactions has or is taking the group lock.
+	groupTurn chan struct{}
+	upkeep    atomic.Pointer[upkeepState]
 }
 
 // position is a place in the reading index. A search from it finds the messages that are at
@@ -45,7 +47,7 @@ var cursorExpiry = cursor.Expiry{MaxAge: 900 * time.Millisecond}
 func (s *store) partState(part int64) *partState {
 	state, known := s.partStates.Get(part)
 	if !known {
-		state = &partState{searching: make(chan struct{}, 1), claiming: map[*candidates]struct{}{}}
+		state = &partState{searching: make(chan struct{}, 1), groupTurn: make(chan struct{}, 1), claiming: map[*candidates]struct{}{}}
 		s.partStates.Put(part, state)
 	}
 	return state

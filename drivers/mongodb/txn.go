@@ -35,6 +35,8 @@ type txn struct {
 
 	// lockedParts holds the parts whose group locks the transaction has.
 	lockedParts map[int64]bool
+	// turns are the channels to receive from when it ends: see awaitTurn.
+	turns []chan struct{}
 	// promoted holds the queues in which it has made a follower a head, or asked for that.
 	promoted []string
 }
@@ -86,14 +88,14 @@ func (s *store) attempt(ctx context.Context, how tactics, body func(*txn) error)
 	done := make(chan error, 1)
 	s.finishing.Go(func() {
 		defer stopRenewing()
-		if bodyErr != nil {
-			s.abort(ses, bodyErr)
-			done <- bodyErr
-			return
-		}
-		err := s.commit(ses)
-		if err == nil {
+		err := bodyErr
+		if err != nil {
+			s.abort(ses, err)
+		} else if err = s.commit(ses); err == nil {
 			s.wakeUps.announcePromotions(t.promoted)
+		}
+		for _, turn := range t.turns {
+			<-turn
 		}
 		done <- err
 	})
