@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"github.com/oneq-go/queue/internal/testing/testserver"
@@ -31,9 +32,12 @@ const (
 
 func faultsOf(d driverSpec) []fault {
 	kinds := []fault{killWorker, pauseQueues}
-	if d.server != "" {
+	switch {
+	case d.isMongo():
+		kinds = append(kinds, mongoFaults(d.mongo)...)
+	case d.server != "":
 		kinds = append(kinds, killServer, restartServer, switchOver, cutLinks, stallLinks, silenceLinks, refuseLinks, loseReplies)
-	} else if canLimitFiles {
+	case canLimitFiles:
 		kinds = append(kinds, fillDisk)
 		if d.mapsFiles {
 			kinds = append(kinds, lowDisk)
@@ -52,6 +56,9 @@ func faultsOf(d driverSpec) []fault {
 func (s *supervisor) injectFault(ctx context.Context, f fault) error {
 	server, proxy := s.store.server, s.store.proxy
 	s.busErrorExpected = f == fillDisk && s.driver.mapsFiles
+	if s.driver.isMongo() && slices.Contains(mongoFaults(s.driver.mongo), f) {
+		return s.injectMongoFault(ctx, f)
+	}
 	switch f {
 	case killWorker:
 		return s.killWorker(ctx)
@@ -89,7 +96,9 @@ func (s *supervisor) injectFault(ctx context.Context, f fault) error {
 		defer proxy.Resume()
 		return s.pause(ctx, 100*time.Millisecond, time.Second)
 	case loseReplies:
-		return s.loseReplies(ctx)
+		// A send, a commit as each database client spells it, and three arbitrary requests. The
+		// markers include the protocols' framing bytes, so that READ COMMITTED does not match.
+		return loseRepliesOf(ctx, proxy, marker, "COMMIT\x00", "\x03COMMIT", "commit\x00", "", "", "")
 	case fillDisk:
 		return s.fillDisk(ctx, s.rng.Uint64N(64<<10))
 	case lowDisk:
@@ -185,7 +194,7 @@ func (s *supervisor) holdRows(ctx context.Context) error {
 		return err
 	}
 	// Skip this on SQLite, whose single write lock blocks every other call.
-	if s.driver.server != "" {
+	if !s.driver.isEmbedded() {
 		if err := s.awaitCallers(ctx, "calls beside an open transaction", s.lastHold.Load()); err != nil {
 			return err
 		}
@@ -236,20 +245,16 @@ func (s *supervisor) tellAll(v verb) {
 	}
 }
 
-// loseReplies cuts connections between a request and its reply. It targets a send, a
-// commit as each database client spells it, and three arbitrary requests.
-func (s *supervisor) loseReplies(ctx context.Context) error {
-	// Not every driver makes each of these requests, so wait only briefly for each. The
-	// markers include the protocols' framing bytes, so that READ COMMITTED does not
-	// match as a commit.
-	requests := []string{marker, "COMMIT\x00", "\x03COMMIT", "commit\x00", "", "", ""}
+// loseRepliesOf cuts connections between a request and its reply, once for each marker of a
+// request. Not every driver makes each of the requests, so it waits only briefly for each.
+func loseRepliesOf(ctx context.Context, proxy *testserver.Proxy, requests ...string) error {
 	for lost := 0; len(requests) > 0 || lost == 0; {
 		request := ""
 		if len(requests) > 0 {
 			request, requests = requests[0], requests[1:]
 		}
 		select {
-		case <-s.store.proxy.LoseReply(request):
+		case <-proxy.LoseReply(request):
 			lost++
 		case <-time.After(300 * time.Millisecond):
 		case <-ctx.Done():

@@ -6,7 +6,9 @@ import (
 	"net/url"
 	"path/filepath"
 
+	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/internal/testing/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver/mongocluster"
 )
 
 // A driverSpec says how to set up a store for one durable driver.
@@ -15,6 +17,8 @@ type driverSpec struct {
 	// prefix comes before the server's URL, or before the path if there is no server.
 	prefix string
 	server testserver.Kind
+	// mongo is the shape of a MongoDB deployment, and zero for any other store.
+	mongo mongocluster.Topology
 	// exclusive stores belong to one process at a time.
 	exclusive bool
 	// noTx stores cannot join a caller's transaction.
@@ -35,8 +39,22 @@ var (
 		badgerDriver, sqliteDriver, postgresDriver, mysqlDriver,
 		{name: "jeus+postgres", prefix: "jeus+", server: testserver.Postgres},
 		{name: "jeus+mysql", prefix: "jeus+", server: testserver.MySQL},
+		{name: "mongodb-three-nodes", mongo: mongocluster.Topology{Nodes: 3, Proxied: true}},
+		{name: "mongodb-two-shards", mongo: mongocluster.Topology{Nodes: 1, Shards: 2, Routers: 2, Proxied: true}},
 	}
 )
+
+func (d driverSpec) isMongo() bool { return d.mongo.Nodes > 0 }
+
+func (d driverSpec) isEmbedded() bool { return d.server == "" && !d.isMongo() }
+
+// createOptions spreads the queues that are sent to directly over a cluster's shards.
+func (d driverSpec) createOptions() []queue.CreateOption {
+	if d.mongo.Shards == 0 {
+		return nil
+	}
+	return []queue.CreateOption{queue.Shards(4)}
+}
 
 func driverNames() []string {
 	var names []string
@@ -54,8 +72,9 @@ type store struct {
 	url  string
 	pool poolSpec
 
-	server *testserver.Server
-	proxy  *testserver.Proxy
+	server  *testserver.Server
+	proxy   *testserver.Proxy
+	cluster *mongocluster.Cluster
 
 	dir     *testserver.Dir
 	mounted bool // dir is a small filesystem of our own
@@ -64,9 +83,12 @@ type store struct {
 func newStore(ctx context.Context, d driverSpec, smallDisk bool) (*store, error) {
 	s := &store{}
 	var err error
-	if d.server == "" {
+	switch {
+	case d.isEmbedded():
 		err = s.onDisk(smallDisk)
-	} else {
+	case d.isMongo():
+		err = s.onCluster(ctx, d.mongo)
+	default:
 		err = s.onServer(ctx, d.server)
 	}
 	if err != nil {
@@ -84,6 +106,14 @@ func (s *store) onDisk(small bool) (err error) {
 	s.pool = poolSpec{SQLiteFile: s.url}
 	if small {
 		s.mounted, err = mountDisk(s.dir.Path)
+	}
+	return err
+}
+
+func (s *store) onCluster(ctx context.Context, t mongocluster.Topology) (err error) {
+	if s.cluster, err = mongocluster.Start(ctx, t); err == nil {
+		s.url = s.cluster.URL(mongoDatabase)
+		s.pool = poolSpec{MongoURL: s.url}
 	}
 	return err
 }
@@ -125,6 +155,9 @@ func (s *store) close() error {
 	}
 	if s.server != nil {
 		errs = append(errs, s.server.Close())
+	}
+	if s.cluster != nil {
+		errs = append(errs, s.cluster.Close())
 	}
 	if s.mounted {
 		errs = append(errs, unmountDisk(s.dir.Path))

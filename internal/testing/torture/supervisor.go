@@ -52,7 +52,7 @@ func newSupervisor(s scenario) *supervisor {
 
 func (s *supervisor) supervise(ctx context.Context) error {
 	err := withClient(ctx, s.store.url, func(c *queue.Client) (err error) {
-		if err = s.workload.createQueues(ctx, c); err == nil {
+		if err = s.workload.createQueues(ctx, c, s.driver.createOptions()...); err == nil {
 			s.ledger.firstTicks, err = s.workload.startSchedules(ctx, c)
 		}
 		return err
@@ -129,7 +129,11 @@ func (s *supervisor) schedule() []fault {
 	var all []fault
 	for len(all) < s.faults {
 		for _, i := range s.rng.Perm(len(s.kinds)) {
-			all = append(all, s.kinds[i])
+			f := s.kinds[i]
+			if f == addShard && slices.Contains(all, addShard) {
+				f = moveRange
+			}
+			all = append(all, f)
 		}
 	}
 	return all[:s.faults]

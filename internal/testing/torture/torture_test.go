@@ -65,6 +65,9 @@ func pass(t *testing.T, s scenario) result {
 func onEveryDriver(t *testing.T, test func(*testing.T, driverSpec)) {
 	t.Parallel()
 	for _, d := range drivers {
+		if d.isMongo() && !*full {
+			continue // a deployment of several processes takes too long for make test
+		}
 		t.Run(d.name, func(t *testing.T) {
 			t.Parallel()
 			test(t, d)

@@ -2,14 +2,12 @@ package main
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/oneq-go/queue"
-	"github.com/oneq-go/queue/internal/testing/testserver"
 	"github.com/oneq-go/queue/internal/wait"
 )
 
@@ -21,29 +19,15 @@ const (
 	rivalPause = 200 * time.Millisecond
 	// rivalTimeout is the timeout of every second rival call.
 	rivalTimeout = 300 * time.Millisecond
-	// transactionTries allows retries, since the server may abort the transaction to break a deadlock.
-	transactionTries = 3
+	// transactionTries allows retries, since the server may abort the transaction to break a deadlock,
+	// and MongoDB aborts one whose Read loses a race.
+	transactionTries = 30
 )
 
-// A poolSpec names the database under a SQL store. One field is set.
-type poolSpec struct {
-	ServerURL, SQLiteFile string
-}
-
-// open returns a pool, and the options that the docs advise for its transactions.
-func (p poolSpec) open() (*sql.DB, *sql.TxOptions, error) {
-	if p.SQLiteFile != "" {
-		db, err := sql.Open("sqlite", p.SQLiteFile+"?_pragma=busy_timeout(60000)&_txlock=immediate")
-		return db, nil, err
-	}
-	db, err := testserver.OpenDB(p.ServerURL)
-	return db, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, err
-}
-
-// A transaction is a SQL transaction that a worker opened. Its calls' events are
+// A transaction is one that a worker opened. Its calls' events are
 // buffered, because they count only once the transaction has committed.
 type transaction struct {
-	*sql.Tx
+	storeTx
 	calls eventBuffer
 	// removed lists the messages that were read before the transaction began, and that
 	// the transaction deleted or archived.
@@ -74,15 +58,15 @@ func (b *eventBuffer) all() []event {
 // rows. It commits if it receives true from commit, and rolls back if it receives
 // false.
 func (w *worker) holdRows(ctx context.Context, o order, commit <-chan bool) error {
-	db, options, err := w.Pool.open()
+	db, err := w.Pool.open()
 	if err != nil {
 		return err
 	}
-	defer db.Close()
+	defer func() { _ = db.close() }() // the transaction has its own errors
 	q := w.client.Queue(o.Queue)
 	var tx *transaction
 	for range transactionTries {
-		if tx, err = w.begin(ctx, db, options, q, o.Batch); err == nil {
+		if tx, err = w.begin(ctx, db, q, o.Batch); err == nil {
 			break
 		}
 	}
@@ -105,9 +89,9 @@ func (w *worker) holdRows(ctx context.Context, o order, commit <-chan bool) erro
 	case commits := <-commit:
 		hold.End = now()
 		if commits {
-			hold.Outcome, err = succeeded, tx.Commit()
+			hold.Outcome, err = succeeded, tx.commit()
 		} else {
-			hold.Outcome, err = rolledBack, tx.Rollback()
+			hold.Outcome, err = rolledBack, tx.rollBack()
 		}
 	}
 	if err != nil {
@@ -122,7 +106,7 @@ func (w *worker) holdRows(ctx context.Context, o order, commit <-chan bool) erro
 }
 
 // begin opens a transaction, and makes every kind of call in it.
-func (w *worker) begin(ctx context.Context, db *sql.DB, options *sql.TxOptions, q *queue.Queue, batch int) (_ *transaction, err error) {
+func (w *worker) begin(ctx context.Context, db pool, q *queue.Queue, batch int) (_ *transaction, err error) {
 	var before []queue.Message
 	for len(before) <= rivals {
 		if err := ctx.Err(); err != nil {
@@ -131,25 +115,33 @@ func (w *worker) begin(ctx context.Context, db *sql.DB, options *sql.TxOptions, 
 		before = append(before, w.caller(0).read(ctx, q, 2*w.Visibility)...)
 	}
 	tx := &transaction{}
-	if tx.Tx, err = db.BeginTx(ctx, options); err != nil {
+	if tx.storeTx, err = db.begin(ctx); err != nil {
 		return nil, err
 	}
-	c, client := caller{w, tx.calls.add}, w.client.With(queue.SQLTx(tx.Tx))
+	c, client := caller{w, tx.calls.add}, w.client.With(tx.Tx)
 	inTx := client.Queue(q.Name())
+	// A MongoDB transaction sees the queue as it was at its first call, so it reads first.
+	var read []queue.Message
+	readsFirst := w.Pool.MongoURL != ""
+	if readsFirst {
+		read = c.read(ctx, inTx, w.Visibility)
+	}
 	tx.removed = before[:rivals]
 	c.settle(ctx, inTx, callDelete, before[:rivals/2])
 	c.settle(ctx, inTx, callArchive, before[rivals/2:rivals])
 	c.settle(ctx, inTx, callRelease, before[rivals:])
 	// This Read gets the messages just released, unless others come first in the order.
 	// A third of its messages are deleted, a third archived, and the rest stay leased.
-	read := c.read(ctx, inTx, w.Visibility)
+	if !readsFirst {
+		read = c.read(ctx, inTx, w.Visibility)
+	}
 	third := len(read) / 3
 	c.settle(ctx, inTx, callDelete, read[:third])
 	c.settle(ctx, inTx, callArchive, read[third:2*third])
 	c.send(ctx, client, batch)
 	for _, e := range tx.calls.all() {
 		if e.Outcome != succeeded {
-			return nil, errors.Join(errors.New(e.Error), tx.Rollback())
+			return nil, errors.Join(errors.New(e.Error), tx.rollBack())
 		}
 	}
 	return tx, nil
