@@ -200,15 +200,20 @@ func (s *store) groupConcurrency(ctx context.Context, queue string) (int, error)
 // advanceGroups advances groups in transactions of its own, and waits for no caller's
 // transaction. It returns the groups that it could not advance.
 func (s *store) advanceGroups(ctx context.Context, q *queueDoc, part int64, groups []string, now bson.DateTime) (stuck []string, _ error) {
-	began := time.Now()
+	began, partLocked := time.Now(), false
 	return bisect(groups, func(groups []string) (bool, error) {
 		for retry := s.newRetrier(); ; {
+			// The group lock is the part's, so fewer groups would fail on it too.
+			if partLocked {
+				return true, nil
+			}
 			changes := map[string]int{}
 			for _, group := range groups {
 				changes[group] = unknownChanges
 			}
 			err := s.attempt(ctx, tactics{}, func(t *txn) error { return t.promote(q, part, changes, now) })
-			if on := targetOf(err); on == groupFollower || on == groupLock && time.Since(began) > groupLockPatience {
+			on := targetOf(err)
+			if partLocked = on == groupLock && time.Since(began) > groupLockPatience; partLocked || on == groupFollower {
 				s.sessions.endAbandoned(ctx)
 				return true, nil
 			}
