@@ -28,7 +28,7 @@ type comparison struct {
 	least int
 	// most, if set, is a tighter bound than runBytes.
 	most int
-	// prepare,, if set, builds a contender's backlog. All runs then reuse that queue.
+	// prepare, if set, builds a contender's backlog. All runs then reuse that queue.
 	// Without prepare, each run gets a new store.
 	prepare func(ctx context.Context, name string, s *workload.Session) error
 	// noCeiling omits the ceiling, for a row to which the bare store's write rate is irrelevant.
@@ -48,6 +48,10 @@ func versus(subject, peer contender.Contender, target float64) ratio {
 func (c comparison) row(store contender.Store, name, title string) row {
 	c.body.Size = cmp.Or(c.body.Size, bodySize)
 	return row{name, title, store, func(ctx context.Context, r *runner, result *report.Row) (err error) {
+		if r.alone {
+			result.Sides, err = r.alternate(ctx, c, []*side{{Contender: c.ratios[0].subject}}, r.runs)
+			return err
+		}
 		sides := c.sides(ctx, result)
 		if len(sides) == 0 {
 			return nil
@@ -63,11 +67,9 @@ func (c comparison) row(store contender.Store, name, title string) row {
 // records those ratios in result, and why each other ratio is left out.
 func (c comparison) sides(ctx context.Context, result *report.Row) (sides []*side) {
 	for _, ratio := range c.ratios {
-		if needs := ratio.peer.Needs; needs != nil {
-			if err := needs(ctx); err != nil {
-				result.LeftOut = append(result.LeftOut, fmt.Sprintf("%s / %s, as %v", ratio.subject.Name, ratio.peer.Name, err))
-				continue
-			}
+		if err := cmp.Or(ratio.subject.Unavailable(ctx), ratio.peer.Unavailable(ctx)); err != nil {
+			result.LeftOut = append(result.LeftOut, fmt.Sprintf("%s / %s, as %v", ratio.subject.Name, ratio.peer.Name, err))
+			continue
 		}
 		result.Ratios = append(result.Ratios, report.Ratio{
 			Subject: ratio.subject.Name, Peer: ratio.peer.Name, Target: ratio.target, Latency: ratio.latency,
@@ -177,6 +179,8 @@ func summarize(sample workload.Sample) report.Run {
 		P50:         report.Percentile(sample.Latencies, 50).Seconds(),
 		P99:         report.Percentile(sample.Latencies, 99).Seconds(),
 		Allocations: float64(sample.Allocations) / float64(sample.Messages),
+		ServerCPU:   sample.CPU.Server / float64(sample.Messages),
+		ClientCPU:   sample.CPU.Client / float64(sample.Messages),
 	}
 }
 

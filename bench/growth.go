@@ -51,6 +51,7 @@ func growthRows(size int) (rows []row) {
 				}
 			}
 		}
+		rows = append(rows, groupGrowthRows(store, size)...)
 		rows = append(rows, footprintRows(store, size)...)
 		rows = append(rows, dashboardRow(store, size))
 	}

@@ -19,13 +19,12 @@ import (
 	"github.com/oneq-go/queue/bench/internal/contender"
 	"github.com/oneq-go/queue/bench/internal/report"
 	"github.com/oneq-go/queue/bench/internal/workload"
-	"github.com/oneq-go/queue/internal/testing/testserver"
 )
 
 type options struct {
 	mode                string
 	pattern             *regexp.Regexp
-	list                bool
+	list, alone         bool
 	runs, size          int
 	scale               float64
 	runTime, duration   time.Duration
@@ -68,20 +67,22 @@ func run(ctx context.Context, args []string) error {
 			return err
 		}
 	}
-	err = newRunner(o).runAll(ctx, rows, &results)
+	r := newRunner(o)
+	err = r.runAll(ctx, rows, &results)
 	fmt.Print(results.Markdown())
-	return errors.Join(err, testserver.StopShared())
+	return errors.Join(err, r.cleanup.Close(), contender.StopServers())
 }
 
 func parseFlags(args []string) (options, error) {
 	o := options{pattern: regexp.MustCompile("")}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	flags.StringVar(&o.mode, "mode", "table", "what to run: table, steady, growth, or report, which only merges and writes")
+	flags.StringVar(&o.mode, "mode", "table", "what to run: table, steady, growth, release, or report, which only merges and writes")
 	flags.Func("rows", "run the rows whose names match this `regexp`", func(s string) (err error) {
 		o.pattern, err = regexp.Compile(s)
 		return err
 	})
 	flags.BoolVar(&o.list, "list", false, "name the rows and run none")
+	flags.BoolVar(&o.alone, "alone", false, "run only the first contender of each row, with no peer and no ceiling")
 	flags.IntVar(&o.runs, "runs", 5, "runs of each contender in a row")
 	flags.DurationVar(&o.runTime, "time", 800*time.Millisecond, "how long a run should last")
 	flags.Float64Var(&o.scale, "scale", 1, "factor on the table's fixed backlogs, such as its 1M delayed messages")
@@ -118,13 +119,15 @@ func (o options) rows() ([]row, error) {
 		rows = steadyRows()
 	case "growth":
 		rows = growthRows(o.size)
+	case "release":
+		rows = releaseRows(o.scale)
 	case "report":
 		if len(o.merge) == 0 {
 			return nil, errors.New("-mode report needs -merge")
 		}
 		return nil, nil
 	default:
-		return nil, fmt.Errorf("-mode %q is none of table, steady, growth and report", o.mode)
+		return nil, fmt.Errorf("-mode %q is none of table, steady, growth, release and report", o.mode)
 	}
 	rows = slices.DeleteFunc(rows, func(r row) bool { return !o.pattern.MatchString(r.name) })
 	if len(rows) == 0 {
@@ -144,6 +147,10 @@ type runner struct {
 	options
 	profile  *workload.Profile
 	ceilings map[string]*report.Side
+	// releaseProgram is the path of the release's benchmark, once it is built.
+	releaseProgram string
+	// cleanup removes what outlives a row.
+	cleanup workload.Cleanup
 }
 
 func newRunner(o options) *runner {
@@ -216,7 +223,7 @@ func (o options) save(results report.Results) error {
 	return err
 }
 
-// echo is the other process of the row that times a waiting reader.
+// echo is the other process of a row that reads in other processes.
 func echo(ctx context.Context, address string) error {
 	var cleanup workload.Cleanup
 	consumer, err := contender.Attach(ctx, address, &cleanup)

@@ -17,7 +17,7 @@ import (
 
 func TestRowsHaveDistinctNames(t *testing.T) {
 	seen := map[string]bool{}
-	for _, row := range slices.Concat(tableRows(1), steadyRows(), growthRows(1e6)) {
+	for _, row := range slices.Concat(tableRows(1), steadyRows(), growthRows(1e6), releaseRows(1)) {
 		if seen[row.name] {
 			t.Errorf("two rows are named %s, so merging would lose one", row.name)
 		}

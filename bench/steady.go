@@ -13,7 +13,7 @@ import (
 )
 
 var durableStores = []contender.Store{
-	contender.Postgres, contender.MySQL, contender.SQLite, contender.JEUSPostgres, contender.JEUSMySQL, contender.Badger,
+	contender.Postgres, contender.MySQL, contender.SQLite, contender.JEUSPostgres, contender.JEUSMySQL, contender.Badger, contender.MongoDB,
 }
 
 const (

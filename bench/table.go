@@ -47,7 +47,16 @@ func (c comparison) in(store contender.Store, name, title string) row {
 }
 
 func tableRows(scale float64) []row {
-	scaled := func(n float64) int { return max(1, int(n*scale)) }
+	scaled := scaler(scale)
+	return slices.Concat(releasedRows(scaled), mongodbRows(scaled), keyAndGroupRows(scaled))
+}
+
+func scaler(scale float64) func(float64) int {
+	return func(n float64) int { return max(1, int(n*scale)) }
+}
+
+// releasedRows are the rows that the release's benchmark has too.
+func releasedRows(scaled func(float64) int) []row {
 	return slices.Concat(postgresRows(scaled), mysqlRows(), jeusRows(), badgerRows(scaled), memoryRows())
 }
 

@@ -25,6 +25,8 @@ func (s Store) Ceiling() Contender {
 		return Contender{Name: "COPY", Open: openCopy}
 	case s.server == mysqlServer:
 		return insertCeiling("MySQL INSERT", scratchMySQL, "id BIGINT AUTO_INCREMENT PRIMARY KEY, body LONGBLOB")
+	case s.server == mongoServer:
+		return mongoCeiling
 	case s.Name == SQLite.Name:
 		return insertCeiling("SQLite INSERT", scratchSQLite, "body BLOB")
 	case s.Name == Badger.Name:

@@ -25,9 +25,31 @@ type Contender struct {
 	Ours bool
 }
 
+// Unavailable returns why c cannot run here, or nil if it can.
+func (c Contender) Unavailable(ctx context.Context) error {
+	if c.Needs == nil {
+		return nil
+	}
+	return c.Needs(ctx)
+}
+
 // Named returns c under another name.
 func (c Contender) Named(name string) Contender {
 	c.Name = name
+	return c
+}
+
+// extend returns c with each of its queues, which are of type Q, wrapped.
+func extend[Q workload.Queue](c Contender, wrap func(Q) workload.Queue) Contender {
+	open := c.Open
+	c.Open = func(ctx context.Context, cleanup *workload.Cleanup) (workload.Queue, error) {
+		opened, err := open(ctx, cleanup)
+		if err != nil {
+			return nil, err
+		}
+		q, err := workload.As[Q](opened)
+		return wrap(q), err
+	}
 	return c
 }
 

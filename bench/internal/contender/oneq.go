@@ -24,6 +24,8 @@ type Oneq struct {
 	Store Store
 	// Option is added to the URL.
 	Option string
+	// Create has the options of the queue.
+	Create []queue.CreateOption
 	// Wrap, if set, comes between the core and the driver.
 	Wrap func(driver.Driver) driver.Driver
 
@@ -55,7 +57,7 @@ func (o Oneq) open(ctx context.Context, cleanup *workload.Cleanup) (*OneqQueue, 
 	}
 	cleanup.Add(q.Shut)
 	if !o.friendica {
-		_, err = q.Client.Create(ctx, q.name)
+		_, err = q.Client.Create(ctx, q.name, o.Create...)
 	}
 	return q, err
 }

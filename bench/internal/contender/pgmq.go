@@ -81,7 +81,12 @@ func (q *pgmqQueue) sendBatch(ctx context.Context, bodies [][]byte, delay int) e
 }
 
 func (q *pgmqQueue) Take(ctx context.Context, limit int, got func([]byte)) (int, error) {
-	rows, _ := q.pool.Query(ctx, "SELECT msg_id, message FROM pgmq.read($1, 30, $2)", q.name, limit) // rows carries the error
+	return q.takeWith(ctx, "pgmq.read", limit, got)
+}
+
+// takeWith is Take through one of pgmq's read functions.
+func (q *pgmqQueue) takeWith(ctx context.Context, read string, limit int, got func([]byte)) (int, error) {
+	rows, _ := q.pool.Query(ctx, "SELECT msg_id, message FROM "+read+"($1, 30, $2)", q.name, limit) // rows carries the error
 	ids, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (id int64, err error) {
 		var body []byte
 		if err = row.Scan(&id, &body); err == nil {
@@ -91,7 +96,7 @@ func (q *pgmqQueue) Take(ctx context.Context, limit int, got func([]byte)) (int,
 	})
 	switch {
 	case err != nil:
-		return 0, fmt.Errorf("pgmq.read: %w", err)
+		return 0, fmt.Errorf("%s: %w", read, err)
 	case len(ids) == 1:
 		_, err = q.pool.Exec(ctx, "SELECT pgmq.delete($1, $2::bigint)", q.name, ids[0])
 	case len(ids) > 1:

@@ -16,6 +16,7 @@ import (
 
 	"github.com/oneq-go/queue/bench/internal/workload"
 	"github.com/oneq-go/queue/internal/testing/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver/mongocluster"
 )
 
 // Store is where one of oneq's drivers keeps its messages. A place is one
@@ -91,10 +92,29 @@ func (s Store) probe(ctx context.Context) (version string, err error) {
 	if err != nil {
 		return "", fmt.Errorf("no %s server: %w", s.server.kind, err)
 	}
+	if s.server == mongoServer {
+		return mongoVersion(ctx, place)
+	}
 	return queryOne[string](ctx, place, query)
 }
 
+// ServerVariables returns the environment variables with which another process uses the
+// same SQL server as this one. There are none for an embedded store.
+func (s Store) ServerVariables(ctx context.Context, cleanup *workload.Cleanup) ([]string, error) {
+	if s.server == nil {
+		return nil, nil
+	}
+	place, err := s.scratch(ctx, cleanup)
+	return []string{s.server.kind.URLVariable() + "=" + place}, err
+}
+
+// StopServers stops the throwaway servers.
+func StopServers() error { return errors.Join(testserver.StopShared(), mongocluster.StopShared()) }
+
 func (s Store) scratch(ctx context.Context, cleanup *workload.Cleanup) (place string, err error) {
+	if s.server == mongoServer {
+		return scratchMongo(ctx, cleanup)
+	}
 	if s.server != nil {
 		db, err := testserver.Scratch(ctx, s.server.kind)
 		if err != nil {
@@ -115,6 +135,8 @@ func (s Store) diskUse(ctx context.Context, place string) (size int64, err error
 	switch s.server {
 	case postgresServer:
 		return queryOne[int64](ctx, place, "SELECT pg_database_size(current_database())")
+	case mongoServer:
+		return mongoDiskUse(ctx, place)
 	case mysqlServer:
 		// information_schema.tables would give figures that are up to a day old.
 		const query = "SELECT SUM(file_size) FROM information_schema.%s WHERE name LIKE CONCAT(DATABASE(), '/%%')"

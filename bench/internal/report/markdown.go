@@ -76,16 +76,19 @@ func (r Ratio) label() string {
 }
 
 func sideCells(row Row, side Side) []string {
-	run := side.median()
+	run := side.Median()
 	ceiling, share := "-", "-"
 	if row.Ceiling != nil {
-		rate := row.Ceiling.median().Rate
+		rate := row.Ceiling.Median().Rate
 		ceiling, share = number(rate)+" ("+row.Ceiling.Name+")", number(100*run.Rate/rate)+"%"
 	}
 	return []string{row.Name, side.Name, number(run.Rate), duration(run.P50), duration(run.P99), number(run.Allocations), ceiling, share}
 }
 
 func figureCells(row Row, f Figure) []string {
+	if f.AtLeast == 0 && f.AtMost == 0 {
+		return []string{row.Name, f.Name, number(f.Value), "-", "-"}
+	}
 	bound, met := "at least "+number(f.AtLeast), f.Value >= f.AtLeast
 	if f.AtMost > 0 {
 		bound, met = "at most "+number(f.AtMost), f.Value <= f.AtMost

@@ -51,6 +51,9 @@ type Run struct {
 	P50         float64 `json:"p50_seconds"`
 	P99         float64 `json:"p99_seconds"`
 	Allocations float64 `json:"allocations_per_message"`
+	// ServerCPU and ClientCPU are zero in a row that does not measure them.
+	ServerCPU float64 `json:"server_cpu_seconds_per_message,omitempty"`
+	ClientCPU float64 `json:"client_cpu_seconds_per_message,omitempty"`
 }
 
 // Ratio compares two sides, round by round. More is better for the subject.
@@ -63,7 +66,7 @@ type Ratio struct {
 	Target float64 `json:"target,omitempty"`
 }
 
-// Figure is a single measurement with a bound.
+// Figure is a single measurement, which may have a bound.
 type Figure struct {
 	Name    string  `json:"name"`
 	Value   float64 `json:"value"`
@@ -100,8 +103,8 @@ func Percentile[T ~int64](sorted []T, p float64) T {
 	return sorted[max(0, int(math.Ceil(p*float64(len(sorted))/100))-1)]
 }
 
-// median returns a run made of the median of each measure.
-func (s Side) median() Run {
+// Median returns a run made of the median of each measure.
+func (s Side) Median() Run {
 	of := func(measure func(Run) float64) float64 {
 		var values []float64
 		for _, run := range s.Runs {
@@ -114,6 +117,8 @@ func (s Side) median() Run {
 		P50:         of(func(r Run) float64 { return r.P50 }),
 		P99:         of(func(r Run) float64 { return r.P99 }),
 		Allocations: of(func(r Run) float64 { return r.Allocations }),
+		ServerCPU:   of(func(r Run) float64 { return r.ServerCPU }),
+		ClientCPU:   of(func(r Run) float64 { return r.ClientCPU }),
 	}
 }
 

@@ -39,6 +39,22 @@ type Delayer interface {
 	SendDelayed(ctx context.Context, bodies [][]byte) error
 }
 
+// Blocker has one group whose messages stay blocked for the rest of the run.
+type Blocker interface {
+	// SendToBlock stores messages in that group.
+	SendToBlock(ctx context.Context, bodies [][]byte) error
+	// Block leases the group's first message. The queue must hold no other group yet.
+	Block(ctx context.Context) error
+}
+
+// CPU is processor time in seconds, of user and system together.
+type CPU struct{ Server, Client float64 }
+
+// CPUMeter tells how much CPU time its server and this process have used so far.
+type CPUMeter interface {
+	CPU() (CPU, error)
+}
+
 // Analyzer updates the query planner's statistics, as the server would do by itself
 // within about a minute.
 type Analyzer interface {

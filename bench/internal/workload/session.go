@@ -46,6 +46,8 @@ type Sample struct {
 	Latencies []time.Duration
 	// Allocations are those of the whole process.
 	Allocations uint64
+	// CPU is set only by [Shape.SendAndTake].
+	CPU CPU
 }
 
 // Rate is in messages a second.
@@ -62,7 +64,7 @@ func (s *Session) measure(n int, work func() ([]time.Duration, error)) (Sample, 
 	latencies, err := work()
 	elapsed := time.Since(start)
 	runtime.ReadMemStats(&after)
-	return Sample{n, elapsed, latencies, after.Mallocs - before.Mallocs}, errors.Join(err, s.Profile.stop())
+	return Sample{Messages: n, Elapsed: elapsed, Latencies: latencies, Allocations: after.Mallocs - before.Mallocs}, errors.Join(err, s.Profile.stop())
 }
 
 // Shape is how many goroutines call, and with how many messages at a time.
@@ -174,6 +176,18 @@ func (s *Session) AddFiller(ctx context.Context, n int, store func(context.Conte
 		return store(ctx, bodies)
 	})
 	return err
+}
+
+// AddBlocked stores one group of n filler messages, and leases its first.
+func (s *Session) AddBlocked(ctx context.Context, n int) error {
+	blocker, err := As[Blocker](s.Queue)
+	if err != nil {
+		return err
+	}
+	if err := s.AddFiller(ctx, n, blocker.SendToBlock); err != nil {
+		return err
+	}
+	return blocker.Block(ctx)
 }
 
 // Audit checks that the outstanding messages are stored, and that the messages already

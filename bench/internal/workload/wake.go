@@ -1,45 +1,27 @@
 package workload
 
 import (
-	"bufio"
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"math/rand/v2"
-	"os"
-	"os/exec"
 	"time"
 )
-
-// ReaderVariable is the environment variable that passes a [Sharer]'s address to a
-// child copy of this program, which then only calls [Echo]. A command-line argument
-// would show the password in the process list.
-const ReaderVariable = "ONEQ_BENCH_READER"
-
-// Echo prints each message of a queue on a line, until standard input ends.
-func Echo(ctx context.Context, consumer Consumer) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin) // an error ends the input too
-		cancel()
-	}()
-	return consumer.Consume(ctx, 8, func(body []byte) { fmt.Printf("%s\n", body) })
-}
 
 // Wake times single messages from the start of their Send until an idle
 // consumer in another process has reported them through a pipe.
 func Wake(ctx context.Context, s *Session, n int) (sample Sample, err error) {
 	ctx, stop := s.watch(ctx)
 	defer stop()
-	reader, input, output, err := startReader(ctx, s.Queue)
+	reader, err := startReader(ctx, s.Queue)
 	if err != nil {
 		return Sample{}, err
 	}
-	defer func() { err = errors.Join(err, input.Close(), reader.Wait()) }()
+	defer func() { err = errors.Join(err, reader.close()) }()
+	if err := reader.consume(8); err != nil {
+		return Sample{}, err
+	}
 
-	lines := bufio.NewScanner(output)
+	lines := reader.lines
 	gaps := rand.New(rand.NewPCG(1, 1))
 	ping := func(n int) (latencies []time.Duration, err error) {
 		for range n {
@@ -51,7 +33,7 @@ func Wake(ctx context.Context, s *Session, n int) (sample Sample, err error) {
 				return nil, err
 			}
 			if !lines.Scan() {
-				return nil, errors.Join(errors.New("the reading process stopped"), lines.Err(), context.Cause(ctx))
+				return nil, errors.Join(errReaderStopped, lines.Err(), context.Cause(ctx))
 			}
 			latencies = append(latencies, time.Since(start))
 			s.Arrive(lines.Bytes())
@@ -62,25 +44,4 @@ func Wake(ctx context.Context, s *Session, n int) (sample Sample, err error) {
 		return Sample{}, err
 	}
 	return s.measure(n, func() ([]time.Duration, error) { return ping(n) })
-}
-
-func startReader(ctx context.Context, q Queue) (reader *exec.Cmd, input io.Closer, output io.Reader, err error) {
-	sharer, err := As[Sharer](q)
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	self, err := os.Executable()
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	reader = exec.CommandContext(ctx, self)
-	reader.Env = append(os.Environ(), ReaderVariable+"="+sharer.Address())
-	reader.Stderr = os.Stderr
-	if input, err = reader.StdinPipe(); err != nil {
-		return nil, nil, nil, err
-	}
-	if output, err = reader.StdoutPipe(); err != nil {
-		return nil, nil, nil, err
-	}
-	return reader, input, output, reader.Start()
 }

@@ -40,13 +40,52 @@ func (shape Shape) SendAndClose(ctx context.Context, s *Session, n int) (Sample,
 
 // Take times reading and deleting.
 func (shape Shape) Take(ctx context.Context, s *Session, n int) (Sample, error) {
-	if err := s.Load(ctx, shape.warmUp(n)+n); err != nil {
+	return shape.takeAfter(ctx, s, shape.warmUp(n), n)
+}
+
+// TakeWholeBatches is Take for a row in which one read may last seconds. It rounds n and the
+// warm-up down to whole batches, so the shortest run is a single read with no warm-up.
+func (shape Shape) TakeWholeBatches(ctx context.Context, s *Session, n int) (Sample, error) {
+	calls := max(1, n/shape.Batch)
+	return shape.takeAfter(ctx, s, calls/20*shape.Batch, calls*shape.Batch)
+}
+
+func (shape Shape) takeAfter(ctx context.Context, s *Session, warmUp, n int) (Sample, error) {
+	if err := s.Load(ctx, warmUp+n); err != nil {
 		return Sample{}, err
 	}
-	if _, err := s.take(ctx, shape, shape.warmUp(n)); err != nil {
+	if _, err := s.take(ctx, shape, warmUp); err != nil {
 		return Sample{}, err
 	}
 	return s.measure(n, func() ([]time.Duration, error) { return s.take(ctx, shape, n) })
+}
+
+// SendAndTake times sending and then reading and deleting, and measures the CPU time of it all.
+func (shape Shape) SendAndTake(ctx context.Context, s *Session, n int) (Sample, error) {
+	meter, err := As[CPUMeter](s.Queue)
+	if err != nil {
+		return Sample{}, err
+	}
+	pass := func(n int) ([]time.Duration, error) {
+		if _, err := s.send(ctx, shape, n); err != nil {
+			return nil, err
+		}
+		return s.take(ctx, shape, n)
+	}
+	if _, err := pass(shape.warmUp(n)); err != nil {
+		return Sample{}, err
+	}
+	before, err := meter.CPU()
+	if err != nil {
+		return Sample{}, err
+	}
+	sample, err := s.measure(n, func() ([]time.Duration, error) { return pass(n) })
+	if err != nil {
+		return Sample{}, err
+	}
+	after, err := meter.CPU()
+	sample.CPU = CPU{Server: after.Server - before.Server, Client: after.Client - before.Client}
+	return sample, err
 }
 
 // ReopenAndTake times opening a store that holds a backlog, and draining it.
