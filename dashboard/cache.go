@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -155,14 +156,11 @@ func (c *cache[K, T]) expire(key K) {
 // use returns a result's value, or the reason that it has none. If the value is outdated because
 // the store is failing, the page says so.
 func use[T any](r *request, res result[T]) (T, error) {
-	switch {
-	case !res.At.IsZero():
-		r.frame.Stale = r.frame.Stale || res.Err != nil || res.Late
-		return res.Value, nil
-	case res.Err != nil:
-		return res.Value, res.Err
+	if res.At.IsZero() {
+		return res.Value, cmp.Or(res.Err, errLoading)
 	}
-	return res.Value, errLoading
+	r.frame.Stale = r.frame.Stale || res.Err != nil || res.Late
+	return res.Value, nil
 }
 
 // loader runs reads in the background, since a read outlives the request that started it.

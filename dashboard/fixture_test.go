@@ -204,14 +204,13 @@ func (r response) is(status int, texts ...string) response {
 	return r
 }
 
-func (r response) lacks(texts ...string) response {
+func (r response) lacks(texts ...string) {
 	r.f.Helper()
 	for _, text := range texts {
 		if strings.Contains(r.Body.String(), text) {
 			r.f.Fatalf("%.200s shows %q\n%.8000s", r.target, text, r.Body)
 		}
 	}
-	return r
 }
 
 // follow gets the page that a change redirected to.
