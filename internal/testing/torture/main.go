@@ -51,12 +51,14 @@ func command() int {
 		faults   = flag.Int("faults", 100, "faults for each driver")
 		messages = flag.Int("messages", 100_000, "the least number of acknowledged messages for each driver")
 		limit    = flag.Duration("limit", 30*time.Minute, "the time after which a driver's run fails")
+		within   = flag.Duration("for", 0, "cause no more faults after this long, and check what was done (default no limit)")
+		verbose  = flag.Bool("v", false, "log each fault to standard error")
 		plant    = flag.Bool("plant", false, "make the driver lose one message, to see the run fail")
 	)
 	flag.Parse()
 	scenarios, err := choose(strings.Split(*names, ","), *only)
-	if err == nil && (flag.NArg() > 0 || *faults < 0 || *messages < 1 || *limit <= 0) {
-		err = errors.New("-messages and -limit must be positive, -faults must not be negative, and there are no arguments")
+	if err == nil && (flag.NArg() > 0 || *faults < 0 || *within < 0 || *messages < 1 || *limit <= 0) {
+		err = errors.New("-messages and -limit must be positive, -faults and -for must not be negative, and there are no arguments")
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "torture:", err)
@@ -67,6 +69,7 @@ func command() int {
 	code := 0
 	for _, s := range scenarios {
 		s.seed, s.faults, s.messages, s.limit, s.loseMessage = *seed, *faults, *messages, *limit, *plant
+		s.faultsFor, s.verbose = *within, *verbose
 		result, err := s.run(ctx)
 		fmt.Println(result)
 		if err != nil {

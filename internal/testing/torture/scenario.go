@@ -25,6 +25,9 @@ type scenario struct {
 	// These three are passed to each worker. The type spec describes them.
 	cancelsAndReleases, abandons, loseMessage bool
 	limit                                     time.Duration
+	// faultsFor, unless it is zero, ends the faults and the load early.
+	faultsFor time.Duration
+	verbose   bool
 }
 
 // fullScenario is the scenario with every kind of call, and every fault that

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -95,11 +96,18 @@ func (s *supervisor) runFaults(ctx context.Context) error {
 	if err := s.awaitRecovery(ctx); err != nil {
 		return err
 	}
+	began := time.Now()
 	for i, f := range s.schedule() {
+		if s.faultsFor > 0 && time.Since(began) > s.faultsFor {
+			return nil
+		}
 		// If no worker sends, the count cannot rise, so do not wait for it.
 		due := s.messages * (i + 1) / (s.faults + 1)
 		if err := s.await(ctx, "more messages", func() bool { return s.ledger.tally().acknowledged >= due || !s.hasSender() }); err != nil {
 			return err
+		}
+		if s.verbose {
+			log.Printf("%s: fault %d (%s), after %d messages", s.driver.name, i+1, f, s.ledger.tally().acknowledged)
 		}
 		err := s.pause(ctx, 0, 150*time.Millisecond)
 		if err == nil {
