@@ -1,6 +1,7 @@
 package datastore
 
 import (
+	"strings"
 	"unique"
 
 	"github.com/oneq-go/queue/driver"
@@ -12,18 +13,19 @@ import (
 type noteText = unique.Handle[string]
 
 // noteToStore returns the text to store for a request's note. On a disk that has used half its
-// reserve the text is empty, because the notes of a failing backlog would take the space that
-// is needed to drain it.
+// reserve the text is cut short, because the notes of a failing backlog would take the space that
+// is needed to drain it. Its start is kept, since that is how the core marks an expired message.
 func (e *engine) noteToStore(note *driver.Note) noteText {
+	const keptBytes = 16
 	if note == nil {
 		return noteText{}
 	}
 	e.mu.Lock()
 	full := e.freeAfterCheckpoint() < e.diskSpace().Reserve/2
 	e.mu.Unlock()
-	if full && note.Text != "" {
-		e.warn("oneq: storing last errors without their text", diskstore.ErrFull)
-		return unique.Make("")
+	if full && len(note.Text) > keptBytes {
+		e.warn("oneq: storing only the start of last errors", diskstore.ErrFull)
+		return unique.Make(strings.ToValidUTF8(note.Text[:keptBytes], ""))
 	}
 	return unique.Make(note.Text)
 }
