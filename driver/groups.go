@@ -26,7 +26,8 @@ type Group struct {
 	Name string
 	// Length counts the heads and followers, up to [MaxGroupLength].
 	Length int64
-	// HeadID is the lowest ID among the heads, and zero if there is no head just now.
+	// HeadID is the lowest ID among the heads, and zero if there is no head just now. A listing
+	// first makes the promotions that a Read would make, so that Move needs no reader.
 	HeadID int64
 }
 

@@ -173,7 +173,7 @@ type PeekRequest struct {
 	// List, unless it is zero, asks for something other than messages. Archived, After
 	// and Exact are then not set.
 	List Listing
-	// AfterName is for ListKeys and ListGroups: the result's Next of the page before.
+	// AfterName is for ListKeys and ListGroups. The page starts after this name, which need not exist.
 	AfterName string
 	// Name is for ListRecords. Unless it is empty, only that record is wanted.
 	Name string

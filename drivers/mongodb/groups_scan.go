@@ -52,6 +52,19 @@ func (s *store) groupPage(ctx context.Context, part int64, after string, maxGrou
 func (s *store) listGroups(ctx context.Context, q *queueDoc, req driver.PeekRequest) ([]driver.Group, string, error) {
 	return listParts(q, req.Max, func(g driver.Group) string { return g.Name }, func(part int64) (groups []driver.Group, next string, err error) {
 		counts, next, err := s.groupPage(ctx, part, req.AfterName, req.Max, driver.MaxGroupLength)
+		// A caller's transaction, or a hold that has ended, leaves the promotion to the next Read.
+		// There may be none, and Move takes a group with no head for one that is held.
+		var headless []string
+		for _, g := range counts {
+			if g.HeadID == 0 && g.followers > 0 {
+				headless = append(headless, g.Name)
+			}
+		}
+		if err == nil && len(headless) > 0 {
+			if _, err = s.advanceGroups(ctx, q, part, headless, q.Now); err == nil {
+				counts, next, err = s.groupPage(ctx, part, req.AfterName, req.Max, driver.MaxGroupLength)
+			}
+		}
 		for _, g := range counts {
 			if g.Length > 0 {
 				groups = append(groups, g.Group)

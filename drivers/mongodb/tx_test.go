@@ -9,6 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/drivers/memory"
 	"github.com/oneq-go/queue/drivers/mongodb"
 	"github.com/oneq-go/queue/internal/testing/storetest"
 	"github.com/oneq-go/queue/internal/testing/testserver/mongocluster"
@@ -39,6 +40,19 @@ func TestWithTransaction(t *testing.T) {
 		})
 		if got := read(t, q, 2); !errors.Is(err, failure) || len(got) != 1 || string(got[0].Body) != "outside" {
 			t.Errorf("got %v and %v", got, err)
+		}
+	})
+
+	t.Run("Move takes a group that it sent, and that nobody has read since", func(t *testing.T) {
+		q := create(t, o.Client, "grouped")
+		ok(t, transact(t, func(ctx context.Context, tx queue.Tx) error {
+			_, err := q.With(tx).SendBatch(ctx, []queue.Outgoing{{Group: "g"}, {Group: "g"}})
+			return err
+		}))
+		to := queue.New(memory.New())
+		defer to.Close()
+		if got := storetest.Must(o.Move(ctx, to, queue.MoveOptions{Queues: []string{"grouped"}}))(t); got[0].Moved != 2 {
+			t.Errorf("got %+v, want 2 moved", got)
 		}
 	})
 

@@ -25,18 +25,25 @@ func (m queueMove) moveMessages(ctx context.Context) error {
 		}
 		var b engine.MoveBatch
 		var groups []string
+		inBatch := map[string]bool{}
 		for i := range page {
 			p := &page[i]
 			group := ""
 			if !reserved.IsDeadLetter(p.Headers) {
 				group = reserved.Group(p.Headers)
 			}
+			if p.Blocked && group != "" && !staying[group] && !inBatch[group] {
+				// The scan has not met the head that this message waits for.
+				if staying[group], err = m.headMayBeRunning(ctx, group); err != nil {
+					return err
+				}
+			}
 			if p.InFlight() || staying[group] {
 				staying[group] = group != ""
 				continue
 			}
 			b.Add(p.Lease, m.copyOf(p, settings.TTL > 0))
-			groups = append(groups, group)
+			groups, inBatch[group] = append(groups, group), true
 		}
 		moved, err := m.source.Move(ctx, m.destination, &b)
 		if err != nil {
@@ -70,7 +77,10 @@ func (m queueMove) copyOf(p *engine.Peeked, queueHasTTL bool) driver.Outgoing {
 	case key.Replace && p.ReadCount > 0:
 		out.Key = nil
 	case key.Window > 0:
-		if key.Window = limits.RoundUp(key.Window - max(0, p.Now.Sub(p.EnqueuedAt))); key.Window <= 0 {
+		left := key.Window - max(0, p.Now.Sub(p.EnqueuedAt))
+		// The header gets the shorter window too, because the next Move counts from the copy's enqueue time.
+		key.Window = limits.RoundUp(max(1, left))
+		if reserved.SetKey(out.Headers, key); left <= 0 {
 			out.Key = nil
 		}
 	}
