@@ -231,6 +231,69 @@ func TestAWrapperThatDropsNewFieldsKeepsWorking(t *testing.T) {
 	})
 }
 
+// ownSends is a released wrapper that builds only its SendRequests anew.
+type ownSends struct{ driver.Driver }
+
+func (o ownSends) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
+	return forgetful(o).Send(ctx, req)
+}
+
+func TestAWrapperThatDropsSwapsSendsNoTicks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &sharedStore{Driver: memory.New()}
+		_, admin := open(t, store)
+		_, worker := open(t, ownSends{store})
+		ok(t, admin.Schedule(t.Context(), queue.Schedule{Name: "s", Cron: "@every 1h", Message: text("tick")}))
+		time.Sleep(time.Hour)
+		for range 3 {
+			same(t, "read through the wrapper", bodies(read(t, worker, 10)))
+			time.Sleep(3 * time.Second)
+		}
+		equal(t, "warnings", strings.Count(store.log.String(), "a wrapper must pass on"), 1)
+		same(t, "read without it", bodies(read(t, admin, 10)), "tick")
+	})
+}
+
+// anyTx is a store that takes transactions, and commits each call at once.
+type anyTx struct{ driver.Driver }
+
+func (anyTx) Kind() string { return "anyTx" }
+
+func (s anyTx) Features() driver.Features {
+	f := s.Driver.Features()
+	f.Tx = true
+	return f
+}
+
+func TestReadsInTransactionsDoUpkeepToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, q := open(t, anyTx{memory.New()})
+		ok(t, q.Schedule(t.Context(), queue.Schedule{Name: "s", Cron: "@every 1h", Message: text("tick")}))
+		time.Sleep(time.Hour)
+		got := read(t, q.With(anyTx{}), 10)
+		time.Sleep(time.Second)
+		same(t, "read", bodies(append(got, read(t, q.With(anyTx{}), 10)...)), "tick")
+	})
+}
+
+// slowArchive is a store whose Archive takes a minute.
+type slowArchive struct{ driver.Driver }
+
+func (s slowArchive) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+	time.Sleep(time.Minute)
+	return s.Driver.Archive(ctx, req)
+}
+
+func TestAReadThatIsSlowToArchiveClaimsNoMessageTwice(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, q := open(t, slowArchive{memory.New()})
+		_, err := q.SendBatch(t.Context(), []queue.Outgoing{{TTL: time.Second}, text("a")})
+		ok(t, err)
+		time.Sleep(time.Second)
+		same(t, "read", bodies(read(t, q, 2)), "a")
+	})
+}
+
 func TestActionOfTellsWhatAHandlerAskedFor(t *testing.T) {
 	for _, c := range []struct {
 		err    error

@@ -14,9 +14,7 @@ func (q *Queue) claim(ctx context.Context, visibility time.Duration, most int) (
 	if err := ctx.Err(); err != nil {
 		return res, err // The lookup may have been cut short, and the queue may be paused.
 	}
-	if !q.inTx {
-		q.keepUp(ctx, st, v)
-	}
+	q.keepUp(ctx, st, v)
 	if st.sawPause.Load() != v.Paused && st.sawPause.Swap(v.Paused) != v.Paused {
 		q.Logger().InfoContext(ctx, map[bool]string{true: "oneq: the queue is paused, so Reads return nothing", false: "oneq: the queue is resumed"}[v.Paused], "queue", q.Name)
 	}

@@ -37,6 +37,8 @@ type Engine struct {
 
 	states     queueStates
 	background *background
+	// swapsWork says that the driver has made a swap for a schedule, so no wrapper drops that field of a request.
+	swapsWork atomic.Bool
 
 	// calls counts the calls under way, plus closingBit once Close has begun.
 	calls atomic.Int64

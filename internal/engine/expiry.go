@@ -13,6 +13,7 @@ import (
 
 // readUnexpired claims messages. It archives those that have expired, and reads on in their place.
 func (q *Queue) readUnexpired(ctx context.Context, st *queueState, v *view, req driver.ReadRequest) (driver.ReadResult, error) {
+	began := time.Now()
 	res, err := q.callRead(ctx, req)
 	live, expired := st.splitExpired(res.Messages, v.TTL, req.Visibility)
 	if len(expired) == 0 {
@@ -29,6 +30,11 @@ func (q *Queue) readUnexpired(ctx context.Context, st *queueState, v *view, req 
 		}
 		if res.More = true; err != nil || len(live) >= most || roundsWithMessages > mostRoundsWithMessages {
 			break
+		}
+		if len(live) == 0 {
+			began = time.Now()
+		} else if time.Since(began) > req.Visibility/4 {
+			break // Another round might outlast the first leases, and claim those messages again.
 		}
 		if err = ctx.Err(); err != nil {
 			break

@@ -57,6 +57,20 @@ func (q *Queue) swap(ctx context.Context, old driver.Record, value []byte, msgs 
 	return record, res.Swapped, err
 }
 
+// rewrite swaps a record for the same value. It fails if the driver ignores the swap.
+func (q *Queue) rewrite(ctx context.Context, old driver.Record) (_ driver.Record, swapped bool, _ error) {
+	record, swapped, err := q.swap(ctx, old, old.Value)
+	if swapped || err != nil {
+		return record, swapped, err
+	}
+	// A wrapper may have made the swap, and dropped only the answer.
+	stored, _, err := q.fetchRecord(ctx, old.Name)
+	if err == nil && stored.Version == old.Version {
+		err = errSwapIgnored
+	}
+	return record, stored.Version == record.Version, err
+}
+
 // Change returns a record's new value, given the stored record and the store's clock. It may
 // be called more than once.
 type Change func(old driver.Record, now time.Time) ([]byte, error)

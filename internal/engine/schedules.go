@@ -142,13 +142,21 @@ func (q *Queue) tick(ctx context.Context, name string) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
+	fetched := time.Now()
+	if !q.swapsWork.Load() {
+		// Behind a wrapper that drops the swap, every try would store the message again.
+		var rewritten bool
+		if old, rewritten, err = q.rewrite(ctx, old); err != nil || !rewritten {
+			return leastUpkeepPause, err
+		}
+		q.swapsWork.Store(true)
+	}
 	// Missed ticks collapse into this one.
 	s.Last, s.Next = now.UTC(), times.Next(s.Next, now)
 	value, err := s.Encode()
 	if err != nil {
 		return 0, err
 	}
-	fetched := time.Now()
 	_, swapped, err := q.swap(ctx, old, value, msgs...)
 	if err != nil || !swapped {
 		return leastUpkeepPause, err

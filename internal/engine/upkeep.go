@@ -78,20 +78,16 @@ func (q *Queue) sweeps(st *queueState, v *view) bool {
 }
 
 // keepUp starts the steps that are due. A schedule's tick and the first repair of groups run on
-// the caller's goroutine, so that even a program that reads once finds their messages.
+// the caller's goroutine, so that even a program that reads once finds their messages. A Read in a
+// transaction waits for no step, because the step may need that transaction's lock or connection.
 func (q *Queue) keepUp(ctx context.Context, st *queueState, v *view) {
 	u := &st.upkeep
 	if !v.firstTick.IsZero() && !time.Now().Before(v.firstTick) && u.ticks.begin(0) {
 		own := q.alone(q.Name)
-		own.runInline(ctx, job{&u.ticks, 0, tickFailed, func(ctx context.Context) (time.Duration, error) { return own.tickAll(ctx, u, v) }})
+		own.runJob(ctx, !q.inTx, job{&u.ticks, 0, tickFailed, func(ctx context.Context) (time.Duration, error) { return own.tickAll(ctx, u, v) }})
 	}
 	if v.driverUpkeep != nil && u.repair.begin(0) {
-		own := q.alone(q.Name)
-		if j := (job{&u.repair, 0, "oneq: cannot repair groups or prune keys", v.driverUpkeep}); u.repair.next.Load() == nil {
-			own.runInline(ctx, j)
-		} else {
-			own.startJob(ctx, j)
-		}
+		q.alone(q.Name).runJob(ctx, !q.inTx && u.repair.next.Load() == nil, job{&u.repair, 0, "oneq: cannot repair groups or prune keys", v.driverUpkeep})
 	}
 	if keep := v.ArchiveFor; keep > 0 && u.retention.begin(keep) {
 		own := q.alone(q.Name)
@@ -106,7 +102,12 @@ func (q *Queue) keepUp(ctx context.Context, st *queueState, v *view) {
 	}
 }
 
-func (q *Queue) runInline(ctx context.Context, j job) {
+// runJob runs a job on the caller's goroutine if inline is set, and otherwise in the background.
+func (q *Queue) runJob(ctx context.Context, inline bool, j job) {
+	if !inline {
+		q.startJob(ctx, j)
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, inlineTimeout)
 	defer cancel()
 	pause, err := j.run(ctx)
