@@ -23,27 +23,9 @@ func (m queueMove) moveMessages(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		var b engine.MoveBatch
-		var groups []string
-		inBatch := map[string]bool{}
-		for i := range page {
-			p := &page[i]
-			group := ""
-			if !reserved.IsDeadLetter(p.Headers) {
-				group = reserved.Group(p.Headers)
-			}
-			if p.Blocked && group != "" && !staying[group] && !inBatch[group] {
-				// The scan has not met the head that this message waits for.
-				if staying[group], err = m.headMayBeRunning(ctx, group); err != nil {
-					return err
-				}
-			}
-			if p.InFlight() || staying[group] {
-				staying[group] = group != ""
-				continue
-			}
-			b.Add(p.Lease, m.copyOf(p, settings.TTL > 0))
-			groups, inBatch[group] = append(groups, group), true
+		b, groups, err := m.batchOf(ctx, page, staying, settings.TTL > 0)
+		if err != nil {
+			return err
 		}
 		moved, err := m.source.Move(ctx, m.destination, &b)
 		if err != nil {
@@ -61,6 +43,31 @@ func (m queueMove) moveMessages(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// batchOf returns the messages of a page that may move, and the group of each. It adds to staying.
+func (m queueMove) batchOf(ctx context.Context, page []engine.Peeked, staying map[string]bool, queueHasTTL bool) (b engine.MoveBatch, groups []string, err error) {
+	inBatch := map[string]bool{}
+	for i := range page {
+		p := &page[i]
+		group := ""
+		if !reserved.IsDeadLetter(p.Headers) {
+			group = reserved.Group(p.Headers)
+		}
+		if p.Blocked && group != "" && !staying[group] && !inBatch[group] {
+			// The scan has not met the head that this message waits for.
+			if staying[group], err = m.headMayBeRunning(ctx, group); err != nil {
+				return b, nil, err
+			}
+		}
+		if p.InFlight() || staying[group] {
+			staying[group] = group != ""
+			continue
+		}
+		b.Add(p.Lease, m.copyOf(p, queueHasTTL))
+		groups, inBatch[group] = append(groups, group), true
+	}
+	return b, groups, nil
 }
 
 // copyOf returns a message as the destination is to store it.
