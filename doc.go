@@ -1,5 +1,5 @@
 // Package queue is one queue API over interchangeable stores: PostgreSQL,
-// MySQL, SQLite, Badger and memory. Import a driver, open its URL, and the
+// MySQL, MongoDB, SQLite, Badger and memory. Import a driver, open its URL, and the
 // program behaves the same on each.
 //
 //	import _ "github.com/oneq-go/queue/drivers/all" // or only the one you use

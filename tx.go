@@ -6,7 +6,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// Tx is a transaction of yours, from [SQLTx] or postgres.Tx. It must be on the
+// Tx is a transaction of yours, from [SQLTx], postgres.Tx or mongodb.Tx. It must be on the
 // database that the client is on.
 type Tx = driver.Tx
 
@@ -23,7 +23,7 @@ func SQLTx(tx *sql.Tx) Tx { return driver.SQLTx{Tx: tx} }
 // With returns a handle whose Send, SendBatch, SendKeyed, Read, Delete, Archive, SetVisibility,
 // Get, Cancel and Reschedule run inside your transaction, and commit or roll back with it.
 // They are never batched or retried, and Read does not wait. Its other calls,
-// and all calls on a store that is not SQL, give [errors.ErrUnsupported]:
+// and all calls on a store that has no transactions, give [errors.ErrUnsupported]:
 // test code that uses it on sqlite:, with a file in a temporary directory.
 func (q *Queue) With(tx Tx) *Queue {
 	with := *q

@@ -113,13 +113,7 @@ func (a *app) serveMetrics(address string, named []string) error {
 		case err := <-failed:
 			return err
 		case <-a.stopping.Done():
-			// Limit the wait, so that a scrape of an unresponsive store does not delay the exit.
-			ctx, cancel := context.WithTimeout(a.aborted, closeTimeout)
-			defer cancel()
-			if server.Shutdown(ctx) != nil {
-				return server.Close()
-			}
-			return nil
+			return a.stopServer(server)
 		}
 	})
 }
