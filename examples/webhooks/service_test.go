@@ -17,11 +17,12 @@ import (
 	"github.com/oneq-go/queue/drivers/memory"
 	"github.com/oneq-go/queue/internal/testing/storetest"
 	"github.com/oneq-go/queue/internal/testing/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver/mongocluster"
 )
 
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
-	testserver.Main(m).Run()
+	mongocluster.Main(testserver.Main(m)).Run()
 }
 
 func Example() {

@@ -1,16 +1,21 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"database/sql"
 	"errors"
 	"net/http"
 	"path/filepath"
 	"testing"
 
+	"github.com/oneq-go/queue/drivers/mongodb"
+
 	"github.com/oneq-go/queue"
 	_ "github.com/oneq-go/queue/drivers/all"
 	"github.com/oneq-go/queue/internal/testing/storetest"
 	"github.com/oneq-go/queue/internal/testing/testserver"
+	"github.com/oneq-go/queue/internal/testing/testserver/mongocluster"
 )
 
 // transactor runs work in a transaction, and commits it unless work fails.
@@ -35,6 +40,16 @@ var stores = map[string]func(*testing.T) (url string, _ transactor){
 	"mysql":         onServer("", testserver.MySQLURL),
 	"jeus+postgres": onServer("jeus+", testserver.PostgresURL),
 	"jeus+mysql":    onServer("jeus+", testserver.MySQLURL),
+	"mongodb": func(t *testing.T) (string, transactor) {
+		url := mongocluster.URL(t)
+		client := mongocluster.Connect(t, url).Client()
+		return url, func(work func(queue.Tx) error) error {
+			session := storetest.Must(client.StartSession())(t)
+			defer session.EndSession(t.Context())
+			_, err := session.WithTransaction(t.Context(), func(context.Context) (any, error) { return nil, work(mongodb.Tx(session)) })
+			return err
+		}
+	},
 	"sqlite": func(t *testing.T) (string, transactor) {
 		path := filepath.Join(t.TempDir(), "shop.db")
 		db := storetest.Must(sql.Open("sqlite", path+"?_pragma=busy_timeout(60000)&_txlock=immediate"))(t)
@@ -60,8 +75,7 @@ func TestTheServiceOnEveryStoreWithTransactions(t *testing.T) {
 			place := func(customer, order string, outcome error) (reminder int64) {
 				err := inTx(func(tx queue.Tx) (err error) {
 					reminder, err = s.In(tx).OrderPlaced(t.Context(), customer, order)
-					storetest.OK(t, err)
-					return outcome
+					return cmp.Or(err, outcome)
 				})
 				if !errors.Is(err, outcome) {
 					t.Fatal(err)
