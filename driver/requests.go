@@ -66,6 +66,9 @@ type SendRequest struct {
 	// HoldKeys takes those of these keys that are free, each for its Remaining time and with no
 	// holder. Their names differ, and the request has nothing else. It needs [Features.Keys].
 	HoldKeys []HeldKey
+	// Copies says that the messages were accepted before, and come from Resend or from another
+	// store. A driver that drops repeated bodies must keep these. Any other can ignore it.
+	Copies bool
 	// NoWait makes the call fail with a [*LockedError] where it would wait for long for a
 	// key. It is set only if the request has keys, and never together with Tx.
 	NoWait bool

@@ -30,5 +30,10 @@ jobs:
         if: matrix.target == 'lint'
         with:
           node-version: 22
+      - uses: mamba-org/setup-micromamba@v2 # It installs MongoDB.
+        if: matrix.target == 'test'
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
       - run: git config --global --add safe.directory '*'
       - run: make ${{ matrix.target }}

@@ -18,7 +18,7 @@ func (e *engine) Send(ctx context.Context, req driver.SendRequest) (driver.SendR
 		size: framesBound(req.Messages) + heldKeysBound(req.HoldKeys), ids: make([]int64, len(req.Messages)),
 	}
 	// A request with a Swap bypasses the dedup cache: a schedule sends the same body at every tick.
-	if e.DedupCacheSize > 0 && req.Swap == nil {
+	if e.DedupCacheSize > 0 && req.Swap == nil && !req.Copies {
 		s.sums = make([][sha256.Size]byte, len(s.msgs))
 		for i := range s.msgs {
 			s.sums[i] = sha256.Sum256(s.msgs[i].Body)

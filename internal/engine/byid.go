@@ -149,7 +149,7 @@ func (q *Queue) Resend(ctx context.Context, ids []int64) ([]int64, error) {
 			delete(msgs[i].Headers, reserved.Due)
 			q.Rejoin(&msgs[i])
 		}
-		res, err := q.send(ctx, destination{name: q.Name}, msgs)
+		res, err := q.send(ctx, destination{name: q.Name, copies: true}, msgs)
 		return res.IDs, err
 	})
 }

@@ -168,7 +168,7 @@ func (q *Queue) copyThenDelete(ctx context.Context, to *Queue, b *MoveBatch) ([]
 	defer cancel()
 	_, err := CallOutsideTx(ctx, to, "send", func() (driver.FlushResult, error) {
 		if !b.Copied {
-			res, err := to.send(ctx, destination{name: to.Name}, b.msgs)
+			res, err := to.send(ctx, destination{name: to.Name, copies: true}, b.msgs)
 			if err != nil {
 				return driver.FlushResult{}, err
 			}

@@ -20,6 +20,8 @@ type destination struct {
 	// Sends with keys or groups have batches of their own. They cost the store more, and may
 	// need a lock or a migration, none of which may delay or fail a plain send.
 	keyed, grouped bool
+	// copies is the request's Copies.
+	copies bool
 }
 
 type sendCall = batch.Call[[]driver.Outgoing, driver.SendResult]
@@ -130,7 +132,7 @@ func (e *Engine) store(ctx context.Context, to destination, msgs []driver.Outgoi
 	if to.topic {
 		return e.publish(ctx, to, msgs, tx)
 	}
-	res, err := e.driver.Send(ctx, driver.SendRequest{Queue: to.name, Messages: msgs, Tx: tx, NoWait: to.keyed && e.noWait() && tx == nil})
+	res, err := e.driver.Send(ctx, driver.SendRequest{Queue: to.name, Messages: msgs, Tx: tx, Copies: to.copies, NoWait: to.keyed && e.noWait() && tx == nil})
 	switch {
 	case err != nil:
 		return driver.SendResult{}, err

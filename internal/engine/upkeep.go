@@ -221,7 +221,7 @@ func (s Session) KeepUpAll(ctx context.Context) error {
 		queues, err := s.List(ctx)
 		switch {
 		case ctx.Err() != nil:
-			return nil //nolint:nilerr // The error is the stop that the caller asked for.
+			return nil
 		case IsPermanent(err):
 			return err
 		case err != nil && !failing:

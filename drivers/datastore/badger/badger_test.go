@@ -20,6 +20,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/datastore"
 	"github.com/oneq-go/queue/drivers/datastore/badger"
+	"github.com/oneq-go/queue/internal/testing/storetest"
 )
 
 func TestBadURLIsRefusedBeforeTheDirectoryIsMade(t *testing.T) {
@@ -241,5 +242,22 @@ func TestImportsDSQueueFromBadgerIntoAURL(t *testing.T) {
 		if string(m.Body) != fmt.Sprint(i) {
 			t.Fatalf("message %d is %q", i, m.Body)
 		}
+	}
+}
+
+func TestTheDedupCacheDropsNoMessageThatIsMovedOrResent(t *testing.T) {
+	ctx := t.Context()
+	from, to := storetest.Open(t, dirURL(t.TempDir())), storetest.Open(t, dirURL(t.TempDir())+"?buffered=true&dedup_cache_size=8")
+	same := queue.Outgoing{Body: []byte("same")}
+	storetest.Must(storetest.Must(from.Create(ctx, "q"))(t).SendBatch(ctx, []queue.Outgoing{same, same}))(t)
+	storetest.Must(from.Move(ctx, to, queue.MoveOptions{}))(t)
+	q := to.Queue("q")
+	id := storetest.Must(q.Send(ctx, same))(t)
+	for _, m := range storetest.Must(q.Read(ctx, queue.ReadOptions{Max: 10}))(t) {
+		storetest.OK(t, q.Archive(ctx, m.Receipt))
+	}
+	storetest.Must(q.Resend(ctx, id))(t)
+	if m := storetest.Must(q.Metrics(ctx))(t); m.Total != 4 || m.Length != 1 {
+		t.Errorf("%d messages were stored and %d are queued, want 4 and 1", m.Total, m.Length)
 	}
 }

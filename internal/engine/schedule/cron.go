@@ -67,7 +67,7 @@ func Parse(line, zone string) (t Times, err error) {
 // "@every" keeps its phase.
 func (t Times) Next(last, now time.Time) time.Time {
 	if t.every > 0 {
-		return last.Add((max(0, now.Sub(last))/t.every + 1) * t.every).UTC()
+		return last.Add(max(0, now.Sub(last)).Truncate(t.every) + t.every).UTC()
 	}
 	// A line that runs in every hour follows the clock through its changes. Any other names fixed
 	// times, which run once: at the first pass of a repeated hour, or right after a skipped one.
