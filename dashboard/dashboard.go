@@ -82,12 +82,13 @@ type Handler struct {
 	opts    Options
 	origins http.CrossOriginProtection
 	reads   *reads
+	jobs    jobMemory
 }
 
 // New returns a dashboard of the client's store. It does no I/O.
 func New(c *queue.Client, opts Options) *Handler {
 	opts.Logger, opts.Hosts = cmp.Or(opts.Logger, slog.Default()), slices.Clone(opts.Hosts)
-	return &Handler{client: c, opts: opts, reads: newReads(c, opts.Logger)}
+	return &Handler{client: c, opts: opts, reads: newReads(c, opts.Logger), jobs: newJobMemory()}
 }
 
 // Close cancels the counts and searches under way, for which [queue.Client.Close] would wait.

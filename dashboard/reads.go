@@ -21,6 +21,7 @@ type reads struct {
 	schedules     *cache[struct{}, []queueSchedule]
 	settings      *cache[string, queue.Settings]
 	metadata      *cache[string, map[string]string]
+	created       *cache[string, int64]
 	counts        *cache[string, counts]
 	archiveSizes  *cache[string, int64]
 	messages      *cache[messageKey, queue.Message]
@@ -63,6 +64,7 @@ func newReads(c *queue.Client, logger *slog.Logger) *reads {
 	s.schedules = newCache(l, survey, s.loadSchedules)
 	s.settings = newCache(l, perQueue, ofQueue(c, (*queue.Queue).Settings))
 	s.metadata = newCache(l, lookup, ofQueue(c, (*queue.Queue).Metadata))
+	s.created = newCache(l, lookup, func(ctx context.Context, name string, _ int64) (int64, error) { return createdAt(ctx, c, name) })
 	s.counts = newCache(l, count, s.loadCounts)
 	s.archiveSizes = newCache(l, count, ofQueue(c, (*queue.Queue).ArchiveSize))
 	s.messages = newCache(l, whole, func(ctx context.Context, key messageKey, _ queue.Message) (queue.Message, error) {

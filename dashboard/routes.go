@@ -52,6 +52,8 @@ var changeRoutes = map[string]route{
 const (
 	maxQueryBytes = 8 << 10
 	maxFormBytes  = 64 << 10
+	// maxJobBytes fits maxScan IDs from packIDs, however far apart they are.
+	maxJobBytes = 256 << 10
 	// maxSendBytes fits a body of 1 MiB, each byte of which a form may encode as three.
 	maxSendBytes = 4 << 20
 )
@@ -124,8 +126,11 @@ func (r *request) parseForm(route string) error {
 		return refuse(http.StatusRequestURITooLong, "The address is over the limit of 8 KiB.")
 	}
 	limit := int64(maxFormBytes)
-	if route == "send" {
+	switch route {
+	case "send":
 		limit = maxSendBytes
+	case "apply":
+		limit = maxJobBytes
 	}
 	r.r.Body = http.MaxBytesReader(r.w, r.r.Body, limit)
 	err := r.r.ParseForm()
