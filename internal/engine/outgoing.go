@@ -52,7 +52,7 @@ func (e *Engine) prepare(m *Outgoing, out *driver.Outgoing) (err error) {
 	if m.Priority < driver.Lowest || m.Priority > driver.Critical {
 		return fmt.Errorf("%w: priority %d is none of the five", driver.ErrInvalid, m.Priority)
 	}
-	if err := checkHeaders(m.Headers); err != nil {
+	if err := CheckHeaders(m.Headers); err != nil {
 		return err
 	}
 	out.Body, out.Headers, out.Priority, out.Group = m.Body, m.Headers, m.Priority, m.Group

@@ -31,7 +31,8 @@ func CheckCount(what string, n int) error {
 	return nil
 }
 
-func checkHeaders(headers map[string]string) error {
+// CheckHeaders refuses headers that a caller may not send.
+func CheckHeaders(headers map[string]string) error {
 	if len(headers) == 0 {
 		return nil
 	}

@@ -1,0 +1,194 @@
+package sqsapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/internal/sqsname"
+	"github.com/oneq-go/queue/internal/wait"
+)
+
+const (
+	// taskLease is how long a task waits for a server that has stopped without a word.
+	taskLease = 15 * time.Second
+	// stepLen is the most messages that one step of a task moves.
+	stepLen = 100
+	// The search for abandoned tasks reads one queue's metadata for each searchStep, and
+	// rests for searchPause between passes.
+	searchStep, searchPause = 200 * time.Millisecond, 30 * time.Second
+)
+
+var errNotOurTask = errors.New("the task has ended, or another server has it")
+
+func isAbandoned(tasks []moveTask) bool {
+	return len(tasks) > 0 && tasks[0].active() && time.Now().After(tasks[0].LeaseEnd)
+}
+
+func (h *Handler) findAbandonedTasks(ctx context.Context) {
+	for wait.For(ctx, searchPause) == nil {
+		err := h.searchOnce(ctx)
+		if errors.Is(err, queue.ErrClosed) {
+			return
+		}
+		if err != nil && ctx.Err() == nil {
+			h.opts.Logger.WarnContext(ctx, "oneq: cannot look for abandoned message move tasks", "error", err)
+		}
+	}
+}
+
+// searchOnce goes on past a queue that it cannot read, and returns the first such error.
+func (h *Handler) searchOnce(ctx context.Context) error {
+	infos, first := h.client.List(ctx)
+	for _, info := range infos {
+		q := h.client.Queue(info.Name)
+		metadata, readErr := q.Metadata(ctx)
+		tasks, parseErr := tasksIn(metadata)
+		if !errors.Is(readErr, queue.ErrNoQueue) {
+			first = cmp.Or(first, readErr, parseErr)
+		}
+		if isAbandoned(tasks) {
+			h.runTask(q)
+		}
+		if err := wait.For(ctx, searchStep); err != nil {
+			return err
+		}
+	}
+	return first
+}
+
+// runTask runs the queue's active task in the background, if it has one that nobody else is running.
+func (h *Handler) runTask(q *queue.Queue) {
+	h.inBackground(func(ctx context.Context) {
+		r := taskRunner{q: q, name: randomUUID()}
+		err := r.run(ctx)
+		if err != nil && !errors.Is(err, errNotOurTask) && !errors.Is(err, queue.ErrNoQueue) && ctx.Err() == nil {
+			h.opts.Logger.ErrorContext(ctx, "oneq: a message move task was interrupted, and will be continued", "queue", q.Name(), "error", err)
+		}
+	})
+}
+
+type taskRunner struct {
+	q    *queue.Queue
+	name string
+	// task is as it was last stored.
+	task moveTask
+}
+
+func (r *taskRunner) run(ctx context.Context) error {
+	// Closing the handler lets the step under way finish, so that its count is stored.
+	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(2*time.Second, cancel) })()
+
+	err := r.save(finishing, func(*moveTask) {})
+	for err == nil && r.task.active() {
+		began := time.Now()
+		var p progress
+		if p, err = r.step(finishing); err != nil {
+			return err
+		}
+		if err = r.save(finishing, p.addTo); err != nil || !r.task.active() {
+			break
+		}
+		var pause time.Duration
+		if r.task.Rate > 0 {
+			pause = time.Duration(p.moved)*time.Second/time.Duration(r.task.Rate) - time.Since(began)
+		}
+		if cmp.Or(ctx.Err(), wait.For(ctx, pause)) != nil {
+			return r.save(finishing, func(t *moveTask) { t.Runner, t.LeaseEnd = "", time.Time{} })
+		}
+	}
+	return err
+}
+
+// save takes or renews the lease on the task, applies a change, and completes a cancellation.
+func (r *taskRunner) save(ctx context.Context, change func(*moveTask)) error {
+	first := r.task.ID == ""
+	return editTasks(ctx, r.q, func(tasks []moveTask) ([]moveTask, error) {
+		if first && !isAbandoned(tasks) || !first && (len(tasks) == 0 || tasks[0].Runner != r.name) {
+			return nil, errNotOurTask
+		}
+		t := &tasks[0]
+		t.Runner, t.LeaseEnd = r.name, time.Now().Add(taskLease)
+		if t.Status == cancelling {
+			t.Status = cancelled
+		}
+		change(t)
+		r.task = *t
+		return tasks, nil
+	})
+}
+
+// progress is the result of one step.
+type progress struct {
+	seen, moved, after int64
+	done               bool
+	// failure is why the task cannot go on, if it cannot.
+	failure string
+}
+
+func (p progress) addTo(t *moveTask) {
+	t.Seen, t.Moved, t.After = t.Seen+p.seen, t.Moved+p.moved, max(t.After, p.after)
+	switch {
+	case t.Status != running:
+	case p.failure != "":
+		t.Status, t.Reason = failed, p.failure
+	case p.done || t.Seen >= t.ToMove:
+		t.Status = completed
+	}
+}
+
+// step moves one page of messages, in order, and leaves those that a receiver holds. It peeks and
+// does not read, so a crash leaves no message hidden for later ones to overtake.
+func (r *taskRunner) step(ctx context.Context) (p progress, _ error) {
+	most := min(int64(cmp.Or(r.task.Rate, stepLen)), stepLen, r.task.ToMove-r.task.Seen)
+	if most <= 0 {
+		return progress{done: true}, nil
+	}
+	page, err := r.q.Peek(ctx, queue.PeekOptions{After: r.task.After, Max: int(most)})
+	if err != nil || len(page) == 0 {
+		return progress{done: true}, err
+	}
+	p.seen, p.after = int64(len(page)), page[len(page)-1].ID
+	byDestination := map[string][]queue.Message{}
+	for _, m := range page {
+		switch to := r.destinationOf(&m); {
+		case m.State == queue.Running || m.State == queue.Retrying:
+		case to == "":
+			p.failure = "CouldNotDetermineMessageSource"
+		default:
+			// SQS treats a moved message as a new one.
+			m.Failure = nil
+			maps.DeleteFunc(m.Headers, func(key, _ string) bool { return key == idHeader || key == sentHeader || key == sourceHeader })
+			byDestination[to] = append(byDestination[to], m)
+		}
+	}
+	for _, to := range slices.Sorted(maps.Keys(byDestination)) {
+		n, err := r.q.Forward(ctx, to, byDestination[to]...)
+		switch p.moved += n; {
+		case errors.Is(err, queue.ErrNoQueue):
+			p.failure = queueMissing.code
+		case errors.Is(err, queue.ErrInvalid), errors.Is(err, queue.ErrTooLarge):
+			p.failure = invalidValue.code
+		case err != nil:
+			return p, err
+		}
+	}
+	return p, nil
+}
+
+// destinationOf returns the stored name of the queue to move a message to, or an empty string if it has none.
+func (r *taskRunner) destinationOf(m *queue.Message) string {
+	switch {
+	case r.task.Destination != "":
+		return sqsname.Stored(r.task.Destination)
+	case m.Failure != nil:
+		return m.Failure.Queue
+	}
+	return ""
+}
