@@ -47,4 +47,5 @@ run:
   allow-parallel-runners: true
   build-tags:
     - install
+    - clients
     - cluster

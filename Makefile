@@ -1,8 +1,8 @@
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
 NPM_TOOLS := dashboard/node_modules/.package-lock.json
-# Benchmark peers, the library that drives the browser and the third-party example stay out of users' dependency graphs.
-MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod dashboard/browsertest/go.mod examples/*/go.mod))
+# Benchmark peers, the library that drives the browser, AWS's SDKs and the third-party example stay out of users' dependency graphs.
+MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod dashboard/browsertest/go.mod examples/*/go.mod sqsapi/sdktest/go.mod))
 GOTEST := go test -race -shuffle=on -timeout 20m
 # These tests move the most data, or repeat paths that other tests take. The race detector
 # would make them several times slower, so they run without it.
@@ -13,7 +13,7 @@ SQL_PACKAGES := ./drivers/postgres/... ./drivers/mysql/... ./drivers/jeus/... ./
 # each runs a command in every module.
 each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
 
-.PHONY: help build servers test test-all test-containers test-install lint torture bench
+.PHONY: help build servers test test-all test-sqs-clients test-containers test-install lint torture bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -29,11 +29,17 @@ test: servers ## Run every test, on real servers and most with the race detector
 	$(call each,$(GOTEST) -skip '$(BULK_TESTS)' ./...)
 	$(filter-out -race,$(GOTEST)) -run '$(BULK_TESTS)' $(BULK_PACKAGES)
 
-test-all: test ## Also run the SQL drivers on PostgreSQL 18 and MySQL 8.4, and MongoDB on three nodes and two shards
+test-all: test test-sqs-clients ## Also run test-sqs-clients, the SQL drivers on PostgreSQL 18 and MySQL 8.4, and MongoDB on three nodes and two shards
 	go run ./internal/testing/testserver/install -all
 	ONEQ_TEST_POSTGRES_VERSION=18 ONEQ_TEST_MYSQL_VERSION=8.4 $(GOTEST) -count=1 $(SQL_PACKAGES)
 	ONEQ_TEST_MONGODB_TOPOLOGY=three-nodes $(GOTEST) -count=1 ./drivers/mongodb
 	ONEQ_TEST_MONGODB_TOPOLOGY=two-shards $(GOTEST) -count=1 -tags cluster ./drivers/mongodb
+
+SQS_CLIENTS := python3-boto3 python3-celery python3-pycurl awscli
+test-sqs-clients: ## Drive the SQS API with boto3, Celery, the AWS CLI and sqs-consumer; needs Debian and npm
+	dpkg -s $(SQS_CLIENTS) >/dev/null 2>&1 || { apt-get update -qq && apt-get install -qq --yes --no-install-recommends $(SQS_CLIENTS); }
+	cd sqsapi/sdktest/testdata && npm ci --ignore-scripts --no-audit --no-fund
+	cd sqsapi/sdktest && go test -count=1 -tags clients -run '^TestClient' .
 
 test-containers: ## Run make test with the shared servers in Docker containers
 	go run ./internal/testing/testserver/container $(MAKE) test

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/internal/sqsname"
 )
 
 const (
@@ -92,8 +93,10 @@ type health struct {
 // summary is what the list and a queue's own pages show about it.
 type summary struct {
 	Name, Link string
-	settings   result[queue.Settings]
-	counted    result[counts]
+	// SQSName is the name that SQS clients use, if that is another.
+	SQSName  string
+	settings result[queue.Settings]
+	counted  result[counts]
 	// Dead is its dead-letter queue, if that exists and the viewer may see it.
 	Dead *summary
 	// Source is the queue whose dead letters it holds, on the same conditions.
@@ -180,6 +183,10 @@ func (r *request) summarize(names ...string) []*summary {
 	for i, name := range names {
 		s, cell := start(name), r.reads.settings.refresh(name)
 		waits = append(waits, func() { s.settings = r.reads.settings.await(r.r.Context(), cell) })
+		if sqsname.MayBeMapped(name) {
+			cell := r.reads.metadata.refresh(name)
+			waits = append(waits, func() { s.SQSName = sqsname.In(r.reads.metadata.await(r.r.Context(), cell).Value, name) })
+		}
 		if dead := queue.DeadLetterName(name); r.exists(dead) && r.may(View, dead) {
 			s.Dead = start(dead)
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/internal/sqsname"
 )
 
 // maxRows is the most rows of a list that is not in pages.
@@ -30,7 +31,8 @@ func (r *request) queuesPage() error {
 
 	// A dead-letter queue is a column of its source's row, and has no row of its own.
 	names := slices.DeleteFunc(slices.Clone(r.names), func(name string) bool {
-		return !strings.Contains(strings.ToLower(name), strings.ToLower(page.Filter)) || !r.may(View, name)
+		found := strings.Contains(strings.ToLower(name), strings.ToLower(page.Filter)) || sqsname.Resembles(name, page.Filter)
+		return !found || !r.may(View, name)
 	})
 	folded := map[string]bool{}
 	for _, name := range names {

@@ -59,7 +59,8 @@ func (f form) members(name string) []form {
 	var byNumber map[int]form
 	for _, p := range f {
 		rest, ok := strings.CutPrefix(p.key, name)
-		if !ok || rest != "" && rest[0] != '.' {
+		// The bare name with no value stands for an empty list.
+		if !ok || rest == "" && p.value == "" || rest != "" && rest[0] != '.' {
 			continue
 		}
 		rest = strings.TrimPrefix(rest, ".")

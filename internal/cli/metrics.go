@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/internal/sqsname"
 )
 
 // metricsRecord is one queue's metrics. Its JSON uses pgmq's names for the figures
@@ -35,14 +36,16 @@ type metricsRecord struct {
 	settingsErr error
 	// Archived is nil unless it was asked for.
 	Archived *int64 `json:"archived,omitempty"`
+	SQSName  string `json:"sqs_name,omitempty"`
 }
 
 // label is the queue's name in a table.
 func (r metricsRecord) label() string {
+	name := withSQSName(r.Queue, r.SQSName)
 	if r.Paused != nil && *r.Paused {
-		return r.Queue + " (paused)"
+		return name + " (paused)"
 	}
-	return r.Queue
+	return name
 }
 
 // seconds is an age, to the millisecond.
@@ -152,8 +155,10 @@ func measure(ctx context.Context, c *queue.Client, named []string) ([]metricsRec
 		}
 		var paused *bool
 		s, settingsErr := c.Queue(name).Settings(ctx)
+		var sqsName string
 		if settingsErr == nil {
 			paused = &s.Paused
+			sqsName, settingsErr = sqsname.Of(ctx, c.Queue(name))
 		}
 		records = append(records, metricsRecord{
 			Queue:            name,
@@ -171,6 +176,7 @@ func measure(ctx context.Context, c *queue.Client, named []string) ([]metricsRec
 			OldestBlockedAge: *toSeconds(&m.OldestBlockedAge),
 			Paused:           paused,
 			settingsErr:      settingsErr,
+			SQSName:          sqsName,
 		})
 	}
 	return records, nil

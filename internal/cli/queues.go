@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/internal/sqsname"
 )
 
 type queueRecord struct {
@@ -19,6 +20,7 @@ type queueRecord struct {
 	Unlogged    bool      `json:"is_unlogged"`
 	Partitioned bool      `json:"is_partitioned"`
 	Shards      int       `json:"shards,omitzero"`
+	SQSName     string    `json:"sqs_name,omitempty"`
 }
 
 func (r queueRecord) cells() []string {
@@ -36,7 +38,15 @@ func (r queueRecord) cells() []string {
 	if r.Shards > 0 {
 		kind = append(kind, fmt.Sprintf("%d shards", r.Shards))
 	}
-	return []string{r.Name, orDash(created), orDash(strings.Join(kind, ", "))}
+	return []string{withSQSName(r.Name, r.SQSName), orDash(created), orDash(strings.Join(kind, ", "))}
+}
+
+// withSQSName is a queue's name in a table, with the one that SQS clients use if that differs.
+func withSQSName(name, sqsName string) string {
+	if sqsName == "" {
+		return name
+	}
+	return name + " (SQS: " + sqsName + ")"
 }
 
 type queueResult struct {
@@ -95,6 +105,9 @@ func (a *app) listCommand() *cobra.Command {
 				records := make([]queueRecord, len(infos))
 				for i, q := range infos {
 					records[i] = queueRecord{Name: q.Name, CreatedAt: jsonTime(q.CreatedAt), Unlogged: q.Unlogged, Partitioned: q.Partitioned, Shards: q.Shards}
+					if records[i].SQSName, err = sqsname.Of(a.stopping, c.Queue(q.Name)); err != nil && !errors.Is(err, queue.ErrNoQueue) {
+						a.stderr.report(fmt.Errorf("cannot tell the SQS name: %w", err))
+					}
 				}
 				return printList(a, layout{"QUEUE", "CREATED", "KIND"}, records, "there are no queues"+a.storeSuffix())
 			})

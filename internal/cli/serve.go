@@ -22,6 +22,7 @@ type serveOptions struct {
 	hosts           []string
 	readOnly, demo  bool
 	tlsCert, tlsKey string
+	sqs             sqsOptions
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -34,9 +35,13 @@ It also sends the messages of schedules, archives expired messages, prunes archi
 repairs groups, in every queue. Any number of copies may run on one store.
 
 On a loopback address it needs no credential. On any other it needs
-$` + dashboardAuthVariable + `=USER:PASSWORD, which it then asks for on all but /healthz.`,
+$` + dashboardAuthVariable + `=USER:PASSWORD, which it then asks for on all but /healthz.
+
+With --sqs it also serves the Amazon SQS API, for programs in any language. Off loopback
+that needs $` + sqsKeysVariable + `=` + sqsKeysForm + `, with one of which clients then sign.`,
 		Example: `  oneq serve
   oneq serve --demo
+  oneq serve --sqs 127.0.0.1:9324
   oneq serve --listen :8443 --host queues.example.com --tls-cert cert.pem --tls-key key.pem`,
 		Args:              argCount(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -50,6 +55,7 @@ $` + dashboardAuthVariable + `=USER:PASSWORD, which it then asks for on all but 
 	flags.StringVar(&o.tlsCert, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `FILE`")
 	flags.StringVar(&o.tlsKey, "tls-key", "", "the PEM `FILE` with the certificate's private key")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+	o.sqs.addFlags(cmd)
 	return cmd
 }
 
@@ -68,7 +74,11 @@ type endpoint struct {
 
 func (a *app) endpoints(o serveOptions) ([]*endpoint, error) {
 	dashboard, err := a.dashboardEndpoint(o)
-	return []*endpoint{dashboard}, err
+	if err != nil || o.sqs.listen == "" {
+		return []*endpoint{dashboard}, err
+	}
+	sqs, err := a.sqsEndpoint(o)
+	return []*endpoint{dashboard, sqs}, err
 }
 
 func (a *app) serve(o serveOptions) error {

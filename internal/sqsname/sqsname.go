@@ -39,21 +39,38 @@ func Stored(name string) string {
 	if limits.Portable(name) {
 		return name
 	}
-	stem := strings.NewReplacer("-", "_", ".", "_").Replace(strings.ToLower(name))
+	stem := stemOf(name)
 	sum := sha256.Sum256([]byte(name))
 	suffix := fmt.Sprintf("_sqs%x", sum[:6])
 	return stem[:min(len(stem), limits.Name-len(suffix))] + suffix
 }
 
+var underscores = strings.NewReplacer("-", "_", ".", "_")
+
+func stemOf(name string) string { return underscores.Replace(strings.ToLower(name)) }
+
+// Resembles reports whether a search for a text should find a stored name by its SQS name. It asks no store.
+func Resembles(stored, text string) bool {
+	return MayBeMapped(stored) && (strings.Contains(stored, stemOf(text)) || Stored(text) == stored)
+}
+
 // Of returns a queue's SQS name if that differs from its name in the store, and otherwise an
 // empty string. It asks the store only about a name that [Stored] could have made.
 func Of(ctx context.Context, q *queue.Queue) (string, error) {
-	if !mappedSuffix.MatchString(q.Name()) {
+	if !MayBeMapped(q.Name()) {
 		return "", nil
 	}
 	metadata, err := q.Metadata(ctx)
-	if name := metadata[MetadataKey]; Valid(name) && name != q.Name() && Stored(name) == q.Name() {
-		return name, nil
+	return In(metadata, q.Name()), err
+}
+
+// MayBeMapped reports whether a name in the store looks like one that [Stored] made from another.
+func MayBeMapped(stored string) bool { return mappedSuffix.MatchString(stored) }
+
+// In is [Of] for a caller that has the queue's metadata.
+func In(metadata map[string]string, stored string) string {
+	if name := metadata[MetadataKey]; Valid(name) && name != stored && Stored(name) == stored {
+		return name
 	}
-	return "", err
+	return ""
 }

@@ -37,8 +37,10 @@ var layers = []struct {
 
 	{"conformance", with(base, "")},
 	{"queueotel", with(base, "")},
-	{"dashboard", with(base, "", "internal/hostcheck")},
-	{"internal/cli/...", with(base, "", "dashboard", "internal/hostcheck", "internal/cli/...", "drivers/memory", "internal/store/doctor", "internal/store/migrate", "internal/store/opening", "internal/store/urlopt")},
+	{"internal/sqsname", with(base, "")},
+	{"dashboard", with(base, "", "internal/hostcheck", "internal/sqsname")},
+	{"sqsapi", with(base, "", "internal/hostcheck", "internal/sqsname")},
+	{"internal/cli/...", with(base, "", "dashboard", "sqsapi", "internal/hostcheck", "internal/sqsname", "internal/cli/...", "drivers/memory", "internal/store/doctor", "internal/store/migrate", "internal/store/opening", "internal/store/urlopt")},
 	{"cmd/...", []string{"internal/cli", "drivers/all"}},
 	{"examples/...", []string{"", "driver", "drivers/...", "queueotel"}},
 	{"internal/testing/...", with(base, "", "drivers/...", "internal/store/...", "internal/testing/...")},
