@@ -48,7 +48,7 @@ func (c comparison) in(store contender.Store, name, title string) row {
 
 func tableRows(scale float64) []row {
 	scaled := scaler(scale)
-	return slices.Concat(releasedRows(scaled), mongodbRows(scaled), keyAndGroupRows(scaled))
+	return slices.Concat(releasedRows(scaled), mongodbRows(scaled), keyAndGroupRows(scaled), sqsRows(scaled))
 }
 
 func scaler(scale float64) func(float64) int {
