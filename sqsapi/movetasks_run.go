@@ -83,7 +83,7 @@ func (r *taskRunner) run(ctx context.Context) error {
 	// Closing the handler lets the step under way finish, so that its count is stored.
 	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(2*time.Second, cancel) })()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(5*time.Second, cancel) })()
 
 	err := r.save(finishing, func(*moveTask) {})
 	for err == nil && r.task.active() {
