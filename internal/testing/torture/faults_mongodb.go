@@ -105,7 +105,7 @@ func (s *supervisor) takeOut(ctx context.Context, set *mongocluster.Set, out, ba
 	if len(set.Members) > 1 {
 		err = s.awaitRecovery(ctx)
 	} else {
-		err = s.pause(ctx, s.visibility/2, 3*s.visibility)
+		err = s.pause(ctx, 500*time.Millisecond, 4*time.Second)
 	}
 	if err = errors.Join(err, back()); err != nil {
 		return err

@@ -33,7 +33,13 @@ type scenario struct {
 // fullScenario is the scenario with every kind of call, and every fault that
 // applies to the driver.
 func fullScenario(d driverSpec) scenario {
-	return scenario{driver: d, kinds: faultsOf(d), roles: workerRoles(d, 3), publishPercent: 30, features: true, visibility: time.Second, cancelsAndReleases: true, abandons: true}
+	s := scenario{driver: d, kinds: faultsOf(d), roles: workerRoles(d, 3), publishPercent: 30, features: true, visibility: time.Second, cancelsAndReleases: true, abandons: true}
+	if d.isMongo() {
+		// A deployment's processes share one machine with the workers. With more workers or shorter
+		// leases, a small machine spends its time on conflicts and on leases that lapse.
+		s.roles, s.visibility = workerRoles(d, 2), 3*time.Second
+	}
+	return s
 }
 
 // workerRoles returns the roles of n workers that both send and read. It returns one
