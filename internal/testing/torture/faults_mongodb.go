@@ -171,12 +171,6 @@ func (s *supervisor) moveRange(ctx context.Context, to *mongocluster.Set) error 
 		return err
 	}
 	defer func() { _ = client.Disconnect(ctx) }() // the moves' errors matter more
-	for _, shard := range cluster.Sets {
-		// By default a range cannot return to a shard for 15 minutes.
-		if _, err := mongocluster.Run(ctx, shard.Members[0].URL(), bson.D{{Key: "setParameter", Value: 1}, {Key: "orphanCleanupDelaySecs", Value: 0}}); err != nil {
-			return err
-		}
-	}
 	first := s.rng.IntN(4)
 	for i := range 4 {
 		from := int64((first+i)%4-2) * quarter

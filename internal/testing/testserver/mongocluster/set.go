@@ -70,6 +70,8 @@ func (c *Cluster) startSet(ctx context.Context, set *Set, nodes int, role ...str
 	for i := range nodes {
 		// The largest batch must fit in the cache, as one transaction.
 		args := append([]string{"--replSet", set.Name, "--wiredTigerCacheSizeGB", "2", "--oplogSize", "1024"}, role...)
+		// By default a range that has left a shard cannot return to it for 15 minutes.
+		args = append(args, "--setParameter", "orphanCleanupDelaySecs=0")
 		m, err := c.startMember(ctx, testserver.MongoProcess{Args: args})
 		if err != nil {
 			return err
