@@ -50,7 +50,7 @@ func TestAMessageComesBackAsItWasSent(t *testing.T) {
 }
 
 func TestFaultyMessagesAreRefused(t *testing.T) {
-	everywhere(t, func(t *testing.T, c caller, _ server) {
+	everywhere(t, func(_ *testing.T, c caller, _ server) {
 		q := c.create("strict", texts{"MaximumMessageSize": "1024"})
 		with := func(name string, a attribute) args {
 			return args{"MessageBody": "x", "MessageAttributes": map[string]attribute{name: a}}

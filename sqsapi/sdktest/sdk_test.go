@@ -180,9 +180,9 @@ func (c caller) set(attributes texts) {
 	c.do("SetQueueAttributes", args{"Attributes": attributes})
 }
 
-func (c caller) send(body string) sent {
+func (c caller) send(body string) {
 	c.t.Helper()
-	return c.do("SendMessage", args{"MessageBody": body}).sent
+	c.do("SendMessage", args{"MessageBody": body})
 }
 
 func (c caller) sendFIFO(group, deduplicationID, body string) sent {
