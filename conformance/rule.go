@@ -26,7 +26,7 @@ func lightRules() []rule {
 		readRules, watchRules, orderRules, receiptRules, contentRules, sendRules,
 		archiveRules, metricsRules, nameRules, txRules, lockRules, topicRules, deadLetterRules,
 		moveRules, errorRules, closeRules, formatRules, batchingRules, modelRules,
-		historyRules, groupHistoryRules, recordRules, noteRules, stateRules, rateRules, attemptRules, copyRules,
+		historyRules, groupHistoryRules, recordRules, noteRules, stateRules, rateRules, attemptRules, copyRules, forwardRules,
 	)
 }
 

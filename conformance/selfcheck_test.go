@@ -52,7 +52,9 @@ func expectFailure(t *testing.T, h Harness, name, found string) string {
 	return out.failure
 }
 
-func allMistakes() []mistake { return slices.Concat(mistakes, recordMistakes, noteMistakes) }
+func allMistakes() []mistake {
+	return slices.Concat(mistakes, recordMistakes, noteMistakes, forwardMistakes)
+}
 
 func TestEachMistakeIsCaughtByItsRule(t *testing.T) {
 	forEachParallel(allMistakes(), func(m mistake) {
