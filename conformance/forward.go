@@ -44,7 +44,7 @@ var forwardRules = []rule{{
 	},
 }, {
 	name:      "forwarding/carries_keys_and_groups",
-	statement: "A forwarded message frees its key and group. Unless it has a failure, it joins its group's tail in the other queue, and takes its key there if that is free.",
+	statement: "A forwarded message frees its group, and a key that has no window. Unless it has a failure, it joins its group's tail in the other queue, and takes its key there if that is free.",
 	needs:     canKeys | canGroups,
 	run: func(t *ruleRun) {
 		from, dead, to := t.queue(), t.queue(), t.queue()
