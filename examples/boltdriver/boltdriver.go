@@ -16,6 +16,8 @@ type store struct {
 	writer chan struct{}
 }
 
-func (*store) Features() driver.Features { return driver.Features{Move: true} }
+func (*store) Features() driver.Features {
+	return driver.Features{Move: true, Records: true, Notes: true, Keys: true, Groups: true, PeekExact: true, CountArchive: true}
+}
 
 func (s *store) Close() error { return s.db.Close() }

@@ -23,7 +23,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var harness = conformance.Harness{
 	NewStore:   func(tb testing.TB) conformance.Store { return storeAt(newPath(tb)) },
-	NewerStore: func(tb testing.TB) conformance.Store { return storeAt(fileToRefuse(tb, "oneq_format", "version", "2")) },
+	NewerStore: func(tb testing.TB) conformance.Store { return storeAt(fileToRefuse(tb, "oneq_format", "version", "3")) },
 }
 
 func TestConformance(t *testing.T) { conformance.Run(t, harness) }

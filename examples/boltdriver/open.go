@@ -39,15 +39,18 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	return s, nil
 }
 
-// setUp initializes an empty file, and checks the format version of any other file
-// without writing to it.
+// setUp initializes an empty file and upgrades one of version 1. It writes to no other.
 func setUp(tx *bolt.Tx, _ time.Time) error {
 	if format := tx.Bucket(formatBucket); format != nil {
-		if found := string(format.Get(versionKey)); found != version {
-			return fmt.Errorf("%w: the file has format version %q, and this driver reads %q", driver.ErrFormat, found, version)
+		found := string(format.Get(versionKey))
+		if found != "1" && found != version {
+			return fmt.Errorf("%w: the file has format version %q, and this driver reads up to %q", driver.ErrFormat, found, version)
 		}
 		if tx.Bucket(queuesBucket) == nil {
 			return fmt.Errorf("%w: no bucket of queues", errDamaged)
+		}
+		if found == "1" {
+			return upgrade(tx)
 		}
 		return errUnchanged
 	}

@@ -7,7 +7,20 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (res driver.PeekResult, err error) {
+func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
+	switch req.List {
+	case driver.ListRecords:
+		return s.listRecords(ctx, req)
+	case driver.ListKeys:
+		return s.listKeys(ctx, req)
+	case driver.ListGroups:
+		return s.listGroups(ctx, req)
+	default:
+		return s.peekMessages(ctx, req)
+	}
+}
+
+func (s *store) peekMessages(ctx context.Context, req driver.PeekRequest) (res driver.PeekResult, err error) {
 	err = s.view(ctx, inQueue(req.Queue, func(q *queue, now time.Time) error {
 		res.Now = now
 		c := q.queued.Cursor()
@@ -21,6 +34,9 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (res driver.Pe
 			m, err := decode[state](data)
 			if err != nil {
 				return err
+			}
+			if req.Exact && m.ID != req.After+1 {
+				break
 			}
 			msg, err := q.message(m)
 			if err != nil {

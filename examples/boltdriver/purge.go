@@ -12,8 +12,17 @@ import (
 
 func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (res driver.PurgeResult, err error) {
 	err = s.update(ctx, inQueue(req.Queue, func(q *queue, _ time.Time) (err error) {
-		res.Removed, err = removeMatching(q.queued, func(state) bool { return true }, q.remove)
-		return err
+		res.Removed, err = removeMatching(q.queued, func(state) bool { return true }, q.erase)
+		if err != nil {
+			return err
+		}
+		emptied := [][]byte{keysBucket, membersBucket, groupOfBucket, followersBucket, holdsBucket}
+		for _, name := range emptied {
+			if err := q.root.DeleteBucket(name); err != nil {
+				return err
+			}
+		}
+		return createBuckets(q.root, emptied)
 	}))
 	return res, err
 }
@@ -24,7 +33,7 @@ func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest
 		// Zero means everything, even if the clock has been set back.
 		old := func(m state) bool { return req.OlderThan == 0 || m.ArchivedAt <= cutoff }
 		res.Removed, err = removeMatching(q.archive, old, func(m state) error {
-			return errors.Join(q.archive.Delete(idKey(m.ID)), q.contents.Delete(idKey(m.ID)))
+			return errors.Join(q.archive.Delete(idKey(m.ID)), q.contents.Delete(idKey(m.ID)), q.notes.Delete(idKey(m.ID)))
 		})
 		return err
 	}))

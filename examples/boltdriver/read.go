@@ -11,11 +11,16 @@ import (
 
 func (s *store) Read(ctx context.Context, req driver.ReadRequest) (res driver.ReadResult, err error) {
 	err = s.update(ctx, inQueue(req.Queue, func(q *queue, now time.Time) error {
+		ended, err := q.endHolds(now)
+		if err != nil {
+			return err
+		}
 		visible, err := q.visible(now, req.Max)
 		if err != nil {
 			return err
 		}
-		if len(visible) == 0 {
+		// An ended hold must be committed, even if the new head is not visible yet.
+		if len(visible) == 0 && !ended {
 			return errUnchanged
 		}
 		size := 0
@@ -24,6 +29,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (res driver.Re
 				res.More = true
 				break
 			}
+			readyAt := toTime(m.VisibleAt)
 			if err := q.reschedule(&m, now.Add(req.Visibility).UnixNano(), m.ReadCount+1); err != nil {
 				return err
 			}
@@ -31,6 +37,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (res driver.Re
 			if err != nil {
 				return err
 			}
+			msg.ReadyAt = readyAt
 			res.Messages = append(res.Messages, msg)
 			size += len(msg.Body)
 		}

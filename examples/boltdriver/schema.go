@@ -1,12 +1,10 @@
 package boltdriver
 
 import (
-	"bytes"
 	"encoding/binary"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	bolt "go.etcd.io/bbolt"
@@ -14,7 +12,9 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-const version = "1"
+// Version 2 added the buckets for records, notes, keys and groups. It has a number of
+// its own because a driver of version 1 would delete a head and strand its followers.
+const version = "2"
 
 // The file has two buckets: one holds the version, the other a bucket for each queue.
 var (
@@ -26,11 +26,24 @@ var (
 // These are the keys in a queue's bucket. The bucket's sequence number is both the
 // last ID and the total of messages ever sent.
 var (
-	infoKey        = []byte("info")
-	queuedBucket   = []byte("queued")   // ID → state
-	archiveBucket  = []byte("archive")  // ID → state
-	contentsBucket = []byte("contents") // ID → headers as JSON, a newline, body
-	indexBucket    = []byte("index")    // priority, visibility time, ID → nothing
+	infoKey         = []byte("info")
+	sweptKey        = []byte("swept")     // the name of the key that sweepKey looked at last
+	queuedBucket    = []byte("queued")    // ID → state
+	archiveBucket   = []byte("archive")   // ID → state
+	contentsBucket  = []byte("contents")  // ID → headers as JSON, a newline, body
+	indexBucket     = []byte("index")     // priority, visibility time, ID → nothing
+	recordsBucket   = []byte("records")   // name → version, value
+	notesBucket     = []byte("notes")     // ID → read count, text
+	keysBucket      = []byte("keys")      // name → keyEntry
+	membersBucket   = []byte("members")   // group, NUL, ID → nothing
+	groupOfBucket   = []byte("group_of")  // ID → group
+	followersBucket = []byte("followers") // ID → group
+	holdsBucket     = []byte("holds")     // hold → nothing
+)
+
+var (
+	version1Buckets = [][]byte{queuedBucket, archiveBucket, contentsBucket, indexBucket}
+	version2Buckets = [][]byte{recordsBucket, notesBucket, keysBucket, membersBucket, groupOfBucket, followersBucket, holdsBucket}
 )
 
 // info is what never changes about a queue. Stored times are Unix nanoseconds.
@@ -46,12 +59,26 @@ type state struct {
 	Priority                          driver.Priority
 }
 
-func encode[T info | state](v T) []byte {
-	data, _ := binary.Append(nil, binary.BigEndian, v) // Both types have a fixed size, so it cannot fail.
+// keyEntry says who took a deduplication key last. The key may be free again: see lookUpKey.
+type keyEntry struct {
+	Holder    int64
+	WindowEnd int64 // zero without a window
+	Replace   bool
+}
+
+// hold keeps the place of a deleted head in its group. Holds sort by their end.
+type hold struct{ End, ID int64 }
+
+type fixedSize interface {
+	info | state | keyEntry | hold
+}
+
+func encode[T fixedSize](v T) []byte {
+	data, _ := binary.Append(nil, binary.BigEndian, v) // It cannot fail for a type of fixed size.
 	return data
 }
 
-func decode[T info | state](data []byte) (T, error) {
+func decode[T fixedSize](data []byte) (T, error) {
 	var v T
 	if n, err := binary.Decode(data, binary.BigEndian, &v); err != nil || n != len(data) {
 		return v, fmt.Errorf("%w: a %T of %d bytes", errDamaged, v, len(data))
@@ -60,6 +87,20 @@ func decode[T info | state](data []byte) (T, error) {
 }
 
 func idKey(id int64) []byte { return binary.BigEndian.AppendUint64(nil, uint64(id)) }
+
+// prependInt returns n in eight bytes, followed by rest. cutInt takes the two apart.
+func prependInt(n int64, rest []byte) []byte { return append(idKey(n), rest...) }
+
+func cutInt(data []byte) (n int64, rest []byte, err error) {
+	if len(data) < 8 {
+		return 0, nil, fmt.Errorf("%w: a number of %d bytes", errDamaged, len(data))
+	}
+	return int64(binary.BigEndian.Uint64(data)), data[8:], nil
+}
+
+// after returns the place to seek to for the names above name. No name has a NUL, so this
+// skips only name itself and, in the members bucket, the members of that group.
+func after(name string) []byte { return []byte(name + "\x01") }
 
 // indexKey sorts in reading order.
 func (m state) indexKey() []byte {
@@ -72,6 +113,8 @@ func (m state) indexKey() []byte {
 type queue struct {
 	info
 	root, queued, archive, contents, index *bolt.Bucket
+	records, notes, keys                   *bolt.Bucket
+	members, groupOf, followers, holds     *bolt.Bucket
 }
 
 func createQueue(tx *bolt.Tx, name string, now time.Time) error {
@@ -79,12 +122,19 @@ func createQueue(tx *bolt.Tx, name string, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	for _, part := range [][]byte{queuedBucket, archiveBucket, contentsBucket, indexBucket} {
-		if _, err := root.CreateBucket(part); err != nil {
+	if err := createBuckets(root, slices.Concat(version1Buckets, version2Buckets)); err != nil {
+		return err
+	}
+	return root.Put(infoKey, encode(info{Token: rand.Uint64(), CreatedAt: now.UnixNano()}))
+}
+
+func createBuckets(root *bolt.Bucket, names [][]byte) error {
+	for _, name := range names {
+		if _, err := root.CreateBucket(name); err != nil {
 			return err
 		}
 	}
-	return root.Put(infoKey, encode(info{Token: rand.Uint64(), CreatedAt: now.UnixNano()}))
+	return nil
 }
 
 func openQueue(tx *bolt.Tx, name string) (*queue, error) {
@@ -92,75 +142,32 @@ func openQueue(tx *bolt.Tx, name string) (*queue, error) {
 	if root == nil {
 		return nil, fmt.Errorf("%w: %s", driver.ErrNoQueue, name)
 	}
-	q := &queue{
-		root:     root,
-		queued:   root.Bucket(queuedBucket),
-		archive:  root.Bucket(archiveBucket),
-		contents: root.Bucket(contentsBucket),
-		index:    root.Bucket(indexBucket),
+	missing := false
+	open := func(name []byte) *bolt.Bucket {
+		b := root.Bucket(name)
+		missing = missing || b == nil
+		return b
 	}
-	if q.queued == nil || q.archive == nil || q.contents == nil || q.index == nil {
+	q := &queue{
+		root:      root,
+		queued:    open(queuedBucket),
+		archive:   open(archiveBucket),
+		contents:  open(contentsBucket),
+		index:     open(indexBucket),
+		records:   open(recordsBucket),
+		notes:     open(notesBucket),
+		keys:      open(keysBucket),
+		members:   open(membersBucket),
+		groupOf:   open(groupOfBucket),
+		followers: open(followersBucket),
+		holds:     open(holdsBucket),
+	}
+	if missing {
 		return nil, fmt.Errorf("%w: queue %s lacks a bucket", errDamaged, name)
 	}
 	var err error
 	q.info, err = decode[info](root.Get(infoKey))
 	return q, err
-}
-
-// add stores a new message and returns its ID.
-func (q *queue) add(out driver.Outgoing, now time.Time) (int64, error) {
-	seq, err := q.root.NextSequence()
-	if err != nil {
-		return 0, err
-	}
-	headers, err := json.Marshal(out.Headers)
-	if err != nil {
-		return 0, err
-	}
-	m := state{ID: int64(seq), EnqueuedAt: now.UnixNano(), VisibleAt: now.Add(out.Delay).UnixNano(), Priority: out.Priority}
-	content := append(append(headers, '\n'), out.Body...)
-	return m.ID, errors.Join(q.contents.Put(idKey(m.ID), content), q.link(m))
-}
-
-// link and unlink are the only writers of queued and index, which keeps the two in step.
-func (q *queue) link(m state) error {
-	return errors.Join(q.queued.Put(idKey(m.ID), encode(m)), q.index.Put(m.indexKey(), nil))
-}
-
-func (q *queue) unlink(m state) error {
-	return errors.Join(q.queued.Delete(idKey(m.ID)), q.index.Delete(m.indexKey()))
-}
-
-// remove deletes a queued message with its content.
-func (q *queue) remove(m state) error {
-	return errors.Join(q.unlink(m), q.contents.Delete(idKey(m.ID)))
-}
-
-// reschedule gives a queued message another visibility time and read count.
-func (q *queue) reschedule(m *state, visibleAt, readCount int64) error {
-	if err := q.unlink(*m); err != nil {
-		return err
-	}
-	m.VisibleAt, m.ReadCount = visibleAt, readCount
-	return q.link(*m)
-}
-
-// message builds a message from its state and a copy of its content. The copy is
-// needed because bbolt's byte slices are valid only during the transaction.
-func (q *queue) message(m state) (driver.Message, error) {
-	headers, body, ok := bytes.Cut(q.contents.Get(idKey(m.ID)), []byte{'\n'})
-	msg := driver.Message{
-		Lease:      driver.Lease{ID: m.ID, ReadCount: int(m.ReadCount), Token: q.Token},
-		EnqueuedAt: toTime(m.EnqueuedAt),
-		VisibleAt:  toTime(m.VisibleAt),
-		ArchivedAt: toTime(m.ArchivedAt),
-		Priority:   m.Priority,
-		Body:       bytes.Clone(body),
-	}
-	if !ok || json.Unmarshal(headers, &msg.Headers) != nil {
-		return msg, fmt.Errorf("%w: the content of message %d", errDamaged, m.ID)
-	}
-	return msg, nil
 }
 
 // toTime converts Unix nanoseconds to a Time. Zero means "never", and becomes the zero

@@ -11,27 +11,40 @@ import (
 )
 
 func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
-	return s.settle(ctx, req.Queue, req.Leases, func(q *queue, m state, _ time.Time) error {
-		return q.remove(m)
+	return s.settle(ctx, req.Queue, req.Leases, func(q *queue, m state, now time.Time) error {
+		if req.HoldGroup {
+			return errors.Join(q.erase(m), q.holdGroup(m, now))
+		}
+		return q.remove(m, now)
 	})
 }
 
 func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
 	return s.settle(ctx, req.Queue, req.Leases, func(q *queue, m state, now time.Time) error {
 		m.ArchivedAt = now.UnixNano()
-		return errors.Join(q.unlink(m), q.archive.Put(idKey(m.ID), encode(m)))
+		return errors.Join(q.unlink(m), q.archive.Put(idKey(m.ID), encode(m)), q.leaveGroup(m.ID, now))
 	})
 }
 
 func (s *store) SetVisibility(ctx context.Context, req driver.SetVisibilityRequest) (driver.SettleResult, error) {
 	return s.settle(ctx, req.Queue, req.Leases, func(q *queue, m state, now time.Time) error {
-		return q.reschedule(&m, now.Add(req.Visibility).UnixNano(), m.ReadCount)
+		if err := q.reschedule(&m, now.Add(req.Visibility).UnixNano(), m.ReadCount); err != nil {
+			return err
+		}
+		return q.setNote(m, req.Note)
 	})
 }
 
 func (s *store) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
-	return s.settle(ctx, req.Queue, req.Leases, func(q *queue, m state, _ time.Time) error {
-		return q.reschedule(&m, m.EnqueuedAt, m.ReadCount-1)
+	return s.settle(ctx, req.Queue, req.Leases, func(q *queue, m state, now time.Time) error {
+		visibleAt := m.EnqueuedAt
+		if req.Delay > 0 {
+			visibleAt = now.Add(req.Delay).UnixNano()
+		}
+		if err := q.reschedule(&m, visibleAt, m.ReadCount-1); err != nil {
+			return err
+		}
+		return q.setNote(m, req.Note)
 	})
 }
 
@@ -45,9 +58,11 @@ func (s *store) Move(ctx context.Context, req driver.MoveRequest) (res driver.Se
 		if err != nil {
 			return err
 		}
-		res.Held, err = from.eachHeld(req.Leases, func(i int, m state) error {
-			_, err := to.add(req.Messages[i], now)
-			return errors.Join(err, from.remove(m))
+		res.IDs = make([]int64, len(req.Leases))
+		res.Held, err = from.eachHeld(req.Leases, func(i int, m state) (err error) {
+			// The keys of a Move are Optional, so no message is a duplicate.
+			res.IDs[i], _, err = to.addUnlessDuplicate(req.Messages[i], now)
+			return errors.Join(err, from.remove(m, now))
 		})
 		return err
 	})
@@ -67,15 +82,11 @@ func (s *store) settle(ctx context.Context, name string, leases []driver.Lease, 
 func (q *queue) eachHeld(leases []driver.Lease, f func(i int, m state) error) ([]bool, error) {
 	held := make([]bool, len(leases))
 	for i, lease := range leases {
-		data := q.queued.Get(idKey(lease.ID))
-		if data == nil || lease.Token != q.Token {
-			continue
-		}
-		m, err := decode[state](data)
+		m, ok, err := q.find(lease.ID)
 		if err != nil {
 			return nil, err
 		}
-		if m.ReadCount != int64(lease.ReadCount) {
+		if !ok || lease.Token != q.Token || m.ReadCount != int64(lease.ReadCount) {
 			continue
 		}
 		if err := f(i, m); err != nil {
