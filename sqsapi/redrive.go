@@ -116,6 +116,10 @@ func (h *Handler) withoutExhausted(ctx context.Context, q *sqsQueue, msgs []queu
 	case errors.Is(err, queue.ErrNoQueue):
 		h.opts.Logger.WarnContext(ctx, "oneq: a dead-letter queue is gone, so its source delivers messages past maxReceiveCount", "queue", q.name, "target", q.redrive.target)
 		return msgs, nil
+	case errors.Is(err, queue.ErrInvalid), errors.Is(err, queue.ErrTooLarge):
+		// Another program may have stored headers that oneq refuses. No later try would succeed.
+		h.opts.Logger.ErrorContext(ctx, "oneq: a dead-letter queue cannot take a message, so its source delivers it past maxReceiveCount", "queue", q.name, "error", err)
+		return msgs, nil
 	case err != nil && len(live) > 0:
 		// The exhausted messages come back after their visibility timeout, and are moved then.
 		h.opts.Logger.ErrorContext(ctx, "oneq: cannot move messages to a dead-letter queue", "queue", q.name, "error", err)

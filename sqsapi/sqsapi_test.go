@@ -214,6 +214,23 @@ func TestALongPollEndsOnTimeOrAtClose(t *testing.T) {
 	})
 }
 
+func TestAMessageThatCannotBecomeADeadLetterIsStillDelivered(t *testing.T) {
+	for _, foreign := range []map[string]string{{"": "no key"}, {"long": strings.Repeat("x", 65<<10)}} {
+		var log strings.Builder
+		d := memory.New()
+		h := newHandler(t, d, Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		answers(t, h, post("/", "CreateQueue", `{"QueueName":"dead"}`), 200, "")
+		answers(t, h, post("/q", "SetQueueAttributes", `{"Attributes":{"RedrivePolicy":"{\"deadLetterTargetArn\":\"arn:aws:sqs:r:1:dead\",\"maxReceiveCount\":1}"}}`), 200, "")
+		storetest.Must(d.Send(t.Context(), driver.SendRequest{Queue: "q", Messages: []driver.Outgoing{{Body: []byte("foreign"), Headers: foreign}}}))(t)
+		for range 2 {
+			answers(t, h, post("/q", "ReceiveMessage", `{"VisibilityTimeout":0}`), 200, `"Body":"foreign"`)
+		}
+		if !strings.Contains(log.String(), "past maxReceiveCount") {
+			t.Errorf("logged %q", &log)
+		}
+	}
+}
+
 func TestTheTaskOfACrashedServerIsContinuedAtItsRate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, h := t.Context(), newHandler(t, memory.New(), Options{})
