@@ -12,14 +12,15 @@ import (
 // the driver has an atomic move, as the built-in ones do. A message that was read again since,
 // or is gone, is skipped.
 //
-// You may first change a message's Headers and Failure; other changes are ignored. With a
-// Failure it arrives as a dead letter. Without one it arrives as [Queue.Resend] would send it.
+// You may first change a message's Headers and Failure, and clear its Key; other changes are
+// ignored. With a Failure it arrives as a dead letter. Without one it arrives as [Queue.Resend]
+// would send it.
 func (q *Queue) Forward(ctx context.Context, to string, msgs ...Message) (int64, error) {
 	forwarded := make([]deadletter.Forwarded, len(msgs))
 	for i, m := range msgs {
 		forwarded[i] = deadletter.Forwarded{
 			Lease: driver.Lease{ID: m.ID, ReadCount: m.ReadCount}, EnqueuedAt: m.EnqueuedAt,
-			Headers: m.Headers, Failure: (*deadletter.Failure)(m.Failure),
+			Headers: m.Headers, Failure: (*deadletter.Failure)(m.Failure), KeepsKey: m.Key != "",
 		}
 		if m.Receipt != (Receipt{}) {
 			forwarded[i].Lease, forwarded[i].WasRead = q.leaseOf(m.Receipt), true

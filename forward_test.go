@@ -35,6 +35,18 @@ func TestForwardMakesAndRevivesDeadLetters(t *testing.T) {
 	})
 }
 
+func TestForwardDropsAKeyThatWasCleared(t *testing.T) {
+	ctx := t.Context()
+	c, q := open(t, memory.New())
+	other := must(c.Create(ctx, "other"))
+	must(q.Send(ctx, queue.Outgoing{Key: "k", KeyWindow: time.Hour}))
+	m := read(t, q, 1)[0]
+	m.Key = ""
+	equal(t, "moved", must(q.Forward(ctx, "other", m)), 1)
+	equal(t, "key", peek(t, other)[0].Key, "")
+	equal(t, "duplicate", must(other.SendKeyed(ctx, queue.Outgoing{Key: "k"}))[0].Duplicate, false)
+}
+
 func TestForwardLeavesWhatItMayNotMove(t *testing.T) {
 	ctx := t.Context()
 	c, q := open(t, memory.New())

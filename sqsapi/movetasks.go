@@ -39,6 +39,8 @@ type moveTask struct {
 	Destination string `json:"destination,omitempty"`
 	// Rate is in messages a second, and zero if there is no limit.
 	Rate int `json:"rate,omitempty"`
+	// FIFO says that the source is a FIFO queue, whose keys are deduplication IDs.
+	FIFO bool `json:"fifo,omitempty"`
 
 	// ToMove is the queue's length at the start. The task looks at no more messages than that,
 	// or it would go on for ever with those that fail again. After is the last ID that it has seen.
@@ -46,6 +48,8 @@ type moveTask struct {
 	Seen   int64 `json:"seen"`
 	Moved  int64 `json:"moved"`
 	After  int64 `json:"after"`
+	// HeldGroups has a hash of each group of which the task has left a message. It ends with the task.
+	HeldGroups []string `json:"held_groups,omitempty"`
 
 	// Runner names the goroutine that has the task, until LeaseEnd. A move is atomic, so if clocks
 	// differ and two take a step at once, only the rate and the count are off.
@@ -121,7 +125,7 @@ func (h *Handler) startMessageMoveTask(ctx context.Context, req *request) (resul
 	if err != nil {
 		return nil, err
 	}
-	task := moveTask{ID: randomUUID(), Status: running, Started: time.Now()}
+	task := moveTask{ID: randomUUID(), Status: running, Started: time.Now(), FIFO: source.fifo}
 	if task.Rate, err = req.MaxNumberOfMessagesPerSecond.within("MaxNumberOfMessagesPerSecond", 1, maxMoveRate, 0); err != nil {
 		return nil, err
 	}

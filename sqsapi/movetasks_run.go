@@ -18,6 +18,8 @@ const (
 	taskLease = 15 * time.Second
 	// stepLen is the most messages that one step of a task moves.
 	stepLen = 100
+	// maxHeldGroups bounds a task's metadata. A task that has reached it leaves every group.
+	maxHeldGroups = 1000
 	// The search for abandoned tasks reads one queue's metadata for each searchStep, and
 	// rests for searchPause between passes.
 	searchStep, searchPause = 200 * time.Millisecond, 30 * time.Second
@@ -118,7 +120,9 @@ func (r *taskRunner) save(ctx context.Context, change func(*moveTask)) error {
 		if t.Status == cancelling {
 			t.Status = cancelled
 		}
-		change(t)
+		if change(t); !t.active() {
+			t.HeldGroups = nil
+		}
 		r.task = *t
 		return tasks, nil
 	})
@@ -128,12 +132,14 @@ func (r *taskRunner) save(ctx context.Context, change func(*moveTask)) error {
 type progress struct {
 	seen, moved, after int64
 	done               bool
+	heldGroups         []string
 	// failure is why the task cannot go on, if it cannot.
 	failure string
 }
 
 func (p progress) addTo(t *moveTask) {
 	t.Seen, t.Moved, t.After = t.Seen+p.seen, t.Moved+p.moved, max(t.After, p.after)
+	t.HeldGroups = p.heldGroups
 	switch {
 	case t.Status != running:
 	case p.failure != "":
@@ -143,8 +149,24 @@ func (p progress) addTo(t *moveTask) {
 	}
 }
 
-// step moves one page of messages, in order, and leaves those that a receiver holds. It peeks and
-// does not read, so a crash leaves no message hidden for later ones to overtake.
+// leaves reports whether a message must stay: a receiver holds it, or an earlier one of its group has stayed.
+func (p *progress) leaves(m *queue.Message) bool {
+	held := m.State == queue.Running || m.State == queue.Retrying
+	if m.Group == "" {
+		return held
+	}
+	group := groupKeyPrefix(m.Group)
+	if len(p.heldGroups) >= maxHeldGroups || slices.Contains(p.heldGroups, group) {
+		return true
+	}
+	if held {
+		p.heldGroups = append(p.heldGroups, group)
+	}
+	return held
+}
+
+// step moves one page of messages, in order. It peeks and does not read, so a crash leaves no
+// message hidden for later ones to overtake.
 func (r *taskRunner) step(ctx context.Context) (p progress, _ error) {
 	most := min(int64(cmp.Or(r.task.Rate, stepLen)), stepLen, r.task.ToMove-r.task.Seen)
 	if most <= 0 {
@@ -154,16 +176,20 @@ func (r *taskRunner) step(ctx context.Context) (p progress, _ error) {
 	if err != nil || len(page) == 0 {
 		return progress{done: true}, err
 	}
-	p.seen, p.after = int64(len(page)), page[len(page)-1].ID
+	p.seen, p.after, p.heldGroups = int64(len(page)), page[len(page)-1].ID, slices.Clone(r.task.HeldGroups)
 	byDestination := map[string][]queue.Message{}
 	for _, m := range page {
 		switch to := r.destinationOf(&m); {
-		case m.State == queue.Running || m.State == queue.Retrying:
+		case p.leaves(&m):
 		case to == "":
 			p.failure = "CouldNotDetermineMessageSource"
 		default:
 			// SQS treats a moved message as a new one.
 			m.Failure = nil
+			if r.task.FIFO {
+				// Its deduplication ID would be held for another five minutes, and drop a new message that has it.
+				m.Key = ""
+			}
 			maps.DeleteFunc(m.Headers, func(key, _ string) bool { return key == idHeader || key == sentHeader || key == sourceHeader })
 			byDestination[to] = append(byDestination[to], m)
 		}

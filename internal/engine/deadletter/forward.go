@@ -21,6 +21,7 @@ type Forwarded struct {
 	EnqueuedAt time.Time
 	Headers    map[string]string
 	Failure    *Failure
+	KeepsKey   bool
 }
 
 // Forward moves messages to another queue, in order, and returns how many.
@@ -91,6 +92,10 @@ func (f *Forwarded) outgoing(q *engine.Queue, stored *engine.Peeked) driver.Outg
 		delete(out.Headers, reserved.Due)
 		delete(out.Headers, reserved.Failure)
 		delete(out.Headers, reserved.FailureText)
+	}
+	if !f.KeepsKey {
+		delete(out.Headers, driver.KeyHeader)
+		delete(out.Headers, reserved.KeyMode)
 	}
 	maps.DeleteFunc(out.Headers, func(key, _ string) bool { return !reserved.Is(key) })
 	maps.Copy(out.Headers, f.Headers)
