@@ -38,6 +38,19 @@ func isTransient(err error) bool {
 	return !errors.Is(err, errOutcomeUnknown) && (hasLabel(err, "TransientTransactionError") || hasCode(err, codeInterrupted))
 }
 
+// isRefusedCommit reports whether the server answered that a transaction did not commit. The
+// label alone is no proof: MongoDB's client also puts it on the error of a paused connection
+// pool, which has no code, and says nothing about an earlier try whose reply was lost.
+func isRefusedCommit(err error) bool {
+	reply, _ := errors.AsType[mongo.CommandError](err)
+	return reply.Code != 0 && reply.HasErrorLabel("TransientTransactionError") && !mongo.IsTimeout(err)
+}
+
+// mayRepeatCommit reports whether another try of a commit may learn its outcome.
+func mayRepeatCommit(err error) bool {
+	return hasLabel(err, "UnknownTransactionCommitResult") || isTransient(err) || mongo.IsNetworkError(err) || mongo.IsTimeout(err)
+}
+
 // errOutcomeUnknown marks the failure of a write that the server may have committed.
 var errOutcomeUnknown = errors.New("the outcome of the commit is unknown")
 

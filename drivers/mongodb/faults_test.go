@@ -6,10 +6,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/event"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/driver"
@@ -39,6 +42,43 @@ func TestConnectionFaults(t *testing.T) {
 		<-lost
 		if m := storetest.Must(q.Metrics(t.Context()))(t); m.Length != 3 || m.Total != 3 {
 			t.Errorf("got %+v", m)
+		}
+	})
+
+	t.Run("a commit that is repeated on a paused connection pool stores once", func(t *testing.T) {
+		q := create(t, other, "paused")
+		// MongoDB's client repeats a commit once by itself, so the third try is the driver's.
+		var commits atomic.Int64
+		loseTwoReplies := func(_ context.Context, e *event.CommandStartedEvent) {
+			if e.CommandName == "commitTransaction" && commits.Add(1) <= 2 {
+				proxy.LoseReply("commitTransaction")
+			}
+		}
+		// The connections break again after that try has chosen its server.
+		var paused atomic.Bool
+		pause := sync.OnceFunc(func() {
+			proxy.Refuse()
+			storetest.Eventually(t, "the pool is paused", paused.Load)
+		})
+		pauseThePool := func(e *event.PoolEvent) {
+			switch e.Type {
+			case event.ConnectionPoolCleared, event.ConnectionPoolReady:
+				paused.Store(e.Type == event.ConnectionPoolCleared)
+			case event.ConnectionCheckOutStarted:
+				if commits.Load() == 2 {
+					pause()
+				}
+			case event.ConnectionCheckOutFailed:
+				proxy.Resume()
+			}
+		}
+		db := mongocluster.Connect(t, proxied, options.Client().
+			SetMonitor(&event.CommandMonitor{Started: loseTwoReplies}).SetPoolMonitor(&event.PoolMonitor{Event: pauseThePool}))
+		c := queue.New(storetest.Must(mongodb.New(t.Context(), db, mongodb.Options{}))(t))
+		defer c.Close()
+		sendMany(t, c.Queue("paused"), 3, nil)
+		if m := storetest.Must(q.Metrics(t.Context()))(t); m.Length != 3 {
+			t.Errorf("3 messages were sent, and %d stored", m.Length)
 		}
 	})
 

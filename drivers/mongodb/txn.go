@@ -125,10 +125,9 @@ func (s *store) commit(ses *session) error {
 				s.sessions.put(ses)
 			}
 			return nil
-		case hasLabel(err, "TransientTransactionError") && !mongo.IsNetworkError(err) && !mongo.IsTimeout(err):
+		case isRefusedCommit(err):
 			return err
-		case !hasLabel(err, "UnknownTransactionCommitResult") && !mongo.IsNetworkError(err) && !mongo.IsTimeout(err) && !hasCode(err, codeInterrupted),
-			wait.For(ctx, backoff.After(failures, 10*time.Millisecond, time.Second)) != nil:
+		case !mayRepeatCommit(err), wait.For(ctx, backoff.After(failures, 10*time.Millisecond, time.Second)) != nil:
 			return outcomeUnknown(err)
 		}
 	}
