@@ -206,11 +206,13 @@ func (t *txn) store(r *reservation, msgs []driver.Outgoing) (res driver.SendResu
 	for _, id := range plan.Replaced(ids) {
 		replaced[id] = true
 	}
-	// A message that a later one of the request replaced is never written.
-	if err := t.insert(q, slices.DeleteFunc(docs, func(m *message) bool { return replaced[m.ID.id()] })); err != nil {
+	// Remove first. The insert could promote a holder, which remove would still take for a
+	// follower, and so leave its group without a head.
+	if err := t.remove(q, keys.holdersAmong(replaced), keyHolder, false); err != nil {
 		return res, err
 	}
-	if err := t.remove(q, keys.holdersAmong(replaced), keyHolder, false); err != nil {
+	// A message that a later one of the request replaced is never written.
+	if err := t.insert(q, slices.DeleteFunc(docs, func(m *message) bool { return replaced[m.ID.id()] })); err != nil {
 		return res, err
 	}
 	r.used = int64(len(ids))
