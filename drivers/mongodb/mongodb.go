@@ -33,7 +33,8 @@ const closeTimeout = 3 * time.Second
 
 // Options configure the driver. The zero value is the default.
 type Options struct {
-	// Logger gets the failures of background work. The default is slog.Default().
+	// Logger gets the failures of background work, and each damaged message that a Read or Peek
+	// leaves out. The default is slog.Default().
 	Logger *slog.Logger
 }
 

@@ -27,7 +27,11 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (res driver.Pe
 	}
 	// Reporting that nothing was found makes withQueue read the clock, after the messages.
 	q, err := s.withQueue(ctx, req.Queue, func(q *queueDoc) (_ bool, err error) {
-		res.Messages, err = from.peek(fromCtx, q, req)
+		var leftOut []damagedMessage
+		res.Messages, leftOut, err = from.peek(fromCtx, q, req)
+		if damage := s.logDamage(ctx, q.Name, leftOut); err == nil && len(res.Messages) == 0 {
+			err = damage
+		}
 		return false, err
 	})
 	if err == nil {
@@ -36,7 +40,7 @@ func (s *store) Peek(ctx context.Context, req driver.PeekRequest) (res driver.Pe
 	return res, err
 }
 
-func (c *collections) peek(ctx context.Context, q *queueDoc, req driver.PeekRequest) (page []driver.Message, _ error) {
+func (c *collections) peek(ctx context.Context, q *queueDoc, req driver.PeekRequest) (page []driver.Message, leftOut []damagedMessage, _ error) {
 	from := c.messages
 	if req.Archived {
 		from = c.archive
@@ -44,41 +48,47 @@ func (c *collections) peek(ctx context.Context, q *queueDoc, req driver.PeekRequ
 	var size sizecut.Total
 	load := func(filter bson.M) error {
 		cursor, err := from.Find(ctx, filter, using(byID).SetSort(ascending("_id")).SetLimit(int64(req.Max)))
-		return each(ctx, cursor, err, func(m *message) bool {
+		passedOver, err := eachSound(ctx, cursor, err, func(m *message) bool {
 			page = append(page, m.toDriver())
 			size.Add(len(m.Body))
 			return !size.Full()
 		})
+		leftOut = append(leftOut, passedOver...)
+		return err
 	}
 	if req.Exact {
 		if req.After+1 <= 0 {
-			return nil, ctx.Err()
+			return nil, nil, ctx.Err()
 		}
 		ids := make([]docID, len(q.Parts))
 		for i, part := range q.Parts {
 			ids[i] = newDocID(part, req.After+1)
 		}
 		err := load(bson.M{"q": oneOf(q.Parts), "_id": oneOf(ids)})
-		return page, err
+		return page, leftOut, err
 	}
+	after := req.After
 	if len(q.Parts) == 1 {
-		err := load(bson.M{"q": q.token(), "_id": idsAbove(q.token(), req.After)})
-		return page, err
+		if err := load(bson.M{"q": q.token(), "_id": idsAbove(q.token(), after)}); err != nil || len(page) > 0 || len(leftOut) == 0 {
+			return page, leftOut, err
+		}
+		// Every message of the page is damaged, so go on past it.
+		after = leftOut[len(leftOut)-1].id.id()
 	}
 
 	// Merge the parts' IDs first, so that only the bodies of the page are loaded.
-	for after := req.After; len(page) == 0; {
+	for len(page) == 0 {
 		var next []*message
 		for _, part := range q.Parts {
 			own, err := find[message](ctx, from, bson.M{"q": part, "_id": idsAbove(part, after)},
 				using(byID).SetSort(ascending("_id")).SetProjection(ascending("_id")).SetLimit(int64(req.Max)))
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			next = append(next, own...)
 		}
 		if len(next) == 0 {
-			return nil, nil
+			return nil, leftOut, nil
 		}
 		slices.SortFunc(next, func(a, b *message) int { return cmp.Compare(a.ID.id(), b.ID.id()) })
 		next = next[:min(len(next), req.Max)]
@@ -87,7 +97,7 @@ func (c *collections) peek(ctx context.Context, q *queueDoc, req driver.PeekRequ
 			// The server sorts by part first, so a load that is cut short has gaps. Keep it only
 			// if it is whole, and otherwise try half as many.
 			if err := load(bson.M{"q": oneOf(q.Parts), "_id": oneOf(idsOf(next))}); err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			if !size.Full() {
 				break
@@ -97,7 +107,7 @@ func (c *collections) peek(ctx context.Context, q *queueDoc, req driver.PeekRequ
 		}
 	}
 	slices.SortFunc(page, func(a, b driver.Message) int { return cmp.Compare(a.ID, b.ID) })
-	return page, nil
+	return page, leftOut, nil
 }
 
 func (s *store) listNames(ctx context.Context, req driver.PeekRequest) (res driver.PeekResult, err error) {

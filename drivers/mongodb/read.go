@@ -32,7 +32,7 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (res driver.Re
 		return res, err
 	}
 	if len(r.claimed) == 0 {
-		return driver.ReadResult{PollID: s.poller.ID(req.Queue)}, nil
+		return driver.ReadResult{PollID: s.poller.ID(req.Queue)}, r.damage
 	}
 	slices.SortFunc(r.claimed, func(a, b driver.Message) int {
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.ReadyAt.Compare(b.ReadyAt), cmp.Compare(a.ID, b.ID))
@@ -50,6 +50,9 @@ type reader struct {
 
 	claimed []driver.Message
 	size    sizecut.Total
+	// damage names the first of the damaged messages that the Read has left out.
+	damage       error
+	damagedCount int
 }
 
 func (r *reader) wanted() int { return r.req.Max - len(r.claimed) }
@@ -120,7 +123,7 @@ type partReader struct {
 	part  int64
 	state *partState
 	retry *retrier
-	// skipped holds the messages and placeholders that other transactions keep locked.
+	// skipped holds the messages and placeholders that are damaged, or that other transactions keep locked.
 	skipped []docID
 	// sawPlaceholders keeps them out of later searches, which would find the same ones again.
 	sawPlaceholders, morePlaceholders bool
@@ -132,6 +135,10 @@ type partReader struct {
 // step searches and claims once. done says that the part has nothing more for this Read.
 func (p *partReader) step(ctx context.Context, patient bool) (done bool, err error) {
 	found, err := p.search(ctx)
+	if err == nil && len(found.damaged) > 0 {
+		found.release(false)
+		return false, p.hideDamaged(ctx, found.damaged)
+	}
 	if err != nil || len(found.messages) == 0 {
 		return true, err
 	}

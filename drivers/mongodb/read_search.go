@@ -56,6 +56,7 @@ func (s *store) partState(part int64) *partState {
 // candidates are the result of a search, in reading order.
 type candidates struct {
 	messages []*message
+	damaged  []damagedMessage
 	// state is nil in the caller's transaction.
 	state *partState
 	scan  cursor.Scan[position]
@@ -89,7 +90,7 @@ func (p *partReader) search(ctx context.Context) (c *candidates, err error) {
 	}
 	c = &candidates{}
 	if p.caller != nil {
-		c.messages, err = p.load(p.caller.ctx, p.caller.messages, dueFilter(p.part, ranks, p.skipped))
+		c.messages, c.damaged, err = p.load(p.caller.ctx, p.caller.messages, dueFilter(p.part, ranks, p.skipped))
 		return c, err
 	}
 	select {
@@ -103,11 +104,11 @@ func (p *partReader) search(ctx context.Context) (c *candidates, err error) {
 	if c.scan.Resumed {
 		filter := dueFilter(p.part, ranks[:slices.Index(ranks, c.scan.From.rank)+1], passOver)
 		filter["v"] = bson.M{"$gte": c.scan.From.visibleAt}
-		c.messages, err = p.load(ctx, p.s.latest, filter)
+		c.messages, c.damaged, err = p.load(ctx, p.s.latest, filter)
 	}
 	if err == nil && len(c.messages) < p.wanted() {
 		c.scan = c.scan.FromHead()
-		c.messages, err = p.load(ctx, p.s.latest, dueFilter(p.part, ranks, passOver))
+		c.messages, c.damaged, err = p.load(ctx, p.s.latest, dueFilter(p.part, ranks, passOver))
 	}
 	if c.complete = len(c.messages) == p.wanted(); err == nil && len(c.messages) > 0 {
 		p.state.mu.Lock()
@@ -138,13 +139,13 @@ func dueFilter(part int64, ranks []int32, passOver []docID) bson.M {
 
 var readingOrder = ascending("p", "v", "_id")
 
-func (p *partReader) load(ctx context.Context, messages *mongo.Collection, filter bson.M) (found []*message, _ error) {
+func (p *partReader) load(ctx context.Context, messages *mongo.Collection, filter bson.M) (found []*message, leftOut []damagedMessage, _ error) {
 	size := p.size
 	cursor, err := messages.Find(ctx, filter, using(byDueTime).SetSort(readingOrder).SetProjection(messageFields).SetLimit(int64(p.wanted())))
-	err = each(ctx, cursor, err, func(m *message) bool {
+	leftOut, err = eachSound(ctx, cursor, err, func(m *message) bool {
 		found = append(found, m)
 		size.Add(len(m.Body))
 		return !size.Full()
 	})
-	return found, err
+	return found, leftOut, err
 }
