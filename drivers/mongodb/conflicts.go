@@ -158,7 +158,8 @@ func (s *store) avoid(ctx context.Context, w *write, on target, waited time.Dura
 }
 
 // lockedAmong returns those of the messages that another transaction has locked. It finds them
-// by writing to halves of the list, in transactions that it aborts.
+// by writing to halves of the list, in transactions that it aborts. Among many locked messages
+// it may also return some that are free: see bisect.
 func (s *store) lockedAmong(ctx context.Context, msgs []*message) (locked []*message, _ error) {
 	for _, own := range byPart(msgs) {
 		found, err := bisect(own, func(some []*message) (bool, error) { return s.anyLocked(ctx, some) })

@@ -109,11 +109,19 @@ func (t *txn) lookUpKeys(q *queueDoc, names []string) (keySet, error) {
 			replaceable = append(replaceable, m)
 		}
 	}
-	locked, err := t.s.lockedAmong(t.outside, replaceable)
-	for _, m := range locked {
-		delete(ks.holders, m.ID)
+	suspects, err := t.s.lockedAmong(t.outside, replaceable)
+	if err != nil {
+		return ks, err
 	}
-	return ks, err
+	// Try each alone. A free holder that was taken for locked would be delivered beside its replacement.
+	for _, m := range suspects {
+		if locked, err := t.s.anyLocked(t.outside, []*message{m}); err != nil {
+			return ks, err
+		} else if locked {
+			delete(ks.holders, m.ID)
+		}
+	}
+	return ks, nil
 }
 
 func newKey(q *queueDoc, name string, asked *driver.Key, holder docID) *keyDoc {
