@@ -30,6 +30,37 @@ func throughProxy(t *testing.T) (proxy *testserver.Proxy, proxied, direct string
 	return proxy, proxy.URL(), direct
 }
 
+// pausingAfterLostCommits sets up a client whose first commit loses its reply, and is then
+// repeated on a paused connection pool.
+func pausingAfterLostCommits(t *testing.T, proxy *testserver.Proxy) *options.ClientOptions {
+	// MongoDB's client repeats a commit once by itself, so the third try is the driver's.
+	var commits atomic.Int64
+	loseTwoReplies := func(_ context.Context, e *event.CommandStartedEvent) {
+		if e.CommandName == "commitTransaction" && commits.Add(1) <= 2 {
+			proxy.LoseReply("commitTransaction")
+		}
+	}
+	// The connections break again after that try has chosen its server.
+	var paused atomic.Bool
+	pause := sync.OnceFunc(func() {
+		proxy.Refuse()
+		storetest.Eventually(t, "the pool is paused", paused.Load)
+	})
+	pauseThePool := func(e *event.PoolEvent) {
+		switch e.Type {
+		case event.ConnectionPoolCleared, event.ConnectionPoolReady:
+			paused.Store(e.Type == event.ConnectionPoolCleared)
+		case event.ConnectionCheckOutStarted:
+			if commits.Load() == 2 {
+				pause()
+			}
+		case event.ConnectionCheckOutFailed:
+			proxy.Resume()
+		}
+	}
+	return options.Client().SetMonitor(&event.CommandMonitor{Started: loseTwoReplies}).SetPoolMonitor(&event.PoolMonitor{Event: pauseThePool})
+}
+
 func TestConnectionFaults(t *testing.T) {
 	t.Parallel()
 	proxy, proxied, direct := throughProxy(t)
@@ -47,33 +78,7 @@ func TestConnectionFaults(t *testing.T) {
 
 	t.Run("a commit that is repeated on a paused connection pool stores once", func(t *testing.T) {
 		q := create(t, other, "paused")
-		// MongoDB's client repeats a commit once by itself, so the third try is the driver's.
-		var commits atomic.Int64
-		loseTwoReplies := func(_ context.Context, e *event.CommandStartedEvent) {
-			if e.CommandName == "commitTransaction" && commits.Add(1) <= 2 {
-				proxy.LoseReply("commitTransaction")
-			}
-		}
-		// The connections break again after that try has chosen its server.
-		var paused atomic.Bool
-		pause := sync.OnceFunc(func() {
-			proxy.Refuse()
-			storetest.Eventually(t, "the pool is paused", paused.Load)
-		})
-		pauseThePool := func(e *event.PoolEvent) {
-			switch e.Type {
-			case event.ConnectionPoolCleared, event.ConnectionPoolReady:
-				paused.Store(e.Type == event.ConnectionPoolCleared)
-			case event.ConnectionCheckOutStarted:
-				if commits.Load() == 2 {
-					pause()
-				}
-			case event.ConnectionCheckOutFailed:
-				proxy.Resume()
-			}
-		}
-		db := mongocluster.Connect(t, proxied, options.Client().
-			SetMonitor(&event.CommandMonitor{Started: loseTwoReplies}).SetPoolMonitor(&event.PoolMonitor{Event: pauseThePool}))
+		db := mongocluster.Connect(t, proxied, pausingAfterLostCommits(t, proxy))
 		c := queue.New(storetest.Must(mongodb.New(t.Context(), db, mongodb.Options{}))(t))
 		defer c.Close()
 		sendMany(t, c.Queue("paused"), 3, nil)
