@@ -90,7 +90,7 @@ func forEachParallel[T any](items []T, visit func(T)) {
 // suite is what the rules of one run share.
 type suite struct {
 	Harness
-	// sharedStore,, if set, is used by every rule that does not need a store of its own.
+	// sharedStore, if set, is used by every rule that does not need a store of its own.
 	sharedStore *Store
 	baseTimeout time.Duration
 	timeouts    atomic.Int32

@@ -159,7 +159,9 @@ func use[T any](r *request, res result[T]) (T, error) {
 	if res.At.IsZero() {
 		return res.Value, cmp.Or(res.Err, errLoading)
 	}
-	r.frame.Stale = r.frame.Stale || res.Err != nil || res.Late
+	if res.Err != nil || res.Late {
+		r.frame.Stale = true
+	}
 	return res.Value, nil
 }
 

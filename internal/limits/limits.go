@@ -25,8 +25,10 @@ const (
 	Name = 47
 	// Label is the most bytes in a deduplication key or a group's name.
 	Label = 256
-	// Note is the most bytes in a note's text, and Record in a record's value.
-	Note, Record = 2 << 10, 256 << 10
+	// Note is the most bytes in a note's text.
+	Note = 2 << 10
+	// Record is the most bytes in a record's value.
+	Record = 256 << 10
 	// ReservedPrefix starts the header keys that users cannot set.
 	ReservedPrefix = "oneq-"
 )
