@@ -41,31 +41,43 @@ type queueContents struct {
 	Queued, Archived []queue.Message
 }
 
+// sampleKind is one set of contents, of which each format has samples.
+type sampleKind struct {
+	dir string
+	// fill returns the receipts for [contents].
+	fill func(*testing.T, *queue.Client, format) map[string]queue.Receipt
+	// use checks that a sample, which has opened whole, goes on working.
+	use func(t *testing.T, c *queue.Client, dir string, want contents)
+}
+
 func TestEveryStoreThatAReleaseWroteOpensWhole(t *testing.T) {
+	sampleKind{samples, fill, useSample}.check(t)
+}
+
+func (k sampleKind) check(t *testing.T) {
 	for _, f := range formats {
 		t.Run(f.name, func(t *testing.T) {
 			if *write != "" {
-				writeSample(t, f, filepath.Join(samples, f.name+"."+*write))
+				k.write(t, f, filepath.Join(k.dir, f.name+"."+*write))
 			}
-			dirs, err := filepath.Glob(filepath.Join(samples, f.name+".*"))
+			dirs, err := filepath.Glob(filepath.Join(k.dir, f.name+".*"))
 			ok(t, err)
 			if len(dirs) == 0 {
 				t.Fatal("this format has no sample")
 			}
 			for _, dir := range dirs {
-				checkSample(t, f, dir)
+				k.checkSample(t, f, dir)
 			}
 		})
 	}
 }
 
-func checkSample(t *testing.T, f format, dir string) {
-	ctx := t.Context()
+func (k sampleKind) checkSample(t *testing.T, f format, dir string) {
 	recorded, err := os.ReadFile(filepath.Join(dir, "contents.json"))
 	ok(t, err)
 	var want contents
 	ok(t, json.Unmarshal(recorded, &want))
-	c, err := queue.Open(ctx, f.restore(t, dir))
+	c, err := queue.Open(t.Context(), f.restore(t, dir))
 	ok(t, err)
 	defer func() { ok(t, c.Close()) }()
 	got := asJSON(t, readAll(t, c, want.Receipts))
@@ -74,8 +86,11 @@ func checkSample(t *testing.T, f format, dir string) {
 	if !includes(now, then) {
 		t.Fatalf("%s now reads as\n%s", dir, got)
 	}
+	k.use(t, c, dir, want)
+}
 
-	// It must go on working, too.
+func useSample(t *testing.T, c *queue.Client, dir string, want contents) {
+	ctx := t.Context()
 	for _, was := range want.Queues {
 		q := c.Queue(was.Name)
 		if receipt, leased := want.Receipts[was.Name]; leased {
@@ -145,7 +160,7 @@ func readAll(t *testing.T, c *queue.Client, receipts map[string]queue.Receipt) c
 	return all
 }
 
-func writeSample(t *testing.T, f format, dir string) {
+func (k sampleKind) write(t *testing.T, f format, dir string) {
 	if _, err := os.Stat(dir); err == nil {
 		return
 	}
@@ -153,7 +168,7 @@ func writeSample(t *testing.T, f format, dir string) {
 	url, save := f.create(t)
 	c, err := queue.Open(t.Context(), url)
 	ok(t, err)
-	receipts := fill(t, c, f)
+	receipts := k.fill(t, c, f)
 	ok(t, os.WriteFile(filepath.Join(dir, "contents.json"), asJSON(t, readAll(t, c, receipts)), 0o644))
 	ok(t, c.Close())
 	save(dir)
