@@ -23,7 +23,7 @@
 // [Queue.Get], [Queue.Cancel] and [Queue.Reschedule] act on one message.
 //
 // [Client.Publish] fans messages out to subscribed queues, [Queue.With] works
-// inside your own SQL transaction, and [Client.Move] takes a backlog to another
+// inside your own transaction, and [Client.Move] takes a backlog to another
 // store.
 //
 // # Limits

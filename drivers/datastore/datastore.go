@@ -11,8 +11,7 @@
 //
 // In synced mode, the default, a call also waits until its change is in a write-ahead log.
 // Concurrent calls share one log record. Buffered mode has no log, so a crash loses the
-// changes since the last checkpoint. docs/drivers/datastore.md describes the stored
-// format.
+// changes since the last checkpoint. docs/drivers/datastore.md is the manual.
 package datastore
 
 import (

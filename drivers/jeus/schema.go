@@ -27,7 +27,7 @@ type table struct {
 type index struct{ name, columns string }
 
 // schema is JEUS's table layout, with added keys, and with oneq's columns after JEUS's.
-// docs/drivers/jeus.md says what each column holds. Times are Unix microseconds.
+// docs/reference/stored-formats.md says what each column holds. Times are Unix microseconds.
 var schema = []table{
 	{name: "meta", key: "server_name", columns: `
 		server_name {text} NOT NULL PRIMARY KEY,

@@ -7,7 +7,7 @@
 //	postgres://user:password@host:5432/database?normalize_json=true
 //
 // [New] builds the driver on a pool that the program already has, and [Tx] lets
-// a call join one of the program's transactions. docs/drivers/postgres.md covers tables,
+// a call join one of the program's transactions. docs/drivers/postgres.md covers locks,
 // privileges, poolers and vacuuming.
 package postgres
 

@@ -1,5 +1,5 @@
 // Package sidetable keeps records, keys and groups in tables beside a SQL driver's messages,
-// on Postgres, MySQL and SQLite. docs/reference/side-tables.md describes the tables.
+// on Postgres, MySQL and SQLite. docs/reference/stored-formats.md describes the tables.
 //
 // A driver implements [Host] and [Messages], and makes these calls:
 //

@@ -5,9 +5,11 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -65,6 +67,7 @@ var (
 	id          int64
 	body        []byte
 	handler     queue.Handler
+	signUp      func(context.Context, *queue.Queue, string)
 	deliver     func(context.Context, []byte) error
 	db          *sql.DB
 	pool        *pgxpool.Pool
@@ -74,12 +77,16 @@ var (
 )
 
 var (
-	goSnippet   = regexp.MustCompile("(?ms)^```go\n(.*?)^```")
+	// A snippet that needs a library which this module lacks names the example that it is from.
+	goSnippet   = regexp.MustCompile("(?ms)^```go(?: from=(\\S+))?\n(.*?)^```")
+	anyFence    = regexp.MustCompile("(?ms)^```.*?^```")
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	punctuation = regexp.MustCompile(`[^\pL\pN _-]`)
 	importLines = regexp.MustCompile(`(?ms)^import (\(.*?^\)|[^\n]*)$`)
-	localLink   = regexp.MustCompile(`\]\(([^):#]+)(?:#[^)]*)?\)`)
+	localLink   = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
 )
 
-// pages returns the text of each Markdown page, by path.
+// pages returns the text of each file that matches a pattern, by path.
 func pages(t *testing.T, patterns ...string) map[string]string {
 	t.Helper()
 	texts := map[string]string{}
@@ -100,14 +107,20 @@ func TestGoSnippetsInTheDocsCompile(t *testing.T) {
 	checked := 0
 	for path, text := range pages(t, "*.md", "docs/*/*.md") {
 		var program []string
-		for _, snippet := range goSnippet.FindAllStringSubmatch(text, -1) {
+		for _, match := range goSnippet.FindAllStringSubmatch(text, -1) {
 			checked++
-			if strings.HasPrefix(snippet[1], "package ") {
-				program = append(program, snippet[1])
-				continue
-			}
-			for _, err := range snippetErrors(snippet[1], imports) {
-				t.Errorf("%s: %v, in\n%.200s", path, err, snippet[1])
+			switch example, snippet := match[1], match[2]; {
+			case example != "":
+				sources := slices.Collect(maps.Values(pages(t, example+"/*.go")))
+				if !strings.Contains(strings.Join(sources, ""), snippet) {
+					t.Errorf("%s: %s does not have\n%.200s", path, example, snippet)
+				}
+			case strings.HasPrefix(snippet, "package "):
+				program = append(program, snippet)
+			default:
+				for _, err := range snippetErrors(snippet, imports) {
+					t.Errorf("%s: %v, in\n%.200s", path, err, snippet)
+				}
 			}
 		}
 		for _, err := range typeErrors(imports, program...) {
@@ -154,11 +167,26 @@ func typeErrors(imports types.Importer, sources ...string) (errs []error) {
 }
 
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
-	for path, text := range pages(t, "*.md", "*/*.md", "*/*/*.md") {
-		for _, link := range localLink.FindAllStringSubmatch(goSnippet.ReplaceAllString(text, ""), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
+	texts := pages(t, "*.md", "*/*.md", "*/*/*.md")
+	for path, text := range texts {
+		for _, link := range localLink.FindAllStringSubmatch(anyFence.ReplaceAllString(text, ""), -1) {
+			target, anchor := path, link[2]
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(path), link[1])
+			}
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s links to %s, which is not there", path, link[1])
+			} else if anchor != "" && !slices.Contains(anchors(texts[target]), anchor) {
+				t.Errorf("%s links to %s#%s, which is no heading there", path, link[1], anchor)
 			}
 		}
 	}
+}
+
+// anchors returns the fragments that GitHub gives to a page's headings.
+func anchors(page string) (all []string) {
+	for _, h := range heading.FindAllStringSubmatch(anyFence.ReplaceAllString(page, ""), -1) {
+		all = append(all, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-"))
+	}
+	return all
 }

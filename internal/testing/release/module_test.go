@@ -79,7 +79,7 @@ func packages(t *testing.T, flags ...string) map[string]listed {
 // compiled returns the packages with an importer of their types.
 func compiled(t *testing.T) (map[string]listed, types.Importer) {
 	t.Helper()
-	all := packages(t, "-export")
+	all := packages(t, "-export", "testing/synctest") // Only tests, and a page of the docs, import that.
 	return all, importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
 		return os.Open(all[path].Export)
 	})

@@ -16,5 +16,5 @@
 //
 // Named records, timed records, groups and keys need [VersionExtended]. Notes do not,
 // because they are written where a reader that knows nothing of them skips them. Any other
-// change to an encoding needs a new version. docs/drivers/datastore.md describes the format.
+// change to an encoding needs a new version. docs/reference/stored-formats.md describes the format.
 package format

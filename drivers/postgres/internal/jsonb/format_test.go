@@ -12,7 +12,7 @@ import (
 
 var stringOrGap = regexp.MustCompile(`("(?:[^"\\]|\\.)*")|([,:]) `)
 
-// decodeAsDocumented follows docs/drivers/postgres.md and shares no code with the driver,
+// decodeAsDocumented follows docs/reference/stored-formats.md and shares no code with the driver,
 // so that the encoder and the decoder cannot leave the format together.
 func decodeAsDocumented(t *testing.T, message, headersJSON []byte) []byte {
 	t.Helper()
