@@ -127,6 +127,30 @@ func TestAHiddenQueueShowsByNoRoute(t *testing.T) {
 	f.get("topics").is(http.StatusOK, "to_open")
 }
 
+func TestADeadLetterNamesItsQueueOnlyToThoseWhoMaySeeThat(t *testing.T) {
+	for _, visible := range []bool{true, false} {
+		f := furnished(t, Options{Authorize: func(_ *http.Request, _ Action, name string) bool { return visible || name != "q" }})
+		page := f.get("message?queue=q_dead&id=1").is(http.StatusOK, "classified").Body.String()
+		if strings.Contains(page, ">q<") != visible {
+			t.Errorf("with the queue visible: %t, the page is\n%s", visible, page)
+		}
+	}
+}
+
+func TestOneQueuesBadSchedulesHideNoOthersAndShowOnlyToItsViewers(t *testing.T) {
+	f := newFixture(t, Options{Authorize: func(r *http.Request, _ Action, name string) bool {
+		return r.Header.Get("Admin") != "" || name == "open"
+	}})
+	f.furnish("hidden", "classified")
+	f.furnish("open", "public")
+	f.store.damaged.Store("hidden")
+	f.do(http.MethodGet, "schedules", func(r *http.Request) { r.Header.Set("Admin", "yes") }).is(http.StatusOK, "of_open", "Unknown", ">hidden<")
+	f.get("schedules").is(http.StatusOK, "of_open").lacks("Unknown", ">hidden", "=hidden")
+	if log := f.log.String(); !strings.Contains(log, "cannot read a queue's schedules") {
+		t.Errorf("the log is %q", log)
+	}
+}
+
 func TestCountsCanBeShownWithoutMessages(t *testing.T) {
 	f := furnished(t, Options{Authorize: func(_ *http.Request, a Action, _ string) bool { return a != ViewMessages }})
 	for _, target := range append(pagesOf("q"), pagesOf("q_dead")...) {

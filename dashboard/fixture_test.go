@@ -26,6 +26,8 @@ type watchedStore struct {
 	reads, counts atomic.Int64
 	countTime     atomic.Int64
 	down          atomic.Bool
+	// damaged names a queue on which Peek fails.
+	damaged atomic.Value
 }
 
 var errDown = errors.New("dial db.internal: connection refused")
@@ -47,6 +49,9 @@ func (s *watchedStore) List(ctx context.Context, req driver.ListRequest) (driver
 func (s *watchedStore) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
 	if err := s.read(); err != nil {
 		return driver.PeekResult{}, err
+	}
+	if s.damaged.Load() == req.Queue {
+		return driver.PeekResult{}, driver.ErrInvalid
 	}
 	return s.Driver.Peek(ctx, req)
 }

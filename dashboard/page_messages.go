@@ -120,7 +120,12 @@ func (r *request) messagePage() error {
 		Message queue.Message
 		Body    shownBody
 		Verbs   []verb
-	}{&r.frame, m, showBody(m.Body, part), r.verbsFor(r.queue.Name(), m.State, m.Failure != nil || r.frame.Queue.Source != "")})
+		// ShowOrigin says that the viewer may see the queue that a dead letter came from.
+		ShowOrigin bool
+	}{
+		&r.frame, m, showBody(m.Body, part), r.verbsFor(r.queue.Name(), m.State, m.Failure != nil || r.frame.Queue.Source != ""),
+		m.Failure != nil && r.may(View, m.Failure.Queue),
+	})
 }
 
 // downloadBody sends a body as a file that no browser renders.

@@ -39,6 +39,8 @@ type messageKey struct {
 type queueSchedule struct {
 	Queue string
 	queue.Schedule
+	// Unknown says that the store failed to give the queue's schedules.
+	Unknown bool
 }
 
 func newReads(c *queue.Client, logger *slog.Logger) *reads {
@@ -113,19 +115,26 @@ func (s *reads) loadNames(ctx context.Context, _ struct{}, _ []string) ([]string
 	return names, err
 }
 
-func (s *reads) loadSchedules(ctx context.Context, _ struct{}, _ []queueSchedule) (all []queueSchedule, _ error) {
+func (s *reads) loadSchedules(ctx context.Context, _ struct{}, last []queueSchedule) (all []queueSchedule, _ error) {
 	names, err := s.loadNames(ctx, struct{}{}, nil)
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range names {
 		schedules, err := s.client.Queue(name).Schedules(ctx)
-		if err != nil && !errors.Is(err, queue.ErrNoQueue) {
-			return nil, err
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		// One queue's error must not hide the others, or reach a viewer who may not see that queue.
+		if err != nil && !errors.Is(err, queue.ErrNoQueue) && !errors.Is(err, errors.ErrUnsupported) {
+			if !slices.ContainsFunc(last, func(was queueSchedule) bool { return was.Queue == name && was.Unknown }) {
+				s.loader.logger.WarnContext(ctx, "oneq: the dashboard cannot read a queue's schedules", "error", err)
+			}
+			all = append(all, queueSchedule{Queue: name, Unknown: true})
 		}
 		for _, one := range schedules {
 			one.Message = queue.Outgoing{Body: []byte(preview(one.Message.Body))}
-			all = append(all, queueSchedule{name, one})
+			all = append(all, queueSchedule{Queue: name, Schedule: one})
 		}
 	}
 	slices.SortStableFunc(all, func(a, b queueSchedule) int { return a.Next.Compare(b.Next) })
