@@ -14,7 +14,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-// This file has the stored documents. docs/drivers/mongodb.md describes them too.
+// This file has the stored documents. docs/reference/stored-formats.md describes them too.
 
 // queueDoc is a document of oneq_queues. No transaction writes it, so no client can leave it locked.
 type queueDoc struct {
