@@ -16,16 +16,12 @@ import (
 	"github.com/oneq-go/queue/internal/testing/storetest"
 )
 
-// lastRelease is the commit of the latest release. The tests take its source from git's history.
-const lastRelease = "f583c41"
-
 func TestTheLastRelease(t *testing.T) {
 	t.Parallel()
-	source, archive := t.TempDir(), filepath.Join(t.TempDir(), "release.tar")
-	run(t, root, nil, "git", "archive", "--output", archive, lastRelease)
-	run(t, source, nil, "tar", "-xf", archive)
-	released := filepath.Join(t.TempDir(), "oneq")
-	run(t, source, nil, "go", "build", "-buildvcs=false", "-o", released, "./cmd/oneq")
+	source := t.TempDir()
+	ok(t, extract(t.Context(), source))
+	released, err := Build(t.Context(), "./cmd/oneq")
+	ok(t, err)
 
 	// These mostly wait, so all run at once.
 	var wg sync.WaitGroup

@@ -33,7 +33,7 @@ func Install(ctx context.Context, all bool, log io.Writer) error {
 	for _, candidates := range needs {
 		errs = append(errs, in.ensure(ctx, candidates))
 	}
-	return errors.Join(append(errs, in.ensurePartman(ctx))...)
+	return errors.Join(append(errs, in.ensurePartman(ctx), in.ensureFaultTools(ctx))...)
 }
 
 type installer struct {
@@ -72,6 +72,15 @@ func (in *installer) ensurePartman(ctx context.Context) error {
 		return errors.New("pg_partman is missing; install it with:\n\tsudo apt-get install " + pkg)
 	}
 	return in.apt(ctx, pkg)
+}
+
+// ensureFaultTools installs the programs with which torture cuts the power and drops packets.
+// Those faults need root, and without it torture names them as not run.
+func (in *installer) ensureFaultTools(ctx context.Context) error {
+	if !canApt() || has("mkfs.ext4") && has("ip") && has("nsenter") {
+		return nil
+	}
+	return in.apt(ctx, "e2fsprogs", "iproute2", "util-linux")
 }
 
 func (in *installer) apt(ctx context.Context, packages ...string) (err error) {

@@ -2,6 +2,7 @@ package testserver
 
 import (
 	"bytes"
+	"errors"
 	"net"
 	"net/url"
 	"sync"
@@ -11,9 +12,9 @@ import (
 // Proxy relays loopback connections to a server, and breaks them on request.
 // It is safe for concurrent use.
 type Proxy struct {
-	listener net.Listener
-	url      url.URL
-	running  sync.WaitGroup
+	listeners []net.Listener
+	url       url.URL
+	running   sync.WaitGroup
 
 	mu       sync.Mutex
 	changed  sync.Cond
@@ -55,18 +56,25 @@ func StartProxy(url string) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{listener: listener, url: *u, target: u.Host, conns: map[*connPair]struct{}{}}
+	p := &Proxy{url: *u, target: u.Host, conns: map[*connPair]struct{}{}}
 	p.changed.L = &p.mu
+	p.Serve(listener)
 	p.url.Host = p.Addr()
-	p.running.Go(p.accept)
 	return p, nil
+}
+
+// Serve relays the connections of one more listener, which Close closes. Call it
+// before the proxy is shared between goroutines.
+func (p *Proxy) Serve(listener net.Listener) {
+	p.listeners = append(p.listeners, listener)
+	p.running.Go(func() { p.accept(listener) })
 }
 
 // URL is the URL that the proxy was given, with the proxy as its host.
 func (p *Proxy) URL() string { return p.url.String() }
 
 // Addr is the proxy's host and port.
-func (p *Proxy) Addr() string { return p.listener.Addr().String() }
+func (p *Proxy) Addr() string { return p.listeners[0].Addr().String() }
 
 // Cut closes every open connection. New ones work.
 func (p *Proxy) Cut() { p.change(p.cutAll) }
@@ -112,7 +120,10 @@ func (p *Proxy) LoseReply(marker string) <-chan struct{} {
 
 // Close cuts every connection and stops the proxy.
 func (p *Proxy) Close() error {
-	err := p.listener.Close()
+	var err error
+	for _, listener := range p.listeners {
+		err = errors.Join(err, listener.Close())
+	}
 	p.Refuse()
 	p.running.Wait()
 	return err
@@ -142,9 +153,9 @@ func (p *Proxy) cut(l *connPair) {
 	_ = l.server.Close()
 }
 
-func (p *Proxy) accept() {
+func (p *Proxy) accept(listener net.Listener) {
 	for {
-		client, err := p.listener.Accept()
+		client, err := listener.Accept()
 		if err != nil {
 			return
 		}

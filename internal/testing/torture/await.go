@@ -22,7 +22,7 @@ func (s *supervisor) await(ctx context.Context, what string, done func() bool) e
 // progressTimeout, or if a worker crashes unexpectedly.
 func (s *supervisor) awaitWhile(ctx context.Context, what string, progress func() int, done func() bool) error {
 	last, changed := progress(), time.Now()
-	for {
+	for poll := time.Millisecond; ; poll = min(poll*5/4, 25*time.Millisecond) {
 		if err := s.checkAlive(); err != nil {
 			return err
 		}
@@ -32,7 +32,7 @@ func (s *supervisor) awaitWhile(ctx context.Context, what string, progress func(
 		if p := progress(); p != last {
 			last, changed = p, time.Now()
 		}
-		err := wait.For(ctx, 5*time.Millisecond)
+		err := wait.For(ctx, poll)
 		if err != nil {
 			err = context.Cause(ctx)
 		} else if time.Since(changed) > progressTimeout {

@@ -63,7 +63,7 @@ func (c caller) consume(ctx context.Context, q *queue.Queue) {
 	lease := c.Visibility
 	for ctx.Err() == nil {
 		byCall := map[call][]queue.Message{}
-		for _, m := range c.read(ctx, q, lease) {
+		for _, m := range c.readOrRest(ctx, q, lease) {
 			fate := callDelete
 			switch n := c.randomInt(100); {
 			case n < 10:
@@ -104,7 +104,21 @@ func (c caller) consume(ctx context.Context, q *queue.Queue) {
 	}
 }
 
+func (c caller) readOrRest(ctx context.Context, q *queue.Queue, lease time.Duration) []queue.Message {
+	rest := c.alarm.set()
+	messages, err := c.tryRead(ctx, q, lease)
+	if c.Rests && err == nil && len(messages) == 0 {
+		rest(ctx)
+	}
+	return messages
+}
+
 func (c caller) read(ctx context.Context, q *queue.Queue, lease time.Duration) []queue.Message {
+	messages, _ := c.tryRead(ctx, q, lease) // the error is in the event
+	return messages
+}
+
+func (c caller) tryRead(ctx context.Context, q *queue.Queue, lease time.Duration) ([]queue.Message, error) {
 	bounded, cancel := c.deadline(ctx, true)
 	defer cancel()
 	most := 1 + c.randomInt(60)
@@ -114,13 +128,13 @@ func (c caller) read(ctx context.Context, q *queue.Queue, lease time.Duration) [
 	e := event{Call: callRead, Queue: q.Name(), Lease: lease.Microseconds(), Start: now()}
 	messages, err := q.Read(bounded, queue.ReadOptions{Visibility: lease, Max: most, Wait: 200 * time.Millisecond})
 	if err != nil && ctx.Err() != nil {
-		return nil
+		return nil, err
 	}
 	for _, m := range messages {
 		e.Messages = append(e.Messages, observe(m))
 	}
 	c.finish(e, err)
-	return messages
+	return messages, err
 }
 
 // settle deletes, archives or releases the messages, and reports whether any receipt was stale.

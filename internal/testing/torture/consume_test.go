@@ -12,7 +12,7 @@ import (
 // filled returns the URL of a new store with the workload's first n messages.
 func filled(t *testing.T, d driverSpec, w workload, n int) (url string, sent []queue.Outgoing) {
 	t.Helper()
-	s, err := newStore(t.Context(), d, false)
+	s, err := newStore(t.Context(), d, nil, 0)
 	must(t, err)
 	t.Cleanup(func() { must(t, s.close()) })
 	for number := 0; len(sent) < n; number++ {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,11 +11,8 @@ import (
 	"github.com/oneq-go/queue/internal/testing/child"
 )
 
-const (
-	// privateMountsEnv is set in a process whose mounts no other process sees.
-	privateMountsEnv = "ONEQ_TORTURE_PRIVATE_MOUNTS"
-	diskSize         = "size=1g"
-)
+// privateMountsEnv is set in a process whose mounts no other process sees.
+const privateMountsEnv = "ONEQ_TORTURE_PRIVATE_MOUNTS"
 
 // rerunWithPrivateMounts runs this program again in a mount namespace of its
 // own, so that its small disks vanish with it however it ends. It does nothing
@@ -47,37 +45,48 @@ func rerunWithPrivateMounts() (code int, ran bool) {
 	}
 }
 
-// mountDisk puts a small filesystem on dir, if this process has private mounts.
-func mountDisk(dir string) (mounted bool, err error) {
+func whyNoNamespaces() error {
 	if os.Getenv(privateMountsEnv) == "" {
-		return false, nil
+		return errors.New("it needs root, with the right to make namespaces")
 	}
-	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, diskSize); err != nil {
-		return false, fmt.Errorf("mount a small disk: %w", err)
-	}
-	return true, nil
+	return nil
 }
 
-func unmountDisk(dir string) error { return syscall.Unmount(dir, syscall.MNT_DETACH) }
+// A smallDisk is a tmpfs, which is filled by shrinking it.
+type smallDisk struct {
+	dir   string
+	bytes uint64
+}
 
-// shrinkDisk leaves the disk with only spare bytes free.
-func shrinkDisk(dir string, spare uint64) (err error) {
+// newSmallDisk mounts a tmpfs on dir. This process must have private mounts.
+func newSmallDisk(dir string, bytes uint64) (disk, error) {
+	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprint("size=", bytes)); err != nil {
+		return nil, fmt.Errorf("mount a small disk: %w", err)
+	}
+	return smallDisk{dir, bytes}, nil
+}
+
+func (d smallDisk) path() string { return d.dir }
+
+func (d smallDisk) close() error { return syscall.Unmount(d.dir, syscall.MNT_DETACH) }
+
+func (d smallDisk) fill(spare uint64) (err error) {
 	// Retry, because the kernel refuses a size below the space in use, and that keeps changing.
 	for range 1000 {
 		var fs syscall.Statfs_t
-		if err := syscall.Statfs(dir, &fs); err != nil {
+		if err := syscall.Statfs(d.dir, &fs); err != nil {
 			return err
 		}
 		used := (fs.Blocks - fs.Bfree) * uint64(fs.Bsize)
-		if err = resizeDisk(dir, fmt.Sprintf("size=%d", max(1, used+spare))); err == nil {
+		if err = d.resize(max(1, used+spare)); err == nil {
 			break
 		}
 	}
 	return err
 }
 
-func restoreDisk(dir string) error { return resizeDisk(dir, diskSize) }
+func (d smallDisk) free() error { return d.resize(d.bytes) }
 
-func resizeDisk(dir, size string) error {
-	return os.NewSyscallError("remount", syscall.Mount("", dir, "", syscall.MS_REMOUNT, size))
+func (d smallDisk) resize(bytes uint64) error {
+	return os.NewSyscallError("remount", syscall.Mount("", d.dir, "", syscall.MS_REMOUNT, fmt.Sprint("size=", bytes)))
 }

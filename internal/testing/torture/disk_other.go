@@ -4,14 +4,24 @@ package main
 
 import "errors"
 
-// Only Linux gets a small disk. Elsewhere a limit on file size stands in for it.
+// Only Linux gets disks of its own. Elsewhere a limit on file size stands in for a full one.
+
+var errNotLinux = errors.New("it needs Linux")
 
 func rerunWithPrivateMounts() (code int, ran bool) { return 0, false }
 
-func mountDisk(string) (mounted bool, err error) { return false, nil }
+func whyNoNamespaces() error { return errNotLinux }
 
-func unmountDisk(string) error { return errors.ErrUnsupported }
+func whyNoPowerCut() error { return errNotLinux }
 
-func shrinkDisk(string, uint64) error { return errors.ErrUnsupported }
+func newSmallDisk(string, uint64) (disk, error) { return nil, errNotLinux }
 
-func restoreDisk(string) error { return errors.ErrUnsupported }
+type ext4Disk struct{ disk }
+
+func newExt4Disk(string) (*ext4Disk, error) { return nil, errNotLinux }
+
+func (*ext4Disk) cutPower() error { return errNotLinux }
+
+func (*ext4Disk) restorePower() error { return errNotLinux }
+
+func skipSyncs() error { return errNotLinux }

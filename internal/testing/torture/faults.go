@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"time"
 
@@ -28,23 +27,35 @@ const (
 	loseReplies    fault = "lose-replies"
 	fillDisk       fault = "fill-disk"
 	lowDisk        fault = "low-disk"
+	powerCut       fault = "power-cut"
+	freezeWorker   fault = "freeze-worker"
+	wrongClock     fault = "wrong-clock"
+	dropPackets    fault = "drop-packets"
+	deploy         fault = "deploy"
+	overlap        fault = "overlap"
 )
 
 func faultsOf(d driverSpec) []fault {
-	kinds := []fault{killWorker, pauseQueues}
+	kinds := []fault{killWorker, freezeWorker, pauseQueues, overlap}
 	switch {
 	case d.isMongo():
 		kinds = append(kinds, mongoFaults(d.mongo)...)
 	case d.server != "":
-		kinds = append(kinds, killServer, restartServer, switchOver, cutLinks, stallLinks, silenceLinks, refuseLinks, loseReplies)
-	case canLimitFiles:
-		kinds = append(kinds, fillDisk)
+		kinds = append(kinds, killServer, restartServer, switchOver, cutLinks, stallLinks, silenceLinks, refuseLinks, loseReplies, dropPackets)
+	default:
+		kinds = append(kinds, fillDisk, powerCut)
 		if d.mapsFiles {
 			kinds = append(kinds, lowDisk)
 		}
 	}
 	if d.server == testserver.Postgres {
 		kinds = append(kinds, promoteStandby)
+	}
+	if !d.isEmbedded() {
+		kinds = append(kinds, wrongClock)
+	}
+	if d.server != "" || d == sqliteDriver {
+		kinds = append(kinds, deploy)
 	}
 	if !d.noTx {
 		kinds = append(kinds, holdRows)
@@ -55,18 +66,30 @@ func faultsOf(d driverSpec) []fault {
 // injectFault causes one fault, and returns once the fault is over.
 func (s *supervisor) injectFault(ctx context.Context, f fault) error {
 	server, proxy := s.store.server, s.store.proxy
-	s.busErrorExpected = f == fillDisk && s.driver.mapsFiles
 	if s.driver.isMongo() && slices.Contains(mongoFaults(s.driver.mongo), f) {
 		return s.injectMongoFault(ctx, f)
 	}
 	switch f {
 	case killWorker:
 		return s.killWorker(ctx)
+	case freezeWorker:
+		return s.freezeWorker(ctx)
+	case wrongClock:
+		s.setWrongClock()
+		return nil
+	case deploy:
+		return s.deploy(ctx)
+	case overlap:
+		return s.overlap(ctx)
+	case dropPackets:
+		return s.dropPackets(ctx)
+	case powerCut:
+		return s.powerCut()
 	case killServer:
 		if err := server.Kill(); err != nil {
 			return err
 		}
-		return server.Start(ctx)
+		return errors.Join(s.injectSecond(ctx), server.Start(ctx))
 	case restartServer:
 		return server.Restart(ctx)
 	case promoteStandby:
@@ -90,41 +113,21 @@ func (s *supervisor) injectFault(ctx context.Context, f fault) error {
 		if s.rng.IntN(2) == 0 {
 			defer proxy.Cut()
 		}
-		return s.pause(ctx, s.visibility/4, s.visibility*3/2)
+		return s.last(ctx, s.visibility/4, s.visibility*3/2)
 	case refuseLinks:
 		proxy.Refuse()
 		defer proxy.Resume()
-		return s.pause(ctx, 100*time.Millisecond, time.Second)
+		return s.last(ctx, 100*time.Millisecond, time.Second)
 	case loseReplies:
 		// A send, a commit as each database client spells it, and three arbitrary requests. The
 		// markers include the protocols' framing bytes, so that READ COMMITTED does not match.
-		return loseRepliesOf(ctx, proxy, marker, "COMMIT\x00", "\x03COMMIT", "commit\x00", "", "", "")
+		return s.loseRepliesOf(ctx, proxy, marker, "COMMIT\x00", "\x03COMMIT", "commit\x00", "", "", "")
 	case fillDisk:
 		return s.fillDisk(ctx, s.rng.Uint64N(64<<10))
 	case lowDisk:
 		return s.fillDisk(ctx, 24<<20) // below the 32 MiB at which writes are refused
 	}
 	return fmt.Errorf("unknown fault %q", f)
-}
-
-func (s *supervisor) killWorker(ctx context.Context) error {
-	// Kill the workers in rotation, starting with the first.
-	slot := s.caused[killWorker] % len(s.workers)
-	if err := s.replace(slot); err != nil || !s.cancelsAndReleases || s.rng.IntN(3) > 0 {
-		return err
-	}
-	// Kill the new worker too, while it opens and repairs the store.
-	if err := s.pause(ctx, 0, 200*time.Millisecond); err != nil {
-		return err
-	}
-	return s.replace(slot)
-}
-
-func (s *supervisor) replace(slot int) error {
-	if err := s.workers[slot].kill(); err != nil {
-		return err
-	}
-	return s.startWorker(slot)
 }
 
 // promoteStandby fails over under load. The proxy acts as the address that follows the
@@ -136,7 +139,7 @@ func (s *supervisor) promoteStandby(ctx context.Context) error {
 		return err
 	}
 	s.store.server = standby
-	err = errors.Join(s.pause(ctx, 100*time.Millisecond, 400*time.Millisecond), old.Kill())
+	err = errors.Join(s.pause(ctx, 100*time.Millisecond, 400*time.Millisecond), s.burst(ctx), old.Kill())
 	s.store.proxy.Retarget(standby.Addr())
 	return errors.Join(err, standby.Promote(ctx), old.Close())
 }
@@ -156,11 +159,11 @@ func (s *supervisor) switchOver(ctx context.Context) (err error) {
 	if err := s.awaitRecovery(ctx); err != nil {
 		return err
 	}
-	if err := old.SwitchOver(ctx, replica); err != nil {
+	if err := errors.Join(s.burst(ctx), old.SwitchOver(ctx, replica)); err != nil {
 		return err
 	}
 	// Until the address moves, new connections reach the old primary too.
-	if err := s.pause(ctx, 0, 500*time.Millisecond); err != nil {
+	if err := s.last(ctx, 0, 500*time.Millisecond); err != nil {
 		return err
 	}
 	s.store.proxy.Retarget(replica.Addr())
@@ -169,6 +172,9 @@ func (s *supervisor) switchOver(ctx context.Context) (err error) {
 
 // silence stops all data on the open connections, while new ones work.
 func (s *supervisor) silence(ctx context.Context) error {
+	if err := s.burst(ctx); err != nil {
+		return err
+	}
 	s.store.proxy.Silence()
 	// A server keeps a silent session's locks until TCP keepalive ends the session. Cut
 	// simulates that, but only after the workers have recovered.
@@ -185,12 +191,17 @@ func (s *supervisor) holdRows(ctx context.Context) error {
 	end := []verb{commitHold, rollBackHold}[(s.seed+uint64(s.caused[holdRows]))%2]
 	failed := s.ledger.tally().failed
 	s.lastHold.Store(nil)
-	s.workers[slot].tell(s.nextHold())
-	err := s.awaitWorker(ctx, slot, "a transaction to take its rows", func(*workerProcess) bool { return s.lastHold.Load() != nil })
+	hold := s.nextHold()
+	s.workers[slot].tell(hold)
+	supply := s.supply(hold.Queue)
+	err := s.awaitWorker(ctx, slot, "a transaction to take its rows", func(h *workerProcess) bool {
+		supply(h)
+		return s.lastHold.Load() != nil
+	})
 	if err != nil {
 		return err
 	}
-	if err := s.pause(ctx, s.visibility/2, s.visibility*3/2); err != nil {
+	if err := s.last(ctx, s.visibility/2, s.visibility*3/2); err != nil {
 		return err
 	}
 	// Skip this on SQLite, whose single write lock blocks every other call.
@@ -210,20 +221,30 @@ func (s *supervisor) holdRows(ctx context.Context) error {
 // to it, and then two do so with directQueue.
 func (s *supervisor) nextHold() order {
 	o := order{Verb: beginHold, Queue: []string{groupedQueue, directQueue}[s.caused[holdRows]/2%2]}
-	for {
+	o.Batch, _ = s.nextBatch(func(b batch) bool {
 		// A transaction takes no key, since other senders would wait for it.
-		o.Batch = s.ledger.nextBatch()
-		if b := s.workload.batch(o.Batch); b.messages[0].Key == "" && (b.queue == o.Queue || b.queue == "" && o.Queue == directQueue) {
-			return o
-		}
-	}
+		return b.messages[0].Key == "" && (b.queue == o.Queue || b.queue == "" && o.Queue == directQueue)
+	})
+	return o
 }
 
 func (s *supervisor) pauseQueues(ctx context.Context) error {
-	slot := s.caused[pauseQueues] % len(s.workers)
-	s.workers[slot].resumed.Store(false)
-	s.workers[slot].tell(order{Verb: pauseBriefly})
-	return s.awaitWorker(ctx, slot, "the queues to be resumed", func(h *workerProcess) bool { return h.resumed.Load() })
+	slot := (s.caused[pauseQueues] + s.caused[overlap]) % len(s.workers)
+	var pauser *workerProcess
+	// If a second fault ends the worker, the next one pauses the queues again and resumes them.
+	isResumed := func(h *workerProcess) bool {
+		if h != pauser {
+			pauser = h
+			h.resumed.Store(false)
+			h.tell(order{Verb: pauseBriefly})
+		}
+		return h.resumed.Load()
+	}
+	isResumed(s.workers[slot])
+	if err := s.last(ctx, 0, pauseFor); err != nil {
+		return err
+	}
+	return s.awaitWorker(ctx, slot, "the queues to be resumed", isResumed)
 }
 
 // withoutDeadlines causes a fault while no call has a deadline. A cancelled call
@@ -247,14 +268,16 @@ func (s *supervisor) tellAll(v verb) {
 
 // loseRepliesOf cuts connections between a request and its reply, once for each marker of a
 // request. Not every driver makes each of the requests, so it waits only briefly for each.
-func loseRepliesOf(ctx context.Context, proxy *testserver.Proxy, requests ...string) error {
+func (s *supervisor) loseRepliesOf(ctx context.Context, proxy *testserver.Proxy, requests ...string) error {
 	for lost := 0; len(requests) > 0 || lost == 0; {
 		request := ""
 		if len(requests) > 0 {
 			request, requests = requests[0], requests[1:]
 		}
+		dropped := proxy.LoseReply(request)
+		s.sendOne()
 		select {
-		case <-proxy.LoseReply(request):
+		case <-dropped:
 			lost++
 		case <-time.After(300 * time.Millisecond):
 		case <-ctx.Done():
@@ -263,47 +286,3 @@ func loseRepliesOf(ctx context.Context, proxy *testserver.Proxy, requests ...str
 	}
 	return nil
 }
-
-func (s *supervisor) fillDisk(ctx context.Context, spare uint64) error {
-	alsoKill := s.rng.IntN(4) == 0
-	if err := s.setDiskFull(true, spare); err != nil {
-		return err
-	}
-	err := s.pause(ctx, 500*time.Millisecond, 1200*time.Millisecond)
-	if alsoKill {
-		err = errors.Join(err, s.ignoreKnownCrash(s.workers[0], s.workers[0].kill()))
-	}
-	if err = errors.Join(err, s.setDiskFull(false, 0)); err != nil || !alsoKill {
-		return err
-	}
-	return s.startWorker(0)
-}
-
-// ignoreKnownCrash returns nil, and counts the crash, if a worker died of Badger's
-// documented SIGBUS on a full disk. It returns any other error unchanged. The ledger
-// still checks every promise after such a crash.
-func (s *supervisor) ignoreKnownCrash(h *workerProcess, death error) error {
-	if death == nil || !s.busErrorExpected || !busErrorInNewFile.Match(h.stderr.Bytes()) {
-		return death
-	}
-	s.busErrors++
-	return nil
-}
-
-func (s *supervisor) setDiskFull(full bool, spare uint64) error {
-	verb := allowWrites
-	switch {
-	case s.store.mounted && full:
-		return shrinkDisk(s.store.dir.Path, spare)
-	case s.store.mounted:
-		return restoreDisk(s.store.dir.Path)
-	case full:
-		verb = limitWrites
-	}
-	s.tellAll(verb)
-	return nil
-}
-
-// busErrorInNewFile matches the crash that happens when Badger first writes to a file
-// that it has just created, before the driver can preallocate the file.
-var busErrorInNewFile = regexp.MustCompile(`(?s)\[signal SIGBUS.*(table\.CreateTable|logFile\)\.bootstrap)`)

@@ -51,6 +51,10 @@ func (s *supervisor) injectMongoFault(ctx context.Context, f fault) error {
 	if cluster.Routers != nil {
 		entry = cluster.Routers[router]
 	}
+	// Finding the primary took time, in which a capped load has ended its burst.
+	if err := s.burst(ctx); err != nil {
+		return err
+	}
 	switch f {
 	case killPrimary:
 		return s.takeOut(ctx, set, primary.Kill, func() error { return primary.Start(ctx) })
@@ -81,7 +85,7 @@ func (s *supervisor) injectMongoFault(ctx context.Context, f fault) error {
 		primary.Proxy.Cut()
 		return nil
 	case loseReplies:
-		return loseRepliesOf(ctx, entry.Proxy, marker, "commitTransaction", "update\x00", "delete\x00", "", "", "")
+		return s.loseRepliesOf(ctx, entry.Proxy, marker, "commitTransaction", "update\x00", "delete\x00", "", "", "")
 	}
 	return fmt.Errorf("unknown fault %q", f)
 }
@@ -134,8 +138,8 @@ func (s *supervisor) laggingElection(ctx context.Context, set *mongocluster.Set,
 	lagging, current := secondaries[0], secondaries[1]
 	return s.takeOut(ctx, set, func() error {
 		return errors.Join(
-			lagging.Freeze(), s.pause(ctx, time.Second, 2*time.Second),
-			current.Freeze(), s.pause(ctx, 200*time.Millisecond, time.Second),
+			lagging.Freeze(), s.last(ctx, time.Second, 2*time.Second),
+			current.Freeze(), s.last(ctx, 200*time.Millisecond, time.Second),
 			primary.Kill(),
 			lagging.Thaw(), s.pause(ctx, 0, time.Second),
 			current.Thaw(),

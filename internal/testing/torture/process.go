@@ -42,6 +42,11 @@ func startProcess(s spec, onEvent func(event)) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
+	return startCommand([]string{self}, s, onEvent)
+}
+
+// startCommand is startProcess for a worker that another command runs.
+func startCommand[S spec | releasedSpec](command []string, s S, onEvent func(event)) (*process, error) {
 	encoded, err := json.Marshal(s)
 	if err != nil {
 		return nil, err
@@ -53,7 +58,7 @@ func startProcess(s spec, onEvent func(event)) (*process, error) {
 	}
 	defer output.Close()
 	p := &process{ended: make(chan struct{})}
-	cmd := exec.Command(self)
+	cmd := exec.Command(command[0], command[1:]...)
 	// Make a data race end the worker at once. Otherwise a later kill would hide the race report.
 	cmd.Env = append(os.Environ(), workerEnv+"="+string(encoded), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	cmd.Stdout, cmd.Stderr = output, &p.stderr

@@ -11,13 +11,22 @@ import (
 // that never returns is noticed. It is safe for concurrent use.
 type progress struct {
 	role role
+	// budget is charged for each send, unless it fails.
+	budget *budget
 
 	mu sync.Mutex
 	// sentAt is when the last successful send began.
 	sentAt int64
-	// sending maps each batch that has been ordered but not yet reported to the time of the order.
-	sending map[int]int64
+	// lastSend is the result of the send that ended last.
+	lastSend event
+	// sending has each batch that has been ordered but not yet reported.
+	sending map[int]orderedBatch
 	readers []readerProgress
+}
+
+type orderedBatch struct {
+	at       int64
+	messages int
 }
 
 type readerProgress struct {
@@ -27,14 +36,15 @@ type readerProgress struct {
 	last event
 }
 
-func newProgress(r role, readers int) *progress {
-	return &progress{role: r, sending: map[int]int64{}, readers: make([]readerProgress, readers)}
+func newProgress(r role, readers int, b *budget) *progress {
+	return &progress{role: r, budget: b, sending: map[int]orderedBatch{}, readers: make([]readerProgress, readers)}
 }
 
-func (p *progress) beginSend(batch int) {
+func (p *progress) beginSend(batch, messages int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.sending[batch] = now()
+	p.sending[batch] = orderedBatch{now(), messages}
+	p.budget.spent.Add(int64(messages))
 }
 
 // note records an event, and reports whether it is the result of a batch passed to beginSend.
@@ -48,14 +58,30 @@ func (p *progress) note(e event) (answered bool) {
 			r.read = interval{e.Start, e.End}
 		}
 	}
-	if _, ordered := p.sending[e.Batch]; e.Call != callSend || !ordered {
+	batch, ordered := p.sending[e.Batch]
+	if e.Call != callSend || !ordered {
 		return false
 	}
 	delete(p.sending, e.Batch)
-	if e.Outcome == succeeded {
+	if p.lastSend = e; e.Outcome == succeeded {
 		p.sentAt = max(p.sentAt, e.Start)
+	} else {
+		p.budget.spent.Add(int64(-batch.messages))
 	}
 	return true
+}
+
+func (p *progress) isSending() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.sending) > 0
+}
+
+// lastResult returns the result of the send that ended last, which is zero if none has.
+func (p *progress) lastResult() event {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.lastSend
 }
 
 func (p *progress) sentSince(t int64) bool {
@@ -70,8 +96,8 @@ func (p *progress) sentSince(t int64) bool {
 func (p *progress) workedSince(t int64, hold *event) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for batch, began := range p.sending {
-		if began <= t {
+	for batch, ordered := range p.sending {
+		if ordered.at <= t {
 			return fmt.Errorf("the send of batch %d has not returned", batch)
 		}
 	}

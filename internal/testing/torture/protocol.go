@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/internal/testing/torture/wrongclock"
 )
 
 // workerEnv is the environment variable that holds a worker's spec. The worker then
@@ -36,6 +37,14 @@ type spec struct {
 	Abandons bool
 	// LoseMessage makes the driver lose the message with lostKey.
 	LoseMessage bool
+	// Rests makes a reader that found nothing wait for the next order. See [alarm].
+	Rests bool
+	// SkipSyncs makes every sync of a file do nothing.
+	SkipSyncs bool
+	// RetriesOpen is for a worker that starts during another fault. Any other must open the store at its first try.
+	RetriesOpen bool
+	// ClockError is how wrong the worker's clock is from its start.
+	ClockError time.Duration
 	// Seed seeds the worker's random choices.
 	Seed uint64
 
@@ -61,6 +70,9 @@ const (
 	rollBackHold verb = "roll back"
 	// pauseBriefly pauses some queues, and resumes them.
 	pauseBriefly verb = "pause"
+	setClock     verb = "set clock"
+	// wakeReaders ends the readers' rest, as every other order does too.
+	wakeReaders verb = "wake"
 )
 
 type order struct {
@@ -68,11 +80,14 @@ type order struct {
 	Batch int `json:",omitzero"`
 	// Queue is the one whose rows beginHold takes.
 	Queue string `json:",omitzero"`
+	// ClockError is how wrong setClock makes the clock.
+	ClockError time.Duration `json:",omitzero"`
 }
 
 type call string
 
 const (
+	callOpen      call = "open" // reported only if it fails
 	callSend      call = "send"
 	callRead      call = "read"
 	callDelete    call = "delete"
@@ -155,4 +170,5 @@ func receiptOf(m queue.Message) observation {
 	return observation{Key: keyOfMessage(m), ID: m.ID, Count: m.ReadCount, VisibleAt: m.VisibleAt.UnixMicro()}
 }
 
-func now() int64 { return time.Now().UnixMicro() }
+// now returns the true time, even in a worker whose clock is wrong.
+func now() int64 { return wrongclock.True().UnixMicro() }

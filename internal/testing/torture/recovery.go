@@ -43,6 +43,7 @@ func (s *supervisor) timeRecovery(began time.Time) {
 func (s *supervisor) awaitCallers(ctx context.Context, what string, hold *event) error {
 	since := now()
 	s.faultEndedAt.Store(since)
+	s.tellAll(wakeReaders)
 	for slot := range s.workers {
 		var behind error
 		err := s.awaitWorker(ctx, slot, what, func(h *workerProcess) bool {

@@ -38,33 +38,37 @@ func (all violations) Error() string {
 type result struct {
 	scenario scenario
 	tally
-	caused    map[fault]int
-	busErrors int
-	smallDisk bool
+	caused   map[fault]int
+	overlaps map[string]int
+	// notRun has the reason for each kind of fault that this machine cannot cause.
+	notRun                 map[fault]string
+	duringSends, busErrors int
+	smallDisk              bool
 
 	slowestRecovery, took time.Duration
 }
 
 func (r result) String() string {
-	total := 0
 	var kinds []string
 	for _, f := range slices.Sorted(maps.Keys(r.caused)) {
-		total += r.caused[f]
 		kind := fmt.Sprintf("%d %s", r.caused[f], f)
 		if (f == fillDisk || f == lowDisk) && !r.smallDisk {
 			kind += " by a limit on file size"
 		}
 		kinds = append(kinds, kind)
 	}
-	summary := fmt.Sprintf("%s, seed %d, %v: %d messages acknowledged, %d deliveries (%d repeats), %d failed calls, %d faults (%s), slowest recovery %v",
+	summary := fmt.Sprintf("%s, seed %d, %v: %d messages acknowledged, %d deliveries (%d repeats), %d failed calls, %d faults (%s), %d of them during a send, slowest recovery %v",
 		r.scenario.driver.name, r.scenario.seed, r.took.Round(time.Second),
-		r.acknowledged, r.deliveries, r.redeliveries, r.failed, total, strings.Join(kinds, ", "), r.slowestRecovery.Round(100*time.Millisecond))
+		r.acknowledged, r.deliveries, r.redeliveries, r.failed, countFaults(r.caused), strings.Join(kinds, ", "), r.duringSends, r.slowestRecovery.Round(100*time.Millisecond))
 	if r.scenario.features {
 		summary += fmt.Sprintf("; %d keyed (%d more were duplicates), %d grouped, %d ticks, %d cancelled, %d snoozed, %d expired",
 			r.keyed, r.duplicates, r.grouped, r.ticks, r.canceled, r.snoozed, r.expired)
 	}
 	if r.busErrors > 0 {
 		summary += fmt.Sprintf("; a full disk killed %d worker(s) with SIGBUS, a known limit of this store", r.busErrors)
+	}
+	for _, f := range slices.Sorted(maps.Keys(r.notRun)) {
+		summary += fmt.Sprintf("; NOT RUN: %s, as %s", f, r.notRun[f])
 	}
 	return summary
 }

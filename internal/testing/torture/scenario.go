@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/oneq-go/queue/internal/testing/release"
 )
 
 // A scenario is one run on one store.
@@ -22,9 +24,11 @@ type scenario struct {
 	// features is passed to the workload.
 	features   bool
 	visibility time.Duration
-	// These three are passed to each worker. The type spec describes them.
-	cancelsAndReleases, abandons, loseMessage bool
-	limit                                     time.Duration
+	// rate, unless it is zero, caps the mean number of messages sent in a second.
+	rate int
+	// These four are passed to each worker. The type spec describes them.
+	cancelsAndReleases, abandons, loseMessage, skipSyncs bool
+	limit                                                time.Duration
 	// faultsFor, unless it is zero, ends the faults and the load early.
 	faultsFor time.Duration
 	verbose   bool
@@ -56,13 +60,23 @@ func (s scenario) run(ctx context.Context) (_ result, err error) {
 	began := time.Now()
 	ctx, cancel := context.WithTimeoutCause(ctx, s.limit, fmt.Errorf("the run passed its limit of %v", s.limit))
 	defer cancel()
+	var notRun map[fault]string
+	if s.kinds, notRun = possibleKinds(ctx, s.kinds); len(s.kinds) == 0 && s.faults > 0 {
+		return result{scenario: s, notRun: notRun}, errors.New("none of the faults can be caused")
+	}
 	sup := newSupervisor(s)
-	if sup.store, err = newStore(ctx, s.driver, slices.Contains(s.kinds, fillDisk) || slices.Contains(s.kinds, lowDisk)); err != nil {
-		return result{scenario: s}, err
+	if slices.Contains(s.kinds, deploy) {
+		sup.releasedWorker, err = release.Build(ctx, "./internal/torture")
+	}
+	if err == nil {
+		sup.store, err = newStore(ctx, s.driver, s.kinds, len(s.roles))
+	}
+	if err != nil {
+		return result{scenario: s, notRun: notRun}, err
 	}
 	err = errors.Join(sup.supervise(ctx), sup.store.close())
 	return result{
-		scenario: s, tally: sup.ledger.tally(), caused: sup.caused,
-		busErrors: sup.busErrors, smallDisk: sup.store.mounted, slowestRecovery: sup.slowestRecovery, took: time.Since(began),
+		scenario: s, tally: sup.ledger.tally(), caused: sup.caused, overlaps: sup.overlaps, notRun: notRun, duringSends: sup.duringSends,
+		busErrors: sup.busErrors, smallDisk: sup.store.disk != nil, slowestRecovery: sup.slowestRecovery, took: time.Since(began),
 	}, err
 }

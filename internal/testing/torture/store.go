@@ -1,10 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/internal/testing/testserver"
@@ -76,37 +79,79 @@ type store struct {
 	proxy   *testserver.Proxy
 	cluster *mongocluster.Cluster
 
-	dir     *testserver.Dir
-	mounted bool // dir is a small filesystem of our own
+	// network, unless it is nil, lies between the workers and the proxy.
+	network *network
+	// releasedURL is url without the options that the last release lacks.
+	releasedURL string
+
+	dir *testserver.Dir
+	// disk is nil unless the store has a filesystem of its own, and ext4 unless its power can be cut.
+	disk disk
+	ext4 *ext4Disk
 }
 
-func newStore(ctx context.Context, d driverSpec, smallDisk bool) (*store, error) {
+const diskBytes = 1 << 30
+
+// A disk is a filesystem that only one run uses.
+type disk interface {
+	path() string
+	// fill leaves only spare bytes free, and free undoes that.
+	fill(spare uint64) error
+	free() error
+	close() error
+}
+
+// newStore sets up a store on which the kinds of fault can be caused, for a number of worker slots.
+func newStore(ctx context.Context, d driverSpec, kinds []fault, slots int) (*store, error) {
 	s := &store{}
 	var err error
 	switch {
 	case d.isEmbedded():
-		err = s.onDisk(smallDisk)
+		err = s.onDisk(kinds)
 	case d.isMongo():
 		err = s.onCluster(ctx, d.mongo)
 	default:
 		err = s.onServer(ctx, d.server)
 	}
+	if err == nil && slices.Contains(kinds, dropPackets) {
+		if s.network, err = newNetwork(ctx, slots); err == nil {
+			s.proxy.Serve(s.network.listener)
+		}
+	}
 	if err != nil {
 		return nil, errors.Join(err, s.close())
 	}
-	s.url = d.prefix + s.url
+	s.url, s.releasedURL = d.prefix+s.url, d.prefix+cmp.Or(s.pool.ServerURL, s.url)
 	return s, nil
 }
 
-func (s *store) onDisk(small bool) (err error) {
+// access returns the command that runs a program as the slot's worker, and how that reaches the store.
+func (s *store) access(slot int, program string) (command []string, url string, pool poolSpec) {
+	if s.network == nil {
+		return []string{program}, s.url, s.pool
+	}
+	moved := strings.NewReplacer(s.proxy.Addr(), s.network.addr())
+	return s.network.command(slot, program), moved.Replace(s.url), poolSpec{ServerURL: moved.Replace(s.pool.ServerURL)}
+}
+
+func (s *store) onDisk(kinds []fault) (err error) {
 	if s.dir, err = testserver.NewDir("torture"); err != nil {
 		return err
 	}
-	s.url = filepath.Join(s.dir.Path, "store")
-	s.pool = poolSpec{SQLiteFile: s.url}
-	if small {
-		s.mounted, err = mountDisk(s.dir.Path)
+	path := s.dir.Path
+	switch {
+	case slices.Contains(kinds, powerCut):
+		if s.ext4, err = newExt4Disk(path); err == nil {
+			s.disk = s.ext4
+		}
+	case whyNoNamespaces() == nil && (slices.Contains(kinds, fillDisk) || slices.Contains(kinds, lowDisk)):
+		s.disk, err = newSmallDisk(path, diskBytes)
 	}
+	if s.disk != nil {
+		path = s.disk.path()
+	}
+	s.url = filepath.Join(path, "store")
+	s.pool = poolSpec{SQLiteFile: s.url}
 	return err
 }
 
@@ -159,8 +204,11 @@ func (s *store) close() error {
 	if s.cluster != nil {
 		errs = append(errs, s.cluster.Close())
 	}
-	if s.mounted {
-		errs = append(errs, unmountDisk(s.dir.Path))
+	if s.network != nil {
+		errs = append(errs, s.network.close())
+	}
+	if s.disk != nil {
+		errs = append(errs, s.disk.close())
 	}
 	if s.dir != nil {
 		errs = append(errs, s.dir.Close())

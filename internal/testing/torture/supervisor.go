@@ -24,6 +24,17 @@ type supervisor struct {
 	rng     *rand.Rand
 	workers []*workerProcess
 	caused  map[fault]int
+	// duringSends counts the faults that began while a send was in flight.
+	duringSends int
+	// overlapping is set during a pair of faults, and second until the second of them begins.
+	overlapping bool
+	second      fault
+	overlaps    map[string]int
+	// clockErrors says how wrong the clock of each slot is.
+	clockErrors []time.Duration
+	// releasedWorker is the path of this program as the last release built it.
+	releasedWorker string
+	budget         *budget
 	// busErrorExpected is set while a SIGBUS is tolerated, and busErrors counts them.
 	// See ignoreKnownCrash.
 	busErrorExpected bool
@@ -34,6 +45,8 @@ type supervisor struct {
 	// faultEndedAt is when the last fault ended.
 	faultEndedAt atomic.Int64
 	stopSending  atomic.Bool
+	// due is the number of acknowledged messages that the supervisor last waited for.
+	due atomic.Int64
 	// lastHold is the latest event of a worker's transaction.
 	lastHold atomic.Pointer[event]
 	feeders  sync.WaitGroup
@@ -42,12 +55,14 @@ type supervisor struct {
 func newSupervisor(s scenario) *supervisor {
 	w := workload{Seed: s.seed, PublishPercent: s.publishPercent, Delay: 300 * time.Millisecond, Features: s.features}
 	return &supervisor{
-		scenario: s,
-		workload: w,
-		ledger:   newLedger(w),
-		rng:      rand.New(rand.NewPCG(s.seed, 1)),
-		workers:  make([]*workerProcess, len(s.roles)),
-		caused:   map[fault]int{},
+		scenario:    s,
+		workload:    w,
+		ledger:      newLedger(w),
+		rng:         rand.New(rand.NewPCG(s.seed, 1)),
+		workers:     make([]*workerProcess, len(s.roles)),
+		caused:      map[fault]int{},
+		overlaps:    map[string]int{},
+		clockErrors: make([]time.Duration, len(s.roles)),
 	}
 }
 
@@ -85,6 +100,7 @@ func (s *supervisor) supervise(ctx context.Context) error {
 
 // runFaults starts the workers and injects the faults, spaced evenly over the number of messages.
 func (s *supervisor) runFaults(ctx context.Context) error {
+	s.budget = &budget{perSecond: s.rate, began: time.Now()}
 	for slot := range s.workers {
 		if err := s.startWorker(slot); err != nil {
 			return err
@@ -101,16 +117,18 @@ func (s *supervisor) runFaults(ctx context.Context) error {
 		if s.faultsFor > 0 && time.Since(began) > s.faultsFor {
 			return nil
 		}
-		// If no worker sends, the count cannot rise, so do not wait for it.
-		due := s.messages * (i + 1) / (s.faults + 1)
-		if err := s.await(ctx, "more messages", func() bool { return s.ledger.tally().acknowledged >= due || !s.hasSender() }); err != nil {
+		if err := s.awaitMessages(ctx, s.messages*(i+1)/(s.faults+1)); err != nil {
 			return err
 		}
 		if s.verbose {
 			log.Printf("%s: fault %d (%s), after %d messages", s.driver.name, i+1, f, s.ledger.tally().acknowledged)
 		}
-		err := s.pause(ctx, 0, 150*time.Millisecond)
+		err := s.awaitMoment(ctx)
 		if err == nil {
+			if s.isSending() {
+				s.duringSends++
+			}
+			s.expectBusError(f)
 			err = s.injectFault(ctx, f)
 		}
 		if err == nil {
@@ -128,7 +146,7 @@ func (s *supervisor) runFaults(ctx context.Context) error {
 	if err := s.awaitWhile(ctx, "a schedule's message", func() int { return 0 }, func() bool { return !s.features || s.ledger.tally().ticks > 0 }); err != nil {
 		return err
 	}
-	return s.await(ctx, "the last messages", func() bool { return s.ledger.tally().acknowledged >= s.messages || !s.hasSender() })
+	return s.awaitMessages(ctx, s.messages)
 }
 
 // schedule returns the faults as repeated shuffles of all the kinds, so that each kind

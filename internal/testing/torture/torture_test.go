@@ -78,9 +78,9 @@ func onEveryDriver(t *testing.T, test func(*testing.T, driverSpec)) {
 func TestEveryFaultLosesNothing(t *testing.T) {
 	onEveryDriver(t, func(t *testing.T, d driverSpec) {
 		s := fullScenario(d)
-		s.faults, s.messages = size(max(4, len(s.kinds)), 100), size(1000, 100_000)
+		s.faults, s.messages = size(len(s.kinds), 100), size(1000, 100_000)
 		r := pass(t, s)
-		if len(r.caused) != len(s.kinds) {
+		if len(r.caused)+len(r.notRun) != len(s.kinds) {
 			t.Errorf("caused %v, want each of %v", r.caused, s.kinds)
 		}
 		if r.keyed == 0 || r.grouped == 0 || r.ticks == 0 {
@@ -97,6 +97,44 @@ func TestPlantedLossIsCaught(t *testing.T) {
 	got, _ := errors.AsType[violations](err)
 	if len(got) != 1 || got[0].promise != noLoss || got[0].at != (messageCopy{directQueue, lostKey}) {
 		t.Fatalf("got %v, want the loss of message %v alone", err, lostKey)
+	}
+}
+
+func TestPlantedMissingSyncIsCaught(t *testing.T) {
+	t.Parallel()
+	if err := whyNoPowerCut(); err != nil {
+		t.Skipf("NOT RUN: %s, as %v", powerCut, err)
+	}
+	for _, d := range []driverSpec{badgerDriver, sqliteDriver} {
+		t.Run(d.name, func(t *testing.T) {
+			t.Parallel()
+			s := fullScenario(d)
+			s.kinds, s.faults, s.messages, s.skipSyncs = []fault{powerCut}, 1, 1000, true
+			_, err := attempt(t, s)
+			got, _ := errors.AsType[violations](err)
+			if !slices.ContainsFunc(got, func(v violation) bool { return v.promise == noLoss }) {
+				t.Errorf("got %v, want a lost message", err)
+			}
+			if *full {
+				// A kill leaves the kernel's cache intact, so it does not show the bug.
+				s.kinds = []fault{killWorker}
+				pass(t, s)
+			}
+		})
+	}
+}
+
+func TestCappedLoadKeepsItsMeanAndBursts(t *testing.T) {
+	t.Parallel()
+	s := fullScenario(badgerDriver)
+	s.kinds, s.faults, s.messages, s.rate = []fault{killWorker}, 4, 1000, 500
+	r := pass(t, s)
+	// The last burst may overdraw the budget, by at most ten of the largest batches.
+	if most := int(r.took.Seconds()*float64(s.rate)) + 10*(bulk+45); r.acknowledged > most {
+		t.Errorf("%d messages were acknowledged in %v, want at most %d", r.acknowledged, r.took, most)
+	}
+	if r.duringSends == 0 {
+		t.Error("no fault began during a send")
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/testing/torture/wrongclock"
 	"github.com/oneq-go/queue/internal/wait"
 )
 
@@ -23,7 +24,8 @@ const (
 	sendersPerWorker = 4
 	readersPerQueue  = 2
 
-	errorPause = 20 * time.Millisecond
+	errorPause  = 20 * time.Millisecond
+	reopenPause = 100 * time.Millisecond
 )
 
 // A worker is the program under test. It uses one client as an ordinary application
@@ -36,6 +38,7 @@ type worker struct {
 	toSnooze sync.Map
 	// noDeadlines is set by the order deadlinesOff.
 	noDeadlines atomic.Bool
+	alarm       alarm
 
 	mu  sync.Mutex
 	out *json.Encoder
@@ -50,7 +53,7 @@ func work(encoded string) (err error) {
 	w.rng = rand.New(rand.NewPCG(w.Seed, 0))
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	d, err := driver.Open(ctx, w.URL)
+	d, err := w.open(ctx)
 	if err != nil {
 		return err
 	}
@@ -70,6 +73,28 @@ func work(encoded string) (err error) {
 	defer running.Wait()
 	defer cancel()
 	return w.runOrders(ctx, &running)
+}
+
+// open opens the store, with the clock and the syncs that the spec asks for.
+func (w *worker) open(ctx context.Context) (driver.Driver, error) {
+	if w.ClockError != 0 {
+		if err := wrongclock.Set(w.ClockError); err != nil {
+			return nil, err
+		}
+	}
+	if w.SkipSyncs {
+		if err := skipSyncs(); err != nil {
+			return nil, err
+		}
+	}
+	for {
+		d, err := driver.Open(ctx, w.URL)
+		if err == nil || !w.RetriesOpen {
+			return d, err
+		}
+		w.caller(0).finish(event{Call: callOpen}, err)
+		time.Sleep(reopenPause)
+	}
 }
 
 // watchedDriver shows the worker what no caller of the core sees.
@@ -105,6 +130,7 @@ func (w *worker) runOrders(ctx context.Context, running *sync.WaitGroup) error {
 		} else if err != nil {
 			return err
 		}
+		w.alarm.ring()
 		switch o.Verb {
 		case sendBatch:
 			running.Go(func() {
@@ -130,6 +156,10 @@ func (w *worker) runOrders(ctx context.Context, running *sync.WaitGroup) error {
 			})
 		case commitHold, rollBackHold:
 			commit <- o.Verb == commitHold
+		case setClock:
+			if err := wrongclock.Set(o.ClockError); err != nil {
+				return err
+			}
 		case limitWrites, allowWrites:
 			if err := limitFiles(o.Verb == limitWrites); err != nil {
 				return err
@@ -144,6 +174,7 @@ func (w *worker) awaitEmpty(ctx context.Context) {
 	}
 	for _, name := range w.Workload.queues() {
 		for {
+			w.alarm.ring()
 			m, err := w.client.Queue(name).Metrics(ctx)
 			if err == nil && m.Length == 0 {
 				break

@@ -1,13 +1,9 @@
 package main
 
 import (
+	"os"
 	"sync/atomic"
-	"time"
 )
-
-// maxBacklog is the backlog at which senders pause, so that the readers keep up and
-// the final drain is short.
-const maxBacklog = 3000
 
 // A workerProcess is the supervisor's record of one worker: its process, role and progress.
 type workerProcess struct {
@@ -15,25 +11,43 @@ type workerProcess struct {
 	role       role
 	generation int
 	// idle holds one token for each of the worker's senders that is free to start a batch.
-	idle             chan struct{}
-	calls            *progress
-	drained, resumed atomic.Bool
+	idle chan struct{}
+	// accepts chooses the batches that the worker can send.
+	accepts batchFilter
+	// extra holds the batches that the worker is to send beyond a capped load.
+	extra                    chan batchFilter
+	calls                    *progress
+	drained, resumed, frozen atomic.Bool
 }
 
-// startWorker starts a worker in the slot, with the slot's next role.
-func (s *supervisor) startWorker(slot int) (err error) {
-	h := &workerProcess{idle: make(chan struct{}, sendersPerWorker)}
-	if last := s.workers[slot]; last != nil {
-		h.generation = last.generation + 1
+func (s *supervisor) newWorkerProcess(r role, readers int, accepts batchFilter) *workerProcess {
+	h := &workerProcess{
+		role: r, accepts: accepts, calls: newProgress(r, readers, s.budget),
+		idle: make(chan struct{}, sendersPerWorker), extra: make(chan batchFilter, sendersPerWorker),
 	}
-	h.role = s.roles[slot][h.generation%len(s.roles[slot])]
-	h.calls = newProgress(h.role, len(s.workload.queues())*readersPerQueue)
 	for range sendersPerWorker {
 		h.idle <- struct{}{}
 	}
-	h.process, err = startProcess(spec{
-		Role: h.role, URL: s.store.url, Pool: s.store.pool, Workload: s.workload, Visibility: s.visibility,
-		CancelsAndReleases: s.cancelsAndReleases, Abandons: s.abandons, LoseMessage: s.loseMessage, Seed: s.seed + uint64(h.generation*len(s.workers)+slot),
+	return h
+}
+
+// startWorker starts a worker in the slot, with the slot's next role.
+func (s *supervisor) startWorker(slot int) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	generation := 0
+	if last := s.workers[slot]; last != nil {
+		generation = last.generation + 1
+	}
+	h := s.newWorkerProcess(s.roles[slot][generation%len(s.roles[slot])], len(s.workload.queues())*readersPerQueue, anyBatch)
+	h.generation = generation
+	command, url, pool := s.store.access(slot, self)
+	h.process, err = startCommand(command, spec{
+		Role: h.role, URL: url, Pool: pool, Workload: s.workload, Visibility: s.visibility,
+		CancelsAndReleases: s.cancelsAndReleases, Abandons: s.abandons, LoseMessage: s.loseMessage, SkipSyncs: s.skipSyncs,
+		Rests: s.rate > 0, RetriesOpen: s.overlapping, ClockError: s.clockErrors[slot], Seed: s.seed + uint64(generation*len(s.workers)+slot),
 	}, func(e event) {
 		s.ledger.record(e)
 		if e.Call == callHold {
@@ -63,28 +77,10 @@ func (h *workerProcess) note(e event) {
 	}
 }
 
-// feed keeps a worker's senders busy.
-func (s *supervisor) feed(h *workerProcess) {
-	hasReader := h.role == doesBoth || len(s.roles) > 1
-	for {
-		select {
-		case <-h.ended:
-			return
-		case <-h.idle:
-		}
-		if s.stopSending.Load() {
-			h.idle <- struct{}{}
-			return
-		}
-		// Pause while the backlog is too large. A worker that has not sent since the last
-		// fault is exempt, since it must send to show that it has recovered.
-		if s.ledger.tally().backlog > min(maxBacklog, s.messages/2) && h.calls.sentSince(s.faultEndedAt.Load()) && hasReader {
-			h.idle <- struct{}{}
-			time.Sleep(5 * time.Millisecond)
-			continue
-		}
-		number := s.ledger.nextBatch()
-		h.calls.beginSend(number)
-		h.tell(order{Verb: sendBatch, Batch: number})
+// sendExtra makes the worker send a batch as soon as one of its senders is free.
+func (h *workerProcess) sendExtra(accepts batchFilter) {
+	select {
+	case h.extra <- accepts:
+	default: // every sender has one waiting
 	}
 }
