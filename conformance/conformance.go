@@ -67,9 +67,9 @@ func Run(t *testing.T, h Harness) {
 		})
 	}
 	forEachParallel(lightRules(), run)
-	// The limit rules can block a store for seconds, which would expire other rules'
+	// The heavy rules can block a store for seconds, which would expire other rules'
 	// leases, so they run last.
-	forEachParallel(limitRules, run)
+	forEachParallel(heavyRules(), run)
 	t.Log(rep.String())
 }
 

@@ -41,6 +41,8 @@ type patched struct {
 	features        driver.Features
 	close           func() error
 	onCreate        hook[driver.CreateRequest, driver.CreateResult]
+	onList          hook[driver.ListRequest, driver.ListResult]
+	onSubscriptions hook[driver.SubscriptionsRequest, driver.SubscriptionsResult]
 	onDrop          hook[driver.DropRequest, driver.DropResult]
 	onSend          hook[driver.SendRequest, driver.SendResult]
 	onRead          hook[driver.ReadRequest, driver.ReadResult]
@@ -64,6 +66,8 @@ func patch(d driver.Driver, s *sharedState) *patched {
 	return &patched{
 		Driver: d, sharedState: s, features: d.Features(), close: d.Close,
 		onCreate:        d.Create,
+		onList:          d.List,
+		onSubscriptions: d.Subscriptions,
 		onDrop:          d.Drop,
 		onSend:          d.Send,
 		onRead:          d.Read,
@@ -90,6 +94,14 @@ func (p *patched) Close() error { return p.close() }
 
 func (p *patched) Create(ctx context.Context, req driver.CreateRequest) (driver.CreateResult, error) {
 	return p.onCreate(ctx, req)
+}
+
+func (p *patched) List(ctx context.Context, req driver.ListRequest) (driver.ListResult, error) {
+	return p.onList(ctx, req)
+}
+
+func (p *patched) Subscriptions(ctx context.Context, req driver.SubscriptionsRequest) (driver.SubscriptionsResult, error) {
+	return p.onSubscriptions(ctx, req)
 }
 
 func (p *patched) Drop(ctx context.Context, req driver.DropRequest) (driver.DropResult, error) {
@@ -256,7 +268,7 @@ func (p *patched) find(name string, id int64) driver.Message {
 }
 
 func (p *patched) names() []string {
-	res, _ := p.List(context.Background(), driver.ListRequest{})
+	res, _ := p.Driver.List(context.Background(), driver.ListRequest{})
 	return each(res.Queues, func(q driver.QueueInfo) string { return q.Name })
 }
 
@@ -274,7 +286,7 @@ func (p *patched) hideFor(name string, d time.Duration, list []driver.Lease) {
 }
 
 func (p *patched) subscriptions(topic string) []driver.Subscription {
-	res, _ := p.Subscriptions(context.Background(), driver.SubscriptionsRequest{Topic: topic})
+	res, _ := p.Driver.Subscriptions(context.Background(), driver.SubscriptionsRequest{Topic: topic})
 	return res.Subscriptions
 }
 

@@ -15,14 +15,17 @@ type rule struct {
 	run       func(*ruleRun)
 }
 
-func allRules() []rule { return slices.Concat(lightRules(), limitRules) }
+func allRules() []rule { return slices.Concat(lightRules(), heavyRules()) }
 
-// lightRules returns all rules but the limit rules. The slowest sections come first,
+// heavyRules returns the rules that can keep a store busy for seconds.
+func heavyRules() []rule { return slices.Concat(sizeRules, limitRules, integerRules, ownershipRules) }
+
+// lightRules returns all rules but the heavy ones. The slowest sections come first,
 // to keep the whole run short.
 func lightRules() []rule {
 	return slices.Concat(
 		consumeRules, scheduleRules, groupRules, groupTxRules, keyRules, keyTxRules, groupMoveRules,
-		settingsRules, upkeepRules, expiryRules, byIDRules,
+		deliveryRules, twinRules, settingsRules, upkeepRules, expiryRules, byIDRules,
 		readRules, watchRules, orderRules, receiptRules, contentRules, sendRules,
 		archiveRules, metricsRules, nameRules, txRules, lockRules, topicRules, deadLetterRules,
 		moveRules, errorRules, closeRules, formatRules, batchingRules, modelRules,

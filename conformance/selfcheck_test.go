@@ -53,7 +53,7 @@ func expectFailure(t *testing.T, h Harness, name, found string) string {
 }
 
 func allMistakes() []mistake {
-	return slices.Concat(mistakes, recordMistakes, noteMistakes, forwardMistakes)
+	return slices.Concat(mistakes, recordMistakes, noteMistakes, forwardMistakes, sizeMistakes, deliveryMistakes, twinMistakes)
 }
 
 func TestEachMistakeIsCaughtByItsRule(t *testing.T) {
