@@ -154,7 +154,7 @@ var integerRules = []rule{{
 			q.holdKeys(longestDelay, "bare")
 			t.restartIfPossible(q)
 			for _, k := range q.expectKeys(10, "bare", "sent") {
-				t.expectBetween("the start of the window of "+k.Name, before.Add(longestDelay-k.Remaining), before.Add(-tick), q.now())
+				t.expectBetween("the time of the listing, by the window of "+k.Name+",", before.Add(longestDelay-k.Remaining), before.Add(-tick), q.now())
 				q.expectDuplicate("within a window of ten years", keyed(k.Name, "x"), k.ID)
 			}
 		}

@@ -25,6 +25,7 @@ func losingAtOpen(lost func(driver.Message) bool) func(*patched) {
 	}
 }
 
+// deliveryMistakes are in the index that Read uses, in what a restart keeps, and in optional calls.
 var deliveryMistakes = []mistake{
 	{"after a reopen, delayed messages are counted but never delivered", "delivery/hidden_messages_return_after_restart", timedOut,
 		losingAtOpen(func(m driver.Message) bool { return m.ReadCount == 0 && m.VisibleAt.After(time.Now()) })},
@@ -74,6 +75,14 @@ var deliveryMistakes = []mistake{
 				return err
 			}
 		})
+	}},
+	{"a swap ignores its context", "errors/optional_calls_fail_like_the_others", "a swap with an ended context", func(p *patched) {
+		p.onSend = func(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
+			if req.Swap != nil {
+				ctx = context.WithoutCancel(ctx)
+			}
+			return p.Driver.Send(ctx, req)
+		}
 	}},
 	{"a window that Open finds never ends", "delivery/keys_end_after_restart", "Read was empty", func(p *patched) {
 		var found []driver.HeldKey

@@ -11,7 +11,7 @@ import (
 )
 
 func TestEachRuleOfSizesDeliveryAndTwinsCatchesAMistake(t *testing.T) {
-	for _, r := range slices.Concat(sizeRules, integerRules, ownershipRules, deliveryRules, twinRules) {
+	for _, r := range slices.Concat(sizeRules, integerRules, ownershipRules, deliveryRules, twinRules, optionalCallRules) {
 		if !slices.ContainsFunc(allMistakes(), func(m mistake) bool { return m.rule == r.name }) {
 			t.Errorf("no broken driver shows that %s can fail", r.name)
 		}

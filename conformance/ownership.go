@@ -112,7 +112,6 @@ var ownershipRules = []rule{{
 }, {
 	name:      "ownership/results_outlast_later_calls",
 	statement: "A later call changes no earlier result, and writing to a result changes no later one.",
-	setup:     ownStore,
 	run: func(t *ruleRun) {
 		q, features := t.queue(), t.d.Features()
 		first := q.driverSend(driverMessages("a", "b")...).IDs

@@ -25,7 +25,7 @@ func heavyRules() []rule { return slices.Concat(sizeRules, limitRules, integerRu
 func lightRules() []rule {
 	return slices.Concat(
 		consumeRules, scheduleRules, groupRules, groupTxRules, keyRules, keyTxRules, groupMoveRules,
-		deliveryRules, twinRules, settingsRules, upkeepRules, expiryRules, byIDRules,
+		deliveryRules, twinRules, optionalCallRules, settingsRules, upkeepRules, expiryRules, byIDRules,
 		readRules, watchRules, orderRules, receiptRules, contentRules, sendRules,
 		archiveRules, metricsRules, nameRules, txRules, lockRules, topicRules, deadLetterRules,
 		moveRules, errorRules, closeRules, formatRules, batchingRules, modelRules,

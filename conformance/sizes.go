@@ -101,18 +101,25 @@ var sizeRules = []rule{{
 		q.expectQueued()
 		t.expectIncreasing("Send after Purge", last[2], q.sendAndRead("new").ID)
 		q.expectCounts(counts{InFlight: 1, Total: total + 3})
+		// Peek must get past the IDs that are gone.
+		q.expectQueued("new")
 	},
 }, {
 	name:      "sizes/long_archive_is_served_whole",
-	statement: "With over 10,000 messages in an archive, Peek, Get, ArchiveSize and PruneArchive cover them all.",
+	statement: "Over 10,000 messages may come due at once and be archived, and Peek, Get, ArchiveSize and PruneArchive cover them all.",
 	run: func(t *ruleRun) {
 		q, backlog := t.queue(), numbered("m", overTenThousand)
-		sent := q.putMany(plain(backlog...))
-		t.settleAll(q.archiver(), q.expectDriverReads(backlog...)...)
+		out, last := each(backlog, func(body string) queue.Outgoing { return delayed(body, tick) }), len(backlog)-1
+		out[last].Priority = queue.High
+		sent := q.putMany(out)
+		q.waitUntil(q.now().Add(tick))
+		urgent := q.driverRead(1)
+		t.sameBodies("Read, once all were due,", contents(urgent), backlog[last:])
+		t.settleAll(q.archiver(), append(q.expectDriverReads(backlog[:last]...), urgent...)...)
 		t.restartIfPossible(q)
 		q.expectArchiveSize(len(backlog))
 		q.expectDriverPeek(true, backlog...)
-		t.sameBodies("Get", []queue.Message{q.get(sent[len(sent)-1])}, backlog[len(sent)-1:])
+		t.sameBodies("Get", []queue.Message{q.get(sent[last])}, backlog[last:])
 		q.waitUntil(q.now().Add(tick))
 		t.expectRemoved("PruneArchive", q.prune(tick), len(backlog))
 		q.expectArchived()
@@ -233,9 +240,12 @@ var sizeRules = []rule{{
 		bare := numbered("bare", overThousand)
 		q.holdKeys(forever, bare...)
 		t.settleAll(q.deleter(), q.expectDriverReads(names...)...)
-		q.runDriverUpkeep()
 		t.restartIfPossible(q)
-		q.expectKeys(overThousand, slices.Concat(names, bare)...)
+		// These keys sort first, and end at once. The listing must get past them.
+		q.holdKeys(tick, numbered("aged", overThousand)...)
+		q.waitUntil(q.now().Add(tick))
+		q.expectKeys(overThousand/2, slices.Concat(names, bare)...)
+		q.runDriverUpkeep()
 		t.check(slices.Equal(q.putMany(out), sent), "after their messages were deleted, %d keys with a window did not give the holders' IDs", len(out))
 		q.purge()
 		q.expectKeys(maxBatchLen)
