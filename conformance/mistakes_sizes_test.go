@@ -118,7 +118,7 @@ var sizeMistakes = []mistake{
 	{"a long call commits by itself", "sizes/long_batch_follows_the_transaction", "Peek of the archive", ignoringTransactions},
 	{"keys are listed up to 1,000", "sizes/every_key_is_held", "Keys gave 1000 names", endingListingsAt(1000, driver.ListKeys)},
 	{"groups are listed up to 1,000", "sizes/every_group_is_served", "Groups gave 1000 names", endingListingsAt(1000, driver.ListGroups)},
-	{"a group has at most 1,000 heads", "sizes/long_group_is_served_whole", "blocked messages", withConcurrency("1030", "1000")},
+	{"a group has at most 255 heads", "sizes/long_group_is_served_whole", "blocked messages", withConcurrency("260", "255")},
 
 	{"a read count has 8 bits", "integers/read_count_keeps_rising", "Read number 256", func(p *patched) {
 		p.reading(func(m *driver.Message) { m.ReadCount %= 1 << 8 })

@@ -281,19 +281,19 @@ var sizeRules = []rule{{
 	},
 }, {
 	name:      "sizes/long_group_is_served_whole",
-	statement: "A group may have over 10,000 messages and over 1,000 heads. Its followers are all counted, and hold up no other message.",
+	statement: "A group may have over 10,000 messages and over 255 heads. Its followers are all counted, and hold up no other message.",
 	needs:     canGroups,
 	run: func(t *ruleRun) {
 		q, all := t.queue(), numbered("g", overTenThousand)
-		q.setGroupConcurrency(overThousand)
+		q.setGroupConcurrency(overEightBits)
 		q.putMany(append(grouped(all...), plain("ungrouped")...))
 		t.restartIfPossible(q)
 		blocked := q.metrics().Blocked
-		t.check(blocked == overTenThousand-overThousand, "Metrics counts %d blocked messages, want %d", blocked, overTenThousand-overThousand)
+		t.check(blocked == overTenThousand-overEightBits, "Metrics counts %d blocked messages, want %d", blocked, overTenThousand-overEightBits)
 		length := q.expectGroups(10, "g")[0].Length
 		t.check(length == driver.MaxGroupLength, "Groups gave the length %d, want %d", length, driver.MaxGroupLength)
-		q.remove(q.expectReadsInAnyOrder(slices.Concat(all[:overThousand], []string{"ungrouped"})...)...)
-		q.expectReadsInAnyOrder(all[overThousand : 2*overThousand]...)
+		q.remove(q.expectReadsInAnyOrder(slices.Concat(all[:overEightBits], []string{"ungrouped"})...)...)
+		q.expectReadsInAnyOrder(all[overEightBits : 2*overEightBits]...)
 	},
 }}
 
