@@ -4,13 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/event"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/oneq-go/queue/driver"
 )
+
+var errStandalone = fmt.Errorf(`%w: the server is standalone, and so has no transactions: to make it a one-node replica set, restart mongod with --replSet rs0 and run mongosh --eval "rs.initiate()"`, errors.ErrUnsupported)
 
 // Open connects to the database that a URL names, and sets up its collections if they are
 // missing. Closing the driver disconnects its client.
@@ -20,13 +24,23 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 		return nil, err
 	}
 	ctx = withoutSession(ctx)
-	client, err := mongo.Connect(config.client)
+	// If the URL names a replica set, the client drops a standalone server and reports only a timeout.
+	var standalone atomic.Pointer[string]
+	client, err := mongo.Connect(config.client.SetServerMonitor(&event.ServerMonitor{
+		ServerDescriptionChanged: func(e *event.ServerDescriptionChangedEvent) {
+			if e.NewDescription.Kind == "Standalone" {
+				standalone.Store(new(e.Address.String()))
+			}
+		},
+	}))
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", driver.ErrInvalid, err)
 	}
 	var s *store
 	if err = reach(ctx, client, config.reachTimeout); err == nil {
 		s, err = newStore(ctx, client.Database(config.database), Options{})
+	} else if address := standalone.Load(); address != nil && mongo.IsTimeout(err) {
+		err = fmt.Errorf("no primary answered: %s: %w", *address, errStandalone)
 	}
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
@@ -83,7 +97,7 @@ func (i serverInfo) check() error {
 	const mongoDB80 = 25
 	switch {
 	case i.SetName == "" && !i.isRouter():
-		return fmt.Errorf(`%w: the server is standalone, and so has no transactions: to make it a one-node replica set, restart mongod with --replSet rs0 and run mongosh --eval "rs.initiate()"`, errors.ErrUnsupported)
+		return errStandalone
 	case i.MaxWireVersion < mongoDB80:
 		return fmt.Errorf("%w: the server is older than MongoDB 8.0", errors.ErrUnsupported)
 	}

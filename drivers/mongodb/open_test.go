@@ -21,9 +21,11 @@ func TestAStandaloneServerIsRefusedWithTheRemedy(t *testing.T) {
 	t.Parallel()
 	server := storetest.Must(testserver.StartMongo(t.Context(), testserver.MongoProcess{}))(t)
 	defer func() { ok(t, server.Close()) }()
-	_, err := mongodb.Open(t.Context(), "mongodb://"+server.Addr()+"/app")
-	if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "--replSet") || !strings.Contains(err.Error(), "rs.initiate()") {
-		t.Errorf("got %v", err)
+	for _, options := range []string{"", "?replicaSet=rs0"} {
+		_, err := mongodb.Open(t.Context(), "mongodb://"+server.Addr()+"/app"+options)
+		if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "--replSet") || !strings.Contains(err.Error(), "rs.initiate()") {
+			t.Errorf("with %q: got %v", options, err)
+		}
 	}
 }
 
