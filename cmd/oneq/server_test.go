@@ -108,3 +108,14 @@ func TestTimesThatRFC3339CannotSpellAreShown(t *testing.T) {
 		t.Errorf("got %s", seen)
 	}
 }
+
+func TestDoctorSaysThatAMongoDBServerIsStandalone(t *testing.T) {
+	t.Parallel()
+	server := storetest.Must(testserver.StartMongo(t.Context(), testserver.MongoProcess{}))(t)
+	defer func() {
+		if err := server.Close(); err != nil {
+			t.Error(err)
+		}
+	}()
+	expect(t, oneq(t, t.TempDir(), "doctor", "--url", "mongodb://"+server.Addr()+"/app"), 1, "remedy: the server answers, but oneq cannot use it")
+}

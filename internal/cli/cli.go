@@ -56,6 +56,8 @@ type app struct {
 	json bool
 	// argsAccepted says that the command line was accepted.
 	argsAccepted bool
+	// sqsNames are the results of possibleSQSNames.
+	sqsNames []string
 	// storeMissing says that an empty store stands in for one that does not exist.
 	storeMissing bool
 	// hidden maps the placeholders of hideFromCompletion to their arguments.

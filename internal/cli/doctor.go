@@ -122,6 +122,8 @@ func (a *app) openFailure(err error) doctor.Finding {
 		f.Area, f.Remedy = doctor.Schema, "if a newer oneq wrote this store, upgrade; if another program did, name another path, database or prefix"
 	case errors.Is(err, queue.ErrInvalid):
 		f.Area, f.Remedy = doctor.Settings, "change the part of the URL or the server setting that the error names"
+	case errors.Is(err, errors.ErrUnsupported):
+		f.Remedy = "the server answers, but oneq cannot use it: reconfigure or upgrade it as the error says, or name another server"
 	case errors.Is(err, fs.ErrPermission):
 		f.Area, f.Remedy = doctor.Privileges, "let this user read and write the path that the error names, and its directory"
 	case scheme == "badger":

@@ -75,6 +75,9 @@ func (a *app) createCommand() *cobra.Command {
 			}
 			err := a.withStore(func(c *queue.Client) error {
 				_, err := c.Create(a.aborted, args[0], options...)
+				if err == nil && shards > 0 {
+					a.noteOtherShards(c, args[0], shards)
+				}
 				return err
 			})
 			if err != nil {
@@ -87,6 +90,19 @@ func (a *app) createCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&partitioned, "partitioned", false, "on PostgreSQL, use a partitioned table")
 	cmd.Flags().IntVar(&shards, "shards", 0, "on MongoDB, spread the queue over `N` parts, up to 64; order then holds only within a part or group")
 	return cmd
+}
+
+// noteOtherShards says so if a queue does not have the number of shards that was asked for.
+func (a *app) noteOtherShards(c *queue.Client, name string, asked int) {
+	infos, err := c.List(a.stopping)
+	if err != nil {
+		a.stderr.notef("cannot check the number of shards: %v", a.explainInterrupt(err))
+	}
+	for _, q := range infos {
+		if has := max(q.Shards, 1); q.Name == name && has != asked {
+			a.stderr.notef("queue %s has %s, not %d: --shards applies only to a new queue on MongoDB", name, count(int64(has), "shard"), asked)
+		}
+	}
 }
 
 func (a *app) listCommand() *cobra.Command {

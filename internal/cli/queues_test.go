@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -37,6 +38,29 @@ func TestCreatePassesItsHints(t *testing.T) {
 	for flag, want := range map[string]driver.CreateRequest{"--unlogged": {Queue: "q", Unlogged: true}, "--partitioned": {Queue: "q", Partitioned: true}, "--shards=8": {Queue: "q", Shards: 8}} {
 		if s.run("create", "q", flag); got != want {
 			t.Errorf("%s asked for %+v", flag, got)
+		}
+	}
+}
+
+// sharded is a store whose queues all have eight shards.
+type sharded struct{ *store }
+
+func (s sharded) List(ctx context.Context, r driver.ListRequest) (driver.ListResult, error) {
+	list, err := s.store.List(ctx, r)
+	for i := range list.Queues {
+		list.Queues[i].Shards = 8
+	}
+	return list, err
+}
+
+func TestCreateSaysThatAQueueHasOtherShards(t *testing.T) {
+	s := newStore(t)
+	s.run("create", "q", "--shards=4").notes("has 1 shard, not 4")
+	stores.Store(s.url, sharded{s})
+	s.run("create", "q", "--shards=4").prints("queue q is ready").notes("has 8 shards, not 4")
+	for _, flag := range []string{"--shards=8", "--json"} {
+		if c := s.run("create", "q", flag); c.stderr.String() != "" {
+			c.fatalf("want no note")
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/internal/sqsname"
 )
 
 type redriveResult struct {
@@ -39,7 +40,7 @@ A dead letter has two IDs, and --id takes the first:
 		Args: argCount(1, 1),
 		RunE: func(_ *cobra.Command, args []string) error { return a.redrive(args[0], options) },
 	}
-	cmd.Flags().StringVar(&options.DeadLetter, "dead-letter", "", "the dead-letter `QUEUE` (default QUEUE_dead)")
+	cmd.Flags().StringVar(&options.DeadLetter, "dead-letter", "", "the dead-letter `QUEUE` (default QUEUE_dead, else that of the SQS redrive policy)")
 	cmd.Flags().Int64SliceVar(&options.IDs, "id", nil, "only these dead letter `IDs`, not their original IDs")
 	return cmd
 }
@@ -48,6 +49,15 @@ func (a *app) redrive(name string, options queue.RedriveOptions) error {
 	result := redriveResult{Queue: name, DeadLetter: cmp.Or(options.DeadLetter, queue.DeadLetterName(name))}
 	var notes []string
 	err := a.withExistingStore(func(c *queue.Client) (err error) {
+		if options.DeadLetter == "" {
+			switch target := a.redrivePolicyTarget(c, name); {
+			case target == "" || target == result.DeadLetter:
+			case a.isMissing(c.Queue(result.DeadLetter)):
+				options.DeadLetter, result.DeadLetter = target, target
+			default:
+				notes = append(notes, fmt.Sprintf("the SQS redrive policy names another dead-letter queue; for that one, run oneq redrive %s --dead-letter %s", name, target))
+			}
+		}
 		dead := c.Queue(result.DeadLetter)
 		// Describe the chosen dead letters first, because Redrive removes them.
 		described := a.describeChosen(dead, name, options.IDs)
@@ -57,10 +67,10 @@ func (a *app) redrive(name string, options queue.RedriveOptions) error {
 		result.Redriven, err = c.Queue(name).Redrive(a.stopping, options)
 		switch {
 		case len(options.IDs) == 0 && err == nil:
-			notes = a.describeLeft(dead, &result)
+			notes = append(notes, a.describeLeft(dead, &result)...)
 		case len(options.IDs) == 0:
 		case err == nil:
-			notes = slices.Concat(described, a.findOriginals(dead, name, options.IDs))
+			notes = slices.Concat(notes, described, a.findOriginals(dead, name, options.IDs))
 			if left := int64(len(described)) - result.Redriven; left > 0 {
 				notes = append(notes, fmt.Sprintf("another reader took %s of those first", count(left, "message")))
 			}
@@ -83,6 +93,21 @@ func (a *app) redrive(name string, options queue.RedriveOptions) error {
 		a.stderr.notef("%s", note)
 	}
 	return err
+}
+
+// redrivePolicyTarget returns the dead-letter queue in a queue's SQS redrive policy, if both exist.
+func (a *app) redrivePolicyTarget(c *queue.Client, name string) string {
+	// If the store is failing or the queue is missing, Redrive reports it.
+	metadata, _ := c.Queue(name).Metadata(a.stopping)
+	if target := sqsname.DeadLetterIn(metadata); target != "" && !a.isMissing(c.Queue(target)) {
+		return target
+	}
+	return ""
+}
+
+func (a *app) isMissing(q *queue.Queue) bool {
+	_, err := q.Peek(a.stopping, queue.PeekOptions{Max: 1})
+	return errors.Is(err, queue.ErrNoQueue)
 }
 
 // describeChosen returns a note with the dead letter ID and the original ID of each
@@ -147,7 +172,9 @@ func (a *app) describeLeft(dead *queue.Queue, result *redriveResult) (notes []st
 	if since > 0 {
 		notes = append(notes, fmt.Sprintf("left %s that arrived or came back meanwhile; run this again", count(since, "dead letter")))
 	}
-	if err != nil && !errors.Is(err, queue.ErrNoQueue) {
+	if errors.Is(err, queue.ErrNoQueue) {
+		notes = append(notes, fmt.Sprintf("the dead-letter queue %s does not exist; if the dead letters are in another queue, name it with --dead-letter", dead.Name()))
+	} else if err != nil {
 		notes = append(notes, fmt.Sprintf("cannot count the dead letters that are left: %v", a.explainInterrupt(err)))
 	}
 	return notes

@@ -14,3 +14,9 @@ func TestRedriveSaysWhatItLeaves(t *testing.T) {
 	s.run("redrive", "q").prints("redrove 1 message from q_dead to q").notes("left 1 dead letter in flight")
 	s.run("redrive", "q", "--json").prints(`{"queue_name":"q","dead_letter":"q_dead","redriven":0,"left_in_flight":1}`)
 }
+
+func TestRedriveSaysThatTheDeadLetterQueueIsMissing(t *testing.T) {
+	s := newStore(t)
+	s.run("create", "q")
+	s.run("redrive", "q", "--json").prints(`{"queue_name":"q","dead_letter":"q_dead","redriven":0}`).notes("q_dead does not exist")
+}

@@ -27,7 +27,7 @@ Exit status: 0 done (an empty read too), 1 failed, 2 wrong usage, 3 stale receip
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
 			// Cobra makes these two checks only after this hook.
 			if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
 				return err
@@ -36,7 +36,7 @@ Exit status: 0 done (an empty read too), 1 failed, 2 wrong usage, 3 stale receip
 				// Do not fall back to the default store: --url "$UNSET" could then purge the wrong store.
 				return errors.New("--url is empty")
 			}
-			a.argsAccepted = true
+			a.argsAccepted, a.sqsNames = true, possibleSQSNames(cmd, args)
 			return nil
 		},
 	}

@@ -42,7 +42,7 @@ func isMemory(url string) bool { return schemeOf(url) == "memory" }
 // if it is missing. A buffered store writes when it closes, so report a change only
 // after withStore has returned nil.
 func (a *app) withStore(work func(*queue.Client) error) error {
-	return a.withURL(a.storeURL(), work)
+	return a.withURL(a.storeURL(), func(c *queue.Client) error { return a.addStoredNames(c, work(c)) })
 }
 
 func (a *app) withURL(url string, work func(*queue.Client) error) error {
@@ -69,7 +69,7 @@ func (a *app) withExistingStore(work func(*queue.Client) error) error {
 	if err != nil {
 		return err
 	}
-	return a.closeStore(c, a.storeURL(), a.addStoreToError(work(c)))
+	return a.closeStore(c, a.storeURL(), a.addStoredNames(c, a.addStoreToError(work(c))))
 }
 
 func (a *app) openExisting(ctx context.Context) (*queue.Client, error) {

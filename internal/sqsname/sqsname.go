@@ -4,6 +4,7 @@ package sqsname
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
@@ -14,6 +15,9 @@ import (
 
 // MetadataKey is where a queue's metadata has its SQS name.
 const MetadataKey = "sqs.name"
+
+// redrivePolicyKey is where a queue's metadata has its SQS redrive policy.
+const redrivePolicyKey = "sqs.attribute.RedrivePolicy"
 
 const (
 	longest    = 80
@@ -71,6 +75,19 @@ func MayBeMapped(stored string) bool { return mappedSuffix.MatchString(stored) }
 func In(metadata map[string]string, stored string) string {
 	if name := metadata[MetadataKey]; Valid(name) && name != stored && Stored(name) == stored {
 		return name
+	}
+	return ""
+}
+
+// DeadLetterIn returns the stored name of the dead-letter queue in a queue's redrive policy, or an
+// empty string if its metadata has no policy.
+func DeadLetterIn(metadata map[string]string) string {
+	var policy struct{ DeadLetterTargetARN string }
+	if json.Unmarshal([]byte(metadata[redrivePolicyKey]), &policy) != nil {
+		return ""
+	}
+	if name := policy.DeadLetterTargetARN[strings.LastIndex(policy.DeadLetterTargetARN, ":")+1:]; Valid(name) {
+		return Stored(name)
 	}
 	return ""
 }
