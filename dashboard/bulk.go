@@ -178,7 +178,7 @@ func (r *request) apply() error {
 	if done {
 		return r.finish(nil, linkWith("messages", j.Search.Params(), "done", j.Verb.Name, "n", itoa(j.Changed), "skipped", itoa(j.Skipped)))
 	}
-	r.header(j.Verb.Present, "confirm", search{})
+	r.header(j.Verb.Label, "confirm", search{})
 	return r.showForm("progress", struct {
 		*frame
 		job

@@ -15,6 +15,9 @@ import (
 // maxAge is how long all viewers share one answer of the store. The script asks as often.
 const maxAge = 2 * time.Second
 
+// longestLoading is how long a page says that it is loading, before it says that the store is not answering.
+const longestLoading = 10 * time.Second
+
 // result is the last answer of the store, with the error of the last try.
 type result[T any] struct {
 	Value T
@@ -23,6 +26,8 @@ type result[T any] struct {
 	Err error
 	// Late says that a newer read is under way, and has taken longer than a page waits.
 	Late bool
+	// Overdue says that this read has also taken longer than longestLoading.
+	Overdue bool
 }
 
 // policy says how one kind of read may load the store.
@@ -107,7 +112,8 @@ func (c *cache[K, T]) read(ctx context.Context, key K, e *cell[T], last result[T
 	case err == nil:
 		e.result, rest = result[T]{Value: value, At: at}, min(9*rest, max(time.Minute, rest))
 	case isOutage(err):
-		e.Err = err
+		// The time that a failure took is mostly that of the outage, and says little about the load.
+		e.Err, rest = err, min(rest, maxAge)
 	default:
 		e.result = result[T]{Err: err}
 	}
@@ -141,6 +147,7 @@ func (c *cache[K, T]) await(ctx context.Context, e *cell[T]) result[T] {
 	defer e.mu.Unlock()
 	res := e.result
 	res.Late = loading != nil && e.loading == loading
+	res.Overdue = res.Late && time.Since(e.began) > longestLoading
 	return res
 }
 
@@ -157,6 +164,9 @@ func (c *cache[K, T]) expire(key K) {
 // the store is failing, the page says so.
 func use[T any](r *request, res result[T]) (T, error) {
 	if res.At.IsZero() {
+		if res.Overdue || r.frame.Stale {
+			return res.Value, cmp.Or(res.Err, errNoAnswer)
+		}
 		return res.Value, cmp.Or(res.Err, errLoading)
 	}
 	if res.Err != nil || res.Late {

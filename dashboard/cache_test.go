@@ -108,6 +108,40 @@ func TestAnOutageIsShownAndLoggedOnce(t *testing.T) {
 	})
 }
 
+func TestACountThatFailedSlowlyIsSoonTriedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, Options{})
+		f.fill("q", 0, queue.Outgoing{})
+		f.store.countTime.Store(int64(time.Minute))
+		f.get("")
+		f.store.down.Store(true)
+		time.Sleep(time.Minute)
+		f.store.countTime.Store(0)
+		f.store.down.Store(false)
+		f.get("").is(http.StatusOK, "Unknown")
+		// One page starts the count, and the next shows it.
+		time.Sleep(maxAge)
+		f.get("")
+		time.Sleep(maxAge)
+		f.get("").is(http.StatusOK, "Idle").lacks("Unknown")
+	})
+}
+
+func TestAPageThatLoadsForLongSaysThatTheStoreIsNotAnswering(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, Options{})
+		f.fill("q", 0, queue.Outgoing{})
+		f.store.listTime.Store(int64(time.Minute))
+		f.get("").is(http.StatusAccepted, "Loading")
+		time.Sleep(longestLoading)
+		f.get("").is(http.StatusServiceUnavailable, "The store is not answering", `data-refresh="all"`).lacks("Loading")
+		f.post("pause?queue=q").is(http.StatusServiceUnavailable, "nothing was changed")
+		f.store.listTime.Store(0)
+		time.Sleep(time.Minute)
+		f.get("").is(http.StatusOK, "Idle")
+	})
+}
+
 func TestTheListShowsRatesAndPutsTroubleFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, Options{})

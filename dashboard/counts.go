@@ -99,8 +99,10 @@ type summary struct {
 	counted  result[counts]
 	// Dead is its dead-letter queue, if that exists and the viewer may see it.
 	Dead *summary
-	// Source is the queue whose dead letters it holds, on the same conditions.
+	// Source is a queue whose dead letters it holds, on the same conditions.
 	Source string
+	// DeadHidden says that the viewer may not see its dead-letter queue, whether or not that exists.
+	DeadHidden bool
 }
 
 // Paused reports whether the queue is known to be paused.
@@ -165,15 +167,20 @@ func (s *summary) Health() health {
 // summarize reads the summaries of queues that the viewer may see. All the reads start before
 // the first wait, so that the page waits only once.
 func (r *request) summarize(names ...string) []*summary {
-	sources := map[string]string{}
+	targets := r.reads.redriveTargets.get(r.r.Context(), struct{}{}).Value
+	sources := map[string][]string{}
 	for _, name := range r.names {
-		sources[queue.DeadLetterName(name)] = name
+		for _, dead := range []string{queue.DeadLetterName(name), targets[name]} {
+			if dead != "" {
+				sources[dead] = append(sources[dead], name)
+			}
+		}
 	}
 	var waits []func()
 	start := func(name string) *summary {
 		s := &summary{Name: name, Link: r.queueLink(name)}
-		if source, found := sources[name]; found && r.may(View, source) {
-			s.Source = source
+		if i := slices.IndexFunc(sources[name], func(source string) bool { return r.may(View, source) }); i >= 0 {
+			s.Source = sources[name][i]
 		}
 		cell := r.reads.counts.refresh(name)
 		waits = append(waits, func() { s.counted = r.reads.counts.await(r.r.Context(), cell) })
@@ -187,7 +194,14 @@ func (r *request) summarize(names ...string) []*summary {
 			cell := r.reads.metadata.refresh(name)
 			waits = append(waits, func() { s.SQSName = sqsname.In(r.reads.metadata.await(r.r.Context(), cell).Value, name) })
 		}
-		if dead := queue.DeadLetterName(name); r.exists(dead) && r.may(View, dead) {
+		dead := queue.DeadLetterName(name)
+		if !r.exists(dead) && r.exists(targets[name]) {
+			dead = targets[name]
+		}
+		if !r.may(View, dead) {
+			// A dead-letter queue rarely has one of its own, so nobody is expected to allow that.
+			s.DeadHidden = s.Source == ""
+		} else if r.exists(dead) {
 			s.Dead = start(dead)
 		}
 		all[i] = s

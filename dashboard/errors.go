@@ -23,6 +23,9 @@ func refuse(status int, format string, args ...any) error {
 // errLoading says that the first read of something has not ended yet.
 var errLoading = refuse(http.StatusAccepted, "The store has not answered yet. This page will fill in when it does.")
 
+// errNoAnswer replaces errLoading once the read has taken long, or if other reads are failing.
+var errNoAnswer = refuse(http.StatusServiceUnavailable, "The store is not answering.")
+
 // explain returns the status and the text to show for an error. The text of a store's failure
 // may name hosts and users, so that goes only to the log.
 func explain(err error) (status int, text string) {
@@ -63,7 +66,7 @@ func (r *request) fail(err error) {
 	}{frame: &r.frame, Text: text, Back: "./", Loading: errors.Is(err, errLoading)}
 	r.frame.Title, r.frame.Stale, r.frame.Refresh, r.frame.Queue = http.StatusText(status), false, "", nil
 	switch {
-	case page.Loading && r.r.Method == http.MethodPost:
+	case (page.Loading || errors.Is(err, errNoAnswer)) && r.r.Method == http.MethodPost:
 		status, page.Loading = http.StatusServiceUnavailable, false
 		r.frame.Title, page.Text = "The store is unavailable", "The store has not answered, and nothing was changed."
 	case page.Loading:

@@ -25,6 +25,7 @@ type watchedStore struct {
 	driver.Driver
 	reads, counts atomic.Int64
 	countTime     atomic.Int64
+	listTime      atomic.Int64
 	down          atomic.Bool
 	// damaged names a queue on which Peek fails.
 	damaged atomic.Value
@@ -40,6 +41,8 @@ func (s *watchedStore) read() error {
 }
 
 func (s *watchedStore) List(ctx context.Context, req driver.ListRequest) (driver.ListResult, error) {
+	// Like a call that is stuck in a driver, this ignores its context.
+	time.Sleep(time.Duration(s.listTime.Load()))
 	if err := s.read(); err != nil {
 		return driver.ListResult{}, err
 	}

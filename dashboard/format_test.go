@@ -47,7 +47,8 @@ func TestThePartsOfALargeBodyAddUpToIt(t *testing.T) {
 func TestErrorsThatDifferOnlyInIDsShareAPattern(t *testing.T) {
 	for text, want := range map[string]string{
 		"order 17 not found":                            "order # not found",
-		"GET /u/8f14e45fceea167a: 503\ngoroutine 7":     "GET /u/#: 503",
+		"GET /u/8f14e45fceea167a: 503\ngoroutine 7":     "GET /u/#: 503 … goroutine #",
+		"Traceback:\n  File a\r\nKeyError: 7\n":         "Traceback: … KeyError: #",
 		"job 123e4567-e89b-12d3-a456-426614174000 died": "job # died",
 		"dial 192.0.2.7:5432 after 1.5s\r":              "dial #:# after #s",
 		" \n ":                                          "(blank)",

@@ -19,10 +19,19 @@ var (
 	statusCode   = regexp.MustCompile(`^[45]\d\d$`)
 )
 
-// errorPattern returns the first line of an error, with # for the parts that differ from one
-// message to the next. It keeps what looks like an HTTP or SMTP status, since that is a cause.
+// errorPattern returns the patterns of an error's first and last lines. A Go panic has its cause
+// in the first, and a Python traceback in the last.
 func errorPattern(text string) string {
-	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	first, rest, multiline := strings.Cut(strings.TrimSpace(text), "\n")
+	if !multiline {
+		return linePattern(first)
+	}
+	return linePattern(first) + " … " + linePattern(rest[strings.LastIndex(rest, "\n")+1:])
+}
+
+// linePattern returns a line with # for the parts that differ from one message to the next. It
+// keeps what looks like an HTTP or SMTP status, since that is a cause.
+func linePattern(line string) string {
 	line = variablePart.ReplaceAllStringFunc(cut(line, 400), func(part string) string {
 		if statusCode.MatchString(part) {
 			return part

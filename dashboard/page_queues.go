@@ -6,12 +6,36 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/internal/sqsname"
 )
 
 // maxRows is the most rows of a list that is not in pages.
 const maxRows = 200
+
+// total is a sum of counts, of which some may be unknown.
+type total struct {
+	sum     int64
+	partial bool
+}
+
+func (t *total) add(s *summary, state queue.State) {
+	t.sum += s.Count(state)
+	t.partial = t.partial || !s.Counted()
+}
+
+// String marks a sum that is only a lower bound.
+func (t total) String() string {
+	switch {
+	case !t.partial:
+		return humanize.Comma(t.sum)
+	case t.sum == 0:
+		return "?"
+	}
+	return "≥ " + humanize.Comma(t.sum)
+}
 
 func (r *request) queuesPage() error {
 	r.frame.Title, r.frame.Section, r.frame.Refresh = "Queues", "queues", refreshAll
@@ -23,13 +47,14 @@ func (r *request) queuesPage() error {
 		Filter                                 string
 		Queues                                 []*summary
 		Total, Omitted, Troubled, Uncounted    int64
-		Ready, Running, Retrying, DeadMessages int64
+		Ready, Running, Retrying, DeadMessages total
+		DeadHidden                             bool
 		// CountedAt is the time of the oldest count.
 		CountedAt time.Time
 		MayCreate bool
 	}{frame: &r.frame, Filter: strings.TrimSpace(r.form.Get("name")), MayCreate: r.may(Create, "")}
 
-	// A dead-letter queue is a column of its source's row, and has no row of its own.
+	// A default dead-letter queue is a column of its source's row, and has no row of its own.
 	names := slices.DeleteFunc(slices.Clone(r.names), func(name string) bool {
 		found := strings.Contains(strings.ToLower(name), strings.ToLower(page.Filter)) || sqsname.Resembles(name, page.Filter)
 		return !found || !r.may(View, name)
@@ -41,15 +66,20 @@ func (r *request) queuesPage() error {
 	page.Queues = r.summarize(slices.DeleteFunc(names, func(name string) bool { return folded[name] })...)
 
 	ranks := map[*summary]int{}
+	// Redrive policies may share a dead-letter queue.
+	added := map[string]bool{}
 	for _, s := range page.Queues {
 		if ranks[s] = map[string]int{"bad": 2, "warn": 1}[s.Health().Tone]; ranks[s] > 0 {
 			page.Troubled++
 		}
-		page.Ready += s.Count(queue.Ready)
-		page.Running += s.Count(queue.Running)
-		page.Retrying += s.Count(queue.Retrying)
-		if s.Dead != nil {
-			page.DeadMessages += s.Dead.Count("")
+		page.Ready.add(s, queue.Ready)
+		page.Running.add(s, queue.Running)
+		page.Retrying.add(s, queue.Retrying)
+		if s.DeadHidden {
+			page.DeadHidden, page.DeadMessages.partial = true, true
+		} else if s.Dead != nil && !added[s.Dead.Name] {
+			added[s.Dead.Name] = true
+			page.DeadMessages.add(s.Dead, "")
 		}
 		if !s.Counted() {
 			page.Uncounted++

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/internal/sqsname"
 )
 
 // reads is all that pages read from the store. It holds every queue's data, so a page must
@@ -16,19 +17,20 @@ type reads struct {
 	client *queue.Client
 	loader *loader
 
-	names         *cache[struct{}, []string]
-	subscriptions *cache[struct{}, []queue.Subscription]
-	schedules     *cache[struct{}, []queueSchedule]
-	settings      *cache[string, queue.Settings]
-	metadata      *cache[string, map[string]string]
-	created       *cache[string, int64]
-	counts        *cache[string, counts]
-	archiveSizes  *cache[string, int64]
-	messages      *cache[messageKey, queue.Message]
-	pages         *cache[search, messageList]
-	extents       *cache[search, extent]
-	failures      *cache[search, failureList]
-	groups        *cache[groupsKey, groupList]
+	names          *cache[struct{}, []string]
+	subscriptions  *cache[struct{}, []queue.Subscription]
+	schedules      *cache[struct{}, []queueSchedule]
+	redriveTargets *cache[struct{}, map[string]string]
+	settings       *cache[string, queue.Settings]
+	metadata       *cache[string, map[string]string]
+	created        *cache[string, int64]
+	counts         *cache[string, counts]
+	archiveSizes   *cache[string, int64]
+	messages       *cache[messageKey, queue.Message]
+	pages          *cache[search, messageList]
+	extents        *cache[search, extent]
+	failures       *cache[search, failureList]
+	groups         *cache[groupsKey, groupList]
 }
 
 type messageKey struct {
@@ -55,6 +57,8 @@ func newReads(c *queue.Client, logger *slog.Logger) *reads {
 	list.slots = make(chan struct{}, 1)
 	perQueue.patience, perQueue.throttled = 500*time.Millisecond, true
 	survey.throttled = true
+	everyPolicy := count
+	everyPolicy.slots = make(chan struct{}, 1)
 	whole.size = 4 // A body may take 8 MiB.
 
 	l := newLoader(logger)
@@ -64,6 +68,7 @@ func newReads(c *queue.Client, logger *slog.Logger) *reads {
 		return c.Subscriptions(ctx, "")
 	})
 	s.schedules = newCache(l, survey, s.loadSchedules)
+	s.redriveTargets = newCache(l, everyPolicy, s.loadRedriveTargets)
 	s.settings = newCache(l, perQueue, ofQueue(c, (*queue.Queue).Settings))
 	s.metadata = newCache(l, lookup, ofQueue(c, (*queue.Queue).Metadata))
 	s.created = newCache(l, lookup, func(ctx context.Context, name string, _ int64) (int64, error) { return createdAt(ctx, c, name) })
@@ -113,6 +118,23 @@ func (s *reads) loadNames(ctx context.Context, _ struct{}, _ []string) ([]string
 	}
 	slices.Sort(names)
 	return names, err
+}
+
+// loadRedriveTargets returns the dead-letter queue of each queue that has an SQS redrive policy.
+func (s *reads) loadRedriveTargets(ctx context.Context, _ struct{}, last map[string]string) (map[string]string, error) {
+	names := s.names.get(ctx, struct{}{}).Value
+	targets := map[string]string{}
+	for _, name := range names {
+		// One queue's error must not hide the others. Its own row reports a failing store.
+		target := last[name]
+		if metadata, err := s.client.Queue(name).Metadata(ctx); err == nil {
+			target = sqsname.DeadLetterIn(metadata)
+		}
+		if target != "" {
+			targets[name] = target
+		}
+	}
+	return targets, nil
 }
 
 func (s *reads) loadSchedules(ctx context.Context, _ struct{}, last []queueSchedule) (all []queueSchedule, _ error) {

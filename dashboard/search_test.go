@@ -22,7 +22,7 @@ func TestASearchIsBoundedAndCanBeContinued(t *testing.T) {
 		}
 		f.get("messages?queue=q").is(http.StatusOK, `"message-50"`, "after=50&").lacks(`"message-51"`)
 		f.get("messages?queue=q&after=newest").is(http.StatusOK, "a Needle", `"message-9952"`).lacks(`"message-9951"`)
-		f.get("confirm?queue=q&all=1&verb=cancel").is(http.StatusOK, "the queue has more", "up to 10001")
+		f.get("confirm?queue=q&all=1&verb=cancel").is(http.StatusOK, "; counting stopped after 10,000 messages", "up to 10001")
 	})
 }
 

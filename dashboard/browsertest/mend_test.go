@@ -89,10 +89,11 @@ func TestABulkActionShowsProgressAndCanBeStopped(t *testing.T) {
 		s.follow("Cancel…")
 		s.send("q", bodies("sent after the question")...)
 		s.follow("Cancel 1,600 messages")
-		s.sees("Cancelled 500 messages so far")
+		s.sees("Cancelling messages", "Cancelled 500 messages so far")
 		s.press("Stop")
 		close(release)
-		s.sees("Stopped.", "Cancelled 1,000 messages so far")
+		s.sees("Cancelling stopped", "Cancelled 1,000 messages so far")
+		s.until(`!document.body.innerText.includes("Cancelling messages")`)
 		if m, err := q.Metrics(t.Context()); err != nil || m.Length != 601 {
 			t.Fatalf("%d messages are left (%v), want 601", m.Length, err)
 		}
