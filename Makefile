@@ -1,19 +1,22 @@
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
 NPM_TOOLS := dashboard/node_modules/.package-lock.json
-# Benchmark peers, the library that drives the browser, AWS's SDKs and the third-party example stay out of users' dependency graphs.
+# Benchmark peers, the library that drives the browser, AWS's SDKs and the examples' libraries stay out of users' dependency graphs.
 MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod dashboard/browsertest/go.mod examples/*/go.mod sqsapi/sdktest/go.mod))
-GOTEST := go test -race -shuffle=on -timeout 20m
-# These tests move the most data, or repeat paths that other tests take. The race detector
-# would make them several times slower, so they run without it.
-BULK_TESTS := ^Test(MySQL|Postgres)Settings$$|^TestSQLiteSettings|^TestGalera$$|^TestIdleConsumersAreCheap|^TestA?BacklogThatFilledTheDisk|^TestFullStoreOpensAgainAndDrains$$|^TestConformance$$/^(unlogged|pgmq.*)$$
-BULK_PACKAGES := ./drivers/postgres ./drivers/datastore/badger ./drivers/jeus/sqlite ./internal/testing/settings ./internal/testing/production
+# Most tests spend their time waiting, so more packages run at once than a small machine has cores.
+GOTEST := go test -shuffle=on -timeout 25m -p 4
+# The race detector makes tests that move much data several times slower. So make test uses it
+# for the core, and for the rules that call a driver from many goroutines.
+CORE_PACKAGES := . ./conformance ./dashboard ./driver ./drivers/memory ./internal/engine/... ./queueotel ./sqsapi
+OTHER_PACKAGES = $(filter-out $(shell go list $(CORE_PACKAGES)),$(shell go list ./...))
+STORE_PACKAGES := ./drivers/datastore/badger ./drivers/jeus ./drivers/mongodb ./drivers/mysql ./drivers/postgres
+CONCURRENT_RULES := ^(closing|grouping|history)$$
 SQL_PACKAGES := ./drivers/postgres/... ./drivers/mysql/... ./drivers/jeus/... ./internal/testing/settings ./internal/testing/production
 
-# each runs a command in every module.
-each = set -e; for module in $(MODULES); do (cd $$module && $(1)); done
+# each runs a command in the given modules, or else in all.
+each = set -e; for module in $(or $(2),$(MODULES)); do (cd $$module && $(1)); done
 
-.PHONY: help build servers test test-all test-sqs-clients test-containers test-install lint torture bench
+.PHONY: help build servers test test-race test-all test-sqs-clients test-containers test-install lint torture bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -25,11 +28,16 @@ build: ## Compile everything, and the command as bin/oneq
 servers: ## Install the database servers and the browser that the tests start, if they are missing
 	go run ./internal/testing/testserver/install
 
-test: servers ## Run every test, on real servers and most with the race detector
-	$(call each,$(GOTEST) -skip '$(BULK_TESTS)' ./...)
-	$(filter-out -race,$(GOTEST)) -run '$(BULK_TESTS)' $(BULK_PACKAGES)
+test: servers ## Run every test, on real servers
+	$(GOTEST) $(OTHER_PACKAGES)
+	$(call each,$(GOTEST) ./...,$(filter-out .,$(MODULES)))
+	$(GOTEST) -race $(CORE_PACKAGES)
+	$(GOTEST) -race -run '^TestConformance$$/$(CONCURRENT_RULES)|^TestConformance$$//$(CONCURRENT_RULES)' $(STORE_PACKAGES)
 
-test-all: test test-sqs-clients ## Also run test-sqs-clients, the SQL drivers on PostgreSQL 18 and MySQL 8.4, and MongoDB on three nodes and two shards
+test-race: servers ## Run all of the drivers' tests with the race detector
+	$(GOTEST) -race -p 2 ./drivers/...
+
+test-all: test test-race test-sqs-clients ## Run test, test-race, test-sqs-clients, the SQL drivers on PostgreSQL 18 and MySQL 8.4, and MongoDB on three nodes and two shards
 	go run ./internal/testing/testserver/install -all
 	ONEQ_TEST_POSTGRES_VERSION=18 ONEQ_TEST_MYSQL_VERSION=8.4 $(GOTEST) -count=1 $(SQL_PACKAGES)
 	ONEQ_TEST_MONGODB_TOPOLOGY=three-nodes $(GOTEST) -count=1 ./drivers/mongodb
