@@ -147,7 +147,7 @@ func TestBeingSlowedDownCostsNoAttemptAndEndsInExpiry(t *testing.T) {
 		c.status = func(Event) int { return http.StatusTooManyRequests }
 		storetest.OK(t, s.announce(t.Context(), Event{"busy", "1", "placed"}))
 		stop := start(t, s)
-		time.Sleep(150 * time.Minute) // That is more tries than MaxAttempts.
+		time.Sleep(155 * time.Minute) // That is more tries than MaxAttempts, and halfway between two.
 		stop()
 		if m := storetest.Must(s.jobs.Get(t.Context(), 1))(t); m.State != queue.Delayed || m.ReadCount != 0 {
 			t.Errorf("the event is %s after %d attempts, want delayed after none", m.State, m.ReadCount)
