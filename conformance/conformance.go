@@ -27,6 +27,9 @@ const (
 	// maxParallelRules is the most rules that run at once. Rules mostly sleep, so the
 	// default of go test's -parallel, the number of cores, would be too low.
 	maxParallelRules = 6
+	// maxParallelHeavyRules is lower, because these rules compete for the processor. On
+	// an overloaded machine, six at once can push one long call past fullTimeout.
+	maxParallelHeavyRules = 3
 	// fullTimeout limits one driver call, or one wait for an expected event. It is long
 	// enough for a badly overloaded machine.
 	fullTimeout = 2 * time.Minute
@@ -69,14 +72,16 @@ func Run(t *testing.T, h Harness) {
 	forEachParallel(lightRules(), run)
 	// The heavy rules can block a store for seconds, which would expire other rules'
 	// leases, so they run last.
-	forEachParallel(heavyRules(), run)
+	forEachUpTo(maxParallelHeavyRules, heavyRules(), run)
 	t.Log(rep.String())
 }
 
 // forEachParallel calls visit for each item, several at a time.
-func forEachParallel[T any](items []T, visit func(T)) {
+func forEachParallel[T any](items []T, visit func(T)) { forEachUpTo(maxParallelRules, items, visit) }
+
+func forEachUpTo[T any](limit int, items []T, visit func(T)) {
 	var wg sync.WaitGroup
-	slots := make(chan struct{}, maxParallelRules)
+	slots := make(chan struct{}, limit)
 	for _, item := range items {
 		slots <- struct{}{}
 		wg.Go(func() {
