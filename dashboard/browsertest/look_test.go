@@ -32,7 +32,7 @@ func TestTheListShowsTroubleAndUpdatesItself(t *testing.T) {
 }
 
 func TestMessagesCanBeFoundAndReadWhole(t *testing.T) {
-	onEachSite(t, func(t *testing.T, s *site) {
+	onEachSite(t, func(_ *testing.T, s *site) {
 		q := s.send("q",
 			queue.Outgoing{Body: []byte(`{"to":"ada","n":[1]}`), Key: "key-1", Group: "group-1"},
 			queue.Outgoing{Body: []byte{0, 0xff, 'A'}, Headers: map[string]string{"tenant": "acme"}, Delay: time.Hour},
