@@ -92,6 +92,8 @@ func TestOnASetWithUsers(t *testing.T) {
 		ok(t, bson.Unmarshal(storetest.Must(mongocluster.Run(ctx, cluster.URL("app"), bson.D{{Key: "replSetGetConfig", Value: 1}}))(t), &reply))
 		reply.Config["writeConcernMajorityJournalDefault"], reply.Config["version"] = false, 100
 		storetest.Must(mongocluster.Run(ctx, cluster.URL("app"), bson.D{{Key: "replSetReconfig", Value: reply.Config}}))(t)
+		// The doctor gives its own write 15 seconds, so let one with no limit wait for the new configuration.
+		create(t, admin.Client, "after_reconfig")
 		expectFindings(t, admin.driver, oneNode, "problem: writeConcernMajorityJournalDefault")
 	})
 }
