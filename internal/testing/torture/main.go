@@ -76,11 +76,13 @@ func command() int {
 	var log *os.File
 	if err == nil && *logPath != "" {
 		log, err = openLog(*logPath)
-		defer log.Close()
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "torture:", err)
 		return 2
+	}
+	if log != nil {
+		defer log.Close()
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

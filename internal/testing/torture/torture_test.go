@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -75,9 +76,15 @@ func onEveryDriver(t *testing.T, test func(*testing.T, driverSpec)) {
 	}
 }
 
+// At the small size each of these slow faults comes on one of the servers only.
+var onOneServer = map[fault]string{overlap: "postgres", dropPackets: "mysql", deploy: "jeus+postgres", freezeWorker: "jeus+mysql"}
+
 func TestEveryFaultLosesNothing(t *testing.T) {
 	onEveryDriver(t, func(t *testing.T, d driverSpec) {
 		s := fullScenario(d)
+		if !*full && d.server != "" {
+			s.kinds = slices.DeleteFunc(s.kinds, func(f fault) bool { return cmp.Or(onOneServer[f], d.name) != d.name })
+		}
 		s.faults, s.messages = size(len(s.kinds), 100), size(1000, 100_000)
 		r := pass(t, s)
 		if len(r.caused)+len(r.notRun) != len(s.kinds) {
