@@ -5,18 +5,18 @@ NPM_TOOLS := dashboard/node_modules/.package-lock.json
 MODULES := . $(patsubst %/go.mod,%,$(wildcard bench/go.mod dashboard/browsertest/go.mod examples/*/go.mod sqsapi/sdktest/go.mod))
 # Most tests spend their time waiting, so more packages run at once than a small machine has cores.
 GOTEST := go test -shuffle=on -timeout 25m -p 4
-# The race detector makes tests that move much data several times slower. So make test uses it
-# for the core, and for the rules that call a driver from many goroutines.
+# The race detector makes tests that move much data several times slower, so make test uses it for the core only.
 CORE_PACKAGES := . ./conformance ./dashboard ./driver ./drivers/memory ./internal/engine/... ./queueotel ./sqsapi
 OTHER_PACKAGES = $(filter-out $(shell go list $(CORE_PACKAGES)),$(shell go list ./...))
-STORE_PACKAGES := ./drivers/datastore/badger ./drivers/jeus ./drivers/mongodb ./drivers/mysql ./drivers/postgres
-CONCURRENT_RULES := ^(closing|grouping|history)$$
+# These repeat the conformance suite on further variants of a store, or fill disks and servers.
+SLOW_TESTS := ^TestConformance$$/^(pgmq.*|map|leveldb)$$|^Test(ConformanceOnCallersPool|(MySQL|Postgres)Settings|Galera|IdleConsumersAreCheapOnAServer|BacklogThatFilledTheDiskCanBeRemoved)$$
+SLOW_PACKAGES := ./drivers/datastore/... ./drivers/mysql ./drivers/postgres ./internal/testing/production ./internal/testing/settings
 SQL_PACKAGES := ./drivers/postgres/... ./drivers/mysql/... ./drivers/jeus/... ./internal/testing/settings ./internal/testing/production
 
 # each runs a command in the given modules, or else in all.
 each = set -e; for module in $(or $(2),$(MODULES)); do (cd $$module && $(1)); done
 
-.PHONY: help build servers test test-race test-all test-sqs-clients test-containers test-install lint torture bench
+.PHONY: help build servers test test-slow test-race test-all test-sqs-clients test-containers test-install lint torture bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -28,26 +28,28 @@ build: ## Compile everything, and the command as bin/oneq
 servers: ## Install the database servers and the browser that the tests start, if they are missing
 	go run ./internal/testing/testserver/install
 
-test: servers ## Run every test, on real servers
-	$(GOTEST) $(OTHER_PACKAGES)
+test: servers ## Run all but the slowest tests, on real servers
+	$(GOTEST) -skip '$(SLOW_TESTS)' $(OTHER_PACKAGES)
 	$(call each,$(GOTEST) ./...,$(filter-out .,$(MODULES)))
 	$(GOTEST) -race $(CORE_PACKAGES)
-	$(GOTEST) -race -run '^TestConformance$$/$(CONCURRENT_RULES)|^TestConformance$$//$(CONCURRENT_RULES)' $(STORE_PACKAGES)
 
-test-race: servers ## Run all of the drivers' tests with the race detector
-	$(GOTEST) -race -p 2 ./drivers/...
+test-slow: servers ## Run the tests that make test leaves out
+	$(GOTEST) -run '$(SLOW_TESTS)' $(SLOW_PACKAGES)
 
-test-all: test test-race test-sqs-clients ## Run test, test-race, test-sqs-clients, the SQL drivers on PostgreSQL 18 and MySQL 8.4, and MongoDB on three nodes and two shards
-	go run ./internal/testing/testserver/install -all
-	ONEQ_TEST_POSTGRES_VERSION=18 ONEQ_TEST_MYSQL_VERSION=8.4 $(GOTEST) -count=1 $(SQL_PACKAGES)
-	ONEQ_TEST_MONGODB_TOPOLOGY=three-nodes $(GOTEST) -count=1 ./drivers/mongodb
-	ONEQ_TEST_MONGODB_TOPOLOGY=two-shards $(GOTEST) -count=1 -tags cluster ./drivers/mongodb
+test-race: servers ## Run the drivers' tests with the race detector
+	$(GOTEST) -race -p 2 -skip '$(SLOW_TESTS)' ./drivers/... ./cmd/oneq ./internal/cli/... ./internal/store/...
 
 SQS_CLIENTS := python3-boto3 python3-celery python3-pycurl awscli
 test-sqs-clients: ## Drive the SQS API with boto3, Celery, the AWS CLI and sqs-consumer; needs Debian and npm
 	dpkg -s $(SQS_CLIENTS) >/dev/null 2>&1 || { apt-get update -qq && apt-get install -qq --yes --no-install-recommends $(SQS_CLIENTS); }
 	cd sqsapi/sdktest/testdata && npm ci --ignore-scripts --no-audit --no-fund
 	cd sqsapi/sdktest && go test -count=1 -tags clients -run '^TestClient' .
+
+test-all: test test-slow test-race test-sqs-clients ## Run those four, the SQL drivers on PostgreSQL 18 and MySQL 8.4, and MongoDB on three nodes and two shards
+	go run ./internal/testing/testserver/install -all
+	ONEQ_TEST_POSTGRES_VERSION=18 ONEQ_TEST_MYSQL_VERSION=8.4 $(GOTEST) -count=1 $(SQL_PACKAGES)
+	ONEQ_TEST_MONGODB_TOPOLOGY=three-nodes $(GOTEST) -count=1 ./drivers/mongodb
+	ONEQ_TEST_MONGODB_TOPOLOGY=two-shards $(GOTEST) -count=1 -tags cluster ./drivers/mongodb
 
 test-containers: ## Run make test with the shared servers in Docker containers
 	go run ./internal/testing/testserver/container $(MAKE) test

@@ -21,7 +21,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test, test-install]
+        target: [lint, test, test-slow, test-race, test-install]
     steps:
       - uses: actions/checkout@v4
         with:
@@ -31,7 +31,7 @@ jobs:
         with:
           node-version: 22
       - uses: mamba-org/setup-micromamba@v2 # It installs MongoDB.
-        if: matrix.target == 'test'
+        if: matrix.target != 'lint'
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
