@@ -7,7 +7,6 @@ replace github.com/oneq-go/queue => ../..
 require (
 	github.com/jmoiron/sqlx v1.4.0
 	github.com/oneq-go/queue v0.0.0
-	go.uber.org/goleak v1.3.0
 	gorm.io/driver/postgres v1.6.3
 	gorm.io/gorm v1.31.2
 )
