@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/driver"
 )
 
 var groupRules = []rule{{
@@ -237,13 +238,14 @@ var groupRules = []rule{{
 	},
 }, {
 	name:      "groups/cancel_waits_out_the_lease",
-	statement: "After Cancel of a running head, its group waits until the lease has run out, also if the group had no other message.",
+	statement: "After Cancel of a running head, its group waits until the lease has run out, also if the group had no other message. Groups and Metrics go by the followers meanwhile.",
 	needs:     canGroups,
 	run: func(t *ruleRun) {
 		q := t.queue()
 		other := q.via(t.peer())
 		q.join("a1", "a2", "b1")
 		q.cancel(ids(q.take(2))...)
+		q.expectGroups(1, "a")
 		other.join("a3", "b2", "c1", "c2", "c3")
 		q.runDriverUpkeep()
 		head := other.expectReads("c1")[0]
@@ -252,6 +254,17 @@ var groupRules = []rule{{
 		q.cancel(head.ID)
 		other.remove(other.expectNext("c2", end))
 		q.expectOneByOne("c3")
+		blocked := q.expectBlocked("a2", "a3", "b2")
+		q.expectAges(blocked[0], blocked[2])
+		got, want := q.expectGroups(1, "a", "b"), []queue.GroupInfo{{Name: "a", Length: 2}, {Name: "b", Length: 1}}
+		t.check(slices.Equal(got, want), "after Cancel of the heads, Groups gave %+v, want %+v", got, want)
+
+		// A Read that finds no message must still promote the follower of a hold that has ended.
+		q.put(grouped("d1")[0], inGroup("d2", delayed("", forever)))
+		head = q.lease(1, t.stretch(shortWait))[0]
+		q.cancel(head.ID)
+		q.waitUntil(head.VisibleAt)
+		q.expectNoneVisible()
 		q.expectBlocked("a2", "a3", "b2")
 	},
 }, {
@@ -330,22 +343,24 @@ var groupRules = []rule{{
 	},
 }, {
 	name:      "groups/end_with_purge_and_drop",
-	statement: "After Purge or Drop, a group starts afresh. Another queue's group of the same name stays.",
+	statement: "After Purge or Drop, a group starts afresh, even one that was waiting after a Cancel. Another queue's group of the same name stays.",
 	needs:     canGroups,
 	run: func(t *ruleRun) {
 		q, neighbour := t.queue(), t.queue()
 		other := q.via(t.peer())
 		neighbour.join("a1", "a2")
 		for _, reset := range []func(){
-			func() { t.check(q.purge() == 3, "Purge did not count the followers") },
+			func() { t.check(q.purge() == 4, "Purge did not count the followers") },
 			func() { q.drop(); t.create(q.Name()) },
 		} {
-			q.join("a1", "a2", "a3")
-			q.expectReads("a1")
+			q.join("a1", "a2", "a3", "b1", "b2", "c1")
+			q.cancel(ids(q.expectReadsInAnyOrder("a1", "b1", "c1")[1:])...)
 			reset()
 			q.expectGroups(10)
 			other.join("a4", "a5")
 			q.expectOneByOne("a4", "a5")
+			other.join("b3", "c2")
+			q.remove(q.expectReadsInAnyOrder("b3", "c2")...)
 		}
 		neighbour.expectOneByOne("a1", "a2")
 	},
@@ -467,7 +482,7 @@ var groupRules = []rule{{
 	},
 }, {
 	name:      "groups/concurrency_can_change",
-	statement: "Raising GroupConcurrency lets more out of the groups that exist. Lowering it takes back no head, and lets no more out until there is room.",
+	statement: "Raising GroupConcurrency lets more out of the groups that exist. Lowering it takes back no head, and lets no more out until there is room. Without the settings record it is one again.",
 	needs:     canGroups,
 	run: func(t *ruleRun) {
 		q := t.queue()
@@ -479,12 +494,25 @@ var groupRules = []rule{{
 		t.sameNames("Read after the concurrency was raised", slices.Sorted(slices.Values(bodies(heads))), numbered("a", 3))
 		q.release(heads...)
 		other.setGroupConcurrency(0)
+		removed, dropped := t.queue(), t.queue()
+		for _, raised := range []*fixture{removed, dropped} {
+			raised.setGroupConcurrency(2)
+			raised.join("a1", "a2")
+			raised.remove(raised.awaitMessage(), raised.awaitMessage())
+		}
+		removed.records().remove(driver.SettingsRecord)
+		dropped.drop()
+		t.create(dropped.Name())
 		q.waitUntil(q.now().Add(t.stretch(time.Second + shortWait)))
 		heads = q.expectReadsInAnyOrder(numbered("a", 3)...)
 		q.remove(heads[:2]...)
 		q.expectNoneVisible()
 		q.remove(heads[2])
 		q.expectOneByOne("a3", "a4", "a5")
+		for _, reset := range []*fixture{removed, dropped} {
+			reset.join("a3", "a4")
+			reset.expectOneByOne("a3", "a4")
+		}
 	},
 }}
 

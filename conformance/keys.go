@@ -160,7 +160,11 @@ var keyRules = []rule{{
 
 		q.put(replacing("k", "unread"))
 		claimed := q.driverRead(1)
+		// A driver may remove free keys in its upkeep, when it lists them, or when it takes others.
 		q.runDriverUpkeep()
+		q.expectKeys(10)
+		q.put(keyedByBody(numbered("other", 8)...)...)
+		q.remove(q.take(8)...)
 		t.expectHeld("Unread", true)(t.d.Unread(t.ctx, q.settleRequest(claimed...)))
 		q.put(replacing("k", "last"))
 		q.expectReads("last")

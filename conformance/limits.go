@@ -24,7 +24,7 @@ const (
 
 var limitRules = []rule{{
 	name:      "limits/largest_batch_fits",
-	statement: "A batch of 64 MiB is stored and comes back exactly, and a Read or Peek ends once its bodies reach that size.",
+	statement: "A batch of 64 MiB is stored and comes back exactly, and a Read, or a Peek of the queue or its archive, ends once its bodies reach that size.",
 	run: func(t *ruleRun) {
 		const n = maxBatchBytes / maxBody
 		q, data := t.queue(), randomBytes(maxBody+n)
@@ -38,7 +38,13 @@ var limitRules = []rule{{
 		t.check(peeked > 0 && peeked <= n, "one Peek gave %d bodies of 8 MiB, want 1 to %d", peeked, n)
 		msgs := q.read(n+1, forever)
 		t.check(len(msgs) <= n, "one Read gave %d bodies of 8 MiB, want at most %d", len(msgs), n)
-		t.sameContents("Read", append(msgs, q.take(n+1-len(msgs))...), out)
+		msgs = append(msgs, q.take(n+1-len(msgs))...)
+		t.sameContents("Read", msgs, out)
+		q.archive(msgs...)
+		res, err := t.d.Peek(t.ctx, driver.PeekRequest{Queue: q.Name(), Archived: true, Max: n + 1})
+		t.ok(err, "the driver's Peek")
+		peeked = len(res.Messages)
+		t.check(peeked > 0 && peeked <= n, "one Peek of the archive gave %d bodies of 8 MiB, want 1 to %d", peeked, n)
 	},
 }, {
 	name:      "limits/longest_batch_fits",

@@ -68,10 +68,8 @@ var metricsRules = []rule{{
 			t.sleep(10 * tick)
 		}
 		q.archive(q.take(2)[0])
-		stored, m := q.expectQueued("in flight", "visible", "delayed"), q.metrics()
-		t.check(m.OldestAge != nil && m.NewestAge != nil, "a queue with messages has no ages: %+v", m)
-		t.sameTime("ScrapedAt less OldestAge", m.ScrapedAt.Add(-*m.OldestAge), stored[0].EnqueuedAt)
-		t.sameTime("ScrapedAt less NewestAge", m.ScrapedAt.Add(-*m.NewestAge), stored[2].EnqueuedAt)
+		stored := q.expectQueued("in flight", "visible", "delayed")
+		q.expectAges(stored[0], stored[2])
 		q.purge()
 		noAges()
 	},
@@ -122,3 +120,11 @@ var metricsRules = []rule{{
 		})
 	},
 }}
+
+// expectAges checks that OldestAge and NewestAge are the ages of these two messages.
+func (q *fixture) expectAges(oldest, newest queue.Message) {
+	m := q.metrics()
+	q.t.check(m.OldestAge != nil && m.NewestAge != nil, "a queue with messages has no ages: %+v", m)
+	q.t.sameTime("ScrapedAt less OldestAge", m.ScrapedAt.Add(-*m.OldestAge), oldest.EnqueuedAt)
+	q.t.sameTime("ScrapedAt less NewestAge", m.ScrapedAt.Add(-*m.NewestAge), newest.EnqueuedAt)
+}

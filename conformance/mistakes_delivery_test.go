@@ -53,6 +53,15 @@ var deliveryMistakes = []mistake{
 			}
 		})
 	}},
+	{"Publish overtakes the messages that became due", "order/due_precedes_any_arrival", "Read after Publish", func(p *patched) {
+		p.onPublish.after(func(_ driver.PublishRequest, res *driver.PublishResult) {
+			time.Sleep(tick)
+			for _, name := range res.Queues {
+				msgs := p.stored(name)
+				p.hideFor(name, 0, leases(msgs[:len(msgs)-1]...))
+			}
+		})
+	}},
 	{"Open rebuilds the index in ID order", "delivery/order_survives_restart", "Read gave", func(p *patched) {
 		for _, name := range p.names() {
 			p.hideFor(name, 0, leases(p.stored(name)...))

@@ -120,13 +120,15 @@ var noteRules = []rule{{
 	},
 }, {
 	name:      "notes/unread_can_delay",
-	statement: "Unread with a delay gives back the read count, and keeps the message hidden for that long.",
+	statement: "Unread with a delay gives back the read count, and keeps the message hidden for that long from now, even if its lease has lapsed.",
 	needs:     canNotes,
 	run: func(t *ruleRun) {
 		q := t.queue()
-		q.send("late", "soon")
-		msgs := q.driverRead(2)
-		for i, delay := range []time.Duration{forever, t.stretch(shortWait)} {
+		q.send("lapsed", "late", "soon")
+		msgs := q.driverRead(3)
+		q.driverRelease(msgs[0])
+		q.waitUntil(q.now().Add(5 * tick))
+		for i, delay := range []time.Duration{forever, forever, t.stretch(shortWait)} {
 			req, before := q.settleRequest(msgs[i]), q.now()
 			req.Delay = delay
 			t.expectHeld("Unread", true)(t.d.Unread(t.ctx, req))
@@ -134,11 +136,11 @@ var noteRules = []rule{{
 			t.expectReadCount(m, 0)
 			t.expectBetween("VisibleAt less the delay", m.VisibleAt.Add(-delay), before, q.now())
 		}
-		due := q.get(msgs[1].ID).VisibleAt
+		due := q.get(msgs[2].ID).VisibleAt
 		m := q.awaitMessage()
-		t.check(m.ID == msgs[1].ID && !m.VisibleAt.Add(tick-forever).Before(due), "message %q was delivered before its delay ended", m.Body)
+		t.check(m.ID == msgs[2].ID && !m.VisibleAt.Add(tick-forever).Before(due), "message %q was delivered before its delay ended", m.Body)
 		t.expectReadCount(m, 1)
-		q.expectCounts(counts{Delayed: 1, InFlight: 1, Total: 2})
+		q.expectCounts(counts{Delayed: 2, InFlight: 1, Total: 3})
 	},
 }, {
 	name:      "notes/peeks_lease_settles",

@@ -85,6 +85,22 @@ var orderRules = []rule{{
 		q.expectReads("waiting", "released", "between", "expired", "after")
 	},
 }, {
+	name:      "order/due_precedes_any_arrival",
+	statement: "A message whose delay or lease ended while its queue was idle comes before one that is then sent, released, published, moved or promoted.",
+	run: func(t *ruleRun) {
+		clock, d, arrivals := t.queue(), t.stretch(shortWait/2), t.prepareArrivals()
+		for _, a := range arrivals {
+			a.q.hide(d, a.q.sendAndRead("expired"))
+			a.q.put(delayed("delayed", d))
+		}
+		// Ask another queue for the time, since any call may make a driver notice what is due.
+		clock.waitUntil(clock.now().Add(d))
+		for _, a := range arrivals {
+			a.arrive()
+			t.sameBodies("Read after "+a.call, a.q.take(3), []string{"expired", "delayed", "new"})
+		}
+	},
+}, {
 	name:      "order/ties_go_by_id",
 	statement: "Messages that one call makes visible come in the order of their IDs, whatever the order of its receipts.",
 	run: func(t *ruleRun) {
@@ -95,3 +111,36 @@ var orderRules = []rule{{
 		q.expectReads("a", "b", "c")
 	},
 }}
+
+// arrival is one call that makes the message "new" visible in a queue.
+type arrival struct {
+	call   string
+	q      *fixture
+	arrive func()
+}
+
+// prepareArrivals returns each kind of arrival that the driver has, in a queue of its own with no visible message.
+func (t *ruleRun) prepareArrivals() []arrival {
+	features, sent, released := t.d.Features(), t.queue(), t.queue()
+	leased := released.sendAndRead("new")
+	all := []arrival{
+		{"Send", sent, func() { sent.send("new") }},
+		{"SetVisibility", released, func() { released.release(leased) }},
+	}
+	if features.Topics {
+		topic, subs := t.topic("")
+		all = append(all, arrival{"Publish", subs[0], func() { t.publish(topic, plain("new")...) }})
+	}
+	if features.Move {
+		from, to := t.queue(), t.queue()
+		from.send("new")
+		all = append(all, arrival{"Move", to, func() { t.moveOne(t.d, from, to, from.driverRead(1)[0]) }})
+	}
+	if features.Groups {
+		q := t.queue()
+		q.join("new0", "new")
+		head := q.takeOne()
+		all = append(all, arrival{"the Delete of a head", q, func() { q.remove(head) }})
+	}
+	return all
+}

@@ -267,6 +267,13 @@ func (r recordStore) expectSwap(want bool, rec driver.Record, old int64) {
 	r.t.check(got == want, "a swap of record %.20q from version %d gave Swapped = %v, want %v", rec.Name, old, got, want)
 }
 
+// remove removes a record that must exist.
+func (r recordStore) remove(name string) {
+	found := r.list(driver.PeekRequest{Name: name}).Records
+	r.t.check(len(found) == 1, "a listing of the record %q gave %d records, want 1", name, len(found))
+	r.expectSwap(true, newRecord(name, "", 1), found[0].Version)
+}
+
 func (r recordStore) list(req driver.PeekRequest) driver.PeekResult {
 	req.Queue, req.List, req.Max, req.Tx = r.queue, driver.ListRecords, 1, r.tx
 	res, err := r.d.Peek(r.t.ctx, req)
