@@ -29,6 +29,14 @@ const sendSQL = `
 	WHERE ` + ownDatabaseSQL + `
 	RETURNING msg_id`
 
+// sendOneSQL is sendSQL for one message. Its plan is a single node, which the server starts
+// sooner. That repays a lone sender for the statement that sets the lock timeout.
+const sendOneSQL = `
+	INSERT INTO {queue}` + insertSQL + `
+	FROM (SELECT nullif($1::text, '') AS message, nullif($2::text, '') AS headers, ($3::int8[])[1] AS delay) m
+	WHERE ` + ownDatabaseSQL + `
+	RETURNING msg_id`
+
 func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
 	if sidetable.Needed(req) {
 		// A send to a missing queue must add no table.
@@ -41,9 +49,13 @@ func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendRe
 	if err != nil {
 		return driver.SendResult{}, err
 	}
+	sql := sendSQL
+	if len(req.Messages) == 1 {
+		sql = sendOneSQL
+	}
 	var ids []int64
 	err = s.withTable(ctx, req.Tx, req.Queue, func(t *table) (err error) {
-		ids, err = s.insert(t, sendSQL, c, func(st statement) error { return s.run(ctx, req.Tx, st) })
+		ids, err = s.insert(t, sql, c, func(st statement) error { return s.run(ctx, req.Tx, st) })
 		return err
 	})
 	if err != nil {
@@ -55,7 +67,7 @@ func (s *store) Send(ctx context.Context, req driver.SendRequest) (driver.SendRe
 	return driver.SendResult{IDs: ids}, nil
 }
 
-// insert stores messages, and returns their IDs in order. template starts with sendSQL, and more
+// insert stores messages, and returns their IDs in order. template is like sendSQL, and more
 // holds the destinations of any columns that it adds.
 func (s *store) insert(t *table, template string, c jsonb.Columns, run runner, more ...any) ([]int64, error) {
 	if t.sendErr != nil {
