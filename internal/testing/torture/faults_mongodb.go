@@ -51,9 +51,12 @@ func (s *supervisor) injectMongoFault(ctx context.Context, f fault) error {
 	if cluster.Routers != nil {
 		entry = cluster.Routers[router]
 	}
-	// Finding the primary took time, in which a capped load has ended its burst.
-	if err := s.burst(ctx); err != nil {
-		return err
+	// Finding the primary took time, in which a capped load has ended its burst. The second
+	// fault of a pair cannot wait for a send, since the first may have frozen the sender.
+	if !s.overlapping {
+		if err := s.burst(ctx); err != nil {
+			return err
+		}
 	}
 	switch f {
 	case killPrimary:
