@@ -234,6 +234,14 @@ var groupRules = []rule{{
 		q.expectOneByOne("a4", "a5")
 		q.cancel(sent[5])
 		q.expectOneByOne("a7")
+
+		// A follower leaves no hold, even if its own delay has not ended.
+		q.put(grouped("b1")[0], inGroup("b2", delayed("", forever)), grouped("b3")[0], grouped("b4")[0])
+		q.reschedule(forever, q.driverPeek()[2].ID)
+		req := q.settleRequest(q.driverPeek()[1:3]...)
+		req.HoldGroup = true
+		t.expectHeld("Delete of followers with HoldGroup", true, true)(t.d.Delete(t.ctx, req))
+		q.expectOneByOne("b1", "b4")
 		q.expectGroups(10)
 	},
 }, {
@@ -243,8 +251,9 @@ var groupRules = []rule{{
 	run: func(t *ruleRun) {
 		q := t.queue()
 		other := q.via(t.peer())
-		q.join("a1", "a2", "b1")
-		q.cancel(ids(q.take(2))...)
+		// The groups A, B and ab keep only a hold, so a listing must go on past pages without a group.
+		q.join("A1", "B1", "a1", "a2", "ab1", "b1")
+		q.cancel(ids(q.take(5))...)
 		q.expectGroups(1, "a")
 		other.join("a3", "b2", "c1", "c2", "c3")
 		q.runDriverUpkeep()
@@ -482,7 +491,7 @@ var groupRules = []rule{{
 	},
 }, {
 	name:      "groups/concurrency_can_change",
-	statement: "Raising GroupConcurrency lets more out of the groups that exist. Lowering it takes back no head, and lets no more out until there is room. Without the settings record it is one again.",
+	statement: "Raising GroupConcurrency lets more out of the groups that exist. Lowering it takes back no head, and lets no more out until there is room. Without the settings record it is one again, and no other record affects it.",
 	needs:     canGroups,
 	run: func(t *ruleRun) {
 		q := t.queue()
@@ -503,6 +512,15 @@ var groupRules = []rule{{
 		removed.records().remove(driver.SettingsRecord)
 		dropped.drop()
 		t.create(dropped.Name())
+		kept := t.queue()
+		kept.setGroupConcurrency(2)
+		for _, settings := range kept.records().list(driver.PeekRequest{Name: driver.SettingsRecord}).Records {
+			for _, name := range []string{"Settings", "settings ", "other"} {
+				removed.records().expectSwap(true, newRecord(name, string(settings.Value), 1), 0)
+				kept.records().expectSwap(true, newRecord(name, "{}", 1), 0)
+			}
+		}
+		kept.records().remove("other")
 		q.waitUntil(q.now().Add(t.stretch(time.Second + shortWait)))
 		heads = q.expectReadsInAnyOrder(numbered("a", 3)...)
 		q.remove(heads[:2]...)
@@ -513,6 +531,8 @@ var groupRules = []rule{{
 			reset.join("a3", "a4")
 			reset.expectOneByOne("a3", "a4")
 		}
+		kept.join("a1", "a2", "a3")
+		kept.expectReadsInAnyOrder("a1", "a2")
 	},
 }}
 

@@ -467,7 +467,7 @@ var keyRules = []rule{{
 	},
 }, {
 	name:      "keys/failed_swap_changes_none",
-	statement: "A Send whose Swap fails takes no key, replaces no message and joins no group.",
+	statement: "A Send whose Swap fails takes no key, replaces no message and joins no group. One whose Swap succeeds keeps the record, even if it stores no message.",
 	needs:     canKeys | canGroups,
 	run: func(t *ruleRun) {
 		q := t.queue()
@@ -480,6 +480,13 @@ var keyRules = []rule{{
 		t.check(err == nil && !res.Swapped, "a Swap of a missing record gave %+v and the error %v", res, err)
 		q.expectStored("after a Swap that failed", inGroup("a1", keyed("k", "")))
 		q.expectReads("kept", "a1")
+
+		for old, name := range []string{"k", "new"} {
+			record, m := newRecord("tick", name, int64(old+1)), driver.Outgoing{Key: &driver.Key{Name: name}}
+			res, err = t.d.Send(t.ctx, driver.SendRequest{Queue: q.Name(), Swap: &driver.Swap{Record: record, Old: int64(old)}, Messages: []driver.Outgoing{m}})
+			t.check(err == nil && res.Swapped && slices.Contains(res.Duplicate, true) == (name == "k"), "a Swap with the key %q gave %+v and the error %v", name, res, err)
+			q.records().expect(record)
+		}
 	},
 }, {
 	name:      "keys/windowed_send_is_exactly_once",

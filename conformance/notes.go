@@ -65,7 +65,7 @@ var noteRules = []rule{{
 	},
 }, {
 	name:      "notes/need_the_lease",
-	statement: "In one call, each message whose lease holds gets the note with its own read count, and the others get none.",
+	statement: "In one call, each message whose lease holds gets the note with its own read count, and the others get none. An empty or repeated text replaces a note like any other.",
 	needs:     canNotes,
 	run: func(t *ruleRun) {
 		q := t.queue()
@@ -87,6 +87,18 @@ var noteRules = []rule{{
 		t.expectHeld("Unread", true, true, false)(t.d.Unread(t.ctx, undo))
 		expect("Peek after Unread", "b", 0)
 		q.expectReads("once", "twice")
+		for _, text := range []string{"b", ""} {
+			hide.Note = &driver.Note{Text: text}
+			t.expectHeld("SetVisibility", true, true, false)(t.d.SetVisibility(t.ctx, hide))
+			expect("Peek after SetVisibility with the same or an empty text", text, 1)
+			if text == "" {
+				q.writeNote("to be emptied", forever, msgs[:2]...)
+			}
+			undo.Note = hide.Note
+			t.expectHeld("Unread", true, true, false)(t.d.Unread(t.ctx, undo))
+			expect("Peek after Unread with the same or an empty text", text, 0)
+			q.expectReads("once", "twice")
+		}
 	},
 }, {
 	name:      "notes/belong_to_one_copy",

@@ -68,7 +68,7 @@ var topicRules = []rule{{
 	},
 }, {
 	name:      "topics/publish_names_its_queues",
-	statement: "The driver's Publish names the queues that got a message, and no others.",
+	statement: "The driver's Publish names each queue that got a message once, and no others. A replacement or a hidden message counts, and a duplicate does not.",
 	needs:     canTopics,
 	run: func(t *ruleRun) {
 		topic, subs := t.topic("", "FALSE")
@@ -79,6 +79,25 @@ var topicRules = []rule{{
 		t.check(slices.Equal(res.Queues, []string{subs[0].Name()}), "Publish named %q, want only %q", res.Queues, subs[0].Name())
 		subs[0].expectReads("m")
 		subs[0].expectWakeUp("woken", func() { t.publish(topic, plain("woken")...) })
+
+		expectNamed := func(what string, want []*fixture, out ...driver.Outgoing) {
+			got := slices.Sorted(slices.Values(t.driverPublish(topic, out...).Queues))
+			names := slices.Sorted(slices.Values(each(want, func(q *fixture) string { return q.Name() })))
+			t.check(slices.Equal(got, names), "Publish of %s named %q, want %q", what, got, names)
+		}
+		expectNamed("two delayed messages", subs, driver.Outgoing{Delay: forever}, driver.Outgoing{Delay: forever})
+		if t.d.Features().Groups {
+			expectNamed("a head", subs, driver.Outgoing{Group: "a"})
+			expectNamed("a follower", subs, driver.Outgoing{Group: "a"})
+		}
+		if t.d.Features().Keys {
+			once, latest := driver.Outgoing{Key: &driver.Key{Name: "k"}}, driver.Outgoing{Key: &driver.Key{Name: "r", Replace: true}}
+			subs[0].driverSend(once)
+			expectNamed("a message that is a duplicate in one queue", subs[1:], once)
+			expectNamed("a duplicate", nil, once)
+			expectNamed("a new message between duplicates", subs, once, latest, once)
+			expectNamed("a replacement", subs, latest)
+		}
 	},
 }, {
 	name:      "topics/copies_are_independent",
