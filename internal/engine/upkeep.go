@@ -96,7 +96,9 @@ func (q *Queue) keepUp(ctx context.Context, st *queueState, v *view) {
 			return min(max(time.Second, keep/10), time.Minute), err
 		}})
 	}
-	if ttl := v.TTL; q.sweeps(st, v) && u.expiry.begin(ttl) {
+	// The search would race a Read in a transaction for the same expired messages. Under snapshot
+	// isolation, losing that race ends the caller's transaction.
+	if ttl := v.TTL; q.sweeps(st, v) && (!q.inTx || v.Paused) && u.expiry.begin(ttl) {
 		own := q.alone(q.Name)
 		own.startJob(ctx, job{&u.expiry, ttl, expiryFailed, func(ctx context.Context) (time.Duration, error) { return own.sweepStep(ctx, &u.sweep, ttl) }})
 	}
