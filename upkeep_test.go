@@ -312,3 +312,20 @@ func TestActionOfTellsWhatAHandlerAskedFor(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAReadOutsideATransactionStartsTheSearchForExpiredMessages(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, q := open(t, anyTx{memory.New()})
+		live := queue.Outgoing{Body: []byte("live"), TTL: time.Hour}
+		_, err := q.SendBatch(t.Context(), []queue.Outgoing{live, live, live, {TTL: time.Second, Priority: queue.Low}})
+		ok(t, err)
+		time.Sleep(time.Minute)
+		for i, reader := range []*queue.Queue{q.With(anyTx{}), q.With(anyTx{}), q} {
+			same(t, "read", bodies(read(t, reader, 1)), "live")
+			synctest.Wait()
+			if n, err := q.ArchiveSize(t.Context()); err != nil || n != int64(i/2) {
+				t.Errorf("after Read %d the archive has %d messages (%v)", i+1, n, err)
+			}
+		}
+	})
+}
