@@ -38,7 +38,7 @@ func dashboardRow(store contender.Store, n int) row {
 		}
 		v := viewedQueue{dashboard.New(oneq.Client, dashboard.Options{}), oneq.Queue.Name(), lengths[name]}
 		viewed[s] = v
-		s.Cleanup.Add(func() error {
+		s.Add(func() error {
 			v.handler.Close()
 			return nil
 		})

@@ -11,7 +11,7 @@ import (
 	"github.com/oneq-go/queue/bench/internal/workload"
 )
 
-// Distinct, as a number of keys or groups, gives each message its own.
+// Distinct is a number of keys or groups that gives each message its own.
 const Distinct = 1<<64 - 1
 
 // names hands out count names of keys or groups in turn.

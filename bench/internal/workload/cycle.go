@@ -17,10 +17,12 @@ func (shape Shape) Cycle(ctx context.Context, s *Session, n int) (Sample, error)
 	cycle := func(ctx context.Context, bodies [][]byte) error {
 		s.Issue(bodies)
 		err := s.Queue.Send(ctx, bodies)
-		for left, taken := len(bodies), 0; left > 0 && err == nil; left -= taken {
+		for left := len(bodies); left > 0 && err == nil; {
+			var taken int
 			if taken, err = taker.Take(ctx, left, arrive); err == nil {
 				err = context.Cause(ctx)
 			}
+			left -= taken
 		}
 		return err
 	}
