@@ -403,20 +403,32 @@ var keyRules = []rule{{
 	},
 }, {
 	name:      "keys/survive_restart",
-	statement: "Keys that are held stay held after a restart, and those that were freed stay free.",
+	statement: "Keys that are held stay held after a restart, and those that were freed stay free. An Unread after the restart still gives a message with Replace its key back.",
 	needs:     canKeys | canReopen,
 	run: func(t *ruleRun) {
 		q := t.queue()
 		sent := q.put(windowed("window", "window", forever), keyed("freed", "freed"), replacing("read", "read"), keyed("queued", "queued"), replacing("unread", "x"))
 		q.remove(q.take(3)[:2]...)
 		q.put(replacing("unread", "x"))
-		t.restart(q)
+		// A driver that removes entries in Open must keep these two, though no unread message holds either.
+		other := t.queue()
+		undone := other.expectStored("at first", replacing("undone", "x"))
+		claimed := other.driverRead(1)
+		other.holdKeys(forever, "bare")
+		t.restart(q, other)
 		q.expectDuplicate("after a restart", keyed("window", "x"), sent[0])
 		q.expectDuplicate("after a restart", keyed("queued", "x"), sent[3])
 		q.put(keyed("freed", "a"), replacing("read", "b"), replacing("unread", "c"))
 		q.expectQueued("read", "queued", "a", "b", "c")
 		q.remove(q.expectReads("queued", "a", "b", "c")...)
 		q.expectStored("after a restart and a Delete", keyed("queued", "d"))
+
+		other.runDriverUpkeep()
+		other.expectKeys(10, "bare")
+		t.expectHeld("Unread", true)(t.d.Unread(t.ctx, other.settleRequest(claimed...)))
+		other.expectDuplicate("after a restart and an Unread", keyed("undone", "x"), undone)
+		other.put(replacing("undone", "replacement"))
+		other.expectQueued("replacement")
 	},
 }, {
 	name:      "keys/are_listed_in_pages",

@@ -24,7 +24,7 @@ const (
 
 var limitRules = []rule{{
 	name:      "limits/largest_batch_fits",
-	statement: "A batch of 64 MiB is stored and comes back exactly, and a Read, or a Peek of the queue or its archive, ends once its bodies reach that size.",
+	statement: "A batch of 64 MiB is stored and comes back exactly, and a Read, or a Peek of the queue or its archive, ends once its bodies reach that size. It never passes over a large body to take a smaller one.",
 	run: func(t *ruleRun) {
 		const n = maxBatchBytes / maxBody
 		q, data := t.queue(), randomBytes(maxBody+n)
@@ -32,16 +32,27 @@ var limitRules = []rule{{
 		for i := range out {
 			out[i].Body = data[i : i+maxBody]
 		}
-		q.put(out[:n]...)
-		q.put(out[n])
-		peeked := len(q.page(queue.PeekOptions{Max: n + 1}))
+		// A result that starts after the first message reaches the limit exactly. One that starts
+		// with it has no room for the eighth large body, but has room for the last message.
+		first := q.sendAndRead("first")
+		sent := slices.Concat([]int64{first.ID}, q.put(out[:n]...), q.put(out[n]), q.send("last"))
+		peeked := len(q.page(queue.PeekOptions{After: first.ID, Max: n + 1}))
 		t.check(peeked > 0 && peeked <= n, "one Peek gave %d bodies of 8 MiB, want 1 to %d", peeked, n)
 		msgs := q.read(n+1, forever)
 		t.check(len(msgs) <= n, "one Read gave %d bodies of 8 MiB, want at most %d", len(msgs), n)
 		msgs = append(msgs, q.take(n+1-len(msgs))...)
 		t.sameContents("Read", msgs, out)
+		q.expectPageWithoutGap(false, sent)
+		for _, batch := range [][]queue.Message{{first}, msgs, q.take(1)} {
+			q.release(batch...)
+			t.pause()
+		}
+		msgs = q.take(len(sent))
+		last := slices.IndexFunc(msgs, func(m queue.Message) bool { return m.ID == sent[n+2] })
+		t.check(last == n+2, "Read passed over a large body: the last of %d messages came at position %d", len(sent), last)
 		q.archive(msgs...)
-		res, err := t.d.Peek(t.ctx, driver.PeekRequest{Queue: q.Name(), Archived: true, Max: n + 1})
+		q.expectPageWithoutGap(true, sent)
+		res, err := t.d.Peek(t.ctx, driver.PeekRequest{Queue: q.Name(), Archived: true, After: first.ID, Max: n + 1})
 		t.ok(err, "the driver's Peek")
 		peeked = len(res.Messages)
 		t.check(peeked > 0 && peeked <= n, "one Peek of the archive gave %d bodies of 8 MiB, want 1 to %d", peeked, n)
@@ -134,3 +145,11 @@ var limitRules = []rule{{
 		q.expectCounts(counts{})
 	},
 }}
+
+// expectPageWithoutGap checks that one Peek of the driver gives the first of these IDs, however few.
+func (q *fixture) expectPageWithoutGap(archived bool, ids []int64) {
+	res, err := q.t.d.Peek(q.t.ctx, driver.PeekRequest{Queue: q.Name(), Archived: archived, Max: len(ids)})
+	q.t.ok(err, "the driver's Peek")
+	got := each(res.Messages, func(m driver.Message) int64 { return m.ID })
+	q.t.check(len(got) > 0 && slices.Equal(got, ids[:len(got)]), "one Peek with Archived = %v gave the IDs %v, want the start of %v", archived, got, ids)
+}

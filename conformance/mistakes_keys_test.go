@@ -68,6 +68,23 @@ func keepingKeysInTheClient(p *patched) {
 	changingKeys(func(k *driver.Key) { k.Name += own })(p)
 }
 
+// forgettingReadHolders ignores the keys of messages that had been read when the driver was opened.
+func forgettingReadHolders(p *patched) {
+	forgotten := map[string]bool{}
+	for _, name := range p.names() {
+		for _, m := range p.stored(name) {
+			if m.ReadCount > 0 {
+				forgotten[m.Headers[driver.KeyHeader]] = true
+			}
+		}
+	}
+	changingKeys(func(k *driver.Key) {
+		if forgotten[k.Name] {
+			k.Name += " again"
+		}
+	})(p)
+}
+
 func ignoringReplace(p *patched) { changingKeys(func(k *driver.Key) { k.Replace = false })(p) }
 
 // replacingWhen deletes the messages that have a key before a send with Replace, if accept agrees.
@@ -114,6 +131,7 @@ var keyMistakes = []mistake{
 	{"each client has its own keys", "keys/one_sender_wins", "want one stored", keepingKeysInTheClient},
 	{"concurrent clients have their own keys", "history/keys_and_groups_are_linearizable", "no order of these calls", keepingKeysInTheClient},
 	{"keys are lost at a restart", "keys/survive_restart", "after a restart", keepingKeysInTheClient},
+	{"Open removes the entries of keys that are free just then", "keys/survive_restart", "after a restart and an Unread", forgettingReadHolders},
 	{"Purge leaves windows", "keys/freed_by_purge_and_drop", "Keys gave 2 names", func(p *patched) {
 		p.onPurge = func(ctx context.Context, req driver.PurgeRequest) (driver.PurgeResult, error) {
 			res, err := p.Driver.Delete(ctx, driver.SettleRequest{Queue: req.Queue, Leases: leases(p.stored(req.Queue)...)})

@@ -78,6 +78,64 @@ func endingListingsAt(n int, list driver.Listing) func(*patched) {
 	})
 }
 
+// packResult keeps each message that still fits in a result, and returns the others apart.
+func packResult(msgs []driver.Message) (kept, passed []driver.Message) {
+	room := driver.ResultBytes
+	for _, m := range msgs {
+		if room == 0 || len(m.Body) > room {
+			passed = append(passed, m)
+		} else {
+			kept, room = append(kept, m), room-len(m.Body)
+		}
+	}
+	return kept, passed
+}
+
+func packingReads(p *patched) {
+	p.onRead.after(func(req driver.ReadRequest, res *driver.ReadResult) {
+		if !res.More {
+			return
+		}
+		req.Max -= len(res.Messages)
+		rest, _ := p.Driver.Read(context.Background(), req)
+		kept, passed := packResult(append(res.Messages, rest.Messages...))
+		_, _ = p.Driver.Unread(context.Background(), driver.SettleRequest{Queue: req.Queue, Leases: leases(passed...)})
+		res.Messages = kept
+	})
+}
+
+func packingPeeks(archived bool) func(*patched) {
+	return func(p *patched) {
+		p.onPeek.after(func(req driver.PeekRequest, res *driver.PeekResult) {
+			if n := len(res.Messages); n > 0 && n < req.Max && req.Archived == archived {
+				req.After, req.Max = res.Messages[n-1].ID, req.Max-n
+				rest, _ := p.Driver.Peek(context.Background(), req)
+				res.Messages, _ = packResult(append(res.Messages, rest.Messages...))
+			}
+		})
+	}
+}
+
+func (p *patched) followers(name string) (found []driver.Message) {
+	for req := (driver.PeekRequest{Queue: name, Max: maxBatchLen}); ; {
+		res, _ := p.Driver.Peek(context.Background(), req)
+		if len(res.Messages) == 0 {
+			return found
+		}
+		req.After = res.Messages[len(res.Messages)-1].ID
+		found = append(found, slices.DeleteFunc(res.Messages, func(m driver.Message) bool { return !m.Blocked })...)
+	}
+}
+
+// advancingOnePage keeps all but the first 1,000 followers from Read when a record changes.
+func advancingOnePage(p *patched) {
+	p.onSend.before(func(req *driver.SendRequest) {
+		if req.Swap != nil {
+			p.hideFor(req.Queue, forever, leases(p.followers(req.Queue)[1000:]...))
+		}
+	})
+}
+
 func in32Bits(d time.Duration) time.Duration { return time.Duration(uint32(d/tick)) * tick }
 
 // sizeMistakes are page limits, narrow integers, and memory that is shared with the caller.
@@ -118,6 +176,10 @@ var sizeMistakes = []mistake{
 	{"a long call commits by itself", "sizes/long_batch_follows_the_transaction", "Peek of the archive", ignoringTransactions},
 	{"keys are listed up to 1,000", "sizes/every_key_is_held", "Keys gave 1000 names", endingListingsAt(1000, driver.ListKeys)},
 	{"groups are listed up to 1,000", "sizes/every_group_is_served", "Groups gave 1000 names", endingListingsAt(1000, driver.ListGroups)},
+	{"a higher concurrency advances 1,000 groups", "sizes/every_group_is_served", timedOut, advancingOnePage},
+	{"Read fills its result with later, smaller bodies", "limits/largest_batch_fits", "Read passed over a large body", packingReads},
+	{"Peek fills its page with later, smaller bodies", "limits/largest_batch_fits", "Archived = false gave the IDs", packingPeeks(false)},
+	{"Peek fills a page of the archive with later, smaller bodies", "limits/largest_batch_fits", "Archived = true gave the IDs", packingPeeks(true)},
 	{"a group has at most 255 heads", "sizes/long_group_is_served_whole", "blocked messages", withConcurrency("260", "255")},
 
 	{"a read count has 8 bits", "integers/read_count_keeps_rising", "Read number 256", func(p *patched) {

@@ -254,7 +254,7 @@ var sizeRules = []rule{{
 	},
 }, {
 	name:      "sizes/every_group_is_served",
-	statement: "Over 1,000 groups are all listed, all keep their followers blocked, and all end with Purge.",
+	statement: "Over 1,000 groups are all listed, all keep their followers blocked, all end with Purge, and all advance when their heads are deleted or the concurrency is raised.",
 	needs:     canGroups,
 	run: func(t *ruleRun) {
 		q := t.queue()
@@ -273,11 +273,25 @@ var sizeRules = []rule{{
 		q.expectNoneVisible()
 		t.expectRemoved("Purge", q.purge(), 2*len(names))
 		q.expectGroups(maxBatchLen)
-		q.putMany(grouped(round(names, "3")...))
+		q.putMany(grouped(slices.Concat(round(names, "3"), round(names, "4"), round(names, "5"))...))
+		var heads []driver.Message
+		for batch := range slices.Chunk(names, maxBatchLen) {
+			heads = append(heads, q.driverRead(len(batch))...)
+		}
+		q.expectNoneVisible()
+		t.settleAll(q.deleter(), heads...)
 		for batch := range slices.Chunk(names, maxBatchLen) {
 			q.driverRead(len(batch))
 		}
 		q.expectNoneVisible()
+		q.setGroupConcurrency(2)
+		var promoted []string
+		t.eventually("every group to advance after the concurrency was raised", func() bool {
+			q.runDriverUpkeep()
+			promoted = append(promoted, bodies(q.read(maxBatchLen, forever))...)
+			return len(promoted) >= len(names)
+		})
+		t.sameNames("Read after the concurrency was raised", slices.Sorted(slices.Values(promoted)), round(names, "5"))
 	},
 }, {
 	name:      "sizes/long_group_is_served_whole",
