@@ -191,15 +191,14 @@ func (tx *Tx) lockHolders(ctx context.Context, names []string, msgs []driver.Out
 			replacing[msgs[i].Key.Name] = true
 		}
 	}
-	var replaced []int64
+	var replaced []Message
 	for _, k := range keys {
 		if k.lifetime == untilRead && replacing[k.name] && k.held(queued) {
-			replaced = append(replaced, k.holder)
+			replaced = append(replaced, queued[k.holder])
 			delete(queued, k.holder)
 		}
 	}
-	// A holder that another transaction has locked is being read or removed, so its key is free.
-	locked, err := tx.inspect(ctx, replaced, SkipLocked)
+	locked, err := tx.lockReplaced(ctx, replaced)
 	maps.Copy(queued, locked)
 	holders := map[string]holder{}
 	for _, k := range keys {
@@ -208,6 +207,36 @@ func (tx *Tx) lockHolders(ctx context.Context, names []string, msgs []driver.Out
 		}
 	}
 	return holders, err
+}
+
+// lockReplaced locks the holders that a send would replace. It leaves out those that another
+// transaction has locked to read or remove them, so that their keys count as free.
+//
+// A follower is also locked while it is promoted. Its promoter has the group's lock, so this waits
+// for that lock and tries again. A caller's transaction may lock no group, and cannot do that.
+func (tx *Tx) lockReplaced(ctx context.Context, holders []Message) (map[int64]Message, error) {
+	var all, grouped []int64
+	for _, m := range holders {
+		if all = append(all, m.ID); m.Grouped {
+			grouped = append(grouped, m.ID)
+		}
+	}
+	locked, err := tx.inspect(ctx, all, SkipLocked)
+	contested := slices.DeleteFunc(grouped, func(id int64) bool { return locked[id].ID != 0 })
+	if err != nil || len(contested) == 0 || tx.defersGroups() {
+		return locked, err
+	}
+	groups, err := tx.lockGroupsOf(ctx, contested, nil)
+	if err != nil {
+		return nil, err
+	}
+	freed, err := tx.inspect(ctx, contested, SkipLocked)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(locked, freed)
+	// Locking a group that has just ended gives it a row again, which this removes.
+	return locked, tx.advance(ctx, groups, false)
 }
 
 // inspectLatest is inspect that sees every commit and the transaction's own changes, also in a
