@@ -9,7 +9,8 @@ GOTEST := go test -shuffle=on -timeout 25m -p 4
 CORE_PACKAGES := . ./conformance ./dashboard ./driver ./drivers/memory ./internal/engine/... ./queueotel ./sqsapi
 OTHER_PACKAGES = $(filter-out $(shell go list $(CORE_PACKAGES)),$(shell go list ./...))
 # These repeat the conformance suite on further variants of a store, or fill disks and servers.
-SLOW_TESTS := ^TestConformance$$/^(pgmq.*|map|leveldb)$$|^Test(ConformanceOnCallersPool|(MySQL|Postgres)Settings|Galera|IdleConsumersAreCheapOnAServer|BacklogThatFilledTheDiskCanBeRemoved)$$
+SLOW_RULES := ^TestConformance$$/^(pgmq.*|map|leveldb)$$|^TestConformance$$/^(unlogged|pgbouncer|buffered)$$/^(sizes|limits|model)$$
+SLOW_TESTS := $(SLOW_RULES)|^Test(ConformanceOnCallersPool|GoDatastoreSuite|(MySQL|Postgres)Settings|Galera|IdleConsumersAreCheapOnAServer|BacklogThatFilledTheDiskCanBeRemoved)$$
 SLOW_PACKAGES := ./drivers/datastore/... ./drivers/mysql ./drivers/postgres ./internal/testing/production ./internal/testing/settings
 SQL_PACKAGES := ./drivers/postgres/... ./drivers/mysql/... ./drivers/jeus/... ./internal/testing/settings ./internal/testing/production
 
