@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"errors"
+	"time"
 
 	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/driver"
@@ -171,13 +172,22 @@ var keyTxRules = []rule{{
 }}
 
 // sendOrRetry sends a message and commits. If the store reports a conflict, it rolls back and
-// sends in a new transaction, as a program would.
+// sends in a new transaction, as a program would. That can conflict too, until the other
+// transaction's outcome is visible.
 func (tx *txn) sendOrRetry(q *fixture, m queue.Outgoing) {
-	if _, err := tx.on(q).Send(tx.t.ctx, m); err != nil {
+	const retries = 5
+	for try := 0; ; try++ {
+		if try == retries {
+			tx.on(q).put(m)
+			break
+		}
+		if _, err := tx.on(q).Send(tx.t.ctx, m); err == nil {
+			break
+		}
 		tx.ended.Store(true)
 		_ = tx.Rollback(tx.t.ctx) // The store may have ended the transaction already.
+		tx.t.sleep(time.Duration(try) * tx.t.stretch(shortWait))
 		tx = tx.t.begin()
-		tx.on(q).put(m)
 	}
 	tx.commit()
 }
