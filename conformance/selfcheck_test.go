@@ -44,6 +44,10 @@ func expectFailure(t *testing.T, h Harness, name, found string) string {
 	s := suiteFor(t, h)
 	if found == timedOut || strings.Contains(found, "hangs") {
 		s.baseTimeout = shortTimeout
+		if strings.HasPrefix(name, "sizes/") {
+			// The limit on a whole rule is a multiple of this, and these rules do seconds of work before they wait.
+			s.baseTimeout *= 10
+		}
 	}
 	out := s.runRule(t, ruleNamed(t, name))
 	if !strings.Contains(out.failure, found) {
