@@ -8,7 +8,6 @@ import (
 
 	"github.com/oneq-go/queue/bench/internal/contender"
 	"github.com/oneq-go/queue/bench/internal/report"
-	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/testing/footprint"
 )
 
@@ -79,19 +78,9 @@ func refill(ctx context.Context, s solo) error {
 	return nil
 }
 
-type countedReads struct {
-	driver.Driver
-	reads *atomic.Int64
-}
-
-func (c countedReads) Read(ctx context.Context, request driver.ReadRequest) (driver.ReadResult, error) {
-	c.reads.Add(1)
-	return c.Driver.Read(ctx, request)
-}
-
 func idleRow(store contender.Store, name string) row {
 	var reads atomic.Int64
-	oneq := contender.Oneq{Store: store, Wrap: func(d driver.Driver) driver.Driver { return countedReads{d, &reads} }}
+	oneq := contender.Oneq{Store: store, Wrap: contender.CountReads(&reads)}
 	return soloRow(oneq, name, "a consumer of 64 workers on an empty queue", func(ctx context.Context, s solo) error {
 		idle := 5 * s.runTime
 		waiting, cancel := context.WithTimeout(ctx, 2*idle)

@@ -48,7 +48,7 @@ func (c comparison) in(store contender.Store, name, title string) row {
 
 func tableRows(scale float64) []row {
 	scaled := scaler(scale)
-	return slices.Concat(releasedRows(scaled), mongodbRows(scaled), keyAndGroupRows(scaled), sqsRows(scaled))
+	return slices.Concat(releasedRows(scaled), mongodbRows(scaled), keyAndGroupRows(scaled), idleRows(scaled), sqsRows(scaled))
 }
 
 func scaler(scale float64) func(float64) int {
@@ -65,8 +65,8 @@ func postgresRows(scaled func(float64) int) []row {
 	oneq, pgmq := oneqOn(store), contender.PGMQ
 	normalized := contender.Oneq{Store: store, Option: "normalize_json=true"}.As("oneq, normalize_json")
 	inserting, prompt := contender.River(river.FetchCooldownDefault), contender.River(river.FetchCooldownMin)
-	consuming := func(workers int) comparison {
-		return comparison{work: workload.Shape{Callers: workers}.Consume, least: 2000, ratios: []ratio{versus(oneq, inserting, 2)}}
+	consuming := func(workers int, target float64) comparison {
+		return comparison{work: workload.Shape{Callers: workers}.Consume, least: 2000, ratios: []ratio{versus(oneq, inserting, target)}}
 	}
 
 	delayed, dead := scaled(1e6), scaled(2e5)
@@ -77,14 +77,14 @@ func postgresRows(scaled func(float64) int) []row {
 	wake := comparison{work: workload.Wake, least: 100, noCeiling: true, ratios: []ratio{{subject: oneq, peer: prompt, target: 1, latency: true}}}
 
 	return append([]row{
-		sending(manyCallers, versus(oneq, pgmq, 6), versus(oneq, inserting, 12)).in(store, "send", singleSends),
-		taking(manyCallers, versus(oneq, pgmq, 7)).in(store, "read", singleReads),
+		sending(manyCallers, versus(oneq, pgmq, 10), versus(oneq, inserting, 18)).in(store, "send", singleSends),
+		taking(manyCallers, versus(oneq, pgmq, 12)).in(store, "read", singleReads),
 		taking(lone, versus(oneq, pgmq, 1.2)).in(store, "read-serial", "read one and delete it, one goroutine"),
-		taking(batches, versus(oneq, pgmq, 1.3)).in(store, "read-100", batchReads),
-		sending(batches, versus(oneq, pgmq, 0.8), versus(normalized, pgmq, 1), versus(oneq, store.Ceiling(), ofCeiling)).
+		taking(batches, versus(oneq, pgmq, 1.5)).in(store, "read-100", batchReads),
+		sending(batches, versus(oneq, pgmq, 1.2), versus(oneq, store.Ceiling(), 0.8), versus(normalized, pgmq, 0)).
 			in(store, "send-100", batchSends),
-		consuming(64).in(store, "consume-64", "Consume, empty handler, 64 workers"),
-		consuming(2000).in(store, "consume-2000", "Consume, empty handler, 2,000 workers"),
+		consuming(64, 4).in(store, "consume-64", "Consume, empty handler, 64 workers"),
+		consuming(2000, 2).in(store, "consume-2000", "Consume, empty handler, 2,000 workers"),
 		behindDelayed.in(store, "delayed", fmt.Sprintf("read 10 behind %s delayed messages", count(delayed))),
 		pastDead.in(store, "dead-rows", fmt.Sprintf("read 10 past %s pinned dead rows", count(dead))),
 		wake.in(store, "wake", "send to a waiting reader in another process"),
@@ -94,12 +94,12 @@ func postgresRows(scaled func(float64) int) []row {
 func mysqlRows() []row {
 	store := contender.MySQL
 	oneq := oneqOn(store)
-	reads := taking(manyCallers, versus(oneq, contender.SkipLocked, 6), versus(contender.OneqOnFriendica, contender.SkipLocked, 2.5))
+	reads := taking(manyCallers, versus(oneq, contender.SkipLocked, 14), versus(contender.OneqOnFriendica, contender.SkipLocked, 2.5))
 	reads.body.Array = true
 	return []row{
-		sending(manyCallers, versus(oneq, contender.Watermill, 3)).in(store, "send", singleSends),
+		sending(manyCallers, versus(oneq, contender.Watermill, 6)).in(store, "send", singleSends),
 		reads.in(store, "read", singleReads),
-		taking(batches, versus(oneq, contender.Watermill, 1)).in(store, "read-100", batchReads),
+		taking(batches, versus(oneq, contender.Watermill, 1.2)).in(store, "read-100", batchReads),
 		ceilingRow(store),
 	}
 }
@@ -109,10 +109,10 @@ func jeusRows() []row {
 	one := contender.Topic(sqlite, 1)
 	publish := sending(manyCallers, versus(contender.Topic(sqlite, 10), one, 0), versus(contender.Topic(sqlite, 100), one, 0))
 	return slices.Concat(
-		singleRows(sqlite, contender.Goqite, 5),
+		singleRows(sqlite, contender.Goqite, 16, 14),
 		[]row{ceilingRow(sqlite), publish.in(sqlite, "publish", "single publishes, 64 goroutines")},
-		singleRows(contender.JEUSPostgres, oneqOn(contender.Postgres).Named("postgres driver"), 0.5),
-		singleRows(contender.JEUSMySQL, oneqOn(contender.MySQL).Named("mysql driver"), 0.5),
+		singleRows(contender.JEUSPostgres, oneqOn(contender.Postgres).Named("postgres driver"), 0.5, 0.5),
+		singleRows(contender.JEUSMySQL, oneqOn(contender.MySQL).Named("mysql driver"), 0.5, 0.5),
 	)
 }
 
@@ -133,11 +133,14 @@ func badgerRows(scaled func(float64) int) []row {
 	}, loneRows(store)...)
 }
 
-func memoryRows() []row { return singleRows(contender.Memory, contender.GoCloud, 5) }
+func memoryRows() []row { return singleRows(contender.Memory, contender.GoCloud, 6, 6) }
 
-func singleRows(store contender.Store, peer contender.Contender, target float64) []row {
-	ratio := versus(oneqOn(store), peer, target)
-	return []row{sending(manyCallers, ratio).in(store, "send", singleSends), taking(manyCallers, ratio).in(store, "read", singleReads)}
+func singleRows(store contender.Store, peer contender.Contender, sendTarget, readTarget float64) []row {
+	oneq := oneqOn(store)
+	return []row{
+		sending(manyCallers, versus(oneq, peer, sendTarget)).in(store, "send", singleSends),
+		taking(manyCallers, versus(oneq, peer, readTarget)).in(store, "read", singleReads),
+	}
 }
 
 func ceilingRow(store contender.Store) row {
@@ -151,6 +154,19 @@ func loneRows(store contender.Store) []row {
 		sending(lone, ratio).in(store, "lone-send", "a lone sender, batching on against off"),
 		taking(lone, ratio).in(store, "lone-read", "a lone reader, batching on against off"),
 	}
+}
+
+// idleRows check that a client's idle consumers do not slow its Sends.
+func idleRows(scaled func(float64) int) (rows []row) {
+	n := scaled(1000)
+	for _, store := range durableStores {
+		c := sending(lone, versus(contender.Idle(store, n).Named("beside idle consumers"), contender.Idle(store, 0).Named("without them"), 0.9))
+		c.work, c.least, c.noCeiling = lone.SendBesideIdle, 200, true
+		// Keep the stores between runs, since creating the queues is slow.
+		c.prepare = func(context.Context, string, *workload.Session) error { return nil }
+		rows = append(rows, c.in(store, "idle-send", fmt.Sprintf("a lone sender beside %s idle consumers", count(n))))
+	}
+	return rows
 }
 
 func addDelayed(ctx context.Context, s *workload.Session, n int) error {

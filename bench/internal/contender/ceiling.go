@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/ipfs/go-datastore"
 	"github.com/ipfs/go-datastore/query"
@@ -19,6 +20,7 @@ import (
 
 // Ceiling returns a contender that writes the same bytes to the bare store, with the
 // same durability and no queue logic. Its rate is the most that a queue could reach.
+// On Postgres it writes to the queue's own table, whose columns and indexes pgmq dictates.
 func (s Store) Ceiling() Contender {
 	switch {
 	case s.server == postgresServer:
@@ -35,27 +37,25 @@ func (s Store) Ceiling() Contender {
 	return Contender{Name: "append", Open: func(context.Context, *workload.Cleanup) (workload.Queue, error) { return &bareMemory{}, nil }}
 }
 
-type barePostgres struct {
-	table
+// copiedQueue is a queue of the postgres driver, which COPY fills and oneq lists.
+type copiedQueue struct {
+	workload.Lister
 	pool *pgxpool.Pool
 }
 
 func openCopy(ctx context.Context, cleanup *workload.Cleanup) (workload.Queue, error) {
-	url, err := Postgres.scratch(ctx, cleanup)
+	q, err := Oneq{Store: Postgres}.open(ctx, cleanup)
 	if err != nil {
 		return nil, err
 	}
-	pool, err := postgresDB{url: url}.pool(ctx, cleanup)
-	if err != nil {
-		return nil, err
-	}
-	_, err = pool.Exec(ctx, "CREATE TABLE bare (body bytea)")
-	return barePostgres{postgresTable(pool, "SELECT body FROM bare", cleanup), pool}, err
+	pool, err := postgresDB{url: q.place}.pool(ctx, cleanup)
+	return copiedQueue{q, pool}, err
 }
 
-func (p barePostgres) Send(ctx context.Context, bodies [][]byte) error {
-	rows := pgx.CopyFromSlice(len(bodies), func(i int) ([]any, error) { return []any{bodies[i]}, nil })
-	_, err := p.pool.CopyFrom(ctx, pgx.Identifier{"bare"}, []string{"body"}, rows)
+func (q copiedQueue) Send(ctx context.Context, bodies [][]byte) error {
+	now := time.Now()
+	rows := pgx.CopyFromSlice(len(bodies), func(i int) ([]any, error) { return []any{now, bodies[i]}, nil })
+	_, err := q.pool.CopyFrom(ctx, pgx.Identifier{"pgmq", "q_" + queueName}, []string{"vt", "message"}, rows)
 	return err
 }
 

@@ -47,6 +47,12 @@ type Blocker interface {
 	Block(ctx context.Context) error
 }
 
+// Idler has consumers on other queues, which stay empty.
+type Idler interface {
+	// BesideIdle starts the consumers, calls work once they all wait, and stops them.
+	BesideIdle(ctx context.Context, work func() error) error
+}
+
 // CPU is processor time in seconds, of user and system together.
 type CPU struct{ Server, Client float64 }
 

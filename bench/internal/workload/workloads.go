@@ -21,6 +21,20 @@ func (shape Shape) Send(ctx context.Context, s *Session, n int) (Sample, error) 
 	return s.measure(n, func() ([]time.Duration, error) { return s.send(ctx, shape, n) })
 }
 
+// SendBesideIdle times sending while the client's other consumers wait. They run only
+// meanwhile, so that they do not slow the runs of the other contender.
+func (shape Shape) SendBesideIdle(ctx context.Context, s *Session, n int) (sample Sample, err error) {
+	idler, err := As[Idler](s.Queue)
+	if err != nil {
+		return Sample{}, err
+	}
+	err = idler.BesideIdle(ctx, func() (err error) {
+		sample, err = shape.Send(ctx, s, n)
+		return err
+	})
+	return sample, err
+}
+
 // SendAndClose times sending and then closing the store, which is when a
 // buffered queue has written everything.
 func (shape Shape) SendAndClose(ctx context.Context, s *Session, n int) (Sample, error) {
