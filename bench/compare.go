@@ -31,6 +31,9 @@ type comparison struct {
 	// prepare, if set, builds a contender's backlog. All runs then reuse that queue.
 	// Without prepare, each run gets a new store.
 	prepare func(ctx context.Context, name string, s *workload.Session) error
+	// borrow, if set, may return a session that the runner shares between rows. That contender
+	// is then neither opened nor prepared, and the runner audits and closes the session.
+	borrow func(ctx context.Context, r *runner, name string) (*workload.Session, error)
 	// noCeiling omits the ceiling, for a row to which the bare store's write rate is irrelevant.
 	noCeiling bool
 }
@@ -47,7 +50,7 @@ func versus(subject, peer contender.Contender, target float64) ratio {
 
 func (c comparison) row(store contender.Store, name, title string) row {
 	c.body.Size = cmp.Or(c.body.Size, bodySize)
-	return row{name, title, store, func(ctx context.Context, r *runner, result *report.Row) (err error) {
+	return row{name: name, title: title, store: store, run: func(ctx context.Context, r *runner, result *report.Row) (err error) {
 		if r.alone {
 			result.Sides, err = r.alternate(ctx, c, []*side{{Contender: c.ratios[0].subject}}, r.runs)
 			return err
@@ -86,33 +89,48 @@ func (c comparison) sides(ctx context.Context, result *report.Row) (sides []*sid
 // side is a contender's state while one row is measured.
 type side struct {
 	contender.Contender
-	session *workload.Session
+	session  *workload.Session
+	borrowed bool
 	// messages is the size of its next run.
 	messages int
 	runs     []report.Run
 }
 
-// alternate runs each side once a round. It reverses the order between rounds, so that
+// inTurns runs each side once a round. It reverses the order between rounds, so that
 // no side always runs while another side's writes are still being flushed.
+func inTurns[Side any](rounds int, sides []Side, run func(Side) error) error {
+	order := slices.Clone(sides)
+	for range rounds {
+		for _, s := range order {
+			if err := run(s); err != nil {
+				return err
+			}
+		}
+		slices.Reverse(order)
+	}
+	return nil
+}
+
+// alternate records one run of each side in each round.
 func (r *runner) alternate(ctx context.Context, c comparison, sides []*side, rounds int) (results []report.Side, err error) {
 	defer func() {
 		for _, s := range sides {
-			if err == nil && s.session != nil {
+			if err == nil && s.session != nil && !s.borrowed {
 				err = s.session.Audit(ctx)
 			}
 			err = errors.Join(err, s.close())
 		}
 	}()
-	order := slices.Clone(sides)
-	for round := range rounds {
-		for _, s := range order {
-			for len(s.runs) == round {
-				if err := r.try(ctx, c, s); err != nil {
-					return nil, fmt.Errorf("%s: %w", s.Name, err)
-				}
+	err = inTurns(rounds, sides, func(s *side) error {
+		for before := len(s.runs); len(s.runs) == before; {
+			if err := r.try(ctx, c, s); err != nil {
+				return fmt.Errorf("%s: %w", s.Name, err)
 			}
 		}
-		slices.Reverse(order)
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
 	for _, s := range sides {
 		results = append(results, report.Side{Name: s.Name, Runs: s.runs})
@@ -151,11 +169,14 @@ func (r *runner) try(ctx context.Context, c comparison, s *side) error {
 }
 
 func (r *runner) open(ctx context.Context, c comparison, s *side) (err error) {
-	if s.session, err = workload.Open(ctx, s.Open, c.body); err != nil {
-		return err
+	if c.borrow != nil {
+		s.session, err = c.borrow(ctx, r, s.Name)
+		if s.borrowed = s.session != nil; s.borrowed || err != nil {
+			return err
+		}
 	}
-	if s.Ours {
-		s.session.Profile = r.profile
+	if s.session, err = r.newSession(ctx, s.Contender, c.body); err != nil {
+		return err
 	}
 	if c.prepare != nil {
 		return c.prepare(ctx, s.Name, s.session)
@@ -163,8 +184,31 @@ func (r *runner) open(ctx context.Context, c comparison, s *side) (err error) {
 	return nil
 }
 
+func (r *runner) newSession(ctx context.Context, c contender.Contender, body workload.Body) (*workload.Session, error) {
+	s, err := workload.Open(ctx, c.Open, body)
+	if err == nil && c.Ours {
+		s.Profile = r.profile
+	}
+	return s, err
+}
+
+// inNewSession opens a contender, calls work, audits the messages and closes the session.
+func (r *runner) inNewSession(ctx context.Context, c contender.Contender, work func(*workload.Session) error) error {
+	s, err := r.newSession(ctx, c, workload.Body{Size: bodySize})
+	if err == nil {
+		if err = work(s); err == nil {
+			err = s.Audit(ctx)
+		}
+		err = errors.Join(err, s.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.Name, err)
+	}
+	return nil
+}
+
 func (s *side) close() error {
-	if s.session == nil {
+	if s.session == nil || s.borrowed {
 		return nil
 	}
 	defer func() { s.session = nil }()

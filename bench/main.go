@@ -70,13 +70,13 @@ func run(ctx context.Context, args []string) error {
 	r := newRunner(o)
 	err = r.runAll(ctx, rows, &results)
 	fmt.Print(results.Markdown())
-	return errors.Join(err, r.cleanup.Close(), contender.StopServers())
+	return errors.Join(err, r.closeShared(), r.cleanup.Close(), contender.StopServers())
 }
 
 func parseFlags(args []string) (options, error) {
 	o := options{pattern: regexp.MustCompile("")}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	flags.StringVar(&o.mode, "mode", "table", "what to run: table, steady, growth, release, or report, which only merges and writes")
+	flags.StringVar(&o.mode, "mode", "table", "what to run: table, latency, steady, growth, release, or report, which only merges and writes")
 	flags.Func("rows", "run the rows whose names match this `regexp`", func(s string) (err error) {
 		o.pattern, err = regexp.Compile(s)
 		return err
@@ -115,6 +115,8 @@ func (o options) rows() ([]row, error) {
 	switch o.mode {
 	case "table":
 		rows = tableRows(o.scale)
+	case "latency":
+		rows = latencyRows()
 	case "steady":
 		rows = steadyRows()
 	case "growth":
@@ -127,7 +129,7 @@ func (o options) rows() ([]row, error) {
 		}
 		return nil, nil
 	default:
-		return nil, fmt.Errorf("-mode %q is none of table, steady, growth, release and report", o.mode)
+		return nil, fmt.Errorf("-mode %q is none of table, latency, steady, growth, release and report", o.mode)
 	}
 	rows = slices.DeleteFunc(rows, func(r row) bool { return !o.pattern.MatchString(r.name) })
 	if len(rows) == 0 {
@@ -141,12 +143,16 @@ type row struct {
 	name, title string
 	store       contender.Store
 	run         func(context.Context, *runner, *report.Row) error
+	// family, if set, is the same for consecutive rows that share backlogs.
+	family string
 }
 
 type runner struct {
 	options
 	profile  *workload.Profile
 	ceilings map[string]*report.Side
+	// shared has the backlogs of the current family of rows.
+	shared map[string]*workload.Session
 	// releaseProgram is the path of the release's benchmark, once it is built.
 	releaseProgram string
 	// cleanup removes what outlives a row.
@@ -154,7 +160,7 @@ type runner struct {
 }
 
 func newRunner(o options) *runner {
-	r := &runner{options: o, ceilings: map[string]*report.Side{}}
+	r := &runner{options: o, ceilings: map[string]*report.Side{}, shared: map[string]*workload.Session{}}
 	if o.cpuProfile != "" {
 		r.profile = &workload.Profile{}
 	}
@@ -172,7 +178,7 @@ func (r *runner) runAll(ctx context.Context, rows []row, results *report.Results
 	for i, row := range rows {
 		fmt.Fprintf(os.Stderr, "[%d/%d] %s ", i+1, len(rows), row.name)
 		start := time.Now()
-		result, err := r.runRow(ctx, row)
+		result, err := r.runRow(ctx, row, i == len(rows)-1 || rows[i+1].family != row.family)
 		if ctx.Err() != nil {
 			fmt.Fprintln(os.Stderr)
 			return context.Cause(ctx)
@@ -192,19 +198,27 @@ func (r *runner) runAll(ctx context.Context, rows []row, results *report.Results
 	return errors.Join(failures...)
 }
 
-func (r *runner) runRow(ctx context.Context, row row) (report.Row, error) {
+func (r *runner) runRow(ctx context.Context, row row, endsFamily bool) (report.Row, error) {
 	result := report.Row{Name: row.name, Title: row.title}
 	server, unavailable := row.store.Version(ctx)
 	if unavailable != nil {
 		result.LeftOut = []string{unavailable.Error()}
 		return result, nil //nolint:nilerr // a missing server is reported, and is no failure
 	}
-	if err := row.run(ctx, r, &result); err != nil {
+	err := row.run(ctx, r, &result)
+	if err == nil && endsFamily {
+		err = r.auditShared(ctx)
+	}
+	// After a failure the next row starts afresh, since a backlog may be half filled.
+	if err != nil || endsFamily {
+		err = errors.Join(err, r.closeShared())
+	}
+	if err != nil {
 		return report.Row{Name: row.name, Title: row.title, Failure: err.Error()}, err
 	}
 	setting := fmt.Sprintf("%s, %s/%s, %d CPUs, %s", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), server)
 	result.Setting = strings.TrimSuffix(setting, ", ")
-	if len(result.Sides) > 0 {
+	if len(result.Sides)+len(result.Loads) > 0 {
 		result.Setting += fmt.Sprintf("; -runs %d -time %v", r.runs, r.runTime)
 	}
 	return result, nil

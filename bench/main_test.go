@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,7 +18,7 @@ import (
 
 func TestRowsHaveDistinctNames(t *testing.T) {
 	seen := map[string]bool{}
-	for _, row := range slices.Concat(tableRows(1), steadyRows(), growthRows(1e6), releaseRows(1)) {
+	for _, row := range slices.Concat(tableRows(1), latencyRows(), steadyRows(), growthRows(1e6), releaseRows(1)) {
 		if seen[row.name] {
 			t.Errorf("two rows are named %s, so merging would lose one", row.name)
 		}
@@ -40,6 +41,46 @@ func TestBadFlagsAreRefusedBeforeAnythingRuns(t *testing.T) {
 		if err := run(t.Context(), args); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v gave %v, want %q", args, err, want)
 		}
+	}
+}
+
+func TestBothContendersAreOfferedSharesOfTheLowerPeak(t *testing.T) {
+	for want, peaks := range map[string][]float64{
+		"a 10, b 10, a 50, b 50, a 40, a 200": {400, 100},
+		"a 10, b 10, a 50, b 50":              {100, 400},
+	} {
+		var got []string
+		for _, o := range offersFor([]contender.Contender{{Name: "a"}, {Name: "b"}}, peaks) {
+			got = append(got, fmt.Sprint(o.Name, " ", o.rate))
+		}
+		if strings.Join(got, ", ") != want {
+			t.Errorf("the peaks %v gave %q, want %s", peaks, got, want)
+		}
+	}
+}
+
+func TestGrowthRowsShareTheirBacklogs(t *testing.T) {
+	r := newRunner(options{runs: 2, runTime: time.Nanosecond})
+	sessions := map[*workload.Session]bool{}
+	var rows []row
+	for _, kind := range backlogs(1) {
+		measured := growthRow(contender.Memory, kind, 1, bodySize, 1000)
+		run := measured.run
+		measured.run = func(ctx context.Context, r *runner, result *report.Row) error {
+			err := run(ctx, r, result)
+			for _, s := range r.shared {
+				sessions[s] = true
+			}
+			return err
+		}
+		rows = append(rows, measured)
+	}
+	var results report.Results
+	if err := r.runAll(t.Context(), rows, &results); err != nil {
+		t.Fatal(err)
+	}
+	if len(sessions) != 2 || len(r.shared) != 0 {
+		t.Errorf("the rows shared %d backlogs and left %d open, want 2 and none", len(sessions), len(r.shared))
 	}
 }
 

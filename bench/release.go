@@ -1,12 +1,9 @@
 package main
 
 import (
-	"archive/zip"
-	"bytes"
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -14,11 +11,10 @@ import (
 
 	"github.com/oneq-go/queue/bench/internal/report"
 	"github.com/oneq-go/queue/bench/internal/workload"
+	"github.com/oneq-go/queue/internal/testing/release"
 )
 
 const (
-	// release is the commit that -mode release compares with.
-	release = "f583c41"
 	// ofRelease is the share of the release's speed that this code must keep.
 	ofRelease = 0.97
 
@@ -33,7 +29,7 @@ func releaseRows(scale float64) (rows []row) {
 		compare := func(ctx context.Context, r *runner, result *report.Row) error {
 			return r.compareWithRelease(ctx, original, result)
 		}
-		rows = append(rows, row{"release/" + original.name, original.title, original.store, compare})
+		rows = append(rows, row{name: "release/" + original.name, title: original.title, store: original.store, run: compare})
 	}
 	return rows
 }
@@ -43,7 +39,7 @@ func releaseRows(scale float64) (rows []row) {
 func (r *runner) compareWithRelease(ctx context.Context, original row, result *report.Row) (err error) {
 	if r.releaseProgram == "" {
 		if r.releaseProgram, err = buildRelease(ctx, &r.cleanup); err != nil {
-			return fmt.Errorf("building release %s: %w", release, err)
+			return fmt.Errorf("building release %s: %w", release.Last, err)
 		}
 	}
 	self, err := os.Executable()
@@ -57,25 +53,25 @@ func (r *runner) compareWithRelease(ctx context.Context, original row, result *r
 	saved := filepath.Join(filepath.Dir(r.releaseProgram), "run.json")
 	args := []string{"-rows", "^" + regexp.QuoteMeta(original.name) + "$", "-runs", "1", "-time", r.runTime.String(), "-scale", fmt.Sprint(r.scale), "-json", saved}
 	commands := [][]string{{self, "-alone"}, {r.releaseProgram}}
-	sides := []report.Side{{Name: "oneq"}, {Name: release}}
-	order := []int{0, 1}
-	for range r.runs {
-		for _, i := range order {
-			run, err := runOnce(ctx, env, slices.Concat(commands[i], args), saved)
-			if err != nil {
-				return fmt.Errorf("%s: %w", sides[i].Name, err)
-			}
-			sides[i].Runs = append(sides[i].Runs, run)
+	sides := []report.Side{{Name: "oneq"}, {Name: release.Last}}
+	err = inTurns(r.runs, []int{0, 1}, func(i int) error {
+		run, err := runOnce(ctx, env, slices.Concat(commands[i], args), saved)
+		if err != nil {
+			return fmt.Errorf("%s: %w", sides[i].Name, err)
 		}
-		slices.Reverse(order)
+		sides[i].Runs = append(sides[i].Runs, run)
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 
 	now, then := sides[0].Median(), sides[1].Median()
-	figure := report.Figure{Name: "median rate, oneq / " + release, Value: now.Rate / then.Rate, AtLeast: ofRelease}
+	figure := report.Figure{Name: "median rate, oneq / " + release.Last, Value: now.Rate / then.Rate, AtLeast: ofRelease}
 	// The wake row sleeps between its sends, so its rate says nothing.
 	latency := strings.HasSuffix(original.name, "/wake")
 	if latency {
-		figure.Name, figure.Value = "median p99, "+release+" / oneq", then.P99/now.P99
+		figure.Name, figure.Value = "median p99, "+release.Last+" / oneq", then.P99/now.P99
 	}
 	result.Sides, result.Figures = sides, []report.Figure{figure}
 	result.Ratios = []report.Ratio{{Subject: sides[0].Name, Peer: sides[1].Name, Latency: latency}}
@@ -84,7 +80,7 @@ func (r *runner) compareWithRelease(ctx context.Context, original row, result *r
 
 // runOnce runs a benchmark command that writes one run to the file saved.
 func runOnce(ctx context.Context, env, command []string, saved string) (report.Run, error) {
-	if _, err := output(ctx, "", env, command...); err != nil {
+	if _, err := release.Command(ctx, ".", env, command...); err != nil {
 		return report.Run{}, err
 	}
 	var results report.Results
@@ -99,24 +95,12 @@ func runOnce(ctx context.Context, env, command []string, saved string) (report.R
 
 // buildRelease builds the release's benchmark from git's history, and returns its path.
 func buildRelease(ctx context.Context, cleanup *workload.Cleanup) (string, error) {
-	root, err := output(ctx, "", nil, "git", "rev-parse", "--show-toplevel")
-	if err != nil {
-		return "", err
-	}
-	archive, err := output(ctx, strings.TrimSpace(string(root)), nil, "git", "archive", "--format=zip", release)
-	if err != nil {
-		return "", err
-	}
-	files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
-	if err != nil {
-		return "", err
-	}
 	dir, err := os.MkdirTemp("", "oneq-bench-")
 	if err != nil {
 		return "", err
 	}
 	cleanup.Add(func() error { return os.RemoveAll(dir) })
-	if err := os.CopyFS(dir, files); err != nil {
+	if err := release.Extract(ctx, dir); err != nil {
 		return "", err
 	}
 	module := filepath.Join(dir, "bench")
@@ -124,7 +108,7 @@ func buildRelease(ctx context.Context, cleanup *workload.Cleanup) (string, error
 		return "", err
 	}
 	program := filepath.Join(dir, "release.exe") // Windows needs the suffix, and others ignore it
-	if _, err := output(ctx, module, nil, "go", "build", "-o", program, "."); err != nil {
+	if _, err := release.Command(ctx, module, nil, "go", "build", "-o", program, "."); err != nil {
 		return "", err
 	}
 	return program, nil
@@ -140,19 +124,4 @@ func removePeers(path string) error {
 		return fmt.Errorf("%s lacks the line %q", path, releaseWithPeers)
 	}
 	return os.WriteFile(path, []byte(before+releaseAlone+after), 0o644)
-}
-
-// output runs a command in dir with further variables. Its error has the command's own.
-func output(ctx context.Context, dir string, env []string, command ...string) ([]byte, error) {
-	var stderr strings.Builder
-	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
-	cmd.Dir, cmd.Stderr = dir, &stderr
-	cmd.Env = append(cmd.Environ(), env...)
-	// An interrupt lets a benchmark remove its scratch stores.
-	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
-	stdout, err := cmd.Output()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w: %s", filepath.Base(command[0]), err, strings.TrimSpace(stderr.String()))
-	}
-	return stdout, nil
 }

@@ -26,7 +26,7 @@ const (
 
 func steadyRows() (rows []row) {
 	for _, store := range durableStores {
-		rows = append(rows, soloRow(contender.Oneq{Store: store}, "steady/"+store.Name, "64 senders and 64 workers together", steady))
+		rows = append(rows, soloRow(contender.Oneq{Store: store}, "steady/"+store.Name, "64 senders and 64 workers together, half in groups", steady))
 	}
 	return rows
 }
@@ -41,27 +41,22 @@ type solo struct {
 }
 
 func soloRow(oneq contender.Oneq, name, title string, measure func(context.Context, solo) error) row {
-	return row{name, title, oneq.Store, func(ctx context.Context, r *runner, result *report.Row) error {
-		s, err := workload.Open(ctx, oneq.As("oneq").Open, workload.Body{Size: bodySize})
-		if err != nil {
-			return err
-		}
-		s.Profile = r.profile
-		q, err := workload.As[*contender.OneqQueue](s.Queue)
-		if err == nil {
-			err = measure(ctx, solo{r, s, q, result})
-		}
-		if err == nil {
-			err = s.Audit(ctx)
-		}
-		return errors.Join(err, s.Close())
+	return row{name: name, title: title, store: oneq.Store, run: func(ctx context.Context, r *runner, result *report.Row) error {
+		return r.inNewSession(ctx, oneq.As("oneq"), func(s *workload.Session) error {
+			q, err := workload.As[*contender.OneqQueue](s.Queue)
+			if err != nil {
+				return err
+			}
+			return measure(ctx, solo{r, s, q, result})
+		})
 	}}
 }
 
 func steady(ctx context.Context, s solo) error {
 	var heaps, disks []int64
 	start := time.Now()
-	err := manyCallers.Steady(ctx, s.Session, steadyPeriods, s.duration/steadyPeriods, func(rate float64) error {
+	load := workload.Steady{Callers: manyCallers.Callers, Periods: steadyPeriods, Period: s.duration / steadyPeriods, Groups: true}
+	err := load.Run(ctx, s.Session, func(rate float64) error {
 		heap := footprint.Heap()
 		disk, err := s.oneq.DiskUse(ctx)
 		heaps, disks = append(heaps, heap), append(disks, disk)

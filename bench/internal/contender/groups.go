@@ -22,6 +22,12 @@ func Grouped(store Store, groups uint64) Contender {
 	return extend(Oneq{Store: store}.As("oneq, groups"), func(q *OneqQueue) workload.Queue { return &groupedQueue{q, names{count: groups}} })
 }
 
+// SendToGroup implements [workload.Grouper].
+func (q *OneqQueue) SendToGroup(ctx context.Context, group uint64, body []byte) error {
+	_, err := q.Queue.Send(ctx, queue.Outgoing{Body: body, Group: scatteredName(group)})
+	return err
+}
+
 type groupedQueue struct {
 	*OneqQueue
 	groups names

@@ -20,10 +20,12 @@ type names struct {
 	used  atomic.Uint64
 }
 
-func (n *names) next() string {
+func (n *names) next() string { return scatteredName(n.used.Add(1) % n.count) }
+
+func scatteredName(number uint64) string {
 	// Names that rose in order would always land on the last page of an index, which real
 	// ones do not. Multiplying by an odd number scatters them and keeps them distinct.
-	return strconv.FormatUint(n.used.Add(1)%n.count*0x9e3779b97f4a7c15, 16)
+	return strconv.FormatUint(number*0x9e3779b97f4a7c15, 16)
 }
 
 // Keyed is oneq with a different key on each message.

@@ -21,7 +21,7 @@ var mongoServer = &server{kind: "mongodb"}
 
 // MongoDB leaves every client its default pool of 100 connections. A smaller pool would
 // hold back a peer whose 64 callers each wait for a majority.
-var MongoDB = Store{"mongodb", mongoServer, func(db string) string { return db }}
+var MongoDB = Store{Name: "mongodb", server: mongoServer, url: func(db string) string { return db }}
 
 func scratchMongo(ctx context.Context, cleanup *workload.Cleanup) (url string, err error) {
 	db, err := mongocluster.Scratch(ctx)

@@ -157,6 +157,21 @@ func (q *OneqQueue) Take(ctx context.Context, limit int, got func([]byte)) (int,
 	return len(messages), q.Queue.Delete(ctx, receipts...)
 }
 
+// Lease implements [workload.Leaser].
+func (q *OneqQueue) Lease(ctx context.Context, limit int, got func([]byte)) (int, error) {
+	messages, err := q.Queue.Read(ctx, queue.ReadOptions{Max: limit, Visibility: Forever})
+	for i := range messages {
+		got(messages[i].Body)
+	}
+	return len(messages), err
+}
+
+// Sibling creates another queue in the same store, through the same client.
+func (q *OneqQueue) Sibling(ctx context.Context, name string) (*OneqQueue, error) {
+	created, err := q.Client.Create(ctx, name)
+	return &OneqQueue{Client: q.Client, Queue: created, options: q.options, place: q.place, name: name}, err
+}
+
 // Consume implements [workload.Consumer].
 func (q *OneqQueue) Consume(ctx context.Context, workers int, got func([]byte)) error {
 	return q.Queue.Consume(ctx, func(_ context.Context, m queue.Message) error {

@@ -20,33 +20,41 @@ import (
 // to measure wake-ups. Workers always use the minimum.
 func River(insertCooldown time.Duration) Contender {
 	return Contender{Name: "River", Open: func(ctx context.Context, cleanup *workload.Cleanup) (workload.Queue, error) {
-		url, err := Postgres.scratch(ctx, cleanup)
-		if err != nil {
-			return nil, err
-		}
-		q, err := attachRiver(ctx, url, cleanup)
-		if err != nil {
-			return nil, err
-		}
-		migrator, err := rivermigrate.New(q.driver, &rivermigrate.Config{Logger: riverLogger})
-		if err != nil {
-			return nil, err
-		}
-		if _, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
-			return nil, err
-		}
-		q.inserter, err = river.NewClient(q.driver, &river.Config{FetchCooldown: insertCooldown, Logger: riverLogger})
-		return q, err
+		return openRiver(ctx, Postgres, insertCooldown, cleanup)
 	}}
 }
+
+func openRiver(ctx context.Context, store Store, insertCooldown time.Duration, cleanup *workload.Cleanup) (*riverQueue, error) {
+	url, err := store.scratch(ctx, cleanup)
+	if err != nil {
+		return nil, err
+	}
+	q, err := attachRiver(ctx, url, cleanup)
+	if err != nil {
+		return nil, err
+	}
+	migrator, err := rivermigrate.New(q.driver, &rivermigrate.Config{Logger: riverLogger})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
+		return nil, err
+	}
+	q.inserter, err = river.NewClient(q.driver, &river.Config{FetchCooldown: insertCooldown, Logger: riverLogger})
+	return q, err
+}
+
+// riverPollInterval is that of River's own benchmark.
+const riverPollInterval = 20 * time.Millisecond
 
 var riverLogger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 
 type riverQueue struct {
 	postgresDB
 	table
-	driver   *riverpgxv5.Driver
-	inserter *river.Client[pgx.Tx]
+	driver       *riverpgxv5.Driver
+	inserter     *river.Client[pgx.Tx]
+	pollInterval time.Duration
 }
 
 func attachRiver(ctx context.Context, url string, cleanup *workload.Cleanup) (*riverQueue, error) {
@@ -56,7 +64,7 @@ func attachRiver(ctx context.Context, url string, cleanup *workload.Cleanup) (*r
 		return nil, err
 	}
 	jobs := postgresTable(pool, "SELECT args FROM river_job WHERE state <> 'completed'", cleanup)
-	return &riverQueue{postgresDB: db, table: jobs, driver: riverpgxv5.New(pool)}, nil
+	return &riverQueue{postgresDB: db, table: jobs, driver: riverpgxv5.New(pool), pollInterval: riverPollInterval}, nil
 }
 
 // riverArgs is a body that is JSON already, which spares River from encoding a struct.
@@ -92,7 +100,7 @@ func (q *riverQueue) Consume(ctx context.Context, workers int, got func([]byte))
 	}))
 	client, err := river.NewClient(q.driver, &river.Config{
 		FetchCooldown:     river.FetchCooldownMin,
-		FetchPollInterval: 20 * time.Millisecond, // as in River's own benchmark
+		FetchPollInterval: q.pollInterval,
 		Logger:            riverLogger,
 		Queues:            map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: workers}},
 		Workers:           handlers,

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	mysqlclient "github.com/go-sql-driver/mysql"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -25,17 +26,18 @@ type Store struct {
 	Name   string
 	server *server // nil for an embedded store
 	url    func(place string) string
+	delay  time.Duration
 }
 
 // The stores, each named as in the rows.
 var (
-	Memory       = Store{"memory", nil, func(string) string { return "memory:" }}
-	Badger       = Store{"badger", nil, func(dir string) string { return "badger:" + filepath.ToSlash(dir) }}
-	SQLite       = Store{"sqlite", nil, func(dir string) string { return "sqlite:" + sqliteFile(dir) }}
-	Postgres     = Store{"postgres", postgresServer, postgresPooled}
-	MySQL        = Store{"mysql", mysqlServer, mysqlPooled}
-	JEUSPostgres = Store{"jeus-postgres", postgresServer, func(db string) string { return "jeus+" + postgresPooled(db) }}
-	JEUSMySQL    = Store{"jeus-mysql", mysqlServer, func(db string) string { return "jeus+" + mysqlPooled(db) }}
+	Memory       = Store{Name: "memory", url: func(string) string { return "memory:" }}
+	Badger       = Store{Name: "badger", url: func(dir string) string { return "badger:" + filepath.ToSlash(dir) }}
+	SQLite       = Store{Name: "sqlite", url: func(dir string) string { return "sqlite:" + sqliteFile(dir) }}
+	Postgres     = Store{Name: "postgres", server: postgresServer, url: postgresPooled}
+	MySQL        = Store{Name: "mysql", server: mysqlServer, url: mysqlPooled}
+	JEUSPostgres = Store{Name: "jeus-postgres", server: postgresServer, url: func(db string) string { return "jeus+" + postgresPooled(db) }}
+	JEUSMySQL    = Store{Name: "jeus-mysql", server: mysqlServer, url: func(db string) string { return "jeus+" + mysqlPooled(db) }}
 )
 
 func sqliteFile(dir string) string { return filepath.ToSlash(filepath.Join(dir, "queue.db")) }
@@ -121,6 +123,9 @@ func (s Store) scratch(ctx context.Context, cleanup *workload.Cleanup) (place st
 			return "", err
 		}
 		cleanup.Add(db.Close)
+		if s.delay > 0 {
+			return startDelayingProxy(db.URL, s.delay, cleanup)
+		}
 		return db.URL, nil
 	}
 	dir, err := os.MkdirTemp("", "oneq-bench-")

@@ -19,6 +19,7 @@ func (r Results) Markdown() string {
 	sides := table{{"Row", "Contender", "Messages/s", "p50", "p99", "Allocations", "Ceiling", "Share of it"}}
 	figures := table{{"Row", "Measure", "Value", "Bound", "Met"}}
 	periods := table{{"Row", "Until", "Messages/s", "Heap", "Disk"}}
+	loads := table{{"Row", "Load", "Offered/s", "Contender", "p50", "p99", "Spread of p99", "Messages"}}
 	var failures, settings []string
 	for _, row := range r.Rows {
 		for _, ratio := range row.Ratios {
@@ -35,6 +36,9 @@ func (r Results) Markdown() string {
 				row.Name, duration(p.Seconds), number(p.Rate), humanize.IBytes(uint64(p.Heap)), humanize.IBytes(uint64(p.Disk)),
 			})
 		}
+		for _, load := range row.Loads {
+			loads = append(loads, loadCells(row, load))
+		}
 		if row.Failure != "" {
 			failures = append(failures, fmt.Sprintf("- FAILED: %s: %s\n", row.Name, oneLine(row.Failure)))
 		}
@@ -42,7 +46,7 @@ func (r Results) Markdown() string {
 			settings = append(settings, line)
 		}
 	}
-	return ratios.String() + sides.String() + figures.String() + periods.String() + strings.Join(slices.Concat(settings, r.leftOut(), failures), "")
+	return ratios.String() + sides.String() + loads.String() + figures.String() + periods.String() + strings.Join(slices.Concat(settings, r.leftOut(), failures), "")
 }
 
 // leftOut gives each reason once, with the rows that it affects.
@@ -83,6 +87,14 @@ func sideCells(row Row, side Side) []string {
 		ceiling, share = number(rate)+" ("+row.Ceiling.Name+")", number(100*run.Rate/rate)+"%"
 	}
 	return []string{row.Name, side.Name, number(run.Rate), duration(run.P50), duration(run.P99), number(run.Allocations), ceiling, share}
+}
+
+func loadCells(row Row, l Load) []string {
+	p99s := spreadOf(l.RunP99s)
+	return []string{
+		row.Name, l.Share, number(l.Rate), l.Contender, duration(l.P50), duration(l.P99),
+		duration(p99s.Min) + " to " + duration(p99s.Max), humanize.Comma(int64(l.Messages)),
+	}
 }
 
 func figureCells(row Row, f Figure) []string {

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestSpreadIsTheMedianAndTheExtremes(t *testing.T) {
@@ -27,6 +28,15 @@ func TestPercentileIsByNearestRank(t *testing.T) {
 	got := []int64{Percentile(sorted, 50), Percentile(sorted, 99), Percentile(sorted[:10], 99), Percentile(sorted[:0], 50)}
 	if want := []int64{100, 198, 10, 0}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestALoadHasThePercentilesOfAllItsRunsTogether(t *testing.T) {
+	const ms = time.Millisecond
+	load := NewLoad("oneq", "half", 1500, [][]time.Duration{{9 * ms, ms}, {4 * ms, 2 * ms, 3 * ms}})
+	text := oneLine(Results{Rows: []Row{{Name: "row", Loads: []Load{load}}}}.Markdown())
+	if want := "| row | half | 1,500 | oneq | 3 ms | 9 ms | 4 ms to 9 ms | 5 |"; !strings.Contains(text, want) {
+		t.Errorf("got %s, want %s", text, want)
 	}
 }
 

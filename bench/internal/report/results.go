@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"time"
 )
 
 // version is the version of the JSON format of Results.
@@ -32,6 +33,7 @@ type Row struct {
 	Ceiling *Side    `json:"ceiling,omitempty"`
 	Figures []Figure `json:"figures,omitempty"`
 	Periods []Period `json:"periods,omitempty"`
+	Loads   []Load   `json:"loads,omitempty"`
 
 	// LeftOut says what could not be run and why, and Failure what went wrong.
 	LeftOut []string `json:"left_out,omitempty"`
@@ -80,6 +82,30 @@ type Period struct {
 	Rate    float64 `json:"messages_per_second"`
 	Heap    int64   `json:"heap_bytes"`
 	Disk    int64   `json:"disk_bytes"`
+}
+
+// Load is a contender's latency at one offered rate, over the messages of all its runs.
+type Load struct {
+	Contender string `json:"contender"`
+	// Share says how the rate was chosen.
+	Share    string  `json:"share"`
+	Rate     float64 `json:"messages_per_second"`
+	Messages int     `json:"messages"`
+	P50      float64 `json:"p50_seconds"`
+	P99      float64 `json:"p99_seconds"`
+	// RunP99s has the p99 of each run, in order.
+	RunP99s []float64 `json:"run_p99_seconds"`
+}
+
+// NewLoad sums up the latencies of each run.
+func NewLoad(contender, share string, rate float64, runs [][]time.Duration) Load {
+	all := slices.Concat(runs...)
+	slices.Sort(all)
+	load := Load{Contender: contender, Share: share, Rate: rate, Messages: len(all), P50: Percentile(all, 50).Seconds(), P99: Percentile(all, 99).Seconds()}
+	for _, run := range runs {
+		load.RunP99s = append(load.RunP99s, Percentile(slices.Sorted(slices.Values(run)), 99).Seconds())
+	}
+	return load
 }
 
 // Spread sums up repeated measurements.

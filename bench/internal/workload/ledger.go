@@ -73,9 +73,20 @@ type Ledger struct {
 
 var seed = maphash.MakeSeed()
 
-func fingerprint(body []byte) uint64 {
-	serial := body[bytes.IndexByte(body, '#')+1:]
-	return maphash.Bytes(seed, serial[:min(serialDigits, len(serial))])
+func serialText(body []byte) []byte {
+	rest := body[bytes.IndexByte(body, '#')+1:]
+	return rest[:min(serialDigits, len(rest))]
+}
+
+func fingerprint(body []byte) uint64 { return maphash.Bytes(seed, serialText(body)) }
+
+// serialOf returns a body's serial number. For a damaged body it is meaningless, and the
+// ledger's check fails.
+func serialOf(body []byte) (serial int64) {
+	for _, digit := range serialText(body) {
+		serial = 10*serial + int64(digit-'0')
+	}
+	return serial
 }
 
 // Issue fills bodies with messages that must arrive.

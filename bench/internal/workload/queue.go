@@ -39,6 +39,18 @@ type Delayer interface {
 	SendDelayed(ctx context.Context, bodies [][]byte) error
 }
 
+// Grouper sends to ordered groups.
+type Grouper interface {
+	// SendToGroup stores a message in the group with that number.
+	SendToGroup(ctx context.Context, group uint64, body []byte) error
+}
+
+// Leaser reads messages, and leaves them in flight for the rest of the run.
+type Leaser interface {
+	// Lease is like [Taker.Take], without the delete.
+	Lease(ctx context.Context, limit int, got func(body []byte)) (int, error)
+}
+
 // Blocker has one group whose messages stay blocked for the rest of the run.
 type Blocker interface {
 	// SendToBlock stores messages in that group.

@@ -24,7 +24,7 @@ type Session struct {
 	// Profile, if set, covers the timed part of each run.
 	Profile *Profile
 
-	// hasFiller says that the queue holds messages from AddFiller, which no run should read.
+	// hasFiller says that the queue holds messages from AddFiller or LeaseAll, which no run should read.
 	hasFiller bool
 }
 
@@ -110,12 +110,17 @@ func (s *Session) take(ctx context.Context, shape Shape, n int) ([]time.Duration
 	if err != nil {
 		return nil, err
 	}
+	return s.read(ctx, shape, n, taker.Take)
+}
+
+// read calls take until n messages have arrived.
+func (s *Session) read(ctx context.Context, shape Shape, n int, take func(context.Context, int, func([]byte)) (int, error)) ([]time.Duration, error) {
 	ctx, stop := s.watch(ctx)
 	defer stop()
 	arrive := s.Arrive
 	latencies, err := shape.each(ctx, n, func(ctx context.Context, share [][]byte) error {
 		for left := len(share); left > 0; {
-			taken, err := taker.Take(ctx, left, arrive)
+			taken, err := take(ctx, left, arrive)
 			if err != nil {
 				return err
 			}
@@ -160,6 +165,19 @@ func (s *Session) Load(ctx context.Context, n int) error {
 // Drain takes every outstanding message.
 func (s *Session) Drain(ctx context.Context) error {
 	if _, err := s.take(ctx, s.Bulk(), s.Outstanding()); err != nil {
+		return err
+	}
+	return s.Check()
+}
+
+// LeaseAll leaves every outstanding message in flight, which makes it filler.
+func (s *Session) LeaseAll(ctx context.Context) error {
+	leaser, err := As[Leaser](s.Queue)
+	if err != nil {
+		return err
+	}
+	s.hasFiller = true
+	if _, err := s.read(ctx, s.Bulk(), s.Outstanding(), leaser.Lease); err != nil {
 		return err
 	}
 	return s.Check()

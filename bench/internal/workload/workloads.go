@@ -129,7 +129,7 @@ func (shape Shape) Consume(ctx context.Context, s *Session, n int) (Sample, erro
 	sample, err := s.measure(n, func() ([]time.Duration, error) {
 		start := time.Now()
 		first := sync.OnceFunc(func() { startUp = time.Since(start) })
-		return nil, s.consume(ctx, shape.Callers, func() bool {
+		return nil, s.consume(ctx, shape.Callers, func([]byte) bool {
 			first()
 			return s.Outstanding() == 0
 		})
@@ -139,7 +139,7 @@ func (shape Shape) Consume(ctx context.Context, s *Session, n int) (Sample, erro
 }
 
 // consume runs a consumer, calls done after each message, and stops when done returns true.
-func (s *Session) consume(ctx context.Context, workers int, done func() bool) error {
+func (s *Session) consume(ctx context.Context, workers int, done func(body []byte) bool) error {
 	consumer, err := As[Consumer](s.Queue)
 	if err != nil {
 		return err
@@ -149,7 +149,7 @@ func (s *Session) consume(ctx context.Context, workers int, done func() bool) er
 	running, stop := context.WithCancel(watched)
 	defer stop()
 	err = consumer.Consume(running, workers, func(body []byte) {
-		if s.Arrive(body); done() {
+		if s.Arrive(body); done(body) {
 			stop()
 		}
 	})

@@ -19,8 +19,8 @@ import (
 func TestTheLastRelease(t *testing.T) {
 	t.Parallel()
 	source := t.TempDir()
-	ok(t, extract(t.Context(), source))
-	released, err := Build(t.Context(), "./cmd/oneq")
+	ok(t, Extract(t.Context(), source))
+	released, err := build(t.Context(), "./cmd/oneq", source)
 	ok(t, err)
 
 	// These mostly wait, so all run at once.
