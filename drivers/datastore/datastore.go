@@ -29,7 +29,7 @@ import (
 	"github.com/oneq-go/queue/drivers/datastore/internal/buffer"
 	"github.com/oneq-go/queue/drivers/datastore/internal/diskstore"
 	"github.com/oneq-go/queue/drivers/datastore/internal/format"
-	"github.com/oneq-go/queue/drivers/datastore/internal/throttle"
+	"github.com/oneq-go/queue/internal/throttle"
 )
 
 // Options configure a driver. The zero value is synced mode under /oneq.

@@ -34,6 +34,6 @@ var errKeysRewritten = fmt.Errorf("%w: the store does not list keys as they were
 // Close cancelling the writes.
 func (e *engine) warn(what string, err error) {
 	if e.writeCtx.Err() == nil {
-		e.warnings.Warn(e.logger, what, err)
+		e.warnings.Warn(e.writeCtx, e.logger, what, "error", err)
 	}
 }

@@ -68,7 +68,7 @@ func (s *store) maintainIfDue(t *table) {
 			return err
 		})
 		if err := cmp.Or(err, ownerErr); err != nil && !pgdb.Missing(err) {
-			t.maintenanceLog.Warn(s.options.Logger, "oneq: cannot add or drop the queue's partitions; no message is lost", "table", inPgmq(t.queue), "error", err)
+			t.maintenanceLog.Warn(ctx, s.options.Logger, "oneq: cannot add or drop the queue's partitions; no message is lost", "table", inPgmq(t.queue), "error", err)
 		}
 		t.maintainAfter.Store(int64(time.Since(t.loadedAt) + maintenanceInterval))
 	})

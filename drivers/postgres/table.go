@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/drivers/postgres/internal/faillog"
 	"github.com/oneq-go/queue/drivers/postgres/internal/jsonb"
 	"github.com/oneq-go/queue/internal/store/pgcheck"
 	"github.com/oneq-go/queue/internal/store/pgdb"
+	"github.com/oneq-go/queue/internal/throttle"
 )
 
 // layoutTTL is how long a layout is cached. A change that makes no statement fail, such as
@@ -112,7 +112,7 @@ type table struct {
 	maintainAfter, contendedUntil atomic.Int64
 	// maintenancePending says that the queue was used after its last partition maintenance.
 	maintenancePending atomic.Bool
-	maintenanceLog     faillog.Log
+	maintenanceLog     throttle.Log
 	// pollable says that a Read found the queue empty, and no poll has failed on it since.
 	pollable atomic.Bool
 	// hasGroups says that this client has met a grouped message in the queue. From then on it

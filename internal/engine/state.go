@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/oneq-go/queue/internal/throttle"
 )
 
 // queueState is what a client remembers of a queue that it reads.
@@ -18,14 +20,13 @@ type queueState struct {
 	sawPause atomic.Bool
 	limiter  limiter
 	upkeep   upkeepState
+	warnings throttle.Log
 
 	mu sync.Mutex
 	// lookup is closed when the lookup under way ends. It is nil if there is none.
 	lookup chan struct{}
 	// changes counts this client's changes to the records. A lookup that began before one is outdated.
 	changes int
-	// warnedAt has the time of the last log line for each kind of failure.
-	warnedAt map[string]time.Time
 }
 
 // queueStates holds a queueState for each queue that was read lately.
@@ -86,18 +87,5 @@ func (qs *queueStates) outdate(queue string) {
 
 // warnSometimes logs a failure of the engine's own work on a queue, at most once a minute for each kind.
 func (e *Engine) warnSometimes(ctx context.Context, queue, what string, err error) {
-	st := e.states.of(queue)
-	st.mu.Lock()
-	last, warned := st.warnedAt[what]
-	due := !warned || time.Since(last) >= time.Minute
-	if due {
-		if st.warnedAt == nil {
-			st.warnedAt = map[string]time.Time{}
-		}
-		st.warnedAt[what] = time.Now()
-	}
-	st.mu.Unlock()
-	if due {
-		e.Logger().WarnContext(ctx, what, "queue", queue, "error", err)
-	}
+	e.states.of(queue).warnings.Warn(ctx, e.Logger(), what, "queue", queue, "error", err)
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/oneq-go/queue/drivers/datastore/badger/internal/dbdir"
 	"github.com/oneq-go/queue/drivers/datastore/internal/diskstore"
-	"github.com/oneq-go/queue/drivers/datastore/internal/throttle"
+	"github.com/oneq-go/queue/internal/throttle"
 )
 
 const (
@@ -122,7 +122,7 @@ func (s *store) checkWrite() error {
 }
 
 func (s *store) warn(message string, err error) {
-	s.warnings.Warn(cmp.Or(s.logger.Load(), slog.Default()), message, err)
+	s.warnings.Warn(context.Background(), cmp.Or(s.logger.Load(), slog.Default()), message, "error", err)
 }
 
 // Attach implements [diskstore.Store], as do DiskSpace, Reclaim and CheckHealth.

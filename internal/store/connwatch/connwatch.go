@@ -17,6 +17,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/urlopt"
+	"github.com/oneq-go/queue/internal/throttle"
 )
 
 // DefaultTimeout is how long a connection may be silent while its session is idle.
@@ -97,9 +98,9 @@ type Watcher[C Conn] struct {
 	probing   chan struct{}
 	lastProbe probe
 
-	mu sync.Mutex
-	// warnedAt holds the time at which each warning was last logged.
-	warnedAt map[string]time.Time
+	warnings throttle.Log
+
+	mu       sync.Mutex
 	watching bool
 	calls    map[*Call]struct{}
 	// known holds the connections that were identified within the last Timeout or so.
@@ -119,7 +120,7 @@ type Watcher[C Conn] struct {
 func New[C Conn](pool Pool[C], config Config) *Watcher[C] {
 	w := &Watcher[C]{
 		Config: config, pool: pool, probing: make(chan struct{}, 1),
-		warnedAt: map[string]time.Time{}, calls: map[*Call]struct{}{}, known: map[any]identity{},
+		calls: map[*Call]struct{}{}, known: map[any]identity{},
 	}
 	w.life, w.end = context.WithCancel(context.Background())
 	return w
@@ -131,17 +132,9 @@ func (w *Watcher[C]) Close() {
 	w.running.Wait()
 }
 
-// warn logs a message, unless it did so within the last Timeout.
+// warn logs a message, at most once a minute.
 func (w *Watcher[C]) warn(message string, args ...any) {
-	w.mu.Lock()
-	repeat := time.Since(w.warnedAt[message]) < w.Timeout
-	if !repeat {
-		w.warnedAt[message] = time.Now()
-	}
-	w.mu.Unlock()
-	if !repeat {
-		w.Logger.Warn(message, args...)
-	}
+	w.warnings.Warn(w.life, w.Logger, message, args...)
 }
 
 // errDemoted says that a connection was given up before any work ran on it.

@@ -9,18 +9,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/store/urlopt"
 )
-
-// connectTimeout applies to each host unless the URL sets a timeout. With no timeout, a
-// host that drops packets would keep the next host from ever being tried.
-const connectTimeout = 10 * time.Second
 
 // settings are the server settings that a URL may name directly. The list is needed
 // because pgx treats every unknown key as a setting, even a mistyped option.
@@ -75,7 +71,8 @@ func ParseURL(url string) (*pgxpool.Config, error) {
 		}
 	}
 	if conn.ConnectTimeout == 0 {
-		conn.ConnectTimeout = connectTimeout
+		// With no timeout, a host that drops packets would keep the next host from ever being tried.
+		conn.ConnectTimeout = connwatch.ConnectTimeout
 	}
 	if Hosts(conn) > 1 && conn.ValidateConnect == nil {
 		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite

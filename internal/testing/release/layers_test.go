@@ -17,6 +17,7 @@ var layers = []struct {
 	{"internal/hostcheck", nil},
 	{"internal/limits", []string{"driver"}},
 	{"internal/lru", nil},
+	{"internal/throttle", nil},
 	{"internal/wait", nil},
 
 	{"internal/engine/batch", base},
@@ -47,7 +48,7 @@ var layers = []struct {
 }
 
 // base is what every layer may import.
-var base = []string{"driver", "internal/backoff", "internal/limits", "internal/lru", "internal/wait"}
+var base = []string{"driver", "internal/backoff", "internal/limits", "internal/lru", "internal/throttle", "internal/wait"}
 
 // engineParts is base, and the parts of the core that stand alone and that all the core may import.
 var engineParts = with(base, "internal/engine/batch", "internal/engine/rate", "internal/engine/reserved", "internal/engine/schedule", "internal/engine/settings")

@@ -8,9 +8,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/oneq-go/queue/driver"
-	"github.com/oneq-go/queue/drivers/postgres/internal/faillog"
 	"github.com/oneq-go/queue/internal/backoff"
 	"github.com/oneq-go/queue/internal/store/pgdb"
+	"github.com/oneq-go/queue/internal/throttle"
 	"github.com/oneq-go/queue/internal/wait"
 )
 
@@ -98,7 +98,7 @@ func (l *Listener) wanted(interrupt context.CancelFunc) map[string]bool {
 }
 
 func (l *Listener) keepListening() {
-	var log faillog.Log
+	var log throttle.Log
 	for failures := 1; ; failures++ {
 		began := time.Now()
 		conn, err := l.connect(l.owner.Life)
@@ -108,7 +108,7 @@ func (l *Listener) keepListening() {
 		if l.owner.Life.Err() != nil {
 			return
 		}
-		log.Warn(l.owner.Logger, "oneq: cannot listen for wake-ups; readers poll until that works again", "error", pgdb.Explain(err))
+		log.Warn(l.owner.Life, l.owner.Logger, "oneq: cannot listen for wake-ups; readers poll until that works again", "error", pgdb.Explain(err))
 		if time.Since(began) > maxReconnect {
 			failures = 1
 		}

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/oneq-go/queue/drivers/postgres/internal/faillog"
+	"github.com/oneq-go/queue/internal/throttle"
 	"github.com/oneq-go/queue/internal/wait"
 )
 
@@ -30,7 +30,7 @@ type Notifier struct {
 	pending  map[string]struct{}
 	messages int
 	running  bool
-	log      faillog.Log
+	log      throttle.Log
 }
 
 // NewNotifier returns a Notifier that calls send to run NOTIFY on a list of channels.
@@ -77,7 +77,7 @@ func (n *Notifier) sendPending() {
 		err := n.send(ctx, names)
 		cancel()
 		if err != nil {
-			n.log.Warn(n.owner.Logger, "oneq: cannot send wake-ups; other clients find the messages by polling", "error", err)
+			n.log.Warn(n.owner.Life, n.owner.Logger, "oneq: cannot send wake-ups; other clients find the messages by polling", "error", err)
 		}
 		_ = wait.For(n.owner.Life, gap)
 	}

@@ -7,8 +7,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/oneq-go/queue/drivers/datastore/internal/throttle"
 	"github.com/oneq-go/queue/internal/testing/storetest"
+	"github.com/oneq-go/queue/internal/throttle"
 )
 
 func TestEachMessageIsLoggedOnceAMinuteWithTheNumberOmitted(t *testing.T) {
@@ -18,10 +18,10 @@ func TestEachMessageIsLoggedOnceAMinuteWithTheNumberOmitted(t *testing.T) {
 			out storetest.Log
 		)
 		for range 61 {
-			log.Warn(out.Logger(), "lasting", errors.New("cause"))
+			log.Warn(t.Context(), out.Logger(), "lasting", "error", errors.New("cause"))
 			time.Sleep(time.Second)
 		}
-		log.Warn(out.Logger(), "other", errors.New("cause"))
+		log.Warn(t.Context(), out.Logger(), "other", "error", errors.New("cause"))
 		if strings.Count(out.String(), "lasting") != 2 || !out.Has("omitted=59") || !out.Has("other") {
 			t.Fatal(out.String())
 		}

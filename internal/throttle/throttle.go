@@ -2,6 +2,7 @@
 package throttle
 
 import (
+	"context"
 	"log/slog"
 	"sync"
 	"time"
@@ -21,16 +22,17 @@ type occurrences struct {
 	omitted int
 }
 
-// Warn logs a failure. The message must be one of a fixed set.
-func (l *Log) Warn(logger *slog.Logger, message string, err error) {
+// Warn logs a warning, with the number of its repeats that were omitted since it was last
+// logged. The message must be one of a fixed set.
+func (l *Log) Warn(ctx context.Context, logger *slog.Logger, message string, args ...any) {
 	omitted, due := l.count(message)
-	switch {
-	case !due:
-	case omitted > 0:
-		logger.Warn(message, slog.Any("error", err), slog.Int("omitted", omitted))
-	default:
-		logger.Warn(message, slog.Any("error", err))
+	if !due {
+		return
 	}
+	if omitted > 0 {
+		args = append(args[:len(args):len(args)], "omitted", omitted)
+	}
+	logger.WarnContext(ctx, message, args...)
 }
 
 func (l *Log) count(message string) (omitted int, due bool) {
