@@ -10,8 +10,8 @@ import (
 
 // Sent is what became of one message of [Queue.SendKeyed].
 type Sent struct {
-	// ID is the new message's, or for a duplicate that of the key's holder. It is zero if
-	// [Client.Move] brought the key from another store without its message.
+	// ID is the ID of the new message, or for a duplicate that of the message that holds the key.
+	// It is zero if [Client.Move] brought the key from another store without its message.
 	ID int64
 	// Duplicate says that the key was held, so nothing was stored. A send that was tried again
 	// after a failure may be a duplicate of its own first try.
@@ -40,16 +40,17 @@ func (c *Client) PublishKeyed(ctx context.Context, topic string, msg Outgoing) (
 
 // KeyInfo describes a key that is held.
 type KeyInfo struct {
+	// Name is the [Outgoing.Key].
 	Name string
-	// ID is the holder's, as in [Sent].
+	// ID is the ID of the message that holds the key, or zero as in [Sent].
 	ID int64
 	// Remaining is what is left of the key's window, and zero if it has none.
 	Remaining time.Duration
 }
 
-// Keys returns a page of up to limit held keys, in byte order. Zero means 100. Give an empty
-// after for the first page, and next for the one that follows. next is empty after the last
-// page, and any page before that may be short or empty.
+// Keys returns a page of up to limit held keys, in byte order. A limit of zero means 100. For the
+// first page, leave after empty. For each later one, pass the next that the call before returned.
+// The last page has an empty next, and any page before it may be short or empty.
 func (q *Queue) Keys(ctx context.Context, after string, limit int) (keys []KeyInfo, next string, err error) {
 	res, err := q.engine.ListPage(ctx, driver.ListKeys, after, limit)
 	for _, k := range res.Keys {

@@ -93,7 +93,8 @@ type Message struct {
 	Body    []byte
 	// Failure is nil unless the message is a dead letter.
 	Failure *Failure
-	State   State
+	// State is the state that the message had when the call returned it. After a Read it is [Running].
+	State State
 	// LastError is the error of the last attempt that failed in [Queue.Consume], cut to 2 KiB. For a
 	// message that expired it starts with "expired". For a dead letter it is that of its Failure.
 	LastError string

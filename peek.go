@@ -31,6 +31,7 @@ func (q *Queue) Peek(ctx context.Context, opts PeekOptions) ([]Message, error) {
 
 // Page is the result of [Queue.PeekPage].
 type Page struct {
+	// Messages are those that matched, in ID order.
 	Messages []Message
 	// Next is the [PeekOptions.After] with which to go on.
 	Next int64

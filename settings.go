@@ -64,8 +64,8 @@ func (q *Queue) Resume(ctx context.Context) error {
 	return q.engine.Configure(ctx, "resume", func(s *settings.Settings) { s.Paused = false })
 }
 
-// Metadata returns the texts that programs have stored with the queue, such as its owner.
-// They have no effect on the queue.
+// Metadata returns the texts that programs have stored with the queue, such as its owner. They
+// have no effect on sending or reading. Package sqsapi owns the keys that start with "sqs.".
 func (q *Queue) Metadata(ctx context.Context) (map[string]string, error) {
 	return q.engine.Metadata(ctx)
 }

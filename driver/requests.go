@@ -8,7 +8,7 @@ type CreateRequest struct {
 	// Unlogged and Partitioned are hints, which a driver may ignore.
 	Unlogged    bool
 	Partitioned bool
-	// Shards is a hint too: the number of parts to spread the queue over, up to [MaxShards].
+	// Shards is a hint too: the number of parts to spread the queue over, up to 64.
 	// Zero means one. Order and priority then hold only within a part and within a group.
 	Shards int
 	// DryRun makes the call change nothing. It succeeds if the queue exists and
@@ -16,9 +16,6 @@ type CreateRequest struct {
 	// the error names the missing privilege and the remedy.
 	DryRun bool
 }
-
-// MaxShards is the limit of [CreateRequest.Shards].
-const MaxShards = 64
 
 // CreateResult has no fields yet.
 type CreateResult struct{}

@@ -12,6 +12,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/limits"
 )
 
 // knownFor is how long a queue's parts are used without a new lookup. Drop removes a queue's
@@ -83,7 +84,7 @@ func (s *store) Create(ctx context.Context, req driver.CreateRequest) (res drive
 	if _, err := s.lookUp(ctx, req.Queue); !errors.Is(err, driver.ErrNoQueue) {
 		return res, err
 	}
-	parts, err := s.drawParts(ctx, min(max(1, req.Shards), driver.MaxShards))
+	parts, err := s.drawParts(ctx, min(max(1, req.Shards), limits.Shards))
 	if err != nil {
 		return res, err
 	}

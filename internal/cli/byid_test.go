@@ -47,9 +47,9 @@ func TestSettingsChangeOnlyWhatTheFlagsName(t *testing.T) {
 	s.run("pause", "q").prints("paused queue q")
 	s.run("settings", "q", "--rate=100/s", "--ttl=1h")
 	s.run("settings", "q", "--archive-for=90s", "--ttl=0", "--json").
-		prints(`{"queue_name":"q","paused":true,"ttl_sec":0,"archive_for_sec":90,"rate_count":100,"rate_per_sec":1,"group_concurrency":1}`)
+		prints(`{"queue_name":"q","paused":true,"ttl_sec":0,"archive_for_sec":90,"rate_count":100,"rate_period_sec":1,"group_concurrency":1}`)
 	s.run("read", "q").prints()
-	if m := s.run("metrics", "q", "--json", "--archive").objects(1)[0]; m["paused"] != true || m["archived"] != 0.0 {
+	if m := s.run("metrics", "q", "--json", "--archived").objects(1)[0]; m["paused"] != true || m["archived"] != 0.0 {
 		t.Errorf("got %v", m)
 	}
 	s.run("resume", "q", "--json").prints(`{"queue_name":"q","paused":false}`)

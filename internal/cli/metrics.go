@@ -112,8 +112,8 @@ and BLOCKED the part of DELAYED that waits behind the head of a group.`,
 	cmd.Flags().BoolVar(&watch, "watch", false, "keep measuring, with rates and a sparkline of the length")
 	cmd.Flags().DurationVar(&interval, "interval", time.Second, "the time between the measurements of --watch")
 	cmd.Flags().StringVar(&listen, "listen", "", "serve Prometheus metrics at http://`ADDR`/metrics")
-	cmd.Flags().BoolVar(&archive, "archive", false, "also count each queue's archive, which takes longer the larger it is")
-	cmd.MarkFlagsMutuallyExclusive("watch", "listen", "archive")
+	cmd.Flags().BoolVar(&archive, "archived", false, "also count each queue's archive, which takes longer the larger it is")
+	cmd.MarkFlagsMutuallyExclusive("watch", "listen", "archived")
 	return cmd
 }
 

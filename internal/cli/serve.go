@@ -49,7 +49,7 @@ that needs $` + sqsKeysVariable + `=` + sqsKeysForm + `, with one of which clien
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.listen, "listen", "127.0.0.1:8080", "the dashboard's `ADDR`, as HOST:PORT, or :PORT for every interface")
-	flags.StringSliceVar(&o.hosts, "host", nil, "a host `NAME` in the dashboard's URLs, besides localhost and IP addresses; may be repeated")
+	flags.StringSliceVar(&o.hosts, "host", nil, "a host `NAME` in the URLs of the dashboard or the SQS API, besides localhost and IP addresses; may be repeated")
 	flags.BoolVar(&o.readOnly, "read-only", false, "refuse every change, and do no upkeep")
 	flags.BoolVar(&o.demo, "demo", false, "show made-up traffic in memory, and open no store")
 	flags.StringVar(&o.tlsCert, "tls-cert", "", "serve HTTPS with the certificate chain in this PEM `FILE`")

@@ -51,7 +51,7 @@ type settingsRecord struct {
 	TTL              seconds `json:"ttl_sec"`
 	ArchiveFor       seconds `json:"archive_for_sec"`
 	RateCount        int     `json:"rate_count"`
-	RatePer          seconds `json:"rate_per_sec"`
+	RatePer          seconds `json:"rate_period_sec"`
 	GroupConcurrency int     `json:"group_concurrency"`
 }
 

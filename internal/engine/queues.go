@@ -8,6 +8,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/engine/waitlist"
+	"github.com/oneq-go/queue/internal/limits"
 )
 
 // Create makes a queue unless it exists.
@@ -16,8 +17,8 @@ func (s Session) Create(ctx context.Context, req driver.CreateRequest) error {
 		if err := CheckPortable("queue", req.Queue); err != nil {
 			return res, err
 		}
-		if req.Shards < 0 || req.Shards > driver.MaxShards {
-			return res, fmt.Errorf("%w: shards is %d, and must be from 1 to %d", driver.ErrInvalid, req.Shards, driver.MaxShards)
+		if req.Shards < 0 || req.Shards > limits.Shards {
+			return res, fmt.Errorf("%w: shards is %d, and must be from 1 to %d", driver.ErrInvalid, req.Shards, limits.Shards)
 		}
 		if res, err = s.driver.Create(ctx, req); err != nil {
 			err = fmt.Errorf("queue %q: %w", req.Queue, err)

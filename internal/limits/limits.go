@@ -29,6 +29,8 @@ const (
 	Note = 2 << 10
 	// Record is the most bytes in a record's value.
 	Record = 256 << 10
+	// Shards is the most parts that a queue is spread over.
+	Shards = 64
 	// ReservedPrefix starts the header keys that users cannot set.
 	ReservedPrefix = "oneq-"
 )
