@@ -103,6 +103,18 @@ type summary struct {
 	Source string
 	// DeadHidden says that the viewer may not see its dead-letter queue, whether or not that exists.
 	DeadHidden bool
+	// unreadPolicy is set if it has no default dead-letter queue, and its redrive policy has not been read.
+	unreadPolicy *redriveTarget
+}
+
+// deadUncounted reports whether the queue may have dead letters that have not been counted yet.
+func (s *summary) deadUncounted() bool {
+	return s.unreadPolicy != nil || s.Dead != nil && !s.Dead.Counted()
+}
+
+// deadFailed reports whether the store failed to say how many dead letters the queue has.
+func (s *summary) deadFailed() bool {
+	return s.unreadPolicy != nil && s.unreadPolicy.failed || s.Dead != nil && s.Dead.counted.Err != nil
 }
 
 // Paused reports whether the queue is known to be paused.
@@ -158,8 +170,14 @@ func (s *summary) Health() health {
 		return health{"Retrying", "Messages have failed, and wait for another attempt.", "warn"}
 	case s.Dead != nil && s.Dead.Count("") > 0:
 		return health{"Dead letters", "Messages have used up their attempts.", "warn"}
+	case s.deadFailed():
+		return health{"Unknown", "The store failed to find or count this queue's dead letters. The dashboard keeps trying.", "bad"}
+	case s.deadUncounted():
+		return health{"Counting…", "Its dead letters have not been counted yet.", "quiet"}
 	case c.Length == 0 && c.latest().in == 0:
 		return health{"Idle", "The queue is empty.", "quiet"}
+	case s.DeadHidden:
+		return health{"Keeping up", "No message has waited for long or is retrying.", "quiet"}
 	}
 	return health{"Healthy", "No message has waited for long or is failing.", "good"}
 }
@@ -170,7 +188,7 @@ func (r *request) summarize(names ...string) []*summary {
 	targets := r.reads.redriveTargets.get(r.r.Context(), struct{}{}).Value
 	sources := map[string][]string{}
 	for _, name := range r.names {
-		for _, dead := range []string{queue.DeadLetterName(name), targets[name]} {
+		for _, dead := range []string{queue.DeadLetterName(name), targets[name].name} {
 			if dead != "" {
 				sources[dead] = append(sources[dead], name)
 			}
@@ -194,15 +212,14 @@ func (r *request) summarize(names ...string) []*summary {
 			cell := r.reads.metadata.refresh(name)
 			waits = append(waits, func() { s.SQSName = sqsname.In(r.reads.metadata.await(r.r.Context(), cell).Value, name) })
 		}
-		dead := queue.DeadLetterName(name)
-		if !r.exists(dead) && r.exists(targets[name]) {
-			dead = targets[name]
-		}
+		dead := sqsname.DeadLetterQueue(name, targets[name].name, r.exists)
 		if !r.may(View, dead) {
 			// A dead-letter queue rarely has one of its own, so nobody is expected to allow that.
 			s.DeadHidden = s.Source == ""
 		} else if r.exists(dead) {
 			s.Dead = start(dead)
+		} else if target := targets[name]; target.readAt.IsZero() {
+			s.unreadPolicy = &target
 		}
 		all[i] = s
 	}

@@ -80,6 +80,8 @@ func (r *request) queuesPage() error {
 		} else if s.Dead != nil && !added[s.Dead.Name] {
 			added[s.Dead.Name] = true
 			page.DeadMessages.add(s.Dead, "")
+		} else if s.unreadPolicy != nil {
+			page.DeadMessages.partial = true
 		}
 		if !s.Counted() {
 			page.Uncounted++

@@ -30,7 +30,7 @@ func TestDeadLettersThatTheViewerMayNotSeeAreNotShownAsNone(t *testing.T) {
 		for _, name := range []string{"mail", "mail_dead"} {
 			f.fill(name, 1, queue.Outgoing{})
 			time.Sleep(maxAge)
-			f.get("").is(http.StatusOK, "Dead letters</span><b>?<", `"Dead">?<`, "that you may not see").lacks("mail_dead")
+			f.get("").is(http.StatusOK, "Dead letters</span><b>?<", `"Dead">?<`, "that you may not see", "Keeping up").lacks("mail_dead", "Healthy")
 			f.get("messages?queue=mail").is(http.StatusOK, "You may not see its dead letters")
 		}
 	})
@@ -53,6 +53,54 @@ func TestAnSQSRedrivePolicyNamesTheDeadLetterQueue(t *testing.T) {
 		}
 		f.get("messages?queue=jobs").is(http.StatusOK, dead)
 		f.get("messages?queue="+dead).is(http.StatusOK, "dead-letter queue of", "Redrive…")
+	})
+}
+
+func TestAQueueIsNotHealthyUntilItsDeadLettersAreCounted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, Options{})
+		f.fill("mail", 1, queue.Outgoing{})
+		f.get("").is(http.StatusOK, "Healthy")
+		f.store.countTime.Store(int64(10 * time.Second))
+		f.fill("mail_dead", 1, queue.Outgoing{})
+		time.Sleep(maxAge)
+		f.get("").is(http.StatusOK, "Counting…").lacks("Healthy")
+		time.Sleep(11 * time.Second)
+		f.get("").is(http.StatusOK, `">Dead letters</span></td>`)
+	})
+}
+
+func TestARedrivePolicyThatCannotBeReadIsLoggedAndShown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, Options{})
+		f.fill("jobs", 1, queue.Outgoing{})
+		f.store.damaged.Store("jobs")
+		for range 3 {
+			f.get("").is(http.StatusOK, "Unknown", "Dead letters</span><b>?<").lacks("Healthy")
+			time.Sleep(maxAge)
+		}
+		if n := strings.Count(f.log.String(), "redrive policy"); n != 1 {
+			t.Errorf("the failure was logged %d times, want once:\n%s", n, &f.log)
+		}
+		f.store.damaged.Store("")
+		f.get("").is(http.StatusOK, "Healthy", "Dead letters</span><b>0<")
+	})
+}
+
+func TestARedrivePolicyIsReadAgainOnlyOnceItIsOld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, Options{})
+		jobs := f.fill("jobs", 1, queue.Outgoing{})
+		f.fill("dlq", 3, queue.Outgoing{})
+		f.get("").is(http.StatusOK, "Dead letters</span><b>0<")
+		f.ok(jobs.EditMetadata(t.Context(), func(metadata map[string]string) error {
+			metadata["sqs.attribute.RedrivePolicy"] = `{"deadLetterTargetArn":"arn:aws:sqs:us-east-1:000000000000:dlq","maxReceiveCount":1}`
+			return nil
+		}))
+		time.Sleep(maxAge)
+		f.get("").is(http.StatusOK, "Dead letters</span><b>0<")
+		time.Sleep(redrivePolicyAge)
+		f.get("").is(http.StatusOK, "Dead letters</span><b>3<")
 	})
 }
 

@@ -8,19 +8,20 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue"
-	"github.com/oneq-go/queue/internal/sqsname"
+	"github.com/oneq-go/queue/internal/throttle"
 )
 
 // reads is all that pages read from the store. It holds every queue's data, so a page must
 // authorise what it takes from here.
 type reads struct {
-	client *queue.Client
-	loader *loader
+	client   *queue.Client
+	loader   *loader
+	warnings throttle.Log
 
 	names          *cache[struct{}, []string]
 	subscriptions  *cache[struct{}, []queue.Subscription]
 	schedules      *cache[struct{}, []queueSchedule]
-	redriveTargets *cache[struct{}, map[string]string]
+	redriveTargets *cache[struct{}, map[string]redriveTarget]
 	settings       *cache[string, queue.Settings]
 	metadata       *cache[string, map[string]string]
 	created        *cache[string, int64]
@@ -106,6 +107,7 @@ func (s *reads) createdOrDropped(name string) {
 	s.names.cells.Purge()
 	s.subscriptions.cells.Purge()
 	s.schedules.cells.Purge()
+	s.redriveTargets.expire(struct{}{})
 	s.metadata.cells.Remove(name)
 	s.counts.cells.Remove(name)
 }
@@ -118,23 +120,6 @@ func (s *reads) loadNames(ctx context.Context, _ struct{}, _ []string) ([]string
 	}
 	slices.Sort(names)
 	return names, err
-}
-
-// loadRedriveTargets returns the dead-letter queue of each queue that has an SQS redrive policy.
-func (s *reads) loadRedriveTargets(ctx context.Context, _ struct{}, last map[string]string) (map[string]string, error) {
-	names := s.names.get(ctx, struct{}{}).Value
-	targets := map[string]string{}
-	for _, name := range names {
-		// One queue's error must not hide the others. Its own row reports a failing store.
-		target := last[name]
-		if metadata, err := s.client.Queue(name).Metadata(ctx); err == nil {
-			target = sqsname.DeadLetterIn(metadata)
-		}
-		if target != "" {
-			targets[name] = target
-		}
-	}
-	return targets, nil
 }
 
 func (s *reads) loadSchedules(ctx context.Context, _ struct{}, last []queueSchedule) (all []queueSchedule, _ error) {

@@ -14,7 +14,7 @@ import (
 
 // The keys of a queue's metadata, besides [sqsname.MetadataKey]. Times are in Unix seconds.
 const (
-	attributePrefix = "sqs.attribute."
+	attributePrefix = sqsname.AttributePrefix
 	tagPrefix       = "sqs.tag."
 	createdKey      = "sqs.created"
 	modifiedKey     = "sqs.modified"
@@ -34,7 +34,7 @@ type sqsQueue struct {
 	fifo, contentDeduplication, deduplicatesByGroup bool
 	visibility, delay, wait, maxSize                int
 	// redrive is nil if the queue has no redrive policy.
-	redrive *redrivePolicy
+	redrive *sqsname.RedrivePolicy
 }
 
 // load reads a queue from the store.
@@ -117,13 +117,4 @@ func (h *Handler) urlOf(req *request, name string) string {
 
 func (h *Handler) arnOf(name string) string {
 	return "arn:aws:sqs:" + h.opts.Region + ":" + h.opts.Account + ":" + name
-}
-
-// nameInARN returns the queue's name, whatever the region and the account are.
-func nameInARN(arn string) (name string, ok bool) {
-	parts := strings.SplitN(arn, ":", 6)
-	if len(parts) != 6 || parts[0] != "arn" || parts[2] != "sqs" {
-		return "", false
-	}
-	return parts[5], sqsname.Valid(parts[5])
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/internal/sqsname"
 )
 
 const (
@@ -100,7 +101,7 @@ func (h *Handler) loadARN(ctx context.Context, parameter, arn string) (*sqsQueue
 	if arn == "" {
 		return nil, missing(parameter)
 	}
-	name, ok := nameInARN(arn)
+	name, ok := sqsname.InARN(arn)
 	if !ok {
 		return nil, invalid(parameter, arn, "It is not the ARN of a queue")
 	}

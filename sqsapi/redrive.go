@@ -15,30 +15,15 @@ import (
 	"github.com/oneq-go/queue/internal/sqsname"
 )
 
-type redrivePolicy struct {
-	TargetARN   string `json:"deadLetterTargetArn"`
-	MaxReceives int    `json:"maxReceiveCount"`
-	// target is the SQS name in TargetARN.
-	target string
-}
-
-func parseRedrivePolicy(text string) (*redrivePolicy, error) {
-	var given struct {
-		DeadLetterTargetARN string
-		MaxReceiveCount     integer
+func parseRedrivePolicy(text string) (*sqsname.RedrivePolicy, error) {
+	policy, reason := sqsname.ParseRedrivePolicy(text)
+	switch {
+	case policy == nil:
+		return nil, invalid("RedrivePolicy", text, reason)
+	case !isText(policy.TargetARN):
+		return nil, invalid("RedrivePolicy", text, "deadLetterTargetArn has a character that SQS does not allow")
 	}
-	if json.Unmarshal([]byte(text), &given) != nil {
-		return nil, invalid("RedrivePolicy", text, "Redrive policy is not a valid JSON map")
-	}
-	target, ok := nameInARN(given.DeadLetterTargetARN)
-	if !ok || len(given.DeadLetterTargetARN) > 256 || !isText(given.DeadLetterTargetARN) {
-		return nil, invalid("RedrivePolicy", text, "deadLetterTargetArn must be the ARN of a queue")
-	}
-	most, err := given.MaxReceiveCount.within("maxReceiveCount", 1, 1000, 0)
-	if err != nil || most == 0 {
-		return nil, invalid("RedrivePolicy", text, "maxReceiveCount must be from 1 to 1000")
-	}
-	return &redrivePolicy{given.DeadLetterTargetARN, most, target}, nil
+	return policy, nil
 }
 
 func normalizeRedrivePolicy(text string) (string, bool) {
@@ -73,7 +58,7 @@ func parseAllowPolicy(text string) *allowPolicy {
 
 func (p *allowPolicy) allows(source string) bool {
 	return p == nil || p.RedrivePermission == "allowAll" || slices.ContainsFunc(p.SourceQueueARNs, func(arn string) bool {
-		name, _ := nameInARN(arn)
+		name, _ := sqsname.InARN(arn)
 		return name == source
 	})
 }
@@ -83,8 +68,8 @@ func (h *Handler) checkRedrivePolicy(ctx context.Context, source, text string) e
 	if err != nil {
 		return err
 	}
-	switch target, err := h.load(ctx, policy.target); {
-	case policy.target == source:
+	switch target, err := h.load(ctx, policy.Target); {
+	case policy.Target == source:
 		return invalid("RedrivePolicy", text, "A queue cannot be its own dead-letter queue")
 	case errors.Is(err, queue.ErrNoQueue):
 		return invalid("RedrivePolicy", text, "Dead letter target does not exist")
@@ -111,10 +96,10 @@ func (h *Handler) withoutExhausted(ctx context.Context, q *sqsQueue, msgs []queu
 	if len(dead) == 0 {
 		return msgs, nil
 	}
-	_, err := q.Forward(ctx, sqsname.Stored(q.redrive.target), dead...)
+	_, err := q.Forward(ctx, sqsname.Stored(q.redrive.Target), dead...)
 	switch {
 	case errors.Is(err, queue.ErrNoQueue):
-		h.opts.Logger.WarnContext(ctx, "oneq: a dead-letter queue is gone, so its source delivers messages past maxReceiveCount", "queue", q.name, "target", q.redrive.target)
+		h.opts.Logger.WarnContext(ctx, "oneq: a dead-letter queue is gone, so its source delivers messages past maxReceiveCount", "queue", q.name, "target", q.redrive.Target)
 		return msgs, nil
 	case errors.Is(err, queue.ErrInvalid), errors.Is(err, queue.ErrTooLarge):
 		// Another program may have stored headers that oneq refuses. No later try would succeed.
@@ -152,7 +137,7 @@ func (h *Handler) sourcesOf(ctx context.Context, target string) (sources []strin
 		if err != nil && !errors.Is(err, queue.ErrNoQueue) {
 			return nil, err
 		}
-		if err == nil && q.redrive != nil && q.redrive.target == target {
+		if err == nil && q.redrive != nil && q.redrive.Target == target {
 			sources = append(sources, name)
 		}
 	}

@@ -50,12 +50,9 @@ func (a *app) redrive(name string, options queue.RedriveOptions) error {
 	var notes []string
 	err := a.withExistingStore(func(c *queue.Client) (err error) {
 		if options.DeadLetter == "" {
-			switch target := a.redrivePolicyTarget(c, name); {
-			case target == "" || target == result.DeadLetter:
-			case a.isMissing(c.Queue(result.DeadLetter)):
-				options.DeadLetter, result.DeadLetter = target, target
-			default:
-				notes = append(notes, fmt.Sprintf("the SQS redrive policy names another dead-letter queue; for that one, run oneq redrive %s --dead-letter %s", name, target))
+			// Leave the default unnamed, since Redrive then accepts that it does not exist yet.
+			if result.DeadLetter, notes = a.chooseDeadLetterQueue(c, name); result.DeadLetter != queue.DeadLetterName(name) {
+				options.DeadLetter = result.DeadLetter
 			}
 		}
 		dead := c.Queue(result.DeadLetter)
@@ -95,19 +92,20 @@ func (a *app) redrive(name string, options queue.RedriveOptions) error {
 	return err
 }
 
-// redrivePolicyTarget returns the dead-letter queue in a queue's SQS redrive policy, if both exist.
-func (a *app) redrivePolicyTarget(c *queue.Client, name string) string {
+// chooseDeadLetterQueue returns the queue to redrive from when the user names none, with a note
+// if the queue's SQS redrive policy names another that exists.
+func (a *app) chooseDeadLetterQueue(c *queue.Client, name string) (dead string, notes []string) {
 	// If the store is failing or the queue is missing, Redrive reports it.
-	metadata, _ := c.Queue(name).Metadata(a.stopping)
-	if target := sqsname.DeadLetterIn(metadata); target != "" && !a.isMissing(c.Queue(target)) {
-		return target
+	exists := func(name string) bool {
+		_, err := c.Queue(name).Peek(a.stopping, queue.PeekOptions{Max: 1})
+		return !errors.Is(err, queue.ErrNoQueue)
 	}
-	return ""
-}
-
-func (a *app) isMissing(q *queue.Queue) bool {
-	_, err := q.Peek(a.stopping, queue.PeekOptions{Max: 1})
-	return errors.Is(err, queue.ErrNoQueue)
+	metadata, _ := c.Queue(name).Metadata(a.stopping)
+	target := sqsname.RedriveTarget(metadata)
+	if dead = sqsname.DeadLetterQueue(name, target, exists); target != "" && target != dead && exists(target) {
+		notes = append(notes, fmt.Sprintf("the SQS redrive policy names another dead-letter queue; for that one, run oneq redrive %s --dead-letter %s", name, target))
+	}
+	return dead, notes
 }
 
 // describeChosen returns a note with the dead letter ID and the original ID of each

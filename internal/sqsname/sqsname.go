@@ -1,10 +1,10 @@
 // Package sqsname maps the names that SQS clients give their queues to those in the store, and back.
+// It also finds the dead-letter queue that a queue's redrive policy names.
 package sqsname
 
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
@@ -15,9 +15,6 @@ import (
 
 // MetadataKey is where a queue's metadata has its SQS name.
 const MetadataKey = "sqs.name"
-
-// redrivePolicyKey is where a queue's metadata has its SQS redrive policy.
-const redrivePolicyKey = "sqs.attribute.RedrivePolicy"
 
 const (
 	longest    = 80
@@ -79,15 +76,11 @@ func In(metadata map[string]string, stored string) string {
 	return ""
 }
 
-// DeadLetterIn returns the stored name of the dead-letter queue in a queue's redrive policy, or an
-// empty string if its metadata has no policy.
-func DeadLetterIn(metadata map[string]string) string {
-	var policy struct{ DeadLetterTargetARN string }
-	if json.Unmarshal([]byte(metadata[redrivePolicyKey]), &policy) != nil {
-		return ""
+// InARN returns the SQS name in a queue's ARN, whatever the region and the account are.
+func InARN(arn string) (name string, ok bool) {
+	parts := strings.SplitN(arn, ":", 6)
+	if len(parts) != 6 || parts[0] != "arn" || parts[2] != "sqs" {
+		return "", false
 	}
-	if name := policy.DeadLetterTargetARN[strings.LastIndex(policy.DeadLetterTargetARN, ":")+1:]; Valid(name) {
-		return Stored(name)
-	}
-	return ""
+	return parts[5], Valid(parts[5])
 }
