@@ -1,6 +1,7 @@
 package jeus
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -20,6 +21,10 @@ func hasSQLState(err error, codes ...string) bool {
 
 func isNoTable(err error) bool {
 	return hasSQLState(err, pgcheck.UndefinedTable) || mysqlerr.Is(err, mysqlerr.NoTable) || sqliteerr.NoTable(err)
+}
+
+func isNoColumn(err error) bool {
+	return hasSQLState(err, pgcheck.UndefinedColumn) || mysqlerr.Is(err, mysqlerr.NoColumn) || sqliteerr.NoColumn(err)
 }
 
 // isConflict reports whether a transaction lost a deadlock or a serialization
@@ -61,8 +66,9 @@ func isSchemaDamage(err error) bool {
 // explain wraps an error with driver.ErrInvalid or with a remedy for the user, where
 // one applies.
 func (s *store) explain(err error) error {
-	if err == nil {
-		return nil
+	// Tables that are not oneq's need no repair.
+	if err == nil || errors.Is(err, driver.ErrFormat) {
+		return err
 	}
 	switch {
 	case s.repairs == "" && hasSQLState(err, pgcheck.NotNullViolation), isRowRejected(err), s.kind == SQLite && sqliteerr.ConstraintFailed(err):

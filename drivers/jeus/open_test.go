@@ -81,6 +81,34 @@ func TestOthersTablesAreRefusedUntouched(t *testing.T) {
 	})
 }
 
+func TestAnotherProgramsMetaTableIsAFormatErrorWithNoAdviceToRepairIt(t *testing.T) {
+	onEach(t, dialects, func(t *testing.T, d database) {
+		d.exec(t, "CREATE TABLE odd_meta (anything BIGINT)")
+		prefixes := []string{"odd"}
+		if strings.HasPrefix(d.url, "sqlite:") {
+			d.exec(t, "CREATE VIEW broken_meta AS SELECT * FROM gone")
+			prefixes = append(prefixes, "broken")
+		}
+		for _, prefix := range prefixes {
+			_, err := driver.Open(t.Context(), d.with("prefix="+prefix).url)
+			if !errors.Is(err, driver.ErrFormat) || !strings.Contains(err.Error(), "choose another prefix") || strings.Contains(err.Error(), "doctor") {
+				t.Errorf("the prefix %s gave %v", prefix, err)
+			}
+		}
+	})
+}
+
+func TestADamagedSQLiteFileIsRefusedWithARemedy(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "q.db")
+	check(t, must(driver.Open(t.Context(), "sqlite:"+path))(t).Close())
+	const headerBytes = 100
+	content := must(os.ReadFile(path))(t)
+	clear(content[headerBytes:])
+	check(t, os.WriteFile(path, content, 0o600))
+	wantRefusal(t, "sqlite:"+path, "restore it from a backup")
+}
+
 func TestMySQLSetUpThatDiedHalfWayIsFinished(t *testing.T) {
 	onEach(t, []jeus.Dialect{jeus.MySQL}, func(t *testing.T, d database) {
 		check(t, must(driver.Open(t.Context(), d.url))(t).Close())

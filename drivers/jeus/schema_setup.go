@@ -10,6 +10,7 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/jeus/internal/dialect"
+	"github.com/oneq-go/queue/drivers/jeus/internal/sqliteerr"
 	"github.com/oneq-go/queue/internal/store/opening"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
@@ -148,7 +149,10 @@ func (s *session) checkTables(ctx context.Context) (tablesState, error) {
 		meta = append(meta, metaRow{})
 		return rows.Scan(&meta[len(meta)-1].server, &meta[len(meta)-1].version)
 	})
-	if err != nil {
+	// SQLite lists a view as a table, even if the view's own tables are gone.
+	if isNoColumn(err) || sqliteerr.NoTable(err) {
+		return tablesMissing, s.foreignTablesError(fmt.Sprintf("%s_meta is another program's: %v", s.prefix, err))
+	} else if err != nil {
 		return tablesMissing, fmt.Errorf("read %s_meta, which may be another program's: %w", s.prefix, err)
 	}
 	for _, row := range meta {

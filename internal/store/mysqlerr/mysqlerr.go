@@ -21,6 +21,7 @@ const (
 	DatabaseDenied      Number = 1044
 	NoDatabase          Number = 1046
 	NullValue           Number = 1048
+	NoColumn            Number = 1054
 	DuplicateKey        Number = 1062
 	Syntax              Number = 1064
 	TableFull           Number = 1114

@@ -51,6 +51,9 @@ func ConstraintFailed(err error) bool { return mentions(err, "constraint failed"
 // NoTable reports whether a table is missing.
 func NoTable(err error) bool { return mentions(err, "no such table") }
 
+// NoColumn reports whether a column is missing.
+func NoColumn(err error) bool { return mentions(err, "no such column") }
+
 // NoIndex reports whether an index that a statement names is missing.
 func NoIndex(err error) bool { return mentions(err, "no such index") }
 
@@ -71,6 +74,8 @@ func Explain(err error) error {
 		return nil
 	case mentions(err, "attempt to write a readonly database"):
 		return fmt.Errorf("%w: remove query_only and mode=ro from the DSN, and let this user write the database's file, its -wal and -shm files and their directory", err)
+	case mentions(err, "database disk image is malformed"):
+		return fmt.Errorf("%w: the file is damaged or incomplete: restore it from a backup, or try the command .recover of sqlite3", err)
 	case WALIndexFull(err):
 		return fmt.Errorf("%w: the database's disk is probably full: free 1 MiB, or remove the .oneq-reserve file beside the database", err)
 	}
