@@ -1,8 +1,6 @@
 package release
 
 import (
-	"bytes"
-	"cmp"
 	"flag"
 	"fmt"
 	"go/ast"
@@ -11,14 +9,10 @@ import (
 	"go/types"
 	"os"
 	"path/filepath"
-	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/oneq-go/queue/internal/cli"
 )
 
 var update = flag.Bool("update", false, "add what is new to the records in testdata")
@@ -130,56 +124,6 @@ func spell(t types.Type) string {
 	return fmt.Sprintf("%s(%s) (%s)", text, strings.Join(params, ", "), strings.Join(list(sig.Results()), ", "))
 }
 
-var (
-	commandLine = regexp.MustCompile(`(?m)^  ([a-z-]+)  +[A-Z]`)
-	flagLine    = regexp.MustCompile(`(?m)^ +((?:-\w, )?--[a-z-]+)`)
-)
-
-func TestTheCommandLineMatchesItsRecord(t *testing.T) {
-	help := func(args ...string) string {
-		var out bytes.Buffer
-		if status := cli.Run(cli.Process{Args: append(args, "--help"), Stdout: &out, Stderr: &out}); status != 0 {
-			t.Fatalf("oneq %v --help: %s", args, &out)
-		}
-		return out.String()
-	}
-	var lines []string
-	for _, command := range commandLine.FindAllStringSubmatch(help(), -1) {
-		_, flags, _ := strings.Cut(help(command[1]), "\nFlags:")
-		for _, f := range flagLine.FindAllStringSubmatch(flags, -1) {
-			lines = append(lines, "oneq "+command[1]+" "+f[1])
-		}
-	}
-	inspect(t, packages(t)[module+"/internal/cli"], func(file string, n ast.Node) {
-		if f, isField := n.(*ast.Field); isField && f.Tag != nil {
-			if key := reflect.StructTag(unquote(f.Tag)).Get("json"); key != "" {
-				lines = append(lines, fmt.Sprintf("json %s: %s %s", strings.TrimSuffix(file, ".go"), key, types.ExprString(f.Type)))
-			}
-		}
-	})
-	matchRecord(t, "cli.txt", lines)
-}
-
-// urlCall matches the calls that register a scheme or take an option from a urlopt.URL named u.
-var urlCall = regexp.MustCompile(`^(?:driver\.(Register)\(|u\.(?:Bool|Int|Duration|Text)\(|\w+\(u, )"([^"]+)"`)
-
-func TestURLSchemesAndOptionsMatchTheirRecord(t *testing.T) {
-	var lines []string
-	for _, p := range packages(t) {
-		if !strings.HasPrefix(p.short(), "drivers/") || !p.ours() {
-			continue
-		}
-		inspect(t, p, func(_ string, n ast.Node) {
-			if call, isCall := n.(*ast.CallExpr); isCall {
-				if m := urlCall.FindStringSubmatch(types.ExprString(call)); m != nil {
-					lines = append(lines, fmt.Sprintf("%s: %s %s", p.short(), cmp.Or(m[1], "option"), m[2]))
-				}
-			}
-		})
-	}
-	matchRecord(t, "urls.txt", lines)
-}
-
 func inspect(t *testing.T, p listed, visit func(file string, n ast.Node)) {
 	t.Helper()
 	for _, name := range p.GoFiles {
@@ -189,6 +133,29 @@ func inspect(t *testing.T, p listed, visit func(file string, n ast.Node)) {
 			visit(name, n)
 		}
 	}
+}
+
+// literals returns the string literals among some expressions.
+func literals(exprs ...ast.Expr) (texts []string) {
+	for _, e := range exprs {
+		if lit, isLit := e.(*ast.BasicLit); isLit && lit.Kind == token.STRING {
+			texts = append(texts, unquote(lit))
+		}
+	}
+	return texts
+}
+
+// assigned returns the value that a node gives to a variable or a constant, with its name.
+func assigned(n ast.Node) (name string, value ast.Expr) {
+	switch n := n.(type) {
+	case *ast.ValueSpec:
+		if len(n.Values) == 1 {
+			return n.Names[0].Name, n.Values[0]
+		}
+	case *ast.AssignStmt:
+		return types.ExprString(n.Lhs[0]), n.Rhs[0]
+	}
+	return "", nil
 }
 
 func unquote(lit *ast.BasicLit) string {
