@@ -4,6 +4,7 @@ import (
 	"go/ast"
 	"go/types"
 	"regexp"
+	"strings"
 	"testing"
 )
 
@@ -18,9 +19,11 @@ func TestRoutesAndSQSActionsMatchTheirRecord(t *testing.T) {
 	all := packages(t)
 	for _, path := range []string{"/dashboard", "/sqsapi", "/internal/cli"} {
 		p := all[module+path]
-		inspect(t, p, func(_ string, n ast.Node) {
+		inspect(t, p, func(file string, n ast.Node) {
 			if call, isCall := n.(*ast.CallExpr); isCall && types.ExprString(call.Fun) == "mux.Handle" {
-				lines = append(lines, p.short()+": "+literals(call.Args[0])[0])
+				// A file of the command is named after its subcommand, as in serve_dashboard.go.
+				command, _, _ := strings.Cut(strings.TrimSuffix(file, ".go"), "_")
+				lines = append(lines, "oneq "+command+": "+literals(call.Args[0])[0])
 			}
 			name, value := assigned(n)
 			if table, isLiteral := value.(*ast.CompositeLit); isLiteral && tables[p.Name+"."+name] != "" {
