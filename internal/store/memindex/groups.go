@@ -2,7 +2,6 @@ package memindex
 
 import (
 	"iter"
-	"maps"
 
 	"github.com/oneq-go/queue/driver"
 )
@@ -97,9 +96,6 @@ func (gs *Groups) SetHold(id int64, h Hold) (old Hold) {
 	}
 	return old
 }
-
-// Holds yields every hold with its ID.
-func (gs *Groups) Holds() iter.Seq2[int64, Hold] { return maps.All(gs.holds) }
 
 // Due reports whether a hold may have ended.
 func (gs *Groups) Due(now int64) bool { return gs.holdEnds.due(now) }

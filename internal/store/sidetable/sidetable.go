@@ -87,7 +87,6 @@ type Tx struct {
 	Messages Messages
 	Queue    string
 	// QueueID is the value of [Config.QueueID], read in or after the start of this transaction.
-	// See [Tables.FindQueue].
 	QueueID int64
 	// InCallerTx and NoWait are as in [TxOptions].
 	InCallerTx, NoWait bool

@@ -330,15 +330,6 @@ func (t *Tables) explain(err error) error {
 	return err
 }
 
-// FindQueue returns the value of [Config.QueueID], or [driver.ErrNoQueue].
-func (t *Tables) FindQueue(ctx context.Context, conn migrate.Conn, name string) (id int64, err error) {
-	st := session{t, conn}.stmt()
-	if err = st.each(ctx, `SELECT `+st.queueID(st.text(name)), nil, &id); err == nil && id == 0 {
-		err = noQueue(name)
-	}
-	return id, err
-}
-
 // queueID is [Config.QueueID], but zero for a missing queue.
 func (t *Tables) queueID(name string) string { return `COALESCE((` + t.config.QueueID(name) + `), 0)` }
 
