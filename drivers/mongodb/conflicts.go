@@ -64,7 +64,8 @@ func targetOf(err error) target {
 type tactics struct {
 	// deferGroups leaves placeholders for the next Read in place of promoting followers.
 	deferGroups bool
-	// probeHolders takes a locked holder of a key for read, and so does not replace it.
+	// probeHolders takes a locked holder of a key for read, and so does not replace it. A
+	// follower cannot be in a Read, so its lock is waited for.
 	probeHolders bool
 	// oneSnapshot makes the transaction read every shard at one instant.
 	oneSnapshot bool
@@ -137,9 +138,9 @@ func (s *store) avoid(ctx context.Context, w *write, on target, waited time.Dura
 	switch {
 	case on == groupFollower, on == groupLock && waited > groupLockPatience:
 		w.deferGroups = true
-	case on == keyHolder:
+	case on == keyHolder && !w.probeHolders:
 		w.probeHolders = true
-	case on == keyDocument && w.noWait:
+	case (on == keyDocument || on == keyHolder) && w.noWait:
 		s.sessions.endAbandoned(ctx)
 		return &driver.LockedError{}
 	case on == leasedMessage && w.noWait:

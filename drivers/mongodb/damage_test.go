@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/mongodb"
 	"github.com/oneq-go/queue/internal/testing/storetest"
 	"github.com/oneq-go/queue/internal/testing/testserver/mongocluster"
@@ -58,5 +60,27 @@ func TestADamagedMessageIsNamedAndHoldsUpNoOther(t *testing.T) {
 				t.Errorf("the damaged messages should be kept and hidden, but Read gave %v", got)
 			}
 		})
+	}
+}
+
+func TestADamagedQueueOrRecordFailsTheSettingsOfNoOtherQueue(t *testing.T) {
+	t.Parallel()
+	o, ctx := observe(t, mongocluster.URL(t)), t.Context()
+	records := func(name string) (driver.PeekResult, error) {
+		return o.driver.Peek(ctx, driver.PeekRequest{Queue: name, List: driver.ListRecords, MaxAge: time.Nanosecond})
+	}
+	for _, name := range []string{"sound", "bad_queue", "bad_record"} {
+		ok(t, create(t, o.Client, name).Pause(ctx))
+		storetest.Must(records(name))(t)
+	}
+	storetest.Must(o.db.Collection("oneq_queues").UpdateOne(ctx, bson.M{"_id": "bad_queue"}, bson.M{"$set": bson.M{"parts": "none"}}))(t)
+	storetest.Must(o.db.Collection("oneq_records").UpdateMany(ctx, bson.M{"queue": "bad_record"}, bson.M{"$set": bson.M{"version": "none"}}))(t)
+	if res, err := records("sound"); err != nil || len(res.Records) != 1 {
+		t.Errorf("the sound queue has the records %v, and the error %v", res.Records, err)
+	}
+	for _, name := range []string{"bad_queue", "bad_record"} {
+		if _, err := records(name); !errors.Is(err, driver.ErrFormat) {
+			t.Errorf("%s gave %v", name, err)
+		}
 	}
 }

@@ -57,23 +57,33 @@ func (ks keySet) holdersAmong(ids map[int64]bool) (found []*message) {
 
 // loadKeys reads up to limit keys that filter matches, in the order of their _id, and their holders.
 func loadKeys(ctx context.Context, messages *mongo.Collection, q *queueDoc, filter bson.M, limit int) (keySet, error) {
-	ks := keySet{keys: map[string]*keyDoc{}, holders: map[docID]*message{}, now: q.Now}
+	ks := keySet{keys: map[string]*keyDoc{}, now: q.Now}
 	keys, err := find[keyDoc](ctx, messages, filter, using(byID).SetSort(ascending("_id")).SetLimit(int64(limit)))
-	var ids []docID
-	parts := map[int64]bool{}
-	for _, k := range keys {
-		if ks.keys[k.name()] = k; k.Until == 0 {
-			ids, parts[k.Holder.part()] = append(ids, k.Holder), true
-		}
-	}
-	if err != nil || len(ids) == 0 {
+	if err != nil {
 		return ks, err
 	}
-	holders, err := find[message](ctx, messages, bson.M{"q": oneOf(slices.Collect(maps.Keys(parts))), "_id": oneOf(ids)}, using(byID).SetProjection(stateFields))
-	for _, m := range holders {
-		ks.holders[m.ID] = m
+	for _, k := range keys {
+		ks.keys[k.name()] = k
 	}
+	ks.holders, err = loadHolders(ctx, messages, slices.DeleteFunc(keys, func(k *keyDoc) bool { return k.Until != 0 }))
 	return ks, err
+}
+
+// loadHolders reads those of the keys' holders that are still in the queue.
+func loadHolders(ctx context.Context, messages *mongo.Collection, keys []*keyDoc) (map[docID]*message, error) {
+	holders := map[docID]*message{}
+	if len(keys) == 0 {
+		return holders, nil
+	}
+	ids, parts := make([]docID, len(keys)), map[int64]bool{}
+	for i, k := range keys {
+		ids[i], parts[k.Holder.part()] = k.Holder, true
+	}
+	found, err := find[message](ctx, messages, bson.M{"q": oneOf(slices.Collect(maps.Keys(parts))), "_id": oneOf(ids)}, using(byID).SetProjection(stateFields))
+	for _, m := range found {
+		holders[m.ID] = m
+	}
+	return holders, err
 }
 
 // prepareForKeys is called before a transaction that reads keys. A message with a key and a
@@ -105,7 +115,7 @@ func (t *txn) lookUpKeys(q *queueDoc, names []string) (keySet, error) {
 	}
 	var replaceable []*message
 	for _, k := range ks.keys {
-		if m := ks.holders[k.Holder]; m != nil && k.Replace {
+		if m := ks.holders[k.Holder]; m != nil && k.Replace && !m.Follower {
 			replaceable = append(replaceable, m)
 		}
 	}

@@ -32,10 +32,15 @@ func (s *store) Purge(ctx context.Context, req driver.PurgeRequest) (res driver.
 			return res, err
 		}
 	}
-	if q.Keyed {
-		err = s.purgeKeys(ctx, q)
+	if !q.Keyed {
+		return res, nil
 	}
-	return res, err
+	for _, part := range q.Parts {
+		if err := s.purgeKeys(ctx, q, part); err != nil {
+			return res, err
+		}
+	}
+	return res, nil
 }
 
 // purgeRange removes the messages or placeholders of one part whose _id is above after and at
@@ -60,19 +65,46 @@ func (s *store) purgeRange(ctx context.Context, q *queueDoc, after, last docID) 
 	}
 }
 
-// purgeKeys frees the keys that were taken before the Purge.
-func (s *store) purgeKeys(ctx context.Context, q *queueDoc) error {
-	defer repeat(s.life, reapInterval, s.sessions.endAbandoned)()
-	later := make([]bson.M, len(q.Parts))
-	for i, part := range q.Parts {
-		later[i] = bson.M{"m": idsAbove(part, q.LastID)}
+// purgeKeys frees the keys of one part that were taken before the Purge. A sender may have
+// reserved its ID before the Purge and committed during it, so a key stays if its holder has.
+func (s *store) purgeKeys(ctx context.Context, q *queueDoc, part int64) error {
+	var w write
+	if err := s.prepareForKeys(ctx, q, &w.tactics); err != nil {
+		return err
 	}
-	for _, part := range q.Parts {
-		if _, err := s.messages.DeleteMany(ctx, bson.M{"q": part, "_id": keysAfter(part, ""), "$nor": later}, options.DeleteMany().SetHint(byID)); err != nil {
+	later := make([]bson.M, len(q.Parts))
+	for i, holderPart := range q.Parts {
+		later[i] = bson.M{"m": idsAbove(holderPart, q.LastID)}
+	}
+	for after := ""; ; {
+		var step []*keyDoc
+		err := s.transact(ctx, w, func(t *txn) (err error) {
+			filter := bson.M{"q": part, "_id": keysAfter(part, after), "$nor": later}
+			if step, err = find[keyDoc](t.ctx, t.messages, filter, using(byID).SetSort(ascending("_id")).SetLimit(purgeStep)); err != nil {
+				return err
+			}
+			return t.removeKeysWithoutHolders(part, step)
+		})
+		if err != nil || len(step) < purgeStep {
 			return err
 		}
+		after = step[len(step)-1].name()
 	}
-	return nil
+}
+
+func (t *txn) removeKeysWithoutHolders(part int64, keys []*keyDoc) error {
+	holders, err := loadHolders(t.ctx, t.messages, keys)
+	if err != nil {
+		return err
+	}
+	ids := []string{}
+	for _, k := range keys {
+		if holders[k.Holder] == nil {
+			ids = append(ids, k.ID)
+		}
+	}
+	_, err = t.messages.DeleteMany(t.ctx, bson.M{"q": part, "_id": oneOf(ids)}, options.DeleteMany().SetHint(byID))
+	return writing(keyDocument, err)
 }
 
 func (s *store) PruneArchive(ctx context.Context, req driver.PruneArchiveRequest) (res driver.PruneArchiveResult, err error) {

@@ -2,6 +2,7 @@ package mongodb
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -17,6 +18,8 @@ type queueRecords struct {
 	// queue is nil if there is no such queue.
 	queue   *queueDoc
 	records map[string]driver.Record
+	// damage names a document of this queue that cannot be decoded. It fails no other queue's call.
+	damage error
 	// askedAt and answeredAt are the start and end of the query.
 	askedAt, answeredAt time.Time
 }
@@ -33,8 +36,8 @@ func (s *store) loadRecords(ctx context.Context, queues []string, name string, w
 		records = append(records, bson.M{"$unset": "value"})
 	}
 	type row struct {
-		Queue  *queueDoc  `bson:"queue"`
-		Record *recordDoc `bson:"record"`
+		Queue  bson.Raw `bson:"queue"`
+		Record bson.Raw `bson:"record"`
 	}
 	askedAt := time.Now()
 	rows, err := aggregate[row](ctx, s.queues, []bson.M{
@@ -52,19 +55,38 @@ func (s *store) loadRecords(ctx context.Context, queues []string, name string, w
 	}
 	for _, r := range rows {
 		if r.Queue != nil {
-			own := loaded[r.Queue.Name]
-			own.queue = r.Queue
-			loaded[r.Queue.Name] = own
+			queue, _ := r.Queue.Lookup("_id").StringValueOK()
+			own := loaded[queue]
+			own.setQueue(r.Queue)
+			loaded[queue] = own
 		}
 	}
 	for _, r := range rows {
-		if d := r.Record; d != nil {
-			if own := loaded[d.Queue]; own.queue != nil && own.queue.token() == d.Token {
-				own.records[d.Name] = driver.Record{Name: d.Name, Value: d.Value, Version: d.Version}
-			}
+		if queue, _ := r.Record.Lookup("queue").StringValueOK(); loaded[queue].queue != nil {
+			own := loaded[queue]
+			own.addRecord(r.Record)
+			loaded[queue] = own
 		}
 	}
 	return loaded, nil
+}
+
+func (own *queueRecords) setQueue(raw bson.Raw) {
+	q := new(queueDoc)
+	if err := q.UnmarshalBSON(raw); err != nil {
+		own.damage = damaged(raw, err)
+	} else {
+		own.queue = q
+	}
+}
+
+func (own *queueRecords) addRecord(raw bson.Raw) {
+	var d recordDoc
+	if err := bson.Unmarshal(raw, &d); err != nil {
+		own.damage = damaged(raw, err)
+	} else if d.Token == own.queue.token() {
+		own.records[d.Name] = driver.Record{Name: d.Name, Value: d.Value, Version: d.Version}
+	}
 }
 
 func (s *store) listRecords(ctx context.Context, req driver.PeekRequest) (res driver.PeekResult, err error) {
@@ -78,8 +100,8 @@ func (s *store) listRecords(ctx context.Context, req driver.PeekRequest) (res dr
 		if err != nil {
 			return res, err
 		}
-		if own = loaded[req.Queue]; own.queue == nil {
-			return res, driver.ErrNoQueue
+		if own = loaded[req.Queue]; own.queue == nil || own.damage != nil {
+			return res, cmp.Or(own.damage, driver.ErrNoQueue)
 		}
 	}
 	res.Now = own.queue.Now.Time().Add(time.Since(own.answeredAt))

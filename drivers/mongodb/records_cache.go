@@ -2,6 +2,7 @@ package mongodb
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"maps"
 	"sync"
@@ -61,7 +62,7 @@ func (c *recordCache) get(queue string, notBefore time.Time) (_ queueRecords, lo
 func (s *store) cachedRecords(ctx context.Context, queue string, maxAge time.Duration) (queueRecords, error) {
 	c, notBefore := &s.recordCache, time.Now().Add(-maxAge)
 	if own, load := c.get(queue, notBefore); load == nil || ctx.Err() != nil {
-		return own, ctx.Err()
+		return own, cmp.Or(ctx.Err(), own.damage)
 	}
 	select {
 	case c.loading <- struct{}{}:
@@ -71,7 +72,7 @@ func (s *store) cachedRecords(ctx context.Context, queue string, maxAge time.Dur
 	}
 	own, load := c.get(queue, notBefore)
 	if load == nil {
-		return own, nil
+		return own, own.damage
 	}
 	// For many queues, load the versions, and then the values of the queues where one has changed.
 	loaded, err := s.loadRecords(ctx, load, "", len(load) == 1)
@@ -86,7 +87,7 @@ func (s *store) cachedRecords(ctx context.Context, queue string, maxAge time.Dur
 		maps.Copy(loaded, whole)
 	}
 	c.put(loaded)
-	return loaded[queue], nil
+	return loaded[queue], loaded[queue].damage
 }
 
 // fillValues gives loaded records the cached values of their versions. It returns the queues

@@ -84,6 +84,8 @@ type collections struct {
 	meta, queues, messages, archive, records, dropped *mongo.Collection
 	// latest is messages with the newest writes, and snapshot is messages at one instant.
 	latest, snapshot *mongo.Collection
+	// latestQueues is queues with the newest writes.
+	latestQueues *mongo.Collection
 	// registry and wakes hold hints, which need not outlast a failover.
 	registry, wakes *mongo.Collection
 }
@@ -102,6 +104,7 @@ func collectionsOf(client *mongo.Client, database string) collections {
 		latest:   db.Collection(messagesName, options.Collection().SetReadConcern(readconcern.Local())),
 		snapshot: db.Collection(messagesName, options.Collection().SetReadConcern(readconcern.Snapshot())),
 		registry: db.Collection(sessionsName, hints), wakes: db.Collection(wakesName, hints),
+		latestQueues: db.Collection(queuesName, options.Collection().SetReadConcern(readconcern.Local())),
 	}
 }
 

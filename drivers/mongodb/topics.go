@@ -39,12 +39,14 @@ func (s *store) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) 
 	return driver.UnsubscribeResult{}, err
 }
 
+// subscribers reads the newest writes. Just after an election, the primary's view of what a
+// majority has may lack a subscription that its predecessor reported.
 func (s *store) subscribers(ctx context.Context, topic string) ([]*queueDoc, error) {
 	filter := bson.M{"subscription.topic": topic}
 	if topic == "" {
 		filter["subscription.topic"] = bson.M{"$exists": true}
 	}
-	return find[queueDoc](ctx, s.queues, filter, options.Find().SetBatchSize(wholeBatch))
+	return find[queueDoc](ctx, s.latestQueues, filter, options.Find().SetBatchSize(wholeBatch))
 }
 
 func (s *store) Subscriptions(ctx context.Context, req driver.SubscriptionsRequest) (res driver.SubscriptionsResult, err error) {
