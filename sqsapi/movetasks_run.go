@@ -152,17 +152,20 @@ func (p progress) addTo(t *moveTask) {
 // leaves reports whether a message must stay: a receiver holds it, or an earlier one of its group has stayed.
 func (p *progress) leaves(m *queue.Message) bool {
 	held := m.State == queue.Running || m.State == queue.Retrying
-	if m.Group == "" {
-		return held
-	}
-	group := groupKeyPrefix(m.Group)
-	if len(p.heldGroups) >= maxHeldGroups || slices.Contains(p.heldGroups, group) {
-		return true
-	}
 	if held {
-		p.heldGroups = append(p.heldGroups, group)
+		p.holdGroup(m.Group)
 	}
-	return held
+	return held || p.holdsGroup(m.Group)
+}
+
+func (p *progress) holdsGroup(group string) bool {
+	return group != "" && (len(p.heldGroups) >= maxHeldGroups || slices.Contains(p.heldGroups, groupKeyPrefix(group)))
+}
+
+func (p *progress) holdGroup(group string) {
+	if group != "" && !p.holdsGroup(group) {
+		p.heldGroups = append(p.heldGroups, groupKeyPrefix(group))
+	}
 }
 
 // step moves one page of messages, in order. It peeks and does not read, so a crash leaves no
@@ -195,8 +198,7 @@ func (r *taskRunner) step(ctx context.Context) (p progress, _ error) {
 		}
 	}
 	for _, to := range slices.Sorted(maps.Keys(byDestination)) {
-		n, err := r.q.Forward(ctx, to, byDestination[to]...)
-		switch p.moved += n; {
+		switch err := r.forward(ctx, &p, to, byDestination[to]); {
 		case errors.Is(err, queue.ErrNoQueue):
 			p.failure = queueMissing.code
 		case errors.Is(err, queue.ErrInvalid), errors.Is(err, queue.ErrTooLarge):
@@ -206,6 +208,47 @@ func (r *taskRunner) step(ctx context.Context) (p progress, _ error) {
 		}
 	}
 	return p, nil
+}
+
+// forward moves messages in runs that have at most one of each group. Forward skips a message
+// that was received since the Peek, and the rest of its group must then stay too.
+func (r *taskRunner) forward(ctx context.Context, p *progress, to string, msgs []queue.Message) error {
+	for len(msgs) > 0 {
+		run := withDistinctGroups(msgs)
+		msgs = msgs[len(run):]
+		n, err := r.q.Forward(ctx, to, run...)
+		if p.moved += n; err != nil {
+			return err
+		}
+		if n == int64(len(run)) {
+			continue
+		}
+		for _, m := range run {
+			if m.Group == "" {
+				continue
+			}
+			if now, err := r.q.Get(ctx, m.ID); err == nil && now.State != queue.Archived {
+				p.holdGroup(m.Group)
+				msgs = slices.DeleteFunc(msgs, func(later queue.Message) bool { return later.Group == m.Group })
+			} else if err != nil && !errors.Is(err, queue.ErrNoMessage) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// withDistinctGroups returns the messages up to the first whose group has come before.
+func withDistinctGroups(msgs []queue.Message) []queue.Message {
+	seen := map[string]bool{}
+	for i := range msgs {
+		group := msgs[i].Group
+		if seen[group] {
+			return msgs[:i]
+		}
+		seen[group] = group != ""
+	}
+	return msgs
 }
 
 // destinationOf returns the stored name of the queue to move a message to, or an empty string if it has none.

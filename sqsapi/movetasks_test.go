@@ -1,6 +1,7 @@
 package sqsapi
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"testing"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/oneq-go/queue"
+	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/memory"
 	"github.com/oneq-go/queue/internal/sqsname"
 	"github.com/oneq-go/queue/internal/testing/storetest"
@@ -16,8 +18,8 @@ import (
 const deadARN = "arn:aws:sqs:r:1:dead.fifo"
 
 // withDeadLetters returns a handler whose queue dead.fifo has these letters from work.fifo.
-func withDeadLetters(t *testing.T, bodies ...string) *Handler {
-	h := newHandler(t, memory.New(), Options{})
+func withDeadLetters(t *testing.T, d driver.Driver, bodies ...string) *Handler {
+	h := newHandler(t, d, Options{})
 	answers(t, h, post("/", "CreateQueue", `{"QueueName":"dead.fifo","Attributes":{"FifoQueue":"true"}}`), 200, "")
 	policy := fmt.Sprintf(`{"deadLetterTargetArn":%q,"maxReceiveCount":1}`, deadARN)
 	answers(t, h, post("/", "CreateQueue", fmt.Sprintf(`{"QueueName":"work.fifo","Attributes":{"FifoQueue":"true","RedrivePolicy":%q}}`, policy)), 200, "")
@@ -55,7 +57,7 @@ func workHas(t *testing.T, h *Handler, want ...string) {
 
 func TestAMovedMessageMakesNoLaterSendADuplicate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h := withDeadLetters(t, "a1")
+		h := withDeadLetters(t, memory.New(), "a1")
 		time.Sleep(time.Hour)
 		moveBack(t, h, 1)
 		sendToWork(t, h, "a1")
@@ -66,7 +68,7 @@ func TestAMovedMessageMakesNoLaterSendADuplicate(t *testing.T) {
 func TestATaskLetsNoMessageOvertakeAHeldOneOfItsGroup(t *testing.T) {
 	for _, rate := range []int{1, stepLen} {
 		synctest.Test(t, func(t *testing.T) {
-			h := withDeadLetters(t, "a1", "b1", "a2", "b2")
+			h := withDeadLetters(t, memory.New(), "a1", "b1", "a2", "b2")
 			answers(t, h, post("/dead.fifo", "ReceiveMessage", `{"VisibilityTimeout":60}`), 200, "a1")
 			moveBack(t, h, rate)
 			workHas(t, h, "b1", "b2")
@@ -77,9 +79,36 @@ func TestATaskLetsNoMessageOvertakeAHeldOneOfItsGroup(t *testing.T) {
 	}
 }
 
+// beforeMove calls a function before the next Move.
+type beforeMove struct {
+	driver.Driver
+	next func()
+}
+
+func (d *beforeMove) Move(ctx context.Context, req driver.MoveRequest) (driver.SettleResult, error) {
+	if f := d.next; f != nil {
+		d.next = nil
+		f()
+	}
+	return d.Driver.Move(ctx, req)
+}
+
+func TestATaskLetsNoMessageOvertakeOneThatIsReceivedDuringAStep(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := &beforeMove{Driver: memory.New()}
+		h := withDeadLetters(t, d, "a1", "b1", "a2", "b2", "b3", "c1")
+		d.next = func() { answers(t, h, post("/dead.fifo", "ReceiveMessage", `{"VisibilityTimeout":60}`), 200, "a1") }
+		moveBack(t, h, stepLen)
+		workHas(t, h, "b1", "b2", "b3", "c1")
+		time.Sleep(time.Minute)
+		moveBack(t, h, stepLen)
+		workHas(t, h, "b1", "b2", "b3", "c1", "a1", "a2")
+	})
+}
+
 func TestATaskThatHasLeftTooManyGroupsLeavesThemAll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, h := t.Context(), withDeadLetters(t)
+		ctx, h := t.Context(), withDeadLetters(t, memory.New())
 		dead := h.client.Queue(sqsname.Stored("dead.fifo"))
 		heads := make([]queue.Outgoing, maxHeldGroups+1)
 		for i := range heads {
