@@ -81,10 +81,13 @@ func (h *Handler) recentQueue(ctx context.Context, req *request) (*sqsQueue, err
 	if err != nil {
 		return nil, err
 	}
+	if q, ok := h.queues.cached(name); ok {
+		return q, nil
+	}
 	// The name is a part of the request's body, which the cache must not keep alive.
-	name = strings.Clone(name)
-	return h.queues.get(ctx, name, func(ctx context.Context) (*sqsQueue, time.Duration, error) {
-		q, err := h.load(ctx, name)
+	own := strings.Clone(name)
+	return h.queues.get(ctx, own, func(ctx context.Context) (*sqsQueue, time.Duration, error) {
+		q, err := h.load(ctx, own)
 		return q, attributesLast, err
 	})
 }

@@ -1,10 +1,7 @@
 package sqsapi
 
 import (
-	"encoding/base64"
 	"encoding/binary"
-	"encoding/xml"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -80,20 +77,6 @@ func isNumber(text string) bool {
 // messageAttributes is an object in JSON. In XML each entry is an element with a Name and a Value.
 type messageAttributes map[string]messageAttribute
 
-func (m messageAttributes) MarshalXML(e *xml.Encoder, start xml.StartElement) error {
-	type value struct {
-		StringValue string `xml:",omitempty"`
-		BinaryValue string `xml:",omitempty"`
-		DataType    string
-	}
-	return encodeEntries(e, start, m, func(name string, a messageAttribute) result {
-		return struct {
-			Name  string
-			Value value
-		}{name, value{a.StringValue, base64.StdEncoding.EncodeToString(a.BinaryValue), a.DataType}}
-	})
-}
-
 func (m messageAttributes) check() error {
 	if len(m) > maxAttributes {
 		return invalidValue.with("Number of message attributes [%d] exceeds the allowed maximum [%d].", len(m), maxAttributes)
@@ -121,7 +104,7 @@ func (m messageAttributes) digest() string {
 	}
 	var b []byte
 	add := func(field string) { b = append(binary.BigEndian.AppendUint32(b, uint32(len(field))), field...) }
-	for _, name := range slices.Sorted(maps.Keys(m)) {
+	for _, name := range sortedKeys(m) {
 		a := m[name]
 		add(name)
 		add(a.DataType)

@@ -15,17 +15,17 @@ import (
 )
 
 type receiveResult struct {
-	Messages []message `json:",omitempty" xml:"Message"`
+	Messages []message `json:",omitempty"`
 }
 
 type message struct {
-	MessageID              string `json:"MessageId" xml:"MessageId"`
+	MessageID              string `json:"MessageId"`
 	ReceiptHandle          string
 	MD5OfBody              string
 	Body                   string
-	Attributes             attributeMap      `json:",omitempty" xml:"Attribute,omitempty"`
-	MD5OfMessageAttributes string            `json:",omitempty" xml:",omitempty"`
-	MessageAttributes      messageAttributes `json:",omitempty" xml:"MessageAttribute,omitempty"`
+	Attributes             attributeMap      `json:",omitempty"`
+	MD5OfMessageAttributes string            `json:",omitempty"`
+	MessageAttributes      messageAttributes `json:",omitempty"`
 }
 
 func (h *Handler) receiveMessage(ctx context.Context, req *request) (result, error) {

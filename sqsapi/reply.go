@@ -1,55 +1,25 @@
 package sqsapi
 
 import (
-	"bufio"
-	"bytes"
 	"encoding/json"
 	"encoding/xml"
-	"maps"
 	"net/http"
-	"slices"
 	"strconv"
-	"sync"
 )
 
-// result is a struct whose tags give its form in both protocols.
+// result is a struct whose tags give its form in both protocols, unless it is [selfEncoding].
 type result any
 
 const xmlNamespace = ` xmlns="http://queue.amazonaws.com/doc/2012-11-05/"`
 
-// replyBuffer holds a reply until it is whole. An xml.Encoder uses the bufio.Writer that it is
-// given, and would otherwise allocate one.
-type replyBuffer struct {
-	bytes.Buffer
-	buffered *bufio.Writer
-}
-
-var replyBuffers = sync.Pool{New: func() any {
-	b := new(replyBuffer)
-	b.buffered = bufio.NewWriter(&b.Buffer)
-	return b
-}}
-
-func (b *replyBuffer) add(texts ...string) {
-	for _, text := range texts {
-		b.WriteString(text)
-	}
-}
-
-func (b *replyBuffer) addXML(name string, v result) error {
-	return xml.NewEncoder(b.buffered).EncodeElement(v, element(name))
-}
-
-func (b *replyBuffer) addJSON(v result) error {
+func (b *buffer) addJSON(v result) error {
 	e := json.NewEncoder(b)
 	e.SetEscapeHTML(false)
 	return e.Encode(v)
 }
 
-func element(name string) xml.StartElement { return xml.StartElement{Name: xml.Name{Local: name}} }
-
 func writeResult(w http.ResponseWriter, req *request, res result) {
-	writeReply(w, req, http.StatusOK, func(b *replyBuffer) (err error) {
+	writeReply(w, req, http.StatusOK, func(b *buffer) (err error) {
 		switch {
 		case req.isJSON && res == nil:
 			b.add("{}")
@@ -71,7 +41,7 @@ func writeError(w http.ResponseWriter, req *request, e *apiError) {
 	if e.status >= http.StatusInternalServerError {
 		fault = "Receiver"
 	}
-	writeReply(w, req, e.status, func(b *replyBuffer) error {
+	writeReply(w, req, e.status, func(b *buffer) error {
 		if req.isJSON {
 			// SDKs that have moved to JSON take the code that their callers know from this header.
 			w.Header().Set("X-Amzn-Query-Error", e.code+";"+fault)
@@ -84,8 +54,9 @@ func writeError(w http.ResponseWriter, req *request, e *apiError) {
 	})
 }
 
-func writeReply(w http.ResponseWriter, req *request, status int, encode func(*replyBuffer) error) {
-	b := replyBuffers.Get().(*replyBuffer)
+func writeReply(w http.ResponseWriter, req *request, status int, encode func(*buffer) error) {
+	b := newBuffer()
+	defer b.release()
 	if err := encode(b); err != nil {
 		http.Error(w, "cannot encode the reply: "+err.Error(), http.StatusInternalServerError)
 		return
@@ -94,30 +65,10 @@ func writeReply(w http.ResponseWriter, req *request, status int, encode func(*re
 	if req.isJSON {
 		contentType = "application/x-amz-json-1.0"
 	}
-	w.Header().Set("Content-Type", contentType)
-	w.Header().Set("Content-Length", strconv.Itoa(b.Len()))
-	w.Header().Set("X-Amzn-Requestid", req.id)
+	// The values share one allocation.
+	header, values := w.Header(), []string{contentType, strconv.Itoa(b.Len()), req.id}
+	header["Content-Type"], header["Content-Length"], header["X-Amzn-Requestid"] = values[0:1:1], values[1:2:2], values[2:]
 	w.WriteHeader(status)
 	// A write fails only if the client has left. Messages that it did not get come back by themselves.
 	_, _ = w.Write(b.Bytes())
-	if b.Cap() <= 64<<10 {
-		b.Reset()
-		replyBuffers.Put(b)
-	}
-}
-
-// attributeMap is an object in JSON. In XML each entry is an element with a Name and a Value.
-type attributeMap map[string]string
-
-func (m attributeMap) MarshalXML(e *xml.Encoder, start xml.StartElement) error {
-	return encodeEntries(e, start, m, func(name, value string) result { return struct{ Name, Value string }{name, value} })
-}
-
-func encodeEntries[V any](e *xml.Encoder, start xml.StartElement, m map[string]V, entry func(string, V) result) error {
-	for _, key := range slices.Sorted(maps.Keys(m)) {
-		if err := e.EncodeElement(entry(key, m[key]), start); err != nil {
-			return err
-		}
-	}
-	return nil
 }

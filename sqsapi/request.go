@@ -94,24 +94,25 @@ func (n integer) within(parameter string, least, most, fallback int) (int, error
 
 func usesJSON(r *http.Request) bool { return r.Header.Get(targetHeader) != "" }
 
-func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+func readBody(w http.ResponseWriter, r *http.Request, body *buffer) error {
 	tooLarge := func() error {
 		return requestTooLarge.with("The request is too long. A message, or a batch, must be shorter than %d bytes.", maxMessageBytes)
 	}
 	if r.ContentLength > maxRequestBytes {
-		return nil, tooLarge()
+		return tooLarge()
 	}
 	// Content-Length is only a claim, so it reserves little memory.
-	body := bytes.NewBuffer(make([]byte, 0, min(max(0, r.ContentLength), 64<<10)+bytes.MinRead))
+	body.Grow(int(min(max(0, r.ContentLength), maxReusedBytes)) + bytes.MinRead)
 	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxRequestBytes))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, tooLarge()
+		return tooLarge()
 	} else if err != nil {
-		return nil, malformedJSON.with("The request's body is incomplete.")
+		return malformedJSON.with("The request's body is incomplete.")
 	}
-	return body.Bytes(), nil
+	return nil
 }
 
+// parse keeps no reference to body.
 func (req *request) parse(body []byte) error {
 	if req.isJSON {
 		req.action = strings.TrimPrefix(req.http.Header.Get(targetHeader), "AmazonSQS.")

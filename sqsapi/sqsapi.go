@@ -132,23 +132,29 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	writeResult(w, req, res)
 }
 
-func (h *Handler) serve(w http.ResponseWriter, req *request) (result, error) {
+// accept checks who sent a request, and parses it.
+func (h *Handler) accept(w http.ResponseWriter, req *request) error {
 	// Refuse what the headers alone can tell, before reading the body.
 	signed, err := h.admit(req.http)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	body, err := readBody(w, req.http)
-	if err != nil {
-		return nil, err
+	body := newBuffer()
+	defer body.release()
+	if err := readBody(w, req.http, body); err != nil {
+		return err
 	}
 	if signed != nil {
-		if err := signed.verify(req.http, body, h.opts.Keys[signed.keyID]); err != nil {
-			return nil, err
+		if err := signed.verify(req.http, body.Bytes(), h.opts.Keys[signed.keyID]); err != nil {
+			return err
 		}
 		req.sender = signed.keyID
 	}
-	if err := req.parse(body); err != nil {
+	return req.parse(body.Bytes())
+}
+
+func (h *Handler) serve(w http.ResponseWriter, req *request) (result, error) {
+	if err := h.accept(w, req); err != nil {
 		return nil, err
 	}
 	switch act, known := actions[req.action]; {
