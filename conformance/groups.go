@@ -166,14 +166,14 @@ var groupRules = []rule{{
 	},
 }, {
 	name:      "groups/are_counted",
-	statement: "Metrics counts followers as Blocked, which is a part of Delayed, and gives the age of the oldest.",
+	statement: "Metrics counts followers as Blocked, which is a part of Delayed, and gives the age of the oldest, whatever its delay.",
 	needs:     canGroups,
 	run: func(t *ruleRun) {
 		q := t.queue()
 		q.put(delayed("delayed", forever), inGroup("a1", delayed("", forever)), grouped("b1")[0])
-		for _, body := range []string{"b2", "a2", "b3"} {
+		for _, m := range []queue.Outgoing{grouped("b2")[0], dueLater(grouped("a2")[0]), grouped("b3")[0]} {
 			t.pause()
-			q.join(body)
+			q.put(m)
 		}
 		expect := func(want counts, blocked ...string) {
 			m, oldest := q.expectCounts(want), q.expectBlocked(blocked...)[0]
@@ -188,6 +188,10 @@ var groupRules = []rule{{
 		m := q.metrics()
 		t.expectBetween("a promoted message's time by OldestVisibleAge", m.ScrapedAt.Add(-m.OldestVisibleAge), before, m.ScrapedAt)
 		q.expectReads("b2")
+		queued := q.queued()
+		q.reschedule(forever, ids(queued[len(queued)-2:])...)
+		expect(counts{InFlight: 1, Delayed: 4, Total: 6}, "a2", "b3")
+		q.expectAges(queued[0], queued[len(queued)-1])
 		q.purge()
 		m = q.metrics()
 		t.check(m.Blocked == 0 && m.OldestBlockedAge == 0, "an empty queue has %d blocked messages of age %v", m.Blocked, m.OldestBlockedAge)
@@ -334,21 +338,25 @@ var groupRules = []rule{{
 	},
 }, {
 	name:      "groups/replacement_joins_the_tail",
-	statement: "A message that replaces another joins the tail of its own group, and the group of the other goes on. A duplicate joins nothing.",
+	statement: "A sent or published message that replaces another joins the tail of its own group, and the group of the other goes on. A duplicate joins nothing.",
 	needs:     canGroups | canKeys,
 	run: func(t *ruleRun) {
-		q := t.queue()
-		q.put(inGroup("a1", replacing("head", "")), inGroup("a2", replacing("follower", "")), inGroup("a3", keyed("k", "")), grouped("a4")[0])
-		q.put(inGroup("a5", replacing("follower", "")), inGroup("b1", keyed("k", "")))
-		q.put(inGroup("a6", replacing("head", "")))
-		q.expectGroups(10, "a")
-		q.expectOneByOne("a3", "a4", "a5", "a6")
+		t.withEachSender(func(q *fixture, call string, send sender) {
+			send(inGroup("a1", replacing("head", "")), inGroup("a2", replacing("follower", "")), inGroup("a3", keyed("k", "")), grouped("a4")[0])
+			send(inGroup("a5", replacing("follower", "")), inGroup("b1", keyed("k", "")))
+			send(inGroup("a6", replacing("head", "")))
+			q.expectGroups(10, "a")
+			q.expectOneByOne("a3", "a4", "a5", "a6")
 
-		q.put(inGroup("a7", replacing("k", "")), inGroup("a8", replacing("k", "")), grouped("a9")[0])
-		q.put(inGroup("b2", replacing("k", "")), grouped("b3")[0])
-		q.put(replacing("k", "plain"))
-		q.remove(q.expectReadsInAnyOrder("a9", "b3", "plain")...)
-		q.expectGroups(10)
+			send(inGroup("a7", replacing("k", "")), inGroup("a8", replacing("k", "")), grouped("a9")[0])
+			send(inGroup("b2", replacing("k", "")), grouped("b3")[0])
+			send(replacing("k", "plain"))
+			for _, g := range q.expectGroups(10, "a", "b") {
+				t.check(g.HeadID != 0, "after %s replaced its head, the group %q has none", call, g.Name)
+			}
+			q.remove(q.expectReadsInAnyOrder("a9", "b3", "plain")...)
+			q.expectGroups(10)
+		})
 	},
 }, {
 	name:      "groups/end_with_purge_and_drop",
@@ -479,6 +487,74 @@ var groupRules = []rule{{
 		q.cancel(q.expectReadsInAnyOrder("a4", "a5")[0].ID)
 		q.expectNoneVisible()
 		q.expectBlocked("a6", "a7", "b3")
+	},
+}, {
+	name:      "groups/each_cancel_keeps_one_slot",
+	statement: "Each cancelled head keeps one of its group's slots, until the end of its own lease.",
+	needs:     canGroups,
+	run: func(t *ruleRun) {
+		q := t.queue()
+		q.setGroupConcurrency(5)
+		q.join(numbered("a", 10)...)
+		heads := q.expectReadsInAnyOrder(numbered("a", 5)...)
+		q.cancel(ids(heads[:2])...)
+		q.cancel(heads[2].ID)
+		q.expectNoneVisible()
+		q.hide(t.stretch(shortWait), heads[3])
+		end := q.get(heads[3].ID).VisibleAt
+		q.cancel(heads[3].ID)
+		q.remove(q.expectNext("a5", end), heads[4])
+		q.expectReadsInAnyOrder("a6", "a7")
+	},
+}, {
+	name:      "groups/each_queue_has_its_concurrency",
+	statement: "A Publish or Move advances the groups of each queue by that queue's own GroupConcurrency.",
+	needs:     canGroups,
+	run: func(t *ruleRun) {
+		narrow, wide, features := t.queue(), t.queue(), t.d.Features()
+		wide.setGroupConcurrency(2)
+		if topic := uniqueName(); features.Topics {
+			t.subscribe(queue.Subscription{Topic: topic, Queue: narrow.Name()})
+			t.subscribe(queue.Subscription{Topic: topic, Queue: wide.Name()})
+			t.publish(topic, grouped("p1", "p2", "p3")...)
+			narrow.expectReads("p1")
+			wide.expectReadsInAnyOrder("p1", "p2")
+		}
+		if !features.Move {
+			return
+		}
+		// The groups a and b lose their heads. The groups c and d each gain three messages.
+		move := func(from, to *fixture, msgs []driver.Message, arrivals ...string) {
+			req := driver.MoveRequest{Queue: from.Name(), Leases: leases(msgs...), To: to.Name(), Messages: each(arrivals, func(body string) driver.Outgoing {
+				return driver.Outgoing{Body: []byte(body), Group: body[:1]}
+			})}
+			t.expectHeld("Move", true, true, true)(t.d.Move(t.ctx, req))
+		}
+		narrow.join("a1", "a2", "a3", "x", "y")
+		wide.join("b1", "b2", "b3", "b4", "b5", "x")
+		fromNarrow, fromWide := narrow.driverRead(3), wide.driverRead(3)
+		move(narrow, wide, fromNarrow, "c1", "c2", "c3")
+		move(wide, narrow, fromWide, "d1", "d2", "d3")
+		narrow.expectReadsInAnyOrder("a2", "d1")
+		wide.expectReadsInAnyOrder("b3", "b4", "c1", "c2")
+	},
+}, {
+	name:      "groups/concurrency_survives_restart",
+	statement: "A restart keeps GroupConcurrency, the heads that a higher one let out, and the slot of each cancelled head.",
+	needs:     canGroups | canReopen,
+	run: func(t *ruleRun) {
+		q := t.queue()
+		q.setGroupConcurrency(3)
+		q.join(append(numbered("a", 5), numbered("b", 4)...)...)
+		heads := q.expectReadsInAnyOrder("a0", "a1", "a2", "b0", "b1", "b2")
+		q.release(heads[:3]...)
+		q.cancel(ids(heads[3:5])...)
+		q.setGroupConcurrency(2)
+		t.restart(q)
+		q.remove(q.expectReadsInAnyOrder("a0", "a1", "a2")[1:]...)
+		q.remove(heads[5])
+		q.join("c0", "c1", "c2")
+		q.expectReadsInAnyOrder("a3", "c0", "c1")
 	},
 }, {
 	name:      "groups/concurrency_holds_under_traffic",

@@ -436,9 +436,12 @@ var keyRules = []rule{{
 	needs:     canKeys,
 	run: func(t *ruleRun) {
 		q, free, held := t.queue(), numbered("free", 120), numbered("held", 120)
-		q.put(replacing("read", "m"))
+		// A driver must keep the entries of these keys, though none is held. They fill whole pages, so
+		// the listing must go on past a page without a key.
+		read := slices.Concat(numbered("claimed", 15), numbered("read", 15))
+		q.put(each(read, func(name string) queue.Outgoing { return replacing(name, "m") })...)
 		q.put(keyedByBody(free...)...)
-		q.remove(q.take(1 + len(free))[1:]...)
+		q.remove(q.take(len(read) + len(free))[len(read):]...)
 		before := q.now()
 		sent := q.put(append(keyedByBody(held...), windowed("window", "m", forever), windowed("ended", "m", tick))...)
 		q.waitUntil(q.now().Add(tick))
@@ -476,6 +479,46 @@ var keyRules = []rule{{
 		q.remove(q.expectReads("held")...)
 		q.put(keyedByBody("held", "short")...)
 		q.expectReads("held", "short")
+	},
+}, {
+	name:      "keys/every_call_takes_a_freed_key",
+	statement: "Send, Publish, Move and HoldKeys each take a key that is free again, however it was freed, and its former holder has no more effect on it.",
+	needs:     canKeys,
+	run: func(t *ruleRun) {
+		names := []string{"bare", "deleted", "ended", "read"}
+		expectTaken := func(q *fixture, call string, take sender) {
+			q.holdKeys(tick, "bare")
+			q.put(keyed("deleted", "old"), windowed("ended", "old", tick), replacing("read", "old"))
+			former := q.take(3)
+			q.remove(former[0])
+			q.waitUntil(q.now().Add(tick))
+			take(keyedByBody(names...)...)
+			holders := map[string]int64{}
+			for _, m := range q.queued()[2:] {
+				holders[string(m.Body)] = m.ID
+			}
+			q.remove(former[1:]...)
+			for i, sent := range q.sendKeyed(keyedByBody(names...)...) {
+				want := queue.Sent{ID: holders[names[i]], Duplicate: true}
+				t.check(sent == want, "after %s asked for the free key %q, a send with it gave %+v, want %+v", call, names[i], sent, want)
+			}
+		}
+		t.withEachSender(expectTaken)
+		held := t.queue()
+		expectTaken(held, "HoldKeys", func(...queue.Outgoing) { held.holdKeys(forever, names...) })
+		if !t.d.Features().Move {
+			return
+		}
+		from, to := t.queue(), t.queue()
+		from.send(names...)
+		expectTaken(to, "Move", func(out ...queue.Outgoing) {
+			req := driver.MoveRequest{Queue: from.Name(), Leases: leases(from.driverRead(len(out))...), To: to.Name()}
+			for _, m := range out {
+				key := &driver.Key{Name: m.Key, Optional: true}
+				req.Messages = append(req.Messages, driver.Outgoing{Body: m.Body, Headers: map[string]string{driver.KeyHeader: m.Key}, Key: key})
+			}
+			t.expectHeld("Move", true, true, true, true)(t.d.Move(t.ctx, req))
+		})
 	},
 }, {
 	name:      "keys/failed_swap_changes_none",

@@ -24,7 +24,7 @@ const (
 
 var limitRules = []rule{{
 	name:      "limits/largest_batch_fits",
-	statement: "A batch of 64 MiB is stored and comes back exactly, and a Read, or a Peek of the queue or its archive, ends once its bodies reach that size. It never passes over a large body to take a smaller one.",
+	statement: "A batch of 64 MiB is stored and comes back exactly, and a Read, or a Peek of the queue or its archive, ends once its bodies reach that size, whatever their priorities. It never passes over a large body to take a smaller one.",
 	run: func(t *ruleRun) {
 		const n = maxBatchBytes / maxBody
 		q, data := t.queue(), randomBytes(maxBody+n)
@@ -32,10 +32,15 @@ var limitRules = []rule{{
 		for i := range out {
 			out[i].Body = data[i : i+maxBody]
 		}
+		// The limit is on the whole result, and no single priority reaches it.
+		for i := range 3 {
+			out[i].Priority = queue.High
+		}
 		// A result that starts after the first message reaches the limit exactly. One that starts
-		// with it has no room for the eighth large body, but has room for the last message.
-		first := q.sendAndRead("first")
-		sent := slices.Concat([]int64{first.ID}, q.put(out[:n]...), q.put(out[n]), q.send("last"))
+		// with it has no room for the eighth large body, but has room for the last two messages.
+		q.put(withPriority("first", queue.High))
+		first := q.takeOne()
+		sent := slices.Concat([]int64{first.ID}, q.put(out[:n]...), q.put(out[n]), q.put(withPriority("small", queue.Normal), withPriority("last", queue.Low)))
 		peeked := len(q.page(queue.PeekOptions{After: first.ID, Max: n + 1}))
 		t.check(peeked > 0 && peeked <= n, "one Peek gave %d bodies of 8 MiB, want 1 to %d", peeked, n)
 		msgs := q.read(n+1, forever)
@@ -43,13 +48,12 @@ var limitRules = []rule{{
 		msgs = append(msgs, q.take(n+1-len(msgs))...)
 		t.sameContents("Read", msgs, out)
 		q.expectPageWithoutGap(false, sent)
-		for _, batch := range [][]queue.Message{{first}, msgs, q.take(1)} {
+		for _, batch := range [][]queue.Message{{first}, msgs, q.take(2)} {
 			q.release(batch...)
 			t.pause()
 		}
 		msgs = q.take(len(sent))
-		last := slices.IndexFunc(msgs, func(m queue.Message) bool { return m.ID == sent[n+2] })
-		t.check(last == n+2, "Read passed over a large body: the last of %d messages came at position %d", len(sent), last)
+		t.check(slices.Equal(ids(msgs[n+2:]), sent[n+2:]), "Read passed over a large body: it gave the IDs %v, want %v", ids(msgs), sent)
 		q.archive(msgs...)
 		q.expectPageWithoutGap(true, sent)
 		res, err := t.d.Peek(t.ctx, driver.PeekRequest{Queue: q.Name(), Archived: true, After: first.ID, Max: n + 1})

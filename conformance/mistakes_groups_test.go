@@ -65,7 +65,63 @@ func requeueing(when func(driver.SetVisibilityRequest) bool) func(*patched) {
 	}
 }
 
+func (p *patched) settings(name string) driver.Record {
+	res, _ := p.Driver.Peek(context.Background(), driver.PeekRequest{Queue: name, List: driver.ListRecords, Name: driver.SettingsRecord, Max: 1})
+	return append(res.Records, driver.Record{Name: driver.SettingsRecord, Version: 1})[0]
+}
+
+// movingWithTheSourcesConcurrency gives the destination of a Move the settings of its source.
+func movingWithTheSourcesConcurrency(p *patched) {
+	p.onMove.before(func(req *driver.MoveRequest) {
+		if from := p.settings(req.Queue); len(from.Value) > 0 {
+			_, _ = p.Driver.Send(context.Background(), driver.SendRequest{Queue: req.To, Swap: &driver.Swap{Record: from}})
+		}
+	})
+}
+
+// demotingAtOpen keeps from Read the heads that are beyond the concurrency when the driver is opened.
+func demotingAtOpen(p *patched) {
+	for _, name := range p.names() {
+		seen, concurrency := map[string]int{}, driver.GroupConcurrency(p.settings(name).Value)
+		for _, m := range p.stored(name) {
+			group := m.Headers[driver.GroupHeader]
+			if seen[group]++; seen[group] > concurrency && !m.Blocked {
+				p.hideFor(name, forever, leases(m))
+			}
+		}
+	}
+}
+
+// publishingWithoutAdvancing leaves the place taken of a head that Publish replaces from outside its group.
+func publishingWithoutAdvancing(p *patched) {
+	p.onPublish.before(func(req *driver.PublishRequest) {
+		name, out := p.subscriptions(req.Topic)[0].Queue, req.Messages[0]
+		for _, m := range p.stored(name) {
+			if out.Key.Replace && out.Key.Name == m.Headers[driver.KeyHeader] && out.Group != m.Headers[driver.GroupHeader] {
+				p.hideFor(name, forever, leases(m))
+				_, _ = p.Driver.Delete(context.Background(), driver.SettleRequest{Queue: name, Leases: leases(m), HoldGroup: true})
+			}
+		}
+	})
+}
+
 var groupMistakes = []mistake{
+	{"a group has one hold at most", "groups/each_cancel_keeps_one_slot", "Read gave", func(p *patched) {
+		holdingGroups(func(req driver.SettleRequest) bool {
+			_, again := p.notes.LoadOrStore("held", true)
+			return req.HoldGroup && !again
+		})(p)
+	}},
+	{"Move uses the concurrency of its source", "groups/each_queue_has_its_concurrency", "sorted by body", movingWithTheSourcesConcurrency},
+	{"Open takes the lowest IDs for the heads", "groups/concurrency_survives_restart", "Read was empty", demotingAtOpen},
+	{"Publish does not advance the group of a replaced head", "groups/replacement_joins_the_tail", "after Publish replaced its head", publishingWithoutAdvancing},
+	{"the oldest blocked message is the one that is due first", "groups/are_counted", "OldestBlockedAge", func(p *patched) {
+		p.onMetrics.after(func(req driver.MetricsRequest, res *driver.MetricsResult) {
+			if followers := p.followers(req.Queue); len(followers) > 0 {
+				res.OldestBlocked = slices.MinFunc(followers, func(a, b driver.Message) int { return a.VisibleAt.Compare(b.VisibleAt) }).EnqueuedAt
+			}
+		})
+	}},
 	{"a Delete advances nothing", "groups/promotion_wakes_a_reader", timedOut, neverPromoting},
 	{"a send that races a Delete is stranded", "groups/send_racing_delete_is_delivered", timedOut, neverPromoting},
 	{"a send that races a transaction is stranded", "groups/racing_transactions_strand_nothing", timedOut, neverPromotingAfterTransactions},

@@ -144,7 +144,19 @@ var keyMistakes = []mistake{
 	{"Resend drops a duplicate", "keys/redrive_and_resend_drop_nothing", "sorted by body", changingKeys(func(k *driver.Key) { k.Optional = false })},
 	{"a move between stores drops a duplicate", "moving/carries_keys_groups_and_schedules", "Read was empty", changingKeys(func(k *driver.Key) { k.Optional = false })},
 	{"Publish ignores keys", "keys/publish_takes_them_in_each_queue", "Read gave 4 messages", publishing(func(m *driver.Outgoing) { m.Key = nil })},
-	{"keys have one page", "keys/are_listed_in_pages", "Keys gave 7 names", listing(driver.ListKeys, func(res *driver.PeekResult) { res.Next = "" })},
+	{"keys have one page", "keys/are_listed_in_pages", "Keys gave 0 names", listing(driver.ListKeys, func(res *driver.PeekResult) { res.Next = "" })},
+	{"a page without a key ends the listing", "keys/are_listed_in_pages", "Keys gave 0 names", listing(driver.ListKeys, func(res *driver.PeekResult) {
+		if len(res.Keys) == 0 {
+			res.Next = ""
+		}
+	})},
+	{"HoldKeys leaves the entry of a free key", "keys/every_call_takes_a_freed_key", "after HoldKeys asked for the free key", func(p *patched) {
+		p.onSend.before(func(req *driver.SendRequest) {
+			req.HoldKeys = slices.DeleteFunc(slices.Clone(req.HoldKeys), func(k driver.HeldKey) bool {
+				return slices.ContainsFunc(p.stored(req.Queue), func(m driver.Message) bool { return m.Headers[driver.KeyHeader] == k.Name })
+			})
+		})
+	}},
 	{"HoldKeys is ignored", "keys/can_be_held_without_a_message", "after HoldKeys", func(p *patched) {
 		p.onSend.before(func(req *driver.SendRequest) { req.HoldKeys = nil })
 	}},

@@ -16,6 +16,13 @@ var noteMistakes = []mistake{
 	{"an empty note is none", "notes/are_exact", "no note, want the note", droppingEmptyNotes},
 	{"a note is cut at 255 bytes", "notes/are_exact", "(255 bytes)", cuttingNotes},
 	{"a renewal clears the note", "notes/stay_until_replaced", "a later Read", renewalWritingNotes},
+	{"Unread with a delay clears the note", "notes/every_change_keeps_or_replaces_them", "Peek after Unread for 24h", func(p *patched) {
+		p.onUnread.before(func(req *driver.SettleRequest) {
+			if req.Delay > 0 && req.Note == nil {
+				req.Note = &driver.Note{}
+			}
+		})
+	}},
 	{"the archive has no notes", "notes/stay_until_replaced", "Peek of the archive", archivingWithoutNotes},
 	{"a note is written by ID alone", "notes/need_the_lease", "want no note", func(p *patched) {
 		p.onSetVisibility.after(func(req driver.SetVisibilityRequest, _ *driver.SettleResult) {

@@ -177,6 +177,15 @@ var sizeMistakes = []mistake{
 	{"keys are listed up to 1,000", "sizes/every_key_is_held", "Keys gave 1000 names", endingListingsAt(1000, driver.ListKeys)},
 	{"groups are listed up to 1,000", "sizes/every_group_is_served", "Groups gave 1000 names", endingListingsAt(1000, driver.ListGroups)},
 	{"a higher concurrency advances 1,000 groups", "sizes/every_group_is_served", timedOut, advancingOnePage},
+	{"Read counts the bytes of each priority apart", "limits/largest_batch_fits", "one Read gave 9", func(p *patched) {
+		p.onRead.after(func(req driver.ReadRequest, res *driver.ReadResult) {
+			if n := len(res.Messages); res.More && res.Messages[0].Priority != res.Messages[n-1].Priority {
+				req.Max -= n
+				rest, _ := p.Driver.Read(context.Background(), req)
+				res.Messages = append(res.Messages, rest.Messages...)
+			}
+		})
+	}},
 	{"Read fills its result with later, smaller bodies", "limits/largest_batch_fits", "Read passed over a large body", packingReads},
 	{"Peek fills its page with later, smaller bodies", "limits/largest_batch_fits", "Archived = false gave the IDs", packingPeeks(false)},
 	{"Peek fills a page of the archive with later, smaller bodies", "limits/largest_batch_fits", "Archived = true gave the IDs", packingPeeks(true)},

@@ -1,7 +1,9 @@
 package conformance
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -62,6 +64,70 @@ var noteRules = []rule{{
 		t.ok(err, "the driver's Peek")
 		t.check(len(kept) == 1, "the archive has %d messages, want 1", len(kept))
 		t.expectNote("Peek of the archive", kept[0], &driver.Note{Text: "third", ReadCount: 3})
+	},
+}, {
+	name:      "notes/every_change_keeps_or_replaces_them",
+	statement: "SetVisibility and Unread replace a note if they are given one and otherwise keep it: with or without a delay or a transaction, and on a follower too.",
+	needs:     canNotes,
+	run: func(t *ruleRun) {
+		old, features := &driver.Note{Text: "old", ReadCount: 1}, t.d.Features()
+		type change struct {
+			unread bool
+			delay  time.Duration
+			note   *driver.Note
+		}
+		var changes []change
+		for _, delay := range []time.Duration{0, forever} {
+			changes = append(changes,
+				change{false, delay, nil}, change{false, delay, &driver.Note{Text: "new", ReadCount: 2}},
+				change{true, delay, nil}, change{true, delay, &driver.Note{Text: "new", ReadCount: 1}})
+		}
+		expectNotes := func(begin func() (tx driver.Tx, commit func())) {
+			q := t.queue()
+			q.send(numbered("m", len(changes))...)
+			q.writeNote(old.Text, 0, q.driverRead(len(changes))...)
+			msgs := q.driverRead(len(changes))
+			slices.SortFunc(msgs, func(a, b driver.Message) int { return cmp.Compare(a.ID, b.ID) })
+			tx, commit := begin()
+			for i, c := range changes {
+				if c.unread {
+					req := driver.SettleRequest{Queue: q.Name(), Leases: leases(msgs[i]), Delay: c.delay, Note: c.note, Tx: tx}
+					t.expectHeld("Unread", true)(t.d.Unread(t.ctx, req))
+				} else {
+					req := driver.SetVisibilityRequest{Queue: q.Name(), Leases: leases(msgs[i]), Visibility: c.delay, Note: c.note, Tx: tx}
+					t.expectHeld("SetVisibility", true)(t.d.SetVisibility(t.ctx, req))
+				}
+			}
+			commit()
+			got := q.driverPeek()
+			t.check(len(got) == len(changes), "Peek gave %d of %d messages", len(got), len(changes))
+			for i, c := range changes {
+				call := "SetVisibility"
+				if c.unread {
+					call = "Unread"
+				}
+				t.expectNote(fmt.Sprintf("Peek after %s for %v (in a transaction: %v)", call, c.delay, tx != nil), got[i], cmp.Or(c.note, old))
+			}
+		}
+		expectNotes(func() (driver.Tx, func()) { return nil, func() {} })
+		if features.Tx {
+			expectNotes(func() (driver.Tx, func()) {
+				tx := t.begin()
+				return tx.Tx.Tx, tx.commit
+			})
+		}
+		if !features.Groups {
+			return
+		}
+		q, want := t.queue(), &driver.Note{Text: "new"}
+		q.join("a1", "a2")
+		for _, note := range []*driver.Note{want, nil} {
+			req := driver.SetVisibilityRequest{Queue: q.Name(), Leases: leases(q.driverPeek()[1]), Note: note, Peeked: true}
+			t.expectHeld("SetVisibility of a follower", true)(t.d.SetVisibility(t.ctx, req))
+			t.expectNote("Peek after SetVisibility of a follower", q.driverPeek()[1], want)
+		}
+		q.remove(q.expectReads("a1")...)
+		t.expectNote("Read of a promoted message", q.driverRead(1)[0], want)
 	},
 }, {
 	name:      "notes/need_the_lease",
