@@ -93,7 +93,7 @@ type batch struct {
 func (b *Batcher[K, In, Out]) Do(ctx context.Context, key K, in In, size Size) (Out, error) {
 	c := &Call[In, Out]{In: in, ctx: ctx, size: size}
 	mayLeave := ctx.Done() != nil
-	if (b.Undo == nil || !mayLeave) && b.Scheduler.likelyCallers.Load() == 0 && b.runAlone(key, c) {
+	if (b.Undo == nil || !mayLeave) && !b.Scheduler.callersLikely() && b.runAlone(key, c) {
 		return c.Out, c.Err
 	}
 	if mayLeave && b.Clone != nil {
@@ -114,7 +114,7 @@ func (b *Batcher[K, In, Out]) Do(ctx context.Context, key K, in In, size Size) (
 			return none, ctx.Err()
 		}
 	}
-	b.Scheduler.likelyCallers.Add(-1)
+	b.Scheduler.Started()
 	return c.Out, c.Err
 }
 
@@ -213,6 +213,7 @@ func (run *batch) stopTimers() {
 // drain runs one batch after another, until no call is queued or one of its batches stalls.
 func (b *Batcher[K, In, Out]) drain(l *lane[K, In, Out], run *batch) {
 	defer b.Scheduler.goroutines.Done()
+	growStackForDriver()
 	for {
 		b.Scheduler.Yield()
 		b.runBatch(l, run)
@@ -287,7 +288,7 @@ func (b *Batcher[K, In, Out]) deliver(calls []*Call[In, Out]) (unclaimed []Out) 
 			unclaimed = append(unclaimed, c.Out)
 		}
 	}
-	b.Scheduler.likelyCallers.Add(int64(len(stayed)))
+	b.Scheduler.Expect(len(stayed))
 	b.mu.Unlock()
 	for _, c := range stayed {
 		close(c.done)

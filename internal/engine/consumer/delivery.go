@@ -34,6 +34,7 @@ type delivery struct {
 // deliver runs the handler on a message that was leased no earlier than leased,
 // settles the message, and frees its slot.
 func (c *Consumer) deliver(m *driver.Message, leased time.Time) {
+	batch.GrowStackForCall()
 	c.queue.Scheduler.Started()
 	d := &delivery{Consumer: c, msg: m, place: c.slots, readAt: time.Now()}
 	if c.MaxAttempts > 0 && m.ReadCount > c.MaxAttempts {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,9 +25,21 @@ type leaseKeeper struct {
 	// of its own. Until that ends, nobody can renew the lease or read the message.
 	settledInTx atomic.Bool
 
-	timer         *time.Timer
+	timer *time.Timer
+	// The fields below are set by prepare. Most handlers return before the first renewal, and
+	// never need them.
+	prepared      sync.Once
+	renewing      context.Context
 	cancel        context.CancelFunc
 	stopped, done chan struct{}
+}
+
+func (k *leaseKeeper) prepare() {
+	k.prepared.Do(func() {
+		// A handler that is slow to stop still needs its lease.
+		k.renewing, k.cancel = context.WithCancel(context.WithoutCancel(k.handling))
+		k.stopped, k.done = make(chan struct{}), make(chan struct{})
+	})
 }
 
 // leaseKey is the key of the leaseKeeper in a handler's context.
@@ -65,11 +78,10 @@ func (c *Consumer) confirmLease(m *driver.Message, leased time.Time) (time.Time,
 
 // keepLease renews a lease each third of its length, and calls lost if it cannot.
 func (c *Consumer) keepLease(m *driver.Message, leased time.Time, lost context.CancelCauseFunc) *leaseKeeper {
-	k := &leaseKeeper{Consumer: c, msg: m, expires: leased.Add(c.Visibility), stopped: make(chan struct{}), done: make(chan struct{})}
-	// A handler that is slow to stop still needs its lease.
-	ctx, cancel := context.WithCancel(context.WithoutCancel(c.handling))
-	k.cancel = cancel
+	k := &leaseKeeper{Consumer: c, msg: m, expires: leased.Add(c.Visibility)}
 	k.timer = time.AfterFunc(c.Visibility/3-time.Since(leased), func() {
+		k.prepare()
+		ctx := k.renewing
 		defer close(k.done)
 		err := k.renew(ctx)
 		if err == nil || ctx.Err() != nil {
@@ -89,10 +101,11 @@ func (c *Consumer) keepLease(m *driver.Message, leased time.Time, lost context.C
 // stop ends the renewals. Unless told to hurry, it waits for a renewal under way,
 // which could otherwise land later and undo a retry's delay.
 func (k *leaseKeeper) stop(hurry bool) {
-	defer k.cancel()
 	if k.timer.Stop() {
 		return
 	}
+	k.prepare()
+	defer k.cancel()
 	close(k.stopped)
 	if hurry {
 		k.cancel()
