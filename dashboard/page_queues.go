@@ -75,12 +75,13 @@ func (r *request) queuesPage() error {
 		page.Ready.add(s, queue.Ready)
 		page.Running.add(s, queue.Running)
 		page.Retrying.add(s, queue.Retrying)
-		if s.DeadHidden {
+		switch {
+		case s.DeadHidden:
 			page.DeadHidden, page.DeadMessages.partial = true, true
-		} else if s.Dead != nil && !added[s.Dead.Name] {
+		case s.Dead != nil && !added[s.Dead.Name]:
 			added[s.Dead.Name] = true
 			page.DeadMessages.add(s.Dead, "")
-		} else if s.unreadPolicy != nil {
+		case s.unreadPolicy != nil:
 			page.DeadMessages.partial = true
 		}
 		if !s.Counted() {
