@@ -43,6 +43,33 @@ func TestWaitingReadsShareOnePoller(t *testing.T) {
 	})
 }
 
+func TestAWaitingReadKeepsPaceWithAFlowAndThenRests(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSpy()
+		_, q := open(t, s)
+		const gap = 4 * time.Millisecond
+		for i := range 10 {
+			result := readLater(t.Context(), q, queue.ReadOptions{Wait: time.Hour, Max: 100})
+			if i < 2 {
+				// The first messages come by the usual poll, and show the pace.
+				sendElsewhere(t, s, 63)
+				_, err := result()
+				ok(t, err)
+				continue
+			}
+			time.Sleep(gap - time.Millisecond)
+			sendElsewhere(t, s, 1)
+			if late := servedAfter(t, time.Now(), result); late > time.Millisecond {
+				t.Errorf("message %d of the flow waited for %v", i, late)
+			}
+		}
+		before := len(s.seen("Read"))
+		readLater(t.Context(), q, queue.ReadOptions{Wait: time.Hour})
+		time.Sleep(200 * time.Millisecond)
+		equal(t, "reads after the flow ended", len(s.seen("Read"))-before, 5)
+	})
+}
+
 func TestPollingGoesOnWhenThePollerLeaves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newSpy()

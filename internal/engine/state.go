@@ -19,6 +19,7 @@ type queueState struct {
 	// sawPause says that this client's last Read found the queue paused.
 	sawPause atomic.Bool
 	limiter  limiter
+	flow     flow
 	upkeep   upkeepState
 	warnings throttle.Log
 

@@ -26,7 +26,11 @@ func (q *Queue) readUntilFound(ctx context.Context, limit time.Duration, read fu
 	deadline := time.Now().Add(limit)
 	for {
 		res, err := read()
-		if found = len(res.Messages) > 0; found || err != nil || !time.Now().Before(deadline) {
+		st := q.states.of(q.Name)
+		if found = len(res.Messages) > 0; found {
+			st.flow.noteFound(len(res.Messages))
+		}
+		if found || err != nil || !time.Now().Before(deadline) {
 			return res.Messages, err
 		}
 		if q.canWatch() {
@@ -37,7 +41,10 @@ func (q *Queue) readUntilFound(ctx context.Context, limit time.Duration, read fu
 			// The jitter spreads the reads of consumers that started together.
 			interval = fallbackInterval/2 + rand.N(fallbackInterval)
 		}
-		if free := q.states.of(q.Name).limiter.closedFor(); free > 0 {
+		if after, flowing := st.flow.nextLook(); flowing {
+			interval = after
+		}
+		if free := st.limiter.closedFor(); free > 0 {
 			interval = min(interval, free)
 		}
 		if again, err := q.sleep(ctx, w, deadline, interval); !again {
