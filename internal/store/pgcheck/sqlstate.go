@@ -50,8 +50,11 @@ const (
 // Code returns the SQLSTATE of an error from the server, and otherwise "".
 func Code(err error) string {
 	// The errors of both pgx and lib/pq have this method. A caller's *sql.Tx may use either.
-	var coded interface{ SQLState() string }
-	if errors.As(err, &coded) {
+	type codedError interface {
+		error
+		SQLState() string
+	}
+	if coded, ok := errors.AsType[codedError](err); ok {
 		return coded.SQLState()
 	}
 	return ""
