@@ -6,6 +6,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/migrate"
 	"github.com/oneq-go/queue/internal/store/sidetable"
+	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // This file connects the store to package sidetable, which keeps records, keys and groups.
@@ -58,8 +59,12 @@ func (h sideHost) Transact(ctx context.Context, opts sidetable.TxOptions, work f
 }
 
 func (s *session) sideTx(q destination) *sidetable.Tx {
+	var conn migrate.Conn = sideConn{s}
+	if s.kind == MySQL {
+		conn = laterConn{sideConn{s}}
+	}
 	return &sidetable.Tx{
-		Tables: s.side, Conn: sideConn{s}, Messages: sideMessages{s, q},
+		Tables: s.side, Conn: conn, Messages: sideMessages{s, q},
 		Queue: q.name, QueueID: q.id, InCallerTx: s.inCallerTx, NoWait: s.noWait,
 		Attached: s.attached,
 	}
@@ -76,7 +81,14 @@ func (c sideConn) Query(ctx context.Context, query string, args []any, scan func
 	return migrate.SQLConn(c.s.conn).Query(c.s.statementContext(ctx), query, args, scan)
 }
 
-// sideMessages implements sidetable.Messages.
+// laterConn implements sidetable.LaterConn, on MySQL.
+type laterConn struct{ sideConn }
+
+func (c laterConn) ExecLater(ctx context.Context, statement string) error {
+	return sqldb.ExecLater(ctx, c.s.conn, statement)
+}
+
+// sideMessages implements sidetable.Messages and sidetable.Promoter.
 type sideMessages struct {
 	s *session
 	q destination
@@ -119,3 +131,18 @@ func (m sideMessages) Remove(ctx context.Context, ids []int64) error {
 	}
 	return m.s.delete(ctx, m.q, rows)
 }
+
+// PromoteSQL is for Postgres. It has IS TRUE, which keeps the planner from searching any index but the primary key.
+func (m sideMessages) PromoteSQL(ids string, param func(int64) string) string {
+	return m.s.markers.Replace(`
+		UPDATE {dmsg} SET dm_visible_at = greatest((SELECT {now}), dm_visible_at - ` + param(sidetable.ParkedFor.Microseconds()) + `)
+		FROM (
+			SELECT tableoid AS part, ctid AS tid FROM {dmsg} WHERE dm_id = ANY (` + ids + `)
+			  AND (dt_lvid = ` + param(m.q.version) + ` AND dm_status IN {queued} AND ` + sidetable.ParkedSQL("dm_visible_at", "(SELECT {now})") + `) IS TRUE
+			{skip locked}) locked
+		WHERE ctid = locked.tid AND tableoid = locked.part
+		RETURNING dm_id`)
+}
+
+// Promoted does nothing, because this driver has no notifications.
+func (sideMessages) Promoted(int) {}

@@ -104,6 +104,36 @@ func TestNoFollowerPassesOneThatATransactionHasLocked(t *testing.T) {
 	})
 }
 
+func TestAHoldKeepsItsGroupWhileAFollowerLeaves(t *testing.T) {
+	onEach(t, dialects, func(t *testing.T, d database) {
+		c := d.open(t, "jobs")
+		ids := c.sendAll("jobs", inGroups("g", "g", "g", "g")...).IDs
+		must(c.Delete(c.ctx, driver.SettleRequest{Queue: "jobs", Leases: c.wantRead(ids[0]), HoldGroup: true}))(t)
+		cancel := func(id int64) { c.settle(c.Delete, "jobs", []driver.Lease{c.get("jobs", id)[0].Lease}) }
+		cancel(ids[1])
+		c.wantRead()
+		d.exec(t, `UPDATE oneq_mq_group_members SET held_until = 1 WHERE held_until > 0`)
+		cancel(ids[3])
+		c.wantRead(ids[2])
+	})
+}
+
+func TestASendWithOneOldKeyStoresEachNewMessageOnce(t *testing.T) {
+	onEach(t, dialects, func(t *testing.T, d database) {
+		c := d.open(t, "jobs")
+		old, window := keyed(driver.Key{Name: "old"}, ""), keyed(driver.Key{Name: "window", Window: time.Hour}, "")
+		holder := c.sendAll("jobs", old).IDs[0]
+		res := c.sendAll("jobs", window, old, keyed(driver.Key{Name: "new"}, ""))
+		if res.IDs[1] != holder || !slices.Equal(res.Duplicate, []bool{false, true, false}) {
+			t.Fatalf("got %+v, want a duplicate of %d between two new messages", res, holder)
+		}
+		c.settle(c.Delete, "jobs", c.wantRead(holder, res.IDs[0], res.IDs[2]))
+		if res := c.sendAll("jobs", window, old); !slices.Equal(res.Duplicate, []bool{true, false}) {
+			t.Errorf("after the Delete, got %+v", res)
+		}
+	})
+}
+
 // sometimesInTx runs call number n, in a caller's transaction if n is a multiple of three.
 func (d database) sometimesInTx(ctx context.Context, n int, call func(driver.Tx) error) error {
 	if n%3 != 0 {

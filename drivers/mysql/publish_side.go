@@ -19,7 +19,7 @@ func (s *store) publishWithSideTables(ctx context.Context, req driver.PublishReq
 	for _, e := range copies {
 		selected[e.queue] = append(selected[e.queue], *e.Outgoing)
 	}
-	err = s.transact(ctx, sidetable.TxOptions{Caller: req.Tx, Sends: true}, func(q sqldb.Querier, optimistic bool) error {
+	publish := func(q sqldb.Querier, optimistic bool) error {
 		reached = nil
 		if err := to.lock(ctx, q, statement.ForShare); err != nil {
 			return err
@@ -54,6 +54,9 @@ func (s *store) publishWithSideTables(ctx context.Context, req driver.PublishReq
 			ids = ids[n:]
 		}
 		return err
+	}
+	err = sidetable.Optimistically(req.Tx, func(optimistic bool) error {
+		return s.transact(ctx, sidetable.TxOptions{Caller: req.Tx, Sends: true}, func(q sqldb.Querier) error { return publish(q, optimistic) })
 	})
 	return reached, err
 }

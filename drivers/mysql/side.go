@@ -10,7 +10,6 @@ import (
 	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
 	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/store/migrate"
-	"github.com/oneq-go/queue/internal/store/mysqlerr"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
 	"github.com/oneq-go/queue/internal/store/sidetable"
 	"github.com/oneq-go/queue/internal/store/sqldb"
@@ -75,12 +74,12 @@ func (h sideHost) Transact(ctx context.Context, opts sidetable.TxOptions, work f
 			return err
 		}
 	}
-	err = h.transact(ctx, opts, func(q sqldb.Querier, optimistic bool) error {
+	err = h.transact(ctx, opts, func(q sqldb.Querier) error {
 		tx, err := h.lockForSideTables(ctx, q, t, opts.Queue, statement.ForShare)
 		if err != nil {
 			return err
 		}
-		tx.NoWait, tx.Optimistic = opts.NoWait, optimistic
+		tx.NoWait = opts.NoWait
 		return work(tx)
 	})
 	if errors.Is(err, driver.ErrNoQueue) {
@@ -90,23 +89,18 @@ func (h sideHost) Transact(ctx context.Context, opts sidetable.TxOptions, work f
 }
 
 // transact runs work atomically, in the caller's transaction or in one of the driver's own. It
-// passes work the value for [sidetable.Tx.Optimistic]. It does not use opts.Queue.
-func (s *store) transact(ctx context.Context, opts sidetable.TxOptions, work func(q sqldb.Querier, optimistic bool) error) error {
+// does not use opts.Queue.
+func (s *store) transact(ctx context.Context, opts sidetable.TxOptions, work func(sqldb.Querier) error) error {
 	run := s.runner.Tx
 	if opts.Sends {
 		run = s.runner.StoreTx
 	}
-	for optimistic := opts.Caller == nil; ; optimistic = false {
-		err := run(ctx, opts.Caller, func(q sqldb.Querier) error {
-			if err := s.checkLocation(ctx, q); err != nil {
-				return err
-			}
-			return withSavepoint(ctx, q, func() error { return classifyRefusal(work(q, optimistic)) })
-		})
-		if !optimistic || !mysqlerr.Is(err, mysqlerr.DuplicateKey) {
-			return s.side.Explain(err)
+	return s.side.Explain(run(ctx, opts.Caller, func(q sqldb.Querier) error {
+		if err := s.checkLocation(ctx, q); err != nil {
+			return err
 		}
-	}
+		return withSavepoint(ctx, q, func() error { return classifyRefusal(work(q)) })
+	}))
 }
 
 // lockForSideTables locks a queue's row with the given clause, which blocks Drop, and returns

@@ -156,6 +156,43 @@ func TestSendersThatRaceForNewKeysStoreEachOnce(t *testing.T) {
 	}
 }
 
+// A client's second keyed send takes the queue's ID from the first, and its keys for new.
+func TestNewKeysAreNotTakenUnderAFormerQueuesID(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, "")
+	q, other := e.queue("jobs"), e.open("")
+	e.send(q, withKey("first"))
+	e.ok(other.Drop(e.ctx(), "jobs"))
+	again := storetest.Must(other.Create(e.ctx(), "jobs"))(t)
+	out := []queue.Outgoing{withKey("z"), body("no key"), withKey("a")}
+	first, second := e.send(q, out...), e.send(again, out...)
+	if first[0] != second[0] || first[1] == second[1] || first[2] != second[2] {
+		t.Errorf("the same messages got the IDs %v and %v", first, second)
+	}
+}
+
+func TestANewKeyThatAnOpenTransactionHasTakenIsLocked(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, "")
+	q := e.queue("jobs")
+	d := storetest.Must(driver.Open(e.ctx(), e.url))(t)
+	defer d.Close()
+	send := func(key string) (driver.SendResult, error) {
+		return d.Send(e.ctx(), driver.SendRequest{Queue: "jobs", Messages: []driver.Outgoing{{Key: &driver.Key{Name: key}}}, NoWait: true})
+	}
+	storetest.Must(send("first"))(t)
+	tx := e.begin()
+	holder := e.send(q.With(queue.SQLTx(tx)), withKey("a"))
+	_, err := send("a")
+	if _, locked := errors.AsType[*driver.LockedError](err); !locked {
+		t.Fatalf("got %v, want a LockedError", err)
+	}
+	e.ok(tx.Commit())
+	if res := storetest.Must(send("a"))(t); !slices.Equal(res.IDs, holder) || e.metrics(q).Total != 2 {
+		t.Errorf("got %+v, want a duplicate of %v", res, holder)
+	}
+}
+
 func TestLongKeysAndGroupsFitASmallPacket(t *testing.T) {
 	t.Parallel()
 	e := newEnv(t, "maxAllowedPacket=1048576")

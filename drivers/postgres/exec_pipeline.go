@@ -17,6 +17,8 @@ type pipeline struct {
 	lockWait time.Duration
 	begun    bool
 	queued   []statement
+	// blind says that the commit depends on no result, so the whole transaction may take one round trip.
+	blind bool
 }
 
 // runPipeline makes one attempt at a transaction. Every statement runs with [inOrderSQL].
@@ -26,7 +28,7 @@ func (s *store) runPipeline(ctx context.Context, lockWait time.Duration, work fu
 		p := &pipeline{conn: conn, call: call, lockWait: lockWait}
 		call.Processing()
 		err := work(p)
-		if err == nil && !p.begun {
+		if err == nil && !p.begun && !p.blind {
 			// A queued check must be able to prevent the commit.
 			err = p.flush(ctx, false)
 		}

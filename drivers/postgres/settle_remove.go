@@ -83,6 +83,11 @@ func (s *store) remove(ctx context.Context, t *table, req driver.SettleRequest, 
 // removeWithGroups is remove in a transaction. then, which may be nil, does more work in
 // that transaction, before the groups are locked.
 func (s *store) removeWithGroups(ctx context.Context, t *table, req driver.SettleRequest, sql removeSQL, then func(tx *transaction, held []bool) error) (driver.SettleResult, error) {
+	if sql == deleteSQL && then == nil && req.Tx == nil && !req.HoldGroup {
+		if removal := s.side.NewRemoval(t.name, t.id); removal != nil {
+			return s.deleteWithGroups(ctx, t, req, removal)
+		}
+	}
 	var (
 		held   []bool
 		leases = t.leaseArgs(req.Leases)

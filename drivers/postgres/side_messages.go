@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/oneq-go/queue/driver"
@@ -20,7 +21,7 @@ var (
 		" AND statement_timestamp() + " + intervalSQL(sidetable.ParkedMax) + ")"
 )
 
-// messages implements [sidetable.Messages].
+// messages implements [sidetable.Messages] and [sidetable.Promoter].
 type messages struct {
 	tx *transaction
 	t  *table
@@ -61,13 +62,29 @@ func (m messages) Inspect(_ context.Context, ids []int64, lock sidetable.Lock) (
 	return found, err
 }
 
+const unparkSQL = `UPDATE {queue} q SET vt = greatest(statement_timestamp(), vt - {parked_for})`
+
 // promoteSQL has IS TRUE, which keeps the planner from searching an index on vt.
-const promoteSQL = `
-	UPDATE {queue} SET vt = greatest(statement_timestamp(), vt - {parked_for})
-	WHERE msg_id = ANY ($1::int8[]) AND {parked} IS TRUE`
+const promoteSQL = unparkSQL + ` WHERE msg_id = ANY ($1::int8[]) AND {parked} IS TRUE`
+
+// promoteUnlockedSQL updates by ctid, as [claimSQL] does.
+const promoteUnlockedSQL = unparkSQL + `
+	FROM (SELECT tableoid AS part, ctid AS tid FROM {queue} WHERE msg_id = ANY ({ids}) AND {parked} IS TRUE FOR UPDATE SKIP LOCKED) locked
+	WHERE q.ctid = locked.tid AND q.tableoid = locked.part
+	RETURNING q.msg_id`
+
+func (m messages) PromoteSQL(ids string, _ func(int64) string) string {
+	return strings.Replace(m.t.sql(promoteUnlockedSQL), "{ids}", ids, 1)
+}
+
+func (m messages) Promoted(n int) {
+	if n > 0 {
+		m.tx.visible[m.t.name] += n
+	}
+}
 
 func (m messages) Promote(_ context.Context, ids []int64) error {
-	m.tx.visible[m.t.name] += len(ids)
+	m.Promoted(len(ids))
 	return m.change(promoteSQL, ids)
 }
 

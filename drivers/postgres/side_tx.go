@@ -60,11 +60,16 @@ func (s *store) tryTransaction(ctx context.Context, lockWait time.Duration, noWa
 		return work(tx)
 	})
 	if err == nil {
-		for queue, messages := range tx.visible {
-			s.notify(messages, queue)
-		}
+		tx.notifyVisible()
 	}
 	return err
+}
+
+// notifyVisible follows the commit of a transaction of the driver's own.
+func (tx *transaction) notifyVisible() {
+	for queue, messages := range tx.visible {
+		tx.store.notify(messages, queue)
+	}
 }
 
 // abortSQL makes a transaction fail.

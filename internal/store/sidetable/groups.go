@@ -1,11 +1,7 @@
 package sidetable
 
 import (
-	"cmp"
 	"context"
-	"slices"
-	"strings"
-	"time"
 
 	"github.com/oneq-go/queue/driver"
 )
@@ -29,78 +25,18 @@ func (m member) needsAdvance() bool { return m.follower || m.holdEnded() }
 func (tx *Tx) lockGroups(ctx context.Context, names []string) error {
 	for part := range chunks(tx.Tables, names) {
 		st := tx.stmt()
-		// On Postgres, WHERE false locks the row and writes no new version of it.
-		err := st.run(ctx, `INSERT INTO `+st.table(groupTable)+` (queue_id, name, created_at)`+st.values(tx.QueueID, rowsNamed(part), st.now()+" + ")+
-			st.pick(` ON CONFLICT (queue_id, name) DO UPDATE SET created_at = 0 WHERE false`, ` ON DUPLICATE KEY UPDATE created_at = created_at`, ` ON CONFLICT DO NOTHING`))
-		if err != nil {
+		if err := st.run(ctx, st.lockGroupsSQL(st.values(tx.QueueID, rowsNamed(part), st.now()+" + "))); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// perGroup runs a query for each group, in as few statements as the dialect allows. query gets an
-// expression for the group's name. The rows come in no particular order.
-func (tx *Tx) perGroup(ctx context.Context, names []string, query func(st *stmt, name string) string, got func(), dest ...any) error {
-	parts := chunks(tx.Tables, names)
-	if t := tx.Tables; t.oneWriter() {
-		parts = slices.Chunk(names, 1)
-	} else if t.isMySQL() {
-		// MariaDB has no LATERAL, and both servers parse a long UNION slowly.
-		parts = slices.Chunk(names, 50)
-	}
-	for part := range parts {
-		var text string
-		st := tx.stmt()
-		switch {
-		case st.oneWriter():
-			text = query(st, st.bytes(part[0]))
-		case st.isMySQL():
-			queries := make([]string, len(part))
-			for i, name := range part {
-				queries[i] = "(" + query(st, st.bytes(name)) + ")"
-			}
-			text = strings.Join(queries, " UNION ALL ")
-		default:
-			text = `SELECT x.* FROM unnest(` + st.byteaArray(part) + `) g (group_name), LATERAL (` + query(st, "g.group_name") + `) x`
-		}
-		if err := st.each(ctx, text, got, slices.Clone(dest)...); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// fronts returns up to limit members of each group: the heads and holds first, and then the
-// followers in order. It reads one short range of the index, however long the group is.
-func (tx *Tx) fronts(ctx context.Context, names []string, limit int) (map[string][]member, error) {
-	var (
-		fronts   = make(map[string][]member, len(names))
-		name     string
-		m        member
-		follower int64
-	)
-	err := tx.perGroup(ctx, names, func(st *stmt, name string) string {
-		return `SELECT ` + st.selectBytes("name") + ` AS group_name, message_id, follower, held_until, ` + st.now() + ` AS clock FROM ` + st.byIndex(memberTable) + `
-			WHERE ` + st.inGroup(tx.QueueID, name) + ` ORDER BY follower, message_id` + st.limit(limit)
-	}, func() {
-		m.follower = follower != 0
-		fronts[name] = append(fronts[name], m)
-	}, bytesInto{&name}, &m.id, &follower, &m.heldUntil, &m.now)
-	for _, front := range fronts {
-		slices.SortFunc(front, compareMembers)
-	}
-	return fronts, err
-}
-
-func compareMembers(a, b member) int {
-	switch {
-	case a.follower == b.follower:
-		return cmp.Compare(a.id, b.id)
-	case a.follower:
-		return 1
-	}
-	return -1
+// lockGroupsSQL takes the source of an INSERT: the queue's ID, a name and the time.
+func (t *Tables) lockGroupsSQL(source string) string {
+	// On Postgres, WHERE false locks the row and writes no new version of it.
+	return `INSERT INTO ` + t.table(groupTable) + ` (queue_id, name, created_at)` + source +
+		t.pick(` ON CONFLICT (queue_id, name) DO UPDATE SET created_at = 0 WHERE false`, ` ON DUPLICATE KEY UPDATE created_at = created_at`, ` ON CONFLICT DO NOTHING`)
 }
 
 // join adds the stored messages to their groups. A parked message is a follower.
@@ -124,62 +60,6 @@ func (tx *Tx) join(ctx context.Context, msgs []driver.Outgoing, ids []int64) err
 		return tx.addPending(ctx, rowsNamed(sorted(names)))
 	}
 	return nil
-}
-
-// Departure is a message that has left its queue.
-type Departure struct {
-	ID int64
-	// HoldUntil is zero, except for a Delete with HoldGroup of a message that was not parked. It
-	// is then the visibility time that the message had.
-	HoldUntil time.Time
-}
-
-// Leave takes messages out of their groups, and promotes followers. Call it in the transaction
-// that removes the messages, once they are locked. It ignores a message that is in no group, and
-// works on a store that has no side tables.
-func (tx *Tx) Leave(ctx context.Context, left []Departure) error {
-	if len(left) == 0 {
-		return nil
-	}
-	if has, err := tx.has(ctx, Groups); !has || err != nil {
-		return err
-	}
-	var (
-		gone, all []int64
-		holds     = map[int64][]int64{}
-		pending   []namedRow
-	)
-	for _, d := range left {
-		var until int64
-		if all = append(all, d.ID); d.HoldUntil.IsZero() {
-			gone = append(gone, d.ID)
-		} else {
-			until = max(1, d.HoldUntil.UnixMicro())
-			holds[until] = append(holds[until], d.ID)
-		}
-		if until != 0 || tx.defersGroups() {
-			pending = append(pending, namedRow{numbers: [3]int64{d.ID, until}})
-		}
-	}
-	var names []string
-	if !tx.defersGroups() {
-		var err error
-		if names, err = tx.lockGroupsOf(ctx, all, nil); len(names) == 0 || err != nil {
-			return err
-		}
-		if err := tx.deleteMembers(ctx, gone, ""); err != nil {
-			return err
-		}
-	}
-	for until, ids := range holds {
-		if err := tx.updateMembers(ctx, ids, "held_until", until); err != nil {
-			return err
-		}
-	}
-	if err := tx.addPending(ctx, pending); err != nil {
-		return err
-	}
-	return tx.advance(ctx, names, false)
 }
 
 // groupsOf returns the names of the messages' groups, with repeats.

@@ -11,15 +11,28 @@ import (
 // It usually takes one pass. A pass that finds members whose messages are gone removes them, and
 // the next pass looks further ahead. What is left after the last pass is left to a pending row.
 func (tx *Tx) advance(ctx context.Context, names []string, checkHeads bool) error {
-	const passes, mostRows = 6, 4096
 	if len(names) == 0 {
 		return nil
 	}
 	concurrency, err := tx.concurrency(ctx)
+	if err != nil {
+		return err
+	}
+	return tx.advanceFrom(ctx, names, nil, concurrency, checkHeads)
+}
+
+// advanceFrom is advance with the fronts for its first pass, which may be nil.
+func (tx *Tx) advanceFrom(ctx context.Context, names []string, fronts map[string][]member, concurrency int, checkHeads bool) (err error) {
+	const passes, mostRows = 6, 4096
 	var later []string
 	for pass, ahead := 0, 0; err == nil && len(names) > 0 && pass < passes; pass++ {
+		if pass > 0 || fronts == nil {
+			if fronts, err = tx.fronts(ctx, names, concurrency+ahead); err != nil {
+				return err
+			}
+		}
 		var blocked []string
-		names, blocked, err = tx.advanceOnce(ctx, names, concurrency, ahead, checkHeads)
+		names, blocked, err = tx.advanceOnce(ctx, names, fronts, concurrency, checkHeads)
 		later = append(later, blocked...)
 		ahead = min(8*ahead+8, mostRows/max(1, len(names)))
 	}
@@ -31,11 +44,7 @@ func (tx *Tx) advance(ctx context.Context, names []string, checkHeads bool) erro
 
 // advanceOnce is one pass of advance. It returns the groups that need another pass, and those
 // whose next follower another transaction has locked.
-func (tx *Tx) advanceOnce(ctx context.Context, names []string, concurrency, ahead int, checkHeads bool) (again, blocked []string, err error) {
-	fronts, err := tx.fronts(ctx, names, concurrency+ahead)
-	if err != nil {
-		return nil, nil, err
-	}
+func (tx *Tx) advanceOnce(ctx context.Context, names []string, fronts map[string][]member, concurrency int, checkHeads bool) (again, blocked []string, err error) {
 	// The followers among a group's first members, up to the concurrency, are the ones to promote.
 	var due, suspects []int64
 	for _, front := range fronts {

@@ -80,9 +80,12 @@ func (tx *Tx) selectKeys(ctx context.Context, names []string, lock string) (keys
 }
 
 // lockKeys locks keys, also those that have no row yet, and returns their rows. It may leave out
-// a key that is new. The names are sorted, so that senders do not deadlock.
+// a key that is new, or that an optimistic transaction takes for new. The names are sorted, so
+// that senders do not deadlock.
 func (tx *Tx) lockKeys(ctx context.Context, names []string) (keys []key, err error) {
 	switch st := tx.stmt(); {
+	case tx.Optimistic && !st.isMySQL():
+		return nil, nil
 	case st.oneWriter():
 		return tx.selectKeys(ctx, names, "")
 	case st.config.Dialect == migrate.Postgres:
@@ -144,19 +147,17 @@ func (tx *Tx) lockKeysOnMySQL(ctx context.Context, names []string) (keys []key, 
 	return tx.selectKeys(ctx, names, " FOR UPDATE")
 }
 
-// lockExistingKeys is lockKeys for [Tx.Optimistic]. It adds no row for a new key.
+// lockExistingKeys is lockKeys for [Tx.Optimistic] on MySQL, where an INSERT has no NOWAIT. It adds
+// no row for a new key.
 func (tx *Tx) lockExistingKeys(ctx context.Context, names []string) ([]key, error) {
 	lock := " FOR UPDATE"
 	if tx.NoWait {
 		lock += " NOWAIT"
 	}
 	keys, err := tx.selectKeys(ctx, names, lock)
-	tx.unlockedKeys = make(map[string]bool, len(names))
-	for _, name := range names {
-		tx.unlockedKeys[name] = true
-	}
+	tx.lockedKeys = make(map[string]bool, len(keys))
 	for _, k := range keys {
-		delete(tx.unlockedKeys, k.name)
+		tx.lockedKeys[k.name] = true
 	}
 	return keys, err
 }
@@ -177,9 +178,15 @@ func (tx *Tx) lockHolders(ctx context.Context, names []string, msgs []driver.Out
 	}
 	// A transaction must not wait for a new key while it holds a group.
 	tx.Optimistic = tx.Optimistic && FeaturesOf(msgs)&Groups == 0 && !slices.ContainsFunc(msgs, replaces)
+	state := tx.Tables.state(tx.Queue)
+	tx.Optimistic = tx.Optimistic && (tx.Tables.isMySQL() || state.expectsNewKeys())
 	keys, err := tx.lockKeys(ctx, names)
 	if err != nil {
 		return nil, err
+	}
+	allNew := !slices.ContainsFunc(keys, func(k key) bool { return k.lifetime != unheld })
+	if state.sawKeys(allNew); allNew {
+		return nil, nil
 	}
 	queued, err := tx.inspectLatest(ctx, holderIDs(keys))
 	if err != nil {
@@ -291,33 +298,61 @@ func (tx *Tx) writeKeys(ctx context.Context, rows []namedRow) error {
 	onClash := tx.Tables.pick(update, ` ON DUPLICATE KEY UPDATE lifetime = VALUES(lifetime), message_id = VALUES(message_id), expires_at = VALUES(expires_at)`, update)
 	var added, changed []namedRow
 	for _, r := range rows {
-		if tx.keysUnreadable != nil || tx.unlockedKeys[r.name] {
+		if tx.keysUnreadable != nil || tx.Optimistic && !tx.lockedKeys[r.name] {
 			added = append(added, r)
 		} else {
 			changed = append(changed, r)
 		}
 	}
 	// These keys are locked only now, so their order matters.
-	slices.SortFunc(added, func(a, b namedRow) int { return strings.Compare(a.name, b.name) })
-	if err := tx.insertKeys(ctx, added, ""); err != nil {
-		return err
+	sortByName(added)
+	for part := range chunks(tx.Tables, added) {
+		if err := tx.addKeys(ctx, part); err != nil {
+			return err
+		}
 	}
-	return tx.insertKeys(ctx, changed, onClash)
-}
-
-func (tx *Tx) insertKeys(ctx context.Context, rows []namedRow, onClash string) error {
-	for part := range chunks(tx.Tables, rows) {
+	for part := range chunks(tx.Tables, changed) {
 		st := tx.stmt()
-		// SQLite's clock counts whole milliseconds, and a deadline is rounded up.
-		err := st.run(ctx, `INSERT INTO `+st.table(keyTable)+` (queue_id, name, lifetime, message_id, expires_at)`+
-			st.values(tx.QueueID, part, "", "", tx.windowStart(st)+st.pick(" + ", " + ", " + 1000 + "))+onClash)
-		if tx.keysUnreadable != nil && mysqlerr.Is(err, mysqlerr.DuplicateKey) {
-			return tx.keysUnreadable
-		} else if err != nil {
+		if err := st.run(ctx, tx.insertKeysSQL(st, part)+onClash); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// addKeys inserts keys that are not locked, and fails if one has a row.
+func (tx *Tx) addKeys(ctx context.Context, rows []namedRow) (err error) {
+	st := tx.stmt()
+	var added int64
+	// A unique violation would go to the log of Postgres, so the rows are counted instead.
+	switch insert := tx.insertKeysSQL(st, rows); st.config.Dialect {
+	case migrate.Postgres:
+		err = st.each(ctx, `WITH added AS (`+insert+` ON CONFLICT DO NOTHING RETURNING 1) SELECT count(*) FROM added`, nil, &added)
+	case migrate.SQLite:
+		added, err = st.exec(ctx, insert+` ON CONFLICT DO NOTHING`)
+	default:
+		if err = st.run(ctx, insert); tx.keysUnreadable != nil && mysqlerr.Is(err, mysqlerr.DuplicateKey) {
+			return tx.keysUnreadable
+		}
+		return err
+	}
+	if err == nil && added != int64(len(rows)) {
+		err = errKeyNotNew
+	}
+	if err != nil {
+		tx.Tables.state(tx.Queue).sawKeys(false)
+	}
+	return err
+}
+
+func (tx *Tx) insertKeysSQL(st *stmt, rows []namedRow) string {
+	// Only a key with a window needs the clock, which MySQL would parse again for each row.
+	start := ""
+	if slices.ContainsFunc(rows, func(r namedRow) bool { return r.numbers[0] == forWindow }) {
+		// SQLite's clock counts whole milliseconds, and a deadline is rounded up.
+		start = tx.windowStart(st) + st.pick(" + ", " + ", " + 1000 + ")
+	}
+	return `INSERT INTO ` + st.table(keyTable) + ` (queue_id, name, lifetime, message_id, expires_at)` + st.values(tx.QueueID, rows, "", "", start)
 }
 
 func (tx *Tx) windowStart(st *stmt) string {

@@ -72,32 +72,52 @@ func (tx *Tx) pruneKeys(ctx context.Context, limit int) (removed int, more bool,
 	return removed, more, err
 }
 
-// pruneAfterSend prunes now and then, so that a queue that nobody reads keeps no dead keys. It
-// samples a small page, and goes on while most of a page is dead, which outruns the sends.
-func (tx *Tx) pruneAfterSend(ctx context.Context, taken int) error {
-	const every, pageSize = 1024, 256
+// prunePageSize is the number of keys that a sender looks at in one step.
+const prunePageSize = 256
+
+// pagesToPrune counts the keys that a send has taken, and returns how many pages it may prune.
+// Senders prune now and then, so that a queue that nobody reads keeps no dead keys.
+func (t *Tables) pagesToPrune(queue string, taken int) int64 {
+	const every = 1024
 	if taken == 0 {
-		return nil
+		return 0
 	}
-	count := &tx.Tables.state(tx.Queue).keysTaken
+	count := &t.state(queue).keysTaken
 	if count.Add(int64(taken)) < every {
-		return nil
+		return 0
 	}
-	pages := 4 * count.Swap(0) / pageSize
-	prune := func(tx *Tx) error {
-		for range pages {
-			if removed, _, err := tx.pruneKeys(ctx, pageSize); err != nil || removed < pageSize/2 {
-				return err
-			}
+	return 4 * count.Swap(0) / prunePageSize
+}
+
+// prunePages samples a small page, and goes on while most of a page is dead, which outruns the sends.
+func (tx *Tx) prunePages(ctx context.Context, pages int64) error {
+	for range pages {
+		if removed, _, err := tx.pruneKeys(ctx, prunePageSize); err != nil || removed < prunePageSize/2 {
+			return err
 		}
-		return nil
-	}
-	if !tx.defersGroups() {
-		return prune(tx)
-	}
-	// The caller's transaction would keep the deleted keys locked.
-	if err := tx.Tables.host.Transact(connwatch.Urgent(ctx), TxOptions{Queue: tx.Queue}, prune); err != nil && ctx.Err() == nil {
-		tx.Tables.config.Logger.Warn("oneq: cannot remove keys that are no longer held", "queue", tx.Queue, "error", err)
 	}
 	return nil
+}
+
+// pruneAfterSend prunes if that is due, in the transaction of a send that has taken keys.
+func (tx *Tx) pruneAfterSend(ctx context.Context, taken int) error {
+	pages := tx.Tables.pagesToPrune(tx.Queue, taken)
+	if !tx.defersGroups() {
+		return tx.prunePages(ctx, pages)
+	}
+	// The caller's transaction would keep the deleted keys locked.
+	tx.Tables.pruneSeparately(connwatch.Urgent(ctx), tx.Queue, pages)
+	return nil
+}
+
+// pruneSeparately prunes in a transaction of its own. The send does not depend on it, so it does
+// not wait long for a lock, and its failure is only logged.
+func (t *Tables) pruneSeparately(ctx context.Context, queue string, pages int64) {
+	if pages == 0 {
+		return
+	}
+	err := t.host.Transact(ctx, TxOptions{Queue: queue, NoWait: true}, func(tx *Tx) error { return tx.prunePages(ctx, pages) })
+	if err != nil && ctx.Err() == nil {
+		t.config.Logger.Warn("oneq: cannot remove keys that are no longer held", "queue", queue, "error", err)
+	}
 }

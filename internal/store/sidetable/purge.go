@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/oneq-go/queue/driver"
 )
@@ -60,13 +61,15 @@ func (tx *Tx) removePurgedMembers(ctx context.Context, ids []int64) error {
 	if err != nil {
 		return err
 	}
-	var left []Departure
-	for _, id := range ids {
-		if queued[id].ID == 0 {
-			left = append(left, Departure{ID: id})
-		}
+	gone := slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return queued[id].ID != 0 })
+	names, err := tx.lockGroupsOf(ctx, gone, nil)
+	if err == nil {
+		err = tx.deleteMembers(ctx, gone, "")
 	}
-	return tx.Leave(ctx, left)
+	if err != nil {
+		return err
+	}
+	return tx.advance(ctx, names, false)
 }
 
 // Dropped removes the rows of every former queue of this name. Call it after Drop has committed.

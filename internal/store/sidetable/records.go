@@ -188,10 +188,9 @@ func (tx *Tx) mark(ctx context.Context, f Feature) error {
 
 // concurrency returns how many heads each of the queue's groups may have.
 func (tx *Tx) concurrency(ctx context.Context) (int, error) {
-	const maxAge = 500 * time.Millisecond
 	state, start := tx.Tables.state(tx.Queue), time.Now()
-	if m := state.get(); m.concurrencyID == tx.QueueID && m.concurrencyAt.After(m.changedAt) && start.Sub(m.concurrencyAt) < maxAge {
-		return m.concurrency, nil
+	if n, known := state.recentConcurrency(tx.QueueID, start); known {
+		return n, nil
 	}
 	var settings string
 	st := tx.stmt()
@@ -202,6 +201,12 @@ func (tx *Tx) concurrency(ctx context.Context) (int, error) {
 		state.update(func(m *queueMemory) { m.concurrency, m.concurrencyID, m.concurrencyAt = n, tx.QueueID, start })
 	}
 	return n, err
+}
+
+func (s *queueState) recentConcurrency(queueID int64, now time.Time) (n int, known bool) {
+	const maxAge = 500 * time.Millisecond
+	m := s.get()
+	return m.concurrency, m.concurrencyID == queueID && m.concurrencyAt.After(m.changedAt) && now.Sub(m.concurrencyAt) < maxAge
 }
 
 // recordsChanged makes this client read a queue's records again, after it may have changed them.

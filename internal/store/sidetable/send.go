@@ -33,20 +33,34 @@ func (t *Tables) Send(ctx context.Context, req driver.SendRequest) (result drive
 	if err := t.Prepare(ctx, opts.Caller, featuresOfSend(req)); err != nil {
 		return result, sqldb.NotStored(err)
 	}
-	err = t.host.Transact(ctx, opts, func(tx *Tx) (err error) {
-		result = driver.SendResult{}
-		if len(req.HoldKeys) > 0 {
-			return tx.holdKeys(ctx, req.HoldKeys)
+	sender, triesNewKeys := t.host.(NewKeySender)
+	if triesNewKeys {
+		if ids, err := t.sendWithNewKeys(ctx, sender, req); len(ids) > 0 || err != nil {
+			return driver.SendResult{IDs: ids, Duplicate: make([]bool, len(ids))}, err
 		}
-		if req.Swap != nil {
-			if swapped, err := tx.swap(ctx, req.Swap); !swapped || err != nil {
-				return err
-			}
-		}
-		result, err = tx.Send(ctx, req.Messages)
-		result.Swapped = req.Swap != nil
-		return err
+	}
+	err = Optimistically(opts.Caller, func(optimistic bool) error {
+		return t.host.Transact(ctx, opts, func(tx *Tx) (err error) {
+			// Only MySQL's optimistic transactions allow for keys that have rows.
+			tx.Optimistic = optimistic && (t.isMySQL() || !triesNewKeys)
+			result, err = tx.sendRequest(ctx, req)
+			return err
+		})
 	})
+	return result, err
+}
+
+func (tx *Tx) sendRequest(ctx context.Context, req driver.SendRequest) (result driver.SendResult, err error) {
+	if len(req.HoldKeys) > 0 {
+		return result, tx.holdKeys(ctx, req.HoldKeys)
+	}
+	if req.Swap != nil {
+		if swapped, err := tx.swap(ctx, req.Swap); !swapped || err != nil {
+			return result, err
+		}
+	}
+	result, err = tx.Send(ctx, req.Messages)
+	result.Swapped = req.Swap != nil
 	return result, err
 }
 

@@ -1,7 +1,7 @@
 // Package sidetable keeps records, keys and groups in tables beside a SQL driver's messages,
 // on Postgres, MySQL and SQLite. docs/reference/stored-formats.md describes the tables.
 //
-// A driver implements [Host] and [Messages], and makes these calls:
+// A driver implements [Host] and [Messages], on Postgres also [Promoter], and makes these calls:
 //
 //	Send            Tables.Send, if Needed says so
 //	Publish, Move   Tables.Prepare, then in the transaction Tx.Send or Tx.PlanSend for each queue
@@ -11,6 +11,8 @@
 //	Peek            Tables.List, if the request has a List
 //	Purge, Drop     Tables.Purged or Tables.Dropped afterwards
 //	Migrate         Tables.Migrate, and Config.Schema for the script, the grants and the doctor
+//
+// [NewKeySender] and [Removal] are optional, and save round trips.
 //
 // A follower stays in the driver's table, with [ParkedFor] added to its visibility time. Peek,
 // Metrics and SetVisibility recognise it by that time: see [Unpark].
@@ -96,13 +98,12 @@ type Tx struct {
 	// Attached says that a caller's SQLite transaction has the store's file attached. It cannot
 	// add tables, which would go to its main database.
 	Attached bool
-	// Optimistic is for the driver's own transaction on MySQL. A new key is then written once, by
-	// a plain INSERT after its message. If another sender has taken the key meanwhile, that fails
-	// with [mysqlerr.DuplicateKey], and the driver must repeat the transaction without Optimistic.
+	// Optimistic lets a new key be written once, after its message. That fails if another sender
+	// has taken the key, so only [Optimistically] may supply the value.
 	Optimistic bool
 
-	// unlockedKeys names the keys that had no row, and that Optimistic has left unlocked.
-	unlockedKeys map[string]bool
+	// lockedKeys names the keys that an optimistic transaction has found and locked.
+	lockedKeys map[string]bool
 	// keysUnreadable is the error that showed that the key table is newer than the snapshot.
 	keysUnreadable error
 }
@@ -174,6 +175,8 @@ type queueState struct {
 	checkEveryRead atomic.Bool
 	// keysTaken counts the keys that sends have taken since they last pruned.
 	keysTaken atomic.Int64
+	// cautiousFor counts down the sends that must not take their keys for new.
+	cautiousFor atomic.Int32
 
 	mu sync.Mutex
 	queueMemory

@@ -44,11 +44,14 @@ func (t *Tables) pick(postgres, mysql, sqlite string) string {
 
 func (t *Tables) isMySQL() bool { return t.config.Dialect == migrate.MySQL }
 
-// chunks divides a list into parts that each fit in a statement. MariaDB turns an IN list of
-// 1,000 values into a join, which may scan and lock other rows.
+// mysqlListLength limits a list in a statement. MariaDB turns an IN list of 1,000 values into a
+// join, which may scan and lock other rows.
+const mysqlListLength = 500
+
+// chunks divides a list into parts that each fit in a statement.
 func chunks[T any](t *Tables, list []T) iter.Seq[[]T] {
 	if t.isMySQL() {
-		return slices.Chunk(list, 500)
+		return slices.Chunk(list, mysqlListLength)
 	}
 	return slices.Chunk(list, math.MaxInt32)
 }
@@ -116,7 +119,7 @@ func (st *stmt) inNames(names []string) string {
 // the messages.
 func (st *stmt) withIDs(table string, queueID int64, ids []int64) string {
 	if st.config.Dialect == migrate.Postgres {
-		return st.withEachKey(table, queueID, "message_id", st.param("{"+sqldb.IDList(ids)+"}", "text::bigint[]"))
+		return st.withEachKey(table, queueID, "message_id", st.bigintArray(ids))
 	}
 	return `queue_id = ` + st.int(queueID) + ` AND message_id` + st.inIDs(ids)
 }
@@ -140,6 +143,10 @@ func (st *stmt) withEachKey(table string, queueID int64, column, array string) s
 // inGroup returns a condition for the members of a group, by the secondary index. name is an expression.
 func (st *stmt) inGroup(queueID int64, name string) string {
 	return `name = ` + name + ` AND queue_id = ` + st.int(queueID) + st.pick(" AND "+anyMember, "", "")
+}
+
+func (st *stmt) bigintArray(numbers []int64) string {
+	return st.param("{"+sqldb.IDList(numbers)+"}", "text::bigint[]")
 }
 
 func (st *stmt) byteaArray(names []string) string {
@@ -180,32 +187,67 @@ func (st *stmt) values(queueID int64, rows []namedRow, prefixes ...string) strin
 		}
 		return " VALUES " + string(b[1:])
 	case migrate.SQLite:
-		for _, r := range rows {
-			b = append(hex.AppendEncode(append(b, `,["`...), []byte(r.name)), '"')
-			for _, n := range r.numbers[:len(prefixes)] {
-				b = strconv.AppendInt(append(b, ','), n, 10)
-			}
-			b = append(b, ']')
-		}
-		columns := ""
-		for i, prefix := range prefixes {
-			columns += ", " + prefix + "(value ->> " + strconv.Itoa(i+1) + ")"
-		}
 		// Without a WHERE, SQLite would take a following ON CONFLICT for part of a join.
-		return " SELECT " + queue + ", unhex(value ->> 0)" + columns + " FROM json_each(" + st.param("["+string(b[1:])+"]", "") + ") WHERE true"
+		return " SELECT " + queue + ", " + st.fromJSON(rows, prefixes) + " WHERE true"
 	}
-	names, numbers := make([]string, len(rows)), make([]int64, len(rows))
+	query := " SELECT " + queue + ", unnest(" + st.byteaArray(namesOf(rows)) + ")"
+	for n, prefix := range prefixes {
+		query += ", " + prefix + "unnest(" + st.column(rows, n) + ")"
+	}
+	return query
+}
+
+// fromJSON returns the columns and the FROM clause of values on SQLite. The rows are the members
+// of a JSON object, whose names may repeat. Taking a number out of an array is slow, so a number
+// that all rows share is an argument, and a row's only other number is the member's value.
+func (st *stmt) fromJSON(rows []namedRow, prefixes []string) string {
+	var varying []int
+	for n := range prefixes {
+		if slices.ContainsFunc(rows, func(r namedRow) bool { return r.numbers[n] != rows[0].numbers[n] }) {
+			varying = append(varying, n)
+		}
+	}
+	columns := "unhex(key)"
+	for n, prefix := range prefixes {
+		switch columns += ", " + prefix; {
+		case !slices.Contains(varying, n):
+			columns += st.int(rows[0].numbers[n])
+		case len(varying) == 1:
+			columns += "value"
+		default:
+			columns += "(value ->> " + strconv.Itoa(n) + ")"
+		}
+	}
+	var b []byte
+	for _, r := range rows {
+		b = append(hex.AppendEncode(append(b, `,"`...), []byte(r.name)), `":`...)
+		switch len(varying) {
+		case 0:
+			b = append(b, '0')
+		case 1:
+			b = strconv.AppendInt(b, r.numbers[varying[0]], 10)
+		default:
+			b = fmt.Appendf(b, "[%d,%d,%d]", r.numbers[0], r.numbers[1], r.numbers[2])
+		}
+	}
+	return columns + " FROM json_each(" + st.param("{"+string(b[1:])+"}", "") + ")"
+}
+
+// column returns a Postgres array that has number n of each row.
+func (st *stmt) column(rows []namedRow, n int) string {
+	numbers := make([]int64, len(rows))
+	for i, r := range rows {
+		numbers[i] = r.numbers[n]
+	}
+	return st.bigintArray(numbers)
+}
+
+func namesOf(rows []namedRow) []string {
+	names := make([]string, len(rows))
 	for i, r := range rows {
 		names[i] = r.name
 	}
-	query := " SELECT " + queue + ", unnest(" + st.byteaArray(names) + ")"
-	for column, prefix := range prefixes {
-		for i, r := range rows {
-			numbers[i] = r.numbers[column]
-		}
-		query += ", " + prefix + "unnest(" + st.param("{"+sqldb.IDList(numbers)+"}", "text::bigint[]") + ")"
-	}
-	return query
+	return names
 }
 
 func rowsNamed(names []string) []namedRow {
@@ -216,10 +258,10 @@ func rowsNamed(names []string) []namedRow {
 	return rows
 }
 
-// now is the store's clock in Unix microseconds.
+// now is the store's clock in Unix microseconds. A subquery is computed once, not for each row.
 func (t *Tables) now() string {
-	return t.pick("(extract(epoch FROM statement_timestamp()) * 1000000)::bigint", mysqlNow,
-		"(CAST(round(unixepoch('subsec') * 1000) AS INTEGER) * 1000)")
+	return t.pick("(SELECT (extract(epoch FROM statement_timestamp()) * 1000000)::bigint)", mysqlNow,
+		"(SELECT CAST(round(unixepoch('subsec') * 1000) AS INTEGER) * 1000)")
 }
 
 var mysqlNow = mysqltext.Micros(mysqltext.Now)

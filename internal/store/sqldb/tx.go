@@ -40,9 +40,10 @@ func (t *ownTx) withUnsent(query string) string {
 	return query
 }
 
-// makeRoom sends the unsent statements by themselves, if query would not fit beside them.
-func (t *ownTx) makeRoom(ctx context.Context, query string) error {
-	if t.postponed == 0 || t.postponed+len(query) <= t.room {
+// makeRoom sends the unsent statements by themselves, if query would not fit beside them. A query
+// with arguments is prepared, and so must be alone.
+func (t *ownTx) makeRoom(ctx context.Context, query string, args []any) error {
+	if t.postponed == 0 || t.postponed+len(query) <= t.room && len(args) == 0 {
 		return nil
 	}
 	statements := strings.Join(t.unsent, "; ")
@@ -52,14 +53,14 @@ func (t *ownTx) makeRoom(ctx context.Context, query string) error {
 }
 
 func (t *ownTx) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	if err := t.makeRoom(ctx, query); err != nil {
+	if err := t.makeRoom(ctx, query, args); err != nil {
 		return nil, err
 	}
 	return t.conn.ExecContext(ctx, t.withUnsent(query), args...)
 }
 
 func (t *ownTx) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	if err := t.makeRoom(ctx, query); err != nil {
+	if err := t.makeRoom(ctx, query, args); err != nil {
 		return nil, err
 	}
 	return t.conn.QueryContext(ctx, t.withUnsent(query), args...)

@@ -1,0 +1,48 @@
+package postgres
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/oneq-go/queue/driver"
+	"github.com/oneq-go/queue/internal/store/sidetable"
+)
+
+const deleteGroupedSQL = deleteHeldSQL + `msg_id, {grouped}`
+
+// deleteWithGroups is removeWithGroups in one round trip, for a Delete in a transaction of the
+// driver's own that holds no group.
+func (s *store) deleteWithGroups(ctx context.Context, t *table, req driver.SettleRequest, removal *sidetable.Removal) (driver.SettleResult, error) {
+	var (
+		removed   []int64
+		sameQueue bool
+		leases    = t.leaseArgs(req.Leases)
+		tx        *transaction
+	)
+	first := statement{scan: into(&removed, &sameQueue)}
+	// The short timeout is for messages that callers may hold. Groups are never locked for long.
+	first.sql, first.args = removal.First(func(condition string) string {
+		return strings.Replace(t.sql(deleteGroupedSQL), ownDatabaseSQL, condition, 1)
+	}, slices.Clip(leases), usualLockWait)
+	err := s.runUnlessLocked(ctx, t, leases, req.NoWait, func(lockWait time.Duration) error {
+		tx = &transaction{store: s, visible: map[string]int{}}
+		sql, args, scan := removal.Second(messages{tx: tx, t: t})
+		return s.runPipeline(ctx, lockWait, func(p *pipeline) error {
+			p.blind = true
+			p.later(first)
+			p.later(statement{sql: sql, args: args, scan: func(r row) error { return scan(r) }})
+			return nil
+		})
+	})
+	if err != nil {
+		return driver.SettleResult{}, err
+	}
+	if !sameQueue {
+		return driver.SettleResult{}, errOutdated
+	}
+	tx.notifyVisible()
+	removal.Committed(ctx)
+	return driver.SettleResult{Held: heldAmong(req.Leases, removed)}, nil
+}
