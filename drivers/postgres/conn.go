@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"time"
 
@@ -49,12 +50,12 @@ func (s *store) withConn(ctx context.Context, do func(*pgx.Conn) error) error {
 // reports its progress to the Call, so that a slow transfer is not taken for a stall.
 func (s *store) withWatchedConn(ctx context.Context, do func(*pgx.Conn, *connwatch.Call) error) error {
 	started := false
-	err := s.watcher.Do(ctx, func(_ context.Context, c *pooledConn, call *connwatch.Call) error {
+	err := s.watcher.Do(ctx, func(watched context.Context, c *pooledConn, call *connwatch.Call) error {
 		started = true
 		socket := c.Conn.Conn().PgConn().Conn()
 		call.WhenSilent(func() { closeSocket(socket) })
 		err := do(c.Conn.Conn(), call)
-		if pgdb.Disconnected(err) {
+		if pgdb.Disconnected(err) && !errors.Is(context.Cause(watched), connwatch.ErrSilent) {
 			// The server has probably restarted. Close the other pooled connections too, or each
 			// would fail one call.
 			_ = c.Conn.Conn().Close(ctx)
@@ -115,7 +116,26 @@ func (p pools) Full() bool {
 	return stat.AcquiredConns() >= stat.MaxConns()
 }
 
-func (p pools) DiscardIdle() {
+func (p pools) HasIdle(ctx context.Context) bool {
+	return ctx.Value(sparePoolKey{}) == nil && p.main.Stat().IdleConns() > 0 ||
+		connwatch.IsUrgent(ctx) && p.spare.Stat().IdleConns() > 0
+}
+
+func (pools) HasIdleForProbe() bool { return false }
+
+// DiscardIdle does not reset the pools, which would also close the connections that are in use
+// or being made.
+func (p pools) DiscardIdle(keep func(key any) bool) {
+	// A hook of the caller's pool may run a query on each connection.
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	for _, conn := range append(p.main.AcquireAllIdle(ctx), p.spare.AcquireAllIdle(ctx)...) {
+		c := pooledConn{Conn: conn}
+		c.Release(!keep(c.Key()))
+	}
+}
+
+func (p pools) Reset() {
 	p.main.Reset()
 	p.spare.Reset()
 }
@@ -147,7 +167,9 @@ func (c *pooledConn) Query(ctx context.Context, sql string, scan func(connwatch.
 
 func (c *pooledConn) Release(discard bool) (closed bool) {
 	conn := c.Conn.Conn()
-	if discard {
+	// The pool would close a connection that is busy or in a transaction, as after a ROLLBACK
+	// whose context had ended. The watcher must learn of that.
+	if discard || conn.PgConn().IsBusy() || conn.PgConn().TxStatus() != 'I' {
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		_ = conn.Close(ctx)
 		cancel()

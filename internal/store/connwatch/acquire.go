@@ -3,6 +3,7 @@ package connwatch
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -20,31 +21,79 @@ func IsUrgent(ctx context.Context) bool { return ctx.Value(urgentKey{}) != nil }
 
 // acquire waits for a connection. A pool tests an idle connection before it hands
 // it out, and would wait for ever on a silent one, so each wait has a limit.
-func (w *Watcher[C]) acquire(ctx context.Context) (conn C, err error) {
-	for limit := w.Timeout / 2; ; limit = min(2*limit, 8*w.Timeout) {
-		acquire, full := w.pool.Acquire, w.pool.Full()
-		if IsUrgent(ctx) && w.reserveWorks() {
-			acquire, full = w.acquireUrgently, false
-		}
-		if conn, err = within(ctx, limit, acquire); !errors.Is(err, errTimedOut) {
-			return conn, err
-		}
-		if full {
-			w.warn("oneq: a call is waiting because all of the pool's connections are in use", "waited", limit)
-			continue
-		}
-		w.warn("oneq: no connection was ready in time; closing the idle ones, which may have gone silent", "waited", limit)
-		w.pool.DiscardIdle()
-		if _, err := w.sessions(ctx); errors.Is(err, errUnreachable) {
-			return conn, err
-		}
+//
+// A wait for a new connection says nothing against the others. Closing them would give a
+// server that is slow to accept connections even more to accept.
+func (w *Watcher[C]) acquire(ctx context.Context) (C, error) {
+	limit := w.Timeout / 2
+	conn, err := w.tryAcquire(ctx, limit)
+	if !errors.Is(err, errTimedOut) {
+		return conn, err
 	}
+	waiting, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	for errors.Is(err, errTimedOut) {
+		if !errors.Is(err, errPoolFull) && !w.heardWithin(limit) {
+			// The call goes on waiting meanwhile, since a connection may be ready before the answer.
+			w.running.Go(func() {
+				if _, err := w.sessions(waiting); errors.Is(err, errUnreachable) {
+					giveUp(err)
+				}
+			})
+		}
+		limit = min(2*limit, 8*w.Timeout)
+		conn, err = w.tryAcquire(waiting, limit)
+	}
+	if err != nil && waiting.Err() != nil && ctx.Err() == nil {
+		err = context.Cause(waiting)
+	}
+	return conn, err
+}
+
+// tryAcquire is one wait for a connection. If that times out, it logs the likely reason.
+func (w *Watcher[C]) tryAcquire(ctx context.Context, limit time.Duration) (C, error) {
+	began, acquire, hadIdle := time.Now(), w.pool.Acquire, w.pool.HasIdle(ctx)
+	urgent := IsUrgent(ctx) && w.reserveWorks()
+	if urgent {
+		acquire = w.acquireUrgently
+	}
+	full := !urgent && !hadIdle && w.pool.Full()
+	// A connection may reach the call at the last moment, so its test gets more time than the call.
+	conn, err := within(ctx, limit+w.Timeout/2, func(ctx context.Context) (C, error) { return leaveAfter(ctx, limit, acquire) })
+	switch {
+	case !errors.Is(err, errTimedOut):
+	case full:
+		w.warn("oneq: a call is waiting because all of the pool's connections are in use", "waited", limit)
+		err = errPoolFull
+	case hadIdle:
+		w.warn("oneq: no connection was ready in time; closing the idle ones that may have gone silent", "waited", limit)
+		w.discardUnusedSince(began)
+	default:
+		w.warn("oneq: a call is waiting for a connection, as when the server is slow to accept them", "waited", limit)
+	}
+	return conn, err
+}
+
+// heardWithin reports whether a call has lately left its connection in working order.
+func (w *Watcher[C]) heardWithin(d time.Duration) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return time.Since(w.usedAt) < d
+}
+
+// discardUnusedSince closes the idle connections, except those on which a call has ended since t.
+func (w *Watcher[C]) discardUnusedSince(t time.Time) {
+	w.pool.DiscardIdle(func(key any) bool {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		return w.known[key].usedAt.After(t)
+	})
 }
 
 // acquireUrgently turns to the reserve if the pool has no connection soon. If the server
 // allows no more connections than the pool's, waiting for the pool is all that is left.
 func (w *Watcher[C]) acquireUrgently(ctx context.Context) (C, error) {
-	conn, err := within(ctx, urgentWait, w.pool.Acquire)
+	conn, err := leaveAfter(ctx, urgentWait, w.pool.Acquire)
 	if !errors.Is(err, errTimedOut) {
 		return conn, err
 	}
@@ -64,7 +113,10 @@ func (w *Watcher[C]) reserveWorks() bool {
 	return time.Since(w.reserveRefusedAt) > w.Timeout
 }
 
-var errTimedOut = errors.New("no answer in time")
+var (
+	errTimedOut = errors.New("no answer in time")
+	errPoolFull = fmt.Errorf("%w: the pool is full", errTimedOut)
+)
 
 // within is fn with a time limit, after which it fails with errTimedOut.
 func within[T any](ctx context.Context, limit time.Duration, fn func(context.Context) (T, error)) (T, error) {
@@ -77,4 +129,17 @@ func within[T any](ctx context.Context, limit time.Duration, fn func(context.Con
 		return res, errTimedOut
 	}
 	return res, err
+}
+
+// leaveAfter is like within, but cancels the context instead of giving it a deadline, at which
+// a pool would close a connection that it is still testing.
+func leaveAfter[C Conn](ctx context.Context, limit time.Duration, acquire func(context.Context) (C, error)) (C, error) {
+	limited, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer time.AfterFunc(limit, cancel).Stop()
+	conn, err := acquire(limited)
+	if err != nil && ctx.Err() == nil && limited.Err() != nil {
+		return conn, errTimedOut
+	}
+	return conn, err
 }

@@ -25,6 +25,8 @@ type Call struct {
 
 	// The rest is guarded by Watcher.mu.
 	session string
+	// identifying says that the work has not begun, since the connection is being identified.
+	identifying bool
 	// workingAt is when the server last showed the session at work.
 	workingAt time.Time
 	// idleSightings counts the times in a row that it did not.
@@ -88,10 +90,11 @@ func (w *Watcher[C]) begin(ctx context.Context, key any, cancel context.CancelCa
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	id := w.known[key]
-	call.session = id.session
+	current = now.Sub(id.checkedAt) < w.Timeout
+	call.session, call.identifying = id.session, !current
 	w.calls[call] = struct{}{}
 	w.startWatching()
-	return call, now.Sub(id.checkedAt) < w.Timeout
+	return call, current
 }
 
 func (w *Watcher[C]) finish(call *Call) {
@@ -100,13 +103,25 @@ func (w *Watcher[C]) finish(call *Call) {
 	delete(w.calls, call)
 }
 
+// noteUsed records that a call has left its connection in working order.
+func (w *Watcher[C]) noteUsed(call *Call) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.usedAt = time.Now()
+	if id, ok := w.known[call.key]; ok {
+		id.usedAt = w.usedAt
+		w.known[call.key] = id
+	}
+}
+
 // noteClosed remembers a closed connection's session, since the server may never hear of the closing.
-func (w *Watcher[C]) noteClosed(call *Call) {
+func (w *Watcher[C]) noteClosed(call *Call, silent bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	delete(w.known, call.key)
 	if call.session != "" && !w.Multiplexed {
-		w.orphans = append(w.orphans, orphan{call, time.Now()})
+		now := time.Now()
+		w.orphans = append(w.orphans, &orphan{Call: call, silent: silent, closedAt: now, dueAt: now.Add(orphanGrace)})
 		w.startWatching()
 	}
 }

@@ -53,12 +53,13 @@ type Conn interface {
 	// Query runs a statement that has no parameters, and calls scan for each row.
 	Query(ctx context.Context, sql string, scan func(Row) error) error
 	// Release gives the connection back to its pool, or closes it if told to or if it
-	// is broken. It reports whether the connection is closed.
+	// is broken. It reports whether the connection is closed, or will be by the pool.
 	Release(discard bool) (closed bool)
 }
 
 // Pool is a pool of pgx or of database/sql.
 type Pool[C Conn] interface {
+	// Acquire leaves a connection that it has begun to make to the pool, if its context ends.
 	Acquire(context.Context) (C, error)
 	// AcquireUrgent is Acquire from a small reserve, for short work that must not
 	// wait for a full pool.
@@ -68,8 +69,14 @@ type Pool[C Conn] interface {
 	AcquireProbe(context.Context) (C, error)
 	// Full reports whether Acquire would have to wait for a connection to come back.
 	Full() bool
-	// DiscardIdle closes the connections that nobody is using.
-	DiscardIdle()
+	// HasIdle reports whether a call with this context would get an idle connection.
+	HasIdle(context.Context) bool
+	// HasIdleForProbe is HasIdle for AcquireProbe.
+	HasIdleForProbe() bool
+	// DiscardIdle closes the connections that nobody is using, unless keep is true of their keys.
+	DiscardIdle(keep func(key any) bool)
+	// Reset closes the idle connections, and if it can, the others as they come back.
+	Reset()
 }
 
 // Config describes what a Watcher watches.
@@ -94,9 +101,11 @@ type Watcher[C Conn] struct {
 	end     context.CancelFunc
 	running sync.WaitGroup
 
-	// probing has an entry while the Watcher runs a query of its own, and guards lastProbe.
+	// probing has an entry while the Watcher runs a query of its own, and guards the next two.
 	probing   chan struct{}
 	lastProbe probe
+	// queryTook is how long the server took to answer the last such query.
+	queryTook time.Duration
 
 	warnings throttle.Log
 
@@ -106,7 +115,9 @@ type Watcher[C Conn] struct {
 	// known holds the connections that were identified within the last Timeout or so.
 	known map[any]identity
 	// orphans are the sessions whose connections were closed in the middle of a call.
-	orphans []orphan
+	orphans []*orphan
+	// usedAt is when a call last left its connection in working order.
+	usedAt time.Time
 	// replacedAt is when the connections were last replaced for being read-only.
 	replacedAt time.Time
 	readOnly   bool
@@ -126,10 +137,12 @@ func New[C Conn](pool Pool[C], config Config) *Watcher[C] {
 	return w
 }
 
-// Close ends the Watcher's goroutine. No call may be under way.
+// Close ends the Watcher's goroutines, and the sessions that silent connections have left
+// behind. No call may be under way.
 func (w *Watcher[C]) Close() {
 	w.end()
 	w.running.Wait()
+	w.endLastOrphans()
 }
 
 // warn logs a message, at most once a minute.
@@ -163,8 +176,10 @@ func (w *Watcher[C]) run(parent context.Context, conn C, work func(context.Conte
 	discard := true
 	defer func() {
 		w.finish(call)
-		if conn.Release(discard || errors.Is(context.Cause(ctx), ErrSilent)) {
-			w.noteClosed(call)
+		if silent := errors.Is(context.Cause(ctx), ErrSilent); conn.Release(discard || silent) {
+			w.noteClosed(call, silent)
+		} else {
+			w.noteUsed(call)
 		}
 	}()
 	if !current {
@@ -179,7 +194,7 @@ func (w *Watcher[C]) run(parent context.Context, conn C, work func(context.Conte
 	}
 	if readOnly || errors.Is(err, errDemoted) {
 		// A new connection may find the new primary.
-		w.pool.DiscardIdle()
+		w.pool.Reset()
 	}
 	discard = readOnly || !started
 	if cause := context.Cause(ctx); err != nil && errors.Is(cause, ErrSilent) && parent.Err() == nil {

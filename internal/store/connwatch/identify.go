@@ -1,6 +1,7 @@
 package connwatch
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -9,6 +10,8 @@ import (
 type identity struct {
 	session   string
 	checkedAt time.Time
+	// usedAt is when a call last left the connection in working order.
+	usedAt time.Time
 }
 
 // identify learns the connection's session, and whether its server has been demoted.
@@ -36,7 +39,9 @@ func (w *Watcher[C]) identify(ctx context.Context, conn C, call *Call) error {
 	if before, ok := w.known[call.key]; ok && before.session != "" && session != "" && before.session != session {
 		w.Multiplexed = true
 	}
-	w.known[call.key], call.session = identity{session, time.Now()}, session
+	// If the server failed to name the session this time, it is still the one that it was.
+	call.session, call.identifying = cmp.Or(session, call.session), false
+	w.known[call.key] = identity{session: call.session, checkedAt: time.Now()}
 	return nil
 }
 
@@ -49,17 +54,17 @@ func (w *Watcher[C]) isDirect(ctx context.Context) bool {
 		return !multiplexed
 	}
 	err := w.exclusively(ctx, func() error {
-		return w.query(ctx, func(ctx context.Context, first C) error {
-			second, err := w.pool.AcquireProbe(ctx)
-			if err != nil {
+		return w.query(ctx, func(first probeConn) error {
+			return w.tryQuery(ctx, first.limit, func(second probeConn) (err error) {
+				direct, err = w.keepOwnSessions(ctx, first, second)
 				return err
-			}
-			direct, err = w.keepOwnSessions(ctx, first, second)
-			second.Release(err != nil)
-			return err
+			})
 		})
 	})
 	if err != nil {
+		if ctx.Err() == nil {
+			w.warn("oneq: cannot tell whether a pooler is in use, and ends no session until that is known", "error", err)
+		}
 		return false
 	}
 	w.mu.Lock()
@@ -70,7 +75,7 @@ func (w *Watcher[C]) isDirect(ctx context.Context) bool {
 
 // keepOwnSessions asks two connections for their sessions several times. A pooler
 // gives both the same session, or one of them several, whichever order it goes by.
-func (w *Watcher[C]) keepOwnSessions(ctx context.Context, conns ...C) (bool, error) {
+func (w *Watcher[C]) keepOwnSessions(ctx context.Context, conns ...probeConn) (bool, error) {
 	var seen [2]string
 	for _, i := range []int{0, 0, 1, 0, 1, 1, 0} {
 		var session string

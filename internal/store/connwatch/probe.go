@@ -31,6 +31,8 @@ type session struct {
 	activity activity
 	// age is how long it has been in its present statement, transaction or idleness.
 	age time.Duration
+	// askedAt is when the server was asked. Its answer may have taken long to arrive.
+	askedAt time.Time
 }
 
 // probe is the outcome of one look at the server's sessions.
@@ -46,7 +48,7 @@ func (w *Watcher[C]) sessions(ctx context.Context) (sessions []session, err erro
 	asked := time.Now()
 	err = w.exclusively(ctx, func() error {
 		if w.lastProbe.endedAt.Before(asked) {
-			err := w.query(ctx, func(ctx context.Context, conn C) (err error) {
+			err := w.query(ctx, func(conn probeConn) (err error) {
 				sessions, err = w.listSessions(ctx, conn)
 				return err
 			})
@@ -72,15 +74,15 @@ func (w *Watcher[C]) exclusively(ctx context.Context, fn func() error) error {
 	}
 }
 
-func (w *Watcher[C]) listSessions(ctx context.Context, conn C) (others []session, err error) {
-	sawItself := false
+func (w *Watcher[C]) listSessions(ctx context.Context, conn probeConn) (others []session, err error) {
+	sawItself, askedAt := false, time.Now()
 	err = conn.Query(ctx, w.Server.Sessions, func(r Row) error {
 		var id, doing string
 		var own bool
 		var seconds float64
 		err := r.Scan(&id, &own, &doing, &seconds)
 		if sawItself = sawItself || own; !own {
-			others = append(others, session{id, activity(doing), time.Duration(seconds * float64(time.Second))})
+			others = append(others, session{id, activity(doing), time.Duration(seconds * float64(time.Second)), askedAt})
 		}
 		return err
 	})
@@ -93,19 +95,42 @@ func (w *Watcher[C]) listSessions(ctx context.Context, conn C) (others []session
 	return others, nil
 }
 
-// query runs a short query of the Watcher's own. The first try may get an idle
-// connection that is silent too. The second gets a new one.
-func (w *Watcher[C]) query(ctx context.Context, query func(context.Context, C) error) error {
-	err := w.tryQuery(ctx, w.interval(), query)
-	if err == nil || ctx.Err() != nil || w.Server.Answered(err) {
-		return err
-	}
-	w.pool.DiscardIdle()
-	// A URL may list several hosts, of which the first ones drop packets.
-	return w.tryQuery(ctx, max(w.Timeout, ConnectTimeout)*time.Duration(max(1, w.Hosts))+w.interval(), query)
+// probeConn is a connection for the Watcher's own queries, each of which has a time limit.
+type probeConn struct {
+	conn  Conn
+	limit time.Duration
+	took  *time.Duration
 }
 
-func (w *Watcher[C]) tryQuery(ctx context.Context, limit time.Duration, query func(context.Context, C) error) error {
+func (c probeConn) Query(ctx context.Context, sql string, scan func(Row) error) error {
+	began := time.Now()
+	_, err := within(ctx, c.limit, func(ctx context.Context) (struct{}, error) { return struct{}{}, c.conn.Query(ctx, sql, scan) })
+	if err == nil {
+		*c.took = time.Since(began)
+	}
+	return err
+}
+
+// query runs short queries of the Watcher's own. An idle connection may be silent too, so it
+// gets little more time than the server needed before. Then a new one is tried.
+func (w *Watcher[C]) query(ctx context.Context, query func(probeConn) error) error {
+	if began := time.Now(); w.pool.HasIdleForProbe() {
+		err := w.tryQuery(ctx, min(w.interval()+2*w.queryTook, w.connectLimit()), query)
+		if err == nil || ctx.Err() != nil || w.Server.Answered(err) || errors.Is(err, errNoSessions) {
+			return err
+		}
+		w.discardUnusedSince(began)
+	}
+	return w.tryQuery(ctx, w.connectLimit(), query)
+}
+
+// connectLimit is how long a new connection may take. A URL may list several hosts, of which
+// the first ones drop packets.
+func (w *Watcher[C]) connectLimit() time.Duration {
+	return max(w.Timeout, ConnectTimeout)*time.Duration(max(1, w.Hosts)) + w.interval()
+}
+
+func (w *Watcher[C]) tryQuery(ctx context.Context, limit time.Duration, query func(probeConn) error) error {
 	conn, err := within(ctx, limit, w.pool.AcquireProbe)
 	if err != nil {
 		if _, network := errors.AsType[net.Error](err); ctx.Err() == nil && (network || errors.Is(err, errTimedOut)) && !w.Server.Answered(err) {
@@ -114,7 +139,7 @@ func (w *Watcher[C]) tryQuery(ctx context.Context, limit time.Duration, query fu
 		}
 		return err
 	}
-	_, err = within(ctx, limit, func(ctx context.Context) (struct{}, error) { return struct{}{}, query(ctx, conn) })
-	conn.Release(err != nil && !w.Server.Answered(err))
+	err = query(probeConn{conn, limit, &w.queryTook})
+	conn.Release(err != nil && !w.Server.Answered(err) && !errors.Is(err, errNoSessions))
 	return err
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/oneq-go/queue/internal/wait"
@@ -16,8 +15,6 @@ const (
 	checksPerTimeout = 5
 	// clockSlack covers MySQL's whole seconds.
 	clockSlack = 1500 * time.Millisecond
-	// orphanLife is how long a session is worth ending. After that the server's own timeouts must do.
-	orphanLife = 10 * time.Minute
 )
 
 func (w *Watcher[C]) interval() time.Duration { return w.Timeout / checksPerTimeout }
@@ -63,7 +60,7 @@ func (w *Watcher[C]) checkCalls(ctx context.Context, suspects []*Call) {
 
 // due returns the calls that have been silent for a while, and the orphans that the
 // server has had time to end by itself.
-func (w *Watcher[C]) due() (suspects []*Call, orphans []orphan, more bool) {
+func (w *Watcher[C]) due() (suspects []*Call, orphans []*orphan, more bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for call := range w.calls {
@@ -74,12 +71,7 @@ func (w *Watcher[C]) due() (suspects []*Call, orphans []orphan, more bool) {
 		}
 	}
 	maps.DeleteFunc(w.known, func(_ any, id identity) bool { return time.Since(id.checkedAt) > max(orphanLife, w.Timeout) })
-	w.orphans = slices.DeleteFunc(w.orphans, func(o orphan) bool { return w.Multiplexed || time.Since(o.closedAt) > max(orphanLife, w.Timeout) })
-	for _, o := range w.orphans {
-		if time.Since(o.closedAt) >= 2*clockSlack {
-			orphans = append(orphans, o)
-		}
-	}
+	orphans = w.dueOrphans()
 	w.watching = len(w.calls)+len(w.orphans) > 0
 	return suspects, orphans, w.watching
 }
@@ -112,6 +104,10 @@ func (w *Watcher[C]) judge(suspects []*Call, sessions []session, direct bool, un
 // activityOf says what the call's session is doing. Behind a pooler that may be any
 // session that has been busy for a while, since some time after the call began.
 func (w *Watcher[C]) activityOf(call *Call, sessions []session, direct bool) activity {
+	if direct && call.identifying && call.session == "" && call.sinceHeard() > w.connectLimit() {
+		// The first query waits for no lock, so the sessions that are busy for so long are others'.
+		return idle
+	}
 	doing := idle
 	for _, s := range sessions {
 		ours := s.id == call.session
@@ -131,7 +127,7 @@ func (w *Watcher[C]) endCalls(dead []*Call, unreachable error) {
 		cause = fmt.Errorf("%w: %s", ErrSilent, unreachable.Error())
 	}
 	w.Logger.Warn("oneq: closing silent connections, and the idle ones with them", "connections", len(dead), "error", cause)
-	w.pool.DiscardIdle()
+	w.discardUnusedSince(time.Now().Add(-w.Timeout / 2))
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, call := range dead {

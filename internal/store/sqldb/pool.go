@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	sqldriver "database/sql/driver"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/oneq-go/queue/internal/store/connwatch"
@@ -30,6 +31,7 @@ func NewPool(db *sql.DB, server *connwatch.Server, logger *slog.Logger) *Pool {
 			config = own.config
 		}
 		config.Server, config.Logger = *server, logger
+		p.conns.background = newBackgroundAcquirer(db)
 		p.watcher = connwatch.New(p.conns, config)
 	}
 	return p
@@ -40,6 +42,7 @@ func NewPool(db *sql.DB, server *connwatch.Server, logger *slog.Logger) *Pool {
 func (p *Pool) Close() {
 	if p.watcher != nil {
 		p.watcher.Close()
+		p.conns.background.close()
 	}
 }
 
@@ -123,10 +126,16 @@ type conns struct {
 	db *sql.DB
 	// urgent is a semaphore that counts the extra connections that urgent calls hold.
 	urgent chan struct{}
+	// background is nil for SQLite.
+	background *backgroundAcquirer
 }
 
 func (p conns) Acquire(ctx context.Context) (*conn, error) {
-	c, err := p.db.Conn(ctx)
+	acquire := p.db.Conn
+	if p.background != nil {
+		acquire = p.background.acquire
+	}
+	c, err := acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -164,20 +173,39 @@ func (p conns) acquirePastLimit(ctx context.Context, done func()) (*conn, error)
 	return c, nil
 }
 
-func (p conns) Full() bool {
-	stats := p.db.Stats()
+func (p conns) Full() bool { return isFull(p.db.Stats()) }
+
+func isFull(stats sql.DBStats) bool {
 	return stats.MaxOpenConnections > 0 && stats.Idle == 0 && stats.OpenConnections >= stats.MaxOpenConnections
 }
 
-// DiscardIdle closes the idle connections by acquiring and discarding each. The SQL driver may
-// ping a connection before handing it out. If that ping stalls, the short timeout makes the
+func (p conns) HasIdle(context.Context) bool { return p.HasIdleForProbe() }
+
+func (p conns) HasIdleForProbe() bool { return p.db.Stats().Idle > 0 }
+
+func (p conns) DiscardIdle(keep func(key any) bool) { p.discardIdle(500*time.Millisecond, keep) }
+
+func (p conns) Reset() { p.discardIdle(20*time.Millisecond, func(any) bool { return false }) }
+
+// discardIdle acquires all idle connections, and discards those that are not to be kept. The SQL
+// driver may ping a connection before handing it out. If that ping stalls, the timeout makes the
 // pool close the connection itself.
-func (p conns) DiscardIdle() {
-	for n := p.db.Stats().Idle; n > 0 && p.db.Stats().Idle > 0; n-- {
-		ctx, cancel := context.WithTimeout(context.Background(), 20*time.Millisecond)
-		if c, err := p.Acquire(ctx); err == nil {
-			c.Release(true)
+func (p conns) discardIdle(timeout time.Duration, keep func(key any) bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	idle := make([]*sql.Conn, p.db.Stats().Idle)
+	var acquiring sync.WaitGroup
+	for i := range idle {
+		acquiring.Go(func() {
+			if p.db.Stats().Idle > 0 {
+				idle[i], _ = p.db.Conn(ctx) // after an error there is nothing to discard
+			}
+		})
+	}
+	acquiring.Wait()
+	for _, acquired := range idle {
+		if c := (&conn{sql: acquired}); acquired != nil {
+			c.Release(!keep(c.Key()))
 		}
-		cancel()
 	}
 }
