@@ -172,6 +172,11 @@ func (s *supervisor) switchOver(ctx context.Context) (err error) {
 
 // silence stops all data on the open connections, while new ones work.
 func (s *supervisor) silence(ctx context.Context) error {
+	// A worker that was killed while its packets were dropped may have left a transaction,
+	// which only TCP keepalive ends. Silence would keep that from the server for ever.
+	if err := s.awaitOpenTransactions(ctx); err != nil {
+		return err
+	}
 	if err := s.burst(ctx); err != nil {
 		return err
 	}

@@ -59,11 +59,18 @@ func (s *supervisor) awaitCallers(ctx context.Context, what string, hold *event)
 
 // awaitWorker waits until done is true for the worker in the slot. The progress of
 // other workers does not extend the timeout. If the worker is stuck, the error
-// includes its stack traces.
+// includes the server's open transactions, and every worker's log and stack traces,
+// since another worker may hold the lock that it waits for.
 func (s *supervisor) awaitWorker(ctx context.Context, slot int, what string, done func(*workerProcess) bool) error {
 	err := s.awaitWhile(ctx, what, func() int { return 0 }, func() bool { return done(s.workers[slot]) })
 	if errors.Is(err, errStuck) || err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("%w\n%s", err, s.workers[slot].stacks())
+		report := s.describeTransactions(ctx) + s.workers[slot].stacks()
+		for other, h := range s.workers {
+			if other != slot {
+				report += fmt.Sprintf("\nThe worker in slot %d:\n%s", other, h.stacks())
+			}
+		}
+		return fmt.Errorf("%w\n%s", err, report)
 	}
 	return err
 }
