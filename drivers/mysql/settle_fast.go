@@ -10,14 +10,15 @@ import (
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/mysql/internal/statement"
+	"github.com/oneq-go/queue/internal/store/mysqlcheck"
 	"github.com/oneq-go/queue/internal/store/mysqlerr"
 	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // This file holds the fast path for Delete and SetVisibility. Nearly always, every lease of a
-// request is still valid. So the fast path changes the rows without a SELECT first, and the
-// number of affected rows shows whether all leases were valid. If one was stale, the driver
-// rolls back and uses settle.
+// request is still valid. So the fast path changes the rows without fetching them first, and
+// the number of matching rows shows whether all leases were valid. If one was stale, the
+// driver rolls back and uses settle.
 
 // canUseFastPath reports whether a request may use the fast path. The fast path needs the
 // driver's own table, and a transaction that the driver can roll back.
@@ -29,7 +30,7 @@ func (s *store) canUseFastPath(req driver.SettleRequest) bool {
 // isFinal reports whether the fast path's result, err, is the result of the request. If it is
 // not, nothing has changed, and settle must find the leases that are stale or locked.
 func isFinal(req driver.SettleRequest, err error) bool {
-	return !errors.Is(err, errStaleLease) && (!req.NoWait || !mysqlerr.Locked(err))
+	return !errors.Is(err, errStaleLease) && !mysqlcheck.GuardFailed(err) && (!req.NoWait || !mysqlerr.Locked(err))
 }
 
 func allHeld(req driver.SettleRequest, err error) (driver.SettleResult, error) {
@@ -79,11 +80,17 @@ func (s *store) fastDelete(ctx context.Context, req driver.SettleRequest) error 
 }
 
 // fastChange runs an UPDATE or DELETE on the rows of a request's leases, in ID order. The
-// statement consists of verb, the table and set. It returns errStaleLease unless every lease
-// matched a row.
+// statement consists of verb, the table and set. Unless every lease matches a row, the
+// transaction fails with errStaleLease or a failed guard.
 func (s *store) fastChange(ctx context.Context, q sqldb.Querier, req driver.SettleRequest, verb, set string) error {
 	leases := slices.SortedFunc(slices.Values(req.Leases), func(a, b driver.Lease) int { return cmp.Compare(a.ID, b.ID) })
 	for part := range slices.Chunk(leases, statement.MaxIDs) {
+		if s.runner.Pipelined && len(leases) > 1 {
+			if err := sqldb.ExecLater(ctx, q, s.guardedStatements(req, part, verb, set)...); err != nil {
+				return err
+			}
+			continue
+		}
 		n, err := statement.Exec(ctx, q, s.fastStatement(req, part, verb, set))
 		if err != nil {
 			return err
@@ -98,7 +105,7 @@ func (s *store) fastChange(ctx context.Context, q sqldb.Querier, req driver.Sett
 // fastStatement returns fastChange's statement for one chunk of leases.
 func (s *store) fastStatement(req driver.SettleRequest, part []driver.Lease, verb, set string) string {
 	v := s.own.View(req.Queue)
-	where := ` WHERE ` + v.where + ` AND (` + leaseCondition(part) + `)`
+	where := ` WHERE ` + v.where + ` AND (` + leaseCondition(part, req.NoWait) + `)`
 	switch {
 	case !req.NoWait:
 		return statement.NoSafeUpdates + verb + v.byID + set + where
@@ -110,9 +117,31 @@ func (s *store) fastStatement(req driver.SettleRequest, part []driver.Lease, ver
 	return fmt.Sprintf(`%s(SELECT w.id FROM %s%s LIMIT %d FOR UPDATE NOWAIT) locked STRAIGHT_JOIN %[2]s ON w.id = locked.id%[5]s`, verb, v.byID, where, len(part), set)
 }
 
-// leaseCondition returns a condition that selects the rows with these leases. Most leases of a
-// batch differ only in their IDs, so they share one IN list.
-func leaseCondition(leases []driver.Lease) string {
+// guardedStatements returns statements that do what fastStatement does, and fail unless every
+// lease matches a row. The client need not count the rows, so the COMMIT can go in the same
+// round trip.
+func (s *store) guardedStatements(req driver.SettleRequest, part []driver.Lease, verb, set string) []string {
+	selectGuard := func(count string) string {
+		return `SELECT ` + mysqlcheck.Guard(fmt.Sprintf(`%s <> %d`, count, len(part)))
+	}
+	if !req.NoWait || s.server.MariaDB {
+		return []string{s.fastStatement(req, part, verb, set), selectGuard(`ROW_COUNT()`)}
+	}
+	// Two scans cost MySQL less than fastStatement's join, which looks each row up twice more.
+	// The first scan locks every row or fails, so the second never waits. Without
+	// nonIndexCondition, the second may scan a whole small table and wait for other rows.
+	v := s.own.View(req.Queue)
+	return []string{
+		selectGuard(`COUNT(*)`) + ` FROM ` + v.byID + ` WHERE ` + v.where + ` AND (` + leaseCondition(part, true) + `)` + statement.ForUpdate + statement.NoWait,
+		verb + v.byID + set + ` WHERE ` + v.nonIndexCondition + ` AND (` + statement.IDRanges(sqldb.LeaseIDs(part))[0] + `)`,
+	}
+}
+
+// leaseCondition returns a condition that selects the rows with up to statement.MaxIDs leases.
+// Most leases of a batch differ only in their IDs, so they share one condition on the ID. If
+// the statement will not wait for locks, that condition may have ranges: see
+// [statement.IDRanges].
+func leaseCondition(leases []driver.Lease, noWait bool) string {
 	groups := map[driver.Lease][]int64{}
 	for _, lease := range leases {
 		id := lease.ID
@@ -121,7 +150,13 @@ func leaseCondition(leases []driver.Lease) string {
 	}
 	terms := make([]string, 0, len(groups))
 	for lease, ids := range groups {
-		terms = append(terms, fmt.Sprintf("w.id IN (%s) AND w.token = %d AND %s = %d", sqldb.IDList(ids), lease.Token, ownReadCount, lease.ReadCount))
+		var byID string
+		if noWait {
+			byID = statement.IDRanges(ids)[0]
+		} else {
+			byID = "id IN (" + sqldb.IDList(ids) + ")"
+		}
+		terms = append(terms, fmt.Sprintf("(%s) AND w.token = %d AND %s = %d", byID, lease.Token, ownReadCount, lease.ReadCount))
 	}
 	return strings.Join(terms, " OR ")
 }

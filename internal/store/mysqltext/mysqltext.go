@@ -76,9 +76,10 @@ func FromNow(d time.Duration) string {
 }
 
 // Micros converts a DATETIME expression to microseconds since 1970. A number
-// reaches Go unchanged, whatever the DSN's parseTime and loc options are.
+// reaches Go unchanged, whatever the DSN's parseTime and loc options are. The epoch is a
+// TIMESTAMP literal for the reason given at [Time].
 func Micros(expr string) string {
-	return "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', " + expr + ")"
+	return "TIMESTAMPDIFF(MICROSECOND, TIMESTAMP '1970-01-01 00:00:00', " + expr + ")"
 }
 
 // ScanMicros returns a destination for Scan that stores a [Micros] column in t.
