@@ -2,6 +2,7 @@ package jeus
 
 import (
 	"context"
+	"errors"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/drivers/jeus/internal/dialect"
@@ -14,7 +15,14 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 	sc, busy := s.cursors.get(req.Queue)
 	// Check for an empty queue first, which needs no lock. On a server, skip the check
 	// while the queue is busy, because it would add round trips to every Read.
-	if req.Tx == nil && (!busy || s.QueueLock == dialect.WriteLock) {
+	check, write := req.Tx == nil && !busy, s.write
+	if req.Tx == nil && busy && s.QueueLock == dialect.WriteLock {
+		// On SQLite, skip it only in a backlog, since the write lock may be held for long.
+		if check = sc.rowsRead.Load() < backlogRows; !check {
+			write = s.writeInBacklog
+		}
+	}
+	if check {
 		if idle, err := s.isIdle(ctx, req.Queue); idle || err != nil {
 			return driver.ReadResult{PollID: s.poller.ID(req.Queue)}, err
 		}
@@ -27,10 +35,16 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 		sc = s.cursors.add(req.Queue)
 	}
 	var c claim
-	err := s.writeToQueue(ctx, writeOptions{tx: req.Tx}, req.Queue, func(s *session, q destination) (err error) {
-		c, err = s.claim(ctx, q, sc, req)
+	err := write(ctx, writeOptions{tx: req.Tx, queues: []string{req.Queue}}, func(s *session, queues destinations) error {
+		q, err := queues.get(req.Queue)
+		if err == nil {
+			c, err = s.claim(ctx, q, sc, req)
+		}
 		return err
 	})
+	if errors.Is(err, errWriteLockBusy) {
+		return s.Read(ctx, req)
+	}
 	if err != nil || c.truncated {
 		// This Read locked rows and did not lease them, and other Reads may have moved
 		// the cursor past those rows.
@@ -50,13 +64,28 @@ func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadRe
 	if sc != nil {
 		sc.advance(c)
 	}
-	s.cursors.add(req.Queue)
+	s.cursors.add(req.Queue).rowsRead.Add(int64(len(c.rows)))
 	// A damaged message stays leased, so that the next Read skips it.
 	messages, damage := s.buildMessages(ctx, req.Queue, c.queue, c.rows, c.contents)
 	if len(messages) == 0 {
 		return driver.ReadResult{}, damage
 	}
 	return driver.ReadResult{Messages: messages, More: c.truncated || damage != nil}, nil
+}
+
+// writeInBacklog is write for a Read on SQLite that has not checked for an empty queue. That
+// check costs more than its queries: it takes a second connection, so the writers alternate
+// between two, and a connection drops its page cache whenever the other has written.
+//
+// The queue may be empty after all, and then the Read must not wait for another
+// transaction. So the wait for the lock is short, and after any failure the queue no
+// longer counts as busy.
+func (s *store) writeInBacklog(ctx context.Context, opts writeOptions, work func(*session, destinations) error) error {
+	err := s.writeUnlessBusy(ctx, opts, timeSlice, work)
+	if err != nil {
+		s.cursors.remove(opts.queues[0])
+	}
+	return err
 }
 
 // isIdle reports that a queue has nothing to read, without a transaction or a lock.

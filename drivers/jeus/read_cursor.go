@@ -31,9 +31,9 @@ const (
 	cursorMaxAge = 500 * time.Millisecond
 	// cursorLag, in microseconds, keeps a position behind the commits that are in progress.
 	cursorLag = int64(200 * time.Millisecond / time.Microsecond)
-	// cursorMinRows is how many rows must be read before the cursor is used. Fewer
-	// dead entries are cheap to scan.
-	cursorMinRows = 1000
+	// backlogRows is how many rows must be read before a queue counts as having a backlog.
+	// Only then is the cursor used, because fewer dead entries are cheap to scan.
+	backlogRows = 1000
 )
 
 // advance moves the cursor to the last row of a committed claim.
@@ -45,7 +45,6 @@ func (sc *scanCursor) advance(c claim) {
 		to.from[status] = lagged
 	}
 	to.from[c.last.status] = min(c.last.visibleAt, lagged)
-	sc.rowsRead.Add(int64(len(c.rows)))
 	sc.Advance(c.scan, to)
 }
 
@@ -85,7 +84,7 @@ func (s *session) lockFromCursor(ctx context.Context, sc *scanCursor, q destinat
 	if sc != nil {
 		scan = sc.Begin(timeOf(q.now), cursor.Expiry{MaxAge: cursorMaxAge})
 	}
-	if scan.Resumed && scan.From.version == q.version && sc.rowsRead.Load() >= cursorMinRows {
+	if scan.Resumed && scan.From.version == q.version && sc.rowsRead.Load() >= backlogRows {
 		// Postgres stops the loop over the statuses at the outer LIMIT, so it locks no extra rows.
 		rows, err = s.queryDeliveries(ctx, stmt(`
 			SELECT found.* FROM unnest(?::bigint[]) WITH ORDINALITY AS mark (since, n), LATERAL (`+selectDeliveries+`

@@ -3,6 +3,7 @@ package jeus
 import (
 	"context"
 	"math/bits"
+	"slices"
 
 	"github.com/oneq-go/queue/driver"
 )
@@ -30,11 +31,7 @@ func (s *session) insertRanges(ctx context.Context, to destination, bodies []bod
 	if err := s.checkSpaceForRows(ctx, storedSize(bodies, refCounts), moving); err != nil {
 		return nil, err
 	}
-	lastBody, err := insertSelect(ctx, s, insertIntoBodies+`WITH v (holders, headers, body)`,
-		stmt(`SELECT ?, holders, ?, ?, length(headers), headers, length(body), body FROM v`, bytesMessage, to.id, to.version),
-		held, func(args []any, i int) []any {
-			return append(args, refCounts[i], notNull(bodies[i].headers), notNull(bodies[i].Body))
-		})
+	lastBody, err := s.insertBodyRows(ctx, to, bodies, refCounts, held)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +51,7 @@ func (s *session) insertRanges(ctx context.Context, to destination, bodies []bod
 	last, err := insertSelect(ctx, s, insertIntoDeliveries+`WITH v (priority, visible_at, archived_at, subscriber, queue, version, first_id, last_id, position)`,
 		stmt(`
 			SELECT ? - priority, priority, mg_header_length + mg_length, ?, visible_at, archived_at, mg_id, subscriber, queue, version
-			FROM v CROSS JOIN {mesge} WHERE mg_id BETWEEN first_id AND last_id`+order, int(driver.Critical), to.now),
+			FROM v CROSS JOIN {mesge} WHERE last_id > 0 AND mg_id BETWEEN first_id AND last_id`+order, int(driver.Critical), to.now),
 		ranges, func(args []any, r bodyRange) []any {
 			return append(args, int(r.sample.Priority), s.after(to.now, r.sample.Delay), r.sample.archivedAt(), r.subscriber, r.queue.id, r.queue.version, r.first, r.last, r.position)
 		})
@@ -66,6 +63,22 @@ func (s *session) insertRanges(ctx context.Context, to destination, bodies []bod
 		ids[n] = last - int64(rows-1-n)
 	}
 	return ids, nil
+}
+
+// insertBodyRows stores the bodies whose indexes are in held, and returns the last ID.
+func (s *session) insertBodyRows(ctx context.Context, to destination, bodies []body, refCounts []int64, held []int) (last int64, err error) {
+	holders := refCounts[held[0]]
+	if !slices.ContainsFunc(held, func(i int) bool { return refCounts[i] != holders || len(bodies[i].headers) > 0 }) {
+		// The rows differ only in their bodies.
+		return insertSelect(ctx, s, insertIntoBodies+`WITH v (body)`,
+			stmt(`SELECT ?, ?, ?, ?, 0, x'', length(body), body FROM v WHERE body IS NOT 0`, bytesMessage, holders, to.id, to.version),
+			held, func(args []any, i int) []any { return append(args, notNull(bodies[i].Body)) })
+	}
+	return insertSelect(ctx, s, insertIntoBodies+`WITH v (holders, headers, body)`,
+		stmt(`SELECT ?, holders, ?, ?, length(headers), headers, length(body), body FROM v WHERE holders > 0`, bytesMessage, to.id, to.version),
+		held, func(args []any, i int) []any {
+			return append(args, refCounts[i], notNull(bodies[i].headers), notNull(bodies[i].Body))
+		})
 }
 
 // rowOverhead is a generous size for a row with its index entries, but no body.
@@ -115,19 +128,24 @@ func rangesOf(targets []target, bodies []body, bodyIDs []int64) (ranges []bodyRa
 // insertSelect runs an INSERT ... SELECT over a VALUES list that has a row for each
 // item, and returns the last generated ID. head must end in a WITH that names the
 // columns, because SQLite's default names depend on short_column_names and
-// full_column_names.
+// full_column_names. The list may end in rows of zeros, for which query must select
+// nothing.
 func insertSelect[T any](ctx context.Context, s *session, head string, query statement, items []T, values func([]any, T) []any) (last int64, err error) {
 	const mostRows = 256
 	var args []any
 	for len(items) > 0 && err == nil {
-		// Row counts are powers of two, so that there are few distinct statements and all
-		// stay in the prepared statement cache.
-		n := min(mostRows, 1<<(bits.Len(uint(len(items)))-1))
+		n := min(mostRows, len(items))
 		args = args[:0]
 		for _, item := range items[:n] {
 			args = values(args, item)
 		}
-		text := head + " AS (VALUES " + placeholders(n, len(args)/n) + ") " + query.text
+		// Pad the list to a power of two, so that there are few distinct statements and all
+		// stay in the prepared statement cache.
+		rows, columns := 1<<bits.Len(uint(n-1)), len(args)/n
+		for len(args) < rows*columns {
+			args = append(args, int64(0))
+		}
+		text := head + " AS (VALUES " + placeholders(rows, columns) + ") " + query.text
 		args = append(args, query.args...)
 		last, err = s.insertID(ctx, stmt(text, args...))
 		items = items[n:]

@@ -32,27 +32,16 @@ func (s *store) writeOrReportLock(ctx context.Context, opts writeOptions, work f
 		return s.write(ctx, opts, work)
 	}
 	if s.QueueLock == dialect.WriteLock {
-		return s.writeOrReportWriteLock(ctx, opts, work)
+		err := s.writeUnlessBusy(ctx, opts, noWaitLockTimeout, work)
+		if errors.Is(err, errWriteLockBusy) {
+			return &driver.LockedError{}
+		}
+		return err
 	}
 	locked := false
 	opts.onLocked = func() { locked = true }
 	err := s.write(ctx, opts, work)
 	if ctx.Err() == nil && (isLockTimeout(err) || !locked && isStatementTimeout(err)) {
-		return &driver.LockedError{}
-	}
-	return err
-}
-
-// writeOrReportWriteLock is writeOrReportLock for SQLite. The timeout covers the wait
-// for the write lock, but not the work.
-func (s *store) writeOrReportWriteLock(ctx context.Context, opts writeOptions, work func(*session, destinations) error) error {
-	waitCtx, giveUp := context.WithCancel(ctx)
-	defer giveUp()
-	timer := time.AfterFunc(noWaitLockTimeout, giveUp)
-	defer timer.Stop()
-	opts.onLocked = func() { timer.Stop() }
-	err := s.write(waitCtx, opts, work)
-	if ctx.Err() == nil && errors.Is(err, context.Canceled) {
 		return &driver.LockedError{}
 	}
 	return err

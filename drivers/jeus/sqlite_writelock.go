@@ -2,6 +2,7 @@ package jeus
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"time"
 
@@ -82,6 +83,24 @@ func (s *session) takeWriteLock(ctx context.Context) error {
 	}
 	if waited {
 		s.writers.sliceStart = time.Now()
+	}
+	return err
+}
+
+// errWriteLockBusy says that writeUnlessBusy gave up, and changed nothing.
+var errWriteLockBusy = errors.New("another transaction holds SQLite's write lock")
+
+// writeUnlessBusy is like write, but waits for the write lock no longer than timeout.
+// The timeout does not cover the work.
+func (s *store) writeUnlessBusy(ctx context.Context, opts writeOptions, timeout time.Duration, work func(*session, destinations) error) error {
+	waitCtx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	timer := time.AfterFunc(timeout, giveUp)
+	defer timer.Stop()
+	opts.onLocked = func() { timer.Stop() }
+	err := s.write(waitCtx, opts, work)
+	if ctx.Err() == nil && errors.Is(err, context.Canceled) {
+		return errWriteLockBusy
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -12,8 +13,8 @@ import (
 )
 
 // statement is SQL that is independent of the dialect. Its text has markers in braces,
-// which the dialect expands, and a ? for each argument. The ? for a []int64 or []string
-// must follow "IN ".
+// which the dialect expands, and a ? for each argument. The ? for a []int64, an idRange or
+// a []string must follow "IN ".
 type statement struct {
 	text string
 	args []any
@@ -58,6 +59,10 @@ func (s *session) render(st statement) (string, []any) {
 		switch list := arg.(type) {
 		case []int64:
 			before, place, arg = strings.TrimSuffix(before, "IN "), s.InIDList, s.ListBrackets[:1]+sqldb.IDList(list)+s.ListBrackets[1:]
+		case idRange:
+			text = append(append(text, strings.TrimSuffix(before, "IN ")...), "BETWEEN ? AND ?"...)
+			params = append(params, list.first, list.last)
+			continue
 		case []string:
 			// Valid queue and topic names contain no character that needs escaping.
 			before, place, arg = strings.TrimSuffix(before, "IN "), s.InNameList, s.ListBrackets[:1]+`"`+strings.Join(list, `","`)+`"`+s.ListBrackets[1:]
@@ -214,11 +219,44 @@ func (s *session) execAll(ctx context.Context, statements ...statement) error {
 	return err
 }
 
+// idRange stands for a list of all the IDs from first to last.
+type idRange struct{ first, last int64 }
+
+// idRanges divides ids into runs of consecutive IDs, in ascending order. It reports
+// whether the runs are so few that a statement for each costs less than one for the list.
+func idRanges(ids []int64) (ranges []idRange, few bool) {
+	// A statement costs about as much as finding this many rows by key.
+	const rowsPerStatement = 16
+	if !slices.IsSorted(ids) {
+		ids = slices.Clone(ids)
+		slices.Sort(ids)
+	}
+	for _, id := range ids {
+		switch n := len(ranges); {
+		case n > 0 && (id == ranges[n-1].last || id-1 == ranges[n-1].last):
+			ranges[n-1].last = id
+		case n > len(ids)/rowsPerStatement:
+			return nil, false
+		default:
+			ranges = append(ranges, idRange{id, id})
+		}
+	}
+	return ranges, true
+}
+
 // forIDs splits ids into lists that the dialect handles well, and returns a statement
 // for each list, with the list as its last argument. It returns no statements if ids is
 // empty.
 func (s *store) forIDs(ids []int64, text string, args ...any) []statement {
 	var statements []statement
+	if s.PrefersRanges {
+		if ranges, few := idRanges(ids); few {
+			for _, r := range ranges {
+				statements = append(statements, stmt(text, append(args[:len(args):len(args)], r)...))
+			}
+			return statements
+		}
+	}
 	for len(ids) > 0 {
 		n := min(len(ids), s.MaxListLength)
 		statements, ids = append(statements, stmt(text, append(args[:len(args):len(args)], ids[:n])...)), ids[n:]

@@ -77,6 +77,11 @@ func (c *cachingConn) ExecContext(ctx context.Context, query string, args []driv
 	if err != nil {
 		return nil, err
 	}
+	// The client starts a goroutine to watch a cancellable context. These two statements
+	// never wait for a lock, so there is nothing to interrupt.
+	if (query == "BEGIN" || query == "COMMIT") && ctx.Err() == nil {
+		ctx = context.WithoutCancel(ctx)
+	}
 	return s.ExecContext(ctx, args)
 }
 

@@ -38,6 +38,9 @@ type Dialect struct {
 	// MaxListLength is the longest list of IDs for which the database still uses primary
 	// key lookups.
 	MaxListLength int
+	// PrefersRanges says that consecutive IDs are best selected with BETWEEN, even if that
+	// takes a few more statements.
+	PrefersRanges bool
 	// WritableCTEs says that one statement can hold several writes, in a WITH, and
 	// take their rows from arrays.
 	WritableCTEs bool

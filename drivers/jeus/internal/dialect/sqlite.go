@@ -21,6 +21,7 @@ var SQLite = &Dialect{
 	ClockTick: 1000,
 	InIDList:  "IN (SELECT value FROM json_each(?))", InNameList: "IN (SELECT value FROM json_each(?))", ListBrackets: "[]",
 	MaxListLength: math.MaxInt,
+	PrefersRanges: true,
 	Begin:         "BEGIN",
 	QueueLock:     WriteLock,
 }
