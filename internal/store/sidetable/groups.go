@@ -70,7 +70,7 @@ func (tx *Tx) groupsOf(ctx context.Context, ids []int64) (names []string, err er
 	for part := range chunks(tx.Tables, ids) {
 		var name string
 		st := tx.stmt()
-		err := st.each(ctx, `SELECT `+st.selectBytes("name")+` FROM `+st.byKey(memberTable)+` WHERE `+st.withIDs(memberTable, tx.QueueID, part),
+		err := st.each(ctx, `SELECT `+st.selectBytes("name")+` FROM `+st.byKey(memberTable)+` WHERE `+st.withIDs(tx.QueueID, part),
 			func() { names = append(names, name) }, bytesInto{&name})
 		if err != nil {
 			return nil, err
@@ -93,7 +93,7 @@ func (tx *Tx) lockGroupsOf(ctx context.Context, ids []int64, named []string) ([]
 func (tx *Tx) deleteMembers(ctx context.Context, ids []int64, condition string) error {
 	for part := range chunks(tx.Tables, ids) {
 		st := tx.stmt()
-		if err := st.run(ctx, st.deleteFrom(memberTable, "held_until")+st.withIDs(memberTable, tx.QueueID, part)+condition); err != nil {
+		if err := st.run(ctx, st.deleteFrom(memberTable, "held_until")+st.withIDs(tx.QueueID, part)+condition); err != nil {
 			return err
 		}
 	}
@@ -103,7 +103,7 @@ func (tx *Tx) deleteMembers(ctx context.Context, ids []int64, condition string) 
 func (tx *Tx) updateMembers(ctx context.Context, ids []int64, column string, value int64) error {
 	for part := range chunks(tx.Tables, ids) {
 		st := tx.stmt()
-		err := st.run(ctx, `UPDATE `+st.byKey(memberTable)+` SET `+column+` = `+st.int(value)+` WHERE `+st.withIDs(memberTable, tx.QueueID, part))
+		err := st.run(ctx, `UPDATE `+st.byKey(memberTable)+` SET `+column+` = `+st.int(value)+` WHERE `+st.withIDs(tx.QueueID, part))
 		if err != nil {
 			return err
 		}

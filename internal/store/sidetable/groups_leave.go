@@ -88,7 +88,7 @@ func (tx *Tx) leaveAtOnce(ctx context.Context, ids []int64) error {
 		name  string
 	)
 	st := tx.stmt()
-	err := st.each(ctx, st.deleteFrom(memberTable, "held_until")+st.withIDs(memberTable, tx.QueueID, ids)+` RETURNING name`,
+	err := st.each(ctx, st.deleteFrom(memberTable, "held_until")+st.withIDs(tx.QueueID, ids)+` RETURNING name`,
 		func() { names = append(names, name) }, bytesInto{&name})
 	if err != nil {
 		return err

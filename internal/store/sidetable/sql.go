@@ -115,16 +115,15 @@ func (st *stmt) inNames(names []string) string {
 	}
 }
 
-// withIDs returns a condition for the rows of a table whose primary key is the queue and one of
-// the messages.
-func (st *stmt) withIDs(table string, queueID int64, ids []int64) string {
+// withIDs returns a condition for the rows that the messages have in the member table.
+func (st *stmt) withIDs(queueID int64, ids []int64) string {
 	if st.config.Dialect == migrate.Postgres {
-		return st.withEachKey(table, queueID, "message_id", st.bigintArray(ids))
+		return st.withEachKey(memberTable, queueID, "message_id", st.bigintArray(ids))
 	}
 	return `queue_id = ` + st.int(queueID) + ` AND message_id` + st.inIDs(ids)
 }
 
-// withNames is like withIDs, for a primary key of the queue and a name.
+// withNames is like withIDs, for a table whose primary key is the queue and a name.
 func (st *stmt) withNames(table string, queueID int64, names []string) string {
 	if st.config.Dialect == migrate.Postgres {
 		return st.withEachKey(table, queueID, "name", st.byteaArray(names))
