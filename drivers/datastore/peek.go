@@ -9,8 +9,8 @@ import (
 	"github.com/oneq-go/queue/internal/store/sizecut"
 )
 
-// Peek changes nothing, but runs through execute so that it never shows an uncommitted
-// change.
+// Peek runs through execute so that it never shows an uncommitted change. Only a listing of
+// groups changes anything: it first makes the promotions that a Read would make.
 func (e *engine) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekResult, error) {
 	if req.Archived {
 		return e.peekArchive(ctx, req)
@@ -32,6 +32,7 @@ func (e *engine) Peek(ctx context.Context, req driver.PeekRequest) (driver.PeekR
 		case req.List == driver.ListKeys:
 			res.Keys, res.Next = q.keys.List(req.AfterName, req.Max, c.now, q.wasRead)
 		case req.List == driver.ListGroups:
+			c.catchUp(q)
 			res.Groups, res.Next = q.groups.List(req.AfterName, req.Max)
 		case req.Exact:
 			found, err = c.peekExact(q, req.After+1)
