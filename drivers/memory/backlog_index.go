@@ -21,10 +21,6 @@ type slot struct {
 }
 
 func (x *index) add(m *message) {
-	if len(x.slots) == cap(x.slots) {
-		// append would add only a quarter each time, and so copy a long backlog five times over.
-		x.slots = slices.Grow(x.slots, max(len(x.slots), 16))
-	}
 	x.slots = append(x.slots, slot{m.id, m})
 	x.live++
 }

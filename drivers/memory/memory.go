@@ -45,7 +45,7 @@ func (s *store) withLock(ctx context.Context, fn func(now instant) error) error 
 	}
 	// Reading the clock is costly enough to keep outside the lock.
 	now := instant(s.opened.UnixNano()).add(time.Since(s.opened))
-	s.lock()
+	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.now = max(s.now, now)
 	return fn(s.now)
@@ -62,16 +62,4 @@ func (s *store) withQueue(ctx context.Context, name string, fn func(q *queue, no
 		fn(q, now)
 		return nil
 	})
-}
-
-// lock tries for a moment before it sleeps. Most calls hold the lock for less time than sleeping
-// takes, and a Mutex does not spin while other goroutines are ready to run.
-func (s *store) lock() {
-	const tries = 500
-	for range tries {
-		if s.mu.TryLock() {
-			return
-		}
-	}
-	s.mu.Lock()
 }

@@ -2,18 +2,14 @@ package memory
 
 import (
 	"context"
-	"slices"
 
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/sizecut"
 )
 
 func (s *store) Read(ctx context.Context, req driver.ReadRequest) (res driver.ReadResult, err error) {
-	// Most Reads take one message, and need not allocate under the lock.
-	one := make([]driver.Message, 0, 1)
 	err = s.withQueue(ctx, req.Queue, func(q *queue, now instant) {
-		n := min(req.Max, q.visible())
-		res.Messages = slices.Grow(one, n)[:n]
+		res.Messages = make([]driver.Message, min(req.Max, q.visible()))
 		var size sizecut.Total
 		for i := range res.Messages {
 			if res.More = size.Full(); res.More {
