@@ -59,7 +59,7 @@ func (w *Watcher[C]) tryAcquire(ctx context.Context, limit time.Duration) (C, er
 	}
 	full := !urgent && !hadIdle && w.pool.Full()
 	// A connection may reach the call at the last moment, so its test gets more time than the call.
-	conn, err := within(ctx, limit+w.Timeout/2, func(ctx context.Context) (C, error) { return leaveAfter(ctx, limit, acquire) })
+	conn, err := leaveAfter(statedDeadline{ctx, began.Add(limit + w.Timeout/2)}, limit, acquire)
 	switch {
 	case !errors.Is(err, errTimedOut):
 	case full:
@@ -72,6 +72,20 @@ func (w *Watcher[C]) tryAcquire(ctx context.Context, limit time.Duration) (C, er
 		w.warn("oneq: a call is waiting for a connection, as when the server is slow to accept them", "waited", limit)
 	}
 	return conn, err
+}
+
+// statedDeadline gives a context a deadline without the cost of a timer. Whoever uses it
+// must cancel the work before that deadline.
+type statedDeadline struct {
+	context.Context
+	deadline time.Time
+}
+
+func (c statedDeadline) Deadline() (time.Time, bool) {
+	if own, ok := c.Context.Deadline(); ok && own.Before(c.deadline) {
+		return own, true
+	}
+	return c.deadline, true
 }
 
 // heardWithin reports whether a call has lately left its connection in working order.
@@ -118,21 +132,8 @@ var (
 	errPoolFull = fmt.Errorf("%w: the pool is full", errTimedOut)
 )
 
-// within is fn with a time limit, after which it fails with errTimedOut.
-func within[T any](ctx context.Context, limit time.Duration, fn func(context.Context) (T, error)) (T, error) {
-	deadline := time.Now().Add(limit)
-	limited, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	res, err := fn(limited)
-	// A socket's deadline can pass a moment before the context's does.
-	if err != nil && ctx.Err() == nil && !time.Now().Before(deadline) {
-		return res, errTimedOut
-	}
-	return res, err
-}
-
-// leaveAfter is like within, but cancels the context instead of giving it a deadline, at which
-// a pool would close a connection that it is still testing.
+// leaveAfter calls acquire with a time limit, after which it fails with errTimedOut. It cancels the
+// context and sets no deadline, at which a pool would close a connection that it is still testing.
 func leaveAfter[C Conn](ctx context.Context, limit time.Duration, acquire func(context.Context) (C, error)) (C, error) {
 	limited, cancel := context.WithCancel(ctx)
 	defer cancel()

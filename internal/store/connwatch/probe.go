@@ -143,3 +143,16 @@ func (w *Watcher[C]) tryQuery(ctx context.Context, limit time.Duration, query fu
 	conn.Release(err != nil && !w.Server.Answered(err) && !errors.Is(err, errNoSessions))
 	return err
 }
+
+// within is fn with a time limit, after which it fails with errTimedOut.
+func within[T any](ctx context.Context, limit time.Duration, fn func(context.Context) (T, error)) (T, error) {
+	deadline := time.Now().Add(limit)
+	limited, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	res, err := fn(limited)
+	// A socket's deadline can pass a moment before the context's does.
+	if err != nil && ctx.Err() == nil && !time.Now().Before(deadline) {
+		return res, errTimedOut
+	}
+	return res, err
+}
