@@ -87,7 +87,7 @@ func (s *store) openDB() error {
 	if s.logs, err = findLogs(s.space); err != nil {
 		return errors.Join(err, db.Close())
 	}
-	s.db, s.syncsValueLog = db, valueLogSyncSetting(db)
+	s.db = db
 	s.refreshSpace()
 	return nil
 }

@@ -51,11 +51,9 @@ type store struct {
 	// writeMu is held for a write transaction, and to rewrite a value log file. A write
 	// that was queued inside Badger behind one that broke the database would kill the
 	// process, and Badger syncs writes one at a time anyway. Lock it after mu. It guards
-	// logs and syncsValueLog, unless mu is held exclusively.
+	// logs, unless mu is held exclusively.
 	writeMu sync.Mutex
 	logs    *logFiles
-	// syncsValueLog points into db, or is nil: see valueLogSyncSetting.
-	syncsValueLog *bool
 	// mmapMu is held shared by reads, and exclusively by a rewrite when value log files
 	// are small. Such a rewrite may outgrow the file's memory map, and Badger then moves
 	// the map. Lock it after writeMu.

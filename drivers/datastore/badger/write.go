@@ -159,7 +159,7 @@ func (s *store) commit(writes []write) (n int, err error) {
 		defer s.space.expectFile()()
 	}
 	before := s.syncFailure.Load()
-	if err := s.commitSynced(&txn); err != nil {
+	if err := txn.Commit(); err != nil {
 		// A log file could not be made or synced, and its state is unknown.
 		s.markBroken(errors.New(oneLine(err.Error())))
 		return 0, s.brokenErr()
