@@ -51,6 +51,34 @@ func TestSendsThatArriveDuringOneGoTogetherAsTheNext(t *testing.T) {
 	})
 }
 
+func TestManySmallSendsFormTwoBatchesIfTheDriverGainsFromThat(t *testing.T) {
+	for name, c := range map[string]struct {
+		parallel bool
+		group    string
+		batches  []int
+	}{
+		"declared":     {true, "", []int{1, 1, 49, 49}},
+		"not declared": {false, "", []int{1, 99}},
+		"with groups":  {true, "g", []int{1, 99}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := newSpy()
+				s.features.ParallelSends, s.features.Records, s.features.Notes, s.features.Groups = c.parallel, true, true, true
+				_, q := open(t, s)
+				hook, release := hold()
+				s.on("Send", hook)
+				for range 100 {
+					sendLater(t.Context(), q, queue.Outgoing{Group: c.group})
+				}
+				release()
+				synctest.Wait()
+				same(t, "batches", slices.Sorted(slices.Values(s.seen("Send"))), c.batches...)
+			})
+		})
+	}
+}
+
 func TestBulkSendsRunSideBySideAndThenFormBatchesWithinTheLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, q, release := heldSpy(t, "Send")

@@ -191,6 +191,10 @@ type Features struct {
 	// A Read that has claimed messages must return them even if its context has
 	// ended.
 	Ungrouped bool
+	// ParallelSends says that the store gains from running one Send while another to the
+	// same queue commits, as a server with group commit does. The core then splits many
+	// concurrent small sends into two batches. Calls can be concurrent without it too.
+	ParallelSends bool
 	// CheckHealth declares [Driver.CheckHealth]. Without it the core calls List.
 	CheckHealth bool
 	// NoWait declares the field NoWait of [SettleRequest], [SetVisibilityRequest]

@@ -94,7 +94,7 @@ func (s *store) Features() driver.Features {
 	return driver.Features{
 		Move: true, Topics: true, Tx: true, Watch: true, CheckHealth: true, NoWait: true, DryRun: true,
 		Records: true, Notes: true, Keys: true, Groups: true, PeekExact: true, CountArchive: true, Migrate: true,
-		LockTimeout: s.lockTimeout, Logger: s.logger,
+		ParallelSends: s.kind != SQLite, LockTimeout: s.lockTimeout, Logger: s.logger,
 	}
 }
 

@@ -118,7 +118,7 @@ func (s *store) Features() driver.Features {
 	return driver.Features{
 		Watch: true, Move: true, Topics: true, Tx: true, CheckHealth: true, NoWait: true, DryRun: true,
 		Records: true, Notes: true, Keys: true, Groups: true, PeekExact: true, CountArchive: true, Migrate: true,
-		ForeignNames: s.friendica != nil, LockTimeout: s.server.LockLimit, Logger: s.logger,
+		ParallelSends: true, ForeignNames: s.friendica != nil, LockTimeout: s.server.LockLimit, Logger: s.logger,
 	}
 }
 

@@ -61,6 +61,7 @@ func New(d driver.Driver) Session {
 		e.driver = abortable{d, aborted}
 	}
 	e.sends.Scheduler, e.sends.Run, e.sends.Clone = &e.Scheduler, e.runSends, cloneOutgoing
+	e.sends.Parallel = e.sendsInParallel
 	e.reads.Scheduler, e.reads.Run, e.reads.Undo = &e.Scheduler, e.runReads, e.undoReads
 	e.settles.Scheduler, e.settles.Run = &e.Scheduler, e.runSettles
 	e.closeOnce = sync.OnceValue(e.drainAndClose)

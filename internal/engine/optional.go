@@ -20,6 +20,12 @@ func (e *Engine) Logger() *slog.Logger { return cmp.Or(e.features.Logger, slog.D
 // batches reports whether the driver gains from having concurrent calls batched.
 func (e *Engine) batches() bool { return !e.features.Ungrouped }
 
+// sendsInParallel reports whether two batches of small sends may run at once. Batches with keys or
+// groups would often wait for each other's locks.
+func (e *Engine) sendsInParallel(to destination) bool {
+	return e.features.ParallelSends && !to.keyed && !to.grouped
+}
+
 // canWatch reports whether the driver has wake-ups. Without them, waiting Reads only poll.
 func (e *Engine) canWatch() bool { return e.features.Watch }
 

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/oneq-go/queue/internal/limits"
 )
 
 const (
@@ -20,10 +18,6 @@ const (
 	maxStalled = 3
 	// Grace is how long work that should not be interrupted may go on after its callers have left.
 	Grace = 5 * time.Second
-	// A call of bulkLen items or bulkBytes gains little from batching, so up to bulkLanes
-	// of them run in parallel.
-	bulkLen, bulkBytes = 64, 256 << 10
-	bulkLanes          = 8
 )
 
 // Size is what a call adds to a batch, which stays within the contract's limits.
@@ -56,6 +50,9 @@ type Batcher[K comparable, In, Out any] struct {
 	// Undo, if set, gets the results of the callers who left. Run then has
 	// Grace to finish after the last one, so that its results are known.
 	Undo func(ctx context.Context, key K, outs []Out)
+	// Parallel, if set, reports whether many small calls with this key should form two batches
+	// that run at once, so that one is prepared and executed while the other commits.
+	Parallel func(K) bool
 
 	mu    sync.Mutex
 	lanes map[laneID[K]]*lane[K, In, Out]
@@ -63,25 +60,10 @@ type Batcher[K comparable, In, Out any] struct {
 	undoing map[K]*lane[K, In, Out]
 }
 
-// laneID numbers a key's lanes: zero for small calls, and from one for bulk.
-type laneID[K comparable] struct {
-	key K
-	n   int
-}
-
-// lane runs one batch after another. It exists only while it has work.
-type lane[K comparable, In, Out any] struct {
-	id    laneID[K]
-	queue []*Call[In, Out]
-	// current is the batch that the queued calls wait for. Stalled batches run beside it.
-	current *batch
-	stalled int
-	// abandoned counts the calls whose callers left and whose work is not yet undone.
-	abandoned int
-}
-
 // batch is a set of calls that is running.
 type batch struct {
+	// items is the sum of the calls' lengths, until the calls have their results.
+	items     int
 	callers   int
 	abandoned int
 	cancel    context.CancelFunc
@@ -103,6 +85,7 @@ func (b *Batcher[K, In, Out]) Do(ctx context.Context, key K, in In, size Size) (
 	b.mu.Lock()
 	l := b.lane(key, c.size)
 	l.queue = append(l.queue, c)
+	l.queued += size.Len
 	b.advance(l)
 	b.mu.Unlock()
 
@@ -118,35 +101,6 @@ func (b *Batcher[K, In, Out]) Do(ctx context.Context, key K, in In, size Size) (
 	return c.Out, c.Err
 }
 
-// lane chooses the lane for a call. While an abandoned call is being undone, new calls
-// queue behind it, so that a Read that is repeated at once gets the same messages.
-func (b *Batcher[K, In, Out]) lane(key K, size Size) *lane[K, In, Out] {
-	if l := b.undoing[key]; l != nil {
-		return l
-	}
-	first, last := 0, 0
-	if size.Len >= bulkLen || size.Bytes >= bulkBytes {
-		first, last = 1, bulkLanes
-	}
-	var best *lane[K, In, Out]
-	for n := first; n <= last; n++ {
-		id := laneID[K]{key, n}
-		l := b.lanes[id]
-		if l == nil {
-			if b.lanes == nil {
-				b.lanes, b.undoing = map[laneID[K]]*lane[K, In, Out]{}, map[K]*lane[K, In, Out]{}
-			}
-			l = &lane[K, In, Out]{id: id}
-			b.lanes[id] = l
-			return l
-		}
-		if best == nil || len(l.queue) < len(best.queue) {
-			best = l
-		}
-	}
-	return best
-}
-
 // runAlone runs a call on its caller's goroutine if its lane is free.
 func (b *Batcher[K, In, Out]) runAlone(key K, c *Call[In, Out]) bool {
 	b.mu.Lock()
@@ -155,7 +109,7 @@ func (b *Batcher[K, In, Out]) runAlone(key K, c *Call[In, Out]) bool {
 		b.mu.Unlock()
 		return false
 	}
-	run := &batch{}
+	run := &batch{items: c.size.Len}
 	l.current = run
 	b.mu.Unlock()
 	defer func() {
@@ -250,35 +204,18 @@ func (b *Batcher[K, In, Out]) runBatch(l *lane[K, In, Out], run *batch) {
 
 	b.Run(ctx, l.id.key, calls)
 
-	if unclaimed := b.deliver(calls); len(unclaimed) > 0 {
+	if unclaimed := b.deliver(run, calls); len(unclaimed) > 0 {
 		ctx, cancel := context.WithTimeout(detached, Grace)
 		defer cancel()
 		b.Undo(ctx, l.id.key, unclaimed)
 	}
 }
 
-// take removes from the queue as many calls as fit in one batch.
-func (l *lane[K, In, Out]) take(run *batch) []*Call[In, Out] {
-	var sum Size
-	n := 0
-	for _, c := range l.queue {
-		sum.Len += c.size.Len
-		sum.Bytes += c.size.Bytes
-		if n > 0 && (sum.Len > limits.BatchLen || sum.Bytes > limits.BatchBytes) {
-			break
-		}
-		c.batch = run
-		n++
-	}
-	calls := slices.Clone(l.queue[:n])
-	l.queue = slices.Delete(l.queue, 0, n)
-	return calls
-}
-
 // deliver wakes the callers who are still waiting, and returns the results of those who left.
-func (b *Batcher[K, In, Out]) deliver(calls []*Call[In, Out]) (unclaimed []Out) {
+func (b *Batcher[K, In, Out]) deliver(run *batch, calls []*Call[In, Out]) (unclaimed []Out) {
 	stayed := calls[:0]
 	b.mu.Lock()
+	run.items = 0
 	for _, c := range calls {
 		switch {
 		case !c.left:
@@ -308,6 +245,7 @@ func (b *Batcher[K, In, Out]) leave(l *lane[K, In, Out], c *Call[In, Out]) bool 
 	if run == nil {
 		i := slices.Index(l.queue, c)
 		l.queue = slices.Delete(l.queue, i, i+1)
+		l.queued -= c.size.Len
 		return true
 	}
 	if b.Undo != nil {
