@@ -84,7 +84,7 @@ func (s *store) remove(ctx context.Context, t *table, req driver.SettleRequest, 
 // that transaction, before the groups are locked.
 func (s *store) removeWithGroups(ctx context.Context, t *table, req driver.SettleRequest, sql removeSQL, then func(tx *transaction, held []bool) error) (driver.SettleResult, error) {
 	if sql == deleteSQL && then == nil && req.Tx == nil && !req.HoldGroup {
-		if removal := s.side.NewRemoval(t.name, t.id); removal != nil {
+		if removal := s.side.NewRemoval(t.name, t.id, req.Leases); removal != nil {
 			return s.deleteWithGroups(ctx, t, req, removal)
 		}
 	}

@@ -142,3 +142,30 @@ func TestADeletePromotesTheNextFollowerThatIsLeft(t *testing.T) {
 	f.delete(nil, f.wantClaim("e"))
 	f.want("side rows", "0", "SELECT (SELECT count(*) FROM oneq.group_members) + (SELECT count(*) FROM oneq.group_pending) + count(*) FROM oneq.message_groups")
 }
+
+// A trigger stops the Delete at its first message, after its statement has taken a snapshot.
+func TestAGroupGoesOnAfterAFollowerIsDeletedWhileItIsPromoted(t *testing.T) {
+	f := setUp(t)
+	other := newFixture(t, f.url)
+	f.create("jobs")
+	f.exec(`CREATE FUNCTION stop_it() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0 AS 'BEGIN PERFORM pg_advisory_xact_lock(7); RETURN OLD; END';
+		CREATE TRIGGER stop_it BEFORE DELETE ON pgmq.q_jobs FOR EACH ROW WHEN (OLD.msg_id = 1) EXECUTE FUNCTION stop_it()`)
+	stop := f.hold("SELECT pg_advisory_xact_lock(7)")
+	other.store(nil, append([]driver.Outgoing{{Body: []byte("plain")}}, inGroup("a", "b")...)...)
+	read := other.wantClaim("plain", "a")
+	leases := []driver.Lease{read[0], f.get("jobs", 3).Lease}
+	f.store(nil, inGroup("c")...)
+
+	var deleting errgroup.Group
+	deleting.Go(func() error {
+		_, err := f.driver.Delete(f.ctx, driver.SettleRequest{Queue: "jobs", Leases: leases})
+		return err
+	})
+	f.eventually("the Delete waits", func() bool {
+		return f.value("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'") == "1"
+	})
+	other.delete(nil, read[1:])
+	f.check(stop.Rollback(f.ctx))
+	f.check(deleting.Wait())
+	other.wantClaim("c")
+}

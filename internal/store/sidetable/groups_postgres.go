@@ -2,9 +2,11 @@ package sidetable
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
+	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/migrate"
 )
 
@@ -102,7 +104,14 @@ type Removal struct {
 
 // NewRemoval returns nil unless the queue is known to have one head for each group. [Tx.Leave]
 // looks that up.
-func (t *Tables) NewRemoval(queue string, queueID int64) *Removal {
+//
+// It also returns nil if a message was never read, and so may be a follower. The first statement
+// takes its snapshot before it locks the messages, and would miss the member of a follower that is
+// promoted in between.
+func (t *Tables) NewRemoval(queue string, queueID int64, leases []driver.Lease) *Removal {
+	if slices.ContainsFunc(leases, func(l driver.Lease) bool { return l.ReadCount == 0 }) {
+		return nil
+	}
 	if concurrency, known := t.state(queue).recentConcurrency(queueID, time.Now()); !known || concurrency != 1 || !t.known(Groups) {
 		return nil
 	}
