@@ -200,7 +200,7 @@ func (c *checker) checkLeases(at messageCopy, h *history) {
 		if before.removed() {
 			c.addViolation(staysGone, at, "it was delivered again: %+v", deliveries)
 		}
-		released := (before.settleCall == callRelease || before.settleCall == callSnooze) && before.outcome != refused
+		released := (before.settleCall == callRelease || before.settleCall == callSnooze) && before.outcome != refused && before.settleStart <= d.readEnd
 		if began := min(c.claimedAfter(at, d), d.readEnd); !released && began < before.VisibleAt-rounding {
 			c.addViolation(oneLease, at, "they overlap by %d µs: %+v", before.VisibleAt-began, deliveries)
 		}

@@ -108,7 +108,7 @@ func (m sentCopy) mayYieldTo(other sentCopy) bool {
 	case m.out.Replace:
 		return !other.sentBefore(m)
 	case m.id == 0:
-		return true // Publish does not say which messages were duplicates
+		return !m.sentBefore(other) // Publish does not say which messages were duplicates
 	}
 	last := other.last()
 	freed := m.out.KeyWindow == 0 && last.removed() && last.settledAt < m.send.start

@@ -88,6 +88,14 @@ func TestLedgerNamesEachBrokenPromiseOfAFeature(t *testing.T) {
 			s.sendDuplicate(when, out, holder)
 		}
 	}
+	// published publishes a key twice, and so learns no ID. One of the two messages never turns up.
+	published := func(missing int) func(*featureScript) {
+		return func(s *featureScript) {
+			messages := []observation{s.send(0, windowed), s.send(1, windowed)}
+			s.sent[0].id, s.sent[1].id = 0, 0
+			s.handle(messages[1-missing], 1, 2, callDelete)
+		}
+	}
 	retriedHead := func(how call, count int, followerHandled float64) func(*featureScript) {
 		return func(s *featureScript) {
 			head, follower := s.send(0, grouped), s.send(0.1, grouped)
@@ -125,6 +133,8 @@ func TestLedgerNamesEachBrokenPromiseOfAFeature(t *testing.T) {
 		{"duplicate of a deleted message", duplicate(keyed, 5), trueDuplicate},
 		{"duplicate of nothing", func(s *featureScript) { s.sendDuplicate(0, keyed, observation{ID: 7}) }, trueDuplicate},
 		{"keyed message lost", two(keyed, 2, 1, 0), trueDuplicate},
+		{"published duplicate", published(1), ""},
+		{"published message lost before its key came again", published(0), trueDuplicate},
 		{"replaced", two(replaces, 0.5, 0, 2), ""},
 		{"stored beside one that was read", two(replaces, 1.2, 1, 3), ""},
 		{"not replaced", two(replaces, 0.5, 1, 2), keyOnce},

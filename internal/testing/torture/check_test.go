@@ -60,6 +60,14 @@ func settledAgain(stale bool) func(script, observation) {
 	}
 }
 
+// released is a message whose release, half way through its lease, has an unknown outcome.
+func released(readAgainAt int64) func(script, observation) {
+	return func(s script, m observation) {
+		s.settle(s.read(m, 1, 0), callRelease, unknown)
+		s.consume(m, 2, readAgainAt)
+	}
+}
+
 // overtaken is a second delivery whose Read looked at the clock during the first
 // lease and returned after it, with another Read undone at some time.
 func overtaken(undoneAt int64) func(script, observation) {
@@ -86,10 +94,7 @@ func TestLedgerNamesEachBrokenPromise(t *testing.T) {
 		{"worker died while deleting", succeeded, func(s script, m observation) { s.settle(s.read(m, 1, 0), callDelete, begun) }, ""},
 		{"lease lapsed", succeeded, func(s script, m observation) { s.read(m, 1, 0); s.consume(m, 2, second) }, ""},
 		{"reports out of order", succeeded, func(s script, m observation) { s.consume(m, 2, second); s.read(m, 1, 0) }, ""},
-		{"released", succeeded, func(s script, m observation) {
-			s.settle(s.read(m, 1, 0), callRelease, unknown)
-			s.consume(m, 2, 1)
-		}, ""},
+		{"released", succeeded, released(second / 2), ""},
 		{"slow Read behind an undone one", succeeded, overtaken(second + 1), ""},
 		{"delivered after a rollback", succeeded, func(s script, m observation) { s.hold(m, 0, second); s.consume(m, 1, second) }, ""},
 		{"stale after its delete", succeeded, settledAgain(true), ""},
@@ -105,6 +110,7 @@ func TestLedgerNamesEachBrokenPromise(t *testing.T) {
 		{"stored though refused", refused, once, notStored},
 		{"stored though rolled back", rolledBack, once, noTrace},
 		{"delivered while held", succeeded, func(s script, m observation) { s.hold(m, 0, 3*second); s.consume(m, 1, 2*second) }, heldAlone},
+		{"delivered again before its release", succeeded, released(second / 4), oneLease},
 		{"deleted twice", succeeded, settledAgain(false), settledOnce},
 		{"changed", succeeded, func(s script, m observation) { m.Digest++; once(s, m) }, unchanged},
 		{"in another queue too", succeeded, func(s script, m observation) { once(s, m); s.found("red", m, false) }, onlyItsOwn},
