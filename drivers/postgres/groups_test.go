@@ -107,7 +107,7 @@ func TestARowHiddenByAnotherProgramIsNoFollower(t *testing.T) {
 	f.create("jobs")
 	f.exec("INSERT INTO pgmq.q_jobs (vt) VALUES (now() + interval '200 years')")
 	m, err := f.driver.Metrics(f.ctx, driver.MetricsRequest{Queue: "jobs"})
-	if f.check(err); m.Blocked != 0 || f.get("jobs", 1).Blocked {
+	if f.check(err); m.Blocked != 0 || f.get(1).Blocked {
 		t.Errorf("the row is taken for blocked: %+v", m)
 	}
 }

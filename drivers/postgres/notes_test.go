@@ -8,12 +8,12 @@ import (
 	"github.com/oneq-go/queue/driver"
 )
 
-func (f *fixture) get(name string, id int64) driver.Message {
+func (f *fixture) get(id int64) driver.Message {
 	f.Helper()
-	res, err := f.driver.Peek(f.ctx, driver.PeekRequest{Queue: name, After: id - 1, Max: 1, Exact: true})
+	res, err := f.driver.Peek(f.ctx, driver.PeekRequest{Queue: "jobs", After: id - 1, Max: 1, Exact: true})
 	f.check(err)
 	if len(res.Messages) != 1 {
-		f.Fatalf("queue %s has no message %d", name, id)
+		f.Fatalf("the queue jobs has no message %d", id)
 	}
 	return res.Messages[0]
 }
@@ -38,7 +38,7 @@ func TestANoteKeepsTheHeadersThatAnotherProgramWrote(t *testing.T) {
 		for _, text := range []string{"first", `it's: "\`} {
 			_, err := f.driver.SetVisibility(f.ctx, driver.SetVisibilityRequest{Queue: "jobs", Leases: leases, Visibility: time.Hour, Note: &driver.Note{Text: text}})
 			f.check(err)
-			got, want := f.get("jobs", id), &driver.Note{Text: text, ReadCount: 1}
+			got, want := f.get(id), &driver.Note{Text: text, ReadCount: 1}
 			if before.Note != nil || !reflect.DeepEqual(got.Note, want) || !reflect.DeepEqual(got.Headers, before.Headers) {
 				t.Errorf("headers %s: %+v became %+v with note %+v", c.headers, before, got, got.Note)
 			}
@@ -47,7 +47,7 @@ func TestANoteKeepsTheHeadersThatAnotherProgramWrote(t *testing.T) {
 	}
 
 	f.exec("INSERT INTO pgmq.q_jobs (read_ct, vt, message, headers) SELECT read_ct, vt, message, headers FROM pgmq.q_jobs WHERE msg_id = 1")
-	if forwarded := f.get("jobs", 7); forwarded.Note != nil {
+	if forwarded := f.get(7); forwarded.Note != nil {
 		t.Errorf("a message with another's headers has the note %+v", forwarded.Note)
 	}
 	m, err := f.driver.Metrics(f.ctx, driver.MetricsRequest{Queue: "jobs"})

@@ -153,7 +153,7 @@ func TestAGroupGoesOnAfterAFollowerIsDeletedWhileItIsPromoted(t *testing.T) {
 	stop := f.hold("SELECT pg_advisory_xact_lock(7)")
 	other.store(nil, append([]driver.Outgoing{{Body: []byte("plain")}}, inGroup("a", "b")...)...)
 	read := other.wantClaim("plain", "a")
-	leases := []driver.Lease{read[0], f.get("jobs", 3).Lease}
+	leases := []driver.Lease{read[0], f.get(3).Lease}
 	f.store(nil, inGroup("c")...)
 
 	var deleting errgroup.Group
