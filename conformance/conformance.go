@@ -98,6 +98,7 @@ type suite struct {
 	// sharedStore, if set, is used by every rule that does not need a store of its own.
 	sharedStore *Store
 	baseTimeout time.Duration
+	modelBudget time.Duration
 	timeouts    atomic.Int32
 }
 
@@ -111,7 +112,7 @@ func newSuite(h Harness) (*suite, error) {
 	if !(h.Stretch >= 1 && h.Stretch <= 1000) {
 		return nil, fmt.Errorf("conformance: Harness.Stretch is %v, not from 1 to 1000", h.Stretch)
 	}
-	return &suite{Harness: h, baseTimeout: fullTimeout}, nil
+	return &suite{Harness: h, baseTimeout: fullTimeout, modelBudget: modelBudget}, nil
 }
 
 // stretch multiplies d by Harness.Stretch, and rounds it to the millisecond, which is

@@ -249,6 +249,24 @@ var groupRules = []rule{{
 		q.expectGroups(10)
 	},
 }, {
+	name:      "groups/listing_ends_a_hold",
+	statement: "Once the lease of a cancelled head has run out, a listing of the groups finds the next head, with no Read in between.",
+	needs:     canGroups,
+	run: func(t *ruleRun) {
+		q := t.queue()
+		sent := q.join("a1", "a2")
+		head := q.driverRead(1)
+		t.settleAll(q.hider(t.stretch(shortWait), nil), head...)
+		end := q.driverPeek()[0].VisibleAt
+		req := q.settleRequest(head...)
+		req.HoldGroup = true
+		t.expectHeld("Delete with HoldGroup", true)(t.d.Delete(t.ctx, req))
+		// Ask another queue for the time, so that no other call can end the hold.
+		t.queue().waitUntil(end)
+		got := q.expectGroups(10, "a")[0]
+		t.check(got.HeadID == sent[1], "after the hold had ended, Groups gave the head %d, want %d", got.HeadID, sent[1])
+	},
+}, {
 	name:      "groups/cancel_waits_out_the_lease",
 	statement: "After Cancel of a running head, its group waits until the lease has run out, also if the group had no other message. Groups and Metrics go by the followers meanwhile.",
 	needs:     canGroups,

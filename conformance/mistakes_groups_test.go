@@ -105,6 +105,14 @@ func publishingWithoutAdvancing(p *patched) {
 	})
 }
 
+func oldestBlockedByVisibility(p *patched) {
+	p.onMetrics.after(func(req driver.MetricsRequest, res *driver.MetricsResult) {
+		if followers := p.followers(req.Queue); len(followers) > 0 {
+			res.OldestBlocked = slices.MinFunc(followers, func(a, b driver.Message) int { return a.VisibleAt.Compare(b.VisibleAt) }).EnqueuedAt
+		}
+	})
+}
+
 var groupMistakes = []mistake{
 	{"a group has one hold at most", "groups/each_cancel_keeps_one_slot", "Read gave", func(p *patched) {
 		holdingGroups(func(req driver.SettleRequest) bool {
@@ -115,13 +123,7 @@ var groupMistakes = []mistake{
 	{"Move uses the concurrency of its source", "groups/each_queue_has_its_concurrency", "sorted by body", movingWithTheSourcesConcurrency},
 	{"Open takes the lowest IDs for the heads", "groups/concurrency_survives_restart", "Read was empty", demotingAtOpen},
 	{"Publish does not advance the group of a replaced head", "groups/replacement_joins_the_tail", "after Publish replaced its head", publishingWithoutAdvancing},
-	{"the oldest blocked message is the one that is due first", "groups/are_counted", "OldestBlockedAge", func(p *patched) {
-		p.onMetrics.after(func(req driver.MetricsRequest, res *driver.MetricsResult) {
-			if followers := p.followers(req.Queue); len(followers) > 0 {
-				res.OldestBlocked = slices.MinFunc(followers, func(a, b driver.Message) int { return a.VisibleAt.Compare(b.VisibleAt) }).EnqueuedAt
-			}
-		})
-	}},
+	{"the oldest blocked message is the one that is due first", "groups/are_counted", "OldestBlockedAge", oldestBlockedByVisibility},
 	{"a Delete advances nothing", "groups/promotion_wakes_a_reader", timedOut, neverPromoting},
 	{"a send that races a Delete is stranded", "groups/send_racing_delete_is_delivered", timedOut, neverPromoting},
 	{"a send that races a transaction is stranded", "groups/racing_transactions_strand_nothing", timedOut, neverPromotingAfterTransactions},
@@ -170,6 +172,9 @@ var groupMistakes = []mistake{
 		res.Groups = changed(res.Groups, func(g *driver.Group) { g.Length-- })
 	})},
 	{"a rescheduled follower goes to the tail", "groups/cancel_and_reschedule_keep_the_order", "Peek of the blocked", requeueing(func(req driver.SetVisibilityRequest) bool { return req.Peeked })},
+	{"a listing does not end a hold", "groups/listing_ends_a_hold", "after the hold had ended", listing(driver.ListGroups, func(res *driver.PeekResult) {
+		res.Groups = changed(res.Groups, func(g *driver.Group) { g.HeadID = 0 })
+	})},
 	{"HoldGroup is ignored", "groups/cancel_waits_out_the_lease", "Read gave 3 messages", holdingGroups(func(driver.SettleRequest) bool { return false })},
 	{"HoldGroup is ignored in a transaction", "groups/cancel_in_a_transaction_waits_too", "Read gave 2 messages", func(p *patched) {
 		committingAtOnce(p)
@@ -195,7 +200,7 @@ var groupMistakes = []mistake{
 		committingAtOnce(p)
 		publishing(func(m *driver.Outgoing) { m.Key = nil })(p)
 	}},
-	{"the model meets a driver that ignores groups in Move", "model/keys_and_groups_follow_the_contract", "shortened to", moving(func(m *driver.Outgoing) { m.Group = "" })},
+	{"the model meets a driver that ignores groups in Move", "model/keys_and_groups_follow_the_contract", lastCalls, moving(func(m *driver.Outgoing) { m.Group = "" })},
 	{"concurrent clients have their own groups", "history/keys_and_groups_are_linearizable", "no order of these calls", keepingGroupsInTheClient},
 }
 

@@ -184,7 +184,7 @@ var keyMistakes = []mistake{
 			}
 		})
 	}},
-	{"the model meets a driver that ignores Replace", "model/keys_and_groups_follow_the_contract", "Duplicate, for", ignoringReplace},
+	{"the model meets a driver that ignores Replace", "model/keys_and_groups_follow_the_contract", lastCalls, ignoringReplace},
 }
 
 // moving has each message changed before Move stores it.

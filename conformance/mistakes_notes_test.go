@@ -158,11 +158,11 @@ var noteMistakes = []mistake{
 	}},
 	{"Move drops unknown reserved headers", "dead_letters/keep_reserved_headers", "lost in a move to dead letters", movingWithout(laterHeader)},
 
-	{"in a sequence, the archive has no notes", "model/operations_follow_the_contract", "shortened to", archivingWithoutNotes},
-	{"in a sequence, a snooze has no delay", "model/operations_follow_the_contract", "shortened to", unreadWithoutDelay},
-	{"in a sequence, only what was read can be rescheduled", "model/operations_follow_the_contract", "shortened to", hidingOnlyWhatWasRead},
-	{"in a sequence, deadlines are lost", "model/operations_follow_the_contract", "shortened to", readingWithoutReservedHeaders},
-	{"in a sequence, a pause is not seen", "model/operations_follow_the_contract", "shortened to", cachingNoRecords},
+	{"in a sequence, the archive has no notes", "model/operations_follow_the_contract", lastCalls, archivingWithoutNotes},
+	{"in a sequence, a snooze has no delay", "model/operations_follow_the_contract", lastCalls, unreadWithoutDelay},
+	{"in a sequence, only what was read can be rescheduled", "model/operations_follow_the_contract", lastCalls, hidingOnlyWhatWasRead},
+	{"in a sequence, deadlines are lost", "model/operations_follow_the_contract", lastCalls, readingWithoutReservedHeaders},
+	{"in a sequence, a pause is not seen", "model/operations_follow_the_contract", lastCalls, cachingNoRecords},
 }
 
 func TestEachRuleOfRecordsAndNotesCatchesAMistake(t *testing.T) {

@@ -580,7 +580,7 @@ var mistakes = []mistake{
 		p.storing(func(m *driver.Outgoing) { m.Delay = time.Duration(uint32(m.Delay/tick)) * tick })
 	}},
 
-	{"Archive loses a message that was read twice", "model/random_calls_follow_the_contract", "shortened to", losingRereadArchives},
+	{"Archive loses a message that was read twice", "model/random_calls_follow_the_contract", lastCalls, losingRereadArchives},
 	{"a stale receipt can still extend", "history/concurrent_calls_are_linearizable", "no order of these calls", func(p *patched) {
 		p.onSetVisibility.after(func(_ driver.SetVisibilityRequest, res *driver.SettleResult) { res.Held[0] = true })
 	}},

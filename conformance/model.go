@@ -1,12 +1,13 @@
 package conformance
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/oneq-go/queue/driver"
@@ -15,34 +16,55 @@ import (
 const (
 	seedVariable = "ONEQ_CONFORMANCE_SEED"
 	modelSteps   = 150
+	// A rule takes minSteps steps, and goes on until modelBudget is spent or it has run
+	// maxSequences. The time decides only how much is checked, and never whether a rule passes.
+	minSteps, maxSequences = 25, 100
+	modelBudget            = 15 * time.Second
 )
 
 var modelRules = []rule{{
 	name:      "model/random_calls_follow_the_contract",
 	statement: "Any sequence of calls gives the results that a plain model of the contract gives.",
-	run:       func(t *ruleRun) { t.runModel(0) },
+	run:       func(t *ruleRun) { t.runModel(anyCalls, maxSequences) },
 }, {
 	name:      "model/keys_and_groups_follow_the_contract",
 	statement: "Any sequence of calls on messages with keys and groups gives the results that a plain model of the contract gives.",
 	needs:     canKeys | canGroups,
-	run:       func(t *ruleRun) { t.runModel(canKeys | canGroups) },
+	run:       func(t *ruleRun) { t.runModel(keysAndGroups, maxSequences) },
 }, {
 	name:      "model/operations_follow_the_contract",
 	statement: "Any sequence of calls with notes, calls by ID, pauses and deadlines gives the results that a plain model of the contract gives.",
-	needs:     canOperate,
-	run:       func(t *ruleRun) { t.runModel(canOperate) },
+	needs:     canRecords | canNotes | canPeekExact,
+	run:       func(t *ruleRun) { t.runModel(operations, maxSequences/10) },
 }}
 
-// runModel checks a few random sequences. using adds the steps and messages for keys and groups, or for canOperate.
-func (t *ruleRun) runModel(using ability) {
-	for _, seed := range t.seeds(3) {
-		steps := t.randomSteps(seed, using)
-		if _, err := t.replay(steps); err != nil {
-			steps, err = t.shrink(steps, err)
-			t.fatalf("with %s=%d, shortened to %d steps:\n\t%s\n%v", seedVariable, seed, len(steps),
-				strings.Join(each(steps, step.String), "\n\t"), err)
-		}
+// focus is what the sequences of one rule are mostly made of.
+type focus uint64
+
+const (
+	anyCalls focus = iota
+	keysAndGroups
+	// operations has calls of the public API, and no keys, groups or swaps.
+	operations
+)
+
+func (t *ruleRun) runModel(f focus, sequences int) {
+	clock, seeds, start, steps := t.queue(), t.seeds(sequences), time.Now(), 0
+	goOn := func() bool {
+		steps++
+		spent := time.Since(start)
+		// A seed that the user chose runs to its end. On an overloaded machine even minSteps
+		// could take the rule past its time limit.
+		return len(seeds) == 1 || spent < t.modelBudget || steps <= minSteps && spent < t.limit()/2
 	}
+	for _, seed := range seeds {
+		if !goOn() {
+			break
+		}
+		t.startTrail(fmt.Sprintf("with %s=%d", seedVariable, seed))
+		t.newSequence(f, seed, clock.Name()).run(goOn)
+	}
+	t.startTrail("")
 }
 
 // seeds returns n fixed seeds, so that runs are repeatable. If ONEQ_CONFORMANCE_SEED
@@ -60,169 +82,160 @@ func (t *ruleRun) seeds(n int) []uint64 {
 	return seeds
 }
 
+// sequence is one run of random steps. Each step calls the driver, makes the same change in the
+// model, and compares the result and then, as a rule, all that the driver shows of the queues that it used.
+type sequence struct {
+	model
+	t        *ruleRun
+	features driver.Features
+	focus    focus
+	rng      *rand.Rand
+	mix      mix
+	topics   [2]string
+	// clockQueue stays empty. Its Metrics give the store's clock, and touch no queue of the model.
+	clockQueue string
+	// tx is set during a step that is a transaction, and txCalls counts the calls made in it.
+	tx      driver.Tx
+	txCalls int
+}
+
+func (t *ruleRun) newSequence(f focus, seed uint64, clockQueue string) *sequence {
+	s := &sequence{t: t, features: t.d.Features(), focus: f, rng: rand.New(rand.NewPCG(seed, uint64(f))), clockQueue: clockQueue}
+	s.ids, s.mix = map[int]int64{}, s.randomMix()
+	// One name is a prefix of the others, and is also the name of a topic.
+	name := uniqueName()
+	s.topics = [...]string{name, name + "_t"}
+	s.readClock()
+	for i, suffix := range []string{"", "0", "_a"} {
+		s.queues = append(s.queues, &modelQueue{name: t.dropAtEnd(name + suffix), label: fmt.Sprint("q", i)})
+	}
+	return s
+}
+
+// run takes random steps, and then drains and drops the queues. It cuts both short once goOn returns false.
+func (s *sequence) run(goOn func() bool) {
+	s.step(nil, func(s *sequence, _ *modelQueue) {
+		for _, q := range s.queues {
+			s.createAndSetUp(q)
+		}
+	})
+	for i := 0; i < modelSteps && goOn(); i++ {
+		// Send most steps to the first queue, so that they interact with each other.
+		q := s.queues[oneOf(s, 0, 0, 0, 0, 1, 1, 2)]
+		if i%16 == 0 {
+			s.touchAll()
+		}
+		s.step(q, s.randomAction(q).do)
+	}
+	s.mix.unseen = 0
+	s.step(nil, func(s *sequence, _ *modelQueue) { s.touchAll() })
+	for _, q := range s.queues {
+		for i := 0; len(q.queued) > 0 && (i == 0 || goOn()); i++ {
+			s.step(q, (*sequence).drain)
+		}
+	}
+	for _, q := range s.queues {
+		mustCall(s, q, "Drop", s.t.d.Drop, driver.DropRequest{Queue: q.name})
+	}
+}
+
+func (s *sequence) step(q *modelQueue, do func(*sequence, *modelQueue)) {
+	s.stepNumber++
+	s.began, s.longestBrief, s.promotions = s.now, 0, promoteAtOnce
+	do(s, q)
+	s.promote()
+	if s.t.store.Reopens && s.chance(s.mix.reopening) {
+		s.reopen()
+	}
+	s.outlastBriefTimes()
+	s.awaitPromotions()
+	s.readClock()
+	s.closeSpans()
+	// An inspection may make the driver catch up on work that the next call would have left out.
+	skip := s.chance(s.mix.unseen)
+	for _, q := range s.queues {
+		if q.touched && (!skip || s.lacksIDs(q)) {
+			s.inspect(q)
+		}
+	}
+}
+
+func (s *sequence) reopen() {
+	s.t.addToTrail("Close and Open")
+	s.t.restart()
+	s.touchAll()
+	if s.promotions == promoteAtNextRead {
+		s.promotions = promoteEventually
+	}
+	s.inspectCatalog()
+}
+
+func (s *sequence) touchAll() {
+	for _, q := range s.queues {
+		q.touched = true
+	}
+}
+
+func (s *sequence) log(q *modelQueue, text string) {
+	q.touched = true
+	s.t.addToTrail(fmt.Sprintf("step %d, %s: %s", s.stepNumber, q.label, text))
+}
+
+// mustCall logs and makes a call that must succeed. At times it first makes the call with a context
+// that has ended, which must change nothing.
+func mustCall[Request, Result any](s *sequence, q *modelQueue, text string, method func(context.Context, Request) (Result, error), req Request) (res Result) {
+	if s.tx == nil && s.chance(4) {
+		s.log(q, "with an ended context, "+text)
+		ended, cancel := context.WithCancel(s.t.ctx)
+		cancel()
+		_, err := method(ended, req)
+		s.t.is(err, context.Canceled, "a call whose context had ended")
+	}
+	s.log(q, text)
+	var err error
+	s.t.eventually("a call with NoWait to find no lock", func() bool {
+		res, err = method(s.t.ctx, req)
+		_, locked := errors.AsType[*driver.LockedError](err)
+		return !locked
+	})
+	s.t.ok(err, "the last call")
+	return res
+}
+
 // action is a kind of step. Its weight is how often it is chosen, relative to the other actions.
 type action struct {
-	name   string
 	weight int
 	needs  ability
-	takes  operand
-	do     func(*model, step) error
+	do     func(*sequence, *modelQueue)
 }
 
-type operand int
+var (
+	sendAction   = action{18, 0, (*sequence).send}
+	deleteAction = action{6, 0, (*sequence).remove}
 
-const (
-	takesNothing operand = iota
-	takesMessages
-	takesMax
-	takesLeases
-	takesStored
+	basicActions = []action{
+		sendAction,
+		deleteAction,
+		{7, canTopics, (*sequence).publish},
+		{12, 0, (*sequence).read},
+		{6, 0, afterRead((*sequence).archive)},
+		{12, 0, afterRead((*sequence).setVisibility)},
+		{8, 0, afterRead((*sequence).unread)},
+		{7, canMove, (*sequence).move},
+		{2, canTopics, (*sequence).subscribe},
+		{1, canTopics, (*sequence).unsubscribe},
+		{1, 0, (*sequence).purge},
+		{1, 0, (*sequence).prune},
+		{1, 0, (*sequence).changeNothing},
+		{1, 0, (*sequence).recreate},
+	}
+	driverActions = slices.Concat(basicActions, []action{
+		{4, canRecords, (*sequence).swap},
+		{3, canGroups, (*sequence).changeConcurrency},
+		{3, canKeys, (*sequence).holdKeys},
+		{6, canGroups, afterRead((*sequence).removeHoldingGroup)},
+		{1, canGroups, (*sequence).holdGroupBriefly},
+		{2, canRecords, (*sequence).runUpkeep},
+		{12, canTx, (*sequence).transact},
+	})
 )
-
-var actions = []action{
-	{"Send", 16, 0, takesMessages, (*model).send},
-	{"Publish", 4, canTopics, takesMessages, (*model).publish},
-	{"Read", 22, 0, takesMax, (*model).read},
-	{"Delete", 6, 0, takesLeases, (*model).remove},
-	{"Archive", 6, 0, takesLeases, (*model).archive},
-	{"Release", 12, 0, takesLeases, (*model).release},
-	{"Extend", 4, 0, takesLeases, (*model).extend},
-	{"Unread", 4, 0, takesLeases, (*model).unread},
-	{"Move", 4, canMove, takesLeases, (*model).move},
-	{"Subscribe", 3, canTopics, takesNothing, (*model).subscribe},
-	{"Unsubscribe", 1, canTopics, takesNothing, (*model).unsubscribe},
-	{"Purge", 1, 0, takesNothing, (*model).purge},
-	{"PruneArchive", 1, 0, takesNothing, (*model).prune},
-	{"Create", 1, 0, takesNothing, (*model).create},
-	{"Drop and Create", 1, 0, takesNothing, (*model).recreate},
-	{"Reopen", 1, canReopen, takesNothing, (*model).reopen},
-	{"Peek and Metrics", 6, 0, takesNothing, (*model).inspect},
-	{"Delete", 10, canGroups, takesLeases, (*model).remove},
-	{"Delete with HoldGroup", 1, canGroups, takesLeases, (*model).removeHoldingGroup},
-	{"Set the group concurrency to 2 if nothing is blocked", 3, canGroups, takesNothing, (*model).widenGroups},
-	{"List keys and groups", 4, canKeys | canGroups, takesNothing, (*model).list},
-	{"Fail with a note", 10, canOperate, takesLeases, (*model).fail},
-	{"Snooze", 5, canOperate, takesLeases, (*model).snooze},
-	{"Get", 5, canOperate, takesStored, throughClient((*model).get)},
-	{"Cancel", 3, canOperate, takesStored, throughClient((*model).cancel)},
-	{"Reschedule to now", 8, canOperate, takesStored, rescheduleBy(0)},
-	{"Reschedule to later", 3, canOperate, takesStored, rescheduleBy(forever)},
-	{"Resend", 3, canOperate, takesStored, throughClient((*model).resend)},
-	{"Pause", 3, canOperate, takesNothing, throughClient((*model).pause)},
-	{"Resume", 5, canOperate, takesNothing, throughClient((*model).resume)},
-	{"Read all through a client", 12, canOperate, takesNothing, throughClient((*model).readAll)},
-}
-
-// step is one call. A step is valid after any other steps, so that a failing sequence
-// can be shortened by removing steps.
-type step struct {
-	*action
-	queue    int
-	messages []driver.Outgoing
-	max      int
-	// picks selects the leases to settle, as offsets back from the latest lease that a
-	// Read returned.
-	picks []int
-}
-
-func (s step) String() string {
-	text := fmt.Sprintf("queue %d: %s", s.queue, s.name)
-	switch s.takes {
-	case takesMessages:
-		for _, m := range s.messages {
-			text += fmt.Sprintf(" {%q, %v, delay %v%s}", m.Body, m.Priority, m.Delay, keyAndGroupText(m))
-			if hasExpired(m) {
-				text += " (expired)"
-			}
-		}
-	case takesMax:
-		text += fmt.Sprint(" at most ", s.max)
-	case takesLeases:
-		text += fmt.Sprint(" with the leases ", s.picks, " back from the latest")
-	case takesStored:
-		text += fmt.Sprint(" with the messages ", s.picks, " times ", s.max, " back from the last")
-	}
-	return text
-}
-
-func (t *ruleRun) randomSteps(seed uint64, using ability) []step {
-	rng := rand.New(rand.NewPCG(seed, 0))
-	var weighted []*action
-	for i, a := range actions {
-		if a.needs.lacking(t.store, t.d.Features()) == "" && a.needs&(canKeys|canGroups|canOperate)&^using == 0 {
-			weighted = append(weighted, slices.Repeat([]*action{&actions[i]}, a.weight)...)
-		}
-	}
-	steps := make([]step, modelSteps)
-	for i := range steps {
-		// Send most steps to the first queue, so that they interact with each other.
-		s := step{action: weighted[rng.IntN(len(weighted))], queue: rng.IntN(4) / 3, max: 1 + rng.IntN(4)}
-		for j := range 1 + rng.IntN(4) {
-			s.messages = append(s.messages, randomMessage(rng, fmt.Sprint(i, ".", j)))
-			if using&canKeys != 0 {
-				addRandomKeyAndGroup(rng, &s.messages[j])
-			}
-			if using&canOperate != 0 {
-				addRandomDeadline(rng, &s.messages[j])
-			}
-			s.picks = append(s.picks, rng.IntN(1+rng.IntN(12)))
-		}
-		steps[i] = s
-	}
-	return steps
-}
-
-func randomMessage(rng *rand.Rand, label string) driver.Outgoing {
-	m := driver.Outgoing{Body: []byte([]string{"m" + label, `["` + label + `"]`, "\xff" + label}[rng.IntN(3)])}
-	if rng.IntN(2) == 0 {
-		m.Priority = driver.Lowest + driver.Priority(rng.IntN(5))
-	}
-	if rng.IntN(3) == 0 {
-		m.Headers = map[string]string{"label": label}
-	}
-	if rng.IntN(8) == 0 {
-		m.Delay = forever
-	}
-	return m
-}
-
-// replay runs the steps on new queues. It returns the steps up to and including the
-// first that failed.
-func (t *ruleRun) replay(steps []step) ([]step, error) {
-	w := &model{t: t, topic: uniqueName()}
-	for i := range w.queues {
-		w.queues[i] = &modelQueue{name: t.queue().Name()}
-	}
-	for i, s := range steps {
-		if err := w.run(s); err != nil {
-			t.stopIfFailed()
-			return steps[:i+1], fmt.Errorf("in the last step: %w", err)
-		}
-	}
-	for i := range w.queues {
-		if err := w.inspect(step{queue: i}); err != nil {
-			t.stopIfFailed()
-			return steps, fmt.Errorf("in queue %d afterwards: %w", i, err)
-		}
-	}
-	return steps, nil
-}
-
-// shrink shortens a failing sequence. It removes runs of steps, halving the run
-// length, as long as the remaining steps still fail. It stops at a deadline.
-func (t *ruleRun) shrink(steps []step, cause error) ([]step, error) {
-	deadline := time.Now().Add(t.limit() / 2)
-	for size := len(steps) / 2; size > 0; {
-		before := len(steps)
-		for at := 0; at < len(steps) && time.Now().Before(deadline); at += size {
-			if fewer, err := t.replay(slices.Concat(steps[:at], steps[min(at+size, len(steps)):])); err != nil {
-				steps, cause = fewer, err
-				at -= size
-			}
-		}
-		if size > 1 || len(steps) == before {
-			size /= 2
-		}
-	}
-	return steps, cause
-}

@@ -24,11 +24,11 @@ func heavyRules() []rule { return slices.Concat(sizeRules, limitRules, integerRu
 // to keep the whole run short.
 func lightRules() []rule {
 	return slices.Concat(
-		consumeRules, scheduleRules, groupRules, groupTxRules, keyRules, keyTxRules, groupMoveRules,
+		modelRules, consumeRules, scheduleRules, groupRules, groupTxRules, keyRules, keyTxRules, groupMoveRules,
 		deliveryRules, twinRules, optionalCallRules, settingsRules, upkeepRules, expiryRules, byIDRules,
 		readRules, watchRules, orderRules, receiptRules, contentRules, sendRules,
 		archiveRules, metricsRules, nameRules, txRules, lockRules, topicRules, deadLetterRules,
-		moveRules, errorRules, closeRules, formatRules, batchingRules, modelRules,
+		moveRules, errorRules, closeRules, formatRules, batchingRules,
 		historyRules, groupHistoryRules, recordRules, noteRules, stateRules, rateRules, attemptRules, copyRules, forwardRules,
 	)
 }

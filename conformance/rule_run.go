@@ -47,6 +47,7 @@ type ruleRun struct {
 	names    []string
 	clients  []*queue.Client
 	cleanups []func(context.Context)
+	trail    trail
 }
 
 // runRule runs a rule to its end, or until the driver is found to hang.
@@ -144,6 +145,7 @@ func (t *ruleRun) record(out outcome) {
 	if out.timedOut && t.timeouts.Add(1) > shortenAfterTimeouts {
 		out.failure += " (the wait was cut short, as earlier rules had timed out)"
 	}
+	out.failure += t.trail.String()
 	t.out = out
 	t.cancel()
 	close(t.failed)

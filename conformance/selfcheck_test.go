@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -42,6 +41,8 @@ func suiteFor(t *testing.T, h Harness) *suite {
 func expectFailure(t *testing.T, h Harness, name, found string) string {
 	t.Helper()
 	s := suiteFor(t, h)
+	// However slow the machine is, the model runs until it meets the mistake.
+	s.modelBudget = forever
 	if found == timedOut || strings.Contains(found, "hangs") {
 		s.baseTimeout = shortTimeout
 		if strings.HasPrefix(name, "sizes/") {
@@ -57,7 +58,7 @@ func expectFailure(t *testing.T, h Harness, name, found string) string {
 }
 
 func allMistakes() []mistake {
-	return slices.Concat(mistakes, recordMistakes, noteMistakes, forwardMistakes, sizeMistakes, deliveryMistakes, twinMistakes)
+	return slices.Concat(mistakes, recordMistakes, noteMistakes, forwardMistakes, sizeMistakes, deliveryMistakes, twinMistakes, modelMistakes)
 }
 
 func TestEachMistakeIsCaughtByItsRule(t *testing.T) {
@@ -70,7 +71,7 @@ func TestEachMistakeIsCaughtByItsRule(t *testing.T) {
 func TestPatchingAloneBreaksNoRule(t *testing.T) {
 	t.Parallel()
 	s := suiteFor(t, harnessWith(func(*patched) {}))
-	s.NewerStore = nil
+	s.NewerStore, s.modelBudget = nil, 0
 	forEachParallel(allRules(), func(r rule) {
 		if !slices.ContainsFunc(allMistakes(), func(m mistake) bool { return m.rule == r.name }) {
 			return
@@ -83,20 +84,20 @@ func TestPatchingAloneBreaksNoRule(t *testing.T) {
 	})
 }
 
-func TestFailingSequenceIsShortenedAndNamesItsSeed(t *testing.T) {
+func TestFailingSequenceNamesItsSeedAndLastCalls(t *testing.T) {
 	const name = "model/random_calls_follow_the_contract"
-	failure := expectFailure(t, harnessWith(losingRereadArchives), name, "shortened to")
-	match := regexp.MustCompile(seedVariable + `=(\d+), shortened to (\d+) steps`).FindStringSubmatch(failure)
+	failure := expectFailure(t, harnessWith(losingRereadArchives), name, lastCalls)
+	match := regexp.MustCompile(seedVariable + `=(\d+), ` + lastCalls).FindStringSubmatch(failure)
 	if match == nil {
 		t.Fatalf("no seed in: %s", failure)
 	}
 	t.Log(failure)
-	// The bug needs five steps to show: send, read, release, read, archive.
-	if steps, _ := strconv.Atoi(match[2]); steps < 5 || steps > 12 {
-		t.Errorf("the sequence has %d steps, want about 5", steps)
+	if _, calls, _ := strings.Cut(failure, lastCalls); !strings.Contains(calls, "Archive: message") || strings.Count(calls, "\n") > trailLength {
+		t.Errorf("want at most %d calls, with the Archive among them", trailLength)
 	}
 	t.Setenv(seedVariable, match[1])
-	if again := expectFailure(t, harnessWith(losingRereadArchives), name, "shortened to"); again != failure {
+	lastLine := func(text string) string { return text[strings.LastIndex(text, "\n")+1:] }
+	if again := expectFailure(t, harnessWith(losingRereadArchives), name, lastCalls); lastLine(again) != lastLine(failure) {
 		t.Errorf("the same seed gave another failure: %s", again)
 	}
 }
