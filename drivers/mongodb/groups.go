@@ -20,7 +20,7 @@ import (
 // on locks for single groups too.
 //
 // A transaction that cannot take the lock, such as the caller's, leaves a placeholder for each
-// group. The next Read finds it, and advances the group.
+// group. The next Read, listing of groups or upkeep finds it, and advances the group.
 
 // groupChanges holds, for each part and group, how many messages have joined or left. That is
 // the most followers that can be promoted as a result.
@@ -195,6 +195,38 @@ func (t *txn) countHeads(part int64, changes map[string]int, now bson.DateTime) 
 func (s *store) groupConcurrency(ctx context.Context, queue string) (int, error) {
 	cached, err := s.cachedRecords(ctx, queue, 750*time.Millisecond)
 	return driver.GroupConcurrency(cached.records[driver.SettingsRecord].Value), err
+}
+
+// resolvePlaceholders advances the groups of some of a part's placeholders that are due, other
+// than passOver. It returns those whose groups it could not advance, and whether more may be due.
+func (s *store) resolvePlaceholders(ctx context.Context, q *queueDoc, part int64, passOver []docID) (stuck []docID, more bool, _ error) {
+	const limit = 500
+	filter := dueFilter(part, allRanks[:1], passOver)
+	due, err := find[message](ctx, s.latest, filter, using(byDueTime).SetProjection(stateFields).SetLimit(limit))
+	if err != nil || len(due) == 0 {
+		return nil, false, err
+	}
+	byName := map[string][]docID{}
+	for _, m := range due {
+		byName[m.Group] = append(byName[m.Group], m.ID)
+	}
+	groups, err := s.advanceGroups(ctx, q, part, slices.Sorted(maps.Keys(byName)), due[0].Now)
+	for _, group := range groups {
+		stuck = append(stuck, byName[group]...)
+	}
+	return stuck, len(due) == limit, err
+}
+
+// resolveAllPlaceholders makes the promotions that a Read of the part would make.
+func (s *store) resolveAllPlaceholders(ctx context.Context, q *queueDoc, part int64) error {
+	var passOver []docID
+	for {
+		stuck, more, err := s.resolvePlaceholders(ctx, q, part, passOver)
+		if err != nil || !more {
+			return err
+		}
+		passOver = append(passOver, stuck...)
+	}
 }
 
 // advanceGroups advances groups in transactions of its own, and waits for no caller's

@@ -1,6 +1,7 @@
 package mongodb
 
 import (
+	"cmp"
 	"context"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -11,8 +12,7 @@ import (
 // groupCount is what a scan found of one group.
 type groupCount struct {
 	driver.Group
-	// heads includes placeholders.
-	heads, followers int
+	heads, placeholders, followers int
 }
 
 // groupPage counts the next groups of a part, each up to a number of messages. It ends the page
@@ -33,15 +33,16 @@ func (s *store) groupPage(ctx context.Context, part int64, after string, maxGrou
 			groups = append(groups, g)
 		}
 		scanned++
-		if m.Follower {
+		switch {
+		case m.Follower:
 			g.followers++
-		} else if g.heads++; g.HeadID == 0 && !m.isPlaceholder() {
-			g.HeadID = m.ID.id()
+		case m.isPlaceholder():
+			g.placeholders++
+		default:
+			g.heads++
+			g.HeadID = cmp.Or(g.HeadID, m.ID.id())
 		}
-		if !m.isPlaceholder() {
-			g.Length++
-		}
-		if g.Length == maxLength {
+		if g.Length = int64(g.heads + g.followers); g.Length == maxLength {
 			next = g.Name
 		}
 		return next == ""
@@ -51,9 +52,12 @@ func (s *store) groupPage(ctx context.Context, part int64, after string, maxGrou
 
 func (s *store) listGroups(ctx context.Context, q *queueDoc, req driver.PeekRequest) ([]driver.Group, string, error) {
 	return listParts(q, req.Max, func(g driver.Group) string { return g.Name }, func(part int64) (groups []driver.Group, next string, err error) {
+		if err := s.resolveAllPlaceholders(ctx, q, part); err != nil {
+			return nil, "", err
+		}
 		counts, next, err := s.groupPage(ctx, part, req.AfterName, req.Max, driver.MaxGroupLength)
-		// A caller's transaction, or a hold that has ended, leaves the promotion to the next Read.
-		// There may be none, and Move takes a group with no head for one that is held.
+		// Another program may have deleted a head, which leaves no placeholder. There may be no
+		// reader to run the upkeep, and Move takes a group with no head for one that is held.
 		var headless []string
 		for _, g := range counts {
 			if g.HeadID == 0 && g.followers > 0 {
@@ -80,10 +84,19 @@ func (s *store) repairGroups(ctx context.Context, q *queueDoc, part int64, after
 	const pageLen = 500
 	counts, next, err := s.groupPage(ctx, part, after, pageLen, int64(concurrency+pageLen))
 	var short []string
+	mayBeDue := false
 	for _, g := range counts {
-		if g.followers > 0 && g.heads < concurrency {
+		switch {
+		case g.followers == 0 || g.heads >= concurrency:
+		case g.heads+g.placeholders < concurrency:
 			short = append(short, g.Name)
+		default:
+			// The index does not tell a hold from a placeholder that is due.
+			mayBeDue = true
 		}
+	}
+	if err == nil && mayBeDue {
+		_, _, err = s.resolvePlaceholders(ctx, q, part, nil)
 	}
 	if err != nil || len(short) == 0 {
 		return next, false, err

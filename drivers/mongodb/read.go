@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"math/rand/v2"
 	"slices"
 
@@ -105,9 +104,11 @@ func (r *reader) readPart(ctx context.Context, part int64, patient bool) error {
 	p.morePlaceholders = r.caller != nil
 	for !r.full() {
 		if p.morePlaceholders {
-			if err := p.resolvePlaceholders(ctx); err != nil {
+			stuck, more, err := r.s.resolvePlaceholders(ctx, r.queue, part, p.skipped)
+			if err != nil {
 				return err
 			}
+			p.skipped, p.sawPlaceholders, p.morePlaceholders = append(p.skipped, stuck...), true, more
 		}
 		done, err := p.step(ctx, patient)
 		if err != nil || done && !p.morePlaceholders {
@@ -226,24 +227,4 @@ func (p *partReader) keep(msgs []*message) {
 		grouped = grouped || m.Group != ""
 	}
 	p.state.grouped.Store(grouped)
-}
-
-// resolvePlaceholders advances the groups of some of the part's placeholders that are due.
-func (p *partReader) resolvePlaceholders(ctx context.Context) error {
-	const limit = 500
-	filter := dueFilter(p.part, allRanks[:1], p.skipped)
-	due, err := find[message](ctx, p.s.latest, filter, using(byDueTime).SetProjection(stateFields).SetLimit(limit))
-	p.sawPlaceholders, p.morePlaceholders = true, len(due) == limit
-	if err != nil || len(due) == 0 {
-		return err
-	}
-	byName := map[string][]docID{}
-	for _, m := range due {
-		byName[m.Group] = append(byName[m.Group], m.ID)
-	}
-	stuck, err := p.s.advanceGroups(ctx, p.queue, p.part, slices.Sorted(maps.Keys(byName)), due[0].Now)
-	for _, group := range stuck {
-		p.skipped = append(p.skipped, byName[group]...)
-	}
-	return err
 }
