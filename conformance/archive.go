@@ -138,11 +138,7 @@ func (t *ruleRun) populatedQueue() *fixture {
 // the target. A message seen in the target must be gone from the source at the next
 // count, and a message gone from the source must be in the target.
 func (t *ruleRun) expectAtomicTransfer(n int, pass func(i int), source, target func() int) {
-	t.observe(func() {
-		for i := range n {
-			pass(i)
-		}
-	}, func() {
+	t.observeEach(n, pass, func() {
 		arrived, left, arrivedLater := target(), n-source(), target()
 		t.check(arrived <= left, "a message was in both places: %d had arrived, and later only %d had left", arrived, left)
 		t.check(left <= arrivedLater, "a message was in neither place: %d had left, and later only %d had arrived", left, arrivedLater)

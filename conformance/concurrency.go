@@ -50,6 +50,18 @@ func (t *ruleRun) observe(work, look func()) {
 	look()
 }
 
+// observeEach runs step(0) to step(n-1) in turn, and calls look during each and after the last.
+// Unlike observe it never pauses, so it sees a state that lasts for less than a tick.
+func (t *ruleRun) observeEach(n int, step func(i int), look func()) {
+	for i := range n {
+		for done := t.spawn(func() { step(i) }); !closed(done); runtime.Gosched() {
+			look()
+		}
+		t.stopIfFailed()
+	}
+	look()
+}
+
 func closed(c <-chan struct{}) bool {
 	select {
 	case <-c:

@@ -11,7 +11,7 @@ import (
 )
 
 func TestEachRuleOfSizesDeliveryAndTwinsCatchesAMistake(t *testing.T) {
-	for _, r := range slices.Concat(sizeRules, integerRules, ownershipRules, deliveryRules, twinRules, optionalCallRules) {
+	for _, r := range slices.Concat(sizeRules, integerRules, ownershipRules, deliveryRules, twinRules, optionalCallRules, atomicityRules) {
 		if !slices.ContainsFunc(allMistakes(), func(m mistake) bool { return m.rule == r.name }) {
 			t.Errorf("no broken driver shows that %s can fail", r.name)
 		}
@@ -140,6 +140,18 @@ func in32Bits(d time.Duration) time.Duration { return time.Duration(uint32(d/tic
 
 // sizeMistakes are page limits, narrow integers, and memory that is shared with the caller.
 var sizeMistakes = []mistake{
+	{"a listing of records stops at 16 MiB", "sizes/large_records_are_all_listed", "gave 64 records", func(p *patched) {
+		p.onPeek.after(func(_ driver.PeekRequest, res *driver.PeekResult) {
+			res.Records = firstOf(16<<20/maxRecordValue, res.Records)
+		})
+	}},
+	{"a page of keys that reaches 16 KiB is taken for the last", "sizes/long_names_are_all_listed", "Keys gave 64 names", func(p *patched) {
+		p.onPeek.after(func(_ driver.PeekRequest, res *driver.PeekResult) {
+			if len(res.Keys) > 0 {
+				res.Keys = firstOf(16<<10/len(res.Keys[0].Name), res.Keys)
+			}
+		})
+	}},
 	{"List stops at 100 queues", "sizes/every_queue_is_served", "List gave 100 names", func(p *patched) {
 		p.onList.after(func(_ driver.ListRequest, res *driver.ListResult) { res.Queues = firstOf(100, res.Queues) })
 	}},

@@ -28,7 +28,7 @@ func lightRules() []rule {
 		deliveryRules, twinRules, optionalCallRules, settingsRules, upkeepRules, expiryRules, byIDRules,
 		readRules, watchRules, orderRules, receiptRules, contentRules, sendRules,
 		archiveRules, metricsRules, nameRules, txRules, lockRules, topicRules, deadLetterRules,
-		moveRules, errorRules, closeRules, formatRules, batchingRules,
+		moveRules, errorRules, closeRules, formatRules, batchingRules, atomicityRules,
 		historyRules, groupHistoryRules, recordRules, noteRules, stateRules, rateRules, attemptRules, copyRules, forwardRules,
 	)
 }

@@ -58,7 +58,7 @@ func expectFailure(t *testing.T, h Harness, name, found string) string {
 }
 
 func allMistakes() []mistake {
-	return slices.Concat(mistakes, recordMistakes, noteMistakes, forwardMistakes, sizeMistakes, deliveryMistakes, twinMistakes, modelMistakes)
+	return slices.Concat(mistakes, recordMistakes, noteMistakes, forwardMistakes, sizeMistakes, deliveryMistakes, twinMistakes, modelMistakes, atomicityMistakes)
 }
 
 func TestEachMistakeIsCaughtByItsRule(t *testing.T) {

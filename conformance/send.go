@@ -59,11 +59,7 @@ var sendRules = []rule{{
 	run: func(t *ruleRun) {
 		q := t.queue()
 		other := q.via(t.peer())
-		t.observe(func() {
-			for round := range 5 {
-				q.send(numbered(fmt.Sprint(round, "-"), batchLen)...)
-			}
-		}, other.expectWholeBatches)
+		t.observeEach(5, func(round int) { q.send(numbered(fmt.Sprint(round, "-"), batchLen)...) }, other.expectWholeBatches)
 		q.expectCounts(counts{Visible: 5 * batchLen, Total: 5 * batchLen})
 	},
 }, {

@@ -17,13 +17,16 @@ var sizeRules = []rule{{
 	statement: "List, Subscriptions, Publish, cached records and a polling Watch cover every queue, however many there are.",
 	run: func(t *ruleRun) {
 		stem, features := uniqueName(), t.d.Features()
+		// With the longest texts, 1,000 subscriptions are also more than a page of 1 MiB.
+		longest := strings.Repeat("😀", 255)
 		var names []string
 		grow(overHundred, overThousand, func(n int) {
 			for range n {
 				name := t.dropAtEnd(stem + strconv.Itoa(len(names)))
 				names = append(names, t.create(name).Name())
 				if features.Topics {
-					_, err := t.d.Subscribe(t.ctx, driver.SubscribeRequest{Subscription: driver.Subscription{Topic: stem, Queue: name}})
+					sub := driver.Subscription{Topic: stem, Queue: name, Selector: longest, ClientID: longest}
+					_, err := t.d.Subscribe(t.ctx, driver.SubscribeRequest{Subscription: sub})
 					t.ok(err, "the driver's Subscribe")
 				}
 				if features.Records {
@@ -292,6 +295,46 @@ var sizeRules = []rule{{
 			return len(promoted) >= len(names)
 		})
 		t.sameNames("Read after the concurrency was raised", slices.Sorted(slices.Values(promoted)), round(names, "5"))
+	},
+}, {
+	name:      "sizes/large_records_are_all_listed",
+	statement: "A queue's records may take over 16 MiB together. Every kind of listing returns them all, and Drop removes them all.",
+	needs:     canRecords,
+	run: func(t *ruleRun) {
+		q, data := t.queue(), randomBytes(maxRecordValue+maxRecords)
+		var want []driver.Record
+		for i, name := range numbered("r", overSixteenMiB/maxRecordValue) {
+			want = append(want, driver.Record{Name: name, Value: data[i : i+maxRecordValue], Version: 1})
+			q.records().expectSwap(true, want[i], 0)
+		}
+		t.restartIfPossible(q)
+		r := q.records()
+		t.sameRecords("a listing with MaxAge", r.list(driver.PeekRequest{MaxAge: forever}).Records, want...)
+		r.expect(want...)
+		if t.d.Features().Tx {
+			tx, in := t.begin(), r
+			in.tx = tx.Tx.Tx
+			in.expect(want...)
+			tx.rollback()
+		}
+		q.drop()
+		t.create(q.Name()).records().expect()
+	},
+}, {
+	name:      "sizes/long_names_are_all_listed",
+	statement: "Keys and groups are all listed, however many bytes their names take together.",
+	needs:     canKeys | canGroups,
+	run: func(t *ruleRun) {
+		const longestName = 256
+		q := t.queue()
+		var names []string
+		grow(overHundred, overOneMiB/longestName, func(n int) {
+			more := each(numbered("n"+strconv.Itoa(n)+"-", n), func(s string) string { return s + strings.Repeat("x", longestName-len(s)) })
+			q.putMany(each(more, func(name string) queue.Outgoing { return withKeyAndGroup(t.d.Features(), name, "m") }))
+			names = append(names, more...)
+		})
+		q.expectKeys(maxBatchLen, names...)
+		q.expectGroups(maxBatchLen, names...)
 	},
 }, {
 	name:      "sizes/long_group_is_served_whole",

@@ -15,6 +15,12 @@ const (
 	overTenThousand = maxBatchLen + 10
 )
 
+// Each of these is just above a number of bytes at which a store is likely to end a page or refuse a document.
+const (
+	overOneMiB     = 1<<20 + 16<<10
+	overSixteenMiB = 17 << 20
+)
+
 // quickStoreBudget is the time that a rule may spend on a size that only a quick store can reach.
 const quickStoreBudget = 500 * time.Millisecond
 
