@@ -76,8 +76,8 @@ func (w *Watcher[C]) endOrphans(ctx context.Context, orphans []*orphan) {
 		if i := slices.IndexFunc(sessions, func(s session) bool { return s.id == o.session }); i >= 0 {
 			o.missing, o.done = false, !w.lingers(o, sessions[i])
 		} else if err == nil {
-			// One list is no proof. MariaDB shows no database for a session whose state
-			// another thread has locked, so under load a list may lack any session.
+			// One list is no proof. A server does not take it from a snapshot, and may leave
+			// out a session whose state another thread is changing.
 			o.missing, o.done = true, o.missing
 		}
 	}
