@@ -54,7 +54,7 @@ func Run(t *testing.T, h Harness) {
 	if store := h.NewStore(t); store.Shared && !store.SingleWriter {
 		s.sharedStore = &store
 	}
-	var rep report
+	rep := report{test: t.Name()}
 	run := func(r rule) {
 		t.Run(r.name, func(t *testing.T) {
 			// This outcome is reported if NewStore ends the subtest, for example with Fatal.

@@ -10,6 +10,9 @@ import (
 
 // report gathers the outcomes of a run.
 type report struct {
+	// test is the name of the test that runs the suite.
+	test string
+
 	mu     sync.Mutex
 	passed int
 	failed []string
@@ -37,6 +40,9 @@ func (p *report) String() string {
 	fmt.Fprintf(&b, "conformance: %d rules passed, %d failed", p.passed, len(p.failed))
 	for _, name := range slices.Sorted(slices.Values(p.failed)) {
 		fmt.Fprintf(&b, "\nfailed: %s", name)
+	}
+	if len(p.failed) > 0 {
+		fmt.Fprintf(&b, "\nto run one rule: go test -run '%s/%s'", p.test, slices.Min(p.failed))
 	}
 	for _, lack := range slices.Sorted(maps.Keys(p.absent)) {
 		names := slices.Sorted(slices.Values(p.absent[lack]))

@@ -205,6 +205,7 @@ func TestFailingRunPrintsSentencesAndReport(t *testing.T) {
 		"found: the driver panicked in Send: out of luck",
 		"rules passed, ",
 		"failed: send/ids_rise",
+		"to run one rule: go test -run 'Test",
 		"absent: Features.Tx, so not run: ",
 		", transactions/block_nobody, ",
 		"absent: Harness.NewerStore, so not run: formats/newer_is_refused",
