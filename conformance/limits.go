@@ -24,7 +24,7 @@ const (
 
 var limitRules = []rule{{
 	name:      "limits/largest_batch_fits",
-	statement: "A batch of 64 MiB is stored and comes back exactly, and a Read, or a Peek of the queue or its archive, ends once its bodies reach that size, whatever their priorities. It never passes over a large body to take a smaller one.",
+	statement: "A batch of 64 MiB is stored and comes back exactly, and a Read, or a Peek of the queue or its archive, ends once its bodies reach that size, whatever their priorities. It never passes over a large body to take a smaller one. A Read that ends so sets More, whatever the priority of the next message.",
 	run: func(t *ruleRun) {
 		const n = maxBatchBytes / maxBody
 		q, data := t.queue(), randomBytes(maxBody+n)
@@ -52,9 +52,14 @@ var limitRules = []rule{{
 			q.release(batch...)
 			t.pause()
 		}
-		msgs = q.take(len(sent))
-		t.check(slices.Equal(ids(msgs[n+2:]), sent[n+2:]), "Read passed over a large body: it gave the IDs %v, want %v", ids(msgs), sent)
-		q.archive(msgs...)
+		// driverRead checks More. This result ends between two messages of one priority.
+		all := q.driverRead(len(sent))
+		got := each(all, func(m driver.Message) int64 { return m.ID })
+		t.check(slices.Equal(got[n+2:], sent[n+2:]), "Read passed over a large body: it gave the IDs %v, want %v", got, sent)
+		// This one reaches the limit exactly, with the last message of a priority, and leaves one small message.
+		q.driverRelease(slices.Concat(all[1:n+1], all[n+3:])...)
+		all = slices.Concat(all[:1], all[n+1:n+3], q.driverRead(n+1))
+		t.expectHeld("Archive", slices.Repeat([]bool{true}, len(all))...)(t.d.Archive(t.ctx, q.settleRequest(all...)))
 		q.expectPageWithoutGap(true, sent)
 		res, err := t.d.Peek(t.ctx, driver.PeekRequest{Queue: q.Name(), Archived: true, After: first.ID, Max: n + 1})
 		t.ok(err, "the driver's Peek")

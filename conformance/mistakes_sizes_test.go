@@ -91,6 +91,24 @@ func packResult(msgs []driver.Message) (kept, passed []driver.Message) {
 	return kept, passed
 }
 
+// settingMoreOnlyIf clears More unless keep accepts the messages that were read and those still visible.
+func settingMoreOnlyIf(keep func(read, waiting []driver.Message) bool) func(*patched) {
+	return func(p *patched) {
+		p.onRead.after(func(req driver.ReadRequest, res *driver.ReadResult) {
+			if !res.More {
+				return
+			}
+			rest, _ := p.Driver.Read(context.Background(), req)
+			_, _ = p.Driver.Unread(context.Background(), driver.SettleRequest{Queue: req.Queue, Leases: leases(rest.Messages...)})
+			res.More = keep(res.Messages, rest.Messages)
+		})
+	}
+}
+
+func samePriorityWaits(read, waiting []driver.Message) bool {
+	return waiting[0].Priority == read[len(read)-1].Priority
+}
+
 func packingReads(p *patched) {
 	p.onRead.after(func(req driver.ReadRequest, res *driver.ReadResult) {
 		if !res.More {
@@ -198,6 +216,14 @@ var sizeMistakes = []mistake{
 			}
 		})
 	}},
+	{"Read sets no More between priorities", "limits/largest_batch_fits", "8 of 9 visible messages, and did not set More", settingMoreOnlyIf(samePriorityWaits)},
+	{"Read sets More only between priorities", "limits/largest_batch_fits", "9 of 12 visible messages, and did not set More", settingMoreOnlyIf(func(read, waiting []driver.Message) bool {
+		return !samePriorityWaits(read, waiting)
+	})},
+	{"Read sets More only above the limit", "limits/largest_batch_fits", "8 of 9 visible messages, and did not set More", settingMoreOnlyIf(func(read, _ []driver.Message) bool {
+		_, excess := packResult(read)
+		return len(excess) > 0
+	})},
 	{"Read fills its result with later, smaller bodies", "limits/largest_batch_fits", "Read passed over a large body", packingReads},
 	{"Peek fills its page with later, smaller bodies", "limits/largest_batch_fits", "Archived = false gave the IDs", packingPeeks(false)},
 	{"Peek fills a page of the archive with later, smaller bodies", "limits/largest_batch_fits", "Archived = true gave the IDs", packingPeeks(true)},
