@@ -525,6 +525,43 @@ var groupRules = []rule{{
 		q.expectReadsInAnyOrder("a6", "a7")
 	},
 }, {
+	name:      "groups/holds_of_one_call_end_apart",
+	statement: "Heads that one call cancels keep their slots each until the end of its own lease, also in a transaction and across a restart.",
+	needs:     canGroups,
+	run: func(t *ruleRun) {
+		check := func(cancel func(q *fixture, heads []int64)) {
+			q := t.queue()
+			q.setGroupConcurrency(2)
+			q.join("a1", "a2", "b1", "b2", "a3", "a4", "b3", "b4")
+			heads := q.expectReadsInAnyOrder("a1", "a2", "b1", "b2")
+			// The short lease comes first in one group, and last in the other.
+			end := q.now().Add(t.stretch(shortWait))
+			q.hide(t.stretch(shortWait), heads[0], heads[3])
+			cancel(q, ids(heads))
+			next := []queue.Message{q.awaitMessage(), q.awaitMessage()}
+			next = append(next, q.read(10, forever)...)
+			t.sameNames("Read after the short leases, sorted by body,", slices.Sorted(slices.Values(bodies(next))), []string{"a3", "b3"})
+			for _, m := range next {
+				early := end.Sub(m.VisibleAt.Add(-forever))
+				t.check(early <= tick, "message %q was delivered %v too early", m.Body, early)
+			}
+		}
+		check(func(q *fixture, heads []int64) { q.cancel(heads...) })
+		if t.d.Features().Tx {
+			check(func(q *fixture, heads []int64) {
+				tx := t.begin()
+				tx.on(q).cancel(heads...)
+				tx.commit()
+			})
+		}
+		if t.store.Reopens {
+			check(func(q *fixture, heads []int64) {
+				q.cancel(heads...)
+				t.restart(q)
+			})
+		}
+	},
+}, {
 	name:      "groups/each_queue_has_its_concurrency",
 	statement: "A Publish or Move advances the groups of each queue by that queue's own GroupConcurrency.",
 	needs:     canGroups,

@@ -120,6 +120,14 @@ var groupMistakes = []mistake{
 			return req.HoldGroup && !again
 		})(p)
 	}},
+	{"the holds of one Delete end with its first lease", "groups/holds_of_one_call_end_apart", "Read after the short leases", func(p *patched) {
+		p.onDelete.before(func(req *driver.SettleRequest) {
+			p.hideFor(req.Queue, max(0, time.Until(p.find(req.Queue, req.Leases[0].ID).VisibleAt)), req.Leases)
+		})
+	}},
+	{"the holds of one Delete end with its longest lease", "groups/holds_of_one_call_end_apart", timedOut, func(p *patched) {
+		p.onDelete.before(func(req *driver.SettleRequest) { p.hideFor(req.Queue, forever, req.Leases) })
+	}},
 	{"Move uses the concurrency of its source", "groups/each_queue_has_its_concurrency", "sorted by body", movingWithTheSourcesConcurrency},
 	{"Open takes the lowest IDs for the heads", "groups/concurrency_survives_restart", "Read was empty", demotingAtOpen},
 	{"Publish does not advance the group of a replaced head", "groups/replacement_joins_the_tail", "after Publish replaced its head", publishingWithoutAdvancing},

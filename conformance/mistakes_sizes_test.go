@@ -274,6 +274,32 @@ var sizeMistakes = []mistake{
 			}
 		})
 	}},
+	{"records are cut from one buffer with no cap", "ownership/parts_of_a_result_are_apart", "in a listing of records, the bytes", func(p *patched) {
+		p.listing(func(_ driver.PeekRequest, res *driver.PeekResult) {
+			buffer := make([]byte, 0, 1<<10)
+			for i, rec := range res.Records {
+				buffer = append(buffer, rec.Value...)
+				res.Records[i].Value = buffer[len(buffer)-len(rec.Value):]
+			}
+		})
+	}},
+	{"Read cuts bodies from one buffer in ID order with no cap", "ownership/parts_of_a_result_are_apart", "in Read, the bytes", func(p *patched) {
+		p.onRead.after(func(_ driver.ReadRequest, res *driver.ReadResult) {
+			buffer := make([]byte, 0, 1<<10)
+			for i, m := range slices.Backward(res.Messages) {
+				buffer = append(buffer, m.Body...)
+				res.Messages[i].Body = buffer[len(buffer)-len(m.Body):]
+			}
+		})
+	}},
+	{"messages without headers share one empty map", "ownership/parts_of_a_result_are_apart", "shares its headers", func(p *patched) {
+		empty := map[string]string{}
+		p.peeking(func(m *driver.Message) {
+			if len(m.Headers) == 0 {
+				m.Headers = empty
+			}
+		})
+	}},
 	{"Send reuses its slice of IDs", "ownership/results_outlast_later_calls", "a later Send changed", func(p *patched) {
 		var buffer []int64
 		p.onSend.after(func(_ driver.SendRequest, res *driver.SendResult) {

@@ -110,6 +110,41 @@ var ownershipRules = []rule{{
 		t.check(maps.Equal(headers, map[string]string{driver.KeyHeader + "s": "kept"}), "a message whose optional key was held has the headers %q", headers)
 	},
 }, {
+	name:      "ownership/parts_of_a_result_are_apart",
+	statement: "No two bodies, header maps, notes or record values of one result share memory or spare capacity, even if they are equal or empty.",
+	run: func(t *ruleRun) {
+		q, features := t.queue(), t.d.Features()
+		var out []driver.Outgoing
+		// Rising priorities make Read's order the reverse of the IDs.
+		for i, body := range []string{"same", "same", "", "", "other"} {
+			priority := driver.Lowest + driver.Priority(i)
+			out = append(out,
+				driver.Outgoing{Body: []byte(body), Priority: priority, Headers: map[string]string{"h": "same"}},
+				driver.Outgoing{Body: []byte(body + body), Priority: priority})
+		}
+		q.driverSend(out...)
+		if features.Notes {
+			t.settleAll(q.hider(0, &driver.Note{Text: "same"}), q.driverRead(len(out))...)
+		}
+		t.expectMessagesApart("Peek", q.driverPeek())
+		msgs := q.driverRead(len(out))
+		t.expectMessagesApart("Read", msgs)
+		t.settleAll(q.archiver(), msgs...)
+		msgs, err := peekAll(t, driver.PeekRequest{Queue: q.Name(), Archived: true, Max: len(out)})
+		t.ok(err, "the driver's Peek")
+		t.expectMessagesApart("Peek of the archive", msgs)
+		if !features.Records {
+			return
+		}
+		r := q.records()
+		for i, value := range []string{"same", "same", "other"} {
+			r.expectSwap(true, newRecord(fmt.Sprint("r", i), value, 1), 0)
+		}
+		for _, req := range []driver.PeekRequest{{}, {MaxAge: forever}, {MaxAge: forever}} {
+			t.expectBytesApart("a listing of records", each(r.list(req).Records, func(rec driver.Record) []byte { return rec.Value }))
+		}
+	},
+}, {
 	name:      "ownership/results_outlast_later_calls",
 	statement: "A later call changes no earlier result, and writing to a result changes no later one.",
 	run: func(t *ruleRun) {
@@ -145,6 +180,35 @@ var ownershipRules = []rule{{
 		}
 	},
 }}
+
+// expectBytesApart fills each slice to its capacity with a byte of its own, and then checks that
+// each still has only that byte. So it finds an overlap whichever slice lies first in memory.
+func (t *ruleRun) expectBytesApart(what string, parts [][]byte) {
+	own := func(i int) []byte { return bytes.Repeat([]byte{byte(i)}, cap(parts[i])) }
+	for i, p := range parts {
+		copy(p[:cap(p)], own(i))
+	}
+	for i, p := range parts {
+		t.check(bytes.Equal(p[:cap(p)], own(i)), "in %s, the bytes of item %d, or their spare capacity, are shared with another item", what, i)
+	}
+}
+
+// expectMessagesApart is expectBytesApart for bodies, headers and notes.
+func (t *ruleRun) expectMessagesApart(what string, msgs []driver.Message) {
+	t.expectBytesApart(what, each(msgs, func(m driver.Message) []byte { return m.Body }))
+	for _, m := range msgs {
+		if m.Headers != nil {
+			m.Headers["owner"] = fmt.Sprint(m.ID)
+		}
+		if m.Note != nil {
+			m.Note.Text = fmt.Sprint(m.ID)
+		}
+	}
+	for _, m := range msgs {
+		t.check(m.Headers == nil || m.Headers["owner"] == fmt.Sprint(m.ID), "in %s, message %d shares its headers with another", what, m.ID)
+		t.check(m.Note == nil || m.Note.Text == fmt.Sprint(m.ID), "in %s, message %d shares its note with another", what, m.ID)
+	}
+}
 
 // expectFreshList checks that a listing still has a name after the caller erased the listing before it.
 func expectFreshList(t *ruleRun, method string, list func() (names []string, erase func()), want string) {
