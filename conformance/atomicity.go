@@ -1,8 +1,10 @@
 package conformance
 
 import (
+	"errors"
 	"slices"
 
+	"github.com/oneq-go/queue"
 	"github.com/oneq-go/queue/driver"
 )
 
@@ -86,6 +88,98 @@ var atomicityRules = []rule{{
 				t.check(noted == postponed, "message %q had only a part of its change: the note %v, the new visibility time %v", m.Body, noted, postponed)
 			}
 		})
+	},
+}, {
+	name:      "atomicity/long_call_is_one_commit",
+	statement: "Nobody sees a part of a Publish, SetVisibility, Unread, Move, Archive or Delete of over 2,000 messages.",
+	run: func(t *ruleRun) {
+		// A driver that commits every 1,000 items still has a whole commit to make after its first.
+		const n = 2 * overThousand
+		q, other, features, out := t.queue(), t.peer(), t.d.Features(), driverMessages(numbered("m", n)...)
+		expectWhole := func(method string, call func()) {
+			t.observeEach(1, func(int) { call() }, func() {
+				m := q.via(other).metrics()
+				t.check(m.Length%n == 0 && m.InFlight%n == 0, "during one %s of %d messages, the queue had %d, of which %d were in flight", method, n, m.Length, m.InFlight)
+			})
+		}
+		settle := func(s leaseCall, msgs []driver.Message) { expectWhole(s.method, func() { t.settleAll(s, msgs...) }) }
+		q.driverSend(out...)
+		msgs := q.driverRead(n)
+		// The release is not observed, because the messages of one commit may come due at slightly different times.
+		q.driverRelease(msgs...)
+		settle(q.hider(forever, nil), msgs)
+		settle(q.unreader(0, nil), msgs)
+		if features.Move {
+			to := t.queue()
+			settle(q.mover(to, out...), q.driverRead(n))
+			q = to
+		}
+		settle(q.archiver(), q.driverRead(n))
+		if features.Topics {
+			topic := q.ownTopic()
+			expectWhole("Publish", func() { t.driverPublish(topic, out...) })
+		} else {
+			q.driverSend(out...)
+		}
+		settle(q.deleter(), q.driverRead(n))
+	},
+}, {
+	name:      "atomicity/unsubscribe_spares_a_replacement",
+	statement: "An Unsubscribe that races a Subscribe to another topic never removes the new subscription.",
+	needs:     canTopics,
+	run: func(t *ruleRun) {
+		q, other := t.queue(), t.peerDriver()
+		old := q.ownTopic()
+		for round := range 2 * observedCalls {
+			next := uniqueName()
+			t.race(round, func() {
+				_, err := other.Unsubscribe(t.ctx, driver.UnsubscribeRequest{Topic: old, Queue: q.Name()})
+				t.ok(err, "an Unsubscribe that raced a Subscribe")
+			}, func() {
+				_, err := t.d.Subscribe(t.ctx, driver.SubscribeRequest{Subscription: driver.Subscription{Topic: next, Queue: q.Name()}, Replace: true})
+				t.ok(err, "a Subscribe that raced an Unsubscribe")
+			})
+			t.expectSubscriptions(next, queue.Subscription{Topic: next, Queue: q.Name()})
+			old = next
+		}
+	},
+}, {
+	name:      "atomicity/drop_spares_no_racing_write",
+	statement: "A Send, swap or Subscribe that races a Drop leaves nothing for a new queue of the same name.",
+	run: func(t *ruleRun) {
+		q, other, features, topic := t.queue(), t.peerDriver(), t.d.Features(), uniqueName()
+		send := func(req driver.SendRequest) func() error {
+			req.Queue = q.Name()
+			return func() error { return called("Send")(other.Send(t.ctx, req)).err }
+		}
+		writes := []func() error{send(driver.SendRequest{Messages: driverMessages("m")})}
+		if features.Records {
+			writes = append(writes, send(driver.SendRequest{Swap: &driver.Swap{Record: newRecord("r", "v", 1)}}))
+		}
+		if features.Keys {
+			writes = append(writes, send(driver.SendRequest{HoldKeys: []driver.HeldKey{{Name: "k", Remaining: forever}}}))
+		}
+		if features.Topics {
+			req := driver.SubscribeRequest{Subscription: driver.Subscription{Topic: topic, Queue: q.Name()}}
+			writes = append(writes, func() error { return called("Subscribe")(other.Subscribe(t.ctx, req)).err })
+		}
+		for round := range 2 * len(writes) {
+			t.race(round, q.drop, func() {
+				if err := writes[round/2](); !errors.Is(err, driver.ErrNoQueue) {
+					t.ok(err, "a call that raced a Drop")
+				}
+			})
+			t.create(q.Name()).expectCounts(counts{})
+			if features.Records {
+				q.records().expect()
+			}
+			if features.Keys {
+				q.expectKeys(10)
+			}
+			if features.Topics {
+				t.expectSubscriptions(topic)
+			}
+		}
 	},
 }}
 

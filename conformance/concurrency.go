@@ -39,6 +39,11 @@ func (t *ruleRun) concurrently(n int, fn func(i int)) {
 	t.stopIfFailed()
 }
 
+// race runs the calls at the same time. The round decides which is started first.
+func (t *ruleRun) race(round int, calls ...func()) {
+	t.concurrently(len(calls), func(i int) { calls[(round+i)%len(calls)]() })
+}
+
 // observe calls look repeatedly while work runs, and once more after work has ended.
 func (t *ruleRun) observe(work, look func()) {
 	done := t.spawn(work)

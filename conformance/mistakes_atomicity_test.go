@@ -3,6 +3,7 @@ package conformance
 import (
 	"cmp"
 	"context"
+	"runtime"
 
 	"github.com/oneq-go/queue/driver"
 )
@@ -58,5 +59,45 @@ var atomicityMistakes = []mistake{
 			pause(ctx)
 			return p.Driver.SetVisibility(ctx, req)
 		}
+	}},
+	{"Move commits every 1,000 messages", "atomicity/long_call_is_one_commit", "during one Move", func(p *patched) {
+		pause := p.betweenCommits()
+		p.onMove = func(ctx context.Context, req driver.MoveRequest) (driver.SettleResult, error) {
+			head, tail := req, req
+			head.Leases, head.Messages, tail.Leases, tail.Messages = req.Leases[:1000], req.Messages[:1000], req.Leases[1000:], req.Messages[1000:]
+			first, err := p.Driver.Move(ctx, head)
+			pause(ctx)
+			rest, restErr := p.Driver.Move(ctx, tail)
+			return driver.SettleResult{Held: append(first.Held, rest.Held...)}, cmp.Or(err, restErr)
+		}
+	}},
+	{"Unsubscribe checks the topic before its commit", "atomicity/unsubscribe_spares_a_replacement", "Subscriptions gave []", func(p *patched) {
+		p.onSubscribe.before(func(req *driver.SubscribeRequest) {
+			if req.Replace {
+				p.awaitObservations(p.ended, 1)
+			}
+		})
+		p.onUnsubscribe = func(ctx context.Context, req driver.UnsubscribeRequest) (driver.UnsubscribeResult, error) {
+			// The Subscribe gets in between the check and the removal.
+			for len(p.subscriptions(req.Topic)) > 0 && ctx.Err() == nil {
+				p.noteObservation()
+				runtime.Gosched()
+			}
+			req.Topic = p.subscriptions("")[0].Topic
+			return p.Driver.Unsubscribe(ctx, req)
+		}
+	}},
+	{"Send checks the queue before its commit", "atomicity/drop_spares_no_racing_write", "Metrics gave", func(p *patched) {
+		p.onSend = func(ctx context.Context, req driver.SendRequest) (driver.SendResult, error) {
+			// The Drop gets in between the check and the write, which makes the queue again.
+			for len(p.names()) > 0 && ctx.Err() == nil {
+				runtime.Gosched()
+			}
+			p.remake(req.Queue)
+			return p.Driver.Send(ctx, req)
+		}
+	}},
+	{"Publish uses the slice from Select as a buffer", "model/random_calls_follow_the_contract", "changed the slice that Select gave", func(p *patched) {
+		p.onPublish.after(func(req driver.PublishRequest, _ *driver.PublishResult) { clear(req.Select("")) })
 	}},
 }

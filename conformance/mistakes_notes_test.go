@@ -15,6 +15,13 @@ import (
 var noteMistakes = []mistake{
 	{"an empty note is none", "notes/are_exact", "no note, want the note", droppingEmptyNotes},
 	{"a note is cut at 255 bytes", "notes/are_exact", "(255 bytes)", cuttingNotes},
+	{"the archive cuts a note at 1 KiB", "notes/are_exact", "Peek of the archive", func(p *patched) {
+		p.peeking(func(m *driver.Message) {
+			if m.Note != nil && !m.ArchivedAt.IsZero() {
+				m.Note.Text = m.Note.Text[:min(len(m.Note.Text), 1<<10)]
+			}
+		})
+	}},
 	{"a renewal clears the note", "notes/stay_until_replaced", "a later Read", renewalWritingNotes},
 	{"Unread with a delay clears the note", "notes/every_change_keeps_or_replaces_them", "Peek after Unread for 24h", func(p *patched) {
 		p.onUnread.before(func(req *driver.SettleRequest) {

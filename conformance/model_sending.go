@@ -74,11 +74,18 @@ func selectedBy(selector string, n int) (indexes []int) {
 func (s *sequence) publish(q *modelQueue) {
 	topic, msgs := oneOf(s, 0, 0, 0, 1), s.randomMessages(oneOf(s, 1, 2, 3, 4), 0)
 	lent, takeBack := s.lend(msgs)
+	shares := map[string][]int{}
+	for _, selector := range modelSelectors {
+		shares[selector] = selectedBy(selector, len(msgs))
+	}
 	res := mustCall(s, q, fmt.Sprintf("Publish to topic %d %s", topic, outgoingText(msgs...)), s.t.d.Publish, driver.PublishRequest{
 		Topic: s.topics[topic], Messages: lent, Tx: s.tx, NoWait: hasKey(msgs) && s.randomNoWait(),
-		Select: func(selector string) []int { return selectedBy(selector, len(msgs)) },
+		Select: func(selector string) []int { return shares[selector] },
 	})
 	takeBack()
+	for selector, share := range shares {
+		s.t.check(slices.Equal(share, selectedBy(selector, len(msgs))), "Publish changed the slice that Select gave for %q to %v", selector, share)
+	}
 	var reached []string
 	for _, q := range s.queues {
 		if q.subscription.Topic != s.topics[topic] {

@@ -15,7 +15,7 @@ const maxNote = 2 << 10
 
 var noteRules = []rule{{
 	name:      "notes/are_exact",
-	statement: "A note of up to 2 KiB, even an empty one, comes back exactly from Peek and Read, with the read count at which it was written.",
+	statement: "A note of up to 2 KiB, even an empty one, comes back exactly from Peek, Read and the archive, with the read count at which it was written.",
 	needs:     canNotes,
 	run: func(t *ruleRun) {
 		q := t.queue()
@@ -27,7 +27,7 @@ var noteRules = []rule{{
 			q.writeNote(text, 0, msgs[i])
 		}
 		q.driverRelease(msgs[len(texts)])
-		for what, got := range map[string][]driver.Message{"Peek": q.driverPeek(), "Read": q.driverRead(len(out))} {
+		expectExact := func(what string, got []driver.Message) []driver.Message {
 			t.check(len(got) == len(out), "%s gave %d of %d messages", what, len(got), len(out))
 			for i, text := range texts {
 				t.expectNote(what, got[i], &driver.Note{Text: text, ReadCount: 1})
@@ -35,6 +35,19 @@ var noteRules = []rule{{
 			t.expectNote(what, got[len(texts)], nil)
 			for i, m := range got {
 				t.sameContent(what+" of a message with a note", queue.Message{Body: m.Body, Headers: m.Headers, Priority: m.Priority}, out[i])
+			}
+			return got
+		}
+		t.restartIfPossible(q)
+		expectExact("Peek", q.driverPeek())
+		t.settleAll(q.archiver(), expectExact("Read", q.driverRead(len(out)))...)
+		t.restartIfPossible(q)
+		// The second Peek shows whether the archive shares its notes with the first result.
+		for range 2 {
+			archived, err := peekAll(t, driver.PeekRequest{Queue: q.Name(), Archived: true, Max: len(out)})
+			t.ok(err, "the driver's Peek")
+			for _, m := range expectExact("Peek of the archive", archived) {
+				overwriteMessage(m)
 			}
 		}
 	},
