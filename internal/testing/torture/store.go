@@ -156,6 +156,8 @@ func (s *store) onDisk(kinds []fault) (err error) {
 }
 
 func (s *store) onCluster(ctx context.Context, t mongocluster.Topology) (err error) {
+	// If the server ended a held transaction, that would free the calls that it wrongly blocks.
+	t.LongTransactions = true
 	if s.cluster, err = mongocluster.Start(ctx, t); err == nil {
 		s.url = s.cluster.URL(mongoDatabase)
 		s.pool = poolSpec{MongoURL: s.url}

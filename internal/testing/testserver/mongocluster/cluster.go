@@ -27,6 +27,8 @@ import (
 
 // Topology is the shape of a deployment.
 type Topology struct {
+	// LongTransactions lets a transaction stay open for an hour. By default the server aborts it after a minute.
+	LongTransactions bool
 	// Nodes is the number of members of the replica set, or of each shard.
 	Nodes int
 	// Shards is zero for a replica set. A sharded cluster also has one config server.

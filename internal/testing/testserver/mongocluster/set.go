@@ -49,6 +49,8 @@ func (c *Cluster) startMember(ctx context.Context, p testserver.MongoProcess) (*
 	quiesce := "shutdownTimeoutMillisForSignaledShutdown=100"
 	if p.Router {
 		quiesce = "mongosShutdownTimeoutMillisForSignaledShutdown=100"
+	} else if c.topology.LongTransactions {
+		p.Args = append(p.Args, "--setParameter", "transactionLifetimeLimitSeconds=3600")
 	}
 	p.Args = append(p.Args, "--setParameter", "diagnosticDataCollectionEnabled=false", "--setParameter", quiesce)
 	server, err := testserver.StartMongo(ctx, p)
