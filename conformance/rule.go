@@ -18,7 +18,9 @@ type rule struct {
 func allRules() []rule { return slices.Concat(lightRules(), heavyRules()) }
 
 // heavyRules returns the rules that can keep a store busy for seconds.
-func heavyRules() []rule { return slices.Concat(sizeRules, limitRules, integerRules, ownershipRules) }
+func heavyRules() []rule {
+	return slices.Concat(sizeRules, limitRules, integerRules, ownershipRules, entranceRules)
+}
 
 // lightRules returns all rules but the heavy ones. The slowest sections come first,
 // to keep the whole run short.
@@ -28,7 +30,7 @@ func lightRules() []rule {
 		deliveryRules, twinRules, optionalCallRules, settingsRules, upkeepRules, expiryRules, byIDRules,
 		readRules, watchRules, orderRules, receiptRules, contentRules, sendRules,
 		archiveRules, metricsRules, nameRules, txRules, lockRules, topicRules, deadLetterRules,
-		moveRules, errorRules, closeRules, formatRules, batchingRules, atomicityRules,
+		moveRules, errorRules, closeRules, formatRules, batchingRules, atomicityRules, raceRules, cacheRules,
 		historyRules, groupHistoryRules, recordRules, noteRules, stateRules, rateRules, attemptRules, copyRules, forwardRules,
 	)
 }

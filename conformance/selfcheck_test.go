@@ -58,7 +58,8 @@ func expectFailure(t *testing.T, h Harness, name, found string) string {
 }
 
 func allMistakes() []mistake {
-	return slices.Concat(mistakes, recordMistakes, noteMistakes, forwardMistakes, sizeMistakes, deliveryMistakes, twinMistakes, modelMistakes, atomicityMistakes)
+	return slices.Concat(mistakes, recordMistakes, noteMistakes, forwardMistakes, sizeMistakes, deliveryMistakes, twinMistakes, modelMistakes, atomicityMistakes,
+		entranceMistakes, raceMistakes, cacheMistakes)
 }
 
 func TestEachMistakeIsCaughtByItsRule(t *testing.T) {
