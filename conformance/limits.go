@@ -67,6 +67,50 @@ var limitRules = []rule{{
 		t.check(peeked > 0 && peeked <= n, "one Peek of the archive gave %d bodies of 8 MiB, want 1 to %d", peeked, n)
 	},
 }, {
+	name:      "limits/every_body_is_counted",
+	statement: "A body counts toward the 64 MiB of a Read or Peek also if its message has a key, a group or a note, is blocked, was read before, or is read in a transaction.",
+	run: func(t *ruleRun) {
+		// A result may have all but one of these messages, so one uncounted body shows.
+		const n = maxBatchBytes/maxBody + 1
+		q, features, body := t.queue(), t.d.Features(), randomBytes(maxBody)
+		var heads, large []queue.Outgoing
+		for _, name := range numbered("m", n) {
+			m := queue.Outgoing{Body: body}
+			if features.Keys {
+				m.Key = name
+			}
+			if features.Groups {
+				m.Group = name
+				heads = append(heads, queue.Outgoing{Group: name})
+			}
+			large = append(large, m)
+		}
+		q.put(append(heads, large[0])...)
+		q.put(large[1:]...)
+		if features.Groups {
+			q.expectLimitedPeek("blocked messages", false)
+			q.remove(q.take(n)...)
+		}
+		msgs := q.expectLimitedRead("new messages", nil, n)
+		msgs = append(msgs, q.driverRead(n-len(msgs))...)
+		release := driver.SetVisibilityRequest{Queue: q.Name(), Leases: leases(msgs...)}
+		if features.Notes {
+			release.Note = &driver.Note{Text: "failed"}
+		}
+		allHeld := slices.Repeat([]bool{true}, n)
+		t.expectHeld("SetVisibility", allHeld...)(t.d.SetVisibility(t.ctx, release))
+		q.expectLimitedPeek("messages that were read before", false)
+		if features.Tx {
+			tx := t.begin()
+			q.expectLimitedRead("messages in a transaction", tx.Tx.Tx, n)
+			tx.rollback()
+		}
+		msgs = q.expectLimitedRead("messages that were read before", nil, n)
+		msgs = append(msgs, q.driverRead(n-len(msgs))...)
+		t.expectHeld("Archive", allHeld...)(t.d.Archive(t.ctx, q.settleRequest(msgs...)))
+		q.expectLimitedPeek("archived messages", true)
+	},
+}, {
 	name:      "limits/longest_batch_fits",
 	statement: "10,000 messages can be sent, read, hidden, archived or deleted in one call.",
 	run: func(t *ruleRun) {
@@ -161,4 +205,30 @@ func (q *fixture) expectPageWithoutGap(archived bool, ids []int64) {
 	q.t.ok(err, "the driver's Peek")
 	got := each(res.Messages, func(m driver.Message) int64 { return m.ID })
 	q.t.check(len(got) > 0 && slices.Equal(got, ids[:len(got)]), "one Peek with Archived = %v gave the IDs %v, want the start of %v", archived, got, ids)
+}
+
+// expectLimitedRead makes one Read of n visible messages, whose bodies are too large for one result.
+func (q *fixture) expectLimitedRead(what string, tx driver.Tx, n int) []driver.Message {
+	res, err := q.t.d.Read(q.t.ctx, driver.ReadRequest{Queue: q.Name(), Max: n, Visibility: forever, Tx: tx})
+	q.t.ok(err, "the driver's Read")
+	q.t.expectWithinResultLimit("Read of "+what, res.Messages)
+	q.t.check(res.More, "one Read of %s gave %d of %d, and did not set More", what, len(res.Messages), n)
+	return res.Messages
+}
+
+// expectLimitedPeek makes one Peek of messages whose bodies are too large for one result.
+func (q *fixture) expectLimitedPeek(what string, archived bool) {
+	res, err := q.t.d.Peek(q.t.ctx, driver.PeekRequest{Queue: q.Name(), Archived: archived, Max: maxBatchLen})
+	q.t.ok(err, "the driver's Peek")
+	q.t.expectWithinResultLimit("Peek of "+what, res.Messages)
+}
+
+// expectWithinResultLimit checks that a result has a message, and none after the body that reaches the limit.
+func (t *ruleRun) expectWithinResultLimit(what string, msgs []driver.Message) {
+	t.check(len(msgs) > 0, "one %s gave none", what)
+	var size int
+	for _, m := range msgs[:len(msgs)-1] {
+		size += len(m.Body)
+	}
+	t.check(size < maxBatchBytes, "one %s went on after %d MiB of bodies", what, size>>20)
 }

@@ -134,6 +134,32 @@ func packingPeeks(archived bool) func(*patched) {
 	}
 }
 
+// readingPastTheLimit adds the rest of the messages to a Read that was cut short, if it is uncounted.
+func readingPastTheLimit(uncounted func(driver.ReadRequest, driver.Message) bool) func(*patched) {
+	return func(p *patched) {
+		p.onRead.after(func(req driver.ReadRequest, res *driver.ReadResult) {
+			if res.More && uncounted(req, res.Messages[0]) {
+				req.Max -= len(res.Messages)
+				rest, _ := p.Driver.Read(context.Background(), req)
+				res.Messages, res.More = append(res.Messages, rest.Messages...), false
+			}
+		})
+	}
+}
+
+// peekingPastTheLimit adds the next page to a page whose last message is uncounted.
+func peekingPastTheLimit(uncounted func(driver.Message) bool) func(*patched) {
+	return func(p *patched) {
+		p.onPeek.after(func(req driver.PeekRequest, res *driver.PeekResult) {
+			if n := len(res.Messages); n > 0 && n < req.Max && uncounted(res.Messages[n-1]) {
+				req.After, req.Max = res.Messages[n-1].ID, req.Max-n
+				rest, _ := p.Driver.Peek(context.Background(), req)
+				res.Messages = append(res.Messages, rest.Messages...)
+			}
+		})
+	}
+}
+
 func (p *patched) followers(name string) (found []driver.Message) {
 	for req := (driver.PeekRequest{Queue: name, Max: maxBatchLen}); ; {
 		res, _ := p.Driver.Peek(context.Background(), req)
@@ -227,6 +253,22 @@ var sizeMistakes = []mistake{
 	{"Read fills its result with later, smaller bodies", "limits/largest_batch_fits", "Read passed over a large body", packingReads},
 	{"Peek fills its page with later, smaller bodies", "limits/largest_batch_fits", "Archived = false gave the IDs", packingPeeks(false)},
 	{"Peek fills a page of the archive with later, smaller bodies", "limits/largest_batch_fits", "Archived = true gave the IDs", packingPeeks(true)},
+	{"Read does not count the bodies of heads", "limits/every_body_is_counted", "Read of new messages went on",
+		readingPastTheLimit(func(_ driver.ReadRequest, m driver.Message) bool { return m.Headers[driver.GroupHeader] != "" })},
+	{"Read does not count the bodies of messages with keys", "limits/every_body_is_counted", "Read of new messages went on",
+		readingPastTheLimit(func(_ driver.ReadRequest, m driver.Message) bool { return m.Headers[driver.KeyHeader] != "" })},
+	{"Read does not count the bodies of messages with notes", "limits/every_body_is_counted", "Read of messages that were read before went on",
+		readingPastTheLimit(func(_ driver.ReadRequest, m driver.Message) bool { return m.Note != nil })},
+	{"Read counts no bodies in a transaction", "limits/every_body_is_counted", "in a transaction went on", func(p *patched) {
+		ignoringTransactions(p)
+		readingPastTheLimit(func(req driver.ReadRequest, _ driver.Message) bool { return req.Tx != nil })(p)
+	}},
+	{"Peek does not count the bodies of followers", "limits/every_body_is_counted", "Peek of blocked messages went on",
+		peekingPastTheLimit(func(m driver.Message) bool { return m.Blocked })},
+	{"Peek does not count the bodies of messages with notes", "limits/every_body_is_counted", "Peek of messages that were read before went on",
+		peekingPastTheLimit(func(m driver.Message) bool { return m.Note != nil })},
+	{"Peek does not count the bodies of archived messages with notes", "limits/every_body_is_counted", "Peek of archived messages went on",
+		peekingPastTheLimit(func(m driver.Message) bool { return m.Note != nil && !m.ArchivedAt.IsZero() })},
 	{"a group has at most 255 heads", "sizes/long_group_is_served_whole", "blocked messages", withConcurrency("260", "255")},
 
 	{"a read count has 8 bits", "integers/read_count_keeps_rising", "Read number 256", func(p *patched) {
