@@ -27,7 +27,7 @@ func heavyRules() []rule {
 func lightRules() []rule {
 	return slices.Concat(
 		modelRules, consumeRules, scheduleRules, groupRules, groupTxRules, keyRules, keyTxRules, groupMoveRules,
-		deliveryRules, twinRules, optionalCallRules, settingsRules, upkeepRules, expiryRules, byIDRules,
+		deliveryRules, deadlineRules, twinRules, optionalCallRules, settingsRules, upkeepRules, expiryRules, byIDRules,
 		readRules, watchRules, orderRules, receiptRules, contentRules, sendRules,
 		archiveRules, metricsRules, nameRules, txRules, lockRules, topicRules, deadLetterRules,
 		moveRules, errorRules, closeRules, formatRules, batchingRules, atomicityRules, raceRules, cacheRules,

@@ -59,7 +59,7 @@ func expectFailure(t *testing.T, h Harness, name, found string) string {
 
 func allMistakes() []mistake {
 	return slices.Concat(mistakes, recordMistakes, noteMistakes, forwardMistakes, sizeMistakes, deliveryMistakes, twinMistakes, modelMistakes, atomicityMistakes,
-		entranceMistakes, raceMistakes, cacheMistakes)
+		entranceMistakes, raceMistakes, cacheMistakes, deadlineMistakes)
 }
 
 func TestEachMistakeIsCaughtByItsRule(t *testing.T) {

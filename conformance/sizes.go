@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -118,13 +119,26 @@ var sizeRules = []rule{{
 		q.waitUntil(q.now().Add(tick))
 		urgent := q.driverRead(1)
 		t.sameBodies("Read, once all were due,", contents(urgent), backlog[last:])
-		t.settleAll(q.archiver(), append(q.expectDriverReads(backlog[:last]...), urgent...)...)
+		// The last message is archived first, so PruneArchive must look past all the others to find it.
+		t.settleAll(q.archiver(), urgent...)
+		old := q.now()
+		rest := q.expectDriverReads(backlog[:last]...)
+		q.waitUntil(old.Add(t.stretch(2 * shortWait)))
+		recent := q.now()
+		t.settleAll(q.archiver(), rest...)
 		t.restartIfPossible(q)
 		q.expectArchiveSize(len(backlog))
 		q.expectDriverPeek(true, backlog...)
 		t.sameBodies("Get", []queue.Message{q.get(sent[last])}, backlog[last:])
 		q.waitUntil(q.now().Add(tick))
-		t.expectRemoved("PruneArchive", q.prune(tick), len(backlog))
+		age := q.now().Sub(old).Truncate(tick) - tick
+		removed := q.prune(age)
+		// On a slow machine the other messages may also be that old by now.
+		if q.now().Sub(recent) < age-tick {
+			t.check(removed <= 1, "PruneArchive removed %d messages, though only one was old enough", removed)
+		}
+		t.check(!q.has(sent[last], true), "PruneArchive left an old message behind %d recent ones", last)
+		t.expectRemoved("PruneArchive", removed+q.prune(tick), len(backlog))
 		q.expectArchived()
 		q.expectCounts(counts{Total: overTenThousand})
 	},
@@ -295,6 +309,25 @@ var sizeRules = []rule{{
 			return len(promoted) >= len(names)
 		})
 		t.sameNames("Read after the concurrency was raised", slices.Sorted(slices.Values(promoted)), round(names, "5"))
+	},
+}, {
+	name:      "sizes/hold_ends_among_many",
+	statement: "The hold of a cancelled head ends on time, also behind over 1,000 holds that last longer.",
+	needs:     canGroups,
+	run: func(t *ruleRun) {
+		// The group z is the last by name and by ID.
+		q, heads := t.queue(), append(each(numbered("g", overThousand), func(g string) string { return g + "-1" }), "z1")
+		q.join(append(heads, "z2")...)
+		msgs := q.driverRead(len(heads))
+		slices.SortFunc(msgs, func(a, b driver.Message) int { return cmp.Compare(a.ID, b.ID) })
+		short := t.stretch(2 * shortWait)
+		t.settleAll(q.hider(short, nil), msgs[overThousand])
+		end := q.now().Add(short)
+		req := q.settleRequest(msgs...)
+		req.HoldGroup = true
+		t.expectHeld("Delete with HoldGroup", slices.Repeat([]bool{true}, len(msgs))...)(t.d.Delete(t.ctx, req))
+		q.waitUntil(end)
+		q.expectReads("z2")
 	},
 }, {
 	name:      "sizes/large_records_are_all_listed",
