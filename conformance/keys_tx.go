@@ -171,23 +171,27 @@ var keyTxRules = []rule{{
 	},
 }}
 
-// sendOrRetry sends a message and commits. If the store reports a conflict, it rolls back and
-// sends in a new transaction, as a program would. That can conflict too, until the other
-// transaction's outcome is visible.
-func (tx *txn) sendOrRetry(q *fixture, m queue.Outgoing) {
+// sendOrRetry sends messages with keys and commits, as [txn.commitOrRetry] does.
+func (tx *txn) sendOrRetry(q *fixture, out ...queue.Outgoing) {
+	tx.commitOrRetry("Send in a transaction", func(tx *txn) error {
+		_, err := tx.on(q).SendBatch(tx.t.ctx, out)
+		return err
+	})
+}
+
+// commitOrRetry makes a call that takes keys, and commits. If the store reports a conflict, it rolls
+// back and makes the call in a new transaction, as a program would. That can conflict too, until
+// the other writer's outcome is visible.
+func (tx *txn) commitOrRetry(what string, call func(*txn) error) {
 	const retries = 5
-	for try := 0; ; try++ {
-		if try == retries {
-			tx.on(q).put(m)
-			break
-		}
-		if _, err := tx.on(q).Send(tx.t.ctx, m); err == nil {
-			break
-		}
+	err := call(tx)
+	for try := 0; err != nil && try < retries; try++ {
 		tx.ended.Store(true)
 		_ = tx.Rollback(tx.t.ctx) // The store may have ended the transaction already.
 		tx.t.sleep(time.Duration(try) * tx.t.stretch(shortWait))
 		tx = tx.t.begin()
+		err = call(tx)
 	}
+	tx.t.ok(err, what)
 	tx.commit()
 }
