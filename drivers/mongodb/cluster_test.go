@@ -6,8 +6,10 @@ package mongodb_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -173,4 +175,30 @@ func TestCallsOutlastTheLossOfThePrimary(t *testing.T) {
 		t.Errorf("read %d messages", len(got))
 	}
 	expectFindings(t, o.driver, "the member "+primary.Host())
+}
+
+func TestAnUnsubscribeThatAnElectionUndoesLosesNoPublish(t *testing.T) {
+	o, cluster := observeCluster(t, mongocluster.ThreeNodes)
+	ctx, set := t.Context(), cluster.Sets[0]
+	q := storetest.Must(o.Subscribe(ctx, queue.Subscription{Topic: "news", Queue: "jobs"}))(t)
+	primary := storetest.Must(set.Primary(ctx))(t)
+	others := slices.DeleteFunc(slices.Clone(set.Members), func(m *mongocluster.Member) bool { return m == primary })
+	for _, m := range others {
+		ok(t, m.Kill())
+	}
+	o.removeSubscriptionOnPrimary(t, "jobs")
+	limited, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_, published := o.driver.Publish(limited, driver.PublishRequest{Topic: "news", Messages: make([]driver.Outgoing, 1), Select: func(string) []int { return []int{0} }})
+	ok(t, primary.Kill())
+	for _, m := range others {
+		ok(t, m.Start(ctx))
+	}
+	storetest.Eventually(t, "the new primary has the subscription", func() bool {
+		res, err := o.driver.Subscriptions(ctx, driver.SubscriptionsRequest{})
+		return err == nil && len(res.Subscriptions) == 1
+	})
+	if stored := storetest.Must(q.Metrics(ctx))(t).Length; stored != 0 || !errors.Is(published, driver.ErrNotStored) {
+		t.Errorf("the Publish gave %v and stored %d messages, want ErrNotStored and none", published, stored)
+	}
 }

@@ -84,8 +84,9 @@ type collections struct {
 	meta, queues, messages, archive, records, dropped *mongo.Collection
 	// latest is messages with the newest writes, and snapshot is messages at one instant.
 	latest, snapshot *mongo.Collection
-	// latestQueues is queues with the newest writes.
-	latestQueues *mongo.Collection
+	// latestQueues is queues with the newest writes. A read of confirmedQueues sees them too, and
+	// then waits until a majority has them.
+	latestQueues, confirmedQueues *mongo.Collection
 	// registry and wakes hold hints, which need not outlast a failover.
 	registry, wakes *mongo.Collection
 }
@@ -104,7 +105,8 @@ func collectionsOf(client *mongo.Client, database string) collections {
 		latest:   db.Collection(messagesName, options.Collection().SetReadConcern(readconcern.Local())),
 		snapshot: db.Collection(messagesName, options.Collection().SetReadConcern(readconcern.Snapshot())),
 		registry: db.Collection(sessionsName, hints), wakes: db.Collection(wakesName, hints),
-		latestQueues: db.Collection(queuesName, options.Collection().SetReadConcern(readconcern.Local())),
+		latestQueues:    db.Collection(queuesName, options.Collection().SetReadConcern(readconcern.Local())),
+		confirmedQueues: db.Collection(queuesName, options.Collection().SetReadConcern(readconcern.Linearizable())),
 	}
 }
 

@@ -1,11 +1,14 @@
 package mongodb
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"golang.org/x/sync/errgroup"
 
@@ -39,14 +42,44 @@ func (s *store) Unsubscribe(ctx context.Context, req driver.UnsubscribeRequest) 
 	return driver.UnsubscribeResult{}, err
 }
 
-// subscribers reads the newest writes. Just after an election, the primary's view of what a
-// majority has may lack a subscription that its predecessor reported.
+// subscribers returns the queues that subscribe to a topic, or to any if it is empty.
+//
+// Neither of the primary's views is enough alone. Just after an election, its view of what a
+// majority has may lack a subscription that its predecessor reported. Its newest writes may
+// include an Unsubscribe that an election will undo. A linearizable read has neither fault, but
+// waits for a majority, so it is made only if the two views differ.
 func (s *store) subscribers(ctx context.Context, topic string) ([]*queueDoc, error) {
 	filter := bson.M{"subscription.topic": topic}
 	if topic == "" {
 		filter["subscription.topic"] = bson.M{"$exists": true}
 	}
-	return find[queueDoc](ctx, s.latestQueues, filter, options.Find().SetBatchSize(wholeBatch))
+	read := func(c *mongo.Collection) ([]*queueDoc, error) {
+		return find[queueDoc](ctx, c, filter, options.Find().SetBatchSize(wholeBatch))
+	}
+	var (
+		reading    errgroup.Group
+		onMajority []*queueDoc
+	)
+	reading.Go(func() (err error) {
+		onMajority, err = read(s.queues)
+		return err
+	})
+	latest, err := read(s.latestQueues)
+	if err := cmp.Or(err, reading.Wait()); err != nil {
+		return nil, err
+	}
+	if maps.Equal(subscriptionsByQueue(latest), subscriptionsByQueue(onMajority)) {
+		return latest, nil
+	}
+	return read(s.confirmedQueues)
+}
+
+func subscriptionsByQueue(queues []*queueDoc) map[string]driver.Subscription {
+	subs := make(map[string]driver.Subscription, len(queues))
+	for _, q := range queues {
+		subs[q.Name] = q.subscription()
+	}
+	return subs
 }
 
 func (s *store) Subscriptions(ctx context.Context, req driver.SubscriptionsRequest) (res driver.SubscriptionsResult, err error) {
