@@ -33,6 +33,10 @@ func isConflict(err error) bool {
 	return hasSQLState(err, pgcheck.SerializationFailure, pgcheck.DeadlockDetected) || mysqlerr.Conflict(err)
 }
 
+// isRefused reports whether err proves that the round trip of a COMMIT committed nothing. On
+// MySQL that round trip may have writes before the COMMIT.
+func isRefused(err error) bool { return isConflict(err) || mysqlerr.Refused(err) }
+
 // isLockTimeout reports whether a wait for a lock timed out.
 func isLockTimeout(err error) bool {
 	return hasSQLState(err, pgcheck.LockNotAvailable) || mysqlerr.Is(err, mysqlerr.LockWaitTimeout)

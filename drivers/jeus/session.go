@@ -124,7 +124,7 @@ func (s *store) writeToQueue(ctx context.Context, opts writeOptions, name string
 }
 
 func (s *store) runner(begin []string) sqldb.Runner {
-	return sqldb.Runner{Pool: s.pool, Begin: begin, Pipelined: s.pipelined, Room: s.maxPacket - statementOverhead, Conflict: isConflict, Refused: isConflict, NoTable: isNoTable}
+	return sqldb.Runner{Pool: s.pool, Begin: begin, Pipelined: s.pipelined, Room: s.maxPacket - statementOverhead, Conflict: isConflict, Refused: isRefused, NoTable: isNoTable}
 }
 
 // queryRow runs a query that returns one row. The text is sent as it is, with no

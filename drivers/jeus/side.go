@@ -85,6 +85,7 @@ func (c sideConn) Query(ctx context.Context, query string, args []any, scan func
 type laterConn struct{ sideConn }
 
 func (c laterConn) ExecLater(ctx context.Context, statement string) error {
+	sqldb.ExplainLater(c.s.conn, c.s.side.Explain)
 	return sqldb.ExecLater(ctx, c.s.conn, statement)
 }
 

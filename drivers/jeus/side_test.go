@@ -331,3 +331,39 @@ func TestDoctorReleasesFollowersWhoseGroupsAreLost(t *testing.T) {
 		}
 	})
 }
+
+// On MySQL, the rows of a group's new members go in the round trip of the COMMIT.
+func TestAMissingPrivilegeForTheLastWriteNeedsAMigration(t *testing.T) {
+	onEach(t, servers, func(t *testing.T, d database) {
+		admin := d.open(t, "jobs", "plain")
+		app, user := d.newUser(t)
+		must(admin.Migrate(admin.ctx, driver.MigrateRequest{Grant: user}))(t)
+		d.exec(t, "REVOKE INSERT ON oneq_mq_group_members FROM "+user)
+		c := app.open(t)
+		must(c.Subscribe(c.ctx, driver.SubscribeRequest{Subscription: driver.Subscription{Topic: "news", Queue: "jobs"}}))(t)
+		c.send("plain", 1)
+		_, sent := c.Send(c.ctx, driver.SendRequest{Queue: "jobs", Messages: inGroups("g")})
+		_, published := c.Publish(c.ctx, driver.PublishRequest{Topic: "news", Messages: inGroups("g"), Select: func(string) []int { return []int{0} }})
+		_, moved := c.Move(c.ctx, driver.MoveRequest{Queue: "plain", Leases: c.read("plain", 1), To: "jobs", Messages: inGroups("g")})
+		for call, err := range map[string]error{"Send": sent, "Publish": published, "Move": moved} {
+			if !errors.Is(err, driver.ErrNeedsMigration) || errors.Is(err, driver.ErrNotStored) {
+				t.Errorf("%s gave %v, want ErrNeedsMigration alone", call, err)
+			}
+		}
+		d.wantRows(t, "oneq_dmsg", 1)
+	})
+}
+
+func TestALockTimeoutInTheRoundTripOfTheCommitStoresNothing(t *testing.T) {
+	onEach(t, []jeus.Dialect{jeus.MySQL}, func(t *testing.T, d database) {
+		c := d.with("innodb_lock_wait_timeout=1").open(t, "jobs")
+		c.sendAll("jobs", inGroups("g")...)
+		// This locks the gap that the next member goes into.
+		tx := d.begin(t, sql.LevelRepeatableRead)
+		check(t, tx.Tx.QueryRow(`SELECT SUM(held_until) FROM oneq_mq_group_members FOR UPDATE`).Scan(new(int)))
+		if _, err := c.Send(c.ctx, driver.SendRequest{Queue: "jobs", Messages: inGroups("h")}); !errors.Is(err, driver.ErrNotStored) {
+			t.Errorf("got %v, want ErrNotStored", err)
+		}
+		d.wantRows(t, "oneq_dmsg", 1)
+	})
+}

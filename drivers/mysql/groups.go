@@ -79,7 +79,7 @@ func (s *store) leaveQueue(ctx context.Context, q sqldb.Querier, req driver.Sett
 		if err := sqldb.ExecLater(ctx, q, statements[:last]...); err != nil {
 			return err
 		}
-		return s.side.Explain(sqldb.ExecFinal(ctx, q, statements[last]))
+		return sqldb.ExecFinal(ctx, q, statements[last])
 	})
 }
 

@@ -95,12 +95,12 @@ func (s *store) transact(ctx context.Context, opts sidetable.TxOptions, work fun
 	if opts.Sends {
 		run = s.runner.StoreTx
 	}
-	return s.side.Explain(run(ctx, opts.Caller, func(q sqldb.Querier) error {
+	return run(ctx, opts.Caller, func(q sqldb.Querier) error {
 		if err := s.checkLocation(ctx, q); err != nil {
 			return err
 		}
 		return withSavepoint(ctx, q, func() error { return classifyRefusal(work(q)) })
-	}))
+	})
 }
 
 // lockForSideTables locks a queue's row with the given clause, which blocks Drop, and returns
@@ -134,6 +134,7 @@ func lockedQueueIDs(ctx context.Context, q sqldb.Querier, queues []string) (map[
 }
 
 func (s *store) sideTx(q sqldb.Querier, t table, queue string, id int64) *sidetable.Tx {
+	sqldb.ExplainLater(q, s.side.Explain)
 	return &sidetable.Tx{
 		Tables: s.side, Conn: sideConn{migrate.SQLConn(q), q}, Messages: sideMessages{s, q, t, queue},
 		Queue: queue, QueueID: id, InCallerTx: isCallerTx(q),

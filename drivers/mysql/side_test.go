@@ -287,3 +287,25 @@ func TestSessionSettingsMakeNoDifferenceToTheSideTables(t *testing.T) {
 		})
 	}
 }
+
+// The rows of a group's new members go in the round trip of the COMMIT.
+func TestAMissingPrivilegeForTheLastWriteNeedsAMigration(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, "friendica=true")
+	url, account := e.newAccount()
+	storetest.Must(e.c.Migrate(e.ctx(), queue.MigrateOptions{Grant: account}))(t)
+	exec(t, e.db, `REVOKE INSERT ON oneq_group_members FROM `+account)
+	q := storetest.Must(e.c.Subscribe(e.ctx(), queue.Subscription{Topic: "news", Queue: "jobs"}))(t)
+	e.send(e.queue("plain"), body("plain"))
+	d, grouped := e.driverAt(url), []driver.Outgoing{{Group: "g"}}
+	read := storetest.Must(d.Read(e.ctx(), driver.ReadRequest{Queue: "plain", Max: 1, Visibility: time.Hour}))(t).Messages
+	_, sent := d.Send(e.ctx(), driver.SendRequest{Queue: "jobs", Messages: grouped})
+	_, published := d.Publish(e.ctx(), driver.PublishRequest{Topic: "news", Messages: grouped, Select: func(string) []int { return []int{0} }})
+	_, moved := d.Move(e.ctx(), driver.MoveRequest{Queue: "plain", Leases: []driver.Lease{read[0].Lease}, To: "jobs", Messages: grouped})
+	for call, err := range map[string]error{"Send": sent, "Publish": published, "Move": moved} {
+		if !errors.Is(err, driver.ErrNeedsMigration) || errors.Is(err, driver.ErrNotStored) {
+			t.Errorf("%s gave %v, want ErrNeedsMigration alone", call, err)
+		}
+	}
+	e.wantBodies(q)
+}

@@ -11,13 +11,10 @@ import (
 	"github.com/oneq-go/queue/internal/store/mysqlerr"
 )
 
-// refused reports whether err proves that a statement had no effect. Not every server error
-// proves this: a server that is shutting down, or a session that is killed, may report an
-// error after it has committed.
+// refused reports whether an error of the server or of go-sql-driver proves that a statement
+// had no effect.
 func refused(err error) bool {
-	return mysqlerr.Conflict(err) || errors.Is(err, sqldriver.ErrBadConn) || errors.Is(err, mysql.ErrPktTooLarge) ||
-		mysqlerr.Is(err, mysqlerr.DatabaseDenied, mysqlerr.TableDenied, mysqlerr.LockWaitTimeout, mysqlerr.LockTableFull, mysqlerr.DuplicateKey, mysqlerr.NullValue, mysqlerr.TableFull, mysqlerr.NoTable,
-			mysqlerr.PacketTooLarge, mysqlerr.OutOfRange, mysqlerr.ReadOnlyServer, mysqlerr.ReadOnlyTx, mysqlerr.ReadOnlyMode)
+	return mysqlerr.Refused(err) || errors.Is(err, sqldriver.ErrBadConn) || errors.Is(err, mysql.ErrPktTooLarge)
 }
 
 // rolledBack reports whether the server rolled back the whole transaction, and not just the statement.

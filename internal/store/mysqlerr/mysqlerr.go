@@ -93,6 +93,14 @@ var numberPattern = regexp.MustCompile(`(?:^|: )Error (\d{4})\b`)
 // Conflict reports whether a transaction lost a conflict with another, and may be retried.
 func Conflict(err error) bool { return Is(err, Deadlock, RecordChanged, TableChanged) }
 
+// Refused reports whether a server's error proves that its statement had no effect. Not every
+// error does: a server that is shutting down, or a session that is killed, may report one after
+// it has committed.
+func Refused(err error) bool {
+	return Conflict(err) || Denied(err) || ReadOnly(err) ||
+		Is(err, LockWaitTimeout, LockTableFull, DuplicateKey, NullValue, TableFull, NoTable, PacketTooLarge, OutOfRange)
+}
+
 // RolledBack reports whether the server rolled back the whole transaction, and not
 // just the statement. A LockWaitTimeout does too if innodb_rollback_on_timeout is
 // on, which the caller must check.

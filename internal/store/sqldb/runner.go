@@ -171,6 +171,9 @@ func (r Runner) runOnConn(ctx context.Context, conn Conn, begin bool, work func(
 		t.committing = true
 		_, err = t.ExecContext(ctx, "COMMIT")
 	}
+	if err != nil && t.explain != nil {
+		err = t.explain(err)
+	}
 	committed = err == nil
 	return err != nil && (!t.committing || r.Refused(err)), err
 }

@@ -20,6 +20,8 @@ type ownTx struct {
 	postponed, room int
 	// committing says that a COMMIT may have reached the server.
 	committing bool
+	// explain is nil, or the function that was passed to [ExplainLater].
+	explain func(error) error
 }
 
 func (t *ownTx) start(ctx context.Context) error {
@@ -85,6 +87,15 @@ func ExecLater(ctx context.Context, q Querier, statements ...string) error {
 		}
 	}
 	return nil
+}
+
+// ExplainLater has a pipelined transaction pass its error to explain, before the Runner decides
+// whether to add driver.ErrNotStored. The caller of [ExecLater] cannot classify that error
+// itself, because another statement or the COMMIT reports it.
+func ExplainLater(q Querier, explain func(error) error) {
+	if t, ok := q.(*ownTx); ok && t.pipelined {
+		t.explain = explain
+	}
 }
 
 // ExecFinal runs the last statements of a Runner's work function, which must return
