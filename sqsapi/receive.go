@@ -18,6 +18,7 @@ type receiveResult struct {
 	Messages []message `json:",omitempty"`
 }
 
+// message lists its fields for XML in [receiveResult.encodeXML].
 type message struct {
 	MessageID              string `json:"MessageId"`
 	ReceiptHandle          string

@@ -18,6 +18,7 @@ const (
 	traceAttribute      = "AWSTraceHeader"
 )
 
+// sendResult has XML tags for its place in a batch. Alone, it is written by [sendResult.encodeXML].
 type sendResult struct {
 	MessageID                    string `json:"MessageId,omitempty" xml:"MessageId,omitempty"`
 	MD5OfMessageBody             string `json:",omitempty" xml:",omitempty"`

@@ -89,7 +89,9 @@ func (c laterConn) ExecLater(ctx context.Context, statement string) error {
 	return sqldb.ExecLater(ctx, c.s.conn, statement)
 }
 
-// sideMessages implements sidetable.Messages and sidetable.Promoter.
+var _ sidetable.Promoter = sideMessages{}
+
+// sideMessages implements sidetable.Messages.
 type sideMessages struct {
 	s *session
 	q destination

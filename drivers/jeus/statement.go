@@ -227,19 +227,13 @@ type idRange struct{ first, last int64 }
 func idRanges(ids []int64) (ranges []idRange, few bool) {
 	// A statement costs about as much as finding this many rows by key.
 	const rowsPerStatement = 16
-	if !slices.IsSorted(ids) {
-		ids = slices.Clone(ids)
-		slices.Sort(ids)
-	}
-	for _, id := range ids {
-		switch n := len(ranges); {
-		case n > 0 && (id == ranges[n-1].last || id-1 == ranges[n-1].last):
-			ranges[n-1].last = id
-		case n > len(ids)/rowsPerStatement:
+	ids = slices.Clone(ids)
+	slices.Sort(ids)
+	for run := range sqldb.Consecutive(slices.Compact(ids)) {
+		if len(ranges) > len(ids)/rowsPerStatement {
 			return nil, false
-		default:
-			ranges = append(ranges, idRange{id, id})
 		}
+		ranges = append(ranges, idRange{run[0], run[len(run)-1]})
 	}
 	return ranges, true
 }

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -39,7 +40,9 @@ var deleteSQL = removeSQL{plain: deleteHeldSQL + ungroupedIDSQL, withGroups: del
 
 func (s *store) Delete(ctx context.Context, req driver.SettleRequest) (result driver.SettleResult, err error) {
 	err = s.withTable(ctx, req.Tx, req.Queue, func(t *table) (err error) {
-		result, err = s.remove(ctx, t, req, deleteSQL)
+		if result, err = s.removePlain(ctx, t, req, deleteSQL); errors.Is(err, errMayHaveGroups) {
+			result, err = s.deleteWithGroups(ctx, t, req)
+		}
 		return err
 	})
 	return result, settleError(err)
@@ -59,7 +62,9 @@ var archiveSQL = removeSQL{
 
 func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (result driver.SettleResult, err error) {
 	err = s.withArchive(ctx, req.Tx, req.Queue, func(t *table) (err error) {
-		result, err = s.remove(ctx, t, req, archiveSQL)
+		if result, err = s.removePlain(ctx, t, req, archiveSQL); errors.Is(err, errMayHaveGroups) {
+			result, err = s.removeWithGroups(ctx, t, req, archiveSQL, nil)
+		}
 		return err
 	})
 	if pgcheck.Code(err) == pgcheck.UniqueViolation {
@@ -68,8 +73,11 @@ func (s *store) Archive(ctx context.Context, req driver.SettleRequest) (result d
 	return result, settleError(err)
 }
 
-// remove takes leased messages out of their queue and their groups.
-func (s *store) remove(ctx context.Context, t *table, req driver.SettleRequest, sql removeSQL) (driver.SettleResult, error) {
+var errMayHaveGroups = errors.New("the messages may be in groups")
+
+// removePlain takes leased messages out of their queue in one statement. If that could leave a group
+// without a head, it removes nothing and returns errMayHaveGroups.
+func (s *store) removePlain(ctx context.Context, t *table, req driver.SettleRequest, sql removeSQL) (driver.SettleResult, error) {
 	if req.Tx == nil && !t.hasGroups.Load() {
 		result, err := s.runSettle(ctx, t, req, statement{sql: t.sql(sql.plain)})
 		if !metGroupedMessage(err) {
@@ -77,17 +85,12 @@ func (s *store) remove(ctx context.Context, t *table, req driver.SettleRequest, 
 		}
 		t.hasGroups.Store(true)
 	}
-	return s.removeWithGroups(ctx, t, req, sql, nil)
+	return driver.SettleResult{}, errMayHaveGroups
 }
 
-// removeWithGroups is remove in a transaction. then, which may be nil, does more work in
-// that transaction, before the groups are locked.
+// removeWithGroups takes leased messages out of their queue and their groups, in a transaction.
+// then, which may be nil, does more work in that transaction, before the groups are locked.
 func (s *store) removeWithGroups(ctx context.Context, t *table, req driver.SettleRequest, sql removeSQL, then func(tx *transaction, held []bool) error) (driver.SettleResult, error) {
-	if sql == deleteSQL && then == nil && req.Tx == nil && !req.HoldGroup {
-		if removal := s.side.NewRemoval(t.name, t.id, req.Leases); removal != nil {
-			return s.deleteWithGroups(ctx, t, req, removal)
-		}
-	}
 	var (
 		held   []bool
 		leases = t.leaseArgs(req.Leases)

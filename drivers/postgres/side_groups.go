@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/oneq-go/queue/driver"
@@ -12,9 +11,16 @@ import (
 
 const deleteGroupedSQL = deleteHeldSQL + `msg_id, {grouped}`
 
-// deleteWithGroups is removeWithGroups in one round trip, for a Delete in a transaction of the
-// driver's own that holds no group.
-func (s *store) deleteWithGroups(ctx context.Context, t *table, req driver.SettleRequest, removal *sidetable.Removal) (driver.SettleResult, error) {
+// deleteWithGroups is removeWithGroups for a Delete. It usually takes one round trip, if the
+// transaction is the driver's own and no group is to be held.
+func (s *store) deleteWithGroups(ctx context.Context, t *table, req driver.SettleRequest) (driver.SettleResult, error) {
+	var removal *sidetable.Removal
+	if req.Tx == nil && !req.HoldGroup {
+		removal = s.side.NewRemoval(t.name, t.id, req.Leases)
+	}
+	if removal == nil {
+		return s.removeWithGroups(ctx, t, req, deleteSQL, nil)
+	}
 	var (
 		removed   []int64
 		sameQueue bool
@@ -23,9 +29,7 @@ func (s *store) deleteWithGroups(ctx context.Context, t *table, req driver.Settl
 	)
 	first := statement{scan: into(&removed, &sameQueue)}
 	// The short timeout is for messages that callers may hold. Groups are never locked for long.
-	first.sql, first.args = removal.First(func(condition string) string {
-		return strings.Replace(t.sql(deleteGroupedSQL), ownDatabaseSQL, condition, 1)
-	}, slices.Clip(leases), usualLockWait)
+	first.sql, first.args = removal.First(t.conditional(deleteGroupedSQL), slices.Clip(leases), usualLockWait)
 	err := s.runUnlessLocked(ctx, t, leases, req.NoWait, func(lockWait time.Duration) error {
 		tx = &transaction{store: s, visible: map[string]int{}}
 		sql, args, scan := removal.Second(messages{tx: tx, t: t})

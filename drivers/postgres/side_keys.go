@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -28,9 +27,7 @@ func (h sideHost) SendWithNewKeys(ctx context.Context, req driver.SendRequest, k
 	}
 	var ids []int64
 	st := statement{planner: byIndexSQL, lockWait: shortLockWait, scan: into(&ids)}
-	st.sql, st.args = keys.Statement(func(condition string) string {
-		return strings.Replace(t.sql(sendSQL), ownDatabaseSQL, condition, 1)
-	}, []any{c.Messages, c.Headers, c.Delays})
+	st.sql, st.args = keys.Statement(t.conditional(sendSQL), []any{c.Messages, c.Headers, c.Delays})
 	err = h.run(ctx, nil, st)
 	if _, answered := errors.AsType[*pgconn.PgError](err); answered && pgdb.NothingStored(err) {
 		if req.NoWait && lockTimedOut(err) {

@@ -160,6 +160,12 @@ func (t *table) sql(template string) string {
 	return sql.(string)
 }
 
+// conditional is [table.sql] for a statement that has ownDatabaseSQL. The function that it returns
+// puts a condition in that place.
+func (t *table) conditional(template string) func(condition string) string {
+	return func(condition string) string { return strings.Replace(t.sql(template), ownDatabaseSQL, condition, 1) }
+}
+
 // table returns a queue's cached state, usually with no round trip. It never reads the
 // catalog in the caller's transaction, whose snapshot may be older than the queue.
 func (s *store) table(ctx context.Context, tx driver.Tx, name string) (*table, error) {

@@ -161,6 +161,6 @@ func (r *Removal) Committed(ctx context.Context) {
 	t := r.tables
 	t.state(r.queue).checkEveryRead.Store(true)
 	if err := t.resolve(ctx, nil, r.queue); err != nil && ctx.Err() == nil {
-		t.config.Logger.Warn("oneq: cannot advance a group until the next read", "queue", r.queue, "error", err)
+		t.log.Warn(ctx, t.config.Logger, "oneq: cannot advance a group until the next read", "queue", r.queue, "error", err)
 	}
 }

@@ -118,6 +118,6 @@ func (t *Tables) pruneSeparately(ctx context.Context, queue string, pages int64)
 	}
 	err := t.host.Transact(ctx, TxOptions{Queue: queue, NoWait: true}, func(tx *Tx) error { return tx.prunePages(ctx, pages) })
 	if err != nil && ctx.Err() == nil {
-		t.config.Logger.Warn("oneq: cannot remove keys that are no longer held", "queue", queue, "error", err)
+		t.log.Warn(ctx, t.config.Logger, "oneq: cannot remove keys that are no longer held", "queue", queue, "error", err)
 	}
 }

@@ -31,6 +31,7 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/store/connwatch"
 	"github.com/oneq-go/queue/internal/store/migrate"
+	"github.com/oneq-go/queue/internal/throttle"
 )
 
 // Config says where a store's side tables are.
@@ -157,6 +158,7 @@ type Tables struct {
 	// migrating is a semaphore of one.
 	migrating chan struct{}
 	cache     recordCache
+	log       throttle.Log
 	// queues maps the name of each queue with keys or groups to its *queueState.
 	queues sync.Map
 }

@@ -1,6 +1,7 @@
 package sqldb
 
 import (
+	"iter"
 	"strconv"
 	"strings"
 )
@@ -63,4 +64,20 @@ func IDList(ids []int64) string {
 		out = strconv.AppendInt(out, id, 10)
 	}
 	return string(out)
+}
+
+// Consecutive divides ascending IDs into the longest runs in which each ID is one more than the last.
+func Consecutive(ids []int64) iter.Seq[[]int64] {
+	return func(yield func([]int64) bool) {
+		start := 0
+		for end := 1; end <= len(ids); end++ {
+			if end < len(ids) && ids[end] == ids[end-1]+1 {
+				continue
+			}
+			if !yield(ids[start:end]) {
+				return
+			}
+			start = end
+		}
+	}
 }

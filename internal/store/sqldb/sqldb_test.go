@@ -19,6 +19,16 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
+func TestConsecutiveEndsARunAtAGapOrARepeat(t *testing.T) {
+	got := slices.Collect(Consecutive([]int64{1, 2, 3, 5, 7, 8, 8, 9}))
+	if want := "[[1 2 3] [5] [7 8] [8 9]]"; fmt.Sprint(got) != want {
+		t.Errorf("got %v, want %s", got, want)
+	}
+	if got := slices.Collect(Consecutive(nil)); got != nil {
+		t.Errorf("no IDs gave %v", got)
+	}
+}
+
 func TestSplitKeepsWithinBothLimits(t *testing.T) {
 	got := Split([]int{20, 1, 1, 1, 1, 9, 1, 20}, Limit{Params: 7, Bytes: 10}, 2, func(n int) int { return n })
 	if want := "[[20] [1 1 1] [1 9] [1] [20]]"; fmt.Sprint(got) != want {

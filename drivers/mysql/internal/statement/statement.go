@@ -61,16 +61,12 @@ func IDRanges(ids []int64) []string {
 			spans  strings.Builder
 			single []int64
 		)
-		for len(part) > 0 {
-			n := 1
-			for n < len(part) && part[n] == part[n-1]+1 {
-				n++
+		for run := range sqldb.Consecutive(part) {
+			if n := len(run); n > shortest {
+				fmt.Fprintf(&spans, "id BETWEEN %d AND %d OR ", run[0], run[n-2])
+				run = run[n-1:]
 			}
-			if n > shortest {
-				fmt.Fprintf(&spans, "id BETWEEN %d AND %d OR ", part[0], part[n-2])
-				part, n = part[n-1:], 1
-			}
-			single, part = append(single, part[:n]...), part[n:]
+			single = append(single, run...)
 		}
 		conditions = append(conditions, spans.String()+"id IN ("+sqldb.IDList(single)+")")
 	}
