@@ -96,6 +96,57 @@ func TestAWaitForALockEndsAtTheStoresOwnLimit(t *testing.T) {
 	})
 }
 
+// losesRace is a driver on which a transaction has kept the lock of a message that another Read won.
+type losesRace struct {
+	*spy
+	id     int64
+	locked *atomic.Bool
+}
+
+func (r losesRace) settle(ctx context.Context, req driver.SettleRequest, call func(context.Context, driver.SettleRequest) (driver.SettleResult, error)) (driver.SettleResult, error) {
+	if r.locked.Load() && slices.ContainsFunc(req.Leases, func(l driver.Lease) bool { return l.ID == r.id }) {
+		return driver.SettleResult{}, &driver.LockedError{IDs: []int64{r.id}}
+	}
+	return call(ctx, req)
+}
+
+func (r losesRace) Unread(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+	return r.settle(ctx, req, r.spy.Unread)
+}
+
+func (r losesRace) Archive(ctx context.Context, req driver.SettleRequest) (driver.SettleResult, error) {
+	return r.settle(ctx, req, r.spy.Archive)
+}
+
+func TestAReadDoesNotWaitForTheLockOfAMessageThatHasExpired(t *testing.T) {
+	for _, notes := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			d := losesRace{newSpy(), 2, &atomic.Bool{}}
+			d.features.NoWait, d.features.Notes = true, notes
+			d.locked.Store(true)
+			_, q := open(t, d)
+			expiring := queue.Outgoing{Body: []byte("expired"), TTL: time.Second}
+			_, err := q.SendBatch(t.Context(), []queue.Outgoing{expiring, expiring, expiring, {Body: []byte("live")}})
+			ok(t, err)
+			time.Sleep(time.Second)
+			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+			defer cancel()
+			got, err := q.Read(ctx, queue.ReadOptions{Max: 4})
+			ok(t, err)
+			same(t, "read", bodies(got), "live")
+			ok(t, q.Delete(ctx, got[0].Receipt))
+			if left := peek(t, q); len(left) != 1 || left[0].ID != d.id {
+				t.Errorf("left in the queue: %v, want only the locked message", left)
+			}
+
+			d.locked.Store(false)
+			time.Sleep(time.Minute)
+			same(t, "read after the lease", bodies(read(t, q, 4)))
+			equal(t, "messages left", len(peek(t, q)), 0)
+		})
+	}
+}
+
 // rollsBack is a driver on which a transaction's Delete has no effect but to lock the message.
 type rollsBack struct {
 	*spy

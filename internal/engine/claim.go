@@ -2,6 +2,8 @@ package engine
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/oneq-go/queue/driver"
@@ -48,4 +50,37 @@ func (q *Queue) callRead(ctx context.Context, req driver.ReadRequest) (driver.Re
 func (q *Queue) afterClaim(ctx context.Context) (*Queue, context.Context, context.CancelFunc) {
 	ctx, cancel := WithGrace(ctx)
 	return q.Unbatched(), ctx, cancel
+}
+
+// settleClaimed is settleAll for messages that a Read has claimed and does not return. A caller's
+// transaction that lost the race for one of them may keep its row locked, and the Read must not wait
+// for that transaction. So a message that stays locked is left to its lease, and counts as not held.
+func (q *Queue) settleClaimed(ctx context.Context, key settleKey, leases []driver.Lease) ([]bool, error) {
+	// Other calls lock a row only until their own commit, and are worth waiting for.
+	const longestWait = 500 * time.Millisecond
+	return inRounds(key.Action, leases, func(round []driver.Lease) ([]bool, error) {
+		began, rest := time.Now(), slices.Clone(round)
+		var outcomes []bool
+		err := q.WhileLocked(ctx, func(wasLocked bool) (err error) {
+			if len(rest) == 0 {
+				return nil
+			}
+			key.WasLocked = wasLocked
+			outcomes, err = q.submitSettle(ctx, key, rest)
+			if locked, ok := errors.AsType[*driver.LockedError](err); ok && time.Since(began) >= longestWait {
+				rest = slices.DeleteFunc(rest, func(l driver.Lease) bool { return slices.Contains(locked.IDs, l.ID) })
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		held := make([]bool, len(round))
+		for i, l := range round {
+			if len(rest) > 0 && rest[0] == l {
+				held[i], rest, outcomes = outcomes[0], rest[1:], outcomes[1:]
+			}
+		}
+		return held, nil
+	})
 }

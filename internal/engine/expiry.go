@@ -57,7 +57,7 @@ func (q *Queue) readUnexpired(ctx context.Context, st *queueState, v *view, req 
 		q.warnSometimes(ctx, q.Name, expiryFailed, err)
 	}
 	n := fitting(live, most)
-	own.unread(finishing, leasesOf(live[n:]))
+	own.unread(finishing, leasesOf(live[n:]), own.settleClaimed)
 	return driver.ReadResult{Messages: live[:n], More: n < most && (res.More || n < len(live))}, nil
 }
 
@@ -106,14 +106,14 @@ func (q *Queue) archiveClaimed(ctx context.Context, msgs []driver.Message, visib
 	leases := leasesOf(msgs)
 	if q.HasNotes() {
 		var err error
-		if leases, err = q.noteExpiry(ctx, Settlement{Action: Unread, Visibility: max(visibility, time.Second)}, msgs, q.settleAll); err != nil {
+		if leases, err = q.noteExpiry(ctx, Settlement{Action: Unread, Visibility: max(visibility, time.Second)}, msgs, q.settleClaimed); err != nil {
 			return err
 		}
 		for i := range leases {
 			leases[i].ReadCount--
 		}
 	}
-	return q.archiveExpired(ctx, leases, q.settleAll)
+	return q.archiveExpired(ctx, leases, q.settleClaimed)
 }
 
 type settleFunc func(context.Context, settleKey, []driver.Lease) ([]bool, error)

@@ -98,7 +98,7 @@ func (q *Queue) readWithinRate(ctx context.Context, st *queueState, v *view, req
 	defer cancel()
 	var allowed int
 	if r, allowed, err = own.charge(ctx, r, len(res.Messages)); allowed < len(res.Messages) {
-		own.unread(ctx, leasesOf(res.Messages[allowed:]))
+		own.unread(ctx, leasesOf(res.Messages[allowed:]), own.settleClaimed)
 		res = driver.ReadResult{Messages: res.Messages[:allowed]}
 	}
 	return res, err

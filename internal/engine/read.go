@@ -110,12 +110,13 @@ func (e *Engine) undoReads(ctx context.Context, key readKey, results []driver.Re
 	for _, res := range results {
 		leases = append(leases, leasesOf(res.Messages)...)
 	}
-	e.alone(key.queue).unread(ctx, leases)
+	q := e.alone(key.queue)
+	q.unread(ctx, leases, q.settleAll)
 }
 
 // unread undoes the Read of messages that no caller gets.
-func (q *Queue) unread(ctx context.Context, leases []driver.Lease) {
-	if _, err := q.settleAll(ctx, settleKey{q.Name, Settlement{Action: Unread}}, leases); err != nil {
+func (q *Queue) unread(ctx context.Context, leases []driver.Lease, settle settleFunc) {
+	if _, err := settle(ctx, settleKey{q.Name, Settlement{Action: Unread}}, leases); err != nil {
 		q.Logger().WarnContext(ctx, "oneq: cannot undo a cancelled Read; its messages return when their leases lapse",
 			"queue", q.Name, "messages", len(leases), "error", err)
 	}
