@@ -148,7 +148,9 @@ func (s *supervisor) promoteStandby(ctx context.Context) error {
 // read-only, with its connections open, until the workers have recovered.
 func (s *supervisor) switchOver(ctx context.Context) (err error) {
 	old := s.store.server
+	s.copying.Store(true)
 	replica, err := old.StartReplica(ctx)
+	s.copying.Store(false)
 	if err != nil {
 		return err
 	}

@@ -68,7 +68,7 @@ func (s *supervisor) awaitTurn(h *workerProcess) batchFilter {
 		poll = 50 * time.Millisecond
 	}
 	for !s.stopSending.Load() {
-		if s.maySend(h) {
+		if !s.copying.Load() && s.maySend(h) {
 			return h.accepts
 		}
 		select {

@@ -45,6 +45,8 @@ type supervisor struct {
 	// faultEndedAt is when the last fault ended.
 	faultEndedAt atomic.Int64
 	stopSending  atomic.Bool
+	// copying holds the senders back while a replica is made, which would otherwise take minutes to catch up.
+	copying atomic.Bool
 	// due is the number of acknowledged messages that the supervisor last waited for.
 	due atomic.Int64
 	// lastHold is the latest event of a worker's transaction.
