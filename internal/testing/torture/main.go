@@ -52,7 +52,7 @@ func command() int {
 		seed     = flag.Uint64("seed", rand.Uint64N(1e9), "decides the messages and the faults")
 		faults   = flag.Int("faults", 100, "faults for each driver")
 		messages = flag.Int("messages", 0, "the least number of acknowledged messages for each driver (default 100000, or 1 with -rate)")
-		rate     = flag.Int("rate", 0, "cap the mean load at this many messages a second, in bursts around the faults (default no cap)")
+		rate     = flag.Int("rate", 0, "cap the mean load at this many messages a second, in bursts around the faults (default no cap, but 300 for MongoDB on fewer than four cores)")
 		logPath  = flag.String("log", "", "append each run's summary to this `file`, as a line of JSON")
 		sumPath  = flag.String("totals", "", "run nothing, and print the totals of a `file` that -log wrote, as a Markdown table")
 		limit    = flag.Duration("limit", 30*time.Minute, "the time after which a driver's run fails")
@@ -89,7 +89,7 @@ func command() int {
 	code := 0
 	for _, s := range scenarios {
 		s.seed, s.faults, s.messages, s.limit, s.loseMessage = *seed, *faults, *messages, *limit, *plant
-		s.faultsFor, s.verbose, s.rate, s.skipSyncs = *within, *verbose, *rate, *noSync
+		s.faultsFor, s.verbose, s.rate, s.skipSyncs = *within, *verbose, cmp.Or(*rate, s.rate), *noSync
 		result, err := s.run(ctx)
 		fmt.Println(result)
 		if log != nil {

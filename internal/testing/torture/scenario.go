@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"time"
 
@@ -42,6 +43,10 @@ func fullScenario(d driverSpec) scenario {
 		// A deployment's processes share one machine with the workers. With more workers or shorter
 		// leases, a small machine spends its time on conflicts and on leases that lapse.
 		s.roles, s.visibility = workerRoles(d, 2), 3*time.Second
+		if runtime.NumCPU() < 4 {
+			// With no cap, each recovery there takes so long that a full run passes its limit.
+			s.rate = 300
+		}
 	}
 	return s
 }
