@@ -173,3 +173,54 @@ func TestAnotherClientsSendWakesAWatchWithoutThePoll(t *testing.T) {
 		return len(woken) > 0
 	})
 }
+
+// deadEntriesWalked returns how many deleted entries of the reading index the server has stepped over.
+func (o observed) deadEntriesWalked(t *testing.T) (n int64) {
+	t.Helper()
+	shards := storetest.Must(o.db.Collection("oneq_messages").Aggregate(t.Context(), []bson.M{{"$collStats": bson.M{"storageStats": bson.M{}}}}))(t)
+	for shards.Next(t.Context()) {
+		n += shards.Current.Lookup("storageStats", "indexDetails", "due", "cursor", "Total number of entries skipped by cursor next calls").AsInt64()
+	}
+	ok(t, shards.Err())
+	return n
+}
+
+func TestABusyReadersSearchSkipsTheEntriesOfClaimedMessages(t *testing.T) {
+	t.Parallel()
+	o := observe(t, mongocluster.URL(t))
+	q := create(t, o.Client, "jobs")
+	const sent, claimed = 3000, 2000
+	// A position is a time, so the messages of the first batch are all behind it once a later one is read.
+	sendMany(t, q, claimed, nil)
+	sendMany(t, q, sent-claimed, nil)
+	read(t, q, claimed+1)
+	// A position expires within a second, so a slow machine may need several Reads.
+	var resumed bson.Raw
+	for resumed == nil {
+		o.log.take()
+		if len(read(t, q, 1)) == 0 {
+			t.Fatal("no search resumed from the cursor")
+		}
+		for _, c := range o.log.take() {
+			if c.Index(0).Key() == "find" && !c.Lookup("filter", "v").IsZero() {
+				resumed = c
+			}
+		}
+	}
+	before := o.deadEntriesWalked(t)
+	o.examined(t, resumed)
+	if walked := o.deadEntriesWalked(t) - before; walked > claimed/2 {
+		t.Errorf("the search walked over %d dead index entries", walked)
+	}
+
+	if m := storetest.Must(q.Metrics(t.Context()))(t); m.Length != sent {
+		t.Errorf("the queue has %d messages, want %d", m.Length, sent)
+	}
+	if n := storetest.Must(q.Purge(t.Context()))(t); n != sent {
+		t.Errorf("Purge removed %d messages, want %d", n, sent)
+	}
+	ok(t, o.Drop(t.Context(), "jobs"))
+	if n := count(t, o.db, "oneq_messages", bson.M{}); n != 0 {
+		t.Errorf("Drop left %d documents", n)
+	}
+}

@@ -76,6 +76,8 @@ const placeholderRank = -1
 // of each in the index, past the hidden messages of the one before.
 var allRanks = []int32{placeholderRank, 0, 1, 2, 3, 4}
 
+var messageRanks = allRanks[1:]
+
 func rankOf(p driver.Priority) int32 { return int32(driver.Critical - p) }
 
 // message is a document of oneq_messages or oneq_archive.

@@ -55,7 +55,7 @@ func (s *store) countMessages(ctx context.Context, q *queueDoc) (res driver.Metr
 	if err := s.catchUp(ctx, q); err != nil {
 		return res, err
 	}
-	match := bson.M{"$match": bson.M{"q": oneOf(q.Parts), "p": bson.M{"$gt": placeholderRank}}}
+	match := bson.M{"$match": bson.M{"q": oneOf(q.Parts), "p": oneOf(messageRanks)}}
 	states, err := aggregate[stateCount](ctx, s.snapshot, []bson.M{match, countStates}, options.Aggregate().SetHint(byDueTime))
 	for _, c := range states {
 		switch c.State {

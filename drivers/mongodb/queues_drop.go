@@ -54,7 +54,7 @@ func (s *store) removeContents(ctx context.Context, d *droppedDoc) error {
 	defer repeat(s.life, reapInterval, s.sessions.endAbandoned)()
 	for _, part := range d.Parts {
 		everyID := bson.M{"$gte": newDocID(part, 0), "$lte": newDocID(part, -1)}
-		for _, ids := range []bson.M{everyID, keysAfter(part, "")} {
+		for _, ids := range []bson.M{everyID, keysAfter(part, ""), oneOf(sentinelIDs(part))} {
 			if _, err := s.messages.DeleteMany(ctx, bson.M{"q": part, "_id": ids}, options.DeleteMany().SetHint(byID)); err != nil {
 				return err
 			}

@@ -25,6 +25,8 @@ type partState struct {
 	// minutes. cursor skips those entries once claims says that there are many.
 	cursor cursor.Cursor[position]
 	claims atomic.Int64
+	// hasSentinels says that this client has added the part's sentinels. searching guards it.
+	hasSentinels bool
 
 	// grouped says that the messages last read or removed had groups.
 	grouped atomic.Bool
@@ -86,7 +88,7 @@ func (c *candidates) release(claimed bool) {
 func (p *partReader) search(ctx context.Context) (c *candidates, err error) {
 	ranks := allRanks
 	if p.sawPlaceholders {
-		ranks = allRanks[1:]
+		ranks = messageRanks
 	}
 	c = &candidates{}
 	if p.caller != nil {
@@ -101,6 +103,12 @@ func (p *partReader) search(ctx context.Context) (c *candidates, err error) {
 	}
 	passOver := p.state.beingClaimed(p.skipped)
 	c.state, c.scan = p.state, p.state.cursor.Begin(time.Now(), cursorExpiry)
+	if c.scan.Resumed && !p.state.hasSentinels {
+		if err := p.s.addSentinels(ctx, p.part); err != nil {
+			return nil, err
+		}
+		p.state.hasSentinels = true
+	}
 	if c.scan.Resumed {
 		filter := dueFilter(p.part, ranks[:slices.Index(ranks, c.scan.From.rank)+1], passOver)
 		filter["v"] = bson.M{"$gte": c.scan.From.visibleAt}
