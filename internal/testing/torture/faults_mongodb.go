@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -184,7 +185,13 @@ func (s *supervisor) moveRange(ctx context.Context, to *mongocluster.Set) error 
 		// A move gives up when it cannot get a lock, and while the range's last move is being cleaned up.
 		before, err := countMoves(ctx, client)
 		if err == nil {
-			err = retryFor(ctx, func() error { return cluster.MoveRange(ctx, namespace, "q", from, to) })
+			err = retryFor(ctx, func() error {
+				err := cluster.MoveRange(ctx, namespace, "q", from, to)
+				if err != nil && strings.Contains(err.Error(), "orphans cleanup") {
+					return errors.Join(err, endSessions(ctx, to))
+				}
+				return err
+			})
 		}
 		if err != nil {
 			return err
@@ -194,6 +201,16 @@ func (s *supervisor) moveRange(ctx context.Context, to *mongocluster.Set) error 
 		}
 	}
 	return nil
+}
+
+// endSessions aborts a shard's transactions and closes its cursors. Those that earlier faults left
+// open would hold up the cleanup after a move for up to an hour.
+func endSessions(ctx context.Context, shard *mongocluster.Set) error {
+	primary, err := shard.Primary(ctx)
+	if err == nil {
+		_, err = mongocluster.Run(ctx, primary.URL(), bson.D{{Key: "killAllSessions", Value: bson.A{}}})
+	}
+	return err
 }
 
 func countMoves(ctx context.Context, client *mongo.Client) (int64, error) {
