@@ -57,3 +57,28 @@ func TestNotesOnBothTablesUnderUnusualSessions(t *testing.T) {
 		}
 	}
 }
+
+func TestMetricsCountsANoteWhoseReadCountIsReachedAgain(t *testing.T) {
+	t.Parallel()
+	e := newEnv(t, "")
+	d := e.driverAt(e.url)
+	e.queue("jobs")
+	_, err := d.Send(e.ctx(), driver.SendRequest{Queue: "jobs", Messages: []driver.Outgoing{{Body: []byte("a")}}})
+	e.ok(err)
+	read := driver.ReadRequest{Queue: "jobs", Max: 1, Visibility: time.Hour}
+	res, err := d.Read(e.ctx(), read)
+	if e.ok(err); len(res.Messages) != 1 {
+		t.Fatalf("read %d messages", len(res.Messages))
+	}
+	leases := []driver.Lease{res.Messages[0].Lease}
+	_, err = d.SetVisibility(e.ctx(), driver.SetVisibilityRequest{Queue: "jobs", Leases: leases, Visibility: time.Hour, Note: &driver.Note{Text: "failed"}})
+	e.ok(err)
+	_, err = d.Unread(e.ctx(), driver.SettleRequest{Queue: "jobs", Leases: leases})
+	e.ok(err)
+	_, err = d.Read(e.ctx(), read)
+	e.ok(err)
+	m, err := d.Metrics(e.ctx(), driver.MetricsRequest{Queue: "jobs"})
+	if e.ok(err); m.Retrying != 1 {
+		t.Errorf("%d messages are retrying, want 1", m.Retrying)
+	}
+}

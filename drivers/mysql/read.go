@@ -36,8 +36,13 @@ func (*ownTable) Candidates(ctx context.Context, q sqldb.Querier, queue string, 
 }
 
 func (t *ownTable) Claim(q sqldb.Querier, rows []row, at, until time.Time) []string {
+	// A message whose last Read was undone may have a note of the count that it now reaches again.
+	var noted []int64
 	for i := range rows {
-		rows[i].ReadCount++
+		r := &rows[i]
+		if r.ReadCount++; statement.NotedAt(r.headers, r.ReadCount) {
+			noted = append(noted, r.ID)
+		}
 	}
 	conditions := statement.IDRanges(rowIDs(rows))
 	if isCallerTx(q) {
@@ -52,7 +57,7 @@ func (t *ownTable) Claim(q sqldb.Querier, rows []row, at, until time.Time) []str
 			SET retrial = retrial + (pid <> 0), pid = %d, executed = %s, next_try = %s
 			WHERE %s`, t.pid, mysqltext.Time(at), mysqltext.Time(until), locked))
 	}
-	return statements
+	return append(statements, statement.ByIDs(updateOwn+`w.pid = w.pid | `+notedBit+` WHERE id IN`, noted)...)
 }
 
 func (s *store) Read(ctx context.Context, req driver.ReadRequest) (driver.ReadResult, error) {
