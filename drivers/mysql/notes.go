@@ -8,6 +8,7 @@ import (
 // notedBit is set in the pid column of a message that was read, while its note has its own read
 // count. Metrics can therefore count the retrying messages from the index alone. Every Read
 // overwrites pid, which clears the bit, and sets it again only if the note has the new read count.
+// A Read by a release without notes always clears it.
 const notedBit = "2147483648"
 
 // setNote returns the assignments that write a note. They do not change the read count, so
