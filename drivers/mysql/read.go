@@ -40,7 +40,7 @@ func (t *ownTable) Claim(q sqldb.Querier, rows []row, at, until time.Time) []str
 	var noted []int64
 	for i := range rows {
 		r := &rows[i]
-		if r.ReadCount++; statement.NotedAt(r.headers, r.ReadCount) {
+		if r.ReadCount++; r.Note != nil && r.Note.ReadCount == r.ReadCount {
 			noted = append(noted, r.ID)
 		}
 	}

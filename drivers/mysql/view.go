@@ -44,10 +44,12 @@ func archiveView(queue string) view {
 	}
 }
 
-// row is a message as it was selected, with its headers still encoded.
+// row is a message as it was selected.
 type row struct {
 	driver.Message
+	// headers is the stored form of the message's headers and note. damage is set if it does not decode.
 	headers []byte
+	damage  error
 	// size is the stored length of the body and headers, even if they are not loaded yet.
 	size int
 	now  time.Time
@@ -59,21 +61,23 @@ func (r *row) notSent() error {
 	return fmt.Errorf("message %d has %d bytes, which the server did not send", r.ID, r.size)
 }
 
-// messages decodes rows. It skips and logs each row whose headers are damaged, so that such a
-// row does not block other messages. damage is the error for the first skipped row.
+func (r *row) decodeHeaders() {
+	r.Note = nil
+	if r.Headers, r.damage = sqldb.DecodeHeaders(r.headers); r.damage == nil {
+		r.damage = statement.TakeNote(&r.Message)
+	}
+}
+
+// messages skips and logs each row whose headers are damaged, so that such a row does not
+// block other messages. damage is the error for the first skipped row.
 func (s *store) messages(ctx context.Context, queue string, rows []row) (valid []driver.Message, damage error) {
 	valid = make([]driver.Message, 0, len(rows))
 	for i := range rows {
-		m := rows[i].Message
-		var err error
-		if m.Headers, err = sqldb.DecodeHeaders(rows[i].headers); err == nil {
-			err = statement.TakeNote(&m)
+		if r := &rows[i]; r.damage == nil {
+			valid = append(valid, r.Message)
+		} else {
+			damage = cmp.Or(damage, sqldb.LeaveOut(ctx, s.logger, queue, r.ID, r.damage))
 		}
-		if err == nil {
-			valid = append(valid, m)
-			continue
-		}
-		damage = cmp.Or(damage, sqldb.LeaveOut(ctx, s.logger, queue, m.ID, err))
 	}
 	return valid, damage
 }
@@ -112,6 +116,7 @@ func (v view) selectRows(ctx context.Context, q sqldb.Querier, inline int, claus
 		if inGroup(r.Lease) {
 			r.VisibleAt, r.Blocked = sidetable.Unpark(r.VisibleAt, r.now)
 		}
+		r.decodeHeaders()
 		rows = append(rows, r)
 		return err
 	})

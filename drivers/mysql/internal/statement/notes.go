@@ -1,7 +1,6 @@
 package statement
 
 import (
-	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
@@ -9,7 +8,6 @@ import (
 	"github.com/oneq-go/queue/driver"
 	"github.com/oneq-go/queue/internal/limits"
 	"github.com/oneq-go/queue/internal/store/mysqltext"
-	"github.com/oneq-go/queue/internal/store/sqldb"
 )
 
 // A message's note is its first stored header, so notes need no column and no migration. The
@@ -56,14 +54,4 @@ func TakeNote(m *driver.Message) error {
 	}
 	m.Note = &driver.Note{Text: text, ReadCount: n}
 	return nil
-}
-
-// NotedAt is [HasNoteAt] for stored headers that the client has. It is false if they are damaged.
-func NotedAt(headers []byte, readCount int) bool {
-	if !bytes.Contains(headers, []byte(noteHeader)) {
-		return false
-	}
-	decoded, err := sqldb.DecodeHeaders(headers)
-	m := driver.Message{Headers: decoded}
-	return err == nil && TakeNote(&m) == nil && m.Note != nil && m.Note.ReadCount == readCount
 }
