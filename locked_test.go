@@ -147,6 +147,32 @@ func TestAReadDoesNotWaitForTheLockOfAMessageThatHasExpired(t *testing.T) {
 	}
 }
 
+func TestAReadDoesNotWaitForTheLockOfAMessageThatIsOverTheRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := losesRace{newSpy(), 2, &atomic.Bool{}}
+		d.features.NoWait, d.features.Records = true, true
+		d.locked.Store(true)
+		_, q := open(t, d)
+		ok(t, q.Configure(t.Context(), func(s *queue.Settings) { s.Rate = queue.Rate{Count: 3, Per: time.Hour} }))
+		send(t, q, "allowed", "locked", "released", "a", "b")
+		// Another client spends most of the rate between this client's claim and its charge.
+		_, other := open(t, d)
+		d.onceDone("Read", func(context.Context) error {
+			d.onceDone("Read", nil)
+			_, err := other.Read(t.Context(), queue.ReadOptions{Max: 2})
+			return err
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		defer cancel()
+		got, err := q.Read(ctx, queue.ReadOptions{Max: 3})
+		ok(t, err)
+		same(t, "read", bodies(got), "allowed")
+		ready, err := q.Peek(ctx, queue.PeekOptions{State: queue.Ready})
+		ok(t, err)
+		same(t, "ready", bodies(ready), "released")
+	})
+}
+
 // rollsBack is a driver on which a transaction's Delete has no effect but to lock the message.
 type rollsBack struct {
 	*spy
