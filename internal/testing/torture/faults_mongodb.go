@@ -187,6 +187,7 @@ func (s *supervisor) moveRange(ctx context.Context, to *mongocluster.Set) error 
 		if err == nil {
 			err = retryFor(ctx, func() error {
 				err := cluster.MoveRange(ctx, namespace, "q", from, to)
+				// The router gives the general code OperationFailed, so only the text tells the cause.
 				if err != nil && strings.Contains(err.Error(), "orphans cleanup") {
 					return errors.Join(err, endSessions(ctx, to))
 				}
