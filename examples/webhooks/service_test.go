@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -187,4 +188,17 @@ func TestAHandlerAsksForTheRightAction(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestARedirectedEventIsNotTakenForDelivered(t *testing.T) {
+	endpoints := http.NewServeMux()
+	endpoints.Handle("/old", http.RedirectHandler("/new", http.StatusMovedPermanently))
+	endpoints.HandleFunc("/new", func(http.ResponseWriter, *http.Request) {})
+	server := httptest.NewServer(endpoints)
+	defer server.Close()
+	s := storetest.Must(NewService(t.Context(), storetest.Open(t, "memory:"), server.Client(), func(string) string { return server.URL + "/old" }, nil))(t)
+	event := queue.Message{Headers: map[string]string{"kind": kindEvent}, Body: []byte(`{"customer": "acme"}`)}
+	if got, _ := queue.ActionOf(s.handle(t.Context(), event)); got != queue.ActionDeadLetter {
+		t.Errorf("got %s, want %s", got, queue.ActionDeadLetter)
+	}
 }
