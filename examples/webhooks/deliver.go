@@ -20,7 +20,10 @@ func (s *Service) deliver(ctx context.Context, e Event, m queue.Message) error {
 	req.Header.Set("Content-Type", "application/json")
 	// Delivery is at least once, so the customer needs a way to tell a repeat.
 	req.Header.Set("Idempotency-Key", m.Key)
-	res, err := s.http.Do(req)
+	// Following a redirect can turn the POST into a GET, whose success would lose the event.
+	client := *s.http
+	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	res, err := client.Do(req)
 	if err != nil {
 		return err
 	}
