@@ -41,7 +41,7 @@ type MoveResult struct {
 // that is still sent there is lost. To keep groups in order, stop the source's readers first.
 //
 // A message is removed only once its copy is durable, so it is safe to interrupt
-// Move and run it again. A crash may leave up to 1,000 messages in both stores.
+// Move and run it again. A crash or an error may leave up to 1,000 messages in both stores.
 // Two clients on the same store are an [ErrInvalid]. After an error, the results
 // still say what was moved.
 func (c *Client) Move(ctx context.Context, to *Client, opts MoveOptions) ([]MoveResult, error) {
