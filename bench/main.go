@@ -174,7 +174,13 @@ func (r *runner) runAll(ctx context.Context, rows []row, results *report.Results
 	if err := r.save(*results); err != nil {
 		return err
 	}
+	if r.profile != nil {
+		if err := os.WriteFile(r.cpuProfile, nil, 0o644); err != nil {
+			return err
+		}
+	}
 	var failures []error
+	ran := false
 	for i, row := range rows {
 		fmt.Fprintf(os.Stderr, "[%d/%d] %s ", i+1, len(rows), row.name)
 		start := time.Now()
@@ -187,10 +193,14 @@ func (r *runner) runAll(ctx context.Context, rows []row, results *report.Results
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", row.name, err))
 		}
+		ran = ran || result.Ran()
 		results.Add(result)
 		if err := r.save(*results); err != nil {
 			return err
 		}
+	}
+	if len(rows) > 0 && !ran {
+		return errors.New("every row was left out, so nothing was measured")
 	}
 	if r.profile != nil {
 		failures = append(failures, r.profile.Save(r.cpuProfile))
@@ -216,10 +226,16 @@ func (r *runner) runRow(ctx context.Context, row row, endsFamily bool) (report.R
 	if err != nil {
 		return report.Row{Name: row.name, Title: row.title, Failure: err.Error()}, err
 	}
+	if !result.Ran() {
+		return result, nil
+	}
 	setting := fmt.Sprintf("%s, %s/%s, %d CPUs, %s", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), server)
 	result.Setting = strings.TrimSuffix(setting, ", ")
 	if len(result.Sides)+len(result.Loads) > 0 {
 		result.Setting += fmt.Sprintf("; -runs %d -time %v", r.runs, r.runTime)
+		if r.scale != 1 {
+			result.Setting += fmt.Sprintf(" -scale %v", r.scale)
+		}
 	}
 	return result, nil
 }

@@ -37,10 +37,20 @@ func TestBadFlagsAreRefusedBeforeAnythingRuns(t *testing.T) {
 		"choose rows with": {"postgres"},
 		"holds no results": {"-merge", "go.mod"},
 		"open " + missing:  {"-json", missing},
+		missing + ".pprof": {"-cpuprofile", missing + ".pprof"},
 	} {
 		if err := run(t.Context(), args); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v gave %v, want %q", args, err, want)
 		}
+	}
+}
+
+func TestARunThatLeavesOutEveryRowFails(t *testing.T) {
+	absent := contender.Contender{Name: "peer", Needs: func(context.Context) error { return errors.New("it is not installed") }}
+	rows := []row{taking(lone, versus(oneqOn(contender.Memory), absent, 1)).in(contender.Memory, "read", "")}
+	var results report.Results
+	if err := newRunner(options{runs: 1}).runAll(t.Context(), rows, &results); err == nil || !strings.Contains(err.Error(), "nothing was measured") {
+		t.Errorf("got %v", err)
 	}
 }
 

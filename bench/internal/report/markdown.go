@@ -17,7 +17,7 @@ import (
 func (r Results) Markdown() string {
 	ratios := table{{"Row", "Workload", "Compared", "Ratio", "Spread", "Target", "Met"}}
 	sides := table{{"Row", "Contender", "Messages/s", "p50", "p99", "Allocations", "Ceiling", "Share of it"}}
-	figures := table{{"Row", "Measure", "Value", "Bound", "Met"}}
+	figures := table{{"Row", "Measure", "Value", "Target", "Met"}}
 	periods := table{{"Row", "Until", "Messages/s", "Heap", "Disk"}}
 	loads := table{{"Row", "Load", "Offered/s", "Contender", "p50", "p99", "Spread of p99", "Messages"}}
 	var failures, settings []string

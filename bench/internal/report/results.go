@@ -169,6 +169,9 @@ func (r Row) spread(ratio Ratio) Spread {
 	return spreadOf(values)
 }
 
+// Ran reports whether the row measured anything or failed, and was not left out entirely.
+func (r Row) Ran() bool { return len(r.Sides)+len(r.Figures)+len(r.Loads) > 0 || r.Failure != "" }
+
 // Add appends a row, or replaces the row with the same name. A row that was skipped
 // entirely does not replace an existing row.
 func (r *Results) Add(row Row) {
@@ -176,7 +179,7 @@ func (r *Results) Add(row Row) {
 	switch {
 	case i < 0:
 		r.Rows = append(r.Rows, row)
-	case len(row.Sides)+len(row.Figures) > 0 || row.Failure != "":
+	case row.Ran():
 		r.Rows[i] = row
 	}
 }
