@@ -18,8 +18,9 @@ func (s *Service) deliver(ctx context.Context, e Event, m queue.Message) error {
 		return queue.Permanent(err)
 	}
 	req.Header.Set("Content-Type", "application/json")
-	// Delivery is at least once, so the customer needs a way to tell a repeat.
-	req.Header.Set("Idempotency-Key", m.Key)
+	// Delivery is at least once, so the customer needs a way to tell a repeat. m.Key would not do, as
+	// a message that is redriven within its key's window has none.
+	req.Header.Set("Idempotency-Key", e.key())
 	// Following a redirect can turn the POST into a GET, whose success would lose the event.
 	client := *s.http
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }

@@ -18,6 +18,8 @@ type Event struct {
 	Type     string `json:"type"`
 }
 
+func (e Event) key() string { return e.Type + "/" + e.Order }
+
 // The kinds of job, in the header "kind".
 const kindEvent, kindReminder, kindReport = "event", "reminder", "report"
 
@@ -96,7 +98,7 @@ func (s *Service) announce(ctx context.Context, e Event) error {
 	_, err := queue.SendJSON(ctx, s.jobs, e, queue.Outgoing{
 		Headers: map[string]string{"kind": kindEvent},
 		Group:   e.Customer,
-		Key:     e.Type + "/" + e.Order, KeyWindow: retriedWithin,
+		Key:     e.key(), KeyWindow: retriedWithin,
 		TTL: deliverWithin,
 	})
 	return err

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -200,5 +201,29 @@ func TestARedirectedEventIsNotTakenForDelivered(t *testing.T) {
 	event := queue.Message{Headers: map[string]string{"kind": kindEvent}, Body: []byte(`{"customer": "acme"}`)}
 	if got, _ := queue.ActionOf(s.handle(t.Context(), event)); got != queue.ActionDeadLetter {
 		t.Errorf("got %s, want %s", got, queue.ActionDeadLetter)
+	}
+}
+
+func TestARedrivenEventKeepsItsIdempotencyKey(t *testing.T) {
+	keys := make(chan string, 2)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		keys <- r.Header.Get("Idempotency-Key")
+		w.WriteHeader(http.StatusGone)
+	}))
+	defer server.Close()
+	s := storetest.Must(NewService(t.Context(), storetest.Open(t, "memory:"), server.Client(), func(string) string { return server.URL }, nil))(t)
+	if err := errors.Join(s.jobs.Unschedule(t.Context(), "report"), s.announce(t.Context(), Event{"acme", "17", "paid"})); err != nil {
+		t.Fatal(err)
+	}
+	for range 2 {
+		if err := s.jobs.Consume(t.Context(), s.handle, queue.ConsumeOptions{UntilEmpty: true}); err != nil {
+			t.Fatal(err)
+		}
+		if n := storetest.Must(s.jobs.Redrive(t.Context(), queue.RedriveOptions{}))(t); n != 1 {
+			t.Fatalf("redrove %d events, want 1", n)
+		}
+		if key := <-keys; key != "paid/17" {
+			t.Errorf("the key is %q", key)
+		}
 	}
 }
