@@ -101,7 +101,8 @@ type Message struct {
 	// ExpiresAt is the deadline for delivery, and zero if there is none.
 	ExpiresAt time.Time
 	// Key and Group are those that the message was sent with. A dead letter keeps them, and its
-	// deadline, for when it is redriven. Until then they have no effect.
+	// deadline, for when it is redriven. Until then they have no effect. Key is empty after a
+	// Redrive, Resend or Move that found the key held, even by this message's own window.
 	Key, Group string
 }
 
