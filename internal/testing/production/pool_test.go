@@ -3,6 +3,7 @@ package production
 import (
 	"context"
 	"errors"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -113,8 +114,11 @@ func TestLeasesAreRenewedWhenTheServerAllowsNoMoreConnectionsThanThePool(t *test
 			})
 		}
 		storetest.Eventually(t, "the pool is full", func() bool { return finished.Load() > 2*size })
-		asUser(t, admin, "ALTER ROLE {user} CONNECTION LIMIT 1")
-		storetest.OK(t, q.Consume(t.Context(), func(ctx context.Context, m queue.Message) error {
+		// The limit is no lower than the pool's size, so that a connection which is closed can be opened again.
+		asUser(t, admin, "ALTER ROLE {user} CONNECTION LIMIT "+strconv.Itoa(size))
+		ctx, cancel := context.WithTimeout(t.Context(), storetest.Patience)
+		defer cancel()
+		storetest.OK(t, q.Consume(ctx, func(ctx context.Context, m queue.Message) error {
 			for {
 				now, err := outside.Peek(ctx, queue.PeekOptions{})
 				if err != nil {
@@ -127,6 +131,7 @@ func TestLeasesAreRenewedWhenTheServerAllowsNoMoreConnectionsThanThePool(t *test
 				time.Sleep(100 * time.Millisecond)
 			}
 		}, queue.ConsumeOptions{Visibility: 12 * time.Second, UntilEmpty: true}))
+		storetest.OK(t, ctx.Err())
 	})
 }
 
