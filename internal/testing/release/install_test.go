@@ -81,7 +81,7 @@ func use(t *testing.T, env ...string) {
 	env = append(env, "GOMODCACHE="+t.TempDir(), "GOBIN="+dir, "GOFLAGS=-modcacherw -trimpath", "GOSUMDB=off", "GOWORK=off", "CGO_ENABLED=0", "ONEQ_URL=")
 	ok(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(program), 0o644))
 	run(t, dir, env, "go", "mod", "init", "example.com/program")
-	run(t, dir, env, "go", "get", module+"/drivers/jeus/sqlite@"+version)
+	run(t, dir, env, "go", "get", module+"@"+version, module+"/drivers/jeus/sqlite@"+version)
 	if got := run(t, dir, env, "go", "run", "."); got != "from the program" {
 		t.Errorf("the program printed %q", got)
 	}
