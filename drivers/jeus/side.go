@@ -63,11 +63,13 @@ func (s *session) sideTx(q destination) *sidetable.Tx {
 	if s.kind == MySQL {
 		conn = laterConn{sideConn{s}}
 	}
-	return &sidetable.Tx{
-		Tables: s.side, Conn: conn, Messages: sideMessages{s, q},
+	tx := &sidetable.Tx{
+		Tables: s.side, Conn: conn,
 		Queue: q.name, QueueID: q.id, InCallerTx: s.inCallerTx, NoWait: s.noWait,
 		Attached: s.attached,
 	}
+	tx.Messages = sideMessages{s, q, tx}
+	return tx
 }
 
 // sideConn implements migrate.Conn.
@@ -93,8 +95,9 @@ var _ sidetable.Promoter = sideMessages{}
 
 // sideMessages implements sidetable.Messages.
 type sideMessages struct {
-	s *session
-	q destination
+	s  *session
+	q  destination
+	tx *sidetable.Tx
 }
 
 func (m sideMessages) Insert(ctx context.Context, msgs []driver.Outgoing) ([]int64, error) {
@@ -102,6 +105,7 @@ func (m sideMessages) Insert(ctx context.Context, msgs []driver.Outgoing) ([]int
 	if err != nil {
 		return nil, err
 	}
+	m.q.now = max(m.q.now, m.tx.KeysCheckedAt)
 	return m.s.send(ctx, m.q, bodies)
 }
 

@@ -367,3 +367,25 @@ func TestALockTimeoutInTheRoundTripOfTheCommitStoresNothing(t *testing.T) {
 		d.wantRows(t, "oneq_dmsg", 1)
 	})
 }
+
+// The second send reads the clock, and then waits for the key until its window has ended. With a
+// group, it does both in one transaction.
+func TestAMessageIsNotEnqueuedInsideTheWindowThatItOutwaited(t *testing.T) {
+	onEach(t, servers, func(t *testing.T, d database) {
+		const window = 300 * time.Millisecond
+		c := d.open(t, "jobs")
+		keyed := func(name string) []driver.Outgoing {
+			return []driver.Outgoing{{Key: &driver.Key{Name: name, Window: window}, Group: "g"}}
+		}
+		c.sendAll("jobs", keyed("first use")...)
+		tx := d.begin(t, sql.LevelReadCommitted)
+		first := c.in(tx).sendAll("jobs", keyed("k")...).IDs[0]
+		committed := make(chan error, 1)
+		time.AfterFunc(2*window, func() { committed <- tx.Tx.Commit() })
+		second := c.sendAll("jobs", keyed("k")...).IDs[0]
+		check(t, <-committed)
+		if gap := c.get("jobs", second)[0].EnqueuedAt.Sub(c.get("jobs", first)[0].EnqueuedAt); gap < window {
+			t.Errorf("message %d was enqueued %v after message %d, whose window is %v", second, gap, first, window)
+		}
+	})
+}

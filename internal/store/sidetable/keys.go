@@ -209,6 +209,7 @@ func (tx *Tx) lockHolders(ctx context.Context, names []string, msgs []driver.Out
 	maps.Copy(queued, locked)
 	holders := map[string]holder{}
 	for _, k := range keys {
+		tx.KeysCheckedAt = max(tx.KeysCheckedAt, k.now)
 		if k.held(queued) {
 			holders[k.name] = holder{keyplan.Holder{ID: k.holder, Replace: k.lifetime == untilRead}, queued[k.holder].Grouped}
 		}

@@ -96,6 +96,10 @@ type Tx struct {
 	// EnqueuedAt may be set by [Messages.Insert], to the messages' enqueue time. The windows of
 	// their keys then start at that time, and otherwise one statement later.
 	EnqueuedAt time.Time
+	// KeysCheckedAt is the store's clock, in microseconds, when the rows of the messages' keys were
+	// last looked at, or zero. [Messages.Insert] must not give an earlier enqueue time, which could
+	// lie inside a window that was found to have ended.
+	KeysCheckedAt int64
 	// Attached says that a caller's SQLite transaction has the store's file attached. It cannot
 	// add tables, which would go to its main database.
 	Attached bool
